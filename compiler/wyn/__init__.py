@@ -1,0 +1,1 @@
+"""Wyn: one functional program for Vulkan, WebGPU and the CPU."""

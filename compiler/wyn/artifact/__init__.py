@@ -1,0 +1,1 @@
+"""What compiling produces and running consumes. Imports no compiler stage."""

@@ -1,0 +1,188 @@
+"""The descriptor: how a host binds and runs a module. `docs/descriptor.md` is its manual."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Final, Literal, TypeAlias
+
+from wyn.artifact.expression import Expression
+from wyn.artifact.plan import Step
+from wyn.artifact.profile import Profile
+
+FORMAT_VERSION: Final = 1
+
+BUFFER_GRAIN: Final = 16
+"""A host rounds each buffer that it makes up to a multiple of this many bytes, and at least one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """Where a scalar, vector or matrix lies in a buffer, or an array of any rank of them does."""
+
+    scalar: str
+    lanes: tuple[int, ...]
+    """`()`, `(width,)` or `(columns, rows)`."""
+    shape: tuple[Expression, ...]
+    """In a parameter, each is a constant or a variable. The argument defines the variable, and all
+    its definitions must agree."""
+    buffer: str
+    offset: Expression
+    strides: tuple[Expression, ...]
+    """In bytes, for each dimension of `shape` and then of `lanes`. A `bool` takes a `u32`."""
+    variable: str | None = None
+    """The variable that a scalar parameter defines: its bits as an `i32`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """A tuple or record. An array of those is a group of arrays."""
+
+    kind: Literal["tuple", "record"]
+    members: dict[str, Layout]
+
+
+Layout: TypeAlias = Field | Group
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """One whose value the host supplies in buffers. Ports and images are listed apart."""
+
+    name: str
+    type: str
+    layout: Layout
+    consumed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    name: str
+    role: Literal[
+        "input", "output", "scratch", "constants", "uniform", "storage", "table", "status"
+    ]
+    """`input` is never written. `uniform` and `storage` are bound by attributes. `constants` holds
+    the remaining parameters and `Entry.constants`. `status` starts as zeros; see `Site`."""
+    space: Literal["storage", "uniform", "push"]
+    set: int | None
+    binding: int | None
+    """With `set`, None for push constants."""
+    bytes: Expression | None
+    """Known when the call starts; if None, an `alloc` step sizes it."""
+    initial: str | None = None
+    """The contents of a `table`, in Base64."""
+    written: bool = False
+    """Whether the entry changes a `storage` buffer."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImageBinding:
+    name: str
+    kind: Literal["texture", "sampler", "storage_image"]
+    set: int
+    binding: int
+    format: str | None = None
+    access: Literal["read", "write", "readwrite"] = "read"
+    size: tuple[int, int] | None = None
+    """None follows the window. The host defines variables `<name>.width` and `<name>.height`."""
+    resource: str | None = None
+    previous: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    """An input or output of a graphics stage."""
+
+    name: str
+    scalar: str
+    lanes: int
+    builtin: str | None = None
+    location: int | None = None
+    target: str | None = None
+    """Of a colour attachment: `screen` or the name of an image."""
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    name: str
+    """Of a buffer or an image of the entry."""
+    access: Literal["read", "write"]
+    """A storage buffer is declared read-only exactly when this is `read`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    name: str
+    """The module's entry point."""
+    workgroup_size: int
+    uses: tuple[Use, ...]
+    operator: str = ""
+    """For people: what it computes, such as `map` or `reduce`."""
+    lines: tuple[int, ...] = ()
+    """For people: the source lines of the operators in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """An `i32` in the `constants` buffer, evaluated afresh for each dispatch or draw.
+
+    While one of its variables is still undefined, no kernel reads it.
+    """
+
+    offset: int
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    stage: Literal["compute", "vertex", "fragment"]
+    doc: str
+    parameters: tuple[Parameter, ...]
+    result_type: str
+    result: Layout | None
+    """None for a graphics stage. Its expressions are evaluated after the last step."""
+    buffers: tuple[Buffer, ...]
+    constants: tuple[Constant, ...]
+    kernels: tuple[Kernel, ...]
+    """A graphics stage has exactly one, and no steps."""
+    steps: tuple[Step, ...]
+    images: tuple[ImageBinding, ...] = ()
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    name: str
+    format: str
+    usages: tuple[str, ...]
+    size: tuple[int, int] | None
+    history: int
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A run-time check.
+
+    The `status` buffer is five `i32`: whether any check failed, the first failure's index in
+    `Descriptor.sites`, and up to three values for its message.
+    """
+
+    message: str
+    """With `{0}`, `{1}` and `{2}` for the values."""
+    path: str
+    """Relative to the folder of the file that was compiled."""
+    line: int
+    column: int
+    excerpt: str
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    profile: Profile
+    entries: tuple[Entry, ...]
+    resources: tuple[Resource, ...] = ()
+    sites: tuple[Site, ...] = ()
+    stack_bytes: int = 0
+    """The working space that a Wasm kernel needs."""
+    format: int = FORMAT_VERSION

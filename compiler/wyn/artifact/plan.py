@@ -1,0 +1,95 @@
+"""The steps that run a compute entry, in order: each sees the writes of the last."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from wyn.artifact.expression import Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    kernel: str
+    grid: tuple[Expression, Expression, Expression]
+    """Workgroups. Any may be 0."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Runs `steps` with the variable `counter` at each of `0..<count`."""
+
+    counter: str
+    count: Expression
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class While:
+    """Runs `test`, and then `steps` and all again if `condition` holds."""
+
+    test: tuple[Step, ...]
+    condition: Expression
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    condition: Expression
+    then: tuple[Step, ...]
+    otherwise: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """Two buffers, scratch or output, exchange their storage. Nothing is copied."""
+
+    first: str
+    second: str
+
+
+@dataclass(frozen=True, slots=True)
+class Set:
+    """Evaluates all the expressions, and then assigns them."""
+
+    variables: dict[str, Expression]
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """Waits for the device, and brings an `i32` into a variable. A failed check ends the call."""
+
+    variable: str
+    buffer: str
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Alloc:
+    """Gives a buffer at least this size. Its contents are lost."""
+
+    buffer: str
+    bytes: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Between two different buffers. Offsets and size are multiples of 4; the size may be 0."""
+
+    source: str
+    target: str
+    bytes: Expression
+    source_offset: Expression = 0
+    target_offset: Expression = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Ends the call with the error of `Descriptor.sites[site]`, unless `condition` holds."""
+
+    condition: Expression
+    site: int
+    values: tuple[Expression, ...]
+
+
+Step: TypeAlias = Dispatch | Repeat | While | If | Swap | Set | Read | Alloc | Copy | Check

@@ -1,0 +1,47 @@
+"""A profile: all that code generation may know about a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Final, Literal, TypeAlias
+
+Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """The default limits are WebGPU's."""
+
+    name: str
+    target: Target
+    int64: bool = False
+    float64: bool = False
+    push_constant_bytes: int = 0
+    max_workgroup_size: int = 256
+    max_workgroups: int = 65535
+    """In each dimension of a grid."""
+    max_workgroup_bytes: int = 16384
+    max_storage_buffers: int = 8
+    """In one kernel."""
+    max_binding_bytes: int = 128 << 20
+
+
+_VULKAN = Profile("vulkan-baseline", "spirv", push_constant_bytes=128)
+_WEBGPU = Profile("webgpu-baseline", "wgsl")
+_WASM = Profile(
+    "wasm-baseline",
+    "wasm",
+    int64=True,
+    float64=True,
+    max_storage_buffers=1 << 16,
+    max_binding_bytes=(1 << 31) - 1,
+)
+
+BASELINES: Final[dict[Target, Profile]] = {"spirv": _VULKAN, "wgsl": _WEBGPU, "wasm": _WASM}
+PRESETS: Final = {
+    profile.name: profile
+    for profile in (
+        *BASELINES.values(),
+        replace(_VULKAN, name="vulkan-full", int64=True, float64=True),
+    )
+}

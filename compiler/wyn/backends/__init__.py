@@ -1,0 +1,1 @@
+"""Printers from SSA to each target's module format."""

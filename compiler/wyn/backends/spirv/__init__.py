@@ -1,0 +1,1 @@
+"""SSA to SPIR-V for Vulkan 1.1."""

@@ -1,0 +1,1 @@
+"""SSA to a WebAssembly binary."""

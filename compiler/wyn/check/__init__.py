@@ -1,0 +1,1 @@
+"""Types, sizes, match coverage, uniqueness and entry interfaces."""

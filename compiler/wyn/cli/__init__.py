@@ -1,0 +1,1 @@
+"""The `wyn` command."""

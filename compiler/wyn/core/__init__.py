@@ -1,0 +1,1 @@
+"""The small typed core language, and its reference interpreter."""

@@ -1,0 +1,294 @@
+"""The monomorphic core: a small typed language that both the interpreter and the compiler consume.
+
+Records, vectors, matrices and sums are all tuples here:
+
+- a record has its fields sorted by `wyn.check.interface.field_rank`;
+- a vector is a tuple of scalars, and a matrix a tuple of columns;
+- a sum is `(tag: i32, payload of variant 0, payload of variant 1, ...)`, with `Zero` for the
+  payloads that are not in use.
+
+Patterns and overloads are gone. Evaluation is strict, from left to right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Final, Literal, TypeAlias
+
+from wyn.check.interface import DataType, Interface, Resource
+from wyn.diagnostics.source import Span
+from wyn.prims.scalars import Number, Scalar
+from wyn.prims.table import Prim
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType:
+    items: tuple[Type, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayType:
+    element: Type
+    size: int | None = None
+    """The length of `Zero` of this type. Types that differ only here are interchangeable."""
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    params: tuple[Type, ...]
+    result: Type
+
+
+@dataclass(frozen=True, slots=True)
+class HandleType:
+    kind: Literal["texture", "sampler", "storage_image"]
+
+
+Type: TypeAlias = Scalar | TupleType | ArrayType | FunctionType | HandleType
+
+UNIT: Final = TupleType(())
+
+ELEMENT: Final = -1
+Path: TypeAlias = tuple[int, ...]
+"""The way to an array inside a value: each step is a tuple's index, or `ELEMENT` of an array."""
+
+
+@dataclass(slots=True, eq=False)
+class Expr:
+    type: Type
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Var(Expr):
+    """Both the binder, which occurs once, and each of its uses. Made-up variables have no name."""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Const(Expr):
+    value: Number
+
+
+@dataclass(slots=True, eq=False)
+class Zero(Expr):
+    """All zero or false. An array without a size is empty; a function returns its result's zero."""
+
+
+@dataclass(slots=True, eq=False)
+class Tuple(Expr):
+    items: tuple[Expr, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Project(Expr):
+    tuple: Expr
+    index: int
+
+
+@dataclass(slots=True, eq=False)
+class ArrayLiteral(Expr):
+    """Checks that the items have one shape."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Primitive(Expr):
+    """Maps over tuples of equal shape, however nested; a scalar among them is repeated."""
+
+    prim: Prim
+    args: tuple[Expr, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Let(Expr):
+    bindings: tuple[tuple[Var, Expr], ...]
+    body: Expr
+
+
+@dataclass(slots=True, eq=False)
+class If(Expr):
+    """The value of the first arm whose condition holds."""
+
+    arms: tuple[tuple[Expr, Expr], ...]
+    otherwise: Expr
+
+
+@dataclass(slots=True, eq=False)
+class For(Expr):
+    """`counter` has the integer type of `count`."""
+
+    state: Var
+    initial: Expr
+    counter: Var
+    count: Expr
+    body: Expr
+
+
+@dataclass(slots=True, eq=False)
+class While(Expr):
+    state: Var
+    initial: Expr
+    condition: Expr
+    body: Expr
+
+
+@dataclass(slots=True, eq=False)
+class Lambda(Expr):
+    params: tuple[Var, ...]
+    body: Expr
+
+
+@dataclass(slots=True, eq=False)
+class Global(Expr):
+    """A definition as a function value. A constant is applied to no arguments."""
+
+    function: Function
+
+
+@dataclass(slots=True, eq=False)
+class Apply(Expr):
+    callee: Expr
+    args: tuple[Expr, ...]
+
+
+@dataclass(slots=True, eq=False)
+class ExternCall(Expr):
+    symbol: str
+    parameters: tuple[DataType, ...]
+    result: DataType
+    args: tuple[Expr, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Size(Expr):
+    """The length of the array at `path`, even if an array around it is empty."""
+
+    value: Expr
+    path: Path
+
+
+@dataclass(slots=True, eq=False)
+class Resize(Expr):
+    """`value`, after a check that the array at `path` has `size` elements."""
+
+    value: Expr
+    path: Path
+    size: Expr
+
+
+class Op(Enum):
+    """Indices and counts are `i32`, and a negative count is 0. "Checks" may fail; see `Failure`."""
+
+    INDEX = auto()
+    """(xs, i). Checks."""
+    SLICE = auto()
+    """(xs, start, end). Checks `0 <= start <= end <= length`."""
+    UPDATE = auto()
+    """(xs, i, j, ..., value): a changed copy. Checks the indices and the value's shape."""
+    IOTA = auto()
+    """(n)"""
+    REPLICATE = auto()
+    """(n, x)"""
+    BLANK = auto()
+    """(n, xs): n elements, shaped like those of xs, that must be written before they are read."""
+    ZIP = auto()
+    """(xs, ys, ...). Checks the lengths."""
+    UNZIP = auto()
+    """(array of tuples)"""
+    TRANSPOSE = auto()
+    """(xss)"""
+    FLATTEN = auto()
+    """(xss)"""
+    UNFLATTEN = auto()
+    """(n, m, xs). Checks that there are n * m."""
+    TABULATE = auto()
+    """(n, f). Checks that the elements have one shape. See Note [Empty results]."""
+    MAP = auto()
+    """(f, xs). Likewise."""
+    REDUCE = auto()
+    """(op, neutral, xs)"""
+    REDUCE_COMM = auto()
+    """(op, neutral, xs)"""
+    SCAN = auto()
+    """(op, neutral, xs), inclusive."""
+    SCATTER = auto()
+    """(dest, at, values). Checks that the last two are equally long. See Note [Bound buffers]."""
+    REDUCE_BY_INDEX = auto()
+    """(bins, op, neutral, at, values). Likewise."""
+    OVERWRITE = auto()
+    """(buffer, xs): copies xs, of the same shape, into a bound buffer, and yields the buffer."""
+    ASSERT = auto()
+    """(condition, x). Checks."""
+    DFDX = auto()
+    """(f32)"""
+    DFDY = auto()
+    """(f32)"""
+    TEXTURE_LOAD = auto()
+    """(texture, xy, level). Zeros outside the texture."""
+    TEXTURE_SAMPLE = auto()
+    """(texture, sampler, uv, level)"""
+    IMAGE_LOAD = auto()
+    """(image, xy). Zeros outside the image."""
+    IMAGE_STORE = auto()
+    """(image, xy, colour): an effect, ignored outside the image. Yields the image."""
+
+
+# Note [Bound buffers]
+#
+# The value of a writable `#[storage]` parameter is the buffer itself, and stays so through
+# variables, tuples, calls, branches and loops. `SCATTER`, `REDUCE_BY_INDEX` and `OVERWRITE` on such
+# a value change the buffer, whether or not their result is used, and yield the buffer again. Every
+# other operation reads its present contents and yields an ordinary array.
+#
+# Note [Empty results]
+#
+# When `MAP` or `TABULATE` makes no elements, their inner sizes are still those that the function
+# would give to any element. A size that depends on the element is 0.
+
+
+@dataclass(slots=True, eq=False)
+class Intrinsic(Expr):
+    op: Op
+    args: tuple[Expr, ...]
+
+
+class Failure(Enum):
+    """What a failed check says, as a format string over its `i32` values.
+
+    It is reported at the innermost span, of the check or of a call around it, outside the prelude.
+    """
+
+    INDEX = "index {0} is out of bounds for an array of length {1}"
+    SLICE = "slice {0}..{1} is out of bounds for an array of length {2}"
+    SIZE = "an array has length {0} where {1} is required"
+    ASSERT = "assertion failed"
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    """One specialisation of a definition. It has no free variables, and never reaches itself."""
+
+    name: str
+    params: tuple[Var, ...]
+    body: Expr
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    interface: Interface
+    function: Function
+    """Takes the interface's parameters, in order."""
+
+
+@dataclass(slots=True, eq=False)
+class Program:
+    entries: list[Entry]
+    resources: tuple[Resource, ...]
+    library: Callable[[str], Function]
+    """Checks and specialises, on demand, a prelude function of one type, such as `soft.sin_f32`."""

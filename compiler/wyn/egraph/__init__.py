@@ -1,0 +1,1 @@
+"""The first-order graph, and the optimisations on it."""

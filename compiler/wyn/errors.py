@@ -1,0 +1,44 @@
+"""The exceptions that Wyn raises at its users."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from wyn.diagnostics.diagnostic import Diagnostic
+from wyn.diagnostics.render import render
+
+
+class Error(Exception):
+    """The base of every error that is the program's, the input's or the device's fault."""
+
+
+class CompileError(Error):
+    """The program is wrong, or passes a limit of the target."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(render(diagnostic) for diagnostic in self.diagnostics)
+
+
+class ArgumentError(Error):
+    """A value does not fit the parameter that it was passed to."""
+
+
+class RunError(Error):
+    """A run-time check failed: a bad index, unequal sizes or a false `assert`."""
+
+    def __init__(self, message: str, path: str, line: int, column: int, excerpt: str = "") -> None:
+        super().__init__(message, path, line, column, excerpt)
+        self.message, self.path, self.line, self.column = message, path, line, column
+        self.excerpt = excerpt
+        """The source line, and a second line that underlines the failing expression."""
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.path}:{self.line}:{self.column}\n{self.excerpt}".rstrip()
+
+
+class DeviceError(Error):
+    """The device is missing, lacks something that the program needs, or failed."""

@@ -1,0 +1,1 @@
+"""Scalar types, the table of primitives, and the operations of the machine."""

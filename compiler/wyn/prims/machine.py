@@ -1,0 +1,235 @@
+"""What a kernel can do besides compute: its memories, ports and images, and operations on them.
+
+The graph and the SSA both carry these operations, and a back end prints each one directly. Every
+operand and result is a scalar; where the target wants a vector, its components are listed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from wyn.prims.scalars import Number, Scalar
+
+Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    set: int
+    binding: int
+
+
+@dataclass(slots=True, eq=False)
+class Memory:
+    """A flat array of scalars, indexed by `i32`, always within bounds.
+
+    `private` lasts for an invocation, `function` for a call of the one function that uses it, and
+    `constant` is a table. Only `constant` and `storage` start with defined contents.
+    Several memories may share a slot, but a kernel reaches at most one of them.
+    """
+
+    name: str
+    space: Space
+    element: Scalar
+    """Never `bool` in `storage`."""
+    length: int | None = None
+    """None in `storage`."""
+    slot: Slot | None = None
+    writable: bool = False
+    """Of `storage` only."""
+    quads: bool = False
+    """Declared as vectors of four. Indices of scalar loads and stores still count scalars."""
+    atomic: bool = False
+    """Declared as atomics, of `i32` or `u32`; plain loads and stores then are relaxed atomics."""
+    contents: tuple[Number, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    name: str
+    scalar: Scalar
+    lanes: int
+    """1 for a scalar, else the width of a vector."""
+    offset: int
+
+
+@dataclass(slots=True, eq=False)
+class Constants:
+    """A read-only block of members in order of offset: a uniform, or push constants if no slot."""
+
+    name: str
+    members: list[Member]
+    slot: Slot | None
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    """An input or output of a stage. Integer varyings are flat."""
+
+    name: str
+    scalar: Scalar
+    lanes: int
+    builtin: str | None = None
+    """As in the language, with `position` for `frag_coord`. Indices and ids are `u32` here."""
+    location: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    name: str
+    kind: Literal["texture", "sampler", "storage_image"]
+    slot: Slot
+    format: str | None = None
+    access: Literal["read", "write", "readwrite"] = "read"
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    """The shape of an extern's argument. A matrix's parts are its columns."""
+
+    kind: Literal["vector", "matrix", "array", "struct"]
+    parts: tuple[Scalar | Aggregate, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """(index) -> value"""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """(index, value) -> ()"""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class LoadQuad:
+    """(index of a quad) -> four values. GPUs only."""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class StoreQuad:
+    """(index of a quad, four values) -> (). GPUs only."""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class Atomic:
+    """(index, value) -> the old value. Relaxed."""
+
+    memory: Memory
+    kind: Literal["add", "min", "max", "and", "or", "xor"]
+
+
+@dataclass(frozen=True, slots=True)
+class CompareExchange:
+    """(index, expected, new) -> (the old value, whether it was replaced). May fail spuriously."""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class BoundLength:
+    """() -> how many scalars the binding of a `storage` memory holds, as `i32`. GPUs only."""
+
+    memory: Memory
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """() -> (). Waits for the workgroup, and orders its accesses to `workgroup` memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoadMember:
+    """() -> the member's lanes"""
+
+    block: Constants
+    member: Member
+
+
+@dataclass(frozen=True, slots=True)
+class ReadPort:
+    """() -> the port's lanes. Only in a kernel's own body, not in the functions it calls."""
+
+    port: Port
+
+
+@dataclass(frozen=True, slots=True)
+class WritePort:
+    """(the port's lanes) -> (). Once per output, in the outermost block of a kernel."""
+
+    port: Port
+
+
+@dataclass(frozen=True, slots=True)
+class Derivative:
+    """(f32) -> f32"""
+
+    axis: Literal["x", "y"]
+
+
+@dataclass(frozen=True, slots=True)
+class ImageSize:
+    """(level if a texture) -> (width, height), as `i32`"""
+
+    image: Image
+
+
+@dataclass(frozen=True, slots=True)
+class ImageLoad:
+    """(x, y, level if a texture) -> (r, g, b, a)"""
+
+    image: Image
+
+
+@dataclass(frozen=True, slots=True)
+class ImageStore:
+    """(x, y, r, g, b, a) -> ()"""
+
+    image: Image
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """(u, v, level) -> (r, g, b, a)"""
+
+    image: Image
+    sampler: Image
+
+
+@dataclass(frozen=True, slots=True)
+class CallExtern:
+    """(the arguments' scalars) -> the result's scalars. SPIR-V only."""
+
+    symbol: str
+    parameters: tuple[Scalar | Aggregate, ...]
+    result: Scalar | Aggregate
+
+
+Operation: TypeAlias = (
+    Load
+    | Store
+    | LoadQuad
+    | StoreQuad
+    | Atomic
+    | CompareExchange
+    | BoundLength
+    | Barrier
+    | LoadMember
+    | ReadPort
+    | WritePort
+    | Derivative
+    | ImageSize
+    | ImageLoad
+    | ImageStore
+    | Sample
+    | CallExtern
+)

@@ -1,0 +1,95 @@
+"""The scalar types, and their values as Python numbers.
+
+An integer is a Python `int` inside its type's range. A float is a Python `float` that its type can
+hold exactly.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable
+from typing import Final, Literal, TypeAlias
+
+Number: TypeAlias = bool | int | float
+Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float"]
+
+_FLOAT_FORMATS = {16: struct.Struct("<e"), 32: struct.Struct("<f"), 64: struct.Struct("<d")}
+
+
+class Scalar:
+    """A scalar type. There is one instance of each, so compare with `is`."""
+
+    __slots__ = ("bits", "fit", "highest", "is_float", "is_integer", "kind", "lowest", "name")
+
+    def __init__(self, name: str, kind: Kind, bits: int) -> None:
+        self.name: Final = name
+        self.kind: Final = kind
+        self.bits: Final = bits
+        """The width in a buffer, where a `bool` takes a whole word."""
+        self.is_float: Final = kind == "float"
+        self.is_integer: Final = kind in ("signed", "unsigned")
+        self.lowest: Final[int] = -(1 << bits - 1) if kind == "signed" else 0
+        self.highest: Final[int] = 1 if kind == "bool" else self.lowest + (1 << bits) - 1
+        """With `lowest`, the range of an integer type."""
+        self.fit: Final[Callable[..., Number]] = (
+            _rounding(bits) if self.is_float else _wrapping(self) if self.is_integer else bool
+        )
+        """Wraps an integer, or rounds a float, into the type."""
+
+    @property
+    def bytes(self) -> int:
+        return self.bits // 8
+
+    @property
+    def zero(self) -> Number:
+        return self.fit(0)
+
+    def to_bits(self, value: Number) -> int:
+        if self.is_float:
+            return int.from_bytes(_FLOAT_FORMATS[self.bits].pack(value), "little")
+        return int(value) & (1 << self.bits) - 1
+
+    def from_bits(self, bits: int) -> Number:
+        if self.is_float:
+            value: float = _FLOAT_FORMATS[self.bits].unpack(bits.to_bytes(self.bytes, "little"))[0]
+            return value
+        return self.fit(bits)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _wrapping(scalar: Scalar) -> Callable[[int], int]:
+    lowest, mask = scalar.lowest, (1 << scalar.bits) - 1
+    return lambda value: (value - lowest & mask) + lowest
+
+
+def _rounding(bits: int) -> Callable[[float], float]:
+    pack, unpack = _FLOAT_FORMATS[bits].pack, _FLOAT_FORMATS[bits].unpack
+
+    def rounded(value: float) -> float:
+        try:
+            result: float = unpack(pack(value))[0]
+        except (OverflowError, struct.error):
+            return math.inf if value > 0 else -math.inf
+        return result
+
+    return rounded
+
+
+BOOL: Final = Scalar("bool", "bool", 32)
+I8, I16, I32, I64 = (Scalar(f"i{bits}", "signed", bits) for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (Scalar(f"u{bits}", "unsigned", bits) for bits in (8, 16, 32, 64))
+F16, F32, F64 = (Scalar(f"f{bits}", "float", bits) for bits in (16, 32, 64))
+
+SIGNED: Final = (I8, I16, I32, I64)
+UNSIGNED: Final = (U8, U16, U32, U64)
+INTEGERS: Final = SIGNED + UNSIGNED
+FLOATS: Final = (F16, F32, F64)
+SCALARS: Final = {scalar.name: scalar for scalar in (BOOL, *INTEGERS, *FLOATS)}
+
+
+def unsigned(scalar: Scalar) -> Scalar:
+    """The unsigned type of the same width."""
+    return SCALARS[f"u{scalar.bits}"]

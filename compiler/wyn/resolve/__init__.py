@@ -1,0 +1,1 @@
+"""Imports, modules and functors: every name is tied to one binder."""

@@ -1,0 +1,1 @@
+"""Runs compiled artifacts on NumPy values."""

@@ -1,0 +1,1 @@
+"""Ordered instructions in structured blocks: what a back end prints."""

@@ -1,0 +1,114 @@
+"""SSA with structured control flow. Every value is a scalar of 32 or 64 bits, or a `bool`.
+
+A value is visible from its definition to the end of its block, nested blocks included. Names are
+hints from the source: any Wyn name or empty, and not unique.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from wyn.prims.machine import Constants, Image, Memory, Operation, Port
+from wyn.prims.scalars import Number, Scalar
+from wyn.prims.table import Prim
+
+
+@dataclass(slots=True, eq=False)
+class Variable:
+    type: Scalar
+    name: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Constant:
+    type: Scalar
+    value: Number
+
+
+Value: TypeAlias = Variable | Constant
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    instructions: list[Instruction] = field(default_factory=list)
+    yields: tuple[Value, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Compute:
+    """The target has a spelling for `prim`, and the operands are inside its domain."""
+
+    prim: Prim
+    args: tuple[Value, ...]
+    result: Variable
+
+
+@dataclass(slots=True, eq=False)
+class Operate:
+    operation: Operation
+    args: tuple[Value, ...]
+    results: tuple[Variable, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    function: Function
+    args: tuple[Value, ...]
+    results: tuple[Variable, ...]
+
+
+@dataclass(slots=True, eq=False)
+class If:
+    condition: Value
+    then: Block
+    otherwise: Block
+    results: tuple[Variable, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    """`params = initial; while test: params = body; results = params`.
+
+    `test` yields one `bool`. Both blocks see `params`, and `body` also sees the values of `test`.
+    """
+
+    params: tuple[Variable, ...]
+    initial: tuple[Value, ...]
+    test: Block
+    body: Block
+    results: tuple[Variable, ...]
+
+
+Instruction: TypeAlias = Compute | Operate | Call | If | Loop
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    """Returns what its body yields: any number of values."""
+
+    name: str
+    params: tuple[Variable, ...]
+    body: Block
+
+
+@dataclass(slots=True, eq=False)
+class Kernel:
+    """An entry point of the module."""
+
+    name: str
+    """Unique, and from `wyn.backends.names.entry_point`: a back end keeps it as it is."""
+    stage: Literal["compute", "vertex", "fragment"]
+    body: Block
+    workgroup_size: int = 1
+    bindings: tuple[Memory | Constants | Image, ...] = ()
+    """All that it and its callees reach of the host's, in the order of the descriptor's kernel."""
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Module:
+    functions: list[Function]
+    """Callees come before their callers."""
+    kernels: list[Kernel]

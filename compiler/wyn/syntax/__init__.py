@@ -1,0 +1,1 @@
+"""Source text to an abstract syntax tree."""
