@@ -42,3 +42,7 @@ class RunError(Error):
 
 class DeviceError(Error):
     """The device is missing, lacks something that the program needs, or failed."""
+
+
+class FormatError(Error):
+    """A descriptor or profile is unknown, damaged, or from a newer version of Wyn."""

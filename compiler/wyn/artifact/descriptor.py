@@ -39,6 +39,8 @@ class Group:
 
     kind: Literal["tuple", "record"]
     members: dict[str, Layout]
+    rank: int = 0
+    """How many arrays enclose it: 1 in `[](A, B)`, 0 in `([]A, []B)`."""
 
 
 Layout: TypeAlias = Field | Group
