@@ -1,0 +1,175 @@
+"""The array operations of `ir.Op`, one method each, written as plainly as Python allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import accumulate, chain
+from typing import Final
+
+from wyn.core.interpreter.values import Array, Buffer, Closure, Fault, Value, snapshot, zero_like
+from wyn.core.ir import Failure
+
+_LONGEST_FOLD: Final = 256
+"""A longer reduction is halved, or a sum of floats would be less accurate than any executor's."""
+
+
+class Arrays:
+    """With checks off, a bad read gives zero, a bad write does nothing, and sizes give way."""
+
+    def __init__(self, checks: bool) -> None:
+        self._checks: Final = checks
+
+    def _fail(self, failure: Failure, *values: int) -> None:
+        if self._checks:
+            raise Fault(failure, *values)
+
+    def require_length(self, xs: Array, length: int) -> None:
+        if len(xs) != length:
+            self._fail(Failure.SIZE, len(xs), length)
+
+    def _conform(self, value: Value, sample: Value) -> Value:
+        """`value`, fit to be stored among elements that are shaped like `sample`."""
+        if isinstance(value, tuple):
+            return tuple(map(self._conform, value, sample))
+        if not isinstance(value, Array):
+            return value
+        if _shape(value) == _shape(sample):
+            return snapshot(value)
+        self.require_length(value, len(sample))
+        items = [self._conform(item, sample.sample) for item in value.items]
+        return sample.holding(_padded(items, len(sample), sample.sample))
+
+    def regular(self, items: list[Value]) -> Array:
+        """An array of one or more elements that hold arrays themselves."""
+        first = snapshot(items[0])
+        return Array([self._conform(item, first) for item in items], first)
+
+    def index(self, xs: Array, i: int) -> Value:
+        if 0 <= i < len(xs.items):
+            return xs.items[i]
+        self._fail(Failure.INDEX, i, len(xs))
+        return zero_like(xs.sample)
+
+    def slice(self, xs: Array, start: int, end: int) -> Array:
+        if not 0 <= start <= end <= len(xs):
+            self._fail(Failure.SLICE, start, end, len(xs))
+        return xs.holding(xs.items[max(start, 0) : max(end, 0)])
+
+    def update(self, xs: Array, i: int, *rest: Value) -> Array:
+        items = xs.items.copy()
+        if not 0 <= i < len(items):
+            self._fail(Failure.INDEX, i, len(items))
+        elif len(rest) > 1:
+            items[i] = self.update(items[i], *rest)
+        else:
+            items[i] = self._conform(rest[0], xs.sample)
+        return xs.holding(items)
+
+    def iota(self, count: int) -> Array:
+        return Array(list(range(count)), 0)
+
+    def replicate(self, count: int, item: Value) -> Array:
+        item = snapshot(item)
+        return Array([item] * count, item)
+
+    def blank(self, count: int, xs: Array) -> Array:
+        return self.replicate(count, zero_like(xs.sample))
+
+    def zip(self, *arrays: Array) -> Array:
+        for xs in arrays:
+            self.require_length(xs, len(arrays[0]))
+        items = list(zip(*(xs.items for xs in arrays), strict=False))
+        return Array(items, tuple(xs.sample for xs in arrays))
+
+    def unzip(self, xs: Array) -> tuple[Array, ...]:
+        return tuple(
+            Array([item[i] for item in xs.items], sample) for i, sample in enumerate(xs.sample)
+        )
+
+    def transpose(self, rows: Array) -> Array:
+        width, item = len(rows.sample), rows.sample.sample
+        columns = [Array([row.items[j] for row in rows.items], item) for j in range(width)]
+        return Array(columns, self.replicate(len(rows), item))
+
+    def flatten(self, rows: Array) -> Array:
+        return Array(list(chain.from_iterable(row.items for row in rows.items)), rows.sample.sample)
+
+    def unflatten(self, height: int, width: int, xs: Array) -> Array:
+        height, width = max(height, 0), max(width, 0)
+        self.require_length(xs, height * width)
+        items = _padded(xs.items, height * width, xs.sample)
+        rows = [xs.holding(items[i * width : (i + 1) * width]) for i in range(height)]
+        return Array(rows, self.replicate(width, xs.sample))
+
+    def reduce(self, op: Closure, neutral: Value, xs: Array) -> Value:
+        def fold(items: list[Value]) -> Value:
+            if len(items) <= _LONGEST_FOLD:
+                return reduce(op.call, items)
+            middle = len(items) // 2
+            return op.call(fold(items[:middle]), fold(items[middle:]))
+
+        return fold([snapshot(neutral), *xs.items])
+
+    def scan(self, op: Closure, neutral: Value, xs: Array) -> Array:
+        items = list(accumulate(xs.items, op.call, initial=neutral))[1:]
+        if _shape(xs.sample):
+            items = [self._conform(item, xs.sample) for item in items]
+        return xs.holding(items)
+
+    def scatter(self, dest: Array, at: Array, values: Array) -> Array:
+        writes = self._writes(dest, at, values)
+        dest = _writable(dest)
+        for i, value in writes:
+            dest.items[i] = value
+        return dest
+
+    def reduce_by_index(
+        self, bins: Array, op: Closure, _neutral: Value, at: Array, values: Array
+    ) -> Array:
+        writes = self._writes(bins, at, values)
+        bins = _writable(bins)
+        for i, value in writes:
+            bins.items[i] = self._conform(op.call(bins.items[i], value), bins.sample)
+        return bins
+
+    def _writes(self, dest: Array, at: Array, values: Array) -> list[tuple[int, Value]]:
+        """All read before any is made, since `at` or `values` may be the destination."""
+        self.require_length(values, len(at))
+        items = values.items
+        if _shape(values.sample) != _shape(dest.sample):
+            items = [self._conform(item, dest.sample) for item in items]
+        size = len(dest)
+        return [(i, item) for i, item in zip(at.items, items, strict=False) if 0 <= i < size]
+
+    def overwrite(self, buffer: Array, xs: Array) -> Array:
+        self.require_length(xs, len(buffer))
+        count = min(len(xs), len(buffer))
+        return self.scatter(buffer, self.iota(count), xs.holding(xs.items[:count]))
+
+    def assertion(self, condition: bool, value: Value) -> Value:
+        if not condition:
+            self._fail(Failure.ASSERT)
+        return value
+
+
+def _writable(xs: Array) -> Array:
+    return xs if isinstance(xs, Buffer) else xs.holding(xs.items.copy())
+
+
+def _padded(items: list[Value], length: int, sample: Value) -> list[Value]:
+    return items[:length] + [zero_like(sample)] * (length - len(items))
+
+
+def _shape(value: Value) -> list[int]:
+    """The length of every array in a value."""
+    return list(_lengths(value))
+
+
+def _lengths(value: Value) -> Iterator[int]:
+    if isinstance(value, Array):
+        yield len(value)
+        yield from _lengths(value.sample)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _lengths(item)
