@@ -1,0 +1,177 @@
+"""Syntax errors in words, with hints for what is usually pasted from elsewhere."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
+from wyn.syntax.lexer import END, KEYWORDS, OPERATOR, tokens
+
+CLOSERS = {"(": ")", "[": "]", "@[": "]", "#[": "]", "{": "}"}
+
+_PHRASES = {
+    "exp": "an expression",
+    "decl": "a declaration",
+    "type": "a type",
+    "ftype": "a type",
+    "patom": "a pattern",
+    "mexp": "a module",
+    "aval": "a value",
+    "spec": "a member of the module type",
+}
+_WORDS = {
+    "NAME": "a name",
+    "CTOR": "a constructor",
+    "INT": "a number",
+    "FLOAT": "a number",
+    "DIGITS": "a field's number",
+    "STRING": "a string",
+    "OPNAME": "an operator in parentheses",
+    "ASSIGN": "an assignment such as `+=`",
+    "RANGE": "`..`",
+    END: "the end of the input",
+}
+_AFTER_AN_OPERAND = {"OP", "TICKED", "RANGE", "with", "(", "[", ".", ":", ":>"}
+_LOOKALIKES = {
+    "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}": "-",
+    "\N{EM DASH}": "--",
+    "\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}": '"',
+    "\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}\N{PRIME}": "'",
+    "\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}\N{ASTERISK OPERATOR}": "*",
+    "\N{DIVISION SIGN}": "/",
+    "\N{LESS-THAN OR EQUAL TO}": "<=",
+    "\N{GREATER-THAN OR EQUAL TO}": ">=",
+    "\N{NOT EQUAL TO}": "!=",
+    "\N{RIGHTWARDS ARROW}": "->",
+    "\N{GREEK SMALL LETTER PI}": "f32.pi",
+}
+
+# Each pattern is matched against the line of the error, with a NUL before the offending token.
+_HINTS = (
+    (r"\0(//|/\*)|/\*.*\0|(^|\s)//.*\w\s*\0\w|^\s*//", "comments start with `--`"),
+    (r"\0;", "Wyn has no semicolons: write `let x = ... in ...` for a sequence"),
+    (r"(?<![\w.])\d+\.\s*\0", "a float needs a digit after its point, as in `1.0`"),
+    (r"\d\0[fFuU]\b", "a suffix is a whole type, as in `1.0f32` or `1u32`"),
+    (r"\0\\", "a lambda is written `|x| body`"),
+    (r"\0\|\|", "a lambda has at least one parameter: `|_| body`"),
+    (r"^\s*\0#(define|version|include|if)", "there is no preprocessor: use `def` and `import`"),
+    (r"\breturn\s+\0", "there is no `return`: a function's body is its result"),
+    (r"\0\?(?!\?)", "a conditional is written `if c then a else b`"),
+    (r"\0~", "bitwise not is `!`"),
+    (r"\0val\b", "a module type lists its values with `sig`"),
+    (
+        r"^\s*(\0(fn|void|float|int|[iu]?vec\d|mat\d)\s+|(void|float|int|[iu]?vec\d|mat\d)\s+\0)\w+\s*\(",
+        "a function is written `def name(x: f32) f32 = body`",
+    ),
+    (r"\b(float|int|[iu]?vec\d|mat\d)\s+\0\w+\s*[,)]", "a parameter is written `name: type`"),
+    (r"\b(def|entry|let)\b[^=]*\)\s*\0(:|->)", "the result type comes directly after the `)`"),
+    (r"\bdef\s+\w+\s+\0\w", "parameters go in parentheses, and a constant's type after a colon"),
+    (r"\bif\b(?!.*\bthen\b).*\0=", "equality is `==`"),
+    (r"\]\s*\0=", "an array is updated by `a with [i] = x`, which gives a new array"),
+    (r"\0\"", "a string has no escapes, ends on its line, and is never an expression"),
+)
+
+
+def unexpected(
+    token: Span,
+    expected: set[str],
+    first: Mapping[str, Sequence[str]],
+    previous: Span,
+    opener: Span | None,
+) -> Diagnostic:
+    """`previous` is the symbol before the token, and `opener` the innermost open bracket."""
+    text = token.text
+    if text and not (text[0].isascii() and text[0].isprintable()):
+        return _stray_character(token)
+    if not text[:1].isalnum() and (run := OPERATOR.match(token.source.text, token.start)):
+        token = Span(token.source, token.start, run.end())
+    secondary: tuple[Label, ...] = ()
+    if opener and CLOSERS[opener.text] in expected and _is_unclosed(opener):
+        secondary = (Label(opener, "this is never closed"),)
+    elif text and previous.end and "\n" in token.source.text[previous.end : token.start]:
+        secondary = (Label(_last_character(previous), "expected after this"),)
+    found = f"`{token.text[:40]}`" if text else _WORDS[END]
+    return Diagnostic(
+        code="syntax",
+        message=f"expected {_in_words(expected, first)}, found {found}",
+        primary=Label(token if text else _last_character(previous)),
+        secondary=secondary,
+        help=_hint(token, expected),
+    )
+
+
+def _last_character(span: Span) -> Span:
+    return Span(span.source, max(span.start, span.end - 1), span.end)
+
+
+def _is_unclosed(opener: Span) -> bool:
+    depth = 0
+    for kind, _, _ in tokens(opener.source.text, opener.start):
+        depth += (CLOSERS.get(kind) == CLOSERS[opener.text]) - (kind == CLOSERS[opener.text])
+        if depth == 0 or (kind in ("def", "entry") and opener.text != "{"):
+            break
+    return depth > 0
+
+
+def _in_words(expected: set[str], first: Mapping[str, Sequence[str]]) -> str:
+    rest = expected - {"_SUMBAR", "SECOP"}
+    phrases = []
+    for symbol, phrase in _PHRASES.items():
+        if rest.issuperset(first[symbol]):
+            phrases.append(phrase)
+            rest -= {*first[symbol], "#["}
+    if "a declaration" in phrases:
+        rest.discard(END)
+    if "OP" in rest:
+        phrases.insert(0, "an operator")
+        rest -= _AFTER_AN_OPERAND
+    if len(rest) > 2:
+        rest -= {".", "<"}  # Nearly any name can go on with one of these.
+    *others, last = phrases + sorted({_WORDS.get(kind, f"`{kind}`") for kind in rest})
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _hint(token: Span, expected: set[str]) -> str | None:
+    line, column = token.position
+    text = token.source.line(line)
+    marked = f"{text[max(0, column - 200) : column - 1]}\0{text[column - 1 : column + 200]}"
+    for pattern, hint in _HINTS:
+        if re.search(pattern, marked):
+            return hint
+    if token.text == "_" and "if" in expected:
+        return "to leave an argument open, write `$f(_, x)`"
+    if token.text in KEYWORDS and "NAME" in expected and "if" not in expected:
+        return f"`{token.text}` is a keyword, so it cannot be a name"
+    if "else" in expected:
+        return "an `if` always has an `else`"
+    if "OP" in expected and re.search(r"\w +\0[\w#]", marked) and token.text not in KEYWORDS:
+        return "arguments go in parentheses: `f(x, y)`"
+    if {"in", "let"} <= expected:
+        return "a `let` inside an expression ends with `in` and a result"
+    return None
+
+
+def _stray_character(token: Span) -> Diagnostic:
+    character = token.text[0]
+    name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
+    plain = next(
+        (ascii for lookalikes, ascii in _LOOKALIKES.items() if character in lookalikes),
+        unicodedata.normalize("NFKC", character),
+    )
+    if character.isspace():
+        help = "replace it with a plain space"
+    elif unicodedata.category(character) in ("Cc", "Cf"):
+        help = "it is invisible: delete it"
+    elif plain.isascii() and not plain.isalnum():
+        help = f"write `{plain}`"
+    else:
+        help = "outside comments, a program is ASCII"
+    return Diagnostic(
+        code="stray-character",
+        message=f"the character {name} cannot appear in code",
+        primary=Label(token),
+        help=help,
+    )
