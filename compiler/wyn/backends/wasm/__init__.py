@@ -1,1 +1,5 @@
-"""SSA to a WebAssembly binary."""
+"""Prints SSA as a Wasm binary. `docs/targets.md` gives the calling convention."""
+
+from wyn.backends.wasm.module import emit
+
+__all__ = ["emit"]

@@ -1,1 +1,5 @@
-"""SSA to WGSL."""
+"""Prints SSA as WGSL that both naga and Tint accept."""
+
+from wyn.backends.wgsl.module import emit
+
+__all__ = ["emit"]

@@ -1,0 +1,83 @@
+"""A whole SPIR-V module: its functions and entry points."""
+
+from __future__ import annotations
+
+from wyn.artifact.profile import Profile
+from wyn.backends import gpu, limits
+from wyn.backends.nesting import shallow_body
+from wyn.backends.spirv.assembler import string
+from wyn.backends.spirv.control import run
+from wyn.backends.spirv.declarations import Declarations
+from wyn.backends.spirv.grammar import EXECUTION_MODELS, NO_CONTROL, Capability, ExecutionMode
+from wyn.backends.spirv.writer import Writer
+from wyn.ssa import ir
+
+
+def emit(module: ir.Module, profile: Profile) -> bytes:
+    limits.check_signatures(module)
+    declarations = Declarations()
+    for function in module.functions:
+        writer = Writer(declarations)
+        declarations.function_ids[function] = _function(writer, function)
+    # Vulkan has no module without an entry point.
+    for kernel in module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]:
+        _kernel(Writer(declarations), kernel)
+    assert profile.int64 or Capability.INT64 not in declarations.capabilities
+    assert profile.float64 or Capability.FLOAT64 not in declarations.capabilities
+    return declarations.assemble()
+
+
+def _function(out: Writer, function: ir.Function) -> int:
+    body = shallow_body(function)
+    module, params, yields = out.module, function.params, body.yields
+    if len(params) > limits.MAX_GPU_PARAMETERS:
+        types = [module.carrier([param.type for param in params])]
+        parameters = [module.fresh("arguments")]
+        out.unpack(params, parameters[0])
+    else:
+        types = [module.scalar(param.type) for param in params]
+        parameters = [module.fresh(param.name) for param in params]
+        out.ids.update(zip(params, parameters, strict=True))
+
+    run(out, body.instructions)
+    returned = module.carrier([value.type for value in yields])
+    if yields:
+        out.code.add("ReturnValue", out.pack(returned, out.each(yields)))
+    else:
+        out.code.add("Return")
+
+    section, result = module.functions, module.fresh(function.name)
+    signature = module.type("TypeFunction", returned, *types)
+    section.add("Function", returned, result, NO_CONTROL, signature)
+    for declared, parameter in zip(types, parameters, strict=True):
+        section.add("FunctionParameter", declared, parameter)
+    section.add("Label", out.entry)
+    section.extend(out.variables)
+    section.extend(out.code)
+    section.add("FunctionEnd")
+    return result
+
+
+def _kernel(out: Writer, kernel: ir.Kernel) -> None:
+    module = out.module
+    for binding in kernel.bindings:
+        module.resource(binding)
+    inputs: dict[str | int | None, int] = {}
+    for port in kernel.inputs:
+        key = gpu.port_key(port)
+        if key not in inputs:
+            inputs[key] = module.port(port, kernel.stage, is_input=True)
+        out.inputs[port] = inputs[key]
+    for port in kernel.outputs:
+        out.outputs[port] = module.port(port, kernel.stage, is_input=False)
+
+    function = _function(out, ir.Function(kernel.name, (), kernel.body))
+    interface = *string(kernel.name), *inputs.values(), *out.outputs.values()
+    module.entry_points.add("EntryPoint", EXECUTION_MODELS[kernel.stage], function, *interface)
+    modes = module.execution_modes
+    if kernel.stage == "compute":
+        modes.add("ExecutionMode", function, ExecutionMode.LOCAL_SIZE, kernel.workgroup_size, 1, 1)
+    elif kernel.stage == "fragment":
+        modes.add("ExecutionMode", function, ExecutionMode.ORIGIN_UPPER_LEFT)
+        if any(port.builtin == "frag_depth" for port in kernel.outputs):
+            modes.add("ExecutionMode", function, ExecutionMode.DEPTH_REPLACING)

@@ -1,0 +1,85 @@
+"""What the printers ask about a module before they print it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from wyn.prims import machine
+from wyn.prims.machine import Constants, Image, Memory, Operation
+from wyn.ssa import ir
+
+Resource: TypeAlias = Memory | Constants | Image
+
+
+def children(instruction: ir.Instruction) -> tuple[ir.Block, ...]:
+    if isinstance(instruction, ir.If):
+        return instruction.then, instruction.otherwise
+    if isinstance(instruction, ir.Loop):
+        return instruction.test, instruction.body
+    return ()
+
+
+def operands(instruction: ir.Instruction) -> tuple[ir.Value, ...]:
+    """What an instruction reads, apart from what its blocks do."""
+    if isinstance(instruction, ir.If):
+        return (instruction.condition,)
+    if isinstance(instruction, ir.Loop):
+        return instruction.initial
+    return instruction.args
+
+
+def results(instruction: ir.Instruction) -> tuple[ir.Variable, ...]:
+    return (instruction.result,) if isinstance(instruction, ir.Compute) else instruction.results
+
+
+def blocks(body: ir.Block) -> Iterator[ir.Block]:
+    """`body` and every block inside it, each before those that it holds."""
+    pending = [body]
+    while pending:
+        block = pending.pop()
+        yield block
+        for instruction in reversed(block.instructions):
+            pending += reversed(children(instruction))
+
+
+def instructions(body: ir.Block) -> Iterator[ir.Instruction]:
+    for block in blocks(body):
+        yield from block.instructions
+
+
+def resources(body: ir.Block) -> list[Resource]:
+    """Those that a body names itself, once each, in an order that depends on nothing else."""
+    found: dict[Resource, None] = {}
+    for instruction in instructions(body):
+        if isinstance(instruction, ir.Operate):
+            found.update(dict.fromkeys(_resources_of(instruction.operation)))
+    return list(found)
+
+
+def _resources_of(operation: Operation) -> tuple[Resource, ...]:
+    match operation:
+        case (
+            machine.Load()
+            | machine.Store()
+            | machine.LoadQuad()
+            | machine.StoreQuad()
+            | machine.Atomic()
+            | machine.CompareExchange()
+            | machine.BoundLength()
+        ):
+            return (operation.memory,)
+        case machine.LoadMember():
+            return (operation.block,)
+        case machine.ImageSize() | machine.ImageLoad() | machine.ImageStore():
+            return (operation.image,)
+        case machine.Sample():
+            return operation.image, operation.sampler
+        case _:
+            return ()
+
+
+def tail_if(block: ir.Block) -> ir.If | None:
+    """The `if` that ends a block and decides all that the block yields."""
+    last = block.instructions[-1] if block.instructions else None
+    return last if isinstance(last, ir.If) and last.results == block.yields else None

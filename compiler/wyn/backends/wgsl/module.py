@@ -1,0 +1,140 @@
+"""A whole WGSL module: its declarations, functions and entry points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wyn.artifact.profile import Profile
+from wyn.backends import gpu, limits, survey
+from wyn.backends.names import Scope
+from wyn.backends.nesting import shallow_body
+from wyn.backends.wgsl.declarations import INDENT, Declarations, array_type, struct
+from wyn.backends.wgsl.expressions import FROM_BITS, Expression, call, vector_type
+from wyn.backends.wgsl.statements import fields, run
+from wyn.backends.wgsl.writer import Writer
+from wyn.prims.machine import Memory, Port
+from wyn.ssa import ir
+
+
+def emit(module: ir.Module, profile: Profile) -> str:
+    limits.check_signatures(module)
+    declarations = Declarations(module.kernels)
+    locals_of = _declare(module, declarations)
+    bodies = [
+        *(_function(_writer(declarations, f, locals_of[f.body]), f) for f in module.functions),
+        *(_kernel(_writer(declarations, k, locals_of[k.body]), k) for k in module.kernels),
+    ]
+    sections = [f"// Compiled by Wyn for the profile {profile.name!a}."]
+    if declarations.uses_derivatives:
+        sections.append("diagnostic(off, derivative_uniformity);")
+    if declarations.texts:
+        sections.append("\n".join(declarations.texts))
+    if any(f"{FROM_BITS}(" in body for body in bodies):
+        sections.append(
+            f"fn {FROM_BITS}(bits: u32) -> f32 {{\n{INDENT}return bitcast<f32>(bits);\n}}"
+        )
+    return "\n\n".join([*sections, *bodies]) + "\n"
+
+
+def _declare(module: ir.Module, declarations: Declarations) -> dict[ir.Block, list[Memory]]:
+    """Names all that is at module scope. Returns the memories that belong to each body instead."""
+    fresh = declarations.scope.fresh
+    for kernel in module.kernels:
+        for binding in kernel.bindings:
+            declarations.declare(binding)
+        if kernel.outputs:
+            declarations.results[kernel] = fresh(f"{kernel.name}_outputs")
+    for function in module.functions:
+        name = declarations.names[function] = fresh(function.name)
+        if len(function.params) > limits.MAX_GPU_PARAMETERS:
+            declarations.arguments[function] = fresh(f"{name}_arguments")
+        if len(function.body.yields) > 1:
+            declarations.results[function] = fresh(f"{name}_results")
+
+    locals_of: dict[ir.Block, list[Memory]] = {}
+    for body in [f.body for f in module.functions] + [k.body for k in module.kernels]:
+        locals_of[body] = []
+        for resource in survey.resources(body):
+            if isinstance(resource, Memory) and resource.space == "function":
+                locals_of[body].append(resource)
+            else:
+                declarations.declare(resource)
+    return locals_of
+
+
+def _writer(
+    declarations: Declarations, owner: ir.Function | ir.Kernel, memories: list[Memory]
+) -> Writer:
+    out = Writer(declarations, shallow_body(owner))
+    for memory in memories:
+        name = out.memories[memory] = out.scope.fresh(memory.name)
+        out.line(f"var {name}: {array_type(memory)};")
+    return out
+
+
+def _carrier(name: str, values: Sequence[ir.Value]) -> str:
+    members = zip(fields(len(values)), values, strict=True)
+    return struct(name, [f"{field}: {value.type}" for field, value in members])
+
+
+def _function(out: Writer, function: ir.Function) -> str:
+    structs = []
+    if carrier := out.declarations.arguments.get(function):
+        structs.append(_carrier(carrier, function.params))
+        name = out.scope.fresh("arguments")
+        parameters = [f"{name}: {carrier}"]
+        names = [f"{name}.{field}" for field in fields(len(function.params))]
+    else:
+        names = [out.scope.fresh(param.name) for param in function.params]
+        parameters = [f"{n}: {p.type}" for n, p in zip(names, function.params, strict=True)]
+    out.values.update(zip(function.params, map(Expression, names), strict=True))
+
+    run(out, out.body.instructions)
+    yields, returns = out.body.yields, ""
+    if carrier := out.declarations.results.get(function):
+        structs.append(_carrier(carrier, yields))
+        returns = f" -> {carrier}"
+        out.line(f"return {call(carrier, out.each(yields)).text};")
+    elif yields:
+        returns = f" -> {yields[0].type}"
+        out.line(f"return {out.value(yields[0]).text};")
+    header = f"fn {out.declarations.names[function]}({', '.join(parameters)}){returns} {{"
+    return "\n".join([*structs, header, *out.lines, "}"])
+
+
+def _port(name: str, port: Port, stage: str, *, is_input: bool) -> str:
+    where = f"@builtin({port.builtin})" if port.builtin else f"@location({port.location})"
+    flat = " @interpolate(flat)" if gpu.is_flat(port, stage, is_input=is_input) else ""
+    return f"{where}{flat} {name}: {vector_type(port.scalar, port.lanes)}"
+
+
+def _kernel(out: Writer, kernel: ir.Kernel) -> str:
+    # In one struct, a thread's id would make the workgroup's id non-uniform too, to Tint.
+    parameters = []
+    inputs: dict[str | int | None, str] = {}
+    for port in kernel.inputs:
+        key = gpu.port_key(port)
+        if key not in inputs:
+            inputs[key] = out.scope.fresh(port.name)
+            parameters.append(f"{INDENT}{_port(inputs[key], port, kernel.stage, is_input=True)},\n")
+        out.inputs[port] = inputs[key]
+
+    structs, returns = [], ""
+    if carrier := out.declarations.results.get(kernel):
+        variable, scope, members = out.scope.fresh("outputs"), Scope(), []
+        for port in kernel.outputs:
+            name = scope.fresh(port.name)
+            members.append(_port(name, port, kernel.stage, is_input=False))
+            out.outputs[port] = f"{variable}.{name}"
+        structs.append(struct(carrier, members))
+        returns = f" -> {carrier}"
+        out.line(f"var {variable}: {carrier};")
+        run(out, out.body.instructions)
+        out.line(f"return {variable};")
+    else:
+        run(out, out.body.instructions)
+
+    size = f" @workgroup_size({kernel.workgroup_size})" if kernel.stage == "compute" else ""
+    listed = "".join(["\n", *parameters]) if parameters else ""
+    header = f"@{kernel.stage}{size}\nfn {kernel.name}({listed}){returns} {{"
+    return "\n".join([*structs, header, *out.lines, "}"])
