@@ -11,6 +11,7 @@ from wyn.diagnostics.source import Span
 from wyn.syntax.lexer import END, KEYWORDS, OPERATOR, tokens
 
 CLOSERS = {"(": ")", "[": "]", "@[": "]", "#[": "]", "{": "}"}
+BARE_POINT = "a float needs a digit after its point, as in `1.0`"
 
 _PHRASES = {
     "exp": "an expression",
@@ -27,9 +28,7 @@ _WORDS = {
     "CTOR": "a constructor",
     "INT": "a number",
     "FLOAT": "a number",
-    "DIGITS": "a field's number",
     "STRING": "a string",
-    "OPNAME": "an operator in parentheses",
     "ASSIGN": "an assignment such as `+=`",
     "RANGE": "`..`",
     END: "the end of the input",
@@ -49,11 +48,12 @@ _LOOKALIKES = {
     "\N{GREEK SMALL LETTER PI}": "f32.pi",
 }
 
-# Each pattern is matched against the line of the error, with a NUL before the offending token.
+_CONTEXT = 200
+# Each pattern is sought in the lines of the last two tokens, with a NUL before the offender.
 _HINTS = (
     (r"\0(//|/\*)|/\*.*\0|(^|\s)//.*\w\s*\0\w|^\s*//", "comments start with `--`"),
     (r"\0;", "Wyn has no semicolons: write `let x = ... in ...` for a sequence"),
-    (r"(?<![\w.])\d+\.\s*\0", "a float needs a digit after its point, as in `1.0`"),
+    (r"(?<![\w.])\d+\.\s*\0", BARE_POINT),
     (r"\d\0[fFuU]\b", "a suffix is a whole type, as in `1.0f32` or `1u32`"),
     (r"\0\\", "a lambda is written `|x| body`"),
     (r"\0\|\|", "a lambda has at least one parameter: `|_| body`"),
@@ -69,7 +69,6 @@ _HINTS = (
     (r"\b(float|int|[iu]?vec\d|mat\d)\s+\0\w+\s*[,)]", "a parameter is written `name: type`"),
     (r"\b(def|entry|let)\b[^=]*\)\s*\0(:|->)", "the result type comes directly after the `)`"),
     (r"\bdef\s+\w+\s+\0\w", "parameters go in parentheses, and a constant's type after a colon"),
-    (r"\bif\b(?!.*\bthen\b).*\0=", "equality is `==`"),
     (r"\]\s*\0=", "an array is updated by `a with [i] = x`, which gives a new array"),
     (r"\0\"", "a string has no escapes, ends on its line, and is never an expression"),
 )
@@ -99,7 +98,7 @@ def unexpected(
         message=f"expected {_in_words(expected, first)}, found {found}",
         primary=Label(token if text else _last_character(previous)),
         secondary=secondary,
-        help=_hint(token, expected),
+        help=_hint(token, previous, expected),
     )
 
 
@@ -128,22 +127,31 @@ def _in_words(expected: set[str], first: Mapping[str, Sequence[str]]) -> str:
     if "OP" in rest:
         phrases.insert(0, "an operator")
         rest -= _AFTER_AN_OPERAND
+    if "DIGITS" in rest:
+        phrases.append("a field")
+        rest -= {"DIGITS", "NAME", "OPNAME", "("}
+    if "NAME" in rest:
+        rest.discard("OPNAME")
     if len(rest) > 2:
         rest -= {".", "<"}  # Nearly any name can go on with one of these.
     *others, last = phrases + sorted({_WORDS.get(kind, f"`{kind}`") for kind in rest})
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def _hint(token: Span, expected: set[str]) -> str | None:
-    line, column = token.position
-    text = token.source.line(line)
-    marked = f"{text[max(0, column - 200) : column - 1]}\0{text[column - 1 : column + 200]}"
+def _hint(token: Span, previous: Span, expected: set[str]) -> str | None:
+    text = token.source.text
+    start = max(text.rfind("\n", 0, previous.end) + 1, token.start - _CONTEXT)
+    before, after = text[start : token.start], text[token.start : token.start + _CONTEXT]
+    marked = re.sub("--.*", "", before) + "\0" + after.partition("\n")[0]
     for pattern, hint in _HINTS:
-        if re.search(pattern, marked):
+        if re.search(pattern, marked, re.MULTILINE):
             return hint
+    if token.text == "=" and "OP" in expected:
+        return "equality is `==`, and a variable gets a new value from another `let`"
     if token.text == "_" and "if" in expected:
         return "to leave an argument open, write `$f(_, x)`"
-    if token.text in KEYWORDS and "NAME" in expected and "if" not in expected:
+    is_first = re.search(r"^\s*\0", marked, re.MULTILINE)
+    if token.text in KEYWORDS and "NAME" in expected and "if" not in expected and not is_first:
         return f"`{token.text}` is a keyword, so it cannot be a name"
     if "else" in expected:
         return "an `if` always has an `else`"

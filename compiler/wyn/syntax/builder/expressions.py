@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from wyn.diagnostics.source import Span
 from wyn.syntax import ast, literals, operators
 from wyn.syntax.builder.base import Base, constructor_name, dotted, operator_symbol, part
+from wyn.syntax.messages import BARE_POINT
 from wyn.syntax.operators import Infix, Link
 
 Suffix: TypeAlias = Callable[[ast.Expr, Span], ast.Expr]
@@ -102,7 +103,10 @@ class Expressions(Base):
         return ast.Partial(callee, tuple(slots), span)
 
     def suffixed(self, span: Span, subject: ast.Expr, suffix: Suffix) -> ast.Expr:
-        return suffix(subject, span)
+        result = suffix(subject, span)
+        if isinstance(subject, ast.IntLiteral) and isinstance(result, ast.Project):
+            self.report(span, code="syntax", message="this is not a number", help=BARE_POINT)
+        return result
 
     def projection(self, span: Span, field: ast.Name) -> Suffix:
         return lambda subject, whole: ast.Project(subject, field, whole)
