@@ -46,6 +46,12 @@ class Group:
 Layout: TypeAlias = Field | Group
 
 
+def fields_of(layout: Layout) -> list[Field]:
+    if isinstance(layout, Field):
+        return [layout]
+    return [field for member in layout.members.values() for field in fields_of(member)]
+
+
 @dataclass(frozen=True, slots=True)
 class Parameter:
     """One whose value the host supplies in buffers. Ports and images are listed apart."""

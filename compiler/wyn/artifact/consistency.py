@@ -1,0 +1,79 @@
+"""What the types of a descriptor cannot say: that its names and numbers refer to something."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from wyn.artifact.descriptor import Descriptor, Entry, fields_of
+from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, If, Read, Repeat, Step, Swap, While
+from wyn.artifact.profile import Profile
+from wyn.prims.scalars import SCALARS
+
+_LEAST_LIMITS = {"push_constant_bytes": 0}
+
+
+def profile_faults(profile: Profile) -> Iterator[str]:
+    for name, value in dataclasses.asdict(profile).items():
+        least = _LEAST_LIMITS.get(name, 1)
+        if type(value) is int and value < least:
+            yield f"`{name}` should be at least {least}"
+
+
+def descriptor_faults(descriptor: Descriptor) -> Iterator[str]:
+    yield from profile_faults(descriptor.profile)
+    for entry in descriptor.entries:
+        for fault in _entry_faults(entry, len(descriptor.sites)):
+            yield f"entry `{entry.name}` {fault}"
+
+
+def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
+    buffers = {buffer.name for buffer in entry.buffers}
+    kernels = {kernel.name for kernel in entry.kernels}
+    bindable = buffers | {image.name for image in entry.images}
+
+    for buffer in entry.buffers:
+        if buffer.initial is not None:
+            try:
+                base64.b64decode(buffer.initial, validate=True)
+            except ValueError:
+                yield f"gives `{buffer.name}` contents that are not Base64"
+
+    layouts = [parameter.layout for parameter in entry.parameters]
+    for layout in [*layouts, entry.result] if entry.result else layouts:
+        for field in fields_of(layout):
+            yield from _unknown("scalar", [field.scalar], SCALARS)
+            yield from _unknown("buffer", [field.buffer], buffers)
+            if len(field.strides) != len(field.shape) + len(field.lanes):
+                yield f"has a field in `{field.buffer}` without one stride for each dimension"
+
+    for kernel in entry.kernels:
+        yield from _unknown("buffer", [use.name for use in kernel.uses], bindable)
+
+    for step in _all_steps(entry.steps):
+        match step:
+            case Dispatch(kernel=name):
+                yield from _unknown("kernel", [name], kernels)
+            case Swap(first=first, second=second) | Copy(source=first, target=second):
+                yield from _unknown("buffer", [first, second], buffers)
+            case Read(buffer=name) | Alloc(buffer=name):
+                yield from _unknown("buffer", [name], buffers)
+            case Check(site=site) if not 0 <= site < sites:
+                yield f"refers to site {site}, which does not exist"
+
+
+def _unknown(kind: str, names: list[str], known: Iterable[str]) -> Iterator[str]:
+    return (f"refers to the unknown {kind} `{name}`" for name in names if name not in known)
+
+
+def _all_steps(steps: tuple[Step, ...]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        match step:
+            case Repeat():
+                yield from _all_steps(step.steps)
+            case While():
+                yield from _all_steps(step.test + step.steps)
+            case If():
+                yield from _all_steps(step.then + step.otherwise)
