@@ -1,1 +1,47 @@
 """Wyn: one functional program for Vulkan, WebGPU and the CPU."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any, Final
+
+from wyn.errors import ArgumentError, CompileError, DeviceError, Error, FormatError, RunError
+
+if TYPE_CHECKING:
+    from wyn.api import compile, load, loads
+    from wyn.runtime.array import Array
+    from wyn.runtime.program import Program
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "Array",
+    "CompileError",
+    "DeviceError",
+    "Error",
+    "FormatError",
+    "Program",
+    "RunError",
+    "compile",
+    "load",
+    "loads",
+]
+
+# Imported on first use: compiling needs no NumPy, and running an artifact no compiler.
+_HOMES: Final = {
+    "compile": "wyn.api",
+    "load": "wyn.api",
+    "loads": "wyn.api",
+    "Array": "wyn.runtime.array",
+    "Program": "wyn.runtime.program",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wyn' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

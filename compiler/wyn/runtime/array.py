@@ -1,0 +1,89 @@
+"""Arrays that stay on a device between calls."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from wyn.errors import ArgumentError
+from wyn.runtime.devices.base import Device
+from wyn.runtime.packing import Host, Place, download, upload
+from wyn.runtime.status import Outcome
+
+
+class Array:
+    """An array on a device, from `Program.to_device` or an entry. Dropping it frees its memory."""
+
+    __slots__ = ("consumed_by", "dtype", "outcome", "place", "shape")
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        place: Place | Host,
+        outcome: Outcome | None = None,
+    ) -> None:
+        self.shape: Final = shape
+        self.dtype: Final = dtype
+        self.place = place
+        """Changes when an entry needs another layout. The interpreter's arrays are NumPy's."""
+        self.outcome = outcome
+        """Of the call that made the contents, if that may have failed."""
+        self.consumed_by: str | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def numpy(self) -> Any:
+        """Waits for the contents, and returns a copy: a NumPy scalar if there are no dimensions."""
+        contents = self.download()
+        return contents if self.shape else contents[()]
+
+    def download(self) -> Host:
+        self.check_usable("this array")
+        if self.outcome:
+            self.outcome.check()
+        place = self.place
+        if not isinstance(place, Place):
+            return place.copy()
+        device = place.storage.device
+        with device.session():
+            return download([(place, self.shape, self.dtype)], device.read)[0]
+
+    def move_to(self, device: Device) -> None:
+        place = self.place
+        if not isinstance(place, Place) or place.storage.device is not device:
+            contents = self.download()
+            with device.session():
+                self.place, self.outcome = upload(device, contents), None
+
+    def check_usable(self, subject: str) -> None:
+        if self.consumed_by:
+            raise ArgumentError(f"{subject} was consumed by {self.consumed_by}, a `*` parameter")
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Host:
+        if copy is False:
+            raise ValueError("a wyn.Array cannot be given to NumPy without a copy")
+        return np.asarray(self.download(), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a wyn.Array without dimensions has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.download())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __repr__(self) -> str:
+        where = self.place.storage.device.name if isinstance(self.place, Place) else "interpreter"
+        state = ", consumed" if self.consumed_by else ""
+        return f"<wyn.Array shape={self.shape} dtype={self.dtype} on {where}{state}>"

@@ -1,0 +1,217 @@
+"""What the plan walker needs of a device.
+
+A device takes commands and carries them out in order, each seeing the writes of the last. It may
+hold them back until `submit`. That order is why storage can return to the pool while commands that
+use it are still pending: its next user comes after them.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Final, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wyn.artifact.artifact import Artifact
+from wyn.artifact.descriptor import BUFFER_GRAIN
+from wyn.artifact.profile import Profile
+from wyn.errors import DeviceError
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Grid: TypeAlias = tuple[int, int, int]
+
+_MAX_IDLE_BYTES: Final = 1 << 30
+_MAX_IDLE_BLOCKS: Final = 1024
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def storage_size(size: int) -> int:
+    """Never 0, as binding an empty range aborts wgpu."""
+    return round_up(max(size, 1), BUFFER_GRAIN)
+
+
+def nanoseconds(ticks: list[int], period: float) -> list[int]:
+    """Exact, as a float would round a large count of ticks to hundreds of nanoseconds."""
+    numerator, denominator = period.as_integer_ratio()
+    return [tick * numerator // denominator for tick in ticks]
+
+
+@dataclass(slots=True, order=True)
+class Block:
+    """One allocation. The pool reuses the oldest first, so a repeated call binds the same ones."""
+
+    serial: int
+    capacity: int = field(compare=False)
+    handle: Any = field(compare=False)
+    """Whatever the device made in `_create`."""
+
+
+class Storage:
+    """`size` bytes on a device, which go back to its pool when nothing refers to them."""
+
+    __slots__ = ("block", "device", "size")
+
+    def __init__(self, device: Device, block: Block, size: int) -> None:
+        self.device: Final = device
+        self.block: Final = block
+        self.size: Final = size
+
+    def __del__(self) -> None:
+        self.device.released.append(self.block)
+
+
+class Region(NamedTuple):
+    storage: Storage
+    offset: int
+    size: int
+
+
+class Binding(NamedTuple):
+    set: int
+    number: int
+    space: Literal["storage", "uniform", "push"]
+    writable: bool
+    is_constants: bool
+    """The device supplies this one itself, from the bytes given to each dispatch."""
+
+
+class Pipeline(Protocol):
+    """A kernel, ready to run."""
+
+    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
+        """`storages` has one item for each binding: None for the constants."""
+
+
+class Module(Protocol):
+    def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline: ...
+
+
+def by_set(bindings: Sequence[Binding]) -> list[list[int]]:
+    """For each set up to the last one used, the positions in `bindings` of its members."""
+    bound = [(b.set, b.number, i) for i, b in enumerate(bindings) if b.space != "push"]
+    sets: list[list[int]] = [[] for _ in range(max(bound)[0] + 1 if bound else 0)]
+    for set_number, _, position in sorted(bound):
+        sets[set_number].append(position)
+    return sets
+
+
+class Device(ABC):
+    """Use it only inside `session`."""
+
+    failures: ClassVar[tuple[type[Exception], ...]]
+    """What the underlying library raises."""
+    survives_fork: ClassVar[bool] = False
+
+    def __init__(self, name: str, profile: Profile, *, is_software_gpu: bool = False) -> None:
+        self.name: Final = name
+        self.profile: Final = profile
+        self.is_software_gpu: Final = is_software_gpu
+        self.process: Final = os.getpid()
+        self.released: Final[deque[Block]] = deque()
+        """Filled by the garbage collector, on any thread and at any moment."""
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
+        self._blocks: dict[int, Block] = {}
+        """All of them, or one would be finalised along with its storage in a garbage cycle."""
+        self._serials = itertools.count()
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Keeps other threads out, submits at the end, and turns failures into `DeviceError`."""
+        if self.process != os.getpid() and not self.survives_fork:
+            raise DeviceError(
+                "a GPU cannot be used after `fork`: start processes with `spawn`, or run on `wasm`"
+            )
+        with self._lock:
+            try:
+                try:
+                    yield
+                finally:
+                    self.submit()
+            except self.failures as error:
+                reason = str(error).strip() or type(error).__name__
+                raise DeviceError(f"{self.name} failed: {reason}") from error
+
+    def allocate(self, size: int) -> Storage:
+        """Storage of at least `size` bytes, holding anything."""
+        size = storage_size(size)
+        while self.released:
+            block = self.released.popleft()
+            heapq.heappush(self._idle[block.capacity], block)
+        # Eight capacities to each power of two: near sizes share blocks, and little is wasted.
+        capacity = round_up(size, 1 << max(8, size.bit_length() - 4))
+        capacity = max(size, min(capacity, self.profile.max_binding_bytes & -BUFFER_GRAIN))
+        idle = self._idle[capacity]
+        return Storage(self, heapq.heappop(idle) if idle else self._new_block(capacity), size)
+
+    def _new_block(self, capacity: int) -> Block:
+        idle = [block.capacity for blocks in self._idle.values() for block in blocks]
+        if sum(idle) > _MAX_IDLE_BYTES or len(idle) > _MAX_IDLE_BLOCKS:
+            self._empty_pool()
+        handle = self._create(capacity)
+        if handle is None:
+            self._empty_pool()
+            handle = self._create(capacity)
+        if handle is None:
+            raise DeviceError(
+                f"{self.name} has no room for another {capacity:,} bytes: "
+                "drop arrays that are no longer needed, or work on smaller pieces"
+            )
+        block = Block(next(self._serials), capacity, handle)
+        self._blocks[block.serial] = block
+        return block
+
+    def _empty_pool(self) -> None:
+        self.wait()
+        blocks = [self._blocks.pop(b.serial) for blocks in self._idle.values() for b in blocks]
+        self._idle.clear()
+        self._destroy(blocks)
+
+    @abstractmethod
+    def _create(self, capacity: int) -> Any:
+        """The handle of a new block, or None if memory is exhausted."""
+
+    @abstractmethod
+    def _destroy(self, blocks: list[Block]) -> None:
+        """Called only while the device is idle."""
+
+    @abstractmethod
+    def load(self, artifact: Artifact) -> Module: ...
+
+    @abstractmethod
+    def write(self, storage: Storage, data: Bytes) -> None:
+        """Fills the start of `storage`. Here and below, offsets and sizes are multiples of 4."""
+
+    @abstractmethod
+    def copy(self, source: Region, target: Storage, offset: int) -> None: ...
+
+    @abstractmethod
+    def read(self, regions: Sequence[Region]) -> list[Bytes]:
+        """Waits, and returns a fresh copy of each region."""
+
+    @abstractmethod
+    def submit(self) -> None: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Submits, and returns when the device is idle."""
+
+    @abstractmethod
+    def mark_time(self) -> None:
+        """Notes the moment when the commands so far are finished."""
+
+    @abstractmethod
+    def take_times(self) -> list[int]:
+        """Waits, and returns in nanoseconds the moments marked since it was last called."""

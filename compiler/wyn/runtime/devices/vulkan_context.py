@@ -1,0 +1,151 @@
+"""Opening a Vulkan device, and making buffers on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+import vulkan as vk
+
+from wyn.artifact.profile import Profile
+from wyn.errors import DeviceError
+from wyn.runtime.devices.base import Bytes
+
+_VERSION: Final = vk.VK_MAKE_VERSION(1, 1, 0)
+_DEVICE_ORDER: Final = (
+    vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_OTHER,
+    vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
+)
+_TRANSFER: Final = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+_BINDABLE: Final = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+_MAPPABLE: Final = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_NO_DRIVER: Final = (
+    "running SPIR-V needs a Vulkan 1.1 driver, and none was found "
+    "(in software: Debian's mesa-vulkan-drivers, or conda-forge's mesa-lavapipe)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    buffer: Any
+    memory: Any
+
+
+class Context:
+    """The best physical device, opened with one compute queue. It lasts as long as the process."""
+
+    def __init__(self) -> None:
+        candidates = [
+            (physical, vk.vkGetPhysicalDeviceProperties(physical))
+            for physical in _physical_devices()
+        ]
+        candidates = [c for c in candidates if c[1].apiVersion >= _VERSION]
+        if not candidates:
+            raise DeviceError(_NO_DRIVER)
+        physical, self.properties = min(
+            candidates, key=lambda candidate: _DEVICE_ORDER.index(candidate[1].deviceType)
+        )
+        self.limits: Final = self.properties.limits
+        self._memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
+        self._features = vk.vkGetPhysicalDeviceFeatures(physical)
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
+        self.family: Final = next(
+            i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT
+        )
+        self.has_timestamps: Final = families[self.family].timestampValidBits > 0
+        self.device: Final = self._open(physical)
+        self.queue: Final = vk.vkGetDeviceQueue(self.device, self.family, 0)
+
+    def _open(self, physical: Any) -> Any:
+        queue = vk.VkDeviceQueueCreateInfo(
+            queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0]
+        )
+        features = vk.VkPhysicalDeviceFeatures(
+            shaderInt64=self._features.shaderInt64, shaderFloat64=self._features.shaderFloat64
+        )
+        offered = vk.vkEnumerateDeviceExtensionProperties(physical, None)
+        info = vk.VkDeviceCreateInfo(
+            pQueueCreateInfos=[queue],
+            pEnabledFeatures=features,
+            ppEnabledExtensionNames=_if_offered("VK_KHR_portability_subset", offered),
+        )
+        try:
+            return vk.vkCreateDevice(physical, info, None)
+        except vk.VkError as error:
+            raise DeviceError(
+                f"{self.properties.deviceName} could not be opened: {type(error).__name__}"
+            ) from error
+
+    def profile(self) -> Profile:
+        limits = self.limits
+        return Profile(
+            self.properties.deviceName,
+            "spirv",
+            int64=bool(self._features.shaderInt64),
+            float64=bool(self._features.shaderFloat64),
+            push_constant_bytes=limits.maxPushConstantsSize,
+            max_workgroup_size=min(
+                limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
+            ),
+            max_workgroups=min(limits.maxComputeWorkGroupCount),
+            max_workgroup_bytes=limits.maxComputeSharedMemorySize,
+            max_storage_buffers=limits.maxPerStageDescriptorStorageBuffers,
+            max_binding_bytes=limits.maxStorageBufferRange,
+        )
+
+    def device_buffer(self, size: int) -> Allocation:
+        return self._allocate(size, _TRANSFER | _BINDABLE, [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT])
+
+    def staging_buffer(self, size: int) -> tuple[Any, Bytes]:
+        """A buffer in the host's memory, and its contents."""
+        cached = _MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+        allocation = self._allocate(size, _TRANSFER, [cached, _MAPPABLE])
+        mapped = vk.vkMapMemory(self.device, allocation.memory, 0, size, 0)
+        return allocation.buffer, np.frombuffer(mapped, np.uint8)
+
+    def _allocate(self, size: int, usage: int, preferences: list[int]) -> Allocation:
+        buffer = vk.vkCreateBuffer(self.device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
+        needs = vk.vkGetBufferMemoryRequirements(self.device, buffer)
+        memory_type = next(
+            index
+            for flags in preferences
+            for index in range(self._memory.memoryTypeCount)
+            if needs.memoryTypeBits >> index & 1
+            and self._memory.memoryTypes[index].propertyFlags & flags == flags
+        )
+        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=memory_type)
+        try:
+            memory = vk.vkAllocateMemory(self.device, info, None)
+        except vk.VkError:
+            vk.vkDestroyBuffer(self.device, buffer, None)
+            raise
+        vk.vkBindBufferMemory(self.device, buffer, memory, 0)
+        return Allocation(buffer, memory)
+
+    def free(self, allocation: Allocation) -> None:
+        vk.vkDestroyBuffer(self.device, allocation.buffer, None)
+        vk.vkFreeMemory(self.device, allocation.memory, None)
+
+
+def _if_offered(extension: str, offered: Any) -> list[str] | None:
+    return [extension] if any(each.extensionName == extension for each in offered) else None
+
+
+def _physical_devices() -> list[Any]:
+    application = vk.VkApplicationInfo(pApplicationName="wyn", apiVersion=_VERSION)
+    try:
+        # MoltenVK shows itself only to those who ask for portability.
+        offered = vk.vkEnumerateInstanceExtensionProperties(None)
+        portability = _if_offered("VK_KHR_portability_enumeration", offered)
+        info = vk.VkInstanceCreateInfo(
+            flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portability else 0,
+            pApplicationInfo=application,
+            ppEnabledExtensionNames=portability,
+        )
+        return list(vk.vkEnumeratePhysicalDevices(vk.vkCreateInstance(info, None)))
+    except vk.VkError:
+        raise DeviceError(_NO_DRIVER) from None

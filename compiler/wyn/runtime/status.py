@@ -1,0 +1,113 @@
+"""Failed run-time checks, and the calls whose checks have not been looked at yet.
+
+A call with resident results does not wait. It copies its status words into the device's ledger,
+which is read in one piece when a result is wanted or the ledger is full.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Sequence
+from functools import cache
+from typing import Final
+
+import numpy as np
+
+from wyn.artifact.descriptor import Site
+from wyn.errors import DeviceError, RunError
+from wyn.runtime.devices.base import Bytes, Device, Region, Storage
+
+STATUS_BYTES: Final = 20
+_LEDGER_CALLS: Final = 256
+
+
+class Checks:
+    """The run-time checks of one program, and their failures that nobody has been told of."""
+
+    def __init__(self, sites: Sequence[Site], folder: str) -> None:
+        self._sites, self._folder = sites, folder
+        self.unreported: Final[deque[RunError]] = deque(maxlen=_LEDGER_CALLS)
+
+    def error(self, index: int, values: Sequence[int]) -> RunError:
+        if not 0 <= index < len(self._sites):
+            raise DeviceError(f"check {index} failed, but the descriptor does not list it")
+        site = self._sites[index]
+        message = site.message
+        for number, value in enumerate(values):
+            message = message.replace(f"{{{number}}}", str(value))
+        path = os.path.normpath(os.path.join(self._folder, site.path))
+        return RunError(message, path, site.line, site.column, site.excerpt)
+
+    def error_in(self, status: Bytes) -> RunError | None:
+        failed, site, *values = status.view(np.int32).tolist()
+        return self.error(site, values) if failed else None
+
+
+class Outcome:
+    """Whether a call failed, or else one of the calls that made its arguments."""
+
+    __slots__ = ("_checks", "_error", "_ledger", "_upstream")
+
+    def __init__(self, ledger: Ledger, checks: Checks, upstream: list[Outcome]) -> None:
+        self._ledger: Ledger | None = ledger
+        """None once the outcome is known."""
+        self._checks, self._upstream = checks, upstream
+        self._error: RunError | None = None
+
+    @property
+    def is_success(self) -> bool:
+        """As far as is known without waiting."""
+        return self._ledger is None and self._error is None
+
+    def settle(self, status: Bytes | None) -> None:
+        """The outcomes upstream are settled already. A failure there is the cause of any here."""
+        if cause := next((outcome for outcome in self._upstream if outcome._error), None):
+            self._checks, self._error = cause._checks, cause._error
+        elif status is not None and (error := self._checks.error_in(status)):
+            self._checks.unreported.append(error)
+            self._error = error
+        self._ledger, self._upstream = None, []
+
+    def check(self) -> None:
+        if ledger := self._ledger:
+            ledger.settle()
+        if error := self._error:
+            if error in self._checks.unreported:
+                self._checks.unreported.remove(error)
+            raise RunError(*error.args)  # A fresh one, lest tracebacks pile up on it.
+
+
+class Ledger:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._storage = device.allocate(_LEDGER_CALLS * STATUS_BYTES)
+        self._pending: list[tuple[Outcome, bool]] = []
+
+    def record(self, checks: Checks, status: Storage | None, upstream: list[Outcome]) -> Outcome:
+        if len(self._pending) == _LEDGER_CALLS:
+            self.settle()
+        if status:
+            offset = len(self._pending) * STATUS_BYTES
+            self._device.copy(Region(status, 0, STATUS_BYTES), self._storage, offset)
+        outcome = Outcome(self, checks, upstream)
+        self._pending.append((outcome, status is not None))
+        return outcome
+
+    def settle(self) -> None:
+        with self._device.session():
+            if not self._pending:
+                return
+            (data,) = self._device.read(
+                [Region(self._storage, 0, len(self._pending) * STATUS_BYTES)]
+            )
+            pending, self._pending = self._pending, []
+            rows = data.reshape(-1, STATUS_BYTES)
+            for (outcome, has_status), status in zip(pending, rows, strict=True):
+                outcome.settle(status if has_status else None)
+
+
+@cache
+def ledger_of(device: Device) -> Ledger:
+    """Call it inside a session."""
+    return Ledger(device)

@@ -1,0 +1,277 @@
+"""Python values checked against the layouts of parameters, and taken apart into plain arrays."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+
+from wyn.artifact.descriptor import Field, Group, Layout, Parameter
+from wyn.artifact.expression import Expression
+from wyn.errors import ArgumentError
+from wyn.runtime.array import Array
+from wyn.runtime.packing import DTYPES, Host
+
+_PLAIN: Final = (list, tuple, range, numbers.Number, np.generic)
+
+
+@dataclass(slots=True)
+class Leaf:
+    """The part of an argument that fills one field."""
+
+    field: Field
+    path: str
+    """As errors name it, such as `particles.mass`."""
+    data: Host | Array
+    resident: Array | None
+    """What the caller gave, if it is a `wyn.Array`: also `data`, unless that had to be widened."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    leaves: dict[str, list[Leaf]]
+    """By parameter, in the order of its fields."""
+    variables: dict[str, int]
+
+    def arrays(self) -> list[Array]:
+        leaves = [leaf for leaves in self.leaves.values() for leaf in leaves]
+        return [leaf.resident for leaf in leaves if leaf.resident is not None]
+
+
+def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -> Arguments:
+    leaves = {
+        parameter.name: list(leaves_of(value, parameter.layout, parameter.name))
+        for parameter, value in zip(parameters, values, strict=True)
+    }
+    return Arguments(leaves, _measure([leaf for each in leaves.values() for leaf in each]))
+
+
+def check_updatable(leaves: Iterable[Leaf]) -> None:
+    """That each `wyn.Array` among the leaves of written parameters can be updated in place."""
+    paths: dict[int, str] = {}
+    for leaf in leaves:
+        if leaf.resident is None:
+            continue
+        if leaf.resident is not leaf.data:
+            raise ArgumentError(
+                f"`{leaf.path}` is written in place, so it needs dtype {leaf.data.dtype}, "
+                f"not {leaf.resident.dtype}"
+            )
+        if (first := paths.setdefault(id(leaf.resident), leaf.path)) != leaf.path:
+            raise ArgumentError(
+                f"`{first}` and `{leaf.path}` are both written in place, "
+                "so they cannot be the same wyn.Array"
+            )
+
+
+def coerce(value: object, layout: Layout, name: str) -> Any:
+    """A value in the form in which entries return one of that layout."""
+    leaves = list(leaves_of(value, layout, name))
+    _measure(leaves)
+    return assemble(layout, [leaf.data for leaf in leaves])
+
+
+def assemble(layout: Layout, arrays: Iterable[Host | Array]) -> Any:
+    """Puts one array for each field into tuples and dicts."""
+    remaining = iter(arrays)
+    if isinstance(layout, Field):
+        array = next(remaining)
+        return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
+    members = {name: assemble(member, remaining) for name, member in layout.members.items()}
+    return members if layout.kind == "record" else tuple(members[k] for k in member_order(layout))
+
+
+def member_order(group: Group) -> list[str]:
+    """A tuple may have been written as a record, `{1: A, 0: B}`, and laid out in that order."""
+    names = list(group.members)
+    return sorted(names, key=lambda name: (len(name), name)) if group.kind == "tuple" else names
+
+
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies a function to each array in tuples, dicts and structured arrays."""
+    if isinstance(value, tuple):
+        return tuple(map_arrays(function, member) for member in value)
+    if (members := _named_members(value)) is not None:
+        return {name: map_arrays(function, member) for name, member in members.items()}
+    return function(value)
+
+
+def natural_array(value: object, name: str) -> Host:
+    """A value that no parameter types. Python's numbers get the types of Wyn's literals."""
+    array = _as_array(value, name)
+    kind = array.dtype.kind
+    if isinstance(value, _PLAIN) and not isinstance(value, np.generic) and kind in "iuf":
+        return _convert_numbers(value, "f32" if kind == "f" else "i32", name)
+    if (dtype := array.dtype.newbyteorder("=")) not in DTYPES.values():
+        raise ArgumentError(f"`{name}` has dtype {array.dtype}, for which Wyn has no type")
+    return array.astype(dtype, copy=False)
+
+
+def _named_members(value: object) -> Mapping[Any, Any] | None:
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    return value if isinstance(value, Mapping) else None
+
+
+def leaves_of(value: object, layout: Layout, path: str) -> Iterator[Leaf]:
+    if isinstance(layout, Field):
+        resident = value if isinstance(value, Array) else None
+        yield Leaf(layout, path, _convert(value, layout, path), resident)
+        return
+    members = _members(value, layout, layout.rank, path)
+    for name, member in layout.members.items():
+        yield from leaves_of(members[name], member, f"{path}.{name}")
+
+
+def _members(value: object, group: Group, rank: int, path: str) -> Mapping[str, object]:
+    """By name. Inside `rank` arrays, a list holds rows, which are turned into columns."""
+    names = member_order(group)
+    if rank and isinstance(value, list):
+        rows = [_members(row, group, rank - 1, f"{path}[{i}]") for i, row in enumerate(value)]
+        return {name: [row[name] for row in rows] for name in names}
+    named = _named_members(value)
+    if named is not None and set(named) == set(names):
+        return named
+    if group.kind == "record":
+        found = _describe(value) if named is None else f"one with {_listed(named)}"
+        raise ArgumentError(f"`{path}` should be a record with {_listed(names)}, not {found}")
+    if named is not None and not isinstance(value, Mapping):
+        value = tuple(named.values())
+    if not isinstance(value, tuple | list) or len(value) != len(names):
+        what = "arrays" if rank else "values"
+        raise ArgumentError(
+            f"`{path}` should be a tuple of {len(names)} {what}, not {_describe(value)}"
+        )
+    return dict(zip(names, value, strict=True))
+
+
+def _listed(names: Iterable[object]) -> str:
+    return ", ".join(f"`{name}`" for name in names) or "no fields"
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, np.ndarray | Array):
+        return f"an array of shape {value.shape}"
+    return f"a {type(value).__name__}" if value is not None else "None"
+
+
+def _convert(value: object, field: Field, path: str) -> Host | Array:
+    dtype = DTYPES[field.scalar]
+    if isinstance(value, Array):
+        value.check_usable(f"the array passed as `{path}`")
+        if value.dtype == dtype:
+            return value
+    if isinstance(value, _PLAIN):
+        return _convert_numbers(value, field.scalar, path)
+    array = _as_array(value, path)
+    if not array.ndim or array.dtype.kind == "O":
+        return _convert_numbers(array.tolist(), field.scalar, path)
+    if not array.size:
+        return np.empty(array.shape, dtype)
+    if not _holds(dtype, array.dtype):
+        advice = f": convert it with `.astype(np.{dtype})`" if array.dtype.kind in "biuf" else ""
+        raise ArgumentError(
+            f"`{path}` holds {field.scalar}, which cannot take every value of dtype "
+            f"{array.dtype}{advice}"
+        )
+    return array.astype(dtype, copy=False)
+
+
+def _holds(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
+    if source.kind in "iu" and target.kind == "f":
+        return source.itemsize < target.itemsize  # NumPy would call int64 to float64 safe.
+    return source.kind in "biuf" and bool(np.can_cast(source, target))
+
+
+def _as_array(value: object, path: str) -> Host:
+    if isinstance(value, Array):
+        return value.download()
+    if isinstance(value, range) and max(abs(value.start), abs(value.stop)) < 1 << 48:
+        return np.arange(value.start, value.stop, value.step)
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ArgumentError(f"`{path}` is not rectangular: its rows differ in length") from None
+
+
+def _convert_numbers(value: object, scalar: str, path: str) -> Host:
+    """Scalars and lists have no dtype to go by, so each value must suit the type."""
+    dtype, array = DTYPES[scalar], _as_array(value, path)
+    kinds = {"b": "b", "f": "iuf"}.get(dtype.kind, "iu")
+    if array.size and array.dtype.kind not in kinds:
+        array = np.array(value, object)  # Keeps integers that NumPy would turn into floats.
+        for item in array.flat:
+            kind = "i" if type(item) is int else np.asarray(item).dtype.kind
+            if kind not in kinds or np.ndim(item):
+                raise ArgumentError(f"`{path}` holds {scalar}, and {item!r:.60} is not one")
+    if dtype.kind in "iu" and array.size:
+        limits = np.iinfo(dtype)
+        for extreme in (int(array.min()), int(array.max())):
+            if not limits.min <= extreme <= limits.max:
+                raise ArgumentError(f"`{path}` holds {scalar}, and {extreme} is out of its range")
+    try:
+        with np.errstate(over="raise", under="ignore", invalid="ignore"):
+            return array.astype(dtype)
+    except (FloatingPointError, OverflowError):
+        raise ArgumentError(f"`{path}` holds {scalar}, and has a value too large for it") from None
+
+
+def _measure(leaves: list[Leaf]) -> dict[str, int]:
+    """Checks the shapes, and returns the variables that the arguments define."""
+    variables: dict[str, int] = {}
+    definers: dict[str, tuple[Leaf, int | None]] = {}
+
+    def define(name: str, value: int, leaf: Leaf, axis: int | None) -> None:
+        first = definers.setdefault(name, (leaf, axis))
+        if variables.setdefault(name, value) != value:
+            raise ArgumentError(
+                f"{_size(leaf, axis)} is {value}, but should equal {_size(*first)}, "
+                f"which is {variables[name]}"
+            )
+
+    for leaf in leaves:
+        sizes, shape = (*leaf.field.shape, *leaf.field.lanes), leaf.data.shape
+        if len(shape) != len(sizes) and not _is_vague(leaf):
+            raise _wrong_shape(leaf, sizes)
+        for axis, (size, actual) in enumerate(zip(sizes, shape, strict=False)):
+            if isinstance(size, str):
+                define(size, actual, leaf, axis)
+            elif isinstance(size, int) and size != actual:
+                raise _wrong_shape(leaf, sizes)
+        if leaf.field.variable:
+            define(leaf.field.variable, _bits(np.asarray(leaf.data)), leaf, None)
+
+    for leaf in filter(_is_vague, leaves):
+        missing = (*leaf.field.shape, *leaf.field.lanes)[leaf.data.ndim :]
+        inner = [n if isinstance(n, int) else variables.setdefault(str(n), 0) for n in missing]
+        leaf.data = np.empty((*leaf.data.shape, *(max(0, n) for n in inner)), leaf.data.dtype)
+    return variables
+
+
+def _is_vague(leaf: Leaf) -> bool:
+    """Whether it is like `[]` given for an array of rows, whose length it cannot tell."""
+    shape, rank = leaf.data.shape, len(leaf.field.shape) + len(leaf.field.lanes)
+    return shape[-1:] == (0,) and len(shape) < rank and isinstance(leaf.data, np.ndarray)
+
+
+def _bits(scalar: Host) -> int:
+    bits = int(scalar.view(f"u{scalar.itemsize}") if scalar.dtype.kind == "f" else scalar)
+    return (bits + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
+
+
+def _size(leaf: Leaf, axis: int | None) -> str:
+    if axis is None:
+        return f"`{leaf.path}`"
+    return f"the length of `{leaf.path}`" if axis == 0 else f"dimension {axis} of `{leaf.path}`"
+
+
+def _wrong_shape(leaf: Leaf, sizes: tuple[Expression, ...]) -> ArgumentError:
+    shown = ", ".join(str(size) if isinstance(size, int) else "any" for size in sizes)
+    wanted = f"have shape ({shown}{',' * (len(sizes) == 1)})" if sizes else "be a scalar"
+    found = f"has shape {leaf.data.shape}" if leaf.data.shape else "is a scalar"
+    return ArgumentError(f"`{leaf.path}` should {wanted}, but {found}")
