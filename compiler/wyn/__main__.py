@@ -1,0 +1,5 @@
+"""`python -m wyn`"""
+
+from wyn.cli.main import main
+
+main()

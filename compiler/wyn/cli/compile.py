@@ -1,0 +1,166 @@
+"""`wyn compile`"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+import click
+
+from wyn import pipeline
+from wyn.artifact.codec import descriptor_to_json
+from wyn.artifact.profile import Profile, Target
+from wyn.cli import report
+from wyn.cli.files import check_outputs, is_stream, write_all
+from wyn.cli.options import (
+    PATH,
+    choose_profile,
+    compiler_options,
+    profile_files,
+    profile_option,
+    target_option,
+)
+from wyn.errors import CompileError
+from wyn.options import Options
+from wyn.syntax.files import read_source
+
+_SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}
+_DUMPS: Final = ("ast", "core", "first-order", "graph", "fused", "resident", "plan", "ssa")
+_ANNOTATED: Final = "annotated"
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    source: Path
+    module: Path | None
+    """None for standard output."""
+    extras: Mapping[Path, str]
+    """The stage to dump into each file, or `_ANNOTATED`."""
+
+    @property
+    def descriptor(self) -> Path | None:
+        if self.module is None or is_stream(self.module):
+            return None
+        return self.module.with_suffix(".json")
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (self.module, self.descriptor, *self.extras) if path]
+
+
+@click.command("compile")
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@target_option
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE|DIR|-",
+    help="Where the module goes; `-` is standard output.  [default: beside the source]",
+)
+@profile_option
+@compiler_options(checks=False)
+@click.option(
+    "--dump", "dumps", type=click.Choice(_DUMPS), multiple=True, help="Print a stage's program."
+)
+@click.option("--output-init-ssa", type=PATH, help="Write the SSA that the back end receives.")
+@click.option("--output-mir", type=PATH, help="The same.")
+@click.option("--output-tlc", type=PATH, help="Write the typed core.")
+@click.option("--output-annotated", type=PATH, help="Write the source with types and kernels.")
+@click.option("-v", "--verbose", is_flag=True, help="Print the time of each stage.")
+def command(
+    files: tuple[Path, ...],
+    target: Target | None,
+    output: str | None,
+    profile: str | None,
+    dumps: tuple[str, ...],
+    output_init_ssa: Path | None,
+    output_mir: Path | None,
+    output_tlc: Path | None,
+    output_annotated: Path | None,
+    verbose: bool,
+    **options: bool,
+) -> int:
+    """Compile each of FILES to a module, and a descriptor of the same name with .json."""
+    suggested = (t for t, suffix in _SUFFIXES.items() if output and output.endswith(suffix))
+    chosen = choose_profile(target, profile, next(suggested, "spirv"))
+    asked = [
+        (output_init_ssa, "ssa"),
+        (output_mir, "ssa"),
+        (output_tlc, "core"),
+        (output_annotated, _ANNOTATED),
+    ]
+    extras = [(path, stage) for path, stage in asked if path]
+    check_outputs([path for path, _ in extras], [])
+    if len(files) > 1 and (extras or output == "-"):
+        raise click.UsageError("`-o -` and the `--output-...` options take a single source file")
+    if output == "-" and dumps:
+        raise click.UsageError("`-o -` and `--dump` cannot share standard output")
+    if output == "-" and chosen.target != "wgsl" and sys.stdout.isatty():
+        raise click.UsageError("a binary module is not for a terminal: redirect it, or name a file")
+
+    jobs = [
+        _Job(file, _module_path(file, output, chosen.target, len(files) > 1), dict(extras))
+        for file in dict.fromkeys(files)
+    ]
+    check_outputs([path for job in jobs for path in job.outputs], [*files, *profile_files(profile)])
+    statuses = []
+    for job in jobs:
+        try:
+            _compile(job, chosen, Options(**options), dumps, verbose)
+        except CompileError as error:
+            statuses.append(report.exception(error))
+    return report.worst(statuses)
+
+
+def _module_path(source: Path, output: str | None, target: Target, several: bool) -> Path | None:
+    name = source.stem + _SUFFIXES[target]
+    if output is None:
+        return source.parent / name
+    if output == "-":
+        return None
+    path = Path(output)
+    if path.is_dir() or output.endswith(("/", os.sep)):
+        return path / name
+    if several and (path.exists() or path.suffix in _SUFFIXES.values()):
+        raise click.UsageError(f"with several source files, `-o {output}` must be a folder")
+    return path / name if several else path
+
+
+def _compile(
+    job: _Job, profile: Profile, options: Options, dumps: tuple[str, ...], verbose: bool
+) -> None:
+    stages: dict[str, Any] = {}
+    started = time.perf_counter()
+
+    def observe(name: str, stage: Any) -> None:
+        nonlocal started
+        if verbose:
+            elapsed = 1000 * (time.perf_counter() - started)
+            print(f"{job.source}: {name:<12}{elapsed:8.1f} ms", file=sys.stderr)
+        if name in dumps:
+            print(stage.dump().rstrip("\n"))
+        stages[name] = stage
+        # Now, as a later stage may build on this one in place.
+        files.update({path: stage.dump() for path, kind in job.extras.items() if kind == name})
+        started = time.perf_counter()
+
+    files: dict[Path, bytes | str] = {}
+    artifact = pipeline.compile(read_source(job.source), profile, options, observe)
+    report.diagnostics(artifact.diagnostics)
+    check_outputs(job.outputs, [Path(source.path) for source in stages["resolved"].sources])
+    for path, kind in job.extras.items():
+        if kind == _ANNOTATED:
+            files[path] = pipeline.annotate(stages["checked"], stages["plan"])
+    if job.module:
+        files[job.module] = artifact.module
+    if job.descriptor:
+        files[job.descriptor] = descriptor_to_json(artifact.descriptor)
+    write_all(files)
+    if not job.module:
+        module = artifact.module
+        sys.stdout.buffer.write(module.encode() if isinstance(module, str) else module)

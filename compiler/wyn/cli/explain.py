@@ -1,0 +1,32 @@
+"""`wyn explain`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wyn import pipeline
+from wyn.artifact.profile import Target
+from wyn.cli import report
+from wyn.cli.options import PATH, choose_profile, compiler_options, profile_option, target_option
+from wyn.options import Options
+from wyn.syntax.files import read_source
+
+
+@click.command("explain")
+@click.argument("file", type=PATH)
+@target_option
+@profile_option
+@compiler_options(checks=False)
+def command(file: Path, target: Target | None, profile: str | None, **options: bool) -> None:
+    """Show each entry's kernels and buffers, what was fused, and what was not and why."""
+
+    def observe(name: str, stage: Any) -> None:
+        if name == "plan":
+            print(stage.explain().rstrip("\n"))
+
+    chosen = choose_profile(target, profile)
+    artifact = pipeline.compile(read_source(file), chosen, Options(**options), observe)
+    report.diagnostics(artifact.diagnostics)

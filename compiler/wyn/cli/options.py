@@ -1,0 +1,67 @@
+"""Options that several subcommands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final, TypeVar
+
+import click
+
+from wyn.artifact.profile import BASELINES, PRESETS, Profile, Target
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+PATH: Final = click.Path(path_type=Path, readable=False)
+TARGET: Final = click.Choice(list(BASELINES))
+WHERE: Final = click.Choice(["auto", *BASELINES, "interp"])
+
+target_option: Final = click.option(
+    "-t", "--target", type=TARGET, help="What to compile to.  [default: spirv]"
+)
+profile_option: Final = click.option(
+    "--profile", metavar="NAME|FILE", help="The target's capabilities; see `wyn profiles`."
+)
+
+
+def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
+    """Gives a command the fields of `Options`, but `verify`, as keyword arguments."""
+    decorators = [
+        click.option(
+            "--checks/--no-checks", default=checks, show_default=True, help="Run-time checks."
+        ),
+        click.option(
+            "-O",
+            "optimize",
+            type=click.Choice(["0", "1"]),
+            default="1",
+            callback=lambda _context, _option, level: level != "0",
+            help="-O0 turns off rewrites and fusion.",
+        ),
+        click.option("--single-stage", is_flag=True, help="Make array operators sequential loops."),
+        click.option("--fill-holes", is_flag=True, help="Fill each ??? with zeros."),
+    ]
+
+    def decorate(function: _F) -> _F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def choose_profile(target: Target | None, name: str | None, fallback: Target = "spirv") -> Profile:
+    if name is None:
+        return BASELINES[target or fallback]
+    from wyn.artifact.codec import find_profile
+
+    profile = find_profile(name)
+    if target not in (None, profile.target):
+        raise click.UsageError(
+            f"the profile `{profile.name}` is for {profile.target}, not {target}"
+        )
+    return profile
+
+
+def profile_files(name: str | None) -> list[Path]:
+    return [] if name is None or name in PRESETS else [Path(name)]
