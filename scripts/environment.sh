@@ -1,0 +1,85 @@
+# Sourced by the other scripts, which set `root`: the virtual environment and the outside tools.
+
+venv="$root/.venv"
+tools="$root/.tools"
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+find_python() {
+    local python
+    for python in python3 python3.{14..11} python; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$python"
+            return
+        fi
+    done
+    fail "Wyn needs Python 3.11 or later"
+}
+
+# Installs Wyn with one of its extras, unless that was done since pyproject.toml last changed.
+install_wyn() {
+    local stamp="$venv/.installed-$1" python
+    is_current() { [ -x "$venv/bin/python" ] && cmp -s "$root/pyproject.toml" "$stamp"; }
+    is_current && return
+    (
+        if command -v flock >/dev/null; then
+            flock 9
+            is_current && exit
+        fi
+        echo "Setting up $venv" >&2
+        if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+            python=$(find_python)
+            "$python" -m venv --clear "$venv" >&2 ||
+                fail "could not make a virtual environment (Debian: install python3-venv)"
+        fi
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --editable "$root[$1]" >&2 </dev/null || fail "could not install Wyn's dependencies"
+        cp "$root/pyproject.toml" "$stamp"
+    ) 9<"$root/pyproject.toml"
+}
+
+# spirv-val, the Vulkan loader and lavapipe. conda-forge's Mesa is preferred, as Debian 12's
+# silently ends long loops.
+install_tools() {
+    if [ -e "$tools/.installed" ]; then
+        return
+    elif command -v micromamba >/dev/null; then
+        echo "Setting up $tools" >&2
+        rm -rf "$tools"
+        micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
+            spirv-tools libvulkan-loader 'mesa-lavapipe>=26' >&2
+        touch "$tools/.installed"
+    elif command -v spirv-val >/dev/null && [ -n "$(lavapipe)" ]; then
+        return
+    elif command -v apt-get >/dev/null; then
+        local as_root=(env DEBIAN_FRONTEND=noninteractive)
+        [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+        "${as_root[@]}" apt-get update -qq >&2
+        "${as_root[@]}" apt-get install -qq --no-install-recommends \
+            spirv-tools libvulkan1 mesa-vulkan-drivers >&2
+    else
+        fail "the tests need spirv-val, the Vulkan loader and lavapipe: install those, or micromamba"
+    fi
+}
+
+lavapipe() {
+    local file
+    for file in {"$tools",/usr}/share/vulkan/icd.d/lvp_icd{".$(uname -m)",}.json; do
+        if [ -e "$file" ]; then
+            echo "$file"
+            return
+        fi
+    done
+}
+
+# Adds to the system's drivers, so that a real GPU is still preferred.
+use_tools() {
+    export PYTHONPATH="$root/compiler${PYTHONPATH:+:$PYTHONPATH}"
+    [ -e "$tools/.installed" ] || return 0
+    export PATH="$PATH:$tools/bin"
+    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$tools/lib"
+    export VK_ADD_DRIVER_FILES="$(lavapipe)${VK_ADD_DRIVER_FILES:+:$VK_ADD_DRIVER_FILES}"
+}
