@@ -123,6 +123,8 @@ class Bind(Pattern):
 class Annotated(Pattern):
     pattern: Pattern
     written: Written
+    sizes: tuple[Local, ...] = ()
+    """Those that take their value from the first array here that has them as its size."""
 
 
 @dataclass(slots=True, eq=False)
@@ -364,6 +366,8 @@ class Definition(Node):
     """Empty for a constant, and for an entry without parameters. `f()` has one, `()`."""
     result: Written | None = None
     body: Expr | None = None
+    is_function: bool = False
+    """Whether it has parameters, which is known before they are resolved."""
     intrinsic: str | None = None
     """The operation that the compiler supplies in place of a body."""
     symbol: str | None = None
@@ -372,7 +376,11 @@ class Definition(Node):
     declared: Definition | None = None
     """The `sig` that constrains it."""
     entry: ast.Entry | None = None
+    application: Span | None = None
+    """The use of a functor that made it."""
     references: list[Reference] = field(default_factory=list, repr=False)
+    makes_zeros: bool = False
+    """Whether it, or what it calls, makes values from types alone, whose sizes then matter."""
     is_faulty: bool = False
     """Whether an error in it, or in something that it relies on, leaves its types in doubt."""
 
@@ -397,6 +405,8 @@ class Conformance:
     span: Span
     wanted: Definition
     actual: Definition
+    is_type: bool = False
+    """Whether the two stand for a type's definitions, as constants of those types."""
 
 
 @dataclass(slots=True, eq=False)
@@ -464,3 +474,10 @@ def walk(expr: Expr) -> Iterator[Expr]:
     while stack:
         yield (expr := stack.pop())
         stack += reversed(subexpressions(expr))
+
+
+def variables(pattern: Pattern) -> list[Local]:
+    if isinstance(pattern, Bind):
+        return [pattern.local]
+    inner = pattern.options[:1] if isinstance(pattern, Alternatives) else subpatterns(pattern)
+    return [local for part in inner for local in variables(part)]

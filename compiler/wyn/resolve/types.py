@@ -26,6 +26,9 @@ ANY: Final = SHAPES | OF_ANY
 STATE: Final = ANY & ~FUNCTION
 DATA: Final = STATE & ~HANDLE
 
+MAX_PARTS: Final = 10_000
+"""The most that one type may have, written out in full."""
+
 
 @dataclass(slots=True, eq=False)
 class Variable:
@@ -43,8 +46,10 @@ class Variable:
 @dataclass(slots=True, eq=False)
 class SizeVariable:
     name: str | None = None
-    is_width: bool = False
-    """Whether it counts the components of a vector or matrix, and so must be 2, 3 or 4."""
+    least_width: int = 0
+    """Above 0 if it counts the components of a vector or matrix, of which there are at most 4."""
+    is_placeholder: bool = False
+    """Whether it only stands for "any size" in a hint, and no array has it yet."""
     link: Size | None = None
 
 
@@ -152,6 +157,15 @@ def parts(type: Type) -> Iterable[Type]:
     if isinstance(type, Sum):
         return [item for payload in type.variants.values() for item in payload]
     return ()
+
+
+def sizes(type: Type) -> tuple[Size, ...]:
+    """The sizes and widths directly inside a `head`."""
+    if isinstance(type, Matrix):
+        return type.columns, type.rows
+    if isinstance(type, Vector):
+        return (type.width,)
+    return (type.size,) if isinstance(type, Array) else ()
 
 
 def rebuild(type: Type, part: Callable[[Type], Type], size: Callable[[Size], Size]) -> Type:

@@ -1,0 +1,374 @@
+"""Infer the types of the expressions of one declaration.
+
+Work goes from left to right. What the context wants is pushed into branches, literals and lambdas,
+so that an error points at the smallest expression that is wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final, TypeAlias
+
+from wyn.check import messages
+from wyn.check.overloads import Overloads
+from wyn.check.patterns import Patterns
+from wyn.check.schemes import Annotations, Instance, Scheme
+from wyn.check.solver import Fault, Turn, Want, mismatch
+from wyn.check.unify import Mismatch, hint, with_new_sizes
+from wyn.diagnostics.diagnostic import Label
+from wyn.diagnostics.source import Span
+from wyn.prims.scalars import BOOL, F32, I32
+from wyn.resolve import tree, types
+from wyn.resolve.constants import constant
+from wyn.resolve.types import (
+    Array,
+    Function,
+    Record,
+    Size,
+    SizeVariable,
+    Type,
+    Variable,
+    Vector,
+    head,
+    size_head,
+)
+
+_INTEGER: Final = types.SCALAR | types.OF_INTEGERS
+_CONDITION: Final = Want(BOOL)
+
+Indices: TypeAlias = Sequence[tree.Expr | tree.Slice]
+
+
+class Inference:
+    def __init__(self, scheme: Callable[[tree.Reference], Scheme]) -> None:
+        self._scheme: Final = scheme
+        self.solver: Final = Overloads()
+        self.annotation: Final = Annotations(self.solver, self.infer)
+        self.patterns: Final = Patterns(self.solver, self.annotation)
+        self.holes: Final[list[tree.Hole]] = []
+        self.empty_arrays: Final[list[tree.ArrayLiteral]] = []
+        self.widths: Final[list[tuple[Span, Size]]] = []
+        """Those that uses of generic functions have to determine."""
+        self.has_variants = False
+
+    def infer(self, expr: tree.Expr, want: Want | None = None) -> Type:
+        expr.type = found = _RULES[type(expr)](self, expr, want)
+        if want and found is not want.type:
+            if want.drops_image and head(found) is types.STORAGE_IMAGE:
+                return want.type
+            self.solver.expect(expr.span, found, want)
+        return found
+
+    def annotated(self, expr: tree.Expr, written: tree.Written) -> Type:
+        annotation = self.annotation(written)
+        self.infer(expr, Want(annotation.accepted, Label(written.span, messages.BECAUSE)))
+        return annotation.exposed
+
+    # Names and calls.
+
+    def _use(self, expr: tree.Use, _: Want | None) -> Type:
+        return I32 if expr.local.is_size else expr.local.type
+
+    def reference(self, expr: tree.Reference, args: Sequence[tree.Expr] = ()) -> Type:
+        definition, scheme = expr.definition, self._scheme(expr)
+        instance = Instance(scheme)
+        expr.type = type = instance.type(scheme.type)
+        if not isinstance(type, Function):
+            return type
+        is_saturated = len(args) == len(type.params)
+        spans = [arg.span for arg in args] if is_saturated else [expr.span] * len(type.params)
+        for index, size in scheme.counts.items() if is_saturated else ():
+            if (count := constant(args[index])) is not None:
+                wanted = Want(Array(types.UNIT, instance.size(size)))
+                self.solver.expect(spans[index], Array(types.UNIT, max(count, 0)), wanted)
+        for size in instance.sizes.values():
+            if isinstance(size, SizeVariable) and size.least_width:
+                self.widths.append((expr.span, size))
+        if definition.lifting:
+            expr.type = self.solver.lifted(type, definition.lifting, spans)
+        elif definition.intrinsic == "transpose":
+            expr.type = self.solver.transposition(spans[0], type)
+        return expr.type
+
+    def _call(self, expr: tree.Call, _: Want | None) -> Type:
+        callee, args = expr.callee, expr.args
+        definition = callee.definition if isinstance(callee, tree.Reference) else None
+        found = (
+            self.reference(callee, args)
+            if isinstance(callee, tree.Reference)
+            else self.infer(callee)
+        )
+        function = head(found)
+        if isinstance(function, Variable) and function.kinds & types.FUNCTION:
+            function = Function(tuple([Variable() for _ in args]), Variable())
+            self.solver.expect(callee.span, found, Want(function))
+        if not isinstance(function, Function):
+            raise Fault(messages.not_a_function(callee.span, function))
+        if len(args) != len(function.params):
+            raise Fault(messages.argument_count(expr, function, definition))
+        declared = definition.params if definition and not definition.is_library else ()
+        for index in sorted(range(len(args)), key=lambda i: isinstance(args[i], tree.Lambda)):
+            because = Label(declared[index].span, "for this parameter") if declared else None
+            if definition and definition.intrinsic == "length":
+                self.solver.elements(args[0].span, self.infer(args[0]), messages.MEASURED)
+                self.solver.expect(args[0].span, args[0].type, Want(function.params[0]))
+            else:
+                self.infer(args[index], Want(function.params[index], because))
+        return function.result
+
+    def _lambda(self, expr: tree.Lambda, want: Want | None) -> Type:
+        wanted = want and head(want.type)
+        if not isinstance(wanted, Function):
+            params = [self.patterns.parameter(param) for param in expr.params]
+            result = (
+                self.annotated(expr.body, expr.result) if expr.result else self.infer(expr.body)
+            )
+            return Function(tuple(params), result)
+        if len(wanted.params) != len(expr.params):
+            raise Fault(messages.parameter_count(expr, wanted))
+        for param, type in zip(expr.params, wanted.params, strict=True):
+            self.patterns.bind(param, type)
+        self.infer(expr.body, Want(wanted.result))
+        return wanted
+
+    def _binary(self, expr: tree.Binary, _: Want | None) -> Type:
+        logical = _CONDITION if expr.operator in ("&&", "||") else None
+        self.infer(expr.left, logical)
+        self.infer(expr.right, logical)
+        return BOOL if logical else self.solver.binary(expr)
+
+    def _unary(self, expr: tree.Unary, _: Want | None) -> Type:
+        self.infer(expr.operand)
+        return self.solver.unary(expr)
+
+    # Making data.
+
+    def _hole(self, expr: tree.Hole, _: Want | None) -> Type:
+        self.holes.append(expr)
+        return Variable()
+
+    def _record(self, expr: tree.RecordLiteral, want: Want | None) -> Type:
+        wanted = want and head(want.type)
+        if want and isinstance(wanted, Record) and wanted.fields.keys() == expr.fields.keys():
+            for name, value in expr.fields.items():
+                self.infer(value, want.part(wanted.fields[name]))
+            return wanted
+        return Record({name: self.infer(value) for name, value in expr.fields.items()})
+
+    def _alike(self, items: Sequence[tree.Expr], want: Want | None) -> Type:
+        type = self.infer(items[0], want)
+        want = Want(type, Label(items[0].span, "to match the first item"))
+        for item in items[1:]:
+            self.infer(item, want)
+        return type
+
+    def _array(self, expr: tree.ArrayLiteral, want: Want | None) -> Type:
+        if not expr.items:
+            self.empty_arrays.append(expr)
+            return Array(Variable(types.DATA), 0)
+        wanted = want and head(want.type)
+        inner = want.part(wanted.element) if want and isinstance(wanted, Array) else None
+        element = self._alike(expr.items, inner)
+        self.solver.require(expr.items[0].span, element, types.DATA, messages.ELEMENT)
+        return Array(element, len(expr.items))
+
+    def _vector(self, expr: tree.VectorLiteral, want: Want | None) -> Type:
+        if not 2 <= len(expr.items) <= 4:
+            raise Fault(messages.vector_width(expr.span, len(expr.items)))
+        wanted = want and head(want.type)
+        inner = want.part(wanted.element) if want and isinstance(wanted, Vector) else None
+        return self.solver.vector(expr, self._alike(expr.items, inner))
+
+    def _variant(self, expr: tree.Variant, want: Want | None) -> Type:
+        self.has_variants = True
+        sum = want.type if want else Variable()
+        payload = self.solver.payload(expr.span, sum, expr.name, len(expr.payload))
+        for item, type in zip(expr.payload, payload, strict=True):
+            self.infer(item, Want(type))
+        return sum
+
+    def _range(self, expr: tree.Range, want: Want | None) -> Type:
+        bounds = tree.subexpressions(expr)
+        element = self.infer(expr.start)
+        self.solver.require(expr.start.span, element, _INTEGER, "the bound of a range")
+        for bound in bounds[1:]:
+            self.infer(bound, Want(element, Label(expr.start.span, "to match the start")))
+        values = [value for bound in bounds if (value := constant(bound)) is not None]
+        is_constant = len(values) == len(bounds)
+        return Array(element, _range_size(expr.kind, *values) if is_constant else SizeVariable())
+
+    # Taking data apart, and changing it.
+
+    def _project(self, expr: tree.Project, _: Want | None) -> Type:
+        return self.solver.project(self.infer(expr.subject), expr.field)
+
+    def _index(self, expr: tree.Index, _: Want | None) -> Type:
+        self._infer_each(expr.subject, expr.indices)
+        return self._select(expr.subject.span, expr.subject.type, expr.indices)
+
+    def _infer_each(self, subject: tree.Expr, indices: Indices) -> None:
+        self.infer(subject)
+        for part in _bounds(indices):
+            self.infer(part)
+
+    def _select(self, span: Span, type: Type, indices: Indices) -> Type:
+        if not indices:
+            return type
+        index, array = indices[0], self.solver.elements(span, type, messages.SUBSCRIPTED)
+        for part in _bounds([index]):
+            self.solver.require(part.span, part.type, _INTEGER, "an index")
+        element = self._select(span.to(index.span), array.element, indices[1:])
+        if not isinstance(index, tree.Slice):
+            return element
+        start = constant(index.start) if index.start else 0
+        end = constant(index.end) if index.end else size_head(array.size)
+        if isinstance(end, int) and start is not None and 0 <= start <= end:
+            return Array(element, end - start)
+        return Array(element, SizeVariable() if index.start or index.end else array.size)
+
+    def _update_index(self, expr: tree.UpdateIndex, _: Want | None) -> Type:
+        subject, indices = expr.subject, expr.indices
+        self._infer_each(subject, indices)
+        texel = indices[0] if len(indices) == 1 and isinstance(indices[0], tree.Expr) else None
+
+        def attempt() -> Type | None:
+            if texel and head(subject.type) is types.STORAGE_IMAGE:
+                self.solver.expect(texel.span, texel.type, Want(Vector(I32, 2)))
+                return Vector(F32, 4)
+            if texel and isinstance(head(subject.type), Variable):
+                return None
+            return self._select(subject.span, subject.type, indices)
+
+        def default(_: Type) -> None:
+            if texel and isinstance(head(texel.type), Vector):
+                self.solver.expect(subject.span, subject.type, Want(types.STORAGE_IMAGE))
+            else:
+                self.solver.elements(subject.span, subject.type, messages.SUBSCRIPTED)
+
+        place = self.solver.overload(expr.value.span, (subject.type,), attempt, default, Turn.DATA)
+        self.infer(expr.value, Want(place))
+        return subject.type
+
+    def _update_field(self, expr: tree.UpdateField, _: Want | None) -> Type:
+        place = self.infer(expr.subject)
+        for field in expr.path:
+            place = self.solver.project(place, field, is_update=True)
+        self.infer(expr.value, Want(place, Label(expr.path[-1].span, "to replace this")))
+        return expr.subject.type
+
+    def _ascribe(self, expr: tree.Ascribe, _: Want | None) -> Type:
+        if not expr.coerces:
+            return self.annotated(expr.value, expr.written)
+        annotation = self.annotation(expr.written)
+        unsized = Want(hint(annotation.accepted), Label(expr.written.span, messages.BECAUSE))
+        self._meet(expr.value, unsized.part(annotation.accepted), self.infer(expr.value, unsized))
+        return annotation.exposed
+
+    # Binding and control.
+
+    def _let(self, expr: tree.Let, want: Want | None) -> Type:
+        for pattern, value in expr.bindings:
+            if isinstance(pattern, tree.Annotated):
+                pattern.type = self.annotated(value, pattern.written)
+                self.patterns.bind(pattern.pattern, pattern.type)
+            else:
+                self.patterns.bind(pattern, self.infer(value))
+        return self.infer(expr.body, want)
+
+    def _meet(self, expr: tree.Expr, others: Want, found: Type, state: Type | None = None) -> Type:
+        try:
+            joined = self.solver.join(others.type, found, state)
+        except Mismatch as why:
+            raise mismatch(expr.span, found, others, why) from None
+        self.solver.retry()
+        return joined
+
+    def _branch(self, expr: tree.Expr, earlier: Want | None, want: Want | None) -> Want:
+        """What the branches so far give. See Note [Meeting arrays]."""
+        is_told = want is not None and not isinstance(head(want.type), Variable)
+        guide = want if is_told or not earlier else earlier
+        found = self.infer(expr, guide and guide.part(hint(guide.type)))
+        if earlier:
+            return earlier.part(self._meet(expr, earlier, found))
+        while isinstance(expr, tree.Let):
+            expr = expr.body
+        return Want(found, Label(expr.span), is_sibling=True)
+
+    def _if(self, expr: tree.If, want: Want | None) -> Type:
+        earlier = None
+        for condition, branch in expr.arms:
+            self.infer(condition, _CONDITION)
+            earlier = self._branch(branch, earlier, want)
+        return self._branch(expr.otherwise, earlier, want).type
+
+    def _match(self, expr: tree.Match, want: Want | None) -> Type:
+        subject, earlier = self.infer(expr.subject), None
+        for case in expr.cases:
+            self.patterns.bind(case.pattern, subject)
+            if case.guard:
+                self.infer(case.guard, _CONDITION)
+            earlier = self._branch(case.body, earlier, want)
+        assert earlier
+        return earlier.type
+
+    def _loop(self, expr: tree.Loop, _: Want | None) -> Type:
+        if isinstance(expr.state, tree.Annotated):
+            self.annotated(expr.initial, expr.state.written)
+        else:
+            self.infer(expr.initial)
+        initial, control = expr.initial.type, expr.control
+        self.solver.require(expr.initial.span, initial, types.STATE, "the state of a loop")
+        state = with_new_sizes(initial)
+        self.patterns.bind(expr.state, state)
+        if expr.item is None:
+            self.infer(control, _CONDITION)
+        elif expr.form == "count":
+            self.solver.require(control.span, self.infer(control), _INTEGER, "the count of a loop")
+            self.patterns.bind(expr.item, control.type)
+        else:
+            array = self.solver.elements(control.span, self.infer(control), "what `for` visits")
+            self.patterns.bind(expr.item, array.element)
+        first = Want(initial, Label(expr.initial.span, "to match the loop's first state"))
+        found = self.infer(expr.body, first.part(hint(initial)))
+        return self._meet(expr.body, first, found, state)
+
+
+def _bounds(indices: Indices) -> list[tree.Expr]:
+    pairs = [(i.start, i.end) if isinstance(i, tree.Slice) else (i,) for i in indices]
+    return [bound for pair in pairs for bound in pair if bound]
+
+
+def _range_size(kind: str, start: int, *rest: int) -> int:
+    *second, end = rest
+    stride = second[0] - start if second else -1 if kind == "..>" else 1
+    if stride == 0 or (kind == "..<" and stride < 0) or (kind == "..>" and stride > 0):
+        return 0
+    past = end if kind != "..." else end + (1 if stride > 0 else -1)
+    return len(range(start, past, stride))
+
+
+_RULES: Final[dict[type, Callable[[Inference, Any, Want | None], Type]]] = {
+    tree.Expr: lambda _, __, ___: Variable(),
+    tree.Literal: lambda self, e, want: self.patterns.literal(e, want and want.type),
+    tree.Hole: Inference._hole,
+    tree.Use: Inference._use,
+    tree.Reference: lambda self, e, _: self.reference(e),
+    tree.RecordLiteral: Inference._record,
+    tree.ArrayLiteral: Inference._array,
+    tree.VectorLiteral: Inference._vector,
+    tree.Variant: Inference._variant,
+    tree.Range: Inference._range,
+    tree.Unary: Inference._unary,
+    tree.Binary: Inference._binary,
+    tree.Call: Inference._call,
+    tree.Project: Inference._project,
+    tree.Index: Inference._index,
+    tree.UpdateIndex: Inference._update_index,
+    tree.UpdateField: Inference._update_field,
+    tree.Ascribe: Inference._ascribe,
+    tree.Lambda: Inference._lambda,
+    tree.Let: Inference._let,
+    tree.If: Inference._if,
+    tree.Match: Inference._match,
+    tree.Loop: Inference._loop,
+}

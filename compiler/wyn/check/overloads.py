@@ -1,0 +1,301 @@
+"""The types of operators, projections and library calls that depend on their operands' shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Final, NoReturn
+
+from wyn.check import messages
+from wyn.check.solver import Fault, Solver, Turn, Want
+from wyn.check.unify import Mismatch
+from wyn.diagnostics.diagnostic import Diagnostic
+from wyn.diagnostics.source import Span
+from wyn.prims.scalars import BOOL, Scalar
+from wyn.resolve import tree, types
+from wyn.resolve.types import (
+    MATRIX,
+    OF_FLOATS,
+    OF_INTEGERS,
+    OF_NUMBERS,
+    SCALAR,
+    VECTOR,
+    Array,
+    Function,
+    Kinds,
+    Matrix,
+    Record,
+    SizeVariable,
+    Sum,
+    Type,
+    Variable,
+    Vector,
+    head,
+)
+
+COMPARISONS: Final = frozenset({"==", "!=", "<", "<=", ">", ">="})
+
+_OPERANDS: Final[dict[str, Kinds]] = {
+    **dict.fromkeys(("+", "-", "*"), SCALAR | VECTOR | MATRIX | OF_NUMBERS),
+    **dict.fromkeys(("/", "%"), SCALAR | VECTOR | OF_NUMBERS),
+    **dict.fromkeys(("//", "%%", "&", "|", "^", "<<", ">>", ">>>"), SCALAR | VECTOR | OF_INTEGERS),
+    **dict.fromkeys(("**", "<", "<=", ">", ">="), SCALAR | OF_NUMBERS),
+    **dict.fromkeys(("==", "!="), types.DATA),
+}
+_PREFIX_OPERANDS: Final[dict[str, Kinds]] = {
+    "-": _OPERANDS["-"],
+    "!": SCALAR | OF_INTEGERS | types.SCALAR_BIT[BOOL],
+}
+
+
+def swizzle(letters: str) -> list[int] | None:
+    """The components that a field name selects from a vector."""
+    for alphabet in ("xyzw", "rgba"):
+        if len(letters) <= 4 and set(letters) <= set(alphabet):
+            return [alphabet.index(letter) for letter in letters]
+    return None
+
+
+def _is_scalar(type: Type) -> bool:
+    type = head(type)
+    return isinstance(type, Scalar) or (
+        isinstance(type, Variable) and type.kinds & types.SHAPES == SCALAR
+    )
+
+
+def _is_shaped(type: Type) -> bool:
+    return _is_scalar(type) or not isinstance(head(type), Variable)
+
+
+def _is_only(type: Type, scalars: Kinds) -> bool:
+    """Whether a scalar type is sure to be one of these."""
+    type = head(type)
+    kinds = type.kinds if isinstance(type, Variable) else 0
+    return (
+        not (types.SCALAR_BIT[type] if isinstance(type, Scalar) else kinds)
+        & types.OF_ANY
+        & ~scalars
+    )
+
+
+def _give_up(diagnostic: Diagnostic) -> NoReturn:
+    raise Fault(diagnostic, is_ambiguity=True)
+
+
+class Overloads(Solver):
+    def unary(self, expr: tree.Unary) -> Type:
+        operand, role = expr.operand, f"the operand of `{expr.operator}`"
+        self.require(operand.span, operand.type, _PREFIX_OPERANDS[expr.operator], role)
+        return operand.type
+
+    def binary(self, expr: tree.Binary) -> Type:
+        operator, left, right = expr.operator, head(expr.left.type), head(expr.right.type)
+        kinds = _OPERANDS[operator]
+        if left is right and isinstance(left, Scalar) and kinds & types.SCALAR_BIT[left]:
+            return BOOL if operator in COMPARISONS else left
+        for operand in (expr.left, expr.right):
+            self.require(operand.span, operand.type, kinds, f"an operand of `{operator}`")
+        if operator in COMPARISONS:
+            self._agree(expr, left, right)
+            self.retry()
+            return BOOL
+        if operator == "**":
+            return self._power(expr)
+        return self.overload(
+            expr.span,
+            (left, right),
+            lambda: self._arithmetic(expr),
+            lambda result: self._assume_one_type(expr, result),
+            Turn.OPERATOR,
+        )
+
+    def _agree(self, expr: tree.Binary, one: Type, other: Type) -> None:
+        try:
+            self.unify(one, other)
+        except Mismatch as why:
+            raise Fault(messages.operands(expr, why)) from None
+
+    def _arithmetic(self, expr: tree.Binary) -> Type | None:
+        left, right = head(expr.left.type), head(expr.right.type)
+        if not (_is_shaped(left) and _is_shaped(right)):
+            return None
+        is_product = expr.operator == "*"
+        for whole, factor in ((left, right), (right, left)):
+            scales = isinstance(whole, Vector) or (is_product and isinstance(whole, Matrix))
+            if scales and _is_scalar(factor):
+                assert isinstance(whole, (Vector, Matrix))
+                self._agree(expr, whole.element, factor)
+                return whole
+        match left, right:
+            case Matrix(element, columns, rows), Vector() if is_product:
+                self._agree(expr, Vector(element, columns), right)
+                return Vector(element, rows)
+            case Vector(), Matrix(element, columns, rows) if is_product:
+                self._agree(expr, left, Vector(element, rows))
+                return Vector(element, columns)
+            case Matrix(element, inner, rows), Matrix(_, columns) if is_product:
+                self._agree(expr, Matrix(element, columns, inner), right)
+                return Matrix(element, columns, rows)
+        self._agree(expr, left, right)
+        return left
+
+    def _assume_one_type(self, expr: tree.Binary, result: Type) -> None:
+        left, right = expr.left.type, expr.right.type
+        if isinstance(head(result), (Vector, Matrix)) and _is_scalar(left) != _is_scalar(right):
+            left = right = right if _is_scalar(left) else left  # Only that one can be the result.
+        self._agree(expr, left, right)
+        if expr.operator == "*" and isinstance(head(left), Variable) and not _is_shaped(result):
+            self.restrict(left, types.ANY & ~types.OBLONG)
+        self.expect(expr.span, left, Want(result))
+
+    def _power(self, expr: tree.Binary) -> Type:
+        base, exponent = expr.left.type, expr.right.type
+
+        def attempt() -> Type | None:
+            if _is_only(base, OF_INTEGERS) or _is_only(exponent, OF_FLOATS):
+                self._agree(expr, base, exponent)
+                return base
+            return base if _is_only(base, OF_FLOATS) and _is_only(exponent, OF_INTEGERS) else None
+
+        def default(_: Type) -> None:
+            power = head(exponent)
+            is_literal = isinstance(power, Variable) and power.is_literal
+            if is_literal and _is_only(base, OF_FLOATS):
+                self.restrict(exponent, SCALAR | OF_INTEGERS)
+            else:
+                self._agree(expr, base, exponent)
+
+        self.overload(expr.span, (base, exponent), attempt, default, Turn.POWER)
+        return base
+
+    def project(self, subject: Type, field: tree.Field, *, is_update: bool = False) -> Type:
+        def attempt() -> Type | None:
+            whole = head(subject)
+            if isinstance(whole, Record) and field.name in whole.fields:
+                return whole.fields[field.name]
+            if isinstance(whole, Vector):
+                return self._swizzle(whole, field, is_update)
+            if _is_shaped(whole):
+                raise Fault(messages.no_field(whole, field))
+            return None
+
+        def default(_: Type) -> None:
+            _give_up(messages.ambiguous_field(field))
+
+        return self.overload(field.span, (subject,), attempt, default, Turn.GIVE_UP)
+
+    def _swizzle(self, vector: Vector, field: tree.Field, is_update: bool) -> Type:
+        components = swizzle(field.name)
+        if components is None:
+            raise Fault(messages.bad_swizzle(vector, field))
+        try:
+            self.unify_sizes(SizeVariable(least_width=max(2, max(components) + 1)), vector.width)
+        except Mismatch:
+            raise Fault(messages.swizzle_too_wide(vector, field)) from None
+        if is_update and len(set(components)) < len(components):
+            raise Fault(messages.repeated_component(field))
+        return vector.element if len(components) == 1 else Vector(vector.element, len(components))
+
+    def vector(self, expr: tree.VectorLiteral, item: Type) -> Type:
+        first, role = expr.items[0].span, "a component of `@[...]`"
+        self.require(first, item, SCALAR | VECTOR | types.OF_ANY, role)
+
+        def attempt() -> Type | None:
+            if isinstance(column := head(item), Vector):
+                self.require(first, column, VECTOR | OF_NUMBERS, "a column of a matrix")
+                return Matrix(column.element, len(expr.items), column.width)
+            return Vector(item, len(expr.items)) if _is_scalar(item) else None
+
+        def default(result: Type) -> None:
+            if isinstance(matrix := head(result), Matrix):
+                self.expect(first, item, Want(Vector(matrix.element, matrix.rows)))
+            else:
+                self.restrict(item, SCALAR | types.OF_ANY)
+
+        return self.overload(expr.span, (item,), attempt, default, Turn.DATA)
+
+    def payload(self, span: Span, sum: Type, name: str, count: int) -> Sequence[Type]:
+        """The types of a constructor's arguments, once something gives the whole sum type."""
+        guesses = types.tuple_of([Variable() for _ in range(count)])
+
+        def attempt() -> Type | None:
+            whole = head(sum)
+            if isinstance(whole, Variable) and whole.kinds & types.AGGREGATE:
+                return None
+            if not isinstance(whole, Sum) or name not in whole.variants:
+                raise Fault(messages.no_variant(span, whole, name))
+            if len(whole.variants[name]) != count:
+                raise Fault(messages.payload_count(span, name, len(whole.variants[name]), count))
+            for guess, item in zip(guesses.fields.values(), whole.variants[name], strict=True):
+                self.expect(span, guess, Want(item))
+            return whole
+
+        def default(_: Type) -> None:
+            _give_up(messages.ambiguous_variant(span, name))
+
+        self.overload(span, (sum,), attempt, default, Turn.GIVE_UP)
+        return list(guesses.fields.values())
+
+    def lifted(self, function: Function, lifting: tree.Lifting, spans: Sequence[Span]) -> Function:
+        """The type of a function of scalars, as it applies to each component of vectors."""
+        scalar = head(function.result)
+        assert isinstance(scalar, Variable)
+        whole: Type = Variable(scalar.kinds | VECTOR)
+        if not lifting.takes_scalars:
+            whole = Vector(scalar, SizeVariable(least_width=2))
+        params = [
+            self._repeated(span, whole, scalar.kinds) if index in lifting.repeated else whole
+            for index, span in enumerate(spans)
+        ]
+        return Function(tuple(params), whole)
+
+    def _repeated(self, span: Span, whole: Type, kinds: Kinds) -> Type:
+        """The type of an argument that is either `whole` or one of its components."""
+        param = Variable(kinds | VECTOR)
+
+        def attempt() -> Type | None:
+            vector = head(whole)
+            if isinstance(vector, Vector) and _is_scalar(param):
+                self.expect(span, param, Want(vector.element))
+            elif _is_scalar(whole) or isinstance(head(param), Vector):
+                self.expect(span, param, Want(whole))
+            else:
+                return None
+            return param
+
+        def default(_: Type) -> None:
+            self.expect(span, param, Want(whole))
+
+        self.overload(span, (whole, param), attempt, default, Turn.OPERATOR)
+        return param
+
+    def transposition(self, span: Span, of_arrays: Function) -> Function:
+        param = Variable()
+
+        def attempt() -> Type | None:
+            if isinstance(matrix := head(param), Matrix):
+                return Matrix(matrix.element, matrix.rows, matrix.columns)
+            if not _is_shaped(param):
+                return None
+            self.expect(span, param, Want(of_arrays.params[0]))
+            return of_arrays.result
+
+        def default(result: Type) -> None:
+            matrix = head(result)
+            is_matrix = isinstance(matrix, Matrix) or _is_only(param, OF_NUMBERS)
+            widths = SizeVariable(least_width=2), SizeVariable(least_width=2)
+            guess = Matrix(Variable(SCALAR | OF_NUMBERS), *widths)
+            self.expect(span, param, Want(guess if is_matrix else of_arrays.params[0]))
+
+        return Function((param,), self.overload(span, (param,), attempt, default, Turn.DATA))
+
+    def elements(self, span: Span, array: Type, role: str) -> Array:
+        """An array type, which the type of a value with this role must be."""
+        if isinstance(known := head(array), Array):
+            return known
+        guess = Array(Variable(types.DATA), SizeVariable())
+        try:
+            self.unify(array, guess)
+        except Mismatch:
+            raise Fault(messages.not_an_array(span, array, role)) from None
+        self.retry()
+        return guess

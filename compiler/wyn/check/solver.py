@@ -1,0 +1,135 @@
+"""The constraints of one declaration: equalities, and overloads that wait to know more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Final, NamedTuple
+
+from wyn.check import messages
+from wyn.check.unify import Mismatch, Unifier
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
+from wyn.resolve.types import Kinds, Type, Variable, head
+
+
+class Fault(Exception):
+    """Ends the checking of a declaration."""
+
+    def __init__(self, diagnostic: Diagnostic, *, is_ambiguity: bool = False) -> None:
+        self.diagnostic: Final = diagnostic
+        self.is_ambiguity: Final = is_ambiguity
+        """Whether too little was known, which an earlier error may be the cause of."""
+
+
+class Want(NamedTuple):
+    """The type that an expression should have, and the place that says so."""
+
+    type: Type
+    because: Label | None = None
+    is_sibling: bool = False
+    """Whether that place is another branch."""
+    drops_image: bool = False
+    """Whether a storage image will do, as it does at the end of an entry that yields `()`."""
+
+    def part(self, type: Type) -> Want:
+        return Want(type, self.because, self.is_sibling, self.drops_image)
+
+
+class Turn(IntEnum):
+    """The order in which overloads that are still waiting at the end take their defaults."""
+
+    DATA = 0
+    OPERATOR = 1
+    POWER = 2
+    GIVE_UP = 3
+
+
+@dataclass(slots=True, eq=False)
+class _Overload:
+    span: Span
+    watched: Sequence[Type]
+    attempt: Callable[[], Type | None]
+    default: Callable[[Type], None]
+    turn: Turn
+    result: Type
+    is_resolved: bool = False
+
+
+class Solver(Unifier):
+    def __init__(self) -> None:
+        super().__init__()
+        self._overloads: list[_Overload] = []
+        self._is_retrying = False
+
+    def expect(self, span: Span, found: Type, want: Want) -> None:
+        try:
+            self.unify(found, want.type)
+        except Mismatch as why:
+            raise mismatch(span, found, want, why) from None
+        if self.woken:
+            self.retry()
+
+    def require(self, span: Span, found: Type, kinds: Kinds, role: str) -> None:
+        """`role` is what the value is, as in "an index"."""
+        try:
+            self.restrict(found, kinds)
+        except Mismatch as why:
+            raise Fault(messages.wrong_kind(span, found, kinds, role, why)) from None
+        if self.woken:
+            self.retry()
+
+    def overload(
+        self,
+        span: Span,
+        watched: Sequence[Type],
+        attempt: Callable[[], Type | None],
+        default: Callable[[Type], None],
+        turn: Turn,
+    ) -> Type:
+        """The result of `attempt`, which gives None until the watched types are better known.
+
+        If they never are, `default` is called with the result's type and must settle the matter.
+        """
+        found = attempt()
+        if found is None:
+            found = Variable()
+            self._overloads.append(_Overload(span, watched, attempt, default, turn, found))
+            self._watch(self._overloads[-1])
+        self.retry()
+        return found
+
+    def retry(self) -> None:
+        if not self._is_retrying:
+            self._is_retrying = True
+            while self.woken:
+                self.woken.popleft()()
+            self._is_retrying = False
+
+    def take_defaults(self) -> None:
+        for overload in sorted(self._overloads, key=lambda overload: overload.turn):
+            if not overload.is_resolved:
+                overload.default(overload.result)
+                self._attempt(overload)
+                overload.is_resolved = True
+                self.retry()
+
+    def _watch(self, overload: _Overload) -> None:
+        for type in map(head, overload.watched):
+            if isinstance(type, Variable):
+                type.waiting.append(lambda: self._attempt(overload))
+
+    def _attempt(self, overload: _Overload) -> None:
+        if overload.is_resolved:
+            return
+        overload.is_resolved = True  # What the attempt unifies must not start it again.
+        if found := overload.attempt():
+            self.expect(overload.span, found, Want(overload.result))
+        else:
+            overload.is_resolved = False
+            self._watch(overload)
+
+
+def mismatch(span: Span, found: Type, want: Want, why: Mismatch) -> Fault:
+    return Fault(messages.mismatch(span, found, want.type, why, want.because, want.is_sibling))

@@ -1,0 +1,1 @@
+"""From the typed tree to the core language. `functions.monomorphize` is the way in."""

@@ -1,0 +1,118 @@
+"""Ranges, subscripts and updates, in terms of the core's array operations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from wyn.core import ir
+from wyn.core.monomorphize import build
+from wyn.core.monomorphize.build import as_index, choose, const, convert, primitive, sharing
+from wyn.diagnostics.source import Span
+from wyn.prims.scalars import I32, unsigned
+
+
+class Bounds(NamedTuple):
+    """A slice. No end means the length."""
+
+    start: ir.Expr
+    end: ir.Expr | None
+
+
+Indices: TypeAlias = Sequence[ir.Expr | Bounds]
+"""All `i32`, and trivial if there is a slice among them."""
+
+
+def subscript(span: Span, array: ir.Expr, indices: Indices) -> ir.Expr:
+    if not indices:
+        return array
+    first, rest = indices[0], indices[1:]
+    if not isinstance(first, Bounds):
+        return subscript(span, build.element(span, array, first), rest)
+    rows = sharing([array], lambda xs: _slice(span, xs, first))
+    return build.mapped(span, rows, lambda row: subscript(span, row, rest)) if rest else rows
+
+
+def _slice(span: Span, array: ir.Expr, bounds: Bounds) -> ir.Expr:
+    return build.section(span, array, bounds.start, bounds.end or build.length(array))
+
+
+def update(span: Span, array: ir.Expr, indices: Indices, value: ir.Expr) -> ir.Expr:
+    cut = next((at for at, index in enumerate(indices) if isinstance(index, Bounds)), len(indices))
+    plain = [index for index in indices[:cut] if not isinstance(index, Bounds)]
+    if cut < len(indices):
+        rows = (subscript(span, array, plain), value)
+        value = sharing(rows, lambda old, new: _overlay(span, old, indices[cut:], new))
+    return ir.Intrinsic(array.type, span, ir.Op.UPDATE, (array, *plain, value)) if plain else value
+
+
+def _overlay(span: Span, old: ir.Expr, indices: Indices, new: ir.Expr) -> ir.Expr:
+    """`old with [indices] = new`, where the first index is a slice."""
+    bounds, rest = indices[0], indices[1:]
+    assert isinstance(bounds, Bounds)
+
+    def row(new: ir.Expr, at: ir.Expr) -> ir.Expr:
+        offset = primitive(span, "sub", at, bounds.start)
+        after_start = primitive(span, "le", bounds.start, at)
+        is_inside = build.every(
+            span, [after_start, primitive(span, "lt", offset, build.length(new))]
+        )
+        changed = build.element(span, new, offset)
+        if rest:
+            parts = (build.element(span, old, at), changed)
+            changed = sharing(parts, lambda before, after: update(span, before, rest, after))
+        return choose(span, is_inside, changed, build.element(span, old, at))
+
+    fitted = ir.Resize(new.type, span, new, (), build.length(_slice(span, old, bounds)))
+    return sharing(
+        [fitted], lambda new: build.tabulate(span, build.length(old), lambda at: row(new, at))
+    )
+
+
+def range_of(span: Span, kind: str, start: ir.Expr, *rest: ir.Expr) -> ir.Expr:
+    """`rest` is the second element, if there is one, and the bound. All are trivial."""
+    *second, end = rest
+    scalar = build.scalar_of(start.type)
+    is_from_zero = isinstance(start, ir.Const) and start.value == 0
+    if kind == "..<" and not second and is_from_zero and scalar is I32:
+        return ir.Intrinsic(ir.ArrayType(I32), span, ir.Op.IOTA, (end,))
+
+    def element(at: ir.Expr) -> ir.Expr:
+        offset = convert(span, at, scalar)
+        if second:
+            offset = primitive(span, "mul", offset, primitive(span, "sub", second[0], start))
+        return primitive(span, "sub" if kind == "..>" and not second else "add", start, offset)
+
+    def count(is_rising: bool) -> ir.Expr:
+        def ordered(other: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+            return (start, other) if is_rising else (other, start)
+
+        return _count(span, kind == "...", ordered(end), ordered(second[0]) if second else None)
+
+    if kind == "..." and second:
+        is_rising = primitive(span, "lt", start, second[0])
+        return build.tabulate(span, choose(span, is_rising, count(True), count(False)), element)
+    return build.tabulate(span, count(kind != "..>"), element)
+
+
+Interval: TypeAlias = tuple[ir.Expr, ir.Expr]
+
+
+def _count(span: Span, is_closed: bool, whole: Interval, step: Interval | None) -> ir.Expr:
+    """How many steps start within the whole. A distance can overflow only a signed type."""
+    scalar = build.scalar_of(whole[0].type)
+    if scalar is I32 and not is_closed and not step:
+        return primitive(span, "sub", primitive(span, "max", *whole), whole[0])
+    magnitude = unsigned(scalar)
+
+    def distance(interval: Interval) -> ir.Expr:
+        return convert(span, primitive(span, "sub", interval[1], interval[0]), magnitude)
+
+    conditions, last = [primitive(span, "le" if is_closed else "lt", *whole)], distance(whole)
+    if not is_closed:
+        last = primitive(span, "sub", last, const(span, 1, magnitude))
+    if step:
+        conditions.append(primitive(span, "lt", *step))
+        last = primitive(span, "div", last, distance(step))
+    count = primitive(span, "add", as_index(last), const(span, 1))
+    return choose(span, build.every(span, conditions), count, const(span, 0))

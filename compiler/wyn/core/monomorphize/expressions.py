@@ -1,0 +1,364 @@
+"""Translate the body of one definition, at one choice of its types, into the core language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final, Protocol
+
+from wyn.check.interface import Interface
+from wyn.check.overloads import swizzle
+from wyn.check.overwrites import overwriting_maps
+from wyn.core import ir
+from wyn.core.monomorphize import arrays, build, operators
+from wyn.core.monomorphize.build import Bindings, as_index, const, item, let, pack, share, sharing
+from wyn.core.monomorphize.ground import Grounds, Substitution, position
+from wyn.core.monomorphize.patterns import Patterns, computed_size, every_size, no_size
+from wyn.diagnostics.source import Span
+from wyn.prims.scalars import BOOL, I32, Number, Scalar
+from wyn.resolve import tree, types
+from wyn.resolve.constants import named
+
+
+class Callees(Protocol):
+    """The rest of the program. Every type here is ground."""
+
+    grounds: Grounds
+
+    def library(self, path: str) -> tree.Definition: ...
+
+    def value(self, span: Span, definition: tree.Definition, type: types.Type) -> ir.Expr: ...
+
+    def call(
+        self, span: Span, definition: tree.Definition, type: types.Type, args: Sequence[ir.Expr]
+    ) -> ir.Expr: ...
+
+
+class Translation:
+    def __init__(
+        self,
+        callees: Callees,
+        definition: tree.Definition,
+        ground: Substitution,
+        interface: Interface | None = None,
+    ) -> None:
+        self._callees, self._definition, self._ground = callees, definition, ground
+        self._is_library: Final = definition.is_library
+        self._patterns: Final = Patterns(
+            ground, self.expr, no_size if self._is_library else every_size
+        )
+        self._overwrites: Final = (
+            () if self._is_library else overwriting_maps(definition, interface)
+        )
+
+    def function(self) -> ir.Function:
+        definition = self._definition
+        assert definition.body
+        bindings: Bindings = []
+        checks = computed_size if definition.entry else every_size
+        params = self._patterns.parameters(
+            definition.params, map(self._type, definition.params), bindings, checks
+        )
+        body = self._result(definition.body, definition.result)
+        if definition.entry:
+            body = _without_images(body)
+        return ir.Function(definition.name, params, let(bindings, body), definition.span)
+
+    def expr(self, expr: tree.Expr) -> ir.Expr:
+        return _RULES[type(expr)](self, expr)
+
+    def _each(self, exprs: Iterable[tree.Expr]) -> tuple[ir.Expr, ...]:
+        return tuple([self.expr(expr) for expr in exprs])
+
+    def _type(self, node: tree.Node) -> ir.Type:
+        return self._callees.grounds.core(self._ground(node.type))
+
+    def _result(self, body: tree.Expr, written: tree.Written | None) -> ir.Expr:
+        value = self.expr(body)
+        return self._patterns.promised(written.span, written, value) if written else value
+
+    def _literal(self, expr: tree.Literal) -> ir.Expr:
+        scalar = self._ground(expr.type)
+        assert isinstance(scalar, Scalar)
+        return ir.Const(scalar, expr.span, expr.at(scalar))
+
+    # Functions and operators.
+
+    def _reference(self, expr: tree.Reference) -> ir.Expr:
+        return self._callees.value(expr.span, expr.definition, self._ground(expr.type))
+
+    def _call(self, expr: tree.Call) -> ir.Expr:
+        span, callee = expr.span, expr.callee
+        if not isinstance(callee, tree.Reference) or not callee.definition.params:
+            return ir.Apply(self._type(expr), span, self.expr(callee), self._each(expr.args))
+
+        def call(*args: ir.Expr) -> ir.Expr:
+            return self._callees.call(span, callee.definition, self._ground(callee.type), args)
+
+        def overwrite(each: ir.Expr, buffer: ir.Expr) -> ir.Expr:
+            return ir.Intrinsic(buffer.type, span, ir.Op.OVERWRITE, (buffer, call(each, buffer)))
+
+        args = self._each(expr.args)
+        if expr in self._overwrites:
+            return sharing(args[1:], lambda buffer: overwrite(args[0], buffer))
+        return call(*args)
+
+    def _lambda(self, expr: tree.Lambda) -> ir.Expr:
+        bindings: Bindings = []
+        params = self._patterns.parameters(expr.params, map(self._type, expr.params), bindings)
+        return build.closure(expr.span, params, let(bindings, self._result(expr.body, expr.result)))
+
+    def _binary(self, expr: tree.Binary) -> ir.Expr:
+        span, operator = expr.span, expr.operator
+        left, right = self.expr(expr.left), self.expr(expr.right)
+        if operator in ("==", "!="):
+            same = operators.equal(span, self._ground(expr.left.type), left, right)
+            return same if operator == "==" else build.primitive(span, "not", same)
+        if operator == "**":
+            return self._power(expr, left, right)
+        return operators.binary(span, operator, left, right)
+
+    def _power(self, expr: tree.Binary, base: ir.Expr, exponent: ir.Expr) -> ir.Expr:
+        span, ours, theirs = expr.span, build.scalar_of(base.type), build.scalar_of(exponent.type)
+        origin: tree.Expr | None = expr.right
+        while origin and not isinstance(origin, tree.Literal):
+            origin = named(origin)
+        known = origin.at(theirs) if origin else None
+        if theirs.is_float:
+            if known is None or known not in range(2, 9):
+                return operators.binary(span, "**", base, exponent)
+        elif known is None or (known < 0 and ours.is_integer):
+            helper = self._callees.library("operators.whole_power")
+            type = self._callees.grounds.intern(types.Function((ours, theirs), ours))
+            return self._callees.call(span, helper, type, (base, exponent))
+        return operators.constant_power(span, base, int(known))
+
+    # Data.
+
+    def _record(self, expr: tree.RecordLiteral) -> ir.Expr:
+        record, values = self._ground(expr.type), self._each(expr.fields.values())
+        assert isinstance(record, types.Record)
+        if list(record.fields) == list(expr.fields):
+            return pack(expr.span, values)
+        bindings: Bindings = []
+        shared = {name: share(v, bindings) for name, v in zip(expr.fields, values, strict=True)}
+        return let(bindings, pack(expr.span, [shared[name] for name in record.fields]))
+
+    def _array(self, expr: tree.ArrayLiteral) -> ir.Expr:
+        if not expr.items:
+            return ir.Zero(self._type(expr), expr.span)
+        return ir.ArrayLiteral(self._type(expr), expr.span, self._each(expr.items))
+
+    def _variant(self, expr: tree.Variant) -> ir.Expr:
+        span, type, tag = expr.span, self._type(expr), position(self._ground(expr.type), expr.name)
+        assert isinstance(type, ir.TupleType)
+        payloads: list[ir.Expr] = [ir.Zero(payload, span) for payload in type.items[1:]]
+        payloads[tag] = pack(span, self._each(expr.payload))
+        return pack(span, [const(span, tag), *payloads])
+
+    def _range(self, expr: tree.Range) -> ir.Expr:
+        bounds = self._each(tree.subexpressions(expr))
+        return sharing(bounds, lambda *shared: arrays.range_of(expr.span, expr.kind, *shared))
+
+    def _project(self, expr: tree.Project) -> ir.Expr:
+        subject = self.expr(expr.subject)
+        positions = _positions(self._ground(expr.subject.type), expr.field)
+        if len(positions) == 1:
+            return ir.Project(self._type(expr), expr.span, subject, positions[0])
+        return sharing(
+            [subject], lambda whole: pack(expr.span, [item(whole, i) for i in positions])
+        )
+
+    def _update_field(self, expr: tree.UpdateField) -> ir.Expr:
+        type = self._ground(expr.type)
+        values = self._each((expr.subject, expr.value))
+        return sharing(values, lambda old, new: _replace(expr.span, type, old, expr.path, new))
+
+    def _place(
+        self, expr: tree.Index | tree.UpdateIndex, bindings: Bindings
+    ) -> tuple[ir.Expr, arrays.Indices]:
+        has_slice = any(isinstance(index, tree.Slice) for index in expr.indices)
+
+        def kept(value: ir.Expr) -> ir.Expr:
+            return share(value, bindings) if has_slice else value
+
+        def index(index: tree.Expr | tree.Slice) -> ir.Expr | arrays.Bounds:
+            if isinstance(index, tree.Expr):
+                return kept(as_index(self.expr(index)))
+            start, end = [b and kept(as_index(self.expr(b))) for b in (index.start, index.end)]
+            return arrays.Bounds(start or const(index.span, 0), end)
+
+        return kept(self.expr(expr.subject)), [index(each) for each in expr.indices]
+
+    def _index(self, expr: tree.Index) -> ir.Expr:
+        bindings: Bindings = []
+        return let(bindings, arrays.subscript(expr.span, *self._place(expr, bindings)))
+
+    def _update_index(self, expr: tree.UpdateIndex) -> ir.Expr:
+        if self._ground(expr.type) is types.STORAGE_IMAGE:
+            args = self._each(tree.subexpressions(expr))
+            return ir.Intrinsic(self._type(expr), expr.span, ir.Op.IMAGE_STORE, args)
+        bindings: Bindings = []
+        array, indices = self._place(expr, bindings)
+        return let(bindings, arrays.update(expr.span, array, indices, self.expr(expr.value)))
+
+    def _ascribe(self, expr: tree.Ascribe) -> ir.Expr:
+        return self._patterns.promised(expr.span, expr.written, self.expr(expr.value))
+
+    # Binding and control.
+
+    def _tail(self, whole: tree.Expr, part: tree.Expr) -> ir.Expr:
+        """Where an entry yields `()`, any of its ends may be an image."""
+        value = self.expr(part)
+        drops = isinstance(value.type, ir.HandleType) and value.type != self._type(whole)
+        return _without_images(value) if drops else value
+
+    def _let(self, expr: tree.Let) -> ir.Expr:
+        bindings: Bindings = []
+        for pattern, value in expr.bindings:
+            self._patterns.bind(pattern, self.expr(value), bindings)
+        return let(bindings, self._tail(expr, expr.body))
+
+    def _if(self, expr: tree.If) -> ir.Expr:
+        arms, otherwise = [], expr.otherwise
+        for test, branch in expr.arms:
+            condition = self.expr(test)
+            known = _decided(condition) if self._is_library else None
+            if known:
+                otherwise = branch
+                break
+            if known is None:
+                arms.append((condition, self._tail(expr, branch)))
+        last = self._tail(expr, otherwise)
+        return ir.If(self._type(expr), expr.span, tuple(arms), last) if arms else last
+
+    def _match(self, expr: tree.Match) -> ir.Expr:
+        bindings: Bindings = []
+        subject = share(self.expr(expr.subject), bindings)
+
+        def under(case: tree.Case, translate: Callable[[], ir.Expr]) -> ir.Expr:
+            inner: Bindings = []
+            self._patterns.bind(case.pattern, subject, inner)
+            return let(inner, translate())
+
+        def body(case: tree.Case) -> ir.Expr:
+            return under(case, lambda: self._tail(expr, case.body))
+
+        def condition(case: tree.Case) -> ir.Expr:
+            span, test, guard = (
+                case.pattern.span,
+                self._patterns.test(case.pattern, subject),
+                case.guard,
+            )
+            holds = guard and under(case, lambda: self.expr(guard))
+            if test and holds:
+                return operators.binary(span, "&&", test, holds)
+            return test or holds or const(span, True, BOOL)
+
+        # The cases are exhaustive and the last is reachable, so it takes all that is left.
+        arms = tuple([(condition(case), body(case)) for case in expr.cases[:-1]])
+        last = body(expr.cases[-1])
+        return let(bindings, ir.If(self._type(expr), expr.span, arms, last) if arms else last)
+
+    def _loop(self, expr: tree.Loop) -> ir.Expr:
+        span, type, initial = expr.span, self._type(expr), self.expr(expr.initial)
+        outer: Bindings = []
+        inner: Bindings = []
+        if expr.item is None:
+            (state,) = self._patterns.parameters([expr.state], [type], inner)
+            body = let(inner, self.expr(expr.body))
+            self._patterns.bind(expr.state, state, outer)
+            return ir.While(type, span, state, initial, let(outer, self.expr(expr.control)), body)
+        count = self.expr(expr.control)
+        (state,) = self._patterns.parameters([expr.state], [type], inner)
+        if expr.form == "count":
+            (counter,) = self._patterns.parameters([expr.item], [count.type], inner)
+        else:
+            initial, array = share(initial, outer), share(count, outer)
+            counter, count = ir.Var(I32, span, ""), build.length(array)
+            self._patterns.bind(expr.item, build.element(expr.control.span, array, counter), inner)
+        body = let(inner, self.expr(expr.body))
+        return let(outer, ir.For(type, span, state, initial, counter, count, body))
+
+
+def _positions(type: types.Type, field: tree.Field) -> list[int]:
+    components = swizzle(field.name) if isinstance(type, types.Vector) else None
+    return components or [position(type, field.name)]
+
+
+def _replace(
+    span: Span, type: types.Type, old: ir.Expr, path: Sequence[tree.Field], new: ir.Expr
+) -> ir.Expr:
+    """A trivial value with another at the end of a path of fields and swizzles."""
+    if not path:
+        return new
+    positions, parts = _positions(type, path[0]), build.unpack(old)
+    if len(positions) == 1:
+        inner = (
+            type.element
+            if isinstance(type, types.Vector)
+            else list(types.parts(type))[positions[0]]
+        )
+        parts[positions[0]] = _replace(span, inner, parts[positions[0]], path[1:], new)
+        return pack(span, parts)
+    bindings: Bindings = []
+    if path[1:]:
+        chosen = share(pack(span, [parts[at] for at in positions]), bindings)
+        new = share(_replace(span, type, chosen, path[1:], new), bindings)
+    for at, component in zip(positions, build.unpack(new), strict=True):
+        parts[at] = component
+    return let(bindings, pack(span, parts))
+
+
+def _decided(condition: ir.Expr) -> Number | None:
+    """The value of a condition that is made of constants."""
+    match condition:
+        case ir.Const():
+            return condition.value
+        case ir.Primitive():
+            values = [_decided(arg) for arg in condition.args]
+            return None if None in values else condition.prim.evaluate(*values)
+        case ir.If(arms=[(test, then)]) if (holds := _decided(test)) is not None:
+            return _decided(then if holds else condition.otherwise)
+    return None
+
+
+def _has_image(type: ir.Type) -> bool:
+    if isinstance(type, ir.TupleType):
+        return any(map(_has_image, type.items))
+    return isinstance(type, ir.HandleType)
+
+
+def _without_images(value: ir.Expr) -> ir.Expr:
+    """The host sees `()` in place of a storage image."""
+    if not _has_image(value.type):
+        return value
+    bindings: Bindings = []
+    value = share(value, bindings)
+    parts = build.unpack(value) if isinstance(value.type, ir.TupleType) else []
+    return let(bindings, pack(value.span, map(_without_images, parts)))
+
+
+_RULES: Final[dict[type, Callable[[Translation, Any], ir.Expr]]] = {
+    tree.Literal: Translation._literal,
+    tree.Hole: lambda self, e: ir.Zero(self._type(e), e.span),
+    tree.Use: lambda self, e: self._patterns.variables[e.local],
+    tree.Reference: Translation._reference,
+    tree.RecordLiteral: Translation._record,
+    tree.ArrayLiteral: Translation._array,
+    tree.VectorLiteral: lambda self, e: pack(e.span, self._each(e.items)),
+    tree.Variant: Translation._variant,
+    tree.Range: Translation._range,
+    tree.Unary: lambda self, e: operators.unary(e.span, e.operator, self.expr(e.operand)),
+    tree.Binary: Translation._binary,
+    tree.Call: Translation._call,
+    tree.Project: Translation._project,
+    tree.Index: Translation._index,
+    tree.UpdateIndex: Translation._update_index,
+    tree.UpdateField: Translation._update_field,
+    tree.Ascribe: Translation._ascribe,
+    tree.Lambda: Translation._lambda,
+    tree.Let: Translation._let,
+    tree.If: Translation._if,
+    tree.Match: Translation._match,
+    tree.Loop: Translation._loop,
+}

@@ -1,0 +1,114 @@
+"""Specialise the code that the entries reach.
+
+    def twice(x) = x + x     twice(1), twice(2.0)     =>     twice: i32 -> i32, twice: f32 -> f32
+
+Requires: a program without errors.
+Ensures: no type variables, patterns or overloads; one function for each definition and choice of
+types. The sizes of arrays are part of that choice only where the code makes zeros of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from wyn.check.interface import Interface
+from wyn.check.program import Program, linked_types
+from wyn.core import ir
+from wyn.core.monomorphize import build
+from wyn.core.monomorphize.expressions import Translation
+from wyn.core.monomorphize.ground import Grounds, Substitution
+from wyn.core.monomorphize.intrinsics import PRIMITIVES, intrinsic
+from wyn.diagnostics.source import Span
+from wyn.resolve import tree, types
+from wyn.resolve.types import Type
+
+
+def monomorphize(program: Program) -> ir.Program:
+    functions = _Functions(program)
+    entries = [
+        ir.Entry(interface, functions.root(definition, interface))
+        for definition, interface in program.interfaces.items()
+    ]
+    return ir.Program(
+        entries, program.resources, lambda path: functions.root(program.library(path))
+    )
+
+
+class _Functions:
+    def __init__(self, program: Program) -> None:
+        self.grounds = Grounds()
+        self._program = program
+        self._instances: dict[tuple[tree.Definition, Hashable], ir.Function] = {}
+        self._uses: dict[tuple[tree.Definition, Type], ir.Function] = {}
+        self._defaults = Substitution(self.grounds, types.UNIT, types.UNIT, keeps_sizes=False)
+
+    def library(self, path: str) -> tree.Definition:
+        return self._program.library(path)
+
+    def root(self, definition: tree.Definition, interface: Interface | None = None) -> ir.Function:
+        return self._instance(definition, self._defaults(definition.type), interface)
+
+    def _instance(
+        self, definition: tree.Definition, type: Type, interface: Interface | None = None
+    ) -> ir.Function:
+        if (definition, type) not in self._uses:
+            ground = Substitution(
+                self.grounds, definition.type, type, keeps_sizes=definition.makes_zeros
+            )
+            key = (definition, ground.key)
+            if key not in self._instances:
+                self._instances[key] = Translation(self, definition, ground, interface).function()
+            self._uses[definition, type] = self._instances[key]
+        return self._uses[definition, type]
+
+    def _global(self, span: Span, definition: tree.Definition, type: Type) -> ir.Global:
+        function = self._instance(definition, type)
+        params = tuple([param.type for param in function.params])
+        return ir.Global(ir.FunctionType(params, function.body.type), span, function)
+
+    def value(self, span: Span, definition: tree.Definition, type: Type) -> ir.Expr:
+        core = self.grounds.core(type)
+        if not definition.params:
+            return ir.Apply(core, span, self._global(span, definition, type), ())
+        if definition.body and not definition.lifting:
+            return self._global(span, definition, type)
+        assert isinstance(core, ir.FunctionType)
+        return build.function(
+            span, core.params, lambda *args: self.call(span, definition, type, args)
+        )
+
+    def call(
+        self, span: Span, definition: tree.Definition, type: Type, args: Sequence[ir.Expr]
+    ) -> ir.Expr:
+        assert isinstance(type, types.Function)
+        is_lifted = definition.lifting and isinstance(type.result, types.Vector)
+        if is_lifted and definition.intrinsic not in PRIMITIVES:
+            return build.sharing(args, lambda *shared: self._lift(span, definition, type, shared))
+        result = self.grounds.core(type.result)
+        if definition.intrinsic:
+            return intrinsic(span, definition.intrinsic, result, args)
+        if definition.symbol is not None:
+            *params, linked = [data for _, data in linked_types(definition) if data]
+            return ir.ExternCall(
+                result,
+                span,
+                definition.symbol,
+                tuple(params),
+                linked,
+                tuple(args if params else ()),
+            )
+        return ir.Apply(result, span, self._global(span, definition, type), tuple(args))
+
+    def _lift(
+        self, span: Span, definition: tree.Definition, type: types.Function, args: Sequence[ir.Expr]
+    ) -> ir.Expr:
+        """Calls a function of scalars on each component."""
+        vector = type.result
+        assert isinstance(vector, types.Vector) and isinstance(vector.width, int)
+        scalar = self.grounds.intern(types.Function((vector.element,) * len(args), vector.element))
+        columns = [
+            build.unpack(arg) if isinstance(arg.type, ir.TupleType) else [arg] * vector.width
+            for arg in args
+        ]
+        rows = zip(*columns, strict=True)
+        return build.pack(span, [self.call(span, definition, scalar, row) for row in rows])

@@ -1,0 +1,154 @@
+"""Types without variables, and their forms in the core language."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Final
+
+from wyn.check.interface import field_rank
+from wyn.check.unify import pairs
+from wyn.core import ir
+from wyn.prims.scalars import F32, I32, Scalar
+from wyn.resolve import types
+from wyn.resolve.types import (
+    Array,
+    Matrix,
+    Record,
+    Size,
+    Sum,
+    Type,
+    Variable,
+    Vector,
+    head,
+    size_head,
+)
+
+UNKNOWN: Final = types.Existential()
+"""Every size that is not a constant."""
+
+_HANDLES: Final = {
+    types.TEXTURE: ir.HandleType("texture"),
+    types.SAMPLER: ir.HandleType("sampler"),
+    types.STORAGE_IMAGE: ir.HandleType("storage_image"),
+}
+
+
+def in_core_order(fields: Iterable[str]) -> list[str]:
+    return sorted(fields, key=field_rank)
+
+
+def position(type: Type, name: str) -> int:
+    """That of a field in a ground record, or the tag of a variant of a ground sum."""
+    assert isinstance(type, (Record, Sum))
+    return list(type.fields if isinstance(type, Record) else type.variants).index(name)
+
+
+class Grounds:
+    """Equal ground types are one object, with fields and variants in the core's order."""
+
+    def __init__(self) -> None:
+        self._interned: dict[Hashable, Type] = {}
+        self._core: dict[Type, ir.Type] = {}
+        self._unsized: dict[Type, Type] = {}
+
+    def intern(self, type: Type) -> Type:
+        """`type` is made of ground types."""
+        shape: Hashable = None
+        if isinstance(type, Record):
+            type = Record({name: type.fields[name] for name in in_core_order(type.fields)})
+            shape = tuple(type.fields)
+        elif isinstance(type, Sum):
+            type = Sum({name: type.variants[name] for name in sorted(type.variants)})
+            shape = tuple((name, len(payload)) for name, payload in type.variants.items())
+        elif isinstance(type, types.Opaque):
+            return type
+        key = (type.__class__, shape, types.sizes(type), *types.parts(type))
+        return self._interned.setdefault(key, type)
+
+    def unsized(self, type: Type) -> Type:
+        if isinstance(type, (Scalar, Vector, Matrix)):
+            return type
+        if type not in self._unsized:
+            self._unsized[type] = self.intern(types.rebuild(type, self.unsized, lambda _: UNKNOWN))
+        return self._unsized[type]
+
+    def core(self, type: Type) -> ir.Type:
+        if isinstance(type, Scalar):
+            return type
+        if type not in self._core:
+            self._core[type] = self._lower(type)
+        return self._core[type]
+
+    def _lower(self, type: Type) -> ir.Type:
+        parts = tuple([self.core(part) for part in types.parts(type)])
+        match type:
+            case Vector(_, int(width)):
+                return ir.TupleType(parts * width)
+            case Matrix(_, int(columns), int(rows)):
+                return ir.TupleType((ir.TupleType(parts * rows),) * columns)
+            case Array(_, size):
+                return ir.ArrayType(parts[0], size if isinstance(size, int) else None)
+            case Sum(variants):
+                payloads = [ir.TupleType(tuple(map(self.core, p))) for p in variants.values()]
+                return ir.TupleType((I32, *payloads))
+            case types.Function():
+                return ir.FunctionType(parts[:-1], parts[-1])
+            case types.Opaque():
+                return _HANDLES[type]
+        return ir.TupleType(parts)
+
+
+class Substitution:
+    """What one use of a generic definition chooses for its variables."""
+
+    def __init__(self, grounds: Grounds, generic: Type, used: Type, *, keeps_sizes: bool) -> None:
+        self._grounds, self._keeps_sizes = grounds, keeps_sizes
+        self._types: dict[Type, Type] = {}
+        self._sizes: dict[Size, Size] = {}
+        self._match(generic, used)
+        self.key: Final[Hashable] = (*self._types.values(), *self._sizes.values())
+
+    def _match(self, generic: Type, used: Type) -> None:
+        generic = head(generic)
+        if isinstance(generic, Variable):
+            self._types.setdefault(
+                generic, used if self._keeps_sizes else self._grounds.unsized(used)
+            )
+            return
+        if self._keeps_sizes or not isinstance(generic, Array):
+            for size, chosen in zip(types.sizes(generic), types.sizes(used), strict=True):
+                if isinstance(size := size_head(size), types.SizeVariable):
+                    self._sizes.setdefault(size, chosen)
+        is_labelled = isinstance(generic, (Record, Sum))
+        parts = (
+            pairs(generic, used)
+            if is_labelled
+            else zip(types.parts(generic), types.parts(used), strict=True)
+        )
+        for part, chosen_part in parts:
+            self._match(part, chosen_part)
+
+    def __call__(self, type: Type) -> Type:
+        type = head(type)
+        if isinstance(type, Scalar):
+            return type
+        if type not in self._types:
+            if isinstance(type, Variable):
+                self._types[type] = self(_default(type))
+            else:
+                self._types[type] = self._grounds.intern(types.rebuild(type, self, self._size))
+        return self._types[type]
+
+    def _size(self, size: Size) -> Size:
+        size = size_head(size)
+        if isinstance(size, int):
+            return size
+        least = size.least_width if isinstance(size, types.SizeVariable) else 0
+        return self._sizes.get(size, least or UNKNOWN)
+
+
+def _default(variable: Variable) -> Type:
+    """For a type that nothing determines, such as that of an unused local function's parameter."""
+    if variable.kinds & types.AGGREGATE:
+        return types.UNIT
+    return I32 if variable.kinds & types.SCALAR_BIT[I32] else F32

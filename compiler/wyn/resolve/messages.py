@@ -1,0 +1,248 @@
+"""The wording of errors about names, written types and modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
+from wyn.syntax.ast import Name
+
+_FOREIGN_TYPES: Final = {
+    **{"int": "i32", "uint": "u32", "float": "f32", "double": "f64"},
+    **{f"{shape}{n}": f"{shape}{n}f32" for shape in ("vec", "mat") for n in (2, 3, 4)},
+    **{f"{sign}vec{n}": f"vec{n}{sign}32" for sign in "iu" for n in (2, 3, 4)},
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def near(name: str, candidates: Iterable[str]) -> str | None:
+    from difflib import get_close_matches  # Only a faulty program pays for the import.
+
+    folded = {other.lower(): other for other in sorted(candidates) if other != name}
+    matches = get_close_matches(name.lower(), folded, n=1, cutoff=0.65)
+    return f"did you mean `{folded[matches[0]]}`?" if matches else None
+
+
+def unknown(name: Name, what: str, candidates: Iterable[str], is_math: bool) -> Diagnostic:
+    text = name.text
+    help = near(text, candidates)
+    if what == "value" and is_math:
+        help = f"write `f32.{text}`, or put `open f32` at the top of the file"
+    elif what == "value" and "vec" in text and text in _FOREIGN_TYPES:
+        help = "a vector is written `@[x, y, z]`"
+    elif what in ("value", "type") and text in _FOREIGN_TYPES:
+        help = f"Wyn calls it `{_FOREIGN_TYPES[text]}`"
+    message = f"there is no {what} named `{text}`"
+    if what == "type":
+        return Diagnostic("unknown-type", message, Label(name.span), help=help)
+    if what == "value":
+        message = f"`{text}` is not defined"
+    return Diagnostic("unknown-name", message, Label(name.span), help=help)
+
+
+def entry_as_value(name: Name, entry: Span) -> Diagnostic:
+    return Diagnostic(
+        "entry-as-value",
+        f"`{name.text}` is an entry, so only the host can call it",
+        Label(name.span),
+        (Label(entry, "declared here"),),
+        "move its body into a `def`, and call that from both places",
+    )
+
+
+def unknown_member(module: Span, space: str, name: Name, members: Iterable[str]) -> Diagnostic:
+    return Diagnostic(
+        "unknown-member",
+        f"module `{module.text}` has no {space} named `{name.text}`",
+        Label(name.span),
+        help=near(name.text, members),
+    )
+
+
+def hidden_member(module: Span, name: Name) -> Diagnostic:
+    return Diagnostic(
+        "unknown-member",
+        f"the module type of `{module.text}` does not list `{name.text}`",
+        Label(name.span),
+        help=f"add `{name.text}` to the module type",
+    )
+
+
+def not_a_module(span: Span) -> Diagnostic:
+    return Diagnostic("not-a-module", f"`{span.text}` is not a module with members", Label(span))
+
+
+def not_a_value(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "not-a-value",
+        f"`{span.text}` is a module, not a value",
+        Label(span),
+        help=f"select one of its members, as in `{span.text}.name`",
+    )
+
+
+def not_a_functor(span: Span) -> Diagnostic:
+    return Diagnostic("not-a-functor", "this module takes no argument", Label(span))
+
+
+def duplicate(what: str, name: Name, first: Span) -> Diagnostic:
+    return Diagnostic(
+        "duplicate-name",
+        f"the {what} `{name.text}` appears twice",
+        Label(name.span),
+        (Label(first, "first here"),),
+    )
+
+
+def uneven_alternatives(name: str, lacking: Span, binder: Span) -> Diagnostic:
+    return Diagnostic(
+        "uneven-alternatives",
+        f"`{name}` is not bound by every alternative",
+        Label(lacking, f"this does not bind `{name}`"),
+        (Label(binder, "but this does"),),
+    )
+
+
+def unused(name: str, span: Span) -> Diagnostic:
+    return Diagnostic(
+        "unused-binding",
+        f"`{name}` is never used",
+        Label(span),
+        help=f"remove it, or call it `_{name}`",
+        severity="warning",
+    )
+
+
+def cycle(what: str, name: str, span: Span) -> Diagnostic:
+    return Diagnostic("cycle", f"the {what} `{name}` is defined in terms of itself", Label(span))
+
+
+def import_cycle(span: Span, paths: list[str]) -> Diagnostic:
+    return Diagnostic(
+        "import-cycle",
+        f"files import each other: {' -> '.join(paths)}",
+        Label(span),
+        help="move what they share into a file that imports neither",
+    )
+
+
+def bad_import(span: Span, reason: str) -> Diagnostic:
+    return Diagnostic(
+        "bad-import", reason, Label(span), help="the path is relative to the importing file"
+    )
+
+
+def type_arguments(span: Span, name: str, wanted: list[str], problem: str) -> Diagnostic:
+    return Diagnostic(
+        "type-arguments",
+        f"the type `{name}` {problem}",
+        Label(span),
+        help=f"write it as `{name}<{', '.join(wanted)}>`" if wanted else None,
+    )
+
+
+def unused_size(name: Name) -> Diagnostic:
+    return Diagnostic(
+        "unused-size", f"the type does not use its size `{name.text}`", Label(name.span)
+    )
+
+
+def undetermined_size(name: str, use: Span, binder: Span) -> Diagnostic:
+    return Diagnostic(
+        "undetermined-size",
+        f"nothing gives the size `{name}` a value",
+        Label(use, "needed here"),
+        (Label(binder, "not the length of any array that is passed or bound"),),
+        f"annotate an array as `[{name}]...`, or make it a parameter `{name}: i32`",
+    )
+
+
+def needs_lifting(name: Name, lifting: str) -> Diagnostic:
+    content = "a function" if lifting == "^" else "an existential size"
+    return Diagnostic(
+        "lifted-type",
+        f"`{name.text}` contains {content}",
+        Label(name.span),
+        help=f"declare it with `type{lifting}`",
+    )
+
+
+def lifted_element(span: Span, lifting: str) -> Diagnostic:
+    content = "a function" if lifting == "^" else "an existential size"
+    return Diagnostic(
+        "lifted-type",
+        f"an array's element cannot be a type that may contain {content}",
+        Label(span),
+    )
+
+
+def too_lifted(actual: Name, lifting: str, wanted: Name) -> Diagnostic:
+    return Diagnostic(
+        "lifted-type",
+        f"`{actual.text}` is a `type{lifting}`, which its module type does not allow",
+        Label(actual.span),
+        (Label(wanted.span, "required here"),),
+    )
+
+
+def existential_parameter(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "existential-parameter",
+        "a parameter cannot have an existential size",
+        Label(span),
+        help="write `[]`, which accepts an array of any size",
+    )
+
+
+def misplaced_unique(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "misplaced-unique", "`*` can mark only the type of a parameter or a result", Label(span)
+    )
+
+
+def missing_member(span: Span, what: str, name: Name) -> Diagnostic:
+    return Diagnostic(
+        "missing-member",
+        f"this module has no {what} `{name.text}`",
+        Label(span),
+        (Label(name.span, "its module type requires one"),),
+    )
+
+
+def wrong_kind_of_member(span: Span, what: str, name: Name) -> Diagnostic:
+    return Diagnostic(
+        "signature-mismatch",
+        f"`{name.text}` in this module is not {what}",
+        Label(span),
+        (Label(name.span, "as its module type requires"),),
+    )
+
+
+def bad_refinement(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "bad-refinement", f"the module type has no open type `{span.text}`", Label(span)
+    )
+
+
+def lone_sig(name: Name) -> Diagnostic:
+    return Diagnostic(
+        "missing-body", f"`{name.text}` has a `sig` but no `def` beside it", Label(name.span)
+    )
+
+
+def bodiless_module(name: Name) -> Diagnostic:
+    return Diagnostic(
+        "missing-body",
+        f"the module `{name.text}` has no body",
+        Label(name.span),
+        help="add `= { ... }`",
+    )
+
+
+def past_limit(span: Span, what: str, limit: int, unit: str) -> Diagnostic:
+    return Diagnostic("too-large", f"{what} passes the limit of {limit:,} {unit}", Label(span))

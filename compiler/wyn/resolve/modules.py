@@ -1,0 +1,303 @@
+"""Resolve a program: load its files, make its modules, and apply its functors.
+
+Requires: a parsed file, which may have syntax errors.
+Ensures: every name points at one binder, or its definition is marked as faulty.
+
+A functor is a template. Each application resolves its body again, in the scope where the functor
+was declared, and so makes definitions of its own.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import cache, partial
+from typing import Final
+
+from wyn.diagnostics.source import Source, Span
+from wyn.errors import CompileError
+from wyn.resolve import messages, tree
+from wyn.resolve.context import Context
+from wyn.resolve.expressions import Expressions
+from wyn.resolve.prelude import Excerpt, Library
+from wyn.resolve.scopes import (
+    BROKEN,
+    Abbreviation,
+    AnyModule,
+    Body,
+    Cell,
+    Frame,
+    Functor,
+    Meaning,
+    Module,
+    ModuleType,
+    Place,
+    Scope,
+    Space,
+    Within,
+)
+from wyn.resolve.signatures import Signatures
+from wyn.syntax import ast
+from wyn.syntax.files import read_source
+from wyn.syntax.parser import parse
+
+MAX_APPLICATIONS: Final = 2_000
+
+_BROKEN_SPACES: Final[dict[str, Space]] = {
+    "value": "value",
+    "module": "value",
+    "type": "type",
+    "module type": "module type",
+}
+
+
+@cache
+def _parse_excerpt(span: Span) -> ast.File:
+    return parse(span.source, span.start, span.end)
+
+
+class Resolver(Context):
+    def __init__(self) -> None:
+        super().__init__()
+        self._expressions: Final = Expressions(self)
+        self._signatures: Final = Signatures(self, self._expressions)
+        self.library: Final = Library(self._declare_excerpt)
+        self.sources: Final[list[Source]] = []
+        self._files: Final[dict[str, AnyModule]] = {}
+        self._loading: Final[dict[str, str]] = {}
+        """The chain of imports so far: each file's real path, and the one to show."""
+        self._applying: Final[set[ast.Functor]] = set()
+        self._applications = 0
+
+    def resolve(self, file: ast.File) -> tree.Program:
+        self._file(file, Place())
+        self.finish()
+        return self.program
+
+    def library_definition(self, path: str) -> tree.Definition:
+        found = self.library.path(path)
+        if not isinstance(found, tree.Definition):
+            raise LookupError(f"the prelude does not define {path}")
+        self.finish()
+        return found
+
+    def whole_library(self) -> list[tree.Definition]:
+        found = [m.inside(*key) for m in self.library.every_module() for key in m.excerpts]
+        for meaning in found:
+            if isinstance(meaning, Module):
+                found += filter(None, [meaning.member("value", n) for n in meaning.names("value")])
+        self.finish()
+        return [meaning for meaning in found if isinstance(meaning, tree.Definition)]
+
+    # Files.
+
+    def _file(self, file: ast.File, place: Place) -> AnyModule:
+        for diagnostic in file.diagnostics:
+            self.report(diagnostic)
+        self.sources.append(file.source)
+        key = os.path.realpath(file.source.path)
+        self._loading[key] = file.source.path
+        self._files[key] = self._body(file.declarations, self.library, place)
+        del self._loading[key]
+        return self._files[key]
+
+    def _import(self, syntax: ast.Import) -> AnyModule:
+        name, span = syntax.file.value, syntax.file.span
+        folder = os.path.dirname(span.source.path)
+        path = os.path.normpath(os.path.join(folder, name.removesuffix(".wyn") + ".wyn"))
+        if "\0" in path:
+            self.report(messages.bad_import(span, "a path cannot hold a null character"))
+            return BROKEN
+        key = os.path.realpath(path)
+        if key in self._loading:
+            chain = list(self._loading.values())[list(self._loading).index(key) :]
+            self.report(messages.import_cycle(span, [*chain, path]))
+            return BROKEN
+        if key in self._files:
+            return self._files[key]
+        try:
+            source = read_source(path)
+        except CompileError as error:
+            self.report(messages.bad_import(span, error.diagnostics[0].message))
+            return BROKEN
+        return self._file(parse(source), Place())
+
+    # Declarations.
+
+    def _body(self, declarations: tuple[ast.Declaration, ...], outer: Scope, place: Place) -> Body:
+        body = Body()
+        cells: list[tuple[ast.Declaration, Scope, Cell]] = []
+        for position, declaration in enumerate(declarations):
+            is_local = isinstance(declaration, ast.Local)
+            while isinstance(declaration, ast.Local):
+                declaration = declaration.declaration
+            scope = Within(outer, body, position)
+            compute = partial(self._declare, declaration, scope, place)
+            cell = Cell(position, is_local, compute, partial(self._report_cycle, declaration))
+            cells.append((declaration, scope, cell))
+            if key := _binds(declaration):
+                body.cells.setdefault(key, []).append(cell)
+            elif _opens(declaration):
+                body.opens.append(cell)
+        for declaration, scope, cell in cells:
+            if declaration.span.source.is_prelude:
+                continue  # Its declarations are made as they are named.
+            meaning = cell.force()
+            if isinstance(declaration, ast.Sig):
+                self._constrain(declaration, meaning, body, cell.position)
+            elif isinstance(meaning, tree.Definition):
+                self.program.definitions.append(meaning)
+        return body
+
+    def _report_cycle(self, declaration: ast.Declaration) -> None:
+        if isinstance(declaration, ast.ModuleDef):
+            self.report(messages.cycle("module", declaration.name.text, declaration.name.span))
+        else:
+            self.report(messages.cycle("declaration", "open", declaration.span))
+
+    def _constrain(self, sig: ast.Sig, declared: Meaning, body: Body, position: int) -> None:
+        """A `sig` is about the next `def` of its name or, if none follows, the last."""
+        cells = body.cells.get(("value", sig.name.text), [])
+        nearest = [cell for cell in cells if cell.position > position][:1] or cells[-1:]
+        target = nearest[0].force() if nearest else None
+        if isinstance(target, tree.Definition) and isinstance(declared, tree.Definition):
+            target.declared = declared
+        elif target is not BROKEN:
+            self.report(messages.lone_sig(sig.name))
+
+    def _declare(self, declaration: ast.Declaration, scope: Scope, place: Place) -> Meaning:
+        match declaration:
+            case ast.Def() | ast.Entry() | ast.Extern() | ast.Sig():
+                return self._definition(declaration, scope, place)
+            case ast.TypeDef(name, lifted, generics, type) if type:
+                abbreviation = Abbreviation(name, lifted, generics, type, scope)
+                self.pending.append(partial(self._expressions.annotations.validate, abbreviation))
+                return abbreviation
+            case ast.ModuleDef(name, module):
+                inner = Place(f"{place.prefix}{name.text}.", place.application)
+                return self._module(module, scope, inner, name.span)
+            case ast.ModuleTypeDef(_, module_type):
+                self.pending.append(partial(self._signatures.validate, module_type, scope))
+                return ModuleType(module_type, scope)
+            case ast.Open(module):
+                opened = self._module(module, scope, place)
+                if not isinstance(opened, Functor):
+                    return opened
+                self.report(messages.not_a_module(module.span))
+            case ast.Resource():
+                self.program.resources.append(declaration)
+            case ast.Broken("resource", ast.Name() as name, span):
+                self.program.resources.append(ast.Resource(name, name, (), span))
+            case ast.ModuleSig(name):
+                self.report(messages.bodiless_module(name))
+        return BROKEN
+
+    def _definition(
+        self, syntax: ast.Def | ast.Entry | ast.Extern | ast.Sig, scope: Scope, place: Place
+    ) -> tree.Definition:
+        definition = tree.Definition(
+            syntax.name.span,
+            place.prefix + syntax.name.text,
+            is_function=bool(syntax.parameters),
+            application=place.application,
+        )
+        if isinstance(syntax, ast.Entry):
+            definition.entry, definition.name = syntax, syntax.name.text
+        elif isinstance(syntax, ast.Extern):
+            definition.symbol = syntax.symbol
+        self.pending.append(partial(self._expressions.define, definition, syntax, scope))
+        return definition
+
+    def _declare_excerpt(self, excerpt: Excerpt, scope: Scope, prefix: str) -> Meaning:
+        file = _parse_excerpt(excerpt.span)
+        for diagnostic in file.diagnostics:
+            self.report(diagnostic)
+        syntax = file.declarations[0]
+        meaning = self._declare(syntax, scope, Place(prefix))
+        if isinstance(syntax, (ast.Def, ast.Sig)) and isinstance(meaning, tree.Definition):
+            if isinstance(syntax, ast.Sig):
+                meaning.intrinsic = syntax.name.text.lower()
+            if excerpt.lifting:
+                names = [param.span.text.split(":")[0] for param in syntax.parameters]
+                repeated = frozenset(map(names.index, excerpt.repeated))
+                meaning.lifting = tree.Lifting(excerpt.lifting == "componentwise", repeated)
+        return meaning
+
+    # Modules.
+
+    def _module(
+        self, syntax: ast.Module, scope: Scope, place: Place, name: Span | None = None
+    ) -> AnyModule:
+        match syntax:
+            case ast.Path():
+                found = self.path(scope, "value", syntax, "module")
+                if isinstance(found, (Module, Functor)):
+                    return found
+                if found is not BROKEN:
+                    self.report(messages.not_a_module(syntax.span))
+            case ast.Structure():
+                return self._body(syntax.declarations, scope, place)
+            case ast.Import():
+                return self._import(syntax)
+            case ast.AscribedModule(inner, type):
+                module = self._module(inner, self._signatures.fixed_types(type, scope), place)
+                return self._signatures.ascribe(module, type, scope, name or inner.span)
+            case ast.Functor():
+                self.pending.append(
+                    partial(self._signatures.validate, syntax.parameter_type, scope)
+                )
+                return Functor(partial(self._apply, syntax, scope, name))
+            case ast.Application():
+                functor = self._module(syntax.functor, scope, place)
+                argument = self._module(syntax.argument, scope, place)
+                if isinstance(functor, Functor):
+                    here = Place(place.prefix, syntax.span)
+                    return functor.apply(argument, syntax.argument.span, here)
+                if functor is not BROKEN:
+                    self.report(messages.not_a_functor(syntax.functor.span))
+        return BROKEN
+
+    def _apply(
+        self,
+        functor: ast.Functor,
+        scope: Scope,
+        name: Span | None,
+        argument: AnyModule,
+        span: Span,
+        place: Place,
+    ) -> AnyModule:
+        if functor in self._applying:
+            self.report(messages.cycle("functor", name.text if name else "\\", name or span))
+            return BROKEN
+        self._applications += 1
+        if self._applications > MAX_APPLICATIONS:
+            if self._applications == MAX_APPLICATIONS + 1:
+                unit = "applications of functors"
+                self.report(messages.past_limit(span, "the program", MAX_APPLICATIONS, unit))
+            return BROKEN
+        inner = Frame(scope)
+        parameter = self._signatures.ascribe(argument, functor.parameter_type, scope, span)
+        inner.bound["value", functor.parameter.text] = parameter
+        self._applying.add(functor)
+        result = self._module(functor.body, inner, place, name)
+        self._applying.remove(functor)
+        return result
+
+
+def _binds(declaration: ast.Declaration) -> tuple[Space, str] | None:
+    match declaration:
+        case ast.Def() | ast.Extern() | ast.ModuleDef() | ast.ModuleSig():
+            return "value", declaration.name.text
+        case ast.TypeDef():
+            return "type", declaration.name.text
+        case ast.ModuleTypeDef():
+            return "module type", declaration.name.text
+        case ast.Broken(kind, name) if name and kind in _BROKEN_SPACES:
+            return _BROKEN_SPACES[kind], name.text
+    return None
+
+
+def _opens(declaration: ast.Declaration) -> bool:
+    """A declaration too broken to have a name might have brought in any."""
+    if isinstance(declaration, ast.Broken):
+        return declaration.kind not in ("entry", "resource")
+    return isinstance(declaration, ast.Open)
