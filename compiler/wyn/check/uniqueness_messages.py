@@ -17,6 +17,13 @@ def _origin(root: Root) -> tuple[Label, ...]:
 
 
 def used_after(use: Span, consumed: Span, is_image: bool) -> Diagnostic:
+    if use is consumed:
+        return Diagnostic(
+            code="use-after-consume",
+            message="one part of this is consumed, and another part is an alias of it",
+            primary=Label(use),
+            help=None if is_image else "make one of them a `copy(...)`",
+        )
     what = "it" if use.text == consumed.text else "an alias of it"
     return Diagnostic(
         code="use-after-consume",

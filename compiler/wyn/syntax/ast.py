@@ -26,6 +26,7 @@ _T = TypeVar("_T")
 @dataclass_transform(eq_default=False, frozen_default=True)
 def _node(cls: type[_T]) -> type[_T]:
     """Frozen for the type checker only, as a frozen class is four times slower to build."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` spends start-up time writing one.
     return dataclass(slots=True, eq=False, repr=False)(cls)
 
 
