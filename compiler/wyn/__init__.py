@@ -37,10 +37,14 @@ _HOMES: Final = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _import_on_demand(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'wyn' has no attribute '{name}'")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+if not TYPE_CHECKING:  # Else a type checker would accept any name.
+    __getattr__ = _import_on_demand
 
 
 def __dir__() -> list[str]:

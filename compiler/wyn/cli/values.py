@@ -84,7 +84,14 @@ def _read_json(data: bytes) -> Any:
             return {key: restore(member) for key, member in value.items()}
         return literals.NON_FINITE.get(value, value) if isinstance(value, str) else value
 
-    return restore(json.loads(data, parse_float=number, object_pairs_hook=record))
+    try:
+        return restore(json.loads(data, parse_float=number, object_pairs_hook=record))
+    except json.JSONDecodeError as error:
+        line = error.doc.split("\n")[error.lineno - 1]
+        near = line[max(0, error.colno - 20) : error.colno + 20].strip()
+        where = f"at line {error.lineno} column {error.colno}, near `{near}`"
+        problem = f"it is not valid JSON {where}" if error.doc.strip() else "it is empty"
+        raise ValueError(problem) from None
 
 
 def _read_numpy(data: bytes) -> Any:

@@ -208,7 +208,8 @@ def _convert_numbers(value: object, scalar: str, path: str) -> Host:
         for item in array.flat:
             kind = "i" if type(item) is int else np.asarray(item).dtype.kind
             if kind not in kinds or np.ndim(item):
-                raise ArgumentError(f"`{path}` holds {scalar}, and {item!r:.60} is not one")
+                shown = f"the text {item!r:.60}" if isinstance(item, str) else f"{item!r:.60}"
+                raise ArgumentError(f"`{path}` holds {scalar}, and {shown} is not one")
     if dtype.kind in "iu" and array.size:
         limits = np.iinfo(dtype)
         for extreme in (int(array.min()), int(array.max())):
