@@ -1,0 +1,42 @@
+"""Every program in testfiles/ against the expectations in its comments."""
+
+from pathlib import Path
+
+import pytest
+
+from wyn.cli import test, validate
+from wyn.cli.expectations import read_expectations
+from wyn.options import Options
+from wyn.syntax.files import read_source
+
+ROOT = Path(__file__).parent.parent / "testfiles"
+FILES = sorted(ROOT.rglob("*.wyn"))
+VALID = [path for path in FILES if not read_expectations(read_source(path)).has_errors]
+
+
+def name(path):
+    return str(path.relative_to(ROOT))
+
+
+def assert_passed(verdicts):
+    verdicts = list(verdicts)
+    if failures := [str(v) for v in verdicts if v.status in ("failed", "crashed")]:
+        pytest.fail("\n".join(failures), pytrace=False)
+    assert any(verdict.status == "passed" for verdict in verdicts)
+
+
+@pytest.fixture(autouse=True)
+def tracebacks(monkeypatch):
+    monkeypatch.setenv("WYN_TRACEBACK", "1")
+
+
+@pytest.mark.parametrize("path", FILES, ids=name)
+def test_expectations(path):
+    assert_passed(test.judge(path, ["interp", "wasm", "wgsl", "spirv"]))
+
+
+@pytest.mark.parametrize("path", VALID, ids=name)
+def test_unoptimised_modules_are_valid(path):
+    """scripts/validate_testfiles.sh does the optimised ones."""
+    options = Options(checks=True, optimize=False)
+    assert_passed(validate.judge(path, ["spirv", "wgsl", "wasm"], [options]))
