@@ -101,6 +101,8 @@ class WebGpuDevice(Device):
         self._encoder: Any = None
         self._pass: Any = None
         self._dispatches = self._submits = 0
+        self._has_writes = False
+        """Whether the queue holds uploads, which only a submit starts."""
         self._layouts: dict[tuple[Binding, ...], Any] = {}
         self._bind_groups: dict[object, Any] = {}
         self._constants = bytearray()
@@ -144,9 +146,11 @@ class WebGpuDevice(Device):
         return self._pass
 
     def write(self, storage: Storage, data: Bytes) -> None:
-        self.submit()  # The queue's writes would overtake the open encoder.
+        if self._encoder is not None:
+            self.submit()  # The queue's writes would overtake it.
         if len(data):
             self.native.queue.write_buffer(storage.block.handle, 0, data)
+            self._has_writes = True
 
     def copy(self, source: Region, target: Storage, offset: int) -> None:
         self._commands().copy_buffer_to_buffer(
@@ -181,9 +185,10 @@ class WebGpuDevice(Device):
             staging.unmap()
 
     def submit(self) -> None:
-        if self._encoder is None:
+        if self._encoder is None and not self._has_writes:
             return
-        constants, self._constants, self._dispatches = self._constants, bytearray(), 0
+        constants, self._constants = self._constants, bytearray()
+        self._dispatches, self._has_writes = 0, False
         try:
             commands = self._commands().finish()
         finally:
