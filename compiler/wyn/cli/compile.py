@@ -96,6 +96,8 @@ def command(
     ]
     extras = [(path, stage) for path, stage in asked if path]
     check_outputs([path for path, _ in extras], [])
+    if output == "":
+        raise click.UsageError("the path after `-o` is empty")
     if len(files) > 1 and (extras or output == "-"):
         raise click.UsageError("`-o -` and the `--output-...` options take a single source file")
     if output == "-" and dumps:

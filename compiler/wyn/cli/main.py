@@ -24,6 +24,7 @@ _COMMANDS: Final = {
     "test": "Run the expectations in files' comments.",
     "validate": "Compile files and pass the modules to outside validators.",
     "explain": "Show each entry's kernels and buffers, and why.",
+    "render": "Draw a graphics program into an image file.",
     "profiles": "List the profiles, or print one as JSON.",
 }
 
@@ -70,8 +71,9 @@ def main() -> NoReturn:
     gc.disable()  # Collecting doubles the time to compile. Commands that run for long undo this.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for the kernel.
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    if sys.stdout is None:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = execute(sys.argv[1:])

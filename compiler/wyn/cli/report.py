@@ -35,7 +35,7 @@ def status_of(diagnostics: Iterable[Diagnostic]) -> int:
 
 
 def diagnostics(found: Iterable[Diagnostic]) -> None:
-    colour = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     for diagnostic in found:
         print(render(diagnostic, colour=colour), end="\n\n", file=sys.stderr)
 

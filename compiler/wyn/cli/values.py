@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import math
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
@@ -39,14 +40,17 @@ def split_assignments(assignments: tuple[str, ...]) -> dict[str, str]:
 
 def file_of(text: str) -> Path | None:
     """The path in `@path`. A value that starts with `@[` is a vector."""
-    return Path(text[1:]).expanduser() if text[:1] == "@" and text[:2] != "@[" else None
+    return Path(os.path.expanduser(text[1:])) if text[:1] == "@" and text[:2] != "@[" else None
 
 
 def read_value(text: str, layout: Layout | None, name: str) -> Any:
     """A literal or `@path`, as far as can be in the form that `layout` wants."""
     path = file_of(text)
     if path is None:
-        return literals.evaluate(literals.parse(text, name), layout, name)
+        try:
+            return literals.evaluate(literals.parse(text, name), layout, name)
+        except RecursionError:
+            raise ArgumentError(f"the value of `{name}` is nested too deeply") from None
     data = path.read_bytes()
     try:
         if path.suffix.lower() == ".json":
