@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Final
 
-from wyn.prims.machine import Constants, Memory, Port
+from wyn.prims.machine import Constants, Memory, Port, WritePort
 from wyn.prims.scalars import Number, Scalar, unsigned
 from wyn.prims.table import Prim
 from wyn.ssa import ir
@@ -69,6 +70,22 @@ def fits_struct(block: Constants) -> bool:
 def quad_count(block: Constants) -> int:
     ends = (member.offset + member.scalar.bytes * member.lanes for member in block.members)
     return -(-max(ends, default=1) // 16)
+
+
+def with_whole_colours(kernel: ir.Kernel) -> ir.Kernel:
+    """Pads colours with 0 and an alpha of 1, as WebGPU wants every channel of a target written."""
+    if kernel.stage != "fragment":
+        return kernel
+    whole = {port: port if port.builtin else replace(port, lanes=4) for port in kernel.outputs}
+    instructions = []
+    for each in kernel.body.instructions:
+        if isinstance(each, ir.Operate) and isinstance(each.operation, WritePort):
+            port = whole[each.operation.port]
+            lanes = range(len(each.args), port.lanes)
+            padding = [ir.Constant(port.scalar, port.scalar.fit(lane == 3)) for lane in lanes]
+            each = ir.Operate(WritePort(port), (*each.args, *padding), ())
+        instructions.append(each)
+    return replace(kernel, body=ir.Block(instructions), outputs=tuple(whole.values()))
 
 
 def port_key(port: Port) -> str | int | None:

@@ -21,7 +21,7 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
         declarations.function_ids[function] = _function(writer, function)
     # Vulkan has no module without an entry point.
     for kernel in module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]:
-        _kernel(Writer(declarations), kernel)
+        _kernel(Writer(declarations), gpu.with_whole_colours(kernel))
     assert profile.int64 or Capability.INT64 not in declarations.capabilities
     assert profile.float64 or Capability.FLOAT64 not in declarations.capabilities
     return declarations.assemble()

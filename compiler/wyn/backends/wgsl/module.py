@@ -18,6 +18,7 @@ from wyn.ssa import ir
 
 def emit(module: ir.Module, profile: Profile) -> str:
     limits.check_signatures(module)
+    module = ir.Module(module.functions, list(map(gpu.with_whole_colours, module.kernels)))
     declarations = Declarations(module.kernels)
     locals_of = _declare(module, declarations)
     bodies = [
