@@ -36,6 +36,12 @@ _WANTED_FEATURES: Final = (
     "shader-f64",
     "timestamp-query",
     "timestamp-query-inside-passes",
+    # For pictures.
+    "float32-blendable",
+    "float32-filterable",
+    "immediates",
+    "texture-adapter-specific-format-features",
+    "vertex-writable-storage",
 )
 _CONSTANTS_BYTES: Final = 1 << 20
 _OFFSET_ALIGNMENT: Final = 256

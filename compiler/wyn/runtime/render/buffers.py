@@ -1,0 +1,175 @@
+"""The values of the entries' parameters, from one frame to the next."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from wyn.artifact.descriptor import Entry, Field, Layout, Parameter, fields_of
+from wyn.errors import ArgumentError
+from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.packing import DTYPES, Host
+from wyn.runtime.render.passes import Key, buffer_key, find_entry, is_written, result_parts
+from wyn.runtime.render.settings import Fill, Settings, listed
+from wyn.runtime.values import (
+    Arguments,
+    assemble,
+    check_arguments,
+    coerce,
+    map_arrays,
+)
+
+_DEFAULT_LENGTHS: Final = (1024, 32)
+"""For an array of which nothing gives the sizes: with one of them unknown, and with more."""
+_PLAIN_TYPE: Final = re.compile(r"(?:vec(\d)|mat(\d)(?:x(\d))?)?(bool|[iuf]\d+)")
+
+
+class Buffers:
+    def __init__(self, executor: DeviceExecutor, entries: Sequence[Entry], settings: Settings):
+        self._executor = executor
+        self._given = settings.values
+        self._random = np.random.default_rng(0)
+        self._values: dict[Key, Any] = {}
+        self._defaults: dict[tuple[str, str], Any] = {}
+        """The zeros that belong to one parameter of one entry."""
+        self._names: dict[Key, str] = {}
+        """Which of the given values is meant for each key."""
+        for entry in entries:
+            for parameter in entry.parameters:
+                if parameter.name in self._given:
+                    self._names[buffer_key(entry, parameter)] = parameter.name
+        self._feedback = [_feedback_keys(entries, *each) for each in settings.feedback]
+        self.automatic: Mapping[str, Sequence[float]] = {}
+        """This frame's `iTime` and the like."""
+
+    def arguments(self, entry: Entry, parameters: Sequence[Parameter]) -> Arguments:
+        """Zeros come last, as their sizes may have to agree with those of the other values."""
+        known = {p.name: self._value(buffer_key(entry, p), p) for p in parameters}
+        present = [p for p in parameters if known[p.name] is not None]
+        sizes = check_arguments(present, [known[p.name] for p in present]).variables
+        for parameter in parameters:
+            if known[parameter.name] is None:
+                known[parameter.name] = self._default(entry, parameter, sizes)
+        return check_arguments(parameters, [known[p.name] for p in parameters])
+
+    def has(self, name: str) -> bool:
+        return name in self._values or name in self._given
+
+    def record(self, entry: Entry, result: Any) -> None:
+        for name, path in result_parts(entry):
+            part = result
+            for member in path:
+                part = part[int(member) if isinstance(part, tuple) else member]
+            self._values[name] = part
+
+    def feed_back(self) -> None:
+        """Bound buffers trade places. A result is made afresh anyway."""
+        before = dict(self._values)
+        for read, write in self._feedback:
+            if write in before:
+                self._values[read] = before[write]
+                if isinstance(write, tuple) and read in before:
+                    self._values[write] = before[read]
+
+    def _value(self, key: Key, parameter: Parameter) -> Any:
+        """None for an array that is neither given nor computed."""
+        if key in self._values:
+            return self._values[key]
+        layout, name = parameter.layout, self._names.get(key, parameter.name)
+        given = self._given.get(name)
+        if isinstance(given, Fill):
+            given = self._filled(given, layout, name)
+        elif not any(field.shape for field in fields_of(layout)):
+            return self._completed(given, layout, name)
+        if given is not None:
+            self._values[key] = self._resident(coerce(given, layout, name))
+        return self._values.get(key)
+
+    def _resident(self, value: Any) -> Any:
+        return map_arrays(lambda array: self._executor.to_device(np.asarray(array)), value)
+
+    def _completed(self, given: object, layout: Layout, name: str) -> Any:
+        """Fills in what is missing of a scalar, a vector or a record of them."""
+        if isinstance(layout, Field):
+            if given is not None:
+                return given
+            value = np.zeros(layout.lanes, DTYPES[layout.scalar])
+            numbers = self.automatic.get(name, ())[: value.size]
+            value.flat[: len(numbers)] = numbers
+            return value
+        if given is not None and not isinstance(given, Mapping):
+            return given
+        members = dict(given or {})
+        for member, inner in layout.members.items():
+            members[member] = self._completed(members.get(member), inner, member)
+        return members
+
+    def _default(self, entry: Entry, parameter: Parameter, sizes: dict[str, int]) -> Any:
+        own = entry.name, parameter.name
+        if own not in self._defaults:
+            arrays = []
+            for field in fields_of(parameter.layout):
+                unknown = [x for x in field.shape if isinstance(x, str) and x not in sizes]
+                sizes.update(dict.fromkeys(unknown, _DEFAULT_LENGTHS[len(unknown) > 1]))
+                shape = [max(0, x if isinstance(x, int) else sizes[str(x)]) for x in field.shape]
+                arrays.append(np.zeros((*shape, *field.lanes), DTYPES[field.scalar]))
+            zeros = self._defaults[own] = self._resident(assemble(parameter.layout, arrays))
+            key = buffer_key(entry, parameter)
+            if isinstance(key, tuple) or any(key == read for read, _ in self._feedback):
+                self._values[key] = zeros
+        return self._defaults[own]
+
+    def _filled(self, fill: Fill, layout: Layout, name: str) -> Any:
+        if isinstance(layout, Field):
+            fits = element_type(fill.element) == (layout.scalar, layout.lanes)
+        else:
+            fits = element_type(fill.element) is None
+        if not fits:
+            raise ArgumentError(f"the elements of `{name}` are not `{fill.element}`")
+        arrays = []
+        for field in fields_of(layout):
+            inner = [x for x in field.shape[len(fill.shape) :] if isinstance(x, int)]
+            shape = *fill.shape, *inner, *field.lanes
+            arrays.append(filled(shape, field.scalar, self._random if fill.random else None))
+        return assemble(layout, arrays)
+
+
+def element_type(text: str) -> tuple[str, tuple[int, ...]] | None:
+    """The scalar and lanes of a scalar, vector or matrix type."""
+    match = _PLAIN_TYPE.fullmatch(text)
+    if match is None:
+        return None
+    width, columns, rows, scalar = match.groups()
+    lanes = (width,) if width else (columns, rows or columns) if columns else ()
+    return scalar, tuple(map(int, lanes))
+
+
+def filled(shape: tuple[int, ...], scalar: str, random: np.random.Generator | None) -> Host:
+    """Random floats lie in 0..1, and random integers anywhere from 0 up."""
+    dtype = DTYPES[scalar]
+    try:
+        if random is None:
+            return np.zeros(shape, dtype)
+        if dtype.kind == "f":
+            return random.random(shape).astype(dtype)
+        highest = 1 if dtype.kind == "b" else np.iinfo(dtype).max
+        return random.integers(0, highest, shape, dtype, endpoint=True)
+    except (MemoryError, ValueError):
+        raise ArgumentError(f"there is no room for an array of shape {shape}") from None
+
+
+def _feedback_keys(entries: Sequence[Entry], name: str, read: str, write: str) -> tuple[Key, Key]:
+    entry = find_entry(entries, name)
+    readable = {p.name: buffer_key(entry, p) for p in entry.parameters}
+    writable: dict[str, Key] = {}
+    for each in (*entries, entry):
+        writable |= {part: part for part, _ in result_parts(each)}
+        writable |= {p.name: buffer_key(each, p) for p in each.parameters if is_written(each, p)}
+    if read not in readable:
+        raise ArgumentError(f"`{name}` has no parameter `{read}`; it has {listed(readable)}")
+    if write not in writable:
+        raise ArgumentError(f"nothing writes `{write}`; the entries write {listed(writable)}")
+    return readable[read], writable[write]

@@ -1,0 +1,178 @@
+"""A draw: a vertex stage, a fragment stage, and their targets."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import numpy as np
+import wgpu
+
+from wyn.artifact.descriptor import Field, Parameter, Port
+from wyn.errors import ArgumentError
+from wyn.runtime.packing import Host
+from wyn.runtime.render import fullscreen
+from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered, target_of
+from wyn.runtime.render.settings import BLENDS, DrawState
+from wyn.runtime.render.stages import BindGroups, Bound, Scene, Stage
+
+INDICES: Final = "indices"
+
+_VERTEX_FORMATS: Final = {"f32": "float32", "i32": "sint32", "u32": "uint32"}
+
+
+def _array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
+    """Vertex and index buffers get their values as an entry's own arrays do."""
+    shape = () if lanes == 1 else (lanes,)
+    return Parameter(name, "", Field(scalar, shape, (size,), buffer="", offset=0, strides=()))
+
+
+class Draw:
+    def __init__(self, scene: Scene, drawn: Pass, state: DrawState) -> None:
+        self._scene, self._pass, self._state = scene, drawn, state
+        self.stages: Final = [Stage(scene, entry) for entry in drawn.entries]
+        self._attributes = numbered(drawn.vertex.inputs) if drawn.vertex else []
+        self._targets: dict[int | None, Key] = {
+            port.location: scene.images.keys.of_target(target_of(port))
+            for port in numbered(drawn.entry.outputs)
+        }
+        writes_depth = any(port.builtin == "frag_depth" for port in drawn.entry.outputs)
+        self._depth_test = "always" if writes_depth and state.depth == "off" else state.depth
+        self._compiled: tuple[BindGroups, Any] | None = None
+
+    def run(self) -> None:
+        for stage in self.stages:
+            stage.run()
+        bound = [each for stage in self.stages for each in stage.bound]
+        attributes, indices = self._geometry()
+        count = self._count(attributes, indices)
+        native = self._scene.device.native
+        groups, pipeline = self._compiled = self._compiled or self._compile(bound, indices)
+
+        encoder = native.create_command_encoder()
+        commands = encoder.begin_render_pass(**self._attachments())
+        if count and self._state.instances:
+            commands.set_pipeline(pipeline)
+            groups.set(commands, bound)
+            for number, data in enumerate(attributes):
+                commands.set_vertex_buffer(number, self._upload(data, wgpu.BufferUsage.VERTEX))
+            if indices is None:
+                commands.draw(count, self._state.instances)
+            else:
+                commands.set_index_buffer(self._upload(indices, wgpu.BufferUsage.INDEX), "uint32")
+                commands.draw_indexed(count, self._state.instances)
+        commands.end()
+        native.queue.submit([encoder.finish()])
+
+    def _upload(self, data: Host, usage: int) -> Any:
+        native = self._scene.device.native
+        return native.create_buffer_with_data(data=np.ascontiguousarray(data), usage=usage)
+
+    def _geometry(self) -> tuple[list[Host], Host | None]:
+        vertex, buffers = self._pass.vertex, self._scene.buffers
+        if vertex is None:
+            return [], None
+        parameters = [_array_parameter(p.name, p.scalar, p.lanes, "n") for p in self._attributes]
+        own = [parameter.name for entry in self._pass.entries for parameter in entry.parameters]
+        own += [port.name for port in vertex.inputs]
+        is_indexed = buffers.has(INDICES) and INDICES not in own
+        if is_indexed:
+            parameters.append(_array_parameter(INDICES, "u32", 1, "m"))
+        leaves = buffers.arguments(vertex, parameters).leaves
+        arrays = [np.asarray(leaves[parameter.name][0].data) for parameter in parameters]
+        return (arrays[:-1], arrays[-1]) if is_indexed else (arrays, None)
+
+    def _count(self, attributes: list[Host], indices: Host | None) -> int:
+        if attributes and indices is not None:
+            is_strip = self._state.topology.endswith("strip")
+            real = indices[indices != 0xFFFFFFFF] if is_strip else indices  # That restarts a strip.
+            if real.size and real.max() >= len(attributes[0]):
+                raise ArgumentError(
+                    f"`{INDICES}` holds {real.max()}, and there are {len(attributes[0])} vertices"
+                )
+        source = indices if indices is not None else attributes[0] if attributes else None
+        wanted = self._state.vertices
+        if source is None:
+            return 3 if wanted is None else wanted
+        if wanted is not None and wanted > len(source):
+            raise ArgumentError(f"{wanted} vertices are wanted, and the buffers have {len(source)}")
+        return len(source) if wanted is None else wanted
+
+    def _in_order(self) -> list[Key | None]:
+        count = max((location or 0 for location in self._targets), default=-1) + 1
+        return [self._targets.get(location) for location in range(count)]
+
+    def _attachments(self) -> dict[str, Any]:
+        """The first to write an image in a frame clears it."""
+        images = self._scene.images
+        colours = [
+            None
+            if key is None
+            else {
+                "view": images.texture(key).create_view(),
+                "load_op": "load" if key in images.written else "clear",
+                "clear_value": (0, 0, 0, int(key == SCREEN)),
+                "store_op": "store",
+            }
+            for key in self._in_order()
+        ]
+        if self._depth_test == "off":
+            return {"color_attachments": colours}
+        first = next(iter(self._targets.values()), SCREEN)
+        depth, is_new = images.depth(first)
+        attachment = {
+            "view": depth.create_view(),
+            "depth_load_op": "clear" if is_new else "load",
+            "depth_clear_value": 0.0 if self._depth_test.startswith("greater") else 1.0,
+            "depth_store_op": "store",
+        }
+        return {"color_attachments": colours, "depth_stencil_attachment": attachment}
+
+    def _compile(self, bound: list[Bound], indices: Host | None) -> tuple[BindGroups, Any]:
+        scene, state, native = self._scene, self._state, self._scene.device.native
+        if self._pass.vertex is None:
+            code = fullscreen.vertex_shader(numbered(self._pass.entry.inputs))
+            module, name = native.create_shader_module(code=code), fullscreen.ENTRY_POINT
+        else:
+            module, name = scene.shader, self._pass.vertex.kernels[0].name
+        primitive = {"topology": state.topology, "cull_mode": state.cull}
+        if indices is not None and state.topology.endswith("strip"):
+            primitive["strip_index_format"] = "uint32"
+        depth = {
+            "format": "depth32float",
+            "depth_write_enabled": True,
+            "depth_compare": self._depth_test,
+        }
+        groups = BindGroups(native, bound)
+        return groups, native.create_render_pipeline(
+            layout=groups.layout,
+            vertex={
+                "module": module,
+                "entry_point": name,
+                "buffers": [_vertex_layout(port) for port in self._attributes],
+            },
+            primitive=primitive,
+            depth_stencil=None if self._depth_test == "off" else depth,
+            fragment={
+                "module": scene.shader,
+                "entry_point": self._pass.entry.kernels[0].name,
+                "targets": [key and self._target(key) for key in self._in_order()],
+            },
+        )
+
+    def _target(self, key: Key) -> dict[str, Any]:
+        stored = self._scene.images.texture(key).format
+        factors = BLENDS[self._state.blend]
+        if factors is None or stored.endswith("int"):
+            return {"format": stored}
+        new, old = factors
+        colour = {"src_factor": new, "dst_factor": old, "operation": "add"}
+        return {
+            "format": stored,
+            "blend": {"color": colour, "alpha": colour | {"src_factor": "one"}},
+        }
+
+
+def _vertex_layout(port: Port) -> dict[str, Any]:
+    stored = _VERTEX_FORMATS[port.scalar] + (f"x{port.lanes}" if port.lanes > 1 else "")
+    attribute = {"format": stored, "offset": 0, "shader_location": port.location}
+    return {"array_stride": 4 * port.lanes, "attributes": [attribute]}

@@ -1,0 +1,195 @@
+"""The textures, storage images, render targets and samplers of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+import wgpu
+
+from wyn.artifact.descriptor import Descriptor, ImageBinding, Port
+from wyn.errors import ArgumentError, DeviceError
+from wyn.runtime.packing import Host
+from wyn.runtime.render import texels
+from wyn.runtime.render.fullscreen import HalfPrecisionCopier
+from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
+from wyn.runtime.render.settings import Settings, listed
+
+_FILTERS: Final = {"linear": "linear", "nearest": "nearest"}
+_ADDRESSING: Final = {"clamp": "clamp-to-edge", "repeat": "repeat", "mirror": "mirror-repeat"}
+_TARGET_FORMATS: Final = {"f32": "rgba32float", "i32": "rgba32sint", "u32": "rgba32uint"}
+_Usage: Final = wgpu.TextureUsage
+_USAGE: Final = (
+    _Usage.TEXTURE_BINDING | _Usage.RENDER_ATTACHMENT | _Usage.COPY_SRC | _Usage.COPY_DST
+)
+
+Size: TypeAlias = tuple[int, int]
+
+
+def can_filter_f32(device: Any) -> bool:
+    return "float32-filterable" in device.features
+
+
+class Images:
+    def __init__(self, device: Any, descriptor: Descriptor, settings: Settings) -> None:
+        self.keys: Final = ImageKeys(descriptor)
+        self.names: Final[dict[str, Key]] = {}
+        """Everything by which a user may name an image."""
+        self.written: Final[set[Key]] = set()
+        """So far in this frame."""
+        self._device, self._settings = device, settings
+        self._textures: dict[Key, Any] = {}
+        self._samplers: dict[Key, tuple[Any, bool]] = {}
+        self._depths: dict[Key, Any] = {}
+        self._cleared_depths: set[Key] = set()
+        self._copier = None if can_filter_f32(device) else HalfPrecisionCopier(device)
+        self._histories = [r.name for r in descriptor.resources if r.history]
+
+        bindings = [image for entry in descriptor.entries for image in entry.images]
+        targets = [p for e in descriptor.entries if e.stage == "fragment" for p in e.outputs]
+        samplers = {image.name for image in bindings if image.kind == "sampler"}
+        self._given: dict[Key, str] = {}
+        for name, key in (
+            *((image.name, self.keys.of(image)) for image in bindings),
+            *(
+                (target_of(port), self.keys.of_target(target_of(port)))
+                for port in numbered(targets)
+            ),
+            *((resource.name, resource.name) for resource in descriptor.resources),
+        ):
+            if name not in samplers:
+                self.names[name] = key
+            if name in settings.values:
+                self._given[key] = name
+        self._create_all(descriptor, bindings, numbered(targets))
+
+    def _create_all(
+        self, descriptor: Descriptor, bindings: Sequence[ImageBinding], targets: Sequence[Port]
+    ) -> None:
+        """Whichever says most about an image comes first, and so creates it."""
+        for resource in descriptor.resources:
+            name, is_storage = resource.name, resource.usages != ("sampled",)
+            if resource.history and previous(name) in self._given:
+                self._given.setdefault(name, self._given[previous(name)])
+            if resource.history and name in self._given:
+                self._given.setdefault(previous(name), self._given[name])
+            for key in (name, previous(name))[: 1 + resource.history]:
+                self._create(key, resource.format, resource.size, is_storage=is_storage)
+        for image in bindings:
+            if image.kind == "storage_image":
+                self._create(self.keys.of(image), image.format, image.size, is_storage=True)
+        for port in targets:
+            is_screen = port.target == SCREEN and port.scalar == "f32"
+            stored = "rgba8unorm" if is_screen else _TARGET_FORMATS[port.scalar]
+            self._create(self.keys.of_target(target_of(port)), stored)
+        for image in bindings:
+            if image.kind == "texture":
+                self._create(self.keys.of(image), None)
+            elif image.kind == "sampler":
+                self._create_sampler(self.keys.of(image))
+
+    def _create(
+        self, key: Key, stored: str | None, size: Size | None = None, *, is_storage: bool = False
+    ) -> None:
+        """With no format, it is only ever read, and its contents choose one."""
+        if key in self._textures:
+            return
+        levels: list[Host] = []
+        if name := self._given.get(key):
+            contents = texels.as_rgba(self._settings.values[name], name)
+            found = contents.shape[1], contents.shape[0]
+            if size not in (None, found):
+                raise ArgumentError(f"`{name}` should be {_shown(size)}, not {_shown(found)}")
+            size, levels = found, [contents] if stored else texels.mip_levels(contents)
+            stored = stored or texels.natural_format(contents)
+        usage = _USAGE | (_Usage.STORAGE_BINDING if is_storage else 0)
+        texture = self._textures[key] = self._texture(
+            size or self._settings.size, stored or "rgba8unorm", usage, max(1, len(levels))
+        )
+        for level, contents in enumerate(levels):
+            data = texels.encode(contents, texture.format)
+            where, layout = (
+                {"texture": texture, "mip_level": level},
+                {"bytes_per_row": data[0].nbytes},
+            )
+            self._device.queue.write_texture(where, data, layout, (*data.shape[1::-1], 1))
+
+    def _texture(self, size: Size, stored: str, usage: int, levels: int = 1) -> Any:
+        limit = self._device.limits["max-texture-dimension-2d"]
+        if max(size) > limit:
+            raise DeviceError(f"an image of {_shown(size)} passes the device's limit of {limit}")
+        return self._device.create_texture(
+            size=(*size, 1), format=stored, usage=usage, mip_level_count=levels
+        )
+
+    def _create_sampler(self, key: Key) -> None:
+        name = self._given.get(key)
+        filtering, addressing = "linear", "clamp-to-edge"
+        for word in str(self._settings.values[name]).split(",") if name else ():
+            if word not in _FILTERS and word not in _ADDRESSING:
+                words = listed([*_FILTERS, *_ADDRESSING])
+                raise ArgumentError(f"the sampler `{name}` takes words from {words}, not `{word}`")
+            filtering = _FILTERS.get(word, filtering)
+            addressing = _ADDRESSING.get(word, addressing)
+        filters = dict.fromkeys(("mag_filter", "min_filter", "mipmap_filter"), filtering)
+        modes = dict.fromkeys(("address_mode_u", "address_mode_v"), addressing)
+        sampler = self._device.create_sampler(**filters, **modes)
+        self._samplers[key] = sampler, filtering == "linear"
+
+    def start_frame(self) -> None:
+        self.written.clear()
+        self._cleared_depths.clear()
+
+    def age(self) -> None:
+        """This frame's images become the previous ones."""
+        textures = self._textures
+        for name in self._histories:
+            textures[name], textures[previous(name)] = textures[previous(name)], textures[name]
+
+    def texture(self, key: Key) -> Any:
+        return self._textures[key]
+
+    def depth(self, key: Key) -> tuple[Any, bool]:
+        """The depth buffer that goes with a target, and whether it is new to this frame."""
+        if key not in self._depths:
+            size = self._textures[key].size[:2] if key in self._textures else self._settings.size
+            self._depths[key] = self._texture(size, "depth32float", _Usage.RENDER_ATTACHMENT)
+        is_new = key not in self._cleared_depths
+        self._cleared_depths.add(key)
+        return self._depths[key], is_new
+
+    def bind(self, images: Sequence[ImageBinding]) -> list[tuple[dict[str, Any], Any]]:
+        """For each of a kernel's images, its entry in a bind group layout and its resource."""
+        keys = [self.keys.of(image) for image in images]
+        is_filtered = any(self._samplers[key][1] for key in keys if key in self._samplers)
+        bound: list[tuple[dict[str, Any], Any]] = []
+        for image, key in zip(images, keys, strict=True):
+            if image.kind == "sampler":
+                sampler, filters = self._samplers[key]
+                kind = "filtering" if filters else "non-filtering"
+                bound.append(({"sampler": {"type": kind}}, sampler))
+                continue
+            texture = self._textures[key]
+            if image.kind == "storage_image":
+                access = "read-write" if image.access == "readwrite" else f"{image.access}-only"
+                layout = {"storage_texture": {"access": access, "format": texture.format}}
+            else:
+                if self._copier and is_filtered and texture.format.endswith("32float"):
+                    texture = self._copier.copy(texture)
+                layout = {
+                    "texture": {"sample_type": "float" if is_filtered else "unfilterable-float"}
+                }
+            bound.append((layout, texture.create_view()))
+        return bound
+
+    def read(self, key: Key) -> Host:
+        texture = self._textures[key]
+        width, height, _ = texture.size
+        layout = {"bytes_per_row": width * texels.bytes_per_texel(texture.format)}
+        data = self._device.queue.read_texture({"texture": texture}, layout, (width, height, 1))
+        return texels.decode(data, texture.format, height, width)
+
+
+def _shown(size: Size | None) -> str:
+    return "x".join(map(str, size or ()))

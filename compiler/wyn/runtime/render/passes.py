@@ -1,0 +1,205 @@
+"""The passes of a frame: which entries run, what they share, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, TypeAlias
+
+from wyn.artifact.descriptor import (
+    Descriptor,
+    Entry,
+    Group,
+    ImageBinding,
+    Layout,
+    Parameter,
+    Port,
+    fields_of,
+)
+from wyn.errors import ArgumentError
+from wyn.runtime.render.settings import Settings, listed
+
+SCREEN: Final = "screen"
+
+Key: TypeAlias = str | tuple[int, int]
+"""What entries share a buffer or an image by: its slot if the source gives one, else its name."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pass:
+    entry: Entry
+    """A compute or fragment entry."""
+    vertex: Entry | None = None
+    """Of a fragment entry. None stands for the full-screen triangle."""
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return (self.entry,) if self.vertex is None else (self.vertex, self.entry)
+
+
+def numbered(ports: Sequence[Port]) -> list[Port]:
+    return [port for port in ports if port.location is not None]
+
+
+def target_of(port: Port) -> str:
+    return port.target or f"attachment{port.location}"
+
+
+def buffer_key(entry: Entry, parameter: Parameter) -> Key:
+    names = {field.buffer for field in fields_of(parameter.layout)}
+    for buffer in entry.buffers:
+        if buffer.name in names and buffer.role in ("uniform", "storage"):
+            return buffer.set or 0, buffer.binding or 0
+    return parameter.name
+
+
+def is_written(entry: Entry, parameter: Parameter) -> bool:
+    names = {field.buffer for field in fields_of(parameter.layout)}
+    return any(buffer.written and buffer.name in names for buffer in entry.buffers)
+
+
+def result_parts(entry: Entry) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The names by which other entries read a result or its members, each with its path."""
+
+    def parts(layout: Layout, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        yield "_".join([entry.name, "output", *path]), path
+        if isinstance(layout, Group):
+            for name, member in layout.members.items():
+                yield from parts(member, (*path, name))
+
+    if entry.result is not None and fields_of(entry.result):
+        yield from parts(entry.result, ())
+
+
+class ImageKeys:
+    """Tells which of the entries' textures, storage images and targets are one image."""
+
+    def __init__(self, descriptor: Descriptor) -> None:
+        images = [image for entry in descriptor.entries for image in entry.images]
+        self._resources = {resource.name for resource in descriptor.resources}
+        self._views = {(x.set, x.binding): x for x in images if x.resource is not None}
+        self._storage: dict[str, set[Key]] = {}
+        self._textures: dict[tuple[int, int], list[str]] = {}
+        for image in images:
+            if image.kind == "storage_image":
+                self._storage.setdefault(image.name, set()).add(self.of(image))
+            elif image.kind == "texture":
+                self._textures.setdefault((image.set, image.binding), []).append(image.name)
+        outputs = [p for e in descriptor.entries if e.stage == "fragment" for p in e.outputs]
+        self._targets = {target_of(port) for port in numbered(outputs)} - {SCREEN}
+
+    def of(self, image: ImageBinding) -> Key:
+        slot = image.set, image.binding
+        view = self._views.get(slot)
+        if view is not None and view.resource is not None:
+            return previous(view.resource) if view.previous else view.resource
+        if image.kind == "texture":
+            for name in self._textures[slot]:
+                if name in self._targets or len(self._storage.get(name, ())) == 1:
+                    return self.of_target(name)
+        return slot
+
+    def of_target(self, name: str) -> Key:
+        storage = self._storage.get(name, set())
+        is_storage = len(storage) == 1 and name != SCREEN and name not in self._resources
+        return next(iter(storage)) if is_storage else name
+
+
+def previous(resource: str) -> str:
+    return f"{resource}.previous"
+
+
+def choose(descriptor: Descriptor, settings: Settings) -> list[Pass]:
+    """Compute entries, then those that draw to images, then those that draw to the screen."""
+    named = [name for name in settings.draws if name]
+    for name in (*settings.once, *settings.skip, *named, *(x[0] for x in settings.feedback)):
+        find_entry(descriptor.entries, name)
+    entries = [entry for entry in descriptor.entries if entry.name not in settings.skip]
+    fragments = [entry for entry in entries if entry.stage == "fragment"]
+    offscreen = [e for e in fragments if all(port.target != SCREEN for port in e.outputs)]
+    shown = [find_entry(fragments, name, "fragment entry") for name in settings.fragments]
+    if not shown:
+        shown = [entry for entry in fragments if entry not in offscreen]
+        if len(shown) > 1:
+            names = listed(entry.name for entry in shown)
+            raise ArgumentError(f"{names} all draw to the screen: choose with `--fragment`")
+
+    vertices = [entry for entry in entries if entry.stage == "vertex"]
+    chosen = [find_entry(vertices, name, "vertex entry") for name in settings.vertices]
+    if len(chosen) > 1 and len(chosen) != len(shown):
+        raise ArgumentError("give `--vertex` once, or once for each `--fragment`")
+    passes = [Pass(entry) for entry in entries if entry.stage == "compute"]
+    passes += [Pass(e, _vertex_for(e, entries)) for e in offscreen if e not in shown]
+    for index, entry in enumerate(shown):
+        vertex = chosen[index % len(chosen)] if chosen else _vertex_for(entry, entries)
+        if vertex is not None and (port := _unfed(entry, vertex)):
+            raise _no_varying(entry, port, f"`{vertex.name}` does not write")
+        passes.append(Pass(entry, vertex))
+    return passes
+
+
+def find_entry(entries: Sequence[Entry], name: str, kind: str = "entry") -> Entry:
+    for entry in entries:
+        if entry.name == name:
+            return entry
+    known = listed(entry.name for entry in entries)
+    raise ArgumentError(f"the program has no {kind} `{name}`; it has {known}")
+
+
+def _unfed(fragment: Entry, vertex: Entry) -> Port | None:
+    offered = {(port.location, port.scalar, port.lanes) for port in vertex.outputs}
+    wanted = numbered(fragment.inputs)
+    return next((p for p in wanted if (p.location, p.scalar, p.lanes) not in offered), None)
+
+
+def _no_varying(fragment: Entry, port: Port, culprit: str) -> ArgumentError:
+    return ArgumentError(
+        f"`{fragment.name}` reads varying {port.location} as `{port.name}`, "
+        f"which {culprit} with that type"
+    )
+
+
+def _vertex_for(fragment: Entry, entries: list[Entry]) -> Entry | None:
+    """Of those that write its varyings, the nearest before it in the source, or else the first."""
+    position = entries.index(fragment)
+    nearest = [*reversed(entries[:position]), *entries[position:]]
+    vertices = [entry for entry in nearest if entry.stage == "vertex"]
+    fitting = [vertex for vertex in vertices if _unfed(fragment, vertex) is None]
+    if vertices and not fitting and (port := _unfed(fragment, vertices[0])):
+        raise _no_varying(fragment, port, "no vertex entry writes")
+    return fitting[0] if fitting else None
+
+
+def written_images(each: Pass, images: ImageKeys) -> list[Key]:
+    stored = [x for entry in each.entries for x in entry.images if x.kind == "storage_image"]
+    keys = [images.of(image) for image in stored if image.access != "read"]
+    return keys + [images.of_target(target_of(port)) for port in numbered(each.entry.outputs)]
+
+
+def in_order(passes: list[Pass], images: ImageKeys) -> list[Pass]:
+    """Writers before readers. Several writers, and the members of a cycle, stay as they are."""
+    reads: dict[Pass, set[tuple[str, Key]]] = {}
+    writes: dict[Pass, set[tuple[str, Key]]] = {}
+    for each in passes:
+        reads[each] = {("image", images.of(x)) for entry in each.entries for x in entry.images}
+        writes[each] = {("image", key) for key in written_images(each, images)}
+        writes[each] |= {("buffer", name) for name, _ in result_parts(each.entry)}
+        if each.vertex is not None:
+            reads[each] |= {("buffer", port.name) for port in numbered(each.vertex.inputs)}
+        for entry in each.entries:
+            for parameter in entry.parameters:
+                side = writes if is_written(entry, parameter) else reads
+                side[each].add(("buffer", buffer_key(entry, parameter)))
+
+    def waits_for(each: Pass, other: Pass) -> bool:
+        is_earlier = passes.index(other) < passes.index(each)
+        shared = writes[each] | reads[each] if is_earlier else reads[each] - writes[each]
+        return other is not each and not shared.isdisjoint(writes[other])
+
+    ordered: list[Pass] = []
+    waiting = list(passes)
+    while waiting:
+        ready = (x for x in waiting if not any(waits_for(x, other) for other in waiting))
+        ordered.append(next(ready, waiting[0]))
+        waiting.remove(ordered[-1])
+    return ordered

@@ -1,0 +1,115 @@
+"""Draws the frames of a program, one after another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from wyn.artifact.artifact import Artifact
+from wyn.artifact.profile import Profile, Target
+from wyn.errors import ArgumentError
+from wyn.runtime.devices import open_device
+from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.packing import Host
+from wyn.runtime.render import passes
+from wyn.runtime.render.buffers import Buffers
+from wyn.runtime.render.draw import INDICES, Draw
+from wyn.runtime.render.images import Images
+from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered
+from wyn.runtime.render.settings import Settings, listed
+from wyn.runtime.render.stages import Scene, Stage
+
+
+def _device() -> WebGpuDevice:
+    device = open_device("wgsl")
+    assert isinstance(device, WebGpuDevice)
+    return device
+
+
+class Renderer:
+    @staticmethod
+    def profile(target: Target) -> Profile:
+        """What to compile for. SPIR-V too goes through wgpu, so its device sets the limits."""
+        return replace(_device().profile, target=target)
+
+    def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
+        descriptor = artifact.descriptor
+        if descriptor.profile.target == "wasm":
+            raise ArgumentError("a Wasm module cannot draw: compile for `wgsl` or `spirv`")
+        chosen = passes.choose(descriptor, settings)
+        device = _device()
+        self._settings = settings
+        self._frame = 0
+        with device.session():
+            images = Images(device.native, descriptor, settings)
+            ordered = passes.in_order(chosen, images.keys)
+            self._shown = _shown_image(ordered, images, settings)
+            _check_names(ordered, images, settings)
+            entries = [entry for each in chosen for entry in each.entries]
+            buffers = Buffers(DeviceExecutor(artifact, device, folder), entries, settings)
+            shader = device.native.create_shader_module(code=artifact.module)
+            self._scene = Scene(artifact, device, shader, folder, buffers, images)
+            self._passes = {each: self._prepare(each) for each in ordered}
+
+    def _prepare(self, each: Pass) -> Stage | Draw:
+        if each.entry.stage == "compute":
+            return Stage(self._scene, each.entry)
+        vertex = each.vertex.name if each.vertex else None
+        state = self._settings.draw_state(vertex, each.entry.name)
+        return Draw(self._scene, each, state)
+
+    def draw(self, time: float) -> None:
+        """Runs the passes of the next frame."""
+        settings, buffers, images = self._settings, self._scene.buffers, self._scene.images
+        if self._frame:
+            buffers.feed_back()
+            images.age()
+        images.start_frame()
+        buffers.automatic = {
+            "iResolution": (*settings.size, 1),
+            "iTime": (time,),
+            "iTimeDelta": (1 / settings.frames_per_second,),
+            "iFrame": (self._frame,),
+            "iMouse": (0, 0, 0, 0),
+        }
+        with self._scene.device.session():
+            for each, runnable in self._passes.items():
+                if not self._frame or each.entry.name not in settings.once:
+                    runnable.run()
+                    images.written.update(passes.written_images(each, images.keys))
+            for runnable in self._passes.values():
+                if isinstance(runnable, Stage):
+                    runnable.sync()  # Raises any failed check.
+        self._frame += 1
+
+    def picture(self) -> Host:
+        """Of the last frame: rows from the top, of red, green, blue and alpha as floats."""
+        with self._scene.device.session():
+            return self._scene.images.read(self._shown)
+
+
+def _shown_image(ordered: list[Pass], images: Images, settings: Settings) -> Key:
+    if settings.image is not None:
+        if settings.image not in images.names:
+            known = listed(images.names)
+            raise ArgumentError(f"the program has no image `{settings.image}`; it has {known}")
+        return images.names[settings.image]
+    written = [key for each in ordered for key in passes.written_images(each, images.keys)]
+    if not written:
+        raise ArgumentError(
+            "the program draws nothing: it needs a fragment entry, or an entry that writes an image"
+        )
+    return SCREEN if SCREEN in written else written[-1]
+
+
+def _check_names(ordered: list[Pass], images: Images, settings: Settings) -> None:
+    entries = [entry for each in ordered for entry in each.entries]
+    known = [parameter.name for entry in entries for parameter in entry.parameters]
+    known += [image.name for entry in entries for image in entry.images]
+    known += images.names
+    for entry in entries:
+        if entry.stage == "vertex":
+            known += [*(port.name for port in numbered(entry.inputs)), INDICES]
+    for name in settings.values:
+        if name not in known:
+            raise ArgumentError(f"nothing is called `{name}`; the program takes {listed(known)}")

@@ -1,0 +1,190 @@
+"""Runs entries that use images, or that draw, on the machinery that runs every other plan.
+
+`PlanRunner` knows only buffers. It gets each entry without its images, and a module whose pipelines
+add them again. A graphics stage's plan is one dispatch, which only collects its bindings.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Final
+
+import numpy as np
+import wgpu
+
+from wyn.artifact import plan
+from wyn.artifact.artifact import Artifact
+from wyn.artifact.descriptor import Entry, Kernel
+from wyn.artifact.expression import evaluate
+from wyn.errors import DeviceError
+from wyn.runtime.devices.base import Binding, Grid, Storage
+from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.executor import DeviceExecutor, PlanRunner
+from wyn.runtime.render.buffers import Buffers
+from wyn.runtime.render.images import Images
+
+_VISIBILITY: Final = {
+    "compute": wgpu.ShaderStage.COMPUTE,
+    "vertex": wgpu.ShaderStage.VERTEX,
+    "fragment": wgpu.ShaderStage.FRAGMENT,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """What all the passes share."""
+
+    artifact: Artifact
+    device: WebGpuDevice
+    shader: Any
+    folder: str
+    buffers: Buffers
+    images: Images
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    slot: tuple[int, int]
+    visibility: int
+    layout: dict[str, Any]
+    resource: Any
+    storage: Storage | None = None
+    """Keeps a buffer out of the pool until its commands are submitted."""
+
+
+class BindGroups:
+    """The layout of a pipeline, and bind groups for it."""
+
+    def __init__(self, device: Any, bound: Sequence[Bound], push_bytes: int = 0) -> None:
+        self._device = device
+        self._layouts = [
+            device.create_bind_group_layout(
+                entries=[{"binding": x.slot[1], "visibility": x.visibility, **x.layout} for x in xs]
+            )
+            for xs in _by_set(bound)
+        ]
+        self.layout: Final = device.create_pipeline_layout(
+            bind_group_layouts=self._layouts, immediate_size=push_bytes
+        )
+
+    def set(self, commands: Any, bound: Sequence[Bound]) -> None:
+        for number, (layout, members) in enumerate(zip(self._layouts, _by_set(bound), strict=True)):
+            entries = [{"binding": x.slot[1], "resource": x.resource} for x in members]
+            group = self._device.create_bind_group(layout=layout, entries=entries)
+            commands.set_bind_group(number, group)
+
+
+def _by_set(bound: Sequence[Bound]) -> list[list[Bound]]:
+    """Two stages that bind one slot share it."""
+    merged: dict[tuple[int, int], Bound] = {}
+    for each in bound:
+        first = merged.setdefault(each.slot, each)
+        merged[each.slot] = replace(first, visibility=first.visibility | each.visibility)
+    sets = range(max((number + 1 for number, _ in merged), default=0))
+    return [[each for slot, each in merged.items() if slot[0] == number] for number in sets]
+
+
+class Stage(DeviceExecutor):
+    """One entry, which acts as its own executor and module."""
+
+    def __init__(self, scene: Scene, entry: Entry) -> None:
+        super().__init__(scene.artifact, scene.device, scene.folder)
+        self.scene: Final = scene
+        self.entry: Final = entry
+        self.variables: dict[str, int] = {}
+        self.bound: list[Bound] = []
+        """Of a graphics stage, after `run`."""
+        self._runner = PlanRunner(self, _without_images(entry))
+
+    @cached_property
+    def module(self) -> Stage:
+        return self
+
+    def pipeline(self, name: str, bindings: Sequence[Binding]) -> _Pipeline:
+        return _Pipeline(self, next(k for k in self.entry.kernels if k.name == name))
+
+    def run(self) -> None:
+        entry, images = self.entry, self.scene.images
+        arguments = self.scene.buffers.arguments(entry, entry.parameters)
+        self.variables = arguments.variables
+        for image in entry.images:
+            if image.kind != "sampler":
+                width, height, _ = images.texture(images.keys.of(image)).size
+                self.variables |= {f"{image.name}.width": width, f"{image.name}.height": height}
+        self.scene.buffers.record(entry, self._runner.run(arguments))
+
+
+def _without_images(entry: Entry) -> Entry:
+    names = {buffer.name for buffer in entry.buffers}
+    kernels = [replace(k, uses=tuple(u for u in k.uses if u.name in names)) for k in entry.kernels]
+    # The runner would refuse push constants, which only `_Pipeline` can pass through wgpu.
+    buffers = [replace(b, space="uniform") if b.space == "push" else b for b in entry.buffers]
+    steps = (
+        entry.steps if entry.stage == "compute" else (plan.Dispatch(kernels[0].name, (1, 1, 1)),)
+    )
+    return replace(entry, kernels=tuple(kernels), buffers=tuple(buffers), steps=steps, images=())
+
+
+class _Pipeline:
+    def __init__(self, stage: Stage, kernel: Kernel) -> None:
+        self._stage, self._kernel = stage, kernel
+        buffers = {buffer.name: buffer for buffer in stage.entry.buffers}
+        images = {image.name: image for image in stage.entry.images}
+        self._buffers = [(buffers[u.name], u.access) for u in kernel.uses if u.name in buffers]
+        self._images = [images[use.name] for use in kernel.uses if use.name in images]
+        self._pushes = any(buffer.space == "push" for buffer, _ in self._buffers)
+        self._compiled: tuple[BindGroups, Any] | None = None
+
+    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
+        stage, device = self._stage, self._stage.scene.device
+        device.submit()  # The device's own commands come before ours.
+        bound = self._bind(storages, constants)
+        if stage.entry.stage != "compute":
+            stage.bound = bound
+            return
+        groups, pipeline = self._compiled = self._compiled or self._compile(bound, len(constants))
+        encoder = device.native.create_command_encoder()
+        commands = encoder.begin_compute_pass()
+        commands.set_pipeline(pipeline)
+        groups.set(commands, bound)
+        if self._pushes:
+            commands.set_immediates(0, constants, 0, len(constants))
+        commands.dispatch_workgroups(*grid)
+        commands.end()
+        device.native.queue.submit([encoder.finish()])
+
+    def _compile(self, bound: list[Bound], constant_bytes: int) -> tuple[BindGroups, Any]:
+        scene, name = self._stage.scene, self._kernel.name
+        native = scene.device.native
+        if self._pushes and "immediates" not in native.features:
+            raise DeviceError(
+                f"`{name}` has push constants, which wgpu lacks on {scene.device.name}: "
+                "render the source file instead"
+            )
+        groups = BindGroups(native, bound, constant_bytes if self._pushes else 0)
+        compute = {"module": scene.shader, "entry_point": name}
+        return groups, native.create_compute_pipeline(layout=groups.layout, compute=compute)
+
+    def _bind(self, storages: Sequence[Storage | None], constants: bytes) -> list[Bound]:
+        stage, device = self._stage, self._stage.scene.device
+        visibility, bound = _VISIBILITY[stage.entry.stage], []
+        for (buffer, access), storage in zip(self._buffers, storages, strict=True):
+            if buffer.space == "push":
+                continue
+            if storage is None:
+                storage = device.allocate(len(constants))
+                device.write(storage, np.frombuffer(constants, np.uint8))
+            size = storage.size
+            if stage.entry.stage != "compute" and buffer.space == "storage" and buffer.bytes:
+                # A graphics stage takes an array's length from its binding, which cannot be empty.
+                size = min(size, evaluate(buffer.bytes, stage.variables) + 3 & -4) or size
+            is_read_only = buffer.space == "storage" and access == "read"
+            layout = {"buffer": {"type": "read-only-storage" if is_read_only else buffer.space}}
+            resource = {"buffer": storage.block.handle, "size": size}
+            slot = buffer.set or 0, buffer.binding or 0
+            bound.append(Bound(slot, visibility, layout, resource, storage))
+        for image, parts in zip(self._images, stage.scene.images.bind(self._images), strict=True):
+            bound.append(Bound((image.set, image.binding), visibility, *parts))
+        return bound
