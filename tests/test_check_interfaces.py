@@ -113,6 +113,8 @@ def overwriters(parameter, body):
         ("if c then map(f, xs) else map(g, xs)", ["f", "g"]),
         ("loop xs for _ in 0..<3 do map(f, xs)", ["f"]),
         ("loop s = 0.0 for i < 3 do s + map(f, xs)[i]", []),
+        ("loop xs for _ in 0..<3 do map(f, xs) with [0] = 1.0", []),
+        ("loop xs for _ in 0..<3 do map(g, if c then map(f, xs) else xs)", ["f", "g"]),
         ("tabulate(3, |i| map(f, xs)[i])", []),
         ("map(f, xs[1..])", []),
         ("map(f, xs with [0] = 1.0)", []),

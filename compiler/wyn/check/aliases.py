@@ -21,8 +21,8 @@ class Root:
     owner: str | None = None
     """What it is, in words, if that forbids consuming it."""
     origin: Span | None = None
-    is_buffer: bool = False
-    """Whether it may be a bound buffer that a `map` can overwrite."""
+    buffer: Root | None = None
+    """The parameter that it stands for, if that may be a bound buffer for a `map` to overwrite."""
 
 
 Roots: TypeAlias = frozenset[Root]
@@ -70,6 +70,12 @@ def leaves(aliases: Aliases, path: FieldPath = ()) -> Iterator[tuple[FieldPath, 
 
 def flat(*values: Aliases) -> Roots:
     return NONE.union(*[roots for value in values for _, roots in leaves(value)])
+
+
+def buffer_of(value: Aliases) -> Root | None:
+    """The buffer that all its roots stand for, if there is one."""
+    buffers = {root.buffer for root in flat(value)}
+    return buffers.pop() if len(buffers) == 1 else None
 
 
 def at(aliases: Aliases, path: FieldPath) -> Aliases:

@@ -10,7 +10,7 @@ array only yields the new one.
 
 from __future__ import annotations
 
-from wyn.check.aliases import Aliases, Roots, flat, starred
+from wyn.check.aliases import Aliases, Root, Roots, buffer_of, flat, starred
 from wyn.check.interface import Interface, Storage
 from wyn.check.uniqueness import Consumption, Tracker
 from wyn.resolve import tree, types
@@ -31,6 +31,7 @@ def overwriting_maps(
         trial = _Trial(buffers, struck_out)
         trial.check(definition)
         culprits = {cause.by for cause in trial.faults if isinstance(cause, Consumption)}
+        culprits |= trial.culprits
         if not culprits & trial.maps:
             return trial.maps
         struck_out |= culprits
@@ -43,10 +44,16 @@ class _Trial(Tracker):
         self._buffers = buffers
         self._struck_out = struck_out
         self.maps: set[tree.Call] = set()
+        self.culprits: set[tree.Expr] = set()
 
     def on_parameter(self, position: int, value: Aliases) -> None:
         for root in flat(value):
-            root.is_buffer = position in self._buffers and root.owner is None
+            if position in self._buffers and root.owner is None:
+                root.buffer = root
+
+    def on_carried(self, state: Root, carried: Roots, consumption: Consumption) -> None:
+        if buffer_of(carried) is not state.buffer:  # Only the first round would overwrite it.
+            self.culprits.add(consumption.by)
 
     def result(self, call: tree.Call, args: list[Aliases], held: Roots) -> Aliases:
         result = super().result(call, args, held)
@@ -54,22 +61,17 @@ class _Trial(Tracker):
         name = None
         if isinstance(callee, tree.Reference) and callee.definition.is_library:
             name = callee.definition.name
-        if name in _UPDATES_IN_PLACE and _is_buffer(args[0]):
+        if name in _UPDATES_IN_PLACE and buffer_of(args[0]):
             return args[0]
-        if name == "map" and _is_buffer(args[1]) and call not in self._struck_out:
-            if not _same(call.type, call.args[1].type):
-                return result
+        given = flat(*args) - held
+        is_candidate = name == "map" and buffer_of(args[1]) and call not in self._struck_out
+        if is_candidate and _same(call.type, call.args[1].type):
+            given = flat(args[1])
             self.maps.add(call)
-            self.consume(flat(args[1]), Consumption(call.span, call))
-        elif not any(root.is_buffer for root in flat(*args) - held):
-            return result
+            self.consume(given, Consumption(call.span, call))
         for root in flat(result) - held:
-            root.is_buffer = True
+            root.buffer = buffer_of(given)
         return result
-
-
-def _is_buffer(value: Aliases) -> bool:
-    return all(root.is_buffer for root in flat(value))
 
 
 def _same(left: types.Type, right: types.Type) -> bool:

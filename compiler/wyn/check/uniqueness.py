@@ -83,6 +83,9 @@ class Tracker:
     def on_parameter(self, position: int, value: Aliases) -> None:
         """A subclass may mark the roots of the definition's parameters."""
 
+    def on_carried(self, state: Root, carried: Roots, consumption: Consumption) -> None:
+        """A subclass may inspect what replaces a consumed part of a loop's state."""
+
     # Roots
 
     def fresh(self, type: types.Type, sharing: Roots = NONE) -> Aliases:
@@ -92,8 +95,10 @@ class Tracker:
             if isinstance(part, types.Function):
                 return sharing
             is_image = part is types.STORAGE_IMAGE
-            alike = {root for root in sharing if root.is_image == is_image}
-            return frozenset({Root(len(self._scopes), is_image), *alike})
+            alike = frozenset(root for root in sharing if root.is_image == is_image)
+            if alike and not aliases.buffer_of(alike):
+                return alike  # A new root would only tell it apart from the buffer itself.
+            return alike | {Root(len(self._scopes), is_image)}
 
         return aliases.shaped(type, leaf)
 
@@ -298,22 +303,32 @@ class Tracker:
     def _branches(
         self, expr: tree.Expr, arms: Sequence[tuple[tree.Expr | None, tree.Expr]]
     ) -> Aliases:
-        results, anywhere = [], dict(self._consumed)
+        results, in_arms = [], {}
         for condition, body in arms:
             if condition:
                 self.visit(condition)
-            before = dict(self._consumed)
+            before = len(self._consumed)
             results.append(self.visit(body))
-            anywhere = self._consumed | anywhere
-            self._consumed = before
-        # What one arm consumed and another yields lives on, but only as the result.
-        heirs = {root: replace(root) for root in flat(*results) if root in anywhere}
-        self._consumed = anywhere
+            while len(self._consumed) > before:
+                root, consumption = self._consumed.popitem()
+                in_arms[root] = consumption
+        self._consumed |= in_arms
+        joined = aliases.shaped(
+            expr.type, lambda path, _: flat(*[at(result, path) for result in results])
+        )
+        # What one arm consumed and another yields lives on, but only in the result. Roots that
+        # are in the same parts of it get one heir, or a chain of branches would pile them up.
+        parts = list(leaves(joined))
+        heirs: dict[object, Root] = {}
+
+        def heir(root: Root) -> Root:
+            if root not in self._consumed:
+                return root
+            kind = root.depth, root.buffer, *[path for path, roots in parts if root in roots]
+            return heirs.setdefault(kind, replace(root))
+
         return aliases.shaped(
-            expr.type,
-            lambda path, _: frozenset(
-                heirs.get(root, root) for root in flat(*[at(result, path) for result in results])
-            ),
+            expr.type, lambda path, _: frozenset(map(heir, flat(at(joined, path))))
         )
 
     def _loop(self, loop: tree.Loop) -> Aliases:
@@ -323,7 +338,7 @@ class Tracker:
             state = self.fresh(loop.state.type)
             paths = {root: path for path, roots in leaves(state) for root in roots}
             for root, path in paths.items():
-                root.is_buffer = all(start.is_buffer for start in flat(at(initial, path)))
+                root.buffer = aliases.buffer_of(at(initial, path))
             self._bind(loop.state, state)
             if loop.item:
                 self._use(items[0], loop.control.span)
@@ -370,6 +385,7 @@ class Tracker:
         pending = list(consumed)
         for root in pending:
             cause = consumed[root]
+            self.on_carried(root, carried[root], cause)
             self._give_up([(carried[root], cause._replace(span=body))], [])
             for source in carried:
                 if source in carried[root] and source not in consumed:
