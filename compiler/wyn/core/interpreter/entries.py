@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -75,7 +76,7 @@ def _covering_grid(interface: Interface, given: dict[str, Value]) -> tuple[int, 
     if not images:
         return 1, 1, 1
     _, image = min(images, key=lambda candidate: candidate[0])
-    return -(-image.width // WORKGROUP_SIZE), image.height, 1
+    return max(math.ceil(image.width / WORKGROUP_SIZE), 1), max(image.height, 1), 1
 
 
 class _Fragment:

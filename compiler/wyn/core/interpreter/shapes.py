@@ -167,7 +167,7 @@ def _loop(expr: ir.For | ir.While, scope: _Scope) -> Value:
     while True:
         scope[expr.state] = state
         widened = _join(state, _evaluate(expr.body, scope))
-        if widened == state:
+        if widened is state or widened == state:  # A NaN is only itself.
             return state
         state = widened
 
