@@ -323,6 +323,11 @@ def test_long_chains_are_flat():
     assert show(expression("(" * 1000 + "x" + ")" * 1000)) == "x"
 
 
+def test_a_deep_loop_state_does_not_exhaust_the_stack():
+    parsed = file(f"def f = loop {'(' * 2000}x{', ())' * 2000} while c do x")
+    assert {diagnostic.code for diagnostic in parsed.diagnostics} == {"loop-without-start"}
+
+
 def test_damaged_programs_get_diagnostics():
     chance = random.Random(1)
     for path in WORKLOADS:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -15,6 +15,7 @@ from wyn.syntax.operators import Infix, Link
 Suffix: TypeAlias = Callable[[ast.Expr, Span], ast.Expr]
 """Applies `.field`, `.(e)` or `[i]` to a subject, given the span of the whole."""
 
+_DEEPEST_IMPLICIT_STATE = 50
 _RANGE_KINDS: dict[str, Literal["..<", "...", "..>"]] = {
     "..": "..<",
     "..<": "..<",
@@ -313,23 +314,26 @@ class Expressions(Base):
     def for_below(self, span: Span, counter: ast.Name, bound: ast.Expr) -> ast.ForBelow:
         return ast.ForBelow(counter, bound)
 
-    def _current_value(self, pattern: ast.Pattern) -> ast.Expr:
+    def _current_value(self, pattern: ast.Pattern, depth: int = 0) -> ast.Expr:
         """The expression that spells a pattern, with which a loop starts by default."""
-        match pattern:
+
+        def values(patterns: Iterable[ast.Pattern]) -> tuple[ast.Expr, ...]:
+            return tuple([self._current_value(inner, depth + 1) for inner in patterns])
+
+        match pattern if depth < _DEEPEST_IMPLICIT_STATE else None:
             case ast.NamePattern(name, span):
                 return ast.Variable(ast.Name(name.text, span), span)
             case ast.TypedPattern(inner):
-                return self._current_value(inner)
+                return values([inner])[0]
             case ast.TuplePattern(items, span):
-                return ast.Tuple(tuple([self._current_value(item) for item in items]), span)
+                return ast.Tuple(values(items), span)
             case ast.VectorPattern(items, span):
-                return ast.Vector(tuple([self._current_value(item) for item in items]), span)
+                return ast.Vector(values(items), span)
             case ast.RecordPattern(fields, span):
-                values = [(name, self._current_value(field)) for name, field in fields]
-                return ast.Record(tuple(values), span)
+                names, given = [name for name, _ in fields], values(field for _, field in fields)
+                return ast.Record(tuple(zip(names, given, strict=True)), span)
             case ast.ConstructorPattern(name, payload, span):
-                given = [self._current_value(item) for item in payload]
-                return ast.Constructor(name, tuple(given), span)
+                return ast.Constructor(name, values(payload), span)
         self.report(
             pattern.span,
             code="loop-without-start",
