@@ -107,11 +107,12 @@ class Checker:
         scheme, want = self._header(definition, inference)
         if definition.body:
             inference.infer(definition.body, want)
-        inference.solver.take_defaults()
+        if not definition.is_faulty:  # A guess about what is missing would cause more errors.
+            inference.solver.take_defaults()
         try:
             generic = set(every_part(scheme.type))
-        except TooLarge:
-            raise Fault(messages.too_large(definition.span)) from None
+        except TooLarge as why:
+            raise Fault(messages.too_large(definition.span, why)) from None
         self._settle_literals(definition, inference, generic)
         _require_determined(definition, inference, generic)
         if not definition.is_faulty:

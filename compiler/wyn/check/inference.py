@@ -187,7 +187,7 @@ class Inference:
             self.infer(item, Want(type))
         return sum
 
-    def _range(self, expr: tree.Range, want: Want | None) -> Type:
+    def _range(self, expr: tree.Range, _: Want | None) -> Type:
         bounds = tree.subexpressions(expr)
         element = self.infer(expr.start)
         self.solver.require(expr.start.span, element, _INTEGER, "the bound of a range")
@@ -260,8 +260,8 @@ class Inference:
         if not expr.coerces:
             return self.annotated(expr.value, expr.written)
         annotation = self.annotation(expr.written)
-        unsized = Want(hint(annotation.accepted), Label(expr.written.span, messages.BECAUSE))
-        self._meet(expr.value, unsized.part(annotation.accepted), self.infer(expr.value, unsized))
+        because = Label(expr.written.span, messages.BECAUSE)
+        self.infer(expr.value, Want(with_new_sizes(annotation.accepted), because))
         return annotation.exposed
 
     # Binding and control.

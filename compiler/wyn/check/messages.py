@@ -41,7 +41,7 @@ def _kinds(kinds: Kinds) -> str:
         types.OF_ANY: "a scalar",
     }.get(scalars, "an integer or a `bool`")
     if kinds & types.MATRIX:
-        return f"{noun}, a vector or a matrix"
+        return f"{noun}, a vector or a {'' if kinds & types.OBLONG else 'square '}matrix"
     return f"{noun} or a vector of them" if kinds & types.VECTOR else noun
 
 
@@ -64,7 +64,7 @@ def _conversion(span: Span, found: Type, wanted: Type) -> str | None:
     """How to get from one type to the other, where a likely way exists."""
     text = _short(span)
     match head(found), head(wanted):
-        case ((Scalar() | Variable(is_literal=True)), Scalar() as target):
+        case Scalar(), Scalar() as target:
             if target is BOOL:
                 return f"compare it, as in `{text} != 0`"
             return f"nothing converts implicitly: write `{target}({text})`"
@@ -87,7 +87,7 @@ def _conversion(span: Span, found: Type, wanted: Type) -> str | None:
 
 def _special(span: Span, why: Mismatch, role: str = "this") -> Diagnostic | None:
     if isinstance(why, TooLarge):
-        return too_large(span)
+        return too_large(span, why)
     if isinstance(why, Infinite):
         return Diagnostic("infinite-type", "the type of this would contain itself", Label(span))
     if isinstance(why, Forbidden):
@@ -104,8 +104,11 @@ def _size_help(why: SizeMismatch) -> str:
     if any(isinstance(size, types.SizeVariable) for size in why.sizes):
         return "only an array of 2, 3 or 4 elements makes a vector"
     if any(isinstance(size, Existential) for size in why.sizes):
-        return "the size `?` is known only at run time: write `... :> []T` to check it then"
-    return "the sizes are {} and {}".format(*why.sizes)
+        return (
+            "each `?` is a size of its own, known only at run time; if you know what it will be, "
+            "say so, as in `xs :> [n]f32`"
+        )
+    return "one array has {} elements and the other {}".format(*why.sizes)
 
 
 def mismatch(
@@ -119,6 +122,8 @@ def mismatch(
     help = _conversion(span, found, wanted)
     if isinstance(why, SizeMismatch):
         code, help = "size-mismatch", _size_help(why)
+        if ours == theirs:
+            message = "nothing shows that this has the size of the array that it must match"
     elif is_sibling and because:
         code, message = "branch-mismatch", "the branches have different types"
         because = Label(because.span, f"but this is {theirs}")
@@ -206,7 +211,7 @@ def argument_count(
     elif definition and definition.is_library and name == "map" and given in (3, 4):
         help = f"`map{given - 1}` takes {given - 1} arrays"
     elif 0 < given < wanted:
-        help = f"to leave some for later, write `${name}({', '.join(['...'] + ['_'] * (wanted - given))})`"
+        help = f"to leave some for later, write `${name}(...{', _' * (wanted - given)})`"
     is_users = definition and not definition.is_library
     return Diagnostic(
         "argument-count",
@@ -333,8 +338,8 @@ def literal_range(literal: tree.Literal, type: Scalar) -> Diagnostic:
     )
 
 
-def too_large(span: Span) -> Diagnostic:
-    return past_limit(span, "the type of this", types.MAX_PARTS, "parts")
+def too_large(span: Span, why: TooLarge) -> Diagnostic:
+    return past_limit(span, "the type of this", why.limit, why.unit)
 
 
 def recursion(reference: tree.Reference, chain: list[tree.Definition]) -> Diagnostic:

@@ -54,8 +54,8 @@ class Patterns:
                 self.locals[local] = local.type = type
                 try:
                     every_part(type)
-                except TooLarge:
-                    raise Fault(messages.too_large(span)) from None
+                except TooLarge as why:
+                    raise Fault(messages.too_large(span, why)) from None
             case tree.Annotated():
                 annotation = self._annotation(pattern.written)
                 self._fit(pattern, annotation.accepted)

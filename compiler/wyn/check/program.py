@@ -106,7 +106,7 @@ def _is_fixed(type: DataType | None) -> bool:
     return type is not None
 
 
-def annotations(program: Program) -> list[tuple[Span, str]]:
+def inferred_types(program: Program) -> list[tuple[Span, str]]:
     """The type of each definition and named variable, in source order within a definition."""
     found: dict[Span, list[str]] = {}
     for definition in program.definitions:

@@ -73,7 +73,8 @@ class Annotations:
         self._hidden: list[Size] = []
 
     def __call__(self, written: tree.Written) -> Annotation:
-        self._hidden = hidden = []
+        hidden: list[Size] = []
+        self._hidden = hidden
         accepted = self._type(written, True)
         if not hidden:
             return Annotation(accepted, accepted, frozenset())

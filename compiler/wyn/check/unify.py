@@ -48,17 +48,23 @@ class Infinite(Mismatch):
 
 
 class TooLarge(Mismatch):
-    """A type has more than `MAX_PARTS`."""
+    def __init__(self, limit: int, unit: str) -> None:
+        self.limit: Final = limit
+        self.unit: Final = unit
 
 
 def every_part(type: Type) -> list[Type]:
     """The heads of a type and of all the types inside it."""
-    found = [head(type)]
-    for part in found:
-        found += map(head, types.parts(part))
-        if len(found) > types.MAX_PARTS:
-            raise TooLarge
-    return found
+    found, done = [head(type)], 0
+    for _ in range(types.MAX_DEPTH):
+        level, done = found[done:], len(found)
+        for part in level:
+            found += map(head, types.parts(part))
+            if len(found) > types.MAX_PARTS:
+                raise TooLarge(types.MAX_PARTS, "parts")
+        if done == len(found):
+            return found
+    raise TooLarge(types.MAX_DEPTH, "levels of nesting")
 
 
 class Unifier:
@@ -166,9 +172,9 @@ class Unifier:
 
     # Note [Meeting arrays]
     #
-    # Where branches or the rounds of a loop meet, the types must agree but the sizes need not. Equal
-    # sizes stay. Two different constant or existential sizes give a new existential one. If either
-    # is known only at run time, so is the result, and nothing is promised about the two.
+    # Where branches or the rounds of a loop meet, the types must agree but the sizes need not.
+    # Equal sizes stay. Two different constant or existential sizes give a new existential one. If
+    # either is known only at run time, so is the result, and neither is promised to be the other.
 
     def join(self, one: Type, other: Type, state: Type | None = None) -> Type:
         """The type of a value that is either. In a loop, `state` is what the body took it to be."""

@@ -12,6 +12,9 @@ from wyn.resolve import messages, tree
 from wyn.resolve.scopes import BROKEN, Meaning, Module, Scope, Space
 from wyn.syntax import ast
 
+_MAX_SUGGESTIONS: Final = 100
+"""Looking for a near name takes time in proportion to the program's size."""
+
 
 class Context:
     def __init__(self) -> None:
@@ -45,7 +48,7 @@ class Context:
             else:
                 floats = scope.find("value", "f32")
                 is_math = isinstance(floats, Module) and floats.has(space, name.text)
-                known = scope.candidates(space)
+                known = scope.candidates(space) if len(self.diagnostics) < _MAX_SUGGESTIONS else []
                 self.report(messages.unknown(name, what or space, known, is_math))
         return self._counted(found)
 

@@ -73,8 +73,8 @@ class Expressions:
     ) -> tuple[tuple[tree.Pattern, ...], tree.Written | None, tree.Expr | None]:
         inner = self.annotations.signature(generics, scope)
         params = self._patterns.parameters(parameters, inner)
-        written = result and self.annotations.resolve(result, inner, inner)
-        resolved = body and self.expr(body, inner)
+        written = self.annotations.resolve(result, inner, inner) if result else None
+        resolved = self._optional(body, inner)
         if body:
             self._patterns.require_determined(inner.sizes)
         return params, written, resolved
@@ -86,7 +86,7 @@ class Expressions:
         return tuple([self.expr(expr, scope) for expr in exprs])
 
     def _optional(self, expr: ast.Expr | None, scope: Scope) -> tree.Expr | None:
-        return expr and self.expr(expr, scope)
+        return self.expr(expr, scope) if expr else None
 
     # Names.
 

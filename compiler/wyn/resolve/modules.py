@@ -125,7 +125,7 @@ class Resolver(Context):
 
     def _body(self, declarations: tuple[ast.Declaration, ...], outer: Scope, place: Place) -> Body:
         body = Body()
-        cells: list[tuple[ast.Declaration, Scope, Cell]] = []
+        cells: list[tuple[ast.Declaration, Cell]] = []
         for position, declaration in enumerate(declarations):
             is_local = isinstance(declaration, ast.Local)
             while isinstance(declaration, ast.Local):
@@ -133,12 +133,12 @@ class Resolver(Context):
             scope = Within(outer, body, position)
             compute = partial(self._declare, declaration, scope, place)
             cell = Cell(position, is_local, compute, partial(self._report_cycle, declaration))
-            cells.append((declaration, scope, cell))
+            cells.append((declaration, cell))
             if key := _binds(declaration):
                 body.cells.setdefault(key, []).append(cell)
             elif _opens(declaration):
                 body.opens.append(cell)
-        for declaration, scope, cell in cells:
+        for declaration, cell in cells:
             if declaration.span.source.is_prelude:
                 continue  # Its declarations are made as they are named.
             meaning = cell.force()

@@ -29,7 +29,8 @@ ROOT: Final = (
 
 _HEADER: Final = re.compile(
     r"^(?:#\[(?P<lifting>\w+)(?:\((?P<repeated>[^)]*)\))?\]\s*)?(?P<local>local )?"
-    r"(?P<keyword>def|sig|functor|module type|module|type[~^]?) (?:\((?P<symbol>\S+?)\)|(?P<name>[\w']+))",
+    r"(?P<keyword>def|sig|functor|module type|module|type[~^]?) "
+    r"(?:\((?P<symbol>\S+?)\)|(?P<name>[\w']+))",
     re.MULTILINE,
 )
 _BUILT_IN: Final = Span(Source("prelude", "", is_prelude=True), 0, 0)

@@ -210,8 +210,16 @@ class Body(Module):
         super().__init__()
         self.cells: Final[dict[tuple[Space, str], list[Cell]]] = {}
         self.opens: Final[list[Cell]] = []
+        # Imports may reach one file by exponentially many routes, so answers are kept.
+        self._members: dict[tuple[Space, str], Meaning | None] = {}
+        self._names: dict[Space, set[str]] = {}
 
     def member(self, space: Space, name: str) -> Meaning | None:
+        if (space, name) not in self._members:
+            self._members[space, name] = self._export(space, name)
+        return self._members[space, name]
+
+    def _export(self, space: Space, name: str) -> Meaning | None:
         for cell in reversed(self.cells.get((space, name), ())):
             if not cell.is_local:
                 return cell.force()
@@ -222,15 +230,16 @@ class Body(Module):
         return BROKEN if BROKEN in exported else None
 
     def names(self, space: Space) -> Iterable[str]:
-        names = [
-            name
-            for (its_space, name), cells in self.cells.items()
-            if its_space == space and not all(cell.is_local for cell in cells)
-        ]
-        for cell in self.opens:
-            if not cell.is_local and isinstance(module := cell.force(), Module):
-                names += module.names(space)
-        return names
+        if space not in self._names:
+            self._names[space] = {
+                name
+                for (its_space, name), cells in self.cells.items()
+                if its_space == space and not all(cell.is_local for cell in cells)
+            }
+            for cell in self.opens:
+                if not cell.is_local and isinstance(module := cell.force(), Module):
+                    self._names[space].update(module.names(space))
+        return self._names[space]
 
 
 class Within(Scope):

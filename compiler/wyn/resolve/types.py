@@ -27,7 +27,8 @@ STATE: Final = ANY & ~FUNCTION
 DATA: Final = STATE & ~HANDLE
 
 MAX_PARTS: Final = 10_000
-"""The most that one type may have, written out in full."""
+MAX_DEPTH: Final = 250
+"""The limits on one type, written out in full."""
 
 
 @dataclass(slots=True, eq=False)

@@ -13,6 +13,7 @@ from wyn.core.monomorphize import arrays, build, operators
 from wyn.core.monomorphize.build import Bindings, as_index, const, item, let, pack, share, sharing
 from wyn.core.monomorphize.ground import Grounds, Substitution, position
 from wyn.core.monomorphize.patterns import Patterns, computed_size, every_size, no_size
+from wyn.core.monomorphize.zeros import Zeros
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
 from wyn.resolve import tree, types
@@ -46,6 +47,7 @@ class Translation:
         self._patterns: Final = Patterns(
             ground, self.expr, no_size if self._is_library else every_size
         )
+        self._zeros: Final = Zeros(callees.grounds, ground)
         self._overwrites: Final = (
             () if self._is_library else overwriting_maps(definition, interface)
         )
@@ -58,6 +60,7 @@ class Translation:
         params = self._patterns.parameters(
             definition.params, map(self._type, definition.params), bindings, checks
         )
+        self._zeros.know(definition.params, params, bindings)
         body = self._result(definition.body, definition.result)
         if definition.entry:
             body = _without_images(body)
@@ -91,16 +94,13 @@ class Translation:
         if not isinstance(callee, tree.Reference) or not callee.definition.params:
             return ir.Apply(self._type(expr), span, self.expr(callee), self._each(expr.args))
 
-        def call(*args: ir.Expr) -> ir.Expr:
-            return self._callees.call(span, callee.definition, self._ground(callee.type), args)
-
-        def overwrite(each: ir.Expr, buffer: ir.Expr) -> ir.Expr:
-            return ir.Intrinsic(buffer.type, span, ir.Op.OVERWRITE, (buffer, call(each, buffer)))
-
-        args = self._each(expr.args)
-        if expr in self._overwrites:
-            return sharing(args[1:], lambda buffer: overwrite(args[0], buffer))
-        return call(*args)
+        type, args = self._ground(callee.type), self._each(expr.args)
+        if expr not in self._overwrites:
+            return self._callees.call(span, callee.definition, type, args)
+        bindings: Bindings = []
+        buffer = share(args[1], bindings)
+        mapped = self._callees.call(span, callee.definition, type, (args[0], buffer))
+        return let(bindings, ir.Intrinsic(buffer.type, span, ir.Op.OVERWRITE, (buffer, mapped)))
 
     def _lambda(self, expr: tree.Lambda) -> ir.Expr:
         bindings: Bindings = []
@@ -122,7 +122,7 @@ class Translation:
         origin: tree.Expr | None = expr.right
         while origin and not isinstance(origin, tree.Literal):
             origin = named(origin)
-        known = origin.at(theirs) if origin else None
+        known = origin.at(theirs) if isinstance(origin, tree.Literal) else None
         if theirs.is_float:
             if known is None or known not in range(2, 9):
                 return operators.binary(span, "**", base, exponent)
@@ -145,15 +145,12 @@ class Translation:
 
     def _array(self, expr: tree.ArrayLiteral) -> ir.Expr:
         if not expr.items:
-            return ir.Zero(self._type(expr), expr.span)
+            return self._zeros(expr.span, expr.type)
         return ir.ArrayLiteral(self._type(expr), expr.span, self._each(expr.items))
 
     def _variant(self, expr: tree.Variant) -> ir.Expr:
-        span, type, tag = expr.span, self._type(expr), position(self._ground(expr.type), expr.name)
-        assert isinstance(type, ir.TupleType)
-        payloads: list[ir.Expr] = [ir.Zero(payload, span) for payload in type.items[1:]]
-        payloads[tag] = pack(span, self._each(expr.payload))
-        return pack(span, [const(span, tag), *payloads])
+        payload = pack(expr.span, self._each(expr.payload))
+        return self._zeros.variant(expr.span, expr.type, expr.name, payload)
 
     def _range(self, expr: tree.Range) -> ir.Expr:
         bounds = self._each(tree.subexpressions(expr))
@@ -184,7 +181,9 @@ class Translation:
         def index(index: tree.Expr | tree.Slice) -> ir.Expr | arrays.Bounds:
             if isinstance(index, tree.Expr):
                 return kept(as_index(self.expr(index)))
-            start, end = [b and kept(as_index(self.expr(b))) for b in (index.start, index.end)]
+            start, end = [
+                kept(as_index(self.expr(b))) if b else None for b in (index.start, index.end)
+            ]
             return arrays.Bounds(start or const(index.span, 0), end)
 
         return kept(self.expr(expr.subject)), [index(each) for each in expr.indices]
@@ -340,7 +339,7 @@ def _without_images(value: ir.Expr) -> ir.Expr:
 
 _RULES: Final[dict[type, Callable[[Translation, Any], ir.Expr]]] = {
     tree.Literal: Translation._literal,
-    tree.Hole: lambda self, e: ir.Zero(self._type(e), e.span),
+    tree.Hole: lambda self, e: self._zeros(e.span, e.type),
     tree.Use: lambda self, e: self._patterns.variables[e.local],
     tree.Reference: Translation._reference,
     tree.RecordLiteral: Translation._record,

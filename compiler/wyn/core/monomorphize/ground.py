@@ -47,7 +47,7 @@ class Grounds:
     """Equal ground types are one object, with fields and variants in the core's order."""
 
     def __init__(self) -> None:
-        self._interned: dict[Hashable, Type] = {}
+        self._interned: dict[tuple[object, ...], Type] = {}
         self._core: dict[Type, ir.Type] = {}
         self._unsized: dict[Type, Type] = {}
 

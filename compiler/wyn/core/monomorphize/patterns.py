@@ -27,7 +27,7 @@ class _Site(NamedTuple):
 
 
 def _sites(written: tree.Written, path: ir.Path, hidden: list[tree.Local]) -> list[_Site]:
-    """Adds the existential sizes to `hidden`. A sum's arrays may not be in use, and are left out."""
+    """Adds the existential sizes to `hidden`. Leaves out sums, whose arrays may be unused."""
     match written:
         case tree.ArrayOf(_, element, size):
             inner = _sites(element, (*path, ir.ELEMENT), hidden)
