@@ -1,0 +1,323 @@
+"""`wyn render`, from source and from compiled modules, on both GPU targets."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import wyn
+from wyn.cli.main import execute
+from wyn.runtime.render import images
+
+GRADIENT = """
+#[fragment]
+entry paint(#[builtin(frag_coord)] at: vec4f32,
+            #[uniform(binding=0)] iResolution: vec3f32,
+            #[uniform(binding=1)] iTime: f32) vec4f32 =
+  @[at.x / iResolution.x, at.y / iResolution.y, iTime, 0.0]
+"""
+
+MESH = """
+#[vertex]
+entry place(#[vertex_slot(0)] corner: vec3f32, #[vertex_slot(1)] tint: vec4f32)
+    (#[builtin(position)] vec4f32, #[varying(0)] vec4f32) =
+  (@[corner.x, corner.y, corner.z, 1.0], tint)
+
+#[fragment]
+entry shade(#[varying(0)] colour: vec4f32) vec4f32 = colour
+"""
+
+COUNTER = """
+#[fragment]
+entry show(state: []f32) vec4f32 = @[state[0], state[1], f32(length(state)) / 255.0, 1.0]
+
+#[compute]
+entry advance(state: []f32, by: f32) []f32 = map(|x| x + by, state)
+"""
+
+SAMPLED = """
+#[fragment]
+entry show(#[varying(0)] uv: vec2f32,
+           #[texture(binding=0)] picture: texture2d,
+           #[sampler(binding=1)] lookup: sampler,
+           #[uniform(binding=2)] shift: f32,
+           #[uniform(binding=3)] level: f32) vec4f32 =
+  texture_sample(picture, lookup, @[uv.x + shift, uv.y], level)
+"""
+
+RED, GREEN, BLACK = [255, 0, 0], [0, 255, 0], [0, 0, 0]
+
+
+@pytest.fixture(params=["wgsl", "spirv"])
+def render(request, tmp_path):
+    """Returns rows of RGB bytes; or RGBA floats if `exact`."""
+
+    def draw(source, *arguments, size="4x2", exact=False):
+        path, output = tmp_path / "scene.wyn", tmp_path / ("out.npy" if exact else "out.png")
+        path.write_text(source)
+        common = ["-o", str(output), "--size", size, "-t", request.param]
+        assert execute(["render", str(path), *common, *arguments]) == 0
+        return np.load(output) if exact else np.asarray(Image.open(output))[..., :3].astype(int)
+
+    return draw
+
+
+@pytest.fixture
+def refusal(tmp_path, capsys):
+    def attempt(source, *arguments, status=1):
+        path, output = tmp_path / "scene.wyn", tmp_path / "out.png"
+        path.write_text(source)
+        assert execute(["render", str(path), "-o", str(output), *arguments]) == status
+        assert not output.exists()
+        return capsys.readouterr().err
+
+    return attempt
+
+
+def near(expected):
+    return pytest.approx(np.array(expected), abs=1.01)
+
+
+def test_the_origin_is_top_left(render):
+    picture = render(GRADIENT, "--time", "0.2")
+    expected = [[[(x + 0.5) / 4, (y + 0.5) / 2, 0.2] for x in range(4)] for y in range(2)]
+    assert picture == near(np.array(expected) * 255)
+
+
+def test_time_advances_and_can_be_overridden(render):
+    assert render(GRADIENT, "--frames", "4", "--fps", "10")[0, 0, 2] == near(0.3 * 255)
+    assert render(GRADIENT, "iTime=1", "--time", "0.2")[0, 0, 2] == 255
+
+
+def test_a_record_is_filled_by_its_field_names(render):
+    source = """
+    #[fragment]
+    entry paint(#[uniform(binding=0)] u: {gain: f32, iFrame: i32, iResolution: vec2f32}) vec3f32 =
+      @[u.gain, f32(u.iFrame) / 255.0, u.iResolution.x / 255.0]
+    """
+    assert render(source, "u={gain = 1.0}", "--frames", "3")[0, 0].tolist() == [255, 2, 4]
+
+
+def test_pixels_match_the_interpreter(render):
+    shader = """
+    open f32
+    def shade(x: f32, y: f32) vec4f32 =
+      let (_, n) = loop (z, n) = (@[0.0, 0.0], 0) while n < 8 && dot(z, z) < 4.0 do
+        (@[z.x * z.x - z.y * z.y + x / 8.0 - 1.5, 2.0 * z.x * z.y + y / 8.0 - 0.5], n + 1) in
+      @[f32(n) / 8.0, smoothstep(9.0, 1.0, x), abs(cos(y)), 1.0]
+    #[fragment] entry paint(#[builtin(position)] at: vec4f32) vec4f32 = shade(at.x, at.y)
+    #[compute] entry probe(x: f32, y: f32) vec4f32 = shade(x, y)
+    """
+    probe = wyn.loads(shader, on="interp").probe
+    expected = [[probe(x + 0.5, y + 0.5)[:3] * 255 for x in range(16)] for y in range(8)]
+    assert render(shader, "--skip", "probe", size="16x8") == near(expected)
+
+
+def triangles(*layers):
+    """Each covers the screen, at a depth and in a colour."""
+    corners = [[x, y, z] for z, _ in layers for x, y in [(-1, -1), (3, -1), (-1, 3)]]
+    return f"corner={corners}", f"tint={[tint for _, tint in layers for _ in range(3)]}"
+
+
+def test_depth_blending_and_culling(render):
+    layers = triangles((0.25, [1, 0, 0, 1]), (0.75, [0, 1, 0, 0.5]))
+
+    def pixel(*options):
+        return render(MESH, *layers, *options)[0, 0]
+
+    assert pixel().tolist() == GREEN
+    assert pixel("--depth", "less").tolist() == RED
+    assert pixel("--depth", "place=greater").tolist() == GREEN
+    assert pixel("--blend", "alpha") == near([127.5, 127.5, 0])
+    assert pixel("--blend", "add").tolist() == [255, 255, 0]
+    assert pixel("--vertices", "3").tolist() == RED
+    assert pixel("indices=[3, 4, 5, 0, 1, 2]").tolist() == RED
+    assert pixel("--cull", "front").tolist() == BLACK
+    assert pixel("--cull", "back").tolist() == GREEN
+
+
+def test_instanced_points_from_a_compute_pass(render):
+    source = """
+    #[vertex]
+    entry place(#[builtin(instance_index)] i: i32, spread_output: []vec2f32)
+        #[builtin(position)] vec4f32 =
+      @[spread_output[i].x, spread_output[i].y, 0.0, 1.0]
+    #[fragment] entry dot() vec4f32 = @[1.0, 0.0, 0.0, 1.0]
+    #[compute]
+    entry spread(columns: []i32) []vec2f32 = map(|c| @[f32(c) * 0.5 - 0.75, 0.5], columns)
+    """
+    options = "--topology", "point-list", "--vertices", "1", "--instances", "2"
+    picture = render(source, "columns=[0, 3]", *options)
+    assert picture[..., 0].tolist() == [[255, 0, 0, 255], [0, 0, 0, 0]]
+
+
+def test_feedback_of_a_result(render):
+    feedback = "--feedback", "advance:state=advance_output"
+    picture = render(COUNTER, "state=[0, 0.2, 0]", "by=0.1", *feedback, "--frames", "5")
+    assert picture[0, 0] == near([0.4 * 255, 0.6 * 255, 3])
+
+
+def test_fills(render):
+    assert render(COUNTER, "state=[7]f32")[0, 0].tolist() == [0, 0, 7]
+    first = render(COUNTER, "state=random:[7]f32")[0, 0].tolist()
+    assert first[0] != first[1]
+    assert render(COUNTER, "state=random:[7]f32")[0, 0].tolist() == first
+    assert render(COUNTER)[0, 0].tolist() == [0, 0, 255]
+
+
+def test_bound_buffers_persist_and_swap(render):
+    source = """
+    #[fragment]
+    entry show(#[storage(binding=1, access=read)] cells: []i32) vec4f32 =
+      @[f32(cells[0]) / 255.0, f32(cells[2]) / 255.0, f32(length(cells)) / 255.0, 1.0]
+    #[compute]
+    entry seed(#[storage(binding=0)] old: *[]i32) () = let _ = scatter(old, [0], [5]) in ()
+    #[compute]
+    entry double(#[storage(binding=0, access=read)] old: []i32,
+                 #[storage(binding=1)] new: *[]i32) () =
+      let _ = scatter(new, iota(length(old)), map(|x| 2 * x, old)) in ()
+    """
+    options = "old=[0, 0, 1]", "new=[3]i32", "--once", "seed", "--feedback", "double:old=new"
+    assert render(source, *options, "--frames", "3")[0, 0].tolist() == [40, 8, 3]
+
+
+def test_history(render):
+    source = """
+    resource trail: image2d { format = rgba32float  history = 1  size = 70x3
+                              usages = [storage_write, sampled] }
+    #[fragment]
+    entry show(#[view(trail, sampled)] now: texture2d) vec4f32 = texture_load(now, @[69, 2], 0)
+    #[compute]
+    entry grow(#[view(trail, storage_write)] now: *storage_image,
+               #[view(trail, sampled, previous)] before: texture2d,
+               #[builtin(global_invocation_id)] id: vec3u32) () =
+      let xy = vec2i32(id.xy) in
+      now with [xy] = texture_load(before, xy, 0) + @[f32(xy.x), f32(xy.y), 1.0, 0.0] / 255.0
+    """
+    assert render(source, "--frames", "3")[0, 0].tolist() == [207, 6, 3]
+    trail = render(source, "--image", "trail", exact=True)
+    assert trail.shape == (3, 70, 4)
+    assert trail[1, 5] * 255 == pytest.approx([5, 1, 1, 0])
+
+
+@pytest.mark.parametrize("stored", ["rgba8unorm", "rgba16float", "rgba32float", "r32float"])
+def test_an_image_that_is_read_and_written(render, stored):
+    source = f"""
+    #[compute]
+    entry brighten(#[storage_image(binding=0, format={stored}, access=readwrite)] it: storage_image,
+                   #[builtin(global_invocation_id)] id: vec3u32) () =
+      it with [vec2i32(id.xy)] = image_load(it, vec2i32(id.xy)) + 0.2
+    """
+    assert render(source, "--frames", "2") == near(np.full((2, 4, 3), 102))
+
+
+def test_passes_run_in_dependency_order(render):
+    source = """
+    #[fragment]
+    entry show(#[texture(binding=0)] second: texture2d, #[texture(binding=2)] other: texture2d)
+        vec4f32 =
+      texture_load(second, @[0, 0], 0) + texture_load(other, @[0, 0], 0)
+    #[fragment]
+    entry halve(#[texture(binding=1)] first: texture2d) #[target(second)] vec4f32 =
+      texture_load(first, @[0, 0], 0) / 2.0
+    #[fragment]
+    entry start() (#[target(first)] vec4f32, #[target(other)] vec2f32) =
+      (@[2.0, 0.0, 0.0, 0.0], @[0.0, 1.0])
+    """
+    assert render(source)[0, 0].tolist() == [255, 255, 0]
+
+
+@pytest.mark.parametrize("filterable", [True, False])
+def test_sampling(render, monkeypatch, filterable):
+    monkeypatch.setattr(images, "can_filter_f32", lambda device: filterable)
+
+    def row(*options):
+        return render(SAMPLED, "picture=[[0.001, 0.801]]", *options, size="4x1")[0, :, 0] / 2.55
+
+    assert row() == near([0, 20, 60, 80])
+    assert row("lookup=nearest") == near([0, 0, 80, 80])
+    assert row("lookup=nearest,repeat", "shift=0.5") == near([80, 80, 0, 0])
+    assert row("level=1") == near([40] * 4)
+
+
+def test_a_texture_from_a_file(render, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "in.png")
+    assert render(SAMPLED, f"picture=@{tmp_path / 'in.png'}").tolist() == pixels.tolist()
+
+
+TWO_SCREENS = """
+#[fragment] entry red() vec4f32 = @[1.0, 0.0, 0.0, 1.0]
+#[fragment] entry green() vec4f32 = @[0.0, 1.0, 0.0, 1.0]
+"""
+
+
+def test_choosing_fragments(render):
+    assert render(TWO_SCREENS, "--fragment", "green")[0, 0].tolist() == GREEN
+    both = "--fragment", "red", "--fragment", "green", "--blend", "green=add"
+    assert render(TWO_SCREENS, *both)[0, 0].tolist() == [255, 255, 0]
+
+
+@pytest.mark.parametrize(("target", "suffix"), [("wgsl", ".wgsl"), ("spirv", ".spv")])
+def test_a_compiled_module(tmp_path, target, suffix):
+    source, output = tmp_path / "counter.wyn", tmp_path / "out.png"
+    source.write_text(COUNTER)
+    assert execute(["compile", str(source), "-t", target]) == 0
+    source.unlink()
+    options = (
+        "state=[2]f32",
+        "by=0.2",
+        "--feedback",
+        "advance:state=advance_output",
+        "--frames",
+        "2",
+    )
+    assert execute(["render", str(source.with_suffix(suffix)), "-o", str(output), *options]) == 0
+    assert Image.open(output).getpixel((799, 599)) == (51, 51, 2, 255)
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".webp"])
+def test_animations(tmp_path, suffix):
+    source, output = tmp_path / "scene.wyn", tmp_path / f"out{suffix}"
+    source.write_text(GRADIENT)
+    options = "--size", "4x4", "--frames", "3", "--fps", "5"
+    assert execute(["render", str(source), "-o", str(output), *options]) == 0
+    assert Image.open(output).n_frames == 3
+
+
+def test_alpha_is_dropped_unless_wanted(tmp_path):
+    source, output = tmp_path / "scene.wyn", tmp_path / "out.png"
+    source.write_text(GRADIENT)
+    for options, alpha in ([], 255), (["--alpha"], 0):
+        assert execute(["render", str(source), "-o", str(output), "--size", "1x1", *options]) == 0
+        assert Image.open(output).getpixel((0, 0))[3] == alpha
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "message"),
+    [
+        (TWO_SCREENS, [], "`red`, `green` all draw to the screen"),
+        (TWO_SCREENS, ["--fragment", "blue"], "no fragment entry `blue`"),
+        (GRADIENT, ["itime=1"], "nothing is called `itime`"),
+        (GRADIENT, ["iResolution=1"], "`iResolution` should have shape (3,)"),
+        (GRADIENT, ["--size", "100000x1"], "passes the device's limit"),
+        (GRADIENT, ["--image", "depth"], "no image `depth`"),
+        (COUNTER, ["state=[4]vec2f32"], "the elements of `state` are not `vec2f32`"),
+        (COUNTER, ["--feedback", "advance:state=next"], "nothing writes `next`"),
+        (COUNTER, ["--feedback", "advance:old=advance_output"], "no parameter `old`"),
+        (COUNTER, ["--skip", "show"], "draws nothing"),
+        (SAMPLED, ["lookup=cubic"], "not `cubic`"),
+        (SAMPLED, ["picture=[1, 2]"], "`picture` should be an image"),
+        (MESH, ["corner=[3]vec3f32", "indices=[0, 1, 3]"], "`indices` holds 3"),
+        (MESH, ["corner=[3]vec3f32", "tint=[4]vec4f32"], "the length of `tint` is 4"),
+        (MESH, ["corner=[3]vec3f32", "--vertices", "6"], "6 vertices are wanted"),
+    ],
+)
+def test_mistakes_are_explained(refusal, source, arguments, message):
+    assert message in refusal(source, *arguments)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--size", "0x4"], ["--feedback", "a=b"], ["--blend", "x"], ["--frames", "0"]]
+)
+def test_wrong_usage(refusal, arguments):
+    assert arguments[0] in refusal(GRADIENT, *arguments, status=2)
