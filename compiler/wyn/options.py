@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from wyn.artifact.profile import Profile
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
@@ -13,3 +15,7 @@ class Options:
     fill_holes: bool = False
     verify: bool = False
     """Run each stage's verifier after it."""
+
+    def is_parallel(self, profile: Profile) -> bool:
+        """Whether array operators get threads."""
+        return profile.target != "wasm" and not self.single_stage

@@ -2,23 +2,72 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
+from wyn.artifact.artifact import Artifact
+from wyn.artifact.descriptor import Descriptor
+from wyn.artifact.profile import Profile
+from wyn.backends.emit import emit
+from wyn.backends.names import entry_point
 from wyn.check import program as checking
+from wyn.check.interface import Resource
 from wyn.core import ir as core
 from wyn.core import printer as core_printer
+from wyn.core import verify as core_verifier
 from wyn.core.monomorphize.functions import monomorphize
-from wyn.core.verify import verify
+from wyn.depth import deep
+from wyn.diagnostics.annotate import annotated
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
+from wyn.egraph import ir as graph
+from wyn.egraph import printer as graph_printer
+from wyn.egraph import verify as graph_verifier
+from wyn.egraph.fusion.driver import fuse
+from wyn.egraph.simplify import simplify
 from wyn.errors import CompileError
+from wyn.flatten.program import Flattener
 from wyn.options import Options
 from wyn.resolve import printer as tree_printer
 from wyn.resolve.modules import Resolver
+from wyn.schedule import explain, residency
+from wyn.schedule.scheduler import Schedule, schedule
+from wyn.schedule.verify import verify_residences, verify_schedule
+from wyn.ssa import ir as ssa
+from wyn.ssa import printer as ssa_printer
+from wyn.ssa import verify as ssa_verifier
+from wyn.ssa.elaborate import elaborate
 from wyn.syntax import ast, parser
 from wyn.syntax import printer as ast_printer
 
 
+@deep
+def compile(
+    source: Source,
+    profile: Profile,
+    options: Options,
+    observe: Callable[[str, Any], None] | None = None,
+) -> Artifact:
+    """`observe` is shown each stage, with its name."""
+    see = observe or (lambda name, stage: None)
+    see("ast", parsed := parse(source))
+    see("resolved", resolved := parsed.resolve())
+    see("checked", checked := resolved.check())
+    see("core", monomorphic := checked.monomorphize(options))
+    see("first-order", first_order := monomorphic.defunctionalize(profile, options))
+    see("graph", optimised := first_order.optimise())
+    see("fused", fused := optimised.fuse())
+    see("resident", resident := fused.settle())
+    see("plan", planned := resident.plan())
+    see("ssa", ordered := planned.elaborate())
+    see("artifact", artifact := ordered.emit())
+    return artifact
+
+
+@deep
 def parse(source: Source) -> Parsed:
     return Parsed(parser.parse(source))
 
@@ -29,10 +78,11 @@ class Parsed:
 
     file: ast.File
 
+    @deep
     def resolve(self) -> Resolved:
         resolver = Resolver()
         resolver.resolve(self.file)
-        return Resolved(resolver)
+        return Resolved(self.file.source, resolver)
 
     def dump(self) -> str:
         return ast_printer.dump(self.file)
@@ -42,17 +92,19 @@ class Parsed:
 class Resolved:
     """Every name points at one binder. Imports are loaded and functors applied."""
 
+    source: Source
     resolver: Resolver
 
     @property
     def sources(self) -> tuple[Source, ...]:
         return tuple(self.resolver.sources)
 
+    @deep
     def check(self) -> Checked:
         program, diagnostics, holes = checking.check_program(self.resolver)
         if any(diagnostic.severity == "error" for diagnostic in diagnostics):
             raise CompileError([*diagnostics, *holes])
-        return Checked(program, tuple(diagnostics), tuple(holes))
+        return Checked(self.source, program, tuple(diagnostics), tuple(holes))
 
     def dump(self) -> str:
         return tree_printer.dump(self.resolver.program.definitions)
@@ -62,17 +114,19 @@ class Resolved:
 class Checked:
     """The program is valid: a later stage refuses it only for a hole or a limit of the target."""
 
+    source: Source
     program: checking.Program
     warnings: tuple[Diagnostic, ...]
     holes: tuple[Diagnostic, ...]
 
+    @deep
     def monomorphize(self, options: Options) -> Monomorphic:
         if self.holes and not options.fill_holes:
             raise CompileError(self.holes)
         program = monomorphize(self.program)
         if options.verify:
-            verify(program)
-        return Monomorphic(program)
+            core_verifier.verify(program)
+        return Monomorphic(self.source, program, self.warnings)
 
     def dump(self) -> str:
         return tree_printer.dump_types(self.program.definitions)
@@ -82,7 +136,146 @@ class Checked:
 class Monomorphic:
     """No type variable remains. Functions may still be values."""
 
+    source: Source
     program: core.Program
+    warnings: tuple[Diagnostic, ...]
+
+    @deep
+    def defunctionalize(self, profile: Profile, options: Options) -> FirstOrder:
+        flattener = Flattener(self.source, self.program, profile, options)
+        program, omitted = flattener.flatten()
+        job = Job(self.source, profile, options, flattener.library, self.warnings + omitted)
+        return FirstOrder(job, program)
 
     def dump(self) -> str:
         return core_printer.dump(self.program)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What the stages from here on pass along."""
+
+    source: Source
+    profile: Profile
+    options: Options
+    library: Callable[[str], graph.Function]
+    """Compiles a function of the prelude on demand."""
+    warnings: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class _InGraph:
+    job: Job
+    program: graph.Program
+
+    def __post_init__(self) -> None:
+        if self.job.options.verify:
+            graph_verifier.verify(self.program.entries)
+
+    def dump(self) -> str:
+        return graph_printer.dump(self.program.entries)
+
+    def census(self) -> Counter[str]:
+        return graph_printer.census(self.program.entries)
+
+
+class FirstOrder(_InGraph):
+    """No function is a value, and every value is a scalar or an array of scalars."""
+
+    @deep
+    def optimise(self) -> Graph:
+        return Graph(self.job, simplify(self.program, optimize=self.job.options.optimize))
+
+
+class Graph(_InGraph):
+    """Known conditions are folded and invariant work is out of loops. Operators are still whole."""
+
+    @deep
+    def fuse(self) -> Fused:
+        return Fused(self.job, fuse(self.program, self.job.profile, self.job.options))
+
+
+class Fused(_InGraph):
+    """No array is stored only to be read once."""
+
+    @deep
+    def settle(self) -> Resident:
+        residences = residency.settle(self.program, self.job.profile, self.job.options)
+        if self.job.options.verify:
+            verify_residences(residences)
+        return Resident(self.job, residences, self.program.resources)
+
+
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """Every update is in place, and each array between the outermost operators has a home."""
+
+    job: Job
+    residences: list[residency.Residence]
+    resources: tuple[Resource, ...]
+
+    @deep
+    def plan(self) -> Planned:
+        job, namer = self.job, partial(entry_point, taken=set())
+        made = schedule(
+            self.residences, self.resources, job.profile, job.options, job.source.path, namer
+        )
+        if job.options.verify:
+            verify_schedule(made)
+        return Planned(job, made)
+
+    def dump(self) -> str:
+        return "\n".join(map(residency.dump, self.residences))
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """Kernels without arrays or checks, and the plans that run them."""
+
+    job: Job
+    schedule: Schedule
+
+    @deep
+    def elaborate(self) -> Ssa:
+        job, lowered = self.job, self.schedule.lowered
+        target = job.profile.target
+        module = elaborate(self.schedule.kernels, target, lambda name: lowered(job.library(name)))
+        if job.options.verify:
+            ssa_verifier.verify(module, target)
+        return Ssa(job, module, self.schedule.descriptor)
+
+    def dump(self) -> str:
+        return explain.dump(self.schedule)
+
+    def explain(self) -> str:
+        return explain.explain(self.schedule)
+
+
+@dataclass(frozen=True, slots=True)
+class Ssa:
+    """Ordered instructions in structured blocks, all of which the target can spell."""
+
+    job: Job
+    module: ssa.Module
+    descriptor: Descriptor
+
+    @deep
+    def emit(self) -> Artifact:
+        module, stack_bytes = emit(self.module, self.job.profile)
+        return Artifact(
+            module, replace(self.descriptor, stack_bytes=stack_bytes), self.job.warnings
+        )
+
+    def dump(self) -> str:
+        return ssa_printer.dump(self.module)
+
+    def census(self) -> Counter[str]:
+        return ssa_printer.census(self.module)
+
+
+def annotate(checked: Checked, planned: Planned) -> str:
+    """The source, with inferred types and the kernels that its array operators went to."""
+    remarks = checking.inferred_types(checked.program) + explain.kernels_by_operator(
+        planned.schedule
+    )
+    return annotated(checked.source, remarks)

@@ -6,7 +6,8 @@ operand and result is a scalar; where the target wants a vector, its components 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from typing import Literal, TypeAlias
 
 from wyn.prims.scalars import Number, Scalar
@@ -233,3 +234,14 @@ Operation: TypeAlias = (
     | Sample
     | CallExtern
 )
+
+
+def describe(operation: Operation) -> str:
+    """Its name in snake case, and what it acts on."""
+    name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(operation).__name__).lower()
+    values = (getattr(operation, field.name) for field in fields(operation))
+    return " ".join([name, *(v if isinstance(v, str) else v.name for v in values if _is_named(v))])
+
+
+def _is_named(value: object) -> bool:
+    return isinstance(value, str | Memory | Constants | Member | Port | Image)

@@ -2,7 +2,7 @@
 
 `evaluate` is total, and is the operation's meaning. A target's spelling may be undefined for a zero
 or overflowing divisor, an oversized shift count, or a float outside the range of the integer that
-it converts to; `wyn.egraph.scalars` guards those operands. Where a target has no spelling, the
+it converts to; `wyn.flatten.scalars` guards those operands. Where a target has no spelling, the
 prelude's `soft.<name>_<type>` stands in. Types narrower than 32 bits never reach a back end.
 """
 
@@ -203,7 +203,7 @@ def _conversion(source: Scalar, target: Scalar) -> Prim:
         spirv, wasm = f"Convert{sign.upper()}ToF", f"{goal}.convert_{origin}_{sign}"
     elif source.bits == target.bits:
         spirv, wasm = "Bitcast", ""
-    else:  # Only between types of one signedness; `wyn.egraph.scalars` takes two steps otherwise.
+    else:  # Only between types of one signedness; `wyn.flatten.scalars` takes two steps otherwise.
         sign = _wasm_sign(source)
         spirv = f"{sign.upper()}Convert"
         wasm = f"i64.extend_i32_{sign}" if target.bits == 64 else "i32.wrap_i64"

@@ -1,0 +1,21 @@
+"""Chooses the back end, and imports only that one."""
+
+from __future__ import annotations
+
+from wyn.artifact.profile import Profile
+from wyn.ssa.ir import Module
+
+
+def emit(module: Module, profile: Profile) -> tuple[bytes | str, int]:
+    """The module, and the working space that its kernels need from the host."""
+    if profile.target == "wasm":
+        from wyn.backends import wasm
+
+        return wasm.emit(module, profile)
+    if profile.target == "wgsl":
+        from wyn.backends import wgsl
+
+        return wgsl.emit(module, profile), 0
+    from wyn.backends import spirv
+
+    return spirv.emit(module, profile), 0

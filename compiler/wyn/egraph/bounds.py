@@ -1,0 +1,109 @@
+"""Upper bounds on sizes, as expressions of what the host knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from wyn.artifact.expression import Expression, apply, plus, times
+from wyn.egraph.intervals import unwrapped
+from wyn.egraph.ir import If, Loop, Node, Nodes
+from wyn.egraph.ranges import Ranges
+
+_USEFUL = 1 << 20
+"""A numeric bound above this is more likely a type's range than a fact about the program."""
+_DEPTH = 12
+
+
+class Bounds:
+    def __init__(self, known: Callable[[Node], Expression | None]) -> None:
+        self._known = known
+        self._loops: dict[Node, tuple[Loop, int]] = {}
+
+    def enter(self, loop: Loop) -> None:
+        """Makes the loop's state known, which its nodes do not point back to."""
+        self._loops.update({state: (loop, index) for index, state in enumerate(loop.state)})
+
+    def capacity(self, shape: Nodes) -> Expression | None:
+        """How many elements an array of this shape can have."""
+        bounds = [bound for size in shape if (bound := self.upper(size)) is not None]
+        return times(*bounds) if len(bounds) == len(shape) else None
+
+    def upper(self, node: Node, depth: int = _DEPTH) -> Expression | None:
+        exact = node.integer if node.integer is not None else self._known(node)
+        if exact is not None:
+            return exact
+        if node.high <= _USEFUL:
+            return node.high
+        return self._derived(node, depth - 1) if depth else None
+
+    def _derived(self, node: Node, depth: int) -> Expression | None:
+        def largest(*nodes: Node) -> Expression | None:
+            x, y = (self.upper(each, depth) for each in nodes)
+            return None if x is None or y is None else x if x == y else apply("max", x, y)
+
+        if node.extent:
+            return self.upper(node.extent, depth)
+        if isinstance(node.source, If):
+            index = node.source.results.index(node)
+            return largest(node.source.then.results[index], node.source.otherwise.results[index])
+        if isinstance(node.source, Loop):
+            return self._carried(node.source, node.source.results.index(node), depth)
+        if node in self._loops:
+            return self._carried(*self._loops[node], depth)
+        if not node.prim:
+            return None
+        name, args = node.prim.name, node.args
+        if name in ("max", "select"):
+            return largest(*args[:2])
+        if name == "min":
+            bounds = [bound for arg in args if (bound := self.upper(arg, depth)) is not None]
+            return bounds[0] if len(bounds) == 1 else apply("min", *bounds) if bounds else None
+        if name == "rem" and args[1].low > 0:
+            return self.upper(args[1], depth)
+        return self._arithmetic(node, depth)
+
+    def _arithmetic(self, node: Node, depth: int) -> Expression | None:
+        assert node.prim
+        name, args = node.prim.name, node.args
+        interval = unwrapped(node.prim, args) if args[0].type.is_integer else None
+        # Wrapping downwards keeps a value under its bound; wrapping upwards would not.
+        if not interval or interval[0] < node.type.lowest:
+            return None
+        first = self.upper(args[0], depth)
+        if first is None or name.startswith("to_"):
+            return first
+        if name == "sub":
+            return plus(first, -args[1].low) if args[1].low >= -_USEFUL else None
+        if name in ("div", "shr", "and"):
+            return first if args[0].low >= 0 else None
+        second = self.upper(args[-1], depth)
+        if second is not None and name == "add":
+            return plus(first, second)
+        if second is not None and name == "mul" and min(arg.low for arg in args) >= 0:
+            return times(first, second)
+        return None
+
+    def _carried(self, loop: Loop, index: int, depth: int) -> Expression | None:
+        """A size that never grows, or that grows by a fixed step in each of a bounded count."""
+        state, after = loop.state[index], loop.body.results[index]
+        first = self.upper(loop.initial[index], depth)
+        if first is None or Ranges().at_most(after, state):
+            return first
+        step = growth(after, state)
+        rounds = self.upper(loop.count, depth) if loop.count else None
+        if step is None or rounds is None:
+            return None
+        return plus(first, times(apply("max", rounds, 0), step))
+
+
+def growth(after: Node, before: Node) -> int | None:
+    """The constant by which a size can exceed an earlier one."""
+    if after is before:
+        return 0
+    if cases := after.operands("max") or after.operands("select")[:2]:
+        steps = [0 if case.value == 0 else growth(case, before) for case in cases]
+        return None if None in steps else max(step or 0 for step in steps)
+    if (terms := after.operands("add")) and terms[1].integer is not None:
+        step = growth(terms[0], before)
+        return None if step is None else step + max(terms[1].integer, 0)
+    return None

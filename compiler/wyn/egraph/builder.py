@@ -1,0 +1,308 @@
+"""Appends statements to the skeleton, in normal form.
+
+A condition that is known is folded, a branch that is constant or trivial vanishes, a result that
+does not depend on the branch or the loop is forwarded, and a read, check or call that has already
+been made is shared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias, TypeVar
+
+from wyn.core.ir import Failure
+from wyn.diagnostics.source import Span
+from wyn.egraph import ir
+from wyn.egraph.graph import Graph
+from wyn.egraph.ir import Block, Fold, Node, Nodes, Origin
+from wyn.egraph.ranges import Ranges
+from wyn.egraph.walk import constant_size, reachable
+from wyn.prims.machine import Operation
+from wyn.prims.scalars import BOOL, Scalar
+
+Sizes: TypeAlias = Mapping[tuple[int, int], int]
+"""For a dimension of an array in a loop's state, the scalar in the state that is its size."""
+
+_S = TypeVar("_S", bound=ir.Statement)
+
+_SPECULATION = 8
+"""The cost up to which computing both sides of a branch beats branching."""
+_CONDITION_DEPTH = 8
+
+
+class Builder(Graph):
+    def __init__(self, *, optimize: bool) -> None:
+        super().__init__(optimize=optimize)
+        self.block = self.root
+        self.span: Span | None = None
+        """Given to each new statement."""
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def fill(self, block: Block, build: Callable[[Nodes], Sequence[Node]]) -> Block:
+        """Builds the contents of a block from its parameters."""
+        with self.inside(block):
+            block.results = tuple(build(block.params))
+        return block
+
+    def block_taking(self, types: Sequence[Scalar], parent: Block | None = None) -> Block:
+        block = Block(parent or self.block)
+        block.params = tuple([self.leaf(block, scalar) for scalar in types])
+        return block
+
+    def block_over(self, shape: Nodes, parent: Block | None = None) -> Block:
+        """A block that takes an index into `shape`."""
+        block = self.block_taking([size.type for size in shape], parent)
+        for index, size in zip(block.params, shape, strict=True):
+            index.low, index.high, index.extent = 0, max(size.high - 1, 0), size
+        return block
+
+    def block_assuming(self, condition: Node, truth: bool) -> Block:
+        block = Block(self.block)
+        _assume(block, condition, truth)
+        return block
+
+    def decide(self, condition: Node, depth: int = _CONDITION_DEPTH) -> Node:
+        """The condition, simplified by what is known here. The answer is valid only here."""
+        if condition.value is not None or not self.optimize:
+            return condition
+        knows_ranges = False
+        for block in self.block.outwards():
+            if condition in block.assumed:
+                return self.constant(BOOL, block.assumed[condition])
+            knows_ranges = knows_ranges or bool(block.assumed)
+        prim = condition.prim
+        if prim and prim.type is BOOL and depth and knows_ranges:
+            return self.apply(prim, tuple([self.decide(arg, depth - 1) for arg in condition.args]))
+        if prim and prim.type.is_integer and knows_ranges:
+            truth = Ranges(self.block).compare(prim.name, *condition.args)
+            return condition if truth is None else self.constant(BOOL, truth)
+        return condition
+
+    def branch(
+        self,
+        condition: Node,
+        then: Callable[[], Sequence[Node]],
+        otherwise: Callable[[], Sequence[Node]] = tuple,
+    ) -> Nodes:
+        condition = self.decide(condition)
+        if condition.value is not None:
+            return tuple(then() if condition.value else otherwise())
+        start = self.fresh_id()
+        yes = self.fill(self.block_assuming(condition, True), lambda _: then())
+        no = self.fill(self.block_assuming(condition, False), lambda _: otherwise())
+        return self.join(condition, yes, no, start)
+
+    def when(self, condition: Node, then: Callable[[], object]) -> None:
+        """A branch for its effects."""
+
+        def run() -> Nodes:
+            then()
+            return ()
+
+        self.branch(condition, run)
+
+    def join(self, condition: Node, yes: Block, no: Block, start: int) -> Nodes:
+        """Finishes a branch whose blocks were built with ids after `start`."""
+        pairs = list(zip(yes.results, no.results, strict=True))
+        if self._is_trivial(yes, no, start):
+            return tuple([x if x is y else self.select(condition, x, y) for x, y in pairs])
+        merged: dict[tuple[Node, Node], Node] = {}
+
+        def merge(x: Node, y: Node) -> Node:
+            if x is not y and (x, y) not in merged:
+                shape = tuple([merge(*sizes) for sizes in zip(x.shape, y.shape, strict=True)])
+                for size in shape:
+                    size.low = max(size.low, 0)
+                result = merged[x, y] = self.leaf(self.block, x.type, shape=shape)
+                result.low, result.high = min(x.low, y.low), max(x.high, y.high)
+            return x if x is y else merged[x, y]
+
+        results = tuple([merge(x, y) for x, y in pairs])
+        yes.results, no.results = tuple([x for x, _ in merged]), tuple([y for _, y in merged])
+        if merged or yes.statements or no.statements:
+            self.append(ir.If(condition, yes, no), tuple(merged.values()))
+        return results
+
+    def _is_trivial(self, yes: Block, no: Block, start: int) -> bool:
+        results = yes.results + no.results
+        if yes.statements or no.statements or any(result.shape for result in results):
+            return False
+        work = sum(node.prim.cost for node in reachable(results, start) if node.prim)
+        return work <= (_SPECULATION if self.optimize else 0)
+
+    def loop(
+        self,
+        initial: Nodes,
+        limit: Node | Callable[[Nodes], Node],
+        body: Callable[..., Sequence[Node]],
+        sizes: Sizes | None = None,
+    ) -> Nodes:
+        """`limit` is a test, or a count: `body` then takes the counter after the state."""
+        head = Block(self.block)
+        head.params = self._state(head, initial, sizes or {})
+        if isinstance(limit, Node):
+            if limit.high <= 0:
+                return initial
+            inner = self.block_over((limit,), head)
+        else:
+            self.fill(head, lambda state: (limit(state),))
+            inner = Block(head)
+            _assume(inner, head.results[0], True)
+        self.fill(inner, lambda counter: body(head.params, *counter))
+        results = self._state(self.block, initial, sizes or {})
+        count = limit if isinstance(limit, Node) else None
+        self.append(ir.Loop(initial, head, inner, count), results)
+        rounds = zip(initial, head.params, inner.results, results, strict=True)
+        return tuple(
+            [first if after in (first, before) else last for first, before, after, last in rounds]
+        )
+
+    def each(self, count: Node, body: Callable[[Node], object]) -> None:
+        """A counted loop for its effects."""
+
+        def run(_: Nodes, counter: Node) -> Nodes:
+            body(counter)
+            return ()
+
+        self.loop((), count, run)
+
+    def _state(self, block: Block, initial: Nodes, sizes: Sizes) -> Nodes:
+        state = tuple([self.leaf(block, node.type, shape=node.shape) for node in initial])
+        for (array, axis), size in sizes.items():
+            shape = state[array].shape
+            state[array].shape = (*shape[:axis], state[size], *shape[axis + 1 :])
+            state[size].low = 0
+        return state
+
+    def call(self, function: ir.Function, args: Nodes) -> Nodes:
+        key = None if function.operates else (function, args)
+        if (known := self.recall(key)) is not None:
+            return known
+        results = []
+        for returned in function.body.results:
+            results.append(self.leaf(self.block, returned.type))
+            results[-1].low, results[-1].high = returned.low, returned.high
+        return self.append(ir.Call(function, args), tuple(results), key).results
+
+    def check(self, condition: Node, failure: Failure, *values: Node) -> None:
+        condition = self.decide(condition)
+        if condition is not self.true and self.recall(key := (failure, condition)) is None:
+            self.append(ir.Check(condition, failure, values), (), key)
+
+    def operate(
+        self, operation: Operation, args: Nodes, types: Sequence[Scalar] = (), share: bool = False
+    ) -> Nodes:
+        key = (operation, args) if share else None
+        if (known := self.recall(key)) is not None:
+            return known
+        results = tuple([self.leaf(self.block, scalar) for scalar in types])
+        return self.append(ir.Operate(operation, args), results, key).results
+
+    def read(self, array: Node, guard: Node, indices: Nodes) -> Node:
+        guard = self.decide(guard)
+        items = array.source.items if isinstance(array.source, ir.Literal) else array.table
+        if guard is self.false or any(size.value == 0 for size in array.shape):
+            return self.constant(array.type, 0)
+        if items and (position := self.ravel(indices, array.shape).integer) is not None:
+            return items[position] if 0 <= position < len(items) else self.constant(array.type, 0)
+        key = None if array.mutable else (array, guard, indices)
+        if known := self.recall(key):
+            return known[0]
+        result = self.leaf(self.block, array.type)
+        if array.table:
+            result.low, result.high = min(array.low, 0), max(array.high, 0)
+        return self.append(ir.Read(array, guard, indices), (result,), key).results[0]
+
+    def literal(self, scalar: Scalar, shape: Nodes, items: Nodes = ()) -> Node:
+        if items and all(item.value is not None for item in items):
+            return self.table(scalar, shape, items)
+        assert not items or len(items) == constant_size(shape)
+        result = self.leaf(self.block, scalar, shape=shape)
+        return self.append(ir.Literal(items), (result,)).results[0]
+
+    def fold(
+        self, neutral: Nodes, combine: Callable[[Nodes, Nodes], Sequence[Node]], commutes: bool
+    ) -> Fold:
+        width = len(neutral)
+        operator = self.block_taking([node.type for node in neutral] * 2)
+        self.fill(operator, lambda both: combine(both[:width], both[width:]))
+        return Fold(operator, neutral, commutes or self._commutes(operator))
+
+    def _commutes(self, operator: Block) -> bool:
+        """Interning orders commutative operands, so it is enough to swap the arguments and look."""
+        if operator.statements:
+            return False
+        params = operator.params
+        half = len(params) // 2
+        swapped = dict(zip(params, params[half:] + params[:half], strict=True))
+        for node in sorted(reachable(operator.results), key=lambda node: node.id):
+            if node.prim and node.block is operator:
+                args = tuple([swapped.get(arg, arg) for arg in node.args])
+                swapped[node] = self.apply(node.prim, args)
+        return all(swapped.get(result, result) is result for result in operator.results)
+
+    def sweep(self, sweep: ir.Sweep, inner_shapes: Sequence[Nodes] | None = None) -> Nodes:
+        """`inner_shapes` are those of the stored values, if theirs exist only inside the body."""
+        shapes = inner_shapes or [value.shape for value in sweep.yielded]
+        results = [
+            self.leaf(self.block, value.type, shape=sweep.shape[:-1])
+            for value in sweep.body.results[: sweep.width]
+        ] + [
+            self.leaf(self.block, value.type, shape=sweep.shape + shape)
+            for value, shape in zip(sweep.yielded, shapes, strict=True)
+        ]
+        return self.append(sweep, tuple(results)).results
+
+    def tabulate(
+        self, shape: Nodes, build: Callable[[Nodes], Sequence[Node]], *origins: Origin
+    ) -> Nodes:
+        return self.sweep(
+            ir.Sweep(shape, self.fill(self.block_over(shape), build), origins=origins)
+        )
+
+    def copy(self, arrays: Sequence[Node]) -> Nodes:
+        """They have one shape."""
+        return self.tabulate(
+            arrays[0].shape, lambda at: [self.read(a, self.true, at) for a in arrays]
+        )
+
+    def scatter(self, scatter: ir.Scatter) -> Nodes:
+        if scatter.arrays[0].mutable:
+            self.append(scatter, ())
+            return scatter.arrays
+        results = [self.leaf(self.block, a.type, a.name, a.shape) for a in scatter.arrays]
+        return self.append(scatter, tuple(results)).results
+
+    def recall(self, key: Hashable) -> Nodes | None:
+        if key is not None:
+            for block in self.block.outwards():
+                if key in block.available:
+                    return block.available[key]
+        return None
+
+    def append(self, statement: _S, results: Nodes, key: Hashable = None) -> _S:
+        statement.span, statement.results = self.span, results
+        for result in results:
+            result.source = statement
+        self.block.statements.append(statement)
+        if key is not None:
+            self.block.available[key] = results
+        return statement
+
+
+def _assume(block: Block, condition: Node, truth: bool) -> None:
+    pending = [(condition, truth)]
+    while pending:
+        condition, truth = pending.pop()
+        if condition not in block.assumed:
+            block.assumed[condition] = truth
+            pending += [(inner, not truth) for inner in condition.operands("not")]
+            pending += [(inner, truth) for inner in condition.operands("and" if truth else "or")]

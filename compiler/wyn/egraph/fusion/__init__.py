@@ -1,0 +1,1 @@
+"""Fusion: no array is stored only to be read once."""

@@ -1,0 +1,60 @@
+"""Applies the three kinds of fusion until none has anything left to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from wyn.artifact.profile import Profile
+from wyn.egraph import ir
+from wyn.egraph.fusion.nests import flatten_nests
+from wyn.egraph.fusion.producers import inline_producers
+from wyn.egraph.fusion.siblings import merge_siblings
+from wyn.egraph.rewriter import Callee, rewrite, tidy
+from wyn.egraph.walk import functions_called, nested
+from wyn.options import Options
+
+_ROUNDS = 12
+"""A round works through at least one level of nesting."""
+_OTHER_BINDINGS = 2
+"""What a kernel may need beside its arrays: the status, and the scalars or partials."""
+
+
+def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
+    optimize, parallel = options.optimize, options.is_parallel(profile)
+    max_arrays = profile.max_storage_buffers - _OTHER_BINDINGS
+
+    def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
+        whole_arrays = entry is not None and not entry.interface.per_invocation
+        graphics = entry is not None and entry.interface.stage != "compute"
+        passes: list[Callable[[ir.Block], ir.Block | None]] = [
+            lambda block: flatten_nests(block, distribute=False),
+            lambda block: inline_producers(block, optimize, whole_arrays, graphics),
+            lambda block: merge_siblings(block, max_arrays),
+        ]
+        if _has_sweeps(body):
+            body = _until_settled(body, passes if optimize else passes[1:2], optimize)
+            if optimize and parallel and whole_arrays:
+                passes[0] = lambda block: flatten_nests(block, distribute=True)
+                body = _until_settled(body, passes, optimize)
+        elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
+            return body
+        return tidy(body, optimize=optimize, callee=callee)
+
+    return rewrite(program, transform)
+
+
+def _has_sweeps(body: ir.Block) -> bool:
+    return any(isinstance(statement, ir.Sweep) for statement in nested(body.statements))
+
+
+def _until_settled(
+    body: ir.Block, passes: list[Callable[[ir.Block], ir.Block | None]], optimize: bool
+) -> ir.Block:
+    for _ in range(_ROUNDS):
+        before = body
+        for improve in passes:
+            if improved := improve(body):
+                body = tidy(improved, optimize=optimize)
+        if body is before:
+            break
+    return body

@@ -1,0 +1,200 @@
+"""Turns nested sweeps into sweeps over one index space.
+
+    map(|i| map(|j| f(i, j)))                          =>  map(|i, j| f(i, j))
+    map(|i| let s = reduce(|j| f(i, j)) in map(|j| g(s, j)))
+        =>  let ss = reduce(|i, j| f(i, j)) in map(|i, j| g(ss[i], j))
+
+The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
+stores what crosses a cut, so it is for when threads are wanted.
+"""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
+
+_REPEATABLE_STATEMENTS = 12
+
+_Piece = list[ir.Statement]
+"""One inner sweep that will join the outer index space, or a run of other statements."""
+
+
+def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
+    flattener = _Flattener(Liveness(body, whole_sweeps=True), distribute)
+    flat = flattener.body(body)
+    return flat if flattener.flattened else None
+
+
+def _is_regular(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a sweep whose shapes and operator are the same at every outer index."""
+    if not isinstance(statement, ir.Sweep):
+        return False
+    shared = [size for result in statement.results for size in result.shape] + list(statement.args)
+    if statement.fold:
+        operator = statement.fold.operator
+        shared += [*operator.results, *operands(operator.statements)]
+    return all(node.block is not outer for node in reachable(shared))
+
+
+def _is_repeatable(piece: _Piece) -> bool:
+    inside = list(nested(piece))
+    return len(inside) <= _REPEATABLE_STATEMENTS and all(
+        isinstance(s, ir.Read | ir.Check | ir.If) and not any(r.shape for r in s.results)
+        for s in inside
+    )
+
+
+class _Flattener(Rewriter):
+    def __init__(self, live: Liveness, distribute: bool) -> None:
+        super().__init__(Builder(optimize=True), live)
+        self._distribute = distribute
+        self.flattened: list[ir.Sweep] = []
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        pieces = self._perfect(old) or (self._cuts(old) if self._distribute else None)
+        outer, self._distribute = self._distribute, False
+        if pieces:
+            self.flattened.append(old)
+            _Nest(self, old).emit(pieces)
+        else:
+            super().on_sweep(old)
+        self._distribute = outer
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        outer, self._distribute = self._distribute, False
+        super().on_scatter(old)
+        self._distribute = outer
+
+    def _live(self, sweep: ir.Sweep) -> _Piece:
+        return [s for s in sweep.body.statements if s in self.live.statements]
+
+    def _perfect(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
+        statements = self._live(sweep)
+        if sweep.fold or not statements:
+            return None
+        *before, last = statements
+        is_map = isinstance(last, ir.Sweep) and not last.fold and _is_regular(last, sweep.body)
+        if is_map and _is_repeatable(before) and all(v.source is last for v in sweep.yielded):
+            return [(False, before), (True, [last])]
+        return None
+
+    def _cuts(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
+        def joins(statement: ir.Statement) -> bool:
+            wide = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
+            return wide and _is_regular(statement, sweep.body)
+
+        statements = self._live(sweep)
+        if (sweep.fold and len(sweep.shape) > 1) or sweep.post or writes(sweep):
+            return None
+        if not any(map(joins, statements)):
+            return None
+        # Arrays are stored for all rows at once, which is safe if one as large exists anyway.
+        sizes = {array.shape for array in (*arrays_used(sweep), *sweep.results)}
+        last = max(index for index, statement in enumerate(statements) if joins(statement))
+        for array in (r for s in statements[: last + 1] for r in s.results if r.shape):
+            if not is_small(array.shape) and sweep.shape + array.shape not in sizes:
+                return None
+        pieces: list[tuple[bool, _Piece]] = []
+        for joined, run in groupby(statements, joins):
+            piece = list(run)
+            pieces += [(True, [inner]) for inner in piece] if joined else [(False, piece)]
+        return pieces
+
+
+class _Nest:
+    """Emits the pieces of one outer sweep."""
+
+    def __init__(self, rewriter: Rewriter, outer: ir.Sweep) -> None:
+        self._rewriter, self._builder, self._outer = rewriter, rewriter.builder, outer
+        self._shape = rewriter.nodes(outer.shape)
+        self._done: list[_Piece] = []
+        self._expanded: dict[Node, Node] = {}
+        """For a value of the outer body, the array that holds it for every outer index."""
+
+    def emit(self, pieces: list[tuple[bool, _Piece]]) -> None:
+        for number, (joined, piece) in enumerate(pieces):
+            if joined:
+                assert isinstance(piece[0], ir.Sweep)
+                self._join(piece[0])
+            elif number + 1 < len(pieces) and not _is_repeatable(piece):
+                self._store(piece)
+            self._done.append(piece)
+        self._finish()
+
+    def _resume(self, indices: Nodes) -> Rewriter:
+        """A rewriter in which everything from the earlier pieces is bound, at an outer index."""
+        row = self._rewriter.scope(self._outer.body.depth)
+        row.bind(self._outer.body.params, indices)
+        for piece in self._done:
+            results = [r for s in piece for r in s.results if r in self._expanded]
+            if results:
+                row.bind(results, [self._element(self._expanded[r], indices) for r in results])
+            else:
+                row.statements(piece)
+        return row
+
+    def _element(self, array: Node, indices: Nodes) -> Node:
+        """A row is made as a copy, which `producers` then sees through."""
+        builder, inner = self._builder, array.shape[len(indices) :]
+        if not inner:
+            return builder.read(array, builder.true, indices)
+        return builder.tabulate(
+            inner, lambda at: [builder.read(array, builder.true, indices + at)]
+        )[0]
+
+    def _store(self, piece: _Piece) -> None:
+        values = [r for s in piece for r in s.results if r in self._rewriter.live.nodes]
+
+        def body(indices: Nodes) -> Nodes:
+            row = self._resume(indices)
+            row.statements(piece)
+            return row.nodes(values)
+
+        if values:
+            arrays = self._builder.tabulate(self._shape, body, *self._outer.origins)
+            self._expanded.update(zip(values, arrays, strict=True))
+
+    def _join(self, inner: ir.Sweep) -> None:
+        builder, rewriter, rank = self._builder, self._rewriter, len(self._shape)
+        shape = self._shape + rewriter.nodes(inner.shape)
+
+        def body(indices: Nodes) -> Nodes:
+            row = self._resume(indices[:rank])
+            row.bind(inner.body.params, indices[rank:])
+            return row.run(inner.body) + (indices[:rank] if inner.post else ())
+
+        def post(params: Nodes) -> Nodes:
+            assert inner.post
+            row = self._resume(params[-rank:])
+            row.bind(inner.post.params, params[:-rank])
+            return row.run(inner.post)
+
+        new = ir.Sweep(
+            shape, builder.fill(builder.block_over(shape), body), rewriter.fold(inner.fold)
+        )
+        if inner.post:
+            new.post = builder.fill(builder.block_taking([r.type for r in new.body.results]), post)
+        new.origins = self._outer.origins + inner.origins
+        rows = [rewriter.nodes(array.shape[len(inner.shape) :]) for array in inner.stored]
+        self._expanded.update(zip(inner.results, builder.sweep(new, rows), strict=True))
+
+    def _finish(self) -> None:
+        """What is left of the outer sweep. It is dead if all its results have been stored."""
+        builder, rewriter, outer = self._builder, self._rewriter, self._outer
+        body = builder.fill(
+            builder.block_over(self._shape), lambda at: self._resume(at).nodes(outer.body.results)
+        )
+        new = ir.Sweep(self._shape, body, rewriter.fold(outer.fold), None, outer.origins)
+        rows = [rewriter.nodes(array.shape[len(self._shape) :]) for array in outer.stored]
+        results = builder.sweep(new, rows)
+        rewriter.bind(outer.totals, results[: outer.width])
+        for array, value, fresh in zip(
+            outer.stored, outer.yielded, results[outer.width :], strict=True
+        ):
+            rewriter.bind([array], [self._expanded.get(value, fresh)])

@@ -1,0 +1,208 @@
+"""Computes a map's elements where they are read, so that the array never exists.
+
+    let ys = map(f, xs) in ... ys[n - 1 - i] ...  =>  ... f(xs[n - 1 - i]) ...
+
+Preserves: work. Unless `f` is about as cheap as a read, there must be one place that reads the
+array, and it must visit each element at most once. The exception is an array inside a thread whose
+size has no bound: it cannot be stored, so it is always recomputed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from wyn.egraph import ir
+from wyn.egraph.bounds import Bounds
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import linear
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import is_ordered, nested, size_and_cost, writes
+
+_CHEAP = 12
+"""The cost per result up to which recomputing an element is as good as storing it."""
+REPEATABLE = 100
+"""The cost up to which work may go into a scan, whose parallel form does it twice."""
+
+
+def inline_producers(
+    body: Block, optimize: bool, whole_arrays: bool, graphics: bool
+) -> Block | None:
+    live = Liveness(body, whole_sweeps=True)
+    uses = _Uses(live, graphics)
+    uses.survey(body, None if whole_arrays else body)
+    chosen = uses.choose(optimize, any(map(writes, body.statements)))
+    return _Inliner(Builder(optimize=optimize), live, chosen).body(body) if chosen else None
+
+
+@dataclass(frozen=True)
+class _Site:
+    read: ir.Read
+    block: Block
+
+
+@dataclass
+class _Uses:
+    live: Liveness
+    graphics: bool
+    maps: list[ir.Sweep] = field(default_factory=list)
+    unbounded: set[ir.Sweep] = field(default_factory=set)
+    sites: dict[ir.Statement | None, list[_Site]] = field(default_factory=lambda: defaultdict(list))
+    stored: set[ir.Statement | None] = field(default_factory=set)
+    """Producers of arrays that are used otherwise than by a read."""
+    updated: set[Node] = field(default_factory=set)
+    owners: dict[Block, ir.Statement] = field(default_factory=dict)
+
+    def survey(self, block: Block, thread: Block | None) -> None:
+        """`thread` is the outermost block around this one that a single thread runs."""
+        for statement in block.statements:
+            if statement not in self.live.statements:
+                continue
+            if isinstance(statement, ir.Read):
+                self.sites[statement.array.source].append(_Site(statement, block))
+                continue
+            self.stored.update(arg.source for arg in statement.args if arg.shape)
+            is_operator = isinstance(statement, ir.Sweep | ir.Scatter)
+            for inner in statement.blocks:
+                self.owners[inner] = statement
+                self.survey(inner, thread or (inner if is_operator else None))
+            if isinstance(statement, ir.Scatter):
+                self.updated.update(statement.arrays)
+            elif isinstance(statement, ir.Sweep) and not statement.fold:
+                self.maps.append(statement)
+                if thread and self._bounds(thread).capacity(statement.shape) is None:
+                    self.unbounded.add(statement)
+        self.stored.update(result.source for result in block.results if result.shape)
+
+    def _bounds(self, thread: Block) -> Bounds:
+        def known(node: Node) -> str | None:
+            outside = node.block.depth < thread.depth or (
+                thread.depth == 1 and node in thread.params
+            )
+            return "known" if outside and not self.graphics else None
+
+        return Bounds(known)
+
+    def choose(self, optimize: bool, has_writes: bool) -> set[ir.Sweep]:
+        costs: dict[ir.Statement | None, int] = {}
+        for sweep in self.maps:
+            if sweep in self.stored or (has_writes and is_ordered(sweep)):
+                continue
+            reads = [s for s in nested(sweep.body.statements) if isinstance(s, ir.Read)]
+            cost = size_and_cost(sweep.body)[1] + sum(
+                costs.get(read.array.source, 0) // len(read.array.source.results)
+                for read in reads
+                if read.array.source
+            )
+            # Reading an array after its update would force a copy of it.
+            blocked = any(read.array in self.updated and _is_own(read.array) for read in reads)
+            worthwhile = (
+                optimize
+                and not blocked
+                and not any(value.shape for value in sweep.yielded)
+                and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, cost))
+            )
+            if worthwhile or sweep in self.unbounded:
+                costs[sweep] = cost
+        return {sweep for sweep in self.maps if sweep in costs}
+
+    def _read_once(self, sweep: ir.Sweep, cost: int) -> bool:
+        first, *others = self.sites[sweep]
+        place = (first.read.guard, first.read.indices)
+        if any(
+            (site.read.guard, site.read.indices) != place
+            or first.block not in site.block.outwards()
+            for site in others
+        ):
+            return False
+        unclaimed = list(first.read.indices)
+        for block in first.block.outwards():
+            if block.depth < sweep.body.depth:
+                return True
+            owner = self.owners[block]
+            if isinstance(owner, ir.If) or (
+                isinstance(owner, ir.Loop) and owner.count and block is owner.head
+            ):
+                continue
+            if not block.params or not all(counter.extent for counter in block.params):
+                if isinstance(owner, ir.Scatter) and block is owner.body:
+                    continue
+                return False
+            if isinstance(owner, ir.Sweep) and owner.post and cost > REPEATABLE:
+                return False
+            for counter in block.params:
+                claimed = [i for i in unclaimed if _follows(i, counter, first.read.indices, sweep)]
+                if not claimed:
+                    return False
+                unclaimed.remove(claimed[0])
+        return True
+
+
+def _is_own(array: Node) -> bool:
+    """Whether an update could have been in place: it is not an input or a table."""
+    return array.source is not None or array.block.depth > 1
+
+
+def _follows(index: Node, counter: Node, indices: Nodes, producer: ir.Sweep) -> bool:
+    """Whether different values of the counter give different `indices`, because of this one."""
+    terms = linear(index).terms
+    return counter in terms and all(
+        atom is counter
+        or atom.block.depth < producer.body.depth
+        or any(factor in indices for factor in (atom, *atom.operands("mul")))
+        for atom in terms
+    )
+
+
+class _Inliner(Rewriter):
+    def __init__(self, builder: Builder, live: Liveness, chosen: set[ir.Sweep]) -> None:
+        super().__init__(builder, live)
+        self._chosen = chosen
+        self._homes: dict[ir.Sweep, Rewriter] = {}
+        self._origins: list[list[ir.Origin]] = [[]]
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        if old in self._chosen:
+            self._homes[old] = self
+            return
+        self._origins.append([])
+        super().on_sweep(old)
+        self._origins.pop()
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        self._origins.append([])
+        super().on_scatter(old)
+        self._origins.pop()
+
+    def origins(self, origins: tuple[ir.Origin, ...]) -> tuple[ir.Origin, ...]:
+        return tuple(dict.fromkeys([*self._origins[-1], *origins]))
+
+    def on_read(self, old: ir.Read) -> None:
+        sweep, builder = old.array.source, self.builder
+        if not isinstance(sweep, ir.Sweep) or sweep not in self._chosen:
+            super().on_read(old)
+            return
+        rank, home = len(sweep.shape), self._homes[sweep]
+        guard, indices = builder.decide(self.node(old.guard)), self.nodes(old.indices)
+        which = sweep.results.index(old.array)
+        self._origins[-1] += sweep.origins
+
+        def zero(node: Node) -> Node:
+            return builder.constant(node.type, 0)
+
+        if any(value.shape for value in sweep.yielded):
+
+            def element() -> Nodes:
+                (row,) = home.inline(sweep.body, indices[:rank], (sweep.yielded[which],))
+                return (builder.read(row, builder.true, indices[rank:]) if row.shape else row,)
+
+            self.bind(old.results, builder.branch(guard, element, lambda: [zero(old.array)]))
+            return
+        key = (sweep, home, guard, indices)
+        values = builder.recall(key) or builder.branch(
+            guard, lambda: home.inline(sweep.body, indices), lambda: [*map(zero, sweep.results)]
+        )
+        builder.block.available[key] = values
+        self.bind(old.results, [values[which]])

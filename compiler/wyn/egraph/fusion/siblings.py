@@ -1,0 +1,271 @@
+"""Merges sweeps over one index space, which then visit it once.
+
+    (reduce(f, a, xs), reduce(g, b, xs))  =>  reduce(f x g, (a, b), zip(xs, xs))
+    map(g, scan(f, a, xs))                =>  a scan with `g` as its `post`
+
+A later sweep may read an earlier one's arrays, but only at its own index: it then takes the value
+directly, and the array is stored only if something else needs it.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.producers import REPEATABLE
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import arrays_used, is_ordered, nested, size_and_cost, writes
+
+_WIDEST_FOLD = 16
+
+
+def merge_siblings(body: Block, max_arrays: int) -> Block | None:
+    live = Liveness(body, whole_sweeps=True)
+    merger = _Merger(live, max_arrays, any(map(writes, body.statements)))
+    merged = merger.body(body)
+    return merged if merger.merges else None
+
+
+@dataclass(eq=False)
+class _Group:
+    """Statements that will run as one. Only sweeps share a group."""
+
+    members: list[ir.Statement]
+    position: int
+    needs: set[_Group] = field(default_factory=set)
+
+    @property
+    def sweeps(self) -> list[ir.Sweep]:
+        return [member for member in self.members if isinstance(member, ir.Sweep)]
+
+
+class _Grouping:
+    """Partitions the statements of one block, keeping the groups' dependencies acyclic."""
+
+    def __init__(self, statements: list[ir.Statement], max_arrays: int, has_writes: bool) -> None:
+        self._max_arrays = max_arrays
+        self._group: dict[ir.Statement, _Group] = {}
+        self._sources: dict[Node, frozenset[ir.Statement]] = {}
+        self.feeds: dict[ir.Statement, set[ir.Statement]] = {}
+        """For each sweep, those whose arrays it reads at its own index."""
+        self.groups: list[_Group] = []
+        last_ordered: list[ir.Statement] = []
+        for position, statement in enumerate(statements):
+            waits = self._dependencies(statement)
+            if has_writes and is_ordered(statement):
+                waits.update(last_ordered)
+                last_ordered = [statement]
+            self._place(statement, position, waits)
+
+    def _dependencies(self, statement: ir.Statement) -> set[ir.Statement]:
+        """What must finish before it starts. Fills in `feeds` with the rest."""
+        aligned = list(_aligned_reads(statement))
+        self.feeds[statement] = {
+            read.array.source for read in aligned if read.array.source in self._group
+        }
+        waits: set[ir.Statement] = set()
+        for inner in nested([statement]):
+            used = list(inner.args[inner in aligned :])
+            used += [node for block in inner.blocks for node in block.results]
+            used += [size for result in inner.results for size in result.shape]
+            for node in used:
+                waits |= self._sources_of(node, statement)
+        return waits
+
+    def _sources_of(self, root: Node, user: ir.Statement) -> frozenset[ir.Statement]:
+        known, stack = self._sources, [root]
+        while stack:
+            node = stack[-1]
+            if missing := [arg for arg in node.args if arg not in known]:
+                stack += missing
+                continue
+            if node.prim:
+                known[node] = frozenset().union(*[known[arg] for arg in node.args])
+            elif node.source is not user and node.source in self._group:
+                known[node] = frozenset([node.source])
+            elif node.source is user:
+                return frozenset()
+            else:
+                known[node] = frozenset()
+            stack.pop()
+        return known[root]
+
+    def _place(self, statement: ir.Statement, position: int, waits: set[ir.Statement]) -> None:
+        blocking = {self._group[other] for other in waits}
+        feeding = {self._group[other] for other in self.feeds[statement]}
+        home = None
+        if isinstance(statement, ir.Sweep):
+            # A group that another dependency waits for must finish before this sweep starts.
+            closed = blocking | _ancestors(blocking | feeding)
+            candidates = [g for g in reversed(self.groups) if g.sweeps and g not in closed]
+            candidates.sort(key=lambda group: group not in feeding)
+            home = next((g for g in candidates if self._fits(statement, g, g in feeding)), None)
+        if not home:
+            self.groups.append(home := _Group([], position))
+        home.members.append(statement)
+        home.position = position
+        home.needs |= (blocking | feeding) - {home}
+        self._group[statement] = home
+
+    def _fits(self, sweep: ir.Sweep, group: _Group, related: bool) -> bool:
+        members = [*group.sweeps, sweep]
+        if sweep.shape != members[0].shape or sum(m.width for m in members) > _WIDEST_FOLD:
+            return False
+        has_rows = any(value.shape for member in members for value in member.yielded)
+        if any(member.post for member in members):
+            early = self.before_prefixes(members)
+            if has_rows or any(other.post for m in early for other in self._feeders(m, members)):
+                return False
+            if sum(size_and_cost(m.body)[1] for m in early) > REPEATABLE and len(early) > 1:
+                return False
+        if related:
+            return True
+        arrays = {array for m in members for array in (*arrays_used(m), *m.stored)}
+        return not has_rows and len(arrays) <= self._max_arrays
+
+    def _feeders(self, sweep: ir.Sweep, members: list[ir.Sweep]) -> list[ir.Sweep]:
+        return [member for member in members if member in self.feeds[sweep]]
+
+    def before_prefixes(self, members: list[ir.Sweep]) -> list[ir.Sweep]:
+        """The members that the folds need."""
+        early: list[ir.Sweep] = []
+        for member in reversed(members):
+            if member.fold or any(member in self.feeds[later] for later in early):
+                early.append(member)
+        return early[::-1]
+
+    def in_order(self) -> Iterator[_Group]:
+        """As near to the source's order as the dependencies allow."""
+        waiting = {group: len(group.needs) for group in self.groups}
+        users: dict[_Group, list[_Group]] = {group: [] for group in self.groups}
+        for group in self.groups:
+            for need in group.needs:
+                users[need].append(group)
+        ready = [(group.position, group) for group in self.groups if not group.needs]
+        heapq.heapify(ready)
+        while ready:
+            _, group = heapq.heappop(ready)
+            yield group
+            for user in users[group]:
+                waiting[user] -= 1
+                if not waiting[user]:
+                    heapq.heappush(ready, (user.position, user))
+
+
+def _ancestors(groups: set[_Group]) -> set[_Group]:
+    found: set[_Group] = set()
+    stack = list(groups)
+    while stack:
+        new = stack.pop().needs - found
+        found |= new
+        stack += new
+    return found
+
+
+def _aligned_reads(statement: ir.Statement) -> Iterator[ir.Read]:
+    """A sweep's reads, at its own index, of what a sibling over the same space has stored."""
+    if isinstance(statement, ir.Sweep):
+        body = statement.body
+        for read in nested(body.statements):
+            if isinstance(read, ir.Read) and isinstance(source := read.array.source, ir.Sweep):
+                siblings = source.body.parent is body.parent and source.shape == statement.shape
+                own = read.indices[: len(body.params)] == body.params
+                if siblings and own and read.array in source.stored:
+                    yield read
+
+
+class _Merger(Rewriter):
+    def __init__(self, live: Liveness, max_arrays: int, has_writes: bool) -> None:
+        super().__init__(Builder(optimize=True), live)
+        self._max_arrays, self._has_writes = max_arrays, has_writes
+        self.merges: list[_Group] = []
+        self._elements: dict[Node, Node] = {}
+        """For each array of the groups being built, its element at the present index."""
+
+    def statements(self, statements: list[ir.Statement]) -> None:
+        shapes = [s.shape for s in statements if isinstance(s, ir.Sweep)]
+        if len(set(shapes)) == len(shapes):
+            super().statements(statements)
+            return
+        grouping = _Grouping(statements, self._max_arrays, self._has_writes)
+        for group in grouping.in_order():
+            if len(group.members) == 1:
+                self.statement(group.members[0])
+            else:
+                self.merges.append(group)
+                self._merge(group.sweeps, grouping)
+
+    def on_read(self, old: ir.Read) -> None:
+        builder, element = self.builder, self._elements.get(old.array)
+        if element is None:
+            super().on_read(old)
+        elif element.shape:
+            indices = self.nodes(old.indices[-len(element.shape) :])
+            self.bind(old.results, [builder.read(element, self.node(old.guard), indices)])
+        else:
+            zero = builder.constant(element.type, 0)
+            self.bind(old.results, [builder.select(self.node(old.guard), element, zero)])
+
+    def _merge(self, members: list[ir.Sweep], grouping: _Grouping) -> None:
+        builder, elements = self.builder, self._elements
+        scans = any(member.post for member in members)
+        early = grouping.before_prefixes(members) if scans else members
+        stored = [array for member in members for array in member.stored]
+        shape, width = self.nodes(members[0].shape), sum(member.width for member in members)
+
+        def visit(member: ir.Sweep, indices: Nodes) -> Nodes:
+            self.bind(member.body.params, indices)
+            values = self.run(member.body)
+            if not member.post:
+                elements.update(zip(member.stored, values[member.width :], strict=True))
+            return values
+
+        def body(indices: Nodes) -> list[Node]:
+            visited = [(member.width, visit(member, indices)) for member in early]
+            folded = [value for count, values in visited for value in values[:count]]
+            others = [value for count, values in visited for value in values[count:]]
+            return folded + others + list(indices if scans else ())
+
+        def post(params: Nodes) -> list[Node]:
+            prefixes, others = iter(params[:width]), iter(params[width:])
+            for member in early:
+                values = [next(prefixes) for _ in range(member.width)]
+                values += [next(others) for _ in member.body.results[member.width :]]
+                if member.post:
+                    self.bind(member.post.params, values)
+                results = self.run(member.post) if member.post else values[member.width :]
+                elements.update(zip(member.stored, results, strict=True))
+            for member in members:
+                if member not in early:
+                    visit(member, params[-len(shape) :])
+            return [elements[array] for array in stored]
+
+        new = ir.Sweep(shape, builder.fill(builder.block_over(shape), body))
+        if scans:
+            new.post = builder.fill(builder.block_taking([r.type for r in new.body.results]), post)
+        for array in stored:
+            del elements[array]
+        new.fold = self._product([member.fold for member in members if member.fold])
+        new.origins = tuple(dict.fromkeys(o for member in members for o in member.origins))
+        outer, builder.span = builder.span, members[-1].span
+        results = builder.sweep(new, [self.nodes(array.shape[len(shape) :]) for array in stored])
+        builder.span = outer
+        self.bind([total for member in members for total in member.totals] + stored, results)
+
+    def _product(self, folds: list[ir.Fold]) -> ir.Fold | None:
+        def combine(left: Nodes, right: Nodes) -> list[Node]:
+            results: list[Node] = []
+            for fold in folds:
+                part = slice(len(results), len(results) + fold.width)
+                results += self.inline(fold.operator, left[part] + right[part])
+            return results
+
+        if not folds:
+            return None
+        neutral = self.nodes([node for fold in folds for node in fold.neutral])
+        return self.builder.fold(neutral, combine, all(fold.commutes for fold in folds))

@@ -1,0 +1,131 @@
+"""Interns pure nodes. The folder and the rules are consulted first, so a node is born simplified,
+and equal values are one node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from functools import reduce
+from itertools import count
+
+from wyn.egraph.intervals import interval
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.rules import RULES
+from wyn.prims.scalars import BOOL, I32, Number, Scalar
+from wyn.prims.table import PRIMS, Prim
+
+
+class Graph:
+    def __init__(self, *, optimize: bool) -> None:
+        self.optimize = optimize
+        self.root = Block(None)
+        self._ids = count()
+        self._interned: dict[Hashable, Node] = {}
+        self.true, self.false = self.constant(BOOL, True), self.constant(BOOL, False)
+
+    def fresh_id(self) -> int:
+        return next(self._ids)
+
+    def constant(self, scalar: Scalar, number: Number) -> Node:
+        value = scalar.fit(number)
+        key = (scalar, scalar.to_bits(value))  # Keyed as floats, 0.0 and -0.0 would merge.
+        node = self._interned.get(key)
+        if node is None:
+            bound = 0 if scalar.is_float else int(value)
+            node = Node(next(self._ids), scalar, self.root, bound, bound, value=value)
+            self._interned[key] = node
+        return node
+
+    def i32(self, value: int) -> Node:
+        return self.constant(I32, value)
+
+    def table(self, scalar: Scalar, shape: Nodes, items: Nodes) -> Node:
+        key = (scalar, shape, items)
+        if key not in self._interned:
+            table = self._interned[key] = self.leaf(self.root, scalar, shape=shape)
+            table.table = items
+            table.low, table.high = min(x.low for x in items), max(x.high for x in items)
+        return self._interned[key]
+
+    def leaf(self, block: Block, scalar: Scalar, name: str = "", shape: Nodes = ()) -> Node:
+        """A new unknown: a block's parameter, or a statement's result."""
+        low, high = scalar.lowest, scalar.highest
+        return Node(next(self._ids), scalar, block, low, high, shape=shape, name=name)
+
+    def apply(self, prim: Prim, args: Nodes) -> Node:
+        if prim.commutes and _out_of_order(*args):
+            args = args[::-1]
+        key = (prim, args)
+        node = self._interned.get(key)
+        if node is None:
+            node = self._interned[key] = self._simplified(prim, args) or self._new(prim, args)
+        return node
+
+    def op(self, name: str, first: Node, *rest: Node | Number) -> Node:
+        """Applies a primitive by name. Plain numbers take the type of the first operand."""
+        others = [x if isinstance(x, Node) else self.constant(first.type, x) for x in rest]
+        return self.apply(PRIMS[name, first.type], (first, *others))
+
+    def select(self, condition: Node, then: Node, otherwise: Node) -> Node:
+        return self.op("select", then, otherwise, condition)
+
+    def convert(self, node: Node, scalar: Scalar) -> Node:
+        return node if node.type is scalar else self.op(f"to_{scalar}", node)
+
+    def all(self, *conditions: Node) -> Node:
+        needed = [condition for condition in conditions if condition is not self.true]
+        return reduce(lambda x, y: self.op("and", x, y), needed) if needed else self.true
+
+    def within(self, index: Node, extent: Node) -> Node:
+        return self.all(self.op("le", self.i32(0), index), self.op("lt", index, extent))
+
+    def product(self, factors: Iterable[Node]) -> Node:
+        return reduce(lambda x, y: self.op("mul", x, y), factors, self.i32(1))
+
+    def ravel(self, indices: Nodes, shape: Nodes) -> Node:
+        """The row-major position of an index."""
+        position = self.i32(0)
+        for index, size in zip(indices, shape, strict=True):
+            position = self.op("add", self.op("mul", position, size), index)
+        return position
+
+    def unravel(self, position: Node, shape: Nodes) -> Nodes:
+        indices = []
+        for size in reversed(shape[1:]):
+            quotient = self.quotient(position, size)
+            indices.append(self.op("sub", position, self.op("mul", quotient, size)))
+            position = quotient
+        return (position, *reversed(indices)) if shape else ()
+
+    def quotient(self, x: Node, y: Node) -> Node:
+        """Of a count by another, which may be 0 only if the result goes unused."""
+        return self.op("div", x, self.op("max", y, 1))
+
+    def _simplified(self, prim: Prim, args: Nodes) -> Node | None:
+        values = [arg.value for arg in args]
+        if None not in values:
+            value = prim.evaluate(*values)
+            # A Python float would lose a NaN's payload, which `to_bits` can observe.
+            if not (prim.name == "from_bits" and math.isnan(value)):
+                return self.constant(prim.result, value)
+        # Sizes are integers, and the scheduler needs them in normal form even at -O0.
+        if self.optimize or prim.type is I32 or prim.type is BOOL:
+            for rule in RULES.get(prim, ()):
+                if simpler := rule(self, prim.name, *args):
+                    return simpler
+        return None
+
+    def _new(self, prim: Prim, args: Nodes) -> Node:
+        block = args[0].block
+        for arg in args:
+            if arg.block.depth > block.depth:
+                block = arg.block
+        low, high = interval(prim, args)
+        if low == high and prim.result.is_integer:
+            return self.constant(prim.result, low)
+        return Node(next(self._ids), prim.result, block, low, high, prim, args)
+
+
+def _out_of_order(x: Node, y: Node) -> bool:
+    """Constants go right, and otherwise the older node goes left."""
+    return (x.value is not None, x.id) > (y.value is not None, y.id)

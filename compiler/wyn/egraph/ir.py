@@ -1,0 +1,348 @@
+"""The first-order graph: hash-consed pure nodes that float beside a skeleton of statements.
+
+A node is a scalar or an array of scalars; tuples are gone. Pure nodes are total and belong to no
+list, so elaboration may place them wherever their operands exist. Whatever reads an array, can fail
+or may not end is a statement, and stays under its guard.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from wyn.check.interface import Interface, Resource
+from wyn.core.ir import Failure
+from wyn.diagnostics.source import Span
+from wyn.prims.machine import Operation
+from wyn.prims.scalars import Number, Scalar
+from wyn.prims.table import Prim
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """A value. Only a `Graph` makes one, so equal pure nodes are identical."""
+
+    id: Final[int]
+    """Greater than those of `args`, hence no cycles."""
+    type: Final[Scalar]
+    block: Final[Block]
+    """The innermost block that defines something it depends on."""
+    low: int
+    high: int
+    """With `low`, bounds that an integer obeys wherever it exists."""
+    prim: Final[Prim | None] = None
+    args: Final[tuple[Node, ...]] = ()
+    value: Final[Number | None] = None
+    shape: tuple[Node, ...] = ()
+    """Empty for a scalar."""
+    table: tuple[Node, ...] | None = None
+    """The items of a constant array, row-major."""
+    source: Statement | None = None
+    """The statement that it is a result of."""
+    extent: Node | None = None
+    """Of a loop's counter or an operator's index: it is in `0..<extent`."""
+    mutable: bool = False
+    """Whether it is a bound buffer that the entry writes."""
+    name: str = ""
+
+    @property
+    def integer(self) -> int | None:
+        """The value of a constant integer or truth."""
+        return self.value if isinstance(self.value, int) else None
+
+    def operands(self, name: str) -> tuple[Node, ...]:
+        """Its arguments if it applies the primitive `name`, else nothing."""
+        return self.args if self.prim and self.prim.name == name else ()
+
+
+Nodes: TypeAlias = tuple[Node, ...]
+
+
+class Block:
+    """A scope: parameters, statements in order, and the values that it yields."""
+
+    __slots__ = ("assumed", "available", "depth", "params", "parent", "results", "statements")
+
+    def __init__(self, parent: Block | None) -> None:
+        self.parent: Final = parent
+        self.depth: Final[int] = parent.depth + 1 if parent else 0
+        self.params: Nodes = ()
+        self.statements: list[Statement] = []
+        self.results: Nodes = ()
+        self.assumed: dict[Node, bool] = {}
+        """Conditions that are known here and were not in the parent."""
+        self.available: dict[Hashable, Nodes] = {}
+        """What has been computed here, for sharing with later statements."""
+
+    def outwards(self) -> Iterator[Block]:
+        block: Block | None = self
+        while block:
+            yield block
+            block = block.parent
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """An array operator of the source."""
+
+    name: str
+    span: Span | None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Statement:
+    span: Span | None = field(default=None, kw_only=True)
+    """In the user's code. None inside a prelude function, until it is inlined."""
+    results: Nodes = field(default=(), kw_only=True)
+
+    @property
+    def args(self) -> Nodes:
+        """What it uses directly, rather than inside its blocks."""
+        return ()
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class If(Statement):
+    condition: Node
+    then: Block
+    otherwise: Block
+
+    @property
+    def args(self) -> Nodes:
+        return (self.condition,)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.then, self.otherwise
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Loop(Statement):
+    """`state = initial; while head: state = body; results = state`.
+
+    `state` are the parameters of `head`, which encloses `body`. A counted loop has a `counter`,
+    the parameter of `body`, and an empty head; otherwise `head` yields the condition.
+    """
+
+    initial: Nodes
+    head: Block
+    body: Block
+    count: Node | None
+
+    @property
+    def state(self) -> Nodes:
+        return self.head.params
+
+    @property
+    def args(self) -> Nodes:
+        return (*self.initial, self.count) if self.count else self.initial
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.head, self.body
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether an array's shape is itself part of the state."""
+        return any(size.block is self.head for array in self.state for size in array.shape)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call(Statement):
+    function: Function
+    arguments: Nodes
+
+    @property
+    def args(self) -> Nodes:
+        return self.arguments
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Check(Statement):
+    """Reports a failure unless `condition` holds. Safety never depends on it; see `Read.guard`."""
+
+    condition: Node
+    failure: Failure
+    values: Nodes
+
+    @property
+    def args(self) -> Nodes:
+        return (self.condition, *self.values)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Operate(Statement):
+    operation: Operation
+    arguments: Nodes
+
+    @property
+    def args(self) -> Nodes:
+        return self.arguments
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Read(Statement):
+    """An element, or zero unless `guard` holds. If it does, the indices are in bounds."""
+
+    array: Node
+    guard: Node
+    indices: Nodes
+
+    @property
+    def args(self) -> Nodes:
+        return (self.array, self.guard, *self.indices)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Literal(Statement):
+    """An array of constant shape from its items, row-major; with none, of any shape and unset."""
+
+    items: Nodes
+
+    @property
+    def args(self) -> Nodes:
+        return self.items
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Fold:
+    """An associative operator on `width` scalars: its block takes two sets and yields one."""
+
+    operator: Block
+    neutral: Nodes
+    commutes: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.neutral)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Sweep(Statement):
+    """The one operator that maps, reduces and scans, over the index space `shape`.
+
+    At each index `body` yields `width` values for the fold, and then others. The first `width`
+    results are the folds along the last dimension. The remaining results hold, for each index, the
+    other values, or with a `post` block what it makes of the inclusive prefixes and those values.
+    A stored value may be an array, whose dimensions then follow those of `shape`.
+    """
+
+    shape: Nodes
+    body: Block
+    fold: Fold | None = None
+    post: Block | None = None
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return self.fold.width if self.fold else 0
+
+    @property
+    def totals(self) -> Nodes:
+        return self.results[: self.width]
+
+    @property
+    def stored(self) -> Nodes:
+        return self.results[self.width :]
+
+    @property
+    def yielded(self) -> Nodes:
+        """What is stored at each index."""
+        return self.post.results if self.post else self.body.results[self.width :]
+
+    @property
+    def kind(self) -> str:
+        return "scan" if self.post else "reduce" if self.fold else "map"
+
+    @property
+    def args(self) -> Nodes:
+        return self.shape + self.fold.neutral if self.fold else self.shape
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        operator = self.fold and self.fold.operator
+        return tuple(block for block in (self.body, operator, self.post) if block)
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    array: int
+    """Which of `Scatter.arrays`."""
+    indices: Nodes
+    value: Node
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Scatter(Statement):
+    """The one operator that writes by index: `scatter`, `reduce_by_index`, and with no index
+    space, `with`.
+
+    At each index `body` yields whether to write and then, for each of `targets`, indices into that
+    one of `arrays` and a value. With a `fold`, the values are combined with the old ones. The
+    results are the changed arrays; mutable arrays change in place and have none.
+    """
+
+    arrays: Nodes
+    targets: tuple[int, ...]
+    shape: Nodes
+    body: Block
+    fold: Fold | None = None
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "histogram" if self.fold else "scatter" if self.shape else "update"
+
+    def writes(self, yielded: Nodes) -> list[Write]:
+        """Groups what the body yields after its first value."""
+        writes, start = [], 1
+        for target in self.targets:
+            end = start + len(self.arrays[target].shape)
+            writes.append(Write(target, yielded[start:end], yielded[end]))
+            start = end + 1
+        return writes
+
+    @property
+    def args(self) -> Nodes:
+        return self.arrays + self.shape + (self.fold.neutral if self.fold else ())
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body, self.fold.operator) if self.fold else (self.body,)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Function:
+    """Takes and returns scalars, and has no free variables."""
+
+    name: str
+    body: Block
+    size: int
+    """How much code it is."""
+    cost: int
+    """How much work a call is, roughly in additions."""
+    has_effect: bool
+    may_spin: bool
+    """Whether it holds a `while` loop, which might never end."""
+    operates: bool
+    """Whether it holds an `Operate`, so that equal calls may differ."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Entry:
+    """`body` takes one parameter for each of `sizes`, and then the leaves of the declared ones."""
+
+    interface: Interface
+    sizes: tuple[str, ...]
+    body: Block
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Program:
+    entries: list[Entry]
+    resources: tuple[Resource, ...]

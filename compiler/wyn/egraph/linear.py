@@ -1,0 +1,60 @@
+"""Integer nodes as linear combinations of other nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wyn.egraph.ir import Node
+
+_DEPTH = 6
+"""How far to look into a node. Indices are shallow; a long sum would cost quadratic time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    terms: dict[Node, int]
+    constant: int = 0
+
+    def plus(self, other: Linear, times: int = 1) -> Linear:
+        terms = dict(self.terms)
+        for atom, factor in other.terms.items():
+            if total := terms.get(atom, 0) + factor * times:
+                terms[atom] = total
+            else:
+                terms.pop(atom, None)
+        return Linear(terms, self.constant + other.constant * times)
+
+    def shifted(self, by: int) -> Linear:
+        return Linear(self.terms, self.constant + by)
+
+    def scaled(self, times: int) -> Linear:
+        return Linear({}).plus(self, times)
+
+    @property
+    def low(self) -> int:
+        return self.constant + sum(
+            factor * (atom.low if factor > 0 else atom.high) for atom, factor in self.terms.items()
+        )
+
+
+def linear(
+    node: Node, accept: Callable[[Node, Linear], bool] | None = None, depth: int = _DEPTH
+) -> Linear:
+    """A form that equals `node` modulo its width.
+
+    A node whose form `accept` refuses stays an atom: that is how a caller rules out wrapping.
+    """
+    if node.integer is not None:
+        return Linear({}, node.integer)
+    form = None
+    if node.prim and depth:
+        name, args = node.prim.name, node.args
+        if name in ("add", "sub"):
+            left, right = linear(args[0], accept, depth - 1), linear(args[1], accept, depth - 1)
+            form = left.plus(right, 1 if name == "add" else -1)
+        elif name == "mul" and args[1].integer is not None:
+            form = linear(args[0], accept, depth - 1).scaled(args[1].integer)
+        elif name in ("to_i32", "to_u32") and args[0].type.name in ("i32", "u32"):
+            form = linear(args[0], accept, depth - 1)
+    return form if form and (not accept or accept(node, form)) else Linear({node: 1})

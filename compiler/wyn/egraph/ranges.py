@@ -1,0 +1,131 @@
+"""Decides comparisons of integers from symbolic ranges, such as `0 <= i < n`.
+
+Each fact is a linear form that is known not to be negative. A goal is proved by subtracting facts
+until the numeric bounds of what is left suffice. The search is incomplete and has a fixed budget.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from wyn.egraph.ir import Block, Node
+from wyn.egraph.linear import Linear, linear
+
+_STEPS = 150
+_DEPTH = 4
+_FACTS = 24
+"""Only the innermost assumptions are used."""
+
+
+class Ranges:
+    """Answers one question, with the conditions that are assumed in `block`, if any."""
+
+    def __init__(self, block: Block | None = None) -> None:
+        self._steps = _STEPS
+        self._facts: list[Linear] = []
+        comparisons = [
+            (condition, truth)
+            for scope in (block.outwards() if block else ())
+            for condition, truth in scope.assumed.items()
+            if condition.prim and condition.prim.type.is_integer
+        ]
+        # Inequalities first: they are what turns `x != y` into `x < y`.
+        for condition, truth in sorted(comparisons[:_FACTS], key=lambda c: _is_equation(c[0])):
+            self._steps = _STEPS
+            self._facts += self._learn(condition, truth)
+        self._steps = _STEPS
+
+    def compare(self, name: str, x: Node, y: Node) -> bool | None:
+        """The truth of `lt`, `le` or `eq`, if it can be shown."""
+        gap = self._difference(y, x)
+        if name == "eq":
+            if not gap.terms:
+                return gap.constant == 0
+            apart = self._holds(gap.shifted(-1)) or self._holds(gap.scaled(-1).shifted(-1))
+            return False if apart else None
+        gap = gap.shifted(-(name == "lt"))
+        if self._holds(gap):
+            return True
+        return False if self._holds(gap.scaled(-1).shifted(-1)) else None
+
+    def at_most(self, x: Node, y: Node) -> bool:
+        return self._holds(self._difference(y, x))
+
+    def _learn(self, condition: Node, truth: bool) -> list[Linear]:
+        assert condition.prim
+        x, y = condition.args
+        gap = self._difference(y, x)
+        if not _is_equation(condition):
+            gap = gap.shifted(-(condition.prim.name == "lt"))
+            return [gap if truth else gap.scaled(-1).shifted(-1)]
+        sides = [gap, gap.scaled(-1)]
+        return sides if truth else [side.shifted(-1) for side in sides if self._holds(side)]
+
+    def _difference(self, x: Node, y: Node) -> Linear:
+        return self._exact(x).plus(self._exact(y), -1)
+
+    def _exact(self, node: Node) -> Linear:
+        return linear(node, self._never_wraps)
+
+    def _never_wraps(self, node: Node, form: Linear) -> bool:
+        return self._holds(form.shifted(-node.type.lowest), 2) and self._holds(
+            form.scaled(-1).shifted(node.type.highest), 2
+        )
+
+    def _holds(self, goal: Linear, depth: int = _DEPTH) -> bool:
+        """Whether `goal >= 0`."""
+        if goal.low >= 0:
+            return True
+        self._steps -= 1
+        if depth == 0 or self._steps < 0:
+            return False
+        # Newer nodes are defined in terms of older ones, so they are eliminated first.
+        for atom in sorted(goal.terms, key=lambda node: -node.id):
+            factor = goal.terms[atom]
+            for fact in self._bounds(atom, factor > 0):
+                times, rest = divmod(factor, fact.terms[atom])
+                if rest == 0 and self._holds(goal.plus(fact, -times), depth - 1):
+                    return True
+            if (cases := _cases(atom)) and all(
+                self._holds(goal.plus(self._difference(case, atom), factor), depth - 1)
+                for case in cases
+            ):
+                return True
+        return False
+
+    def _bounds(self, atom: Node, from_below: bool) -> Iterator[Linear]:
+        for fact in self._facts:
+            factor = fact.terms.get(atom)
+            if factor and (factor > 0) == from_below:
+                yield fact
+        itself = Linear({atom: 1})
+        if from_below:
+            for operand in atom.operands("max"):
+                yield itself.plus(self._exact(operand), -1)
+            return
+        for limit, strict in _limits(atom):
+            yield self._exact(limit).plus(itself, -1).shifted(-strict)
+
+
+def _is_equation(condition: Node) -> bool:
+    return bool(condition.operands("eq"))
+
+
+def _cases(atom: Node) -> tuple[Node, ...]:
+    """The nodes of which it equals one."""
+    return atom.operands("min") or atom.operands("max") or atom.operands("select")[:2]
+
+
+def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
+    """Nodes that it does not exceed, and whether it is even less."""
+    if atom.extent:
+        yield atom.extent, True
+    for operand in atom.operands("min"):
+        yield operand, False
+    if (args := atom.operands("rem")) and args[1].low > 0:
+        yield args[1], True
+    if (args := atom.operands("div") or atom.operands("shr")) and min(a.low for a in args) >= 0:
+        yield args[0], False
+    for operand in atom.operands("and"):
+        if operand.low >= 0:
+            yield operand, False

@@ -1,0 +1,289 @@
+"""Copies live code through a builder, which simplifies it afresh.
+
+Every pass is a subclass that treats some statements in its own way, and inlining is a copy with the
+parameters bound.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self, TypeAlias
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Fold, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import function_of, nested
+
+Callee: TypeAlias = Callable[[ir.Function], ir.Function]
+"""Gives the function to call in place of another."""
+
+
+class Rewriter:
+    def __init__(self, builder: Builder, live: Liveness, callee: Callee = lambda f: f) -> None:
+        self.builder = builder
+        self.live = live
+        self.callee = callee
+        self.copies: dict[Node, Node] = {}
+        self._outer: Rewriter | None = None
+        self._depth = 0
+
+    def scope(self, depth: int) -> Self:
+        """A rewriter that copies anew whatever is defined at `depth` or deeper."""
+        outer: Rewriter = self
+        while outer._outer and outer._depth >= depth:
+            outer = outer._outer
+        inner = copy.copy(self)
+        inner.copies, inner._outer, inner._depth = {}, outer, depth
+        return inner
+
+    def bind(self, old: Iterable[Node], new: Iterable[Node]) -> None:
+        for source, target in zip(old, new, strict=True):
+            self._owner(source).copies[source] = target
+            target.name = target.name or source.name
+
+    def _owner(self, node: Node) -> Rewriter:
+        owner = self
+        while owner._outer and node.block.depth < owner._depth:
+            owner = owner._outer
+        return owner
+
+    def node(self, root: Node) -> Node:
+        owner = self._owner(root)
+        if owner is not self:
+            return owner.node(root)
+        copies, stack = self.copies, [root]
+        while stack:
+            node = stack[-1]
+            if node in copies:
+                stack.pop()
+            elif node.block.depth < self._depth:
+                copies[node] = self._owner(node).node(node)
+            elif not node.prim:
+                copies[node] = self.leaf(node)
+            elif missing := [arg for arg in node.args if arg not in copies]:
+                stack += reversed(missing)
+            else:
+                new = self.builder.apply(node.prim, tuple([copies[arg] for arg in node.args]))
+                new.name = new.name or node.name
+                copies[node] = new
+        return copies[root]
+
+    def nodes(self, nodes: Iterable[Node]) -> Nodes:
+        return tuple([self.node(node) for node in nodes])
+
+    def leaf(self, node: Node) -> Node:
+        """The copy of a leaf that has not been bound."""
+        if node.table:
+            table = self.builder.table(node.type, self.nodes(node.shape), self.nodes(node.table))
+            table.name = table.name or node.name
+            return table
+        assert node.value is not None, f"`{node.name}` is used outside its scope"
+        return self.builder.constant(node.type, node.value)
+
+    def body(self, block: Block) -> Block:
+        """Copies the body of an entry or a function."""
+        new = Block(self.builder.root)
+        for param in block.params:
+            twin = self.builder.leaf(new, param.type, param.name, self.nodes(param.shape))
+            twin.low, twin.high, twin.mutable = param.low, param.high, param.mutable
+            self.copies[param] = twin
+        new.params = self.nodes(block.params)
+        return self.builder.fill(new, lambda _: self.run(block))
+
+    def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        """Copies a block's statements to here, and gives its results or those that are wanted."""
+        self.statements([s for s in block.statements if s in self.live.statements])
+        return self.nodes(block.results if wanted is None else wanted)
+
+    def inline(self, block: Block, args: Sequence[Node], wanted: Nodes | None = None) -> Nodes:
+        """Like `run`, for a block that may be copied more than once."""
+        inner = self.scope(block.depth)
+        inner.bind(block.params, args)
+        return inner.run(block, wanted)
+
+    def statements(self, statements: list[ir.Statement]) -> None:
+        for statement in statements:
+            self.statement(statement)
+
+    def statement(self, statement: ir.Statement) -> None:
+        builder = self.builder
+        outer, builder.span = builder.span, statement.span or builder.span
+        getattr(self, f"on_{type(statement).__name__.lower()}")(statement)
+        builder.span = outer
+
+    def alive(self, nodes: Nodes) -> list[int]:
+        return [index for index, node in enumerate(nodes) if node in self.live.nodes]
+
+    def on_if(self, old: ir.If) -> None:
+        kept = self.alive(old.results)
+        results = self.builder.branch(
+            self.node(old.condition),
+            lambda: self.run(old.then, pick(old.then.results, kept)),
+            lambda: self.run(old.otherwise, pick(old.otherwise.results, kept)),
+        )
+        self.bind(pick(old.results, kept), results)
+
+    def on_loop(self, old: ir.Loop) -> None:
+        kept = self.carried(old)
+        state = pick(old.state, kept)
+        sizes = {
+            (array, axis): state.index(size)
+            for array, node in enumerate(state)
+            for axis, size in enumerate(node.shape)
+            if size in state
+        }
+
+        def test(params: Nodes) -> Node:
+            self.bind(state, params)
+            return self.condition(old)
+
+        def body(params: Nodes, *counter: Node) -> Nodes:
+            self.bind(state + old.body.params, params + counter)
+            return self.run(old.body, pick(old.body.results, kept))
+
+        initial = self.consumed(old, pick(old.initial, kept))
+        results = self.builder.loop(
+            initial, self.node(old.count) if old.count else test, body, sizes
+        )
+        self.bind(pick(old.results, kept), results)
+
+    def consumed(self, statement: ir.Statement, values: Nodes) -> Nodes:
+        """The copies of what a loop starts from, or a scatter writes into."""
+        return self.nodes(values)
+
+    def carried(self, loop: ir.Loop) -> list[int]:
+        """Which of a loop's state is live and changes. What does not change is bound here."""
+        kept = []
+        for index in self.alive(loop.state):
+            first, state = loop.initial[index], loop.state[index]
+            if loop.body.results[index] in (first, state):
+                self.bind((state, loop.results[index]), [self.node(first)] * 2)
+            else:
+                kept.append(index)
+        return kept
+
+    def condition(self, loop: ir.Loop) -> Node:
+        return self.run(loop.head)[0]
+
+    def on_call(self, old: ir.Call) -> None:
+        self.bind(old.results, self.builder.call(self.callee(old.function), self.nodes(old.args)))
+
+    def on_check(self, old: ir.Check) -> None:
+        self.builder.check(self.node(old.condition), old.failure, *self.nodes(old.values))
+
+    def on_operate(self, old: ir.Operate) -> None:
+        types = [result.type for result in old.results]
+        self.bind(old.results, self.builder.operate(old.operation, self.nodes(old.args), types))
+
+    def on_read(self, old: ir.Read) -> None:
+        array, guard, *indices = self.nodes(old.args)
+        self.bind(old.results, [self.builder.read(array, guard, tuple(indices))])
+
+    def on_literal(self, old: ir.Literal) -> None:
+        (array,) = old.results
+        new = self.builder.literal(array.type, self.nodes(array.shape), self.nodes(old.items))
+        self.bind(old.results, [new])
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        builder, width = self.builder, old.width
+        folds = self.live.folds(old)
+        kept = self.alive(old.stored)
+        shape = self.nodes(old.shape)
+        folded = old.body.results[: width if folds else 0]
+        scans = old.post and folds and any(p in self.live.nodes for p in old.post.params[:width])
+        passed = self.alive(old.post.params[width:]) if old.post else kept
+        others = pick(old.body.results[width:], passed)
+
+        def after(values: Nodes) -> Nodes:
+            assert old.post
+            params = old.post.params[: width if scans else 0] + pick(
+                old.post.params[width:], passed
+            )
+            self.bind(params, values)
+            return self.run(old.post, pick(old.post.results, kept))
+
+        def body(indices: Nodes) -> Nodes:
+            self.bind(old.body.params, indices)
+            values = self.run(old.body, folded + others)
+            if old.post and not scans:
+                return values[: len(folded)] + after(values[len(folded) :])
+            return values
+
+        new = ir.Sweep(shape, builder.fill(builder.block_over(shape), body))
+        new.origins = self.origins(old.origins)
+        if folds:
+            new.fold = self.fold(old.fold)
+        if scans:
+            new.post = builder.fill(builder.block_taking([r.type for r in new.body.results]), after)
+        stored = pick(old.stored, kept)
+        results = builder.sweep(new, [self.nodes(array.shape[len(shape) :]) for array in stored])
+        self.bind(old.totals[: len(folded)] + stored, results)
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        builder = self.builder
+        arrays, shape = self.consumed(old, old.arrays), self.nodes(old.shape)
+
+        def body(indices: Nodes) -> Nodes:
+            self.bind(old.body.params, indices)
+            valid, *rest = self.run(old.body)
+            return (builder.decide(valid), *rest)
+
+        block = builder.fill(builder.block_over(shape), body)
+        fold, origins = self.fold(old.fold), self.origins(old.origins)
+        results = builder.scatter(ir.Scatter(arrays, old.targets, shape, block, fold, origins))
+        self.bind(old.results, results[: len(old.results)])
+
+    def fold(self, old: Fold | None) -> Fold | None:
+        return old and self.builder.fold(
+            self.nodes(old.neutral), lambda x, y: self.inline(old.operator, x + y), old.commutes
+        )
+
+    def origins(self, origins: tuple[ir.Origin, ...]) -> tuple[ir.Origin, ...]:
+        return tuple([ir.Origin(o.name, o.span or self.builder.span) for o in origins])
+
+
+def pick(nodes: Nodes, indices: Iterable[int]) -> Nodes:
+    return tuple([nodes[index] for index in indices])
+
+
+def inline_function(builder: Builder, function: ir.Function, args: Nodes) -> Nodes:
+    rewriter = Rewriter(builder, Liveness(function.body))
+    rewriter.bind(function.body.params, args)
+    return rewriter.run(function.body)
+
+
+def tidy(body: Block, *, optimize: bool, callee: Callee = lambda f: f) -> Block:
+    """A copy without dead code."""
+    return Rewriter(Builder(optimize=optimize), Liveness(body), callee).body(body)
+
+
+def settled(body: Block, *, optimize: bool, callee: Callee = lambda f: f) -> Block:
+    """Tidied until a further copy would be the same, statement for statement."""
+
+    def extent(block: Block) -> int:
+        return sum(1 + len(statement.results) for statement in nested(block.statements))
+
+    while True:
+        body, before = tidy(body, optimize=optimize, callee=callee), extent(body)
+        if extent(body) >= before:
+            return body
+
+
+def rewrite(
+    program: ir.Program, transform: Callable[[Block, ir.Entry | None, Callee], Block]
+) -> ir.Program:
+    """Transforms the body of each entry, and of each function as it is first called."""
+    done: dict[ir.Function, ir.Function] = {}
+
+    def callee(function: ir.Function) -> ir.Function:
+        if function not in done:
+            new = function_of(function.name, transform(function.body, None, callee))
+            done[function] = done[new] = new
+        return done[function]
+
+    entries = [
+        ir.Entry(e.interface, e.sizes, transform(e.body, e, callee)) for e in program.entries
+    ]
+    return ir.Program(entries, program.resources)

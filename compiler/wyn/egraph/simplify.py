@@ -1,0 +1,197 @@
+"""The scalar optimiser: what copying through the builder does, and motion out of loops.
+
+    map(|x| x / sum(xs), xs)  =>  let total = sum(xs) in map(|x| x / total, xs)
+
+Pure nodes need no moving, as elaboration places them. A statement moves if it is worth it, does
+not depend on the round, and is under no branch of the body. In case there are no rounds, its checks
+and `while` loops are made to pass at once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Callee, Rewriter, inline_function, rewrite, tidy
+from wyn.egraph.walk import SMALL_FUNCTION, is_ordered, nested, operands, reachable, size_and_cost
+
+_ROUNDS = 6
+"""Each round lifts a statement out of one loop."""
+_WORTH_A_KERNEL = 64
+_WORTH_HOISTING = 4
+_INLINE_TO_HOIST = 200
+"""The largest function that is inlined for the sake of its invariant part."""
+
+
+def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
+    def transform(body: Block, entry: ir.Entry | None, callee: Callee) -> Block:
+        if not optimize:
+            return tidy(body, optimize=False, callee=callee)
+        for _ in range(_ROUNDS):
+            simplifier = _Simplifier(Builder(optimize=True), Liveness(body), callee)
+            body = simplifier.body(body)
+            if not simplifier.progress.moved:
+                break
+        return body
+
+    return rewrite(program, transform)
+
+
+@dataclass
+class _Progress:
+    moved: set[ir.Statement] = field(default_factory=set)
+    only_if: Node | None = None
+    """While a statement is being moved: whether its loop has any rounds."""
+    loop_depth: int = 0
+    """Of the innermost loop around the new code."""
+
+
+class _Simplifier(Rewriter):
+    def __init__(self, builder: Builder, live: Liveness, callee: Callee) -> None:
+        super().__init__(builder, live, callee)
+        self.progress = _Progress()
+
+    def statements(self, statements: list[ir.Statement]) -> None:
+        super().statements([s for s in statements if s not in self.progress.moved])
+
+    def on_loop(self, old: ir.Loop) -> None:
+        self.carried(old)
+        self._hoist(old.head.depth, old.body, (old.count,) if old.count else None, _WORTH_HOISTING)
+        outer, self.progress.loop_depth = self.progress.loop_depth, self.builder.block.depth + 1
+        super().on_loop(old)
+        self.progress.loop_depth = outer
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        super().on_sweep(old)
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        super().on_scatter(old)
+
+    def condition(self, loop: ir.Loop) -> Node:
+        return self.builder.all(super().condition(loop), self.progress.only_if or self.builder.true)
+
+    def on_check(self, old: ir.Check) -> None:
+        builder, condition = self.builder, self.node(old.condition)
+        if self.progress.only_if:
+            condition = builder.op("or", condition, builder.op("not", self.progress.only_if))
+        builder.check(condition, old.failure, *self.nodes(old.values))
+
+    def on_call(self, old: ir.Call) -> None:
+        builder, function, args = self.builder, self.callee(old.function), self.nodes(old.args)
+        if self.progress.only_if and (function.has_effect or function.may_spin):
+            results = builder.branch(
+                self.progress.only_if,
+                lambda: builder.call(function, args),
+                lambda: [builder.constant(result.type, 0) for result in old.results],
+            )
+        elif function.size <= SMALL_FUNCTION or self._would_hoist(function, args):
+            results = inline_function(builder, function, args)
+        else:
+            results = builder.call(function, args)
+        self.bind(old.results, results)
+
+    def _would_hoist(self, function: ir.Function, args: Nodes) -> bool:
+        body, depth = function.body, self.progress.loop_depth
+        fixed = {p for p, arg in zip(body.params, args, strict=True) if arg.block.depth < depth}
+        if not 0 < len(fixed) < len(args) or function.size > _INLINE_TO_HOIST:
+            return False
+        saved = 0
+        for node in sorted(reachable([*body.results, *operands(body.statements)]), key=_age):
+            if node.prim and all(arg in fixed or arg.value is not None for arg in node.args):
+                fixed.add(node)
+                saved += node.prim.cost
+        return saved >= _WORTH_HOISTING
+
+    def _hoist(self, depth: int, body: Block, shape: Nodes | None, worth: int) -> None:
+        """`shape` is None for a `while`, of which we cannot say whether it has any rounds."""
+        progress, builder = self.progress, self.builder
+        live = [s for s in body.statements if s in self.live.statements]
+        moving = _worth_moving(_invariant(live, depth, body, speculative=shape is None), worth)
+        if not moving or shape == ():
+            return
+        outer = progress.only_if
+        entered = [
+            builder.op("lt", builder.constant(n.type, 0), n) for n in self.nodes(shape or ())
+        ]
+        progress.only_if = builder.all(outer or builder.true, *entered)
+        self.statements(moving)
+        progress.only_if = outer
+        progress.moved.update(moving)
+
+
+def _age(node: Node) -> int:
+    return node.id
+
+
+def _invariant(
+    statements: list[ir.Statement], depth: int, body: Block, *, speculative: bool
+) -> dict[ir.Statement, list[ir.Statement]]:
+    """Those that are the same in every round, each with the earlier ones that it uses."""
+    found: dict[ir.Statement, list[ir.Statement]] = {}
+    for statement in statements:
+        if is_ordered(statement) or (speculative and not _is_harmless(statement)):
+            continue
+        sources = _sources(statement, depth, body.depth, found)
+        if sources is not None:
+            found[statement] = sources
+    return found
+
+
+def _sources(
+    statement: ir.Statement, low: int, high: int, allowed: dict[ir.Statement, list[ir.Statement]]
+) -> list[ir.Statement] | None:
+    """The statements at depths `low...high` that it uses; None unless that is all, and allowed."""
+    sources, seen, stack = [], set(), list(operands([statement]))[::-1]
+    while stack:
+        node = stack.pop()
+        if node.block.depth < low or node in seen or node.source is statement:
+            continue
+        seen.add(node)
+        stack += node.args
+        if not node.prim and node.block.depth <= high:
+            if node.source not in allowed:
+                return None
+            sources.append(node.source)
+    return sources
+
+
+def _is_harmless(statement: ir.Statement) -> bool:
+    """Whether it may run although the program never asks for it."""
+    for inner in nested([statement]):
+        if isinstance(inner, ir.Check | ir.Read):
+            return False
+        if isinstance(inner, ir.Loop) and not inner.count:
+            return False
+        if isinstance(inner, ir.Call) and (inner.function.has_effect or inner.function.may_spin):
+            return False
+    return True
+
+
+def _worth_moving(
+    invariant: dict[ir.Statement, list[ir.Statement]], worth: int
+) -> list[ir.Statement]:
+    wanted: set[ir.Statement] = set()
+    for statement in reversed(invariant):
+        if statement in wanted or _work(statement) >= worth:
+            wanted.update([statement, *invariant[statement]])
+    return [statement for statement in invariant if statement in wanted]
+
+
+def _work(statement: ir.Statement) -> int:
+    """What moving it would save. Filling an array saves nothing, if it is then read as slowly."""
+    match statement:
+        case ir.Call(function):
+            return function.cost
+        case ir.Sweep(_, body, None):
+            cost = size_and_cost(body)[1]
+            return _WORTH_A_KERNEL if cost > SMALL_FUNCTION else 0
+        case ir.Sweep() | ir.Loop():
+            return _WORTH_A_KERNEL
+        case ir.If(_, then, otherwise):
+            return max(map(_work, then.statements + otherwise.statements), default=0)
+    return 0

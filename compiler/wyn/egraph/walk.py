@@ -1,0 +1,177 @@
+"""Traversals of the graph, and the facts that they gather."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from math import prod
+
+from wyn.egraph.ir import (
+    Block,
+    Call,
+    Check,
+    Function,
+    Loop,
+    Node,
+    Nodes,
+    Operate,
+    Read,
+    Scatter,
+    Statement,
+    Sweep,
+)
+from wyn.prims import machine
+
+_EFFECTS = (
+    machine.Store,
+    machine.StoreQuad,
+    machine.Atomic,
+    machine.CompareExchange,
+    machine.Barrier,
+    machine.WritePort,
+    machine.ImageStore,
+)
+_UNKNOWN_TRIPS = 32
+"""What a loop of unknown length is taken to cost, in rounds."""
+_CALL_SIZE = 16
+SMALL_FUNCTION = 24
+"""The size up to which a function is inlined. Two calls exceed it, so call trees stay shared."""
+SMALL_ARRAY = 32
+"""The constant length up to which an operator is not worth running in parallel."""
+
+
+def nested(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """The statements, each followed by all those inside it."""
+    stack = list(statements)[::-1]
+    while stack:
+        statement = stack.pop()
+        yield statement
+        for block in reversed(statement.blocks):
+            stack += reversed(block.statements)
+
+
+def operands(statements: Iterable[Statement]) -> Iterator[Node]:
+    """All that the statements use, inside their blocks too."""
+    for statement in nested(statements):
+        yield from statement.args
+        for block in statement.blocks:
+            yield from block.results
+        for result in statement.results:
+            yield from result.shape
+
+
+def reachable(roots: Iterable[Node], newer_than: int = -1) -> list[Node]:
+    """The roots and what they are computed from, down to the leaves."""
+    seen: dict[Node, None] = {}
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node.id > newer_than and node not in seen:
+            seen[node] = None
+            stack += node.args
+    return list(seen)
+
+
+def arrays_used(statement: Statement) -> list[Node]:
+    return list(dict.fromkeys(node for node in operands([statement]) if node.shape))
+
+
+def functions_called(statements: Iterable[Statement]) -> list[Function]:
+    """Directly or not, with callees before their callers."""
+    found: dict[Function, None] = {}
+
+    def visit(body: Iterable[Statement]) -> None:
+        for statement in nested(body):
+            if isinstance(statement, Call) and statement.function not in found:
+                visit(statement.function.body.statements)
+                found[statement.function] = None
+
+    visit(statements)
+    return list(found)
+
+
+def constant_size(shape: Nodes) -> int | None:
+    sizes = [size.integer for size in shape if size.integer is not None]
+    return prod(sizes) if len(sizes) == len(shape) else None
+
+
+def is_small(shape: Nodes, limit: int = SMALL_ARRAY) -> bool:
+    size = constant_size(shape)
+    return size is not None and size <= limit
+
+
+def has_own_effect(statement: Statement) -> bool:
+    """Whether it must run though its results go unused. Checks count, as do calls with them."""
+    match statement:
+        case Check():
+            return True
+        case Call(function):
+            return function.has_effect
+        case Operate(operation):
+            return isinstance(operation, _EFFECTS)
+        case Scatter(arrays):
+            return arrays[0].mutable
+    return False
+
+
+def is_ordered(statement: Statement) -> bool:
+    """Whether it touches something that can change, so that it may be neither moved nor shared."""
+    for inner in nested([statement]):
+        if isinstance(inner, Operate) or (isinstance(inner, Call) and inner.function.operates):
+            return True
+        if any(arg.mutable for arg in inner.args):
+            return True
+    return False
+
+
+def size_and_cost(block: Block) -> tuple[int, int]:
+    """How much code the block is, and how much work to run once, leaving out what it inherits."""
+    repeats = {block: 1}
+    size = cost = 0
+    for statement in nested(block.statements):
+        # A statement without results is too cheap to matter, unless it has blocks.
+        home = statement.blocks[0].parent if statement.blocks else None
+        home = home or (statement.results[0].block if statement.results else block)
+        times = repeats.get(home, 1)
+        for inner in statement.blocks:
+            repeats[inner] = times * _trips(statement)
+        if isinstance(statement, Call):
+            size, cost = size + _CALL_SIZE, cost + times * statement.function.cost
+        else:
+            size, cost = size + 1, cost + times * (4 if isinstance(statement, Read) else 1)
+    for node in reachable([*block.results, *operands(block.statements)]):
+        if node.prim and node.block.depth >= block.depth:
+            size, cost = size + 1, cost + repeats.get(node.block, 1) * node.prim.cost
+    return size, cost
+
+
+def _trips(statement: Statement) -> int:
+    if isinstance(statement, Sweep | Scatter):
+        known = constant_size(statement.shape)
+    elif isinstance(statement, Loop):
+        known = statement.count.integer if statement.count else None
+    else:
+        return 1
+    return _UNKNOWN_TRIPS if known is None else known
+
+
+def function_of(name: str, body: Block) -> Function:
+    inside = list(nested(body.statements))
+    callees = [statement.function for statement in inside if isinstance(statement, Call)]
+    return Function(
+        name,
+        body,
+        *size_and_cost(body),
+        has_effect=any(map(has_own_effect, inside)),
+        may_spin=any(callee.may_spin for callee in callees)
+        or any(isinstance(statement, Loop) and not statement.count for statement in inside),
+        operates=any(callee.operates for callee in callees)
+        or any(isinstance(statement, Operate) for statement in inside),
+    )
+
+
+def writes(statement: Statement) -> bool:
+    """Whether it may change a bound buffer or an image."""
+    return any(
+        has_own_effect(inner) and not isinstance(inner, Check) and is_ordered(inner)
+        for inner in nested([statement])
+    )

@@ -1,0 +1,1 @@
+"""Defunctionalization: evaluates the core with static values, and leaves first-order code."""

@@ -1,0 +1,283 @@
+"""The array operations that move no data: each makes a view of its argument."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from wyn.core.ir import ELEMENT, Failure, Path
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import constant_size
+from wyn.flatten.context import Context
+from wyn.flatten.control import switch
+from wyn.flatten.values import (
+    Leaf,
+    Value,
+    View,
+    items,
+    leaves,
+    manifest,
+    map_leaves,
+    map_views,
+    rebuilt,
+    scalar,
+    view,
+    views,
+    wrap,
+)
+from wyn.prims.scalars import I32
+
+_UNPACKED_ROW = 256
+"""The size up to which a literal's rows are taken apart into scalars."""
+
+
+def length(array: Value) -> Node:
+    while isinstance(array, tuple):
+        array = array[0]
+    return view(array).shape[0]
+
+
+def size_at(value: Value, path: Path) -> Node:
+    for step in path:
+        value = value if step == ELEMENT else items(value)[step]
+    return views(value)[0].shape[path.count(ELEMENT)]
+
+
+class Arrays:
+    def __init__(self, context: Context) -> None:
+        self._context, self._builder = context, context.builder
+
+    def _derive(
+        self, base: View, shape: Nodes, locate: Callable[[Nodes], Nodes], valid: Node | None = None
+    ) -> View:
+        builder = self._builder
+        base = view(self.snapshot(base))
+
+        def read(guard: Node, at: Nodes) -> Node:
+            return base.read(builder.all(guard, valid or builder.true), locate(at))
+
+        return View(base.element, shape, read, builder.block)
+
+    def snapshot(self, leaf: Leaf) -> Leaf:
+        """A value that later writes to a bound buffer do not change."""
+        if not isinstance(leaf, View) or not leaf.buffers:
+            return leaf
+        if any(buffer and buffer.mutable for _, buffer in leaf.buffers):
+            return wrap(self._builder, manifest(self._builder, leaf))
+        return replace(leaf, buffers=())
+
+    def count(self, size: Node) -> Node:
+        return self._builder.op("max", size, 0)
+
+    def element(self, array: Value, index: Node, valid: Node | None = None) -> Value:
+        """`index` is in bounds, if `valid` holds."""
+        builder = self._builder
+        guard = valid or builder.true
+
+        def pick(leaf: View) -> Leaf:
+            if len(leaf.shape) == 1:
+                return leaf.read(guard, (index,))
+            row = self._derive(
+                replace(leaf, buffers=()), leaf.shape[1:], lambda at: (index, *at), guard
+            )
+            return self.snapshot(replace(row, buffers=leaf.buffers))
+
+        return map_views(pick, array)
+
+    def checked(self, index: Node, size: Node) -> Node:
+        valid = self._builder.decide(self._builder.within(index, size))
+        self._context.check(valid, Failure.INDEX, index, size)
+        return valid
+
+    def index(self, array: Value, index: Node) -> Value:
+        return self.element(array, index, self.checked(index, length(array)))
+
+    def slice(self, array: Value, start: Node, end: Node) -> Value:
+        builder, size = self._builder, length(array)
+        fits = builder.all(
+            builder.op("le", builder.i32(0), start),
+            builder.op("le", start, end),
+            builder.op("le", end, size),
+        )
+        self._context.check(fits, Failure.SLICE, start, end, size)
+        extent = linear(end).plus(linear(start), -1)
+        # A constant length is worth a guard on each read; other bounds are clamped instead.
+        if not extent.terms and 0 <= extent.constant <= I32.highest:
+            count, valid = builder.i32(extent.constant), fits
+        else:
+            start = builder.op("min", self.count(start), size)
+            count = self.count(builder.op("sub", builder.op("min", self.count(end), size), start))
+            valid = builder.true
+        if start.value == 0 and count is size:
+            return map_leaves(self.snapshot, array)
+
+        def cut(leaf: View) -> Leaf:
+            part = self._derive(
+                replace(leaf, buffers=()),
+                (count, *leaf.shape[1:]),
+                lambda at: (builder.op("add", at[0], start), *at[1:]),
+                valid,
+            )
+            return self.snapshot(replace(part, buffers=leaf.buffers))
+
+        return map_views(cut, array)
+
+    def iota(self, size: Node) -> Value:
+        return View(I32, (self.count(size),), lambda _, at: at[0], self._builder.block)
+
+    def replicate(self, size: Node, item: Value) -> Value:
+        count = self.count(size)
+
+        def repeat(leaf: Leaf) -> View:
+            if isinstance(leaf, View):
+                return self._derive(leaf, (count, *leaf.shape), lambda at: at[1:])
+            return View(leaf.type, (count,), lambda *_: leaf, self._builder.block)
+
+        return map_leaves(repeat, item)
+
+    def blank(self, size: Node, model: Value) -> Value:
+        builder, count = self._builder, self.count(size)
+        return map_views(
+            lambda leaf: wrap(builder, builder.literal(leaf.element, (count, *leaf.shape[1:]))),
+            model,
+        )
+
+    def common_length(self, *arrays: Value) -> Node:
+        first = shortest = length(arrays[0])
+        for other in map(length, arrays[1:]):
+            self._context.check(self._builder.op("eq", other, first), Failure.SIZE, other, first)
+            shortest = self._builder.op("min", shortest, other)
+        return shortest
+
+    def zip(self, *arrays: Value) -> Value:
+        size = self.common_length(*arrays)
+        return map_views(lambda leaf: self._shortened(view(self.snapshot(leaf)), size), arrays)
+
+    def _shortened(self, leaf: View, size: Node) -> View:
+        if leaf.shape[0] is size:
+            return leaf
+        return View(
+            leaf.element,
+            (size, *leaf.shape[1:]),
+            leaf.read,
+            self._builder.block,
+            None,
+            leaf.buffers,
+        )
+
+    def unzip(self, array: Value) -> Value:
+        return map_leaves(self.snapshot, array)
+
+    def transpose(self, array: Value) -> Value:
+        def swap(both: Nodes) -> Nodes:
+            return (both[1], both[0], *both[2:])
+
+        return map_views(lambda leaf: self._derive(leaf, swap(leaf.shape), swap), array)
+
+    def flatten(self, array: Value) -> Value:
+        builder = self._builder
+
+        def join(leaf: View) -> View:
+            outer = leaf.shape[:2]
+            shape = (self.count(builder.product(outer)), *leaf.shape[2:])
+            return self._derive(leaf, shape, lambda at: builder.unravel(at[0], outer) + at[1:])
+
+        return map_views(join, array)
+
+    def unflatten(self, rows: Node, columns: Node, array: Value) -> Value:
+        builder, size = self._builder, length(array)
+        outer = (self.count(rows), self.count(columns))
+        total = self.count(builder.product(outer))
+        fits = builder.op("eq", size, total)
+        if total is not size:
+            room = builder.quotient(builder.i32(I32.highest), outer[1])
+            fits = builder.all(fits, builder.op("le", outer[0], room))
+        self._context.check(fits, Failure.SIZE, size, total)
+        return map_views(
+            lambda leaf: self._derive(
+                leaf,
+                outer + leaf.shape[1:],
+                lambda at: (builder.ravel(at[:2], outer), *at[2:]),
+                fits,
+            ),
+            array,
+        )
+
+    def resize(self, value: Value, path: Path, size: Node, axis: int = 0) -> Value:
+        if path and path[0] == ELEMENT:
+            return self.resize(value, path[1:], size, axis + 1)
+        if path:
+            parts = list(items(value))
+            parts[path[0]] = self.resize(parts[path[0]], path[1:], size, axis)
+            return tuple(parts)
+        size = self.count(size)
+
+        def fit(leaf: View) -> View:
+            # Of two run-time lengths the shorter is safe, and needs no guard.
+            if axis == 0 and size.value is None:
+                self._check_size(leaf, 0, size)
+                return self._shortened(leaf, self._builder.op("min", leaf.shape[0], size))
+            return self.reshaped(leaf, (*leaf.shape[:axis], size, *leaf.shape[axis + 1 :]))
+
+        return map_views(fit, value)
+
+    def reshaped(self, leaf: View, shape: Nodes) -> View:
+        """The same array, checked to have this shape. Zeros make up for any that is missing."""
+        builder = self._builder
+        changed = [axis for axis, size in enumerate(shape) if size is not leaf.shape[axis]]
+        for axis in changed:
+            self._check_size(leaf, axis, shape[axis])
+
+        def read(guard: Node, at: Nodes) -> Node:
+            inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
+            return leaf.read(builder.all(guard, *inside), at)
+
+        return (
+            View(leaf.element, shape, read, builder.block, None, leaf.buffers) if changed else leaf
+        )
+
+    def conformed(self, value: Value, shapes: Sequence[Nodes]) -> list[Leaf]:
+        """The value's leaves, with these shapes."""
+        return [
+            self.reshaped(leaf, shape) if isinstance(leaf, View) else leaf
+            for leaf, shape in zip(leaves(value), shapes, strict=True)
+        ]
+
+    def _check_size(self, leaf: View, axis: int, size: Node) -> None:
+        builder = self._builder
+        holds = builder.op("eq", leaf.shape[axis], size)
+        for outer in leaf.shape[:axis]:
+            holds = builder.op("or", holds, builder.op("eq", outer, 0))
+        self._context.check(holds, Failure.SIZE, leaf.shape[axis], size)
+
+    def unpacked(self, leaf: Leaf) -> Nodes:
+        """The scalars of a leaf of constant shape, row-major."""
+        builder = self._builder
+        if isinstance(leaf, Node):
+            return (leaf,)
+        positions = map(builder.i32, range(constant_size(leaf.shape) or 0))
+        return tuple([leaf.read(builder.true, builder.unravel(p, leaf.shape)) for p in positions])
+
+    def literal(self, rows: Sequence[Value]) -> Value:
+        shapes = [leaf.shape for leaf in leaves(rows[0])]
+        columns = zip(*[self.conformed(row, shapes) for row in rows], strict=True)
+        return rebuilt(rows[0], [self._stack(column) for column in columns])
+
+    def _stack(self, rows: Sequence[Leaf]) -> Leaf:
+        builder, first = self._builder, rows[0]
+        shape, size = (builder.i32(len(rows)), *first.shape), constant_size(first.shape)
+        element = first.type if isinstance(first, Node) else first.element
+        tables = all(isinstance(row, View) and row.stored and row.stored.table for row in rows)
+        if size and (size <= _UNPACKED_ROW or tables):
+            flat = tuple([item for row in rows for item in self.unpacked(row)])
+            return wrap(builder, builder.literal(element, shape, flat))
+        fixed = [view(self.snapshot(row)) for row in rows]
+
+        def read(guard: Node, at: Nodes) -> Node:
+            return scalar(
+                switch(builder, at[0], [partial(row.read, guard, at[1:]) for row in fixed])
+            )
+
+        return View(element, shape, read, builder.block)

@@ -1,0 +1,49 @@
+"""What all parts of the evaluator share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from wyn.artifact.profile import Profile
+from wyn.core.ir import Failure
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node
+from wyn.errors import CompileError
+from wyn.prims.machine import Image
+
+
+@dataclass(frozen=True, slots=True)
+class Codec:
+    """Between the value of a narrow type and its bits in a buffer."""
+
+    decode: Callable[[Node], Node] = lambda node: node
+    encode: Callable[[Node], Node] = lambda node: node
+
+
+@dataclass
+class Context:
+    builder: Builder
+    profile: Profile
+    span: Span
+    """Blamed when nothing nearer is in the user's code."""
+    parallel: bool
+    """Whether the outermost operators will get threads."""
+    checks: bool = False
+    in_thread: bool = True
+    """Whether the code being built runs sequentially whatever it holds."""
+    written: list[Node] = field(default_factory=list)
+    """A bound buffer, for each write to one so far."""
+    loaded: set[Image] = field(default_factory=set)
+    codecs: dict[Node, Codec] = field(default_factory=dict)
+    """For the bound buffers whose elements are narrower than a word."""
+
+    def check(self, condition: Node, failure: Failure, *values: Node) -> None:
+        if self.checks:
+            self.builder.check(condition, failure, *values)
+
+    def refusal(self, code: str, message: str, help: str) -> CompileError:
+        span = self.builder.span or self.span
+        return CompileError([Diagnostic(code, message, Label(span), help=help)])

@@ -1,0 +1,335 @@
+"""Evaluates core expressions to static values, emitting what must wait for run time.
+
+A call whose arguments and result hold no array becomes a first-order function, built once for each
+static shape of its arguments; a closure's captures turn into more parameters. Other calls are
+evaluated in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from wyn.core import ir as core
+from wyn.core.variables import free_variables
+from wyn.egraph import ir
+from wyn.egraph.ir import Node
+from wyn.egraph.rewriter import inline_function
+from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_small, nested
+from wyn.flatten.arrays import Arrays, size_at
+from wyn.flatten.context import Context
+from wyn.flatten.control import Loop, branch, switch
+from wyn.flatten.externs import Externs
+from wyn.flatten.intrinsics import intrinsics
+from wyn.flatten.scalars import Scalars
+from wyn.flatten.sweeps import in_thread
+from wyn.flatten.values import (
+    Choice,
+    Closure,
+    Value,
+    View,
+    christen,
+    items,
+    leaves,
+    rebuilt,
+    scalar,
+    scalars,
+    skeleton,
+)
+from wyn.prims.scalars import Scalar
+from wyn.prims.table import Prim
+
+Environment: TypeAlias = dict[core.Var, Value]
+Arms: TypeAlias = Sequence[tuple[core.Expr, core.Expr]]
+
+_NESTED_ARMS = 12
+"""The longest chain of conditions that is left nested."""
+_MOST_PARAMETERS = 200
+_LOCAL_ARRAY = 256
+"""A function with a larger array is inlined: the array may deserve threads, or a buffer."""
+_MOST_NODES = 3_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Specialisation:
+    function: ir.Function
+    result: Value
+    """Only its structure matters."""
+    is_inlined: bool
+
+
+class Evaluator:
+    def __init__(self, context: Context, library: Callable[[str], core.Function]) -> None:
+        self._context, self._builder = context, context.builder
+        self._library = library
+        self.scalars = Scalars(context, self._library_call)
+        self.arrays = Arrays(context)
+        self._intrinsics = intrinsics(context, self.arrays, self.call_in_place, library)
+        self._specialisations: dict[Hashable, Specialisation] = {}
+        self._captures: dict[core.Lambda, tuple[core.Var, ...]] = {}
+        self._constants: dict[core.Function, Value] = {}
+        self._scoped: dict[tuple[core.Function, ir.Block], Value] = {}
+        self._cases: dict[type[core.Expr], Callable[[Any, Environment], Value]] = {
+            core.Var: lambda var, env: env[var],
+            core.Const: lambda const, _: self.scalars.constant(const.type, const.value),
+            core.Zero: lambda zero, _: self.zero(zero.type, zero),
+            core.Tuple: lambda expr, env: self._all(expr.items, env) or (self._builder.false,),
+            core.Project: lambda expr, env: items(self.evaluate(expr.tuple, env))[expr.index],
+            core.Global: lambda expr, _: Closure(expr.function),
+            core.Size: lambda expr, env: size_at(self.evaluate(expr.value, env), expr.path),
+            core.Let: self._let,
+            core.If: lambda expr, env: self._chain(expr.arms, expr.otherwise, env),
+            core.Lambda: self._closure,
+            core.Primitive: self._primitive,
+            core.ArrayLiteral: self._located(lambda e: e.items, self._literal),
+            core.Apply: self._located(lambda e: (e.callee, *e.args), self._apply),
+            core.Intrinsic: self._located(lambda e: e.args, self._intrinsic),
+            core.ExternCall: self._located(lambda e: e.args, self._extern),
+            core.Resize: self._located(lambda e: (e.value, e.size), self._resize),
+            core.For: self._located(lambda e: (e.initial, e.count), self._for),
+            core.While: self._located(lambda e: (e.initial,), self._while),
+        }
+
+    def evaluate(self, expr: core.Expr, env: Environment) -> Value:
+        return self._cases[type(expr)](expr, env)
+
+    def _all(self, exprs: Sequence[core.Expr], env: Environment) -> tuple[Value, ...]:
+        return tuple([self.evaluate(expr, env) for expr in exprs])
+
+    def _located(
+        self, operands: Callable[[Any], Sequence[core.Expr]], build: Callable[..., Value]
+    ) -> Callable[[core.Expr, Environment], Value]:
+        """A case that evaluates its operands, and then emits statements at its own position."""
+        builder = self._builder
+
+        def case(expr: core.Expr, env: Environment) -> Value:
+            values, outer = self._all(operands(expr), env), builder.span
+            if not expr.span.source.is_prelude:
+                builder.span = expr.span
+            try:
+                return build(expr, env, *values)
+            finally:
+                builder.span = outer
+
+        return case
+
+    def zero(self, type: core.Type, origin: core.Expr) -> Value:
+        match type:
+            case Scalar():
+                return self.scalars.constant(type, 0)
+            case core.TupleType(parts):
+                return tuple([self.zero(part, origin) for part in parts]) or (self._builder.false,)
+            case core.ArrayType(element, size):
+                return self.arrays.replicate(
+                    self._builder.i32(size or 0), self.zero(element, origin)
+                )
+            case core.FunctionType(params, result):
+                unused = tuple(core.Var(param, origin.span, "") for param in params)
+                return Closure(
+                    core.Lambda(type, origin.span, unused, core.Zero(result, origin.span))
+                )
+        self._builder.span = origin.span
+        raise self._context.refusal(
+            "no-zero",
+            "there is no texture, sampler or image to stand in here",
+            "handles come only from an entry's parameters: pass one on, outside any sum or hole",
+        )
+
+    def _bind(self, env: Environment, var: core.Var, value: Value) -> None:
+        env[var] = value
+        if var.name and not var.span.source.is_prelude:
+            christen(value, var.name)
+
+    def _let(self, expr: core.Let, env: Environment) -> Value:
+        for var, value in expr.bindings:
+            self._bind(env, var, self.evaluate(value, env))
+        return self.evaluate(expr.body, env)
+
+    def _primitive(self, expr: core.Primitive, env: Environment) -> Value:
+        args = self._all(expr.args, env)
+        if not expr.span.source.is_prelude:
+            self._context.span = expr.span
+        return self._lanewise(expr.prim, args)
+
+    def _lanewise(self, prim: Prim, args: tuple[Value, ...]) -> Value:
+        for arg in args:
+            if isinstance(arg, tuple):
+                lanes = [a if isinstance(a, tuple) else (a,) * len(arg) for a in args]
+                return tuple([self._lanewise(prim, lane) for lane in zip(*lanes, strict=True)])
+        return self.scalars.apply(prim, tuple(map(scalar, args)))
+
+    def _chain(self, arms: Arms, otherwise: core.Expr, env: Environment) -> Value:
+        if not arms:
+            return self.evaluate(otherwise, env)
+        if len(arms) > _NESTED_ARMS:
+            bodies = [body for _, body in arms] + [otherwise]
+            thunks = [partial(self.evaluate, body, env) for body in bodies]
+            return switch(self._builder, self._first_true([test for test, _ in arms], env), thunks)
+        return branch(
+            self._builder,
+            scalar(self.evaluate(arms[0][0], env)),
+            lambda: self.evaluate(arms[0][1], env),
+            lambda: self._chain(arms[1:], otherwise, env),
+        )
+
+    def _first_true(self, tests: list[core.Expr], env: Environment) -> Node:
+        """Its index, or their number. A flat sequence of branches, however many there are."""
+        builder = self._builder
+        chosen, pending = builder.i32(len(tests)), builder.true
+        for index, test in enumerate(tests):
+            holds = scalar(
+                branch(builder, pending, partial(self.evaluate, test, env), lambda: builder.false)
+            )
+            chosen = builder.select(holds, builder.i32(index), chosen)
+            pending = builder.all(pending, builder.op("not", holds))
+        return chosen
+
+    def _for(self, loop: core.For, env: Environment, initial: Value, count: Node) -> Value:
+        def body(state: Value, counter: Node) -> Value:
+            self._bind(env, loop.state, state)
+            self._bind(env, loop.counter, counter)
+            return self.evaluate(loop.body, env)
+
+        return Loop(self._context, initial).build(count, body)
+
+    def _while(self, loop: core.While, env: Environment, initial: Value) -> Value:
+        def under(expr: core.Expr, state: Value) -> Value:
+            self._bind(env, loop.state, state)
+            return self.evaluate(expr, env)
+
+        return Loop(self._context, initial).build(
+            lambda state: scalar(under(loop.condition, state)), partial(under, loop.body)
+        )
+
+    def _literal(self, expr: core.ArrayLiteral, env: Environment, *rows: Value) -> Value:
+        assert isinstance(expr.type, core.ArrayType)
+        return (
+            self.arrays.literal(rows)
+            if rows
+            else self.zero(core.ArrayType(expr.type.element), expr)
+        )
+
+    def _intrinsic(self, expr: core.Intrinsic, env: Environment, *args: Value) -> Value:
+        return self._intrinsics[expr.op](*args)
+
+    def _extern(self, expr: core.ExternCall, env: Environment, *args: Value) -> Value:
+        return Externs(self._context, self.arrays).call(expr, list(args))
+
+    def _resize(self, expr: core.Resize, env: Environment, value: Value, size: Node) -> Value:
+        return self.arrays.resize(value, expr.path, size)
+
+    def _closure(self, code: core.Lambda, env: Environment) -> Value:
+        return Closure(code, tuple([env[var] for var in self._captured(code)]))
+
+    def _captured(self, code: core.Lambda | core.Function) -> tuple[core.Var, ...]:
+        if isinstance(code, core.Function):
+            return ()
+        if code not in self._captures:
+            self._captures[code] = free_variables(code)
+        return self._captures[code]
+
+    def _apply(self, expr: core.Apply, env: Environment, callee: Value, *args: Value) -> Value:
+        return self._dispatch(self._call, callee, args)
+
+    def call_in_place(self, callee: Value, *args: Value) -> Value:
+        return self._dispatch(self._enter, callee, args)
+
+    def _dispatch(
+        self,
+        call: Callable[[Closure, tuple[Value, ...]], Value],
+        callee: Value,
+        args: tuple[Value, ...],
+    ) -> Value:
+        if isinstance(callee, Closure):
+            return call(callee, args)
+        assert isinstance(callee, Choice)
+        return branch(
+            self._builder,
+            callee.condition,
+            lambda: self._dispatch(call, callee.then, args),
+            lambda: self._dispatch(call, callee.otherwise, args),
+        )
+
+    def _library_call(self, name: str, arg: Node) -> Node:
+        return scalar(self._call(Closure(self._library(name)), (arg,)))
+
+    def _enter(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        if self._builder.fresh_id() > _MOST_NODES:
+            raise self._context.refusal(
+                "code-size",
+                f"the program expands to more than {_MOST_NODES:,} operations",
+                "functions that take or return arrays are inlined: call them from fewer places",
+            )
+        env = dict(zip(self._captured(callee.code), callee.captured, strict=True))
+        for param, arg in zip(callee.code.params, args, strict=True):
+            self._bind(env, param, arg)
+        return self.evaluate(callee.code.body, env)
+
+    def _call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        code, builder = callee.code, self._builder
+        if isinstance(code, core.Function) and not args:
+            return self._constant(code)
+        dynamic = leaves((callee, args))
+        if (
+            not _is_plain(code.body.type)
+            or len(dynamic) > _MOST_PARAMETERS
+            or any(isinstance(leaf, View) for leaf in dynamic)
+        ):
+            return self._enter(callee, args)
+        special = self.specialise(callee, args)
+        nodes = tuple(map(scalar, dynamic))
+        if special.is_inlined:
+            return rebuilt(special.result, inline_function(builder, special.function, nodes))
+        return rebuilt(special.result, builder.call(special.function, nodes))
+
+    def _constant(self, code: core.Function) -> Value:
+        """Computed once for the program if it needs no statement, else once in each scope."""
+        block = self._builder.block
+        if code in self._constants:
+            return self._constants[code]
+        for scope in block.outwards():
+            if (code, scope) in self._scoped:
+                return self._scoped[code, scope]
+        before = len(block.statements)
+        value = self._enter(Closure(code), ())
+        christen(value, code.name)
+        if len(block.statements) == before and all(x.block.depth == 0 for x in leaves(value)):
+            self._constants[code] = value
+        self._scoped[code, block] = value
+        return value
+
+    def specialise(self, callee: Closure, args: tuple[Value, ...]) -> Specialisation:
+        key = (skeleton((callee, args)), self._context.checks)
+        if key not in self._specialisations:
+            builder, code = self._builder, callee.code
+            body = builder.block_taking([n.type for n in scalars((callee, args))], builder.root)
+            inner, params = items(rebuilt((callee, args), body.params))
+            assert isinstance(inner, Closure)
+            outer, builder.span = builder.span, None
+            with builder.inside(body), in_thread(self._context):
+                result = self._enter(inner, items(params))
+            builder.span, body.results = outer, scalars(result)
+            function = function_of(code.name if isinstance(code, core.Function) else "lambda", body)
+            self._specialisations[key] = Specialisation(function, result, _needs_inlining(function))
+        return self._specialisations[key]
+
+
+def _is_plain(type: core.Type) -> bool:
+    if isinstance(type, core.TupleType):
+        return all(map(_is_plain, type.items))
+    return isinstance(type, Scalar)
+
+
+def _needs_inlining(function: ir.Function) -> bool:
+    return function.size <= SMALL_FUNCTION or any(
+        # A check in the prelude takes its position from the call.
+        (isinstance(statement, ir.Check) and not statement.span)
+        or (
+            isinstance(statement, ir.Sweep | ir.Scatter)
+            and not is_small(statement.shape, _LOCAL_ARRAY)
+        )
+        or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
+        for statement in nested(function.body.statements)
+    )

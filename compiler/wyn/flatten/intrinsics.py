@@ -1,0 +1,63 @@
+"""The table from the core's intrinsics to their first-order forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from wyn.core.ir import Failure, Function, Op
+from wyn.egraph.ir import Node
+from wyn.flatten.arrays import Arrays
+from wyn.flatten.context import Context
+from wyn.flatten.images import Images
+from wyn.flatten.sweeps import Sweeps
+from wyn.flatten.values import Closure, Value
+from wyn.flatten.writes import Writes
+from wyn.prims.machine import Derivative
+
+
+def intrinsics(
+    context: Context, arrays: Arrays, call: Callable[..., Value], library: Callable[[str], Function]
+) -> dict[Op, Callable[..., Value]]:
+    """`call` applies a function value in place."""
+    builder = context.builder
+    sweeps, images = Sweeps(context, arrays), Images(context)
+    writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
+
+    def assertion(condition: Node, value: Value) -> Value:
+        context.check(condition, Failure.ASSERT)
+        return value
+
+    def derivative(operation: Derivative, x: Node) -> Node:
+        return builder.operate(operation, (x,), [x.type], share=True)[0]
+
+    return {
+        Op.INDEX: arrays.index,
+        Op.SLICE: arrays.slice,
+        Op.IOTA: arrays.iota,
+        Op.REPLICATE: arrays.replicate,
+        Op.BLANK: arrays.blank,
+        Op.ZIP: arrays.zip,
+        Op.UNZIP: arrays.unzip,
+        Op.TRANSPOSE: arrays.transpose,
+        Op.FLATTEN: arrays.flatten,
+        Op.UNFLATTEN: arrays.unflatten,
+        Op.TABULATE: lambda n, f: sweeps.tabulate(n, partial(call, f), "tabulate"),
+        Op.MAP: lambda f, xs: sweeps.map(partial(call, f), xs),
+        Op.REDUCE: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=False),
+        Op.REDUCE_COMM: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=True),
+        Op.SCAN: lambda op, ne, xs: sweeps.scan(partial(call, op), ne, xs),
+        Op.UPDATE: lambda xs, *rest: writes.update(xs, rest[:-1], rest[-1]),
+        Op.SCATTER: writes.scatter,
+        Op.REDUCE_BY_INDEX: lambda bins, op, *rest: writes.histogram(
+            bins, partial(call, op), *rest
+        ),
+        Op.OVERWRITE: writes.overwrite,
+        Op.ASSERT: assertion,
+        Op.DFDX: partial(derivative, Derivative("x")),
+        Op.DFDY: partial(derivative, Derivative("y")),
+        Op.TEXTURE_LOAD: images.load,
+        Op.TEXTURE_SAMPLE: images.sample,
+        Op.IMAGE_LOAD: images.load,
+        Op.IMAGE_STORE: images.store,
+    }

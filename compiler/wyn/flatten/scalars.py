@@ -1,0 +1,139 @@
+"""The language's scalar operations, in terms of the machine's.
+
+Operands that a target leaves undefined are guarded here. A type narrower than 32 bits is held in
+the 32-bit type of its kind, and brought back into range after each operation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Final
+
+from wyn.egraph.ir import Node, Nodes
+from wyn.flatten.context import Context
+from wyn.prims.scalars import BOOL, F16, F32, F64, I32, SCALARS, U32, Number, Scalar
+from wyn.prims.table import Prim
+
+_WORDS: Final = {"signed": I32, "unsigned": U32, "float": F32}
+_EXACT: Final = {"select", "min", "max", "neg", "abs", "floor", "ceil", "trunc", "round"}
+"""Operations whose result needs no rounding or wrapping if their operands need none."""
+
+
+def held_as(scalar: Scalar) -> Scalar:
+    return _WORDS[scalar.kind] if scalar.bits < 32 else scalar
+
+
+def stored_as(scalar: Scalar) -> Scalar:
+    """What a buffer's element is read and written as: a narrow one is its bits in a `u32`."""
+    return U32 if scalar.bits < 32 else scalar
+
+
+class Scalars:
+    def __init__(self, context: Context, library: Callable[[str, Node], Node]) -> None:
+        self._context, self._builder, self._library = context, context.builder, library
+
+    def constant(self, scalar: Scalar, value: Number) -> Node:
+        return self._builder.constant(held_as(scalar), value)
+
+    def require(self, scalar: Scalar) -> None:
+        profile = self._context.profile
+        if scalar.bits == 64 and not (profile.int64 and (profile.float64 or scalar is not F64)):
+            raise self._context.refusal(
+                "unsupported-type",
+                f"this needs `{scalar}`, which the profile `{profile.name}` lacks",
+                "use a 32-bit type, or a profile that has it: `vulkan-full` and Wasm do",
+            )
+
+    def apply(self, prim: Prim, args: Nodes) -> Node:
+        builder, name, scalar = self._builder, prim.name, prim.type
+        if scalar.bits == 64 or prim.result.bits == 64:
+            values = [arg.value for arg in args]
+            if None not in values and name != "from_bits":
+                return self.constant(prim.result, prim.evaluate(*values))
+            self.require(scalar)
+            self.require(prim.result)
+        if name == f"to_{prim.result}":
+            return self._convert(args[0], scalar, prim.result)
+        if name in ("shl", "shr"):
+            args = (args[0], builder.op("and", args[1], scalar.bits - 1))
+        elif name in ("div", "rem") and scalar.is_integer:
+            args = (args[0], self._safe_divisor(*args))
+        return builder.apply(prim, args) if scalar.bits >= 32 else self._narrow(prim, args)
+
+    def to_stored(self, node: Node, scalar: Scalar) -> Node:
+        if scalar is F16:
+            return self._library("soft.f16_to_bits", node)
+        if scalar.bits < 32:
+            return self._builder.op("and", self._builder.convert(node, U32), (1 << scalar.bits) - 1)
+        return node
+
+    def from_stored(self, node: Node, scalar: Scalar) -> Node:
+        if scalar is F16:
+            return self._library("soft.f16_from_bits", node)
+        return self._fit(self._builder.convert(node, held_as(scalar)), scalar)
+
+    def _safe_divisor(self, x: Node, y: Node) -> Node:
+        """Dividing by 1 gives just what the language defines for zero and for overflow."""
+        builder = self._builder
+        unsafe = builder.op("eq", y, 0)
+        if y.type.kind == "signed":
+            overflows = builder.all(builder.op("eq", x, x.type.lowest), builder.op("eq", y, -1))
+            unsafe = builder.op("or", unsafe, overflows)
+        return builder.select(unsafe, builder.constant(y.type, 1), y)
+
+    def _narrow(self, prim: Prim, args: Nodes) -> Node:
+        builder, name, scalar = self._builder, prim.name, prim.type
+        if name == "to_bits":
+            return self.to_stored(args[0], F16)
+        if name == "from_bits":
+            return self.from_stored(args[0], F16)
+        if name in ("popc", "clz", "ctz"):
+            count = builder.op(name, builder.op("and", args[0], (1 << scalar.bits) - 1))
+            if name == "clz":
+                return builder.op("sub", count, 32 - scalar.bits)
+            return builder.op("min", count, scalar.bits)
+        result = builder.op(name, *args)
+        return result if name in _EXACT or prim.result is BOOL else self._fit(result, scalar)
+
+    def _fit(self, node: Node, scalar: Scalar) -> Node:
+        builder = self._builder
+        if scalar is F16:
+            if node.value is not None:
+                return builder.constant(F32, F16.fit(node.value))
+            return self._library("soft.f16_round", node)
+        if scalar.bits >= 32 or scalar.lowest <= node.low <= node.high <= scalar.highest:
+            return node
+        if scalar.kind == "unsigned":
+            return builder.op("and", node, scalar.highest)
+        spare = 32 - scalar.bits
+        return builder.op("shr", builder.op("shl", node, spare), spare)
+
+    def _convert(self, node: Node, source: Scalar, target: Scalar) -> Node:
+        builder, held = self._builder, held_as(target)
+        if target is BOOL:
+            return builder.op("not", builder.op("eq", node, 0))
+        if source is BOOL:
+            return builder.select(node, builder.constant(held, 1), builder.constant(held, 0))
+        if source is F64 and target is F16:
+            return self._library("soft.f16_round_f64", node)
+        if source.is_float and target.is_integer:
+            whole = self._truncate(node, held)
+            return builder.op("max", builder.op("min", whole, target.highest), target.lowest)
+        if source.is_integer and target.is_integer and node.type.bits != held.bits:
+            node = builder.convert(node, SCALARS[f"{node.type.name[0]}{held.bits}"])
+        return self._fit(builder.convert(node, held), target)
+
+    def _truncate(self, node: Node, target: Scalar) -> Node:
+        """Saturates, which only Wasm does by itself."""
+        builder = self._builder
+        if self._context.profile.target == "wasm" or node.value is not None:
+            return builder.convert(node, target)
+        beyond = float(target.highest + 1)
+        largest = math.floor(beyond * (1 - 2.0 ** -(24 if node.type is F32 else 53)))
+        clamped = builder.op("min", builder.op("max", node, target.lowest), largest)
+        return builder.select(
+            builder.op("le", builder.constant(node.type, beyond), node),
+            builder.constant(target, target.highest),
+            builder.convert(clamped, target),
+        )

@@ -1,0 +1,219 @@
+"""`map`, `reduce` and `scan`, as sweeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeAlias
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes, Origin
+from wyn.egraph.walk import constant_size
+from wyn.flatten.arrays import Arrays, length
+from wyn.flatten.context import Codec, Context
+from wyn.flatten.control import Loop, branch
+from wyn.flatten.values import Leaf, Value, items, leaves, manifest, rebuilt, scalar, views, wrap
+
+Operator: TypeAlias = Callable[[Value, Value], Value]
+
+_WIDEST_ELEMENT = 64
+"""How many scalars a fold's element may be taken apart into."""
+
+
+@contextmanager
+def in_thread(context: Context) -> Iterator[None]:
+    outer, context.in_thread = context.in_thread, True
+    try:
+        yield
+    finally:
+        context.in_thread = outer
+
+
+class Elements:
+    """The elements of a fold, as flat lists of scalars: small arrays in them are taken apart."""
+
+    def __init__(self, context: Context, arrays: Arrays, neutral: Value, array: Value) -> None:
+        self._context, self._arrays, self._neutral = context, arrays, neutral
+        self.shapes = [
+            unit.shape if constant_size(unit.shape) is not None else leaf.shape[1:]
+            for unit, leaf in zip(leaves(neutral), views(array), strict=True)
+        ]
+        self.sizes = [constant_size(shape) or 0 for shape in self.shapes]
+        self.are_small = all(self.sizes) and (
+            not any(self.shapes) or sum(self.sizes) <= _WIDEST_ELEMENT
+        )
+
+    def conformed(self, value: Value) -> Value:
+        return rebuilt(value, self._arrays.conformed(value, self.shapes))
+
+    def unpack(self, value: Value) -> Nodes:
+        parts = self._arrays.conformed(value, self.shapes)
+        return tuple([node for part in parts for node in self._arrays.unpacked(part)])
+
+    def gather(self, nodes: Nodes) -> list[Node]:
+        """A node for each leaf."""
+        builder, supply = self._context.builder, iter(nodes)
+        parts = [tuple(islice(supply, size)) for size in self.sizes]
+        return [
+            builder.literal(part[0].type, shape, part) if shape else part[0]
+            for part, shape in zip(parts, self.shapes, strict=True)
+        ]
+
+    def pack(self, nodes: Nodes) -> Value:
+        return rebuilt(self._neutral, [wrap(self._context.builder, n) for n in self.gather(nodes)])
+
+    def fold(self, operator: Operator, commutes: bool, codecs: Sequence[Codec] = ()) -> ir.Fold:
+        """With a codec for each scalar, the fold works on what a bound buffer holds."""
+        codecs = codecs or [Codec()] * sum(self.sizes)
+
+        def encoded(value: Value) -> Nodes:
+            return tuple([c.encode(x) for c, x in zip(codecs, self.unpack(value), strict=True)])
+
+        def decoded(nodes: Nodes) -> Value:
+            return self.pack(tuple([c.decode(x) for c, x in zip(codecs, nodes, strict=True)]))
+
+        with in_thread(self._context):
+            return self._context.builder.fold(
+                encoded(self._neutral),
+                lambda x, y: encoded(operator(decoded(x), decoded(y))),
+                commutes,
+            )
+
+
+class Sweeps:
+    def __init__(self, context: Context, arrays: Arrays) -> None:
+        self._context, self._builder, self._arrays = context, context.builder, arrays
+
+    def origin(self, name: str) -> tuple[Origin, ...]:
+        return (Origin(name, self._builder.span),)
+
+    def tabulate(self, size: Node, element: Callable[[Node], Value], name: str) -> Value:
+        builder, shape = self._builder, (self._arrays.count(size),)
+        body = builder.block_over(shape)
+        with builder.inside(body), in_thread(self._context):
+            value = element(body.params[0])
+            yielded: Sequence[Leaf] = leaves(value)
+        if any(extent.block is body for leaf in yielded for extent in leaf.shape):
+            shapes = self._shapes_of_first(shape[0], element, yielded)
+            body = builder.block_over(shape)
+            with builder.inside(body), in_thread(self._context):
+                yielded = self._arrays.conformed(element(body.params[0]), shapes)
+        builder.fill(body, lambda _: [manifest(builder, leaf) for leaf in yielded])
+        stored = builder.sweep(ir.Sweep(shape, body, origins=self.origin(name)))
+        return rebuilt(value, [wrap(builder, array) for array in stored])
+
+    def _shapes_of_first(
+        self, size: Node, element: Callable[[Node], Value], model: Sequence[Leaf]
+    ) -> list[Nodes]:
+        """Where the elements' shape depends on the index, the first one sets it for all."""
+        builder, depth = self._builder, self._builder.block.depth
+        extents = [extent for leaf in model for extent in leaf.shape]
+        firsts = builder.branch(
+            builder.op("lt", builder.i32(0), size),
+            lambda: [extent for leaf in leaves(element(builder.i32(0))) for extent in leaf.shape],
+            lambda: [builder.i32(0)] * len(extents),
+        )
+        chosen = (
+            self._arrays.count(first) if extent.block.depth > depth else extent
+            for extent, first in zip(extents, firsts, strict=True)
+        )
+        return [tuple(islice(chosen, len(leaf.shape))) for leaf in model]
+
+    def map(self, function: Callable[[Value], Value], array: Value) -> Value:
+        return self.tabulate(
+            length(array), lambda i: function(self._arrays.element(array, i)), "map"
+        )
+
+    def reduce(self, operator: Operator, neutral: Value, array: Value, commutes: bool) -> Value:
+        elements = Elements(self._context, self._arrays, neutral, array)
+        if not elements.are_small:
+            return self._reduce_rows(operator, neutral, array, elements)
+        sweep = self._folding(array, elements, elements.fold(operator, commutes), "reduce")
+        return elements.pack(self._builder.sweep(sweep))
+
+    def scan(self, operator: Operator, neutral: Value, array: Value) -> Value:
+        builder = self._builder
+        elements = Elements(self._context, self._arrays, neutral, array)
+        if not elements.are_small:
+            return self._scan_rows(operator, array, elements)
+        sweep = self._folding(array, elements, elements.fold(operator, False), "scan")
+        post = builder.block_taking([value.type for value in sweep.body.results])
+        sweep.post = builder.fill(post, elements.gather)
+        return rebuilt(neutral, [wrap(builder, a) for a in builder.sweep(sweep)[sweep.width :]])
+
+    def _folding(self, array: Value, elements: Elements, fold: ir.Fold, name: str) -> ir.Sweep:
+        builder, shape = self._builder, (length(array),)
+        body = builder.fill(
+            builder.block_over(shape),
+            lambda at: elements.unpack(self._arrays.element(array, at[0])),
+        )
+        return ir.Sweep(shape, body, fold, origins=self.origin(name))
+
+    def _reduce_rows(
+        self, operator: Operator, neutral: Value, array: Value, elements: Elements
+    ) -> Value:
+        """For elements too large for registers: rounds that each combine neighbours in pairs."""
+        builder, element = self._builder, self._arrays.element
+        if self._context.in_thread:
+            return Loop(self._context, elements.conformed(neutral)).build(
+                length(array),
+                lambda total, i: elements.conformed(operator(total, element(array, i))),
+            )
+
+        def halve(rows: Value) -> Value:
+            def pair(index: Node) -> Value:
+                left = builder.op("mul", index, 2)
+                right = builder.op("add", left, 1)
+                return self._joined(operator, rows, elements, left, right, left)
+
+            size = length(rows)
+            return self.tabulate(
+                builder.op("sub", size, builder.op("shr", size, 1)), pair, "reduce"
+            )
+
+        rows = Loop(self._context, array).build(
+            lambda rows: builder.op("lt", builder.i32(1), length(rows)), halve
+        )
+        empty = builder.op("eq", length(array), 0)
+        return branch(builder, empty, lambda: neutral, lambda: element(rows, builder.i32(0)))
+
+    def _scan_rows(self, operator: Operator, array: Value, elements: Elements) -> Value:
+        """For elements too large for registers: Hillis and Steele's rounds of doubling distance."""
+        builder, size = self._builder, length(array)
+
+        def double(state: Value) -> Value:
+            rows, distance = items(state)
+
+            def extend(index: Node) -> Value:
+                earlier = builder.op("sub", index, scalar(distance))
+                return self._joined(operator, rows, elements, earlier, index, index)
+
+            return self.tabulate(size, extend, "scan"), builder.op("mul", scalar(distance), 2)
+
+        final = Loop(self._context, (array, builder.i32(1))).build(
+            lambda state: builder.within(scalar(items(state)[1]), size), double
+        )
+        return items(final)[0]
+
+    def _joined(
+        self,
+        operator: Operator,
+        rows: Value,
+        elements: Elements,
+        left: Node,
+        right: Node,
+        lone: Node,
+    ) -> Value:
+        """Two rows combined, or the one of them that exists."""
+        builder, size = self._builder, length(rows)
+
+        def row(index: Node) -> Value:
+            return self._arrays.element(rows, index)
+
+        return branch(
+            builder,
+            builder.all(builder.within(left, size), builder.within(right, size)),
+            lambda: elements.conformed(operator(row(left), row(right))),
+            lambda: elements.conformed(row(lone)),
+        )

@@ -1,0 +1,152 @@
+"""What a core expression is at compile time: a static structure around dynamic leaves.
+
+An array of tuples is a tuple of arrays, so no operation needs to know an element's type. `()` is
+one constant leaf, so that an array of it still has a length.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from wyn.core import ir as core
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.prims.machine import Image
+from wyn.prims.scalars import Scalar
+
+
+@dataclass(slots=True, eq=False)
+class View:
+    """An array of scalars as an index function, until something needs it stored."""
+
+    element: Scalar
+    shape: Nodes
+    read: Callable[[Node, Nodes], Node]
+    """Takes a guard, and indices that are in bounds if it holds."""
+    block: Block
+    """Where it may be read."""
+    stored: Node | None = None
+    """An immutable array with exactly these contents."""
+    buffers: tuple[tuple[Node, Node | None], ...] = ()
+    """The bound buffers that it may be, each with its condition; None is an ordinary array."""
+
+
+@dataclass(slots=True, eq=False)
+class Closure:
+    code: core.Lambda | core.Function
+    captured: tuple[Value, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Choice:
+    """One of two functions or handles, decided at run time."""
+
+    condition: Node
+    then: Value
+    otherwise: Value
+
+
+Leaf: TypeAlias = Node | View
+Value: TypeAlias = "Node | View | Closure | Choice | Image | tuple[Value, ...]"
+
+
+def map_leaves(function: Callable[[Leaf], Value], value: Value) -> Value:
+    if isinstance(value, Node | View):
+        return function(value)
+    if isinstance(value, tuple):
+        return tuple([map_leaves(function, item) for item in value])
+    if isinstance(value, Closure):
+        return Closure(value.code, items(map_leaves(function, value.captured)))
+    if isinstance(value, Choice):
+        parts = items(map_leaves(function, (value.condition, value.then, value.otherwise)))
+        return Choice(scalar(parts[0]), *parts[1:])
+    return value
+
+
+def map_views(function: Callable[[View], Value], array: Value) -> Value:
+    return map_leaves(lambda leaf: function(view(leaf)), array)
+
+
+def leaves(value: Value) -> list[Leaf]:
+    found: list[Leaf] = []
+
+    def note(leaf: Leaf) -> Leaf:
+        found.append(leaf)
+        return leaf
+
+    map_leaves(note, value)
+    return found
+
+
+def views(array: Value) -> list[View]:
+    return [view(leaf) for leaf in leaves(array)]
+
+
+def scalars(value: Value) -> Nodes:
+    return tuple([scalar(leaf) for leaf in leaves(value)])
+
+
+def rebuilt(model: Value, new: Iterable[Value]) -> Value:
+    """The structure of `model` around other leaves."""
+    supply = iter(new)
+    return map_leaves(lambda _: next(supply), model)
+
+
+def skeleton(value: Value) -> Hashable:
+    """The static part of a value without arrays: what a function is specialised for."""
+    if isinstance(value, Node):
+        return value.type
+    if isinstance(value, tuple):
+        return tuple([skeleton(item) for item in value])
+    if isinstance(value, Closure):
+        return value.code, skeleton(value.captured)
+    if isinstance(value, Choice):
+        return Choice, skeleton(value.then), skeleton(value.otherwise)
+    return value
+
+
+def christen(value: Value, name: str) -> None:
+    """Gives a source name to the leaves that have none yet."""
+    if isinstance(value, View) and value.stored:
+        value = value.stored
+    if isinstance(value, Node) and value.value is None:
+        value.name = value.name or name
+    elif isinstance(value, tuple):
+        is_vector = len(value) <= 4 and all(
+            isinstance(item, Node) and item.type.is_float for item in value
+        )
+        for index, item in enumerate(value):
+            christen(item, f"{name}_{'xyzw'[index] if is_vector else index}")
+
+
+def wrap(builder: Builder, node: Node) -> Leaf:
+    """A graph's value as a leaf."""
+    if not node.shape:
+        return node
+    return View(
+        node.type, node.shape, lambda guard, at: builder.read(node, guard, at), node.block, node
+    )
+
+
+def manifest(builder: Builder, leaf: Leaf) -> Node:
+    """A leaf as a graph's value: a view gets stored."""
+    if isinstance(leaf, Node):
+        return leaf
+    return leaf.stored or builder.tabulate(leaf.shape, lambda at: [leaf.read(builder.true, at)])[0]
+
+
+def scalar(value: Value) -> Node:
+    assert isinstance(value, Node)
+    return value
+
+
+def view(value: Value) -> View:
+    assert isinstance(value, View)
+    return value
+
+
+def items(value: Value) -> tuple[Value, ...]:
+    assert isinstance(value, tuple)
+    return value

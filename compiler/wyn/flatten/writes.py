@@ -1,0 +1,232 @@
+"""`with`, `scatter` and `reduce_by_index`, as scatters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.liveness import suits_atomics
+from wyn.egraph.walk import is_small
+from wyn.flatten.arrays import Arrays, length
+from wyn.flatten.context import Codec, Context
+from wyn.flatten.control import Loop, branch
+from wyn.flatten.sweeps import Elements, Operator, Sweeps
+from wyn.flatten.values import (
+    Leaf,
+    Value,
+    View,
+    items,
+    leaves,
+    manifest,
+    map_leaves,
+    rebuilt,
+    scalar,
+    views,
+    wrap,
+)
+
+Locate = Callable[[Nodes], tuple[Node, Nodes, Value]]
+"""For an index of the writes: whether to write, the leading indices, and the value."""
+
+
+class Writes:
+    def __init__(self, context: Context, arrays: Arrays, order: Callable[[Value], Value]) -> None:
+        """`order` gives the positions of an array of keys, in ascending order of key."""
+        self._context, self._builder, self._arrays = context, context.builder, arrays
+        self._order = order
+
+    def update(self, array: Value, indices: Nodes, value: Value) -> Value:
+        sizes = views(array)[0].shape
+        valid = self._builder.all(*map(self._arrays.checked, indices, sizes))
+        return self._store(map_leaves(self._arrays.snapshot, array), valid, indices, value)
+
+    def _store(self, array: Value, valid: Node, indices: Nodes, value: Value) -> Value:
+        stored = self._stored(value)
+        return self._by_rows(array, (), len(indices), lambda _: (valid, indices, stored), "")
+
+    def scatter(self, array: Value, at: Value, values: Value) -> Value:
+        count = self._arrays.common_length(at, values)
+        return self._by_rows(array, (count,), 1, self._locator(array, at, values), "scatter")
+
+    def overwrite(self, buffer: Value, values: Value) -> Value:
+        if not views(buffer)[0].buffers:
+            return values
+        return self.scatter(buffer, self._arrays.iota(length(values)), values)
+
+    def histogram(
+        self, bins: Value, operator: Operator, neutral: Value, at: Value, values: Value
+    ) -> Value:
+        builder, count = self._builder, self._arrays.common_length(at, values)
+        elements = Elements(self._context, self._arrays, neutral, bins)
+        locate = self._locator(bins, at, values)
+        if self._context.parallel and not self._context.in_thread and not is_small((count,)):
+            buffers = [buffer for leaf in views(bins) for _, buffer in leaf.buffers]
+            is_packed = any(buffer in self._context.codecs for buffer in buffers)
+            if is_packed or not (
+                elements.are_small and suits_atomics(elements.fold(operator, True))
+            ):
+                return self._by_sorting(bins, operator, elements.conformed(neutral), count, locate)
+        if not elements.are_small:
+            return Loop(self._context, bins).build(count, partial(self._add_row, operator, locate))
+        offsets = [
+            (leaf, builder.unravel(builder.i32(position), shape))
+            for leaf, (shape, size) in enumerate(zip(elements.shapes, elements.sizes, strict=True))
+            for position in range(size)
+        ]
+        parts = views(bins)
+
+        def writes(index: Nodes) -> list[Node]:
+            valid, place, value = locate(index)
+            yielded = []
+            for (leaf, inner), node in zip(offsets, elements.unpack(value), strict=True):
+                valid = builder.all(valid, *map(builder.within, inner, parts[leaf].shape[1:]))
+                yielded += [*place, *inner, node]
+            return [valid, *yielded]
+
+        targets = tuple([leaf for leaf, _ in offsets])
+        fold = partial(elements.fold, operator, True)
+        return rebuilt(bins, self._emit(parts, targets, (count,), writes, "reduce_by_index", fold))
+
+    def _by_sorting(
+        self, bins: Value, operator: Operator, neutral: Value, count: Node, locate: Locate
+    ) -> Value:
+        """Sorts the values by bin and scans each bin's run; its last prefix goes into the bin."""
+        builder, element = self._builder, self._arrays.element
+        sweeps, nowhere = Sweeps(self._context, self._arrays), builder.i32(-1)
+
+        def each(build: Callable[[Node], Value]) -> Value:
+            return sweeps.tabulate(count, build, "reduce_by_index")
+
+        def key_of(index: Node) -> Node:
+            valid, place, _ = locate((index,))
+            return builder.select(valid, place[0], nowhere)
+
+        def joined(left: Value, right: Value) -> Value:
+            (started, before), (starts, value) = items(left), items(right)
+            total = branch(builder, scalar(starts), lambda: value, lambda: operator(before, value))
+            return builder.op("or", scalar(started), scalar(starts)), total
+
+        order = self._order(each(key_of))
+        keys = each(lambda index: key_of(scalar(element(order, index))))
+
+        def is_border(index: Node, step: int) -> Node:
+            other = builder.op("add", index, step)
+            exists = builder.within(other, count)
+            same = builder.op(
+                "eq", scalar(element(keys, index)), scalar(element(keys, other, exists))
+            )
+            return builder.op("not", builder.all(exists, same))
+
+        def flagged(index: Node) -> Value:
+            valid, _, value = locate((scalar(element(order, index)),))
+            return is_border(index, -1), branch(builder, valid, lambda: value, lambda: neutral)
+
+        _, prefixes = items(sweeps.scan(joined, (builder.false, neutral), each(flagged)))
+
+        def final(index: Node) -> Value:
+            key = scalar(element(keys, index))
+            return branch(
+                builder,
+                builder.all(is_border(index, 1), builder.op("le", builder.i32(0), key)),
+                lambda: (key, operator(element(bins, key), element(prefixes, index))),
+                lambda: (nowhere, neutral),
+            )
+
+        return self.scatter(bins, *items(each(final)))
+
+    def _add_row(self, operator: Operator, locate: Locate, bins: Value, index: Node) -> Value:
+        """For elements too large for registers, one value at a time."""
+        valid, place, value = locate((index,))
+
+        def add() -> Value:
+            total = operator(self._arrays.element(bins, place[0]), value)
+            return self._store(bins, self._builder.true, place, total)
+
+        return branch(self._builder, valid, add, lambda: bins)
+
+    def _stored(self, value: Value) -> Value:
+        """So that the writes cannot change what they read. Fusion undoes this where it is safe."""
+        return map_leaves(lambda leaf: wrap(self._builder, manifest(self._builder, leaf)), value)
+
+    def _locator(self, array: Value, at: Value, values: Value) -> Locate:
+        at, values = self._stored(at), self._stored(values)
+
+        def locate(index: Nodes) -> tuple[Node, Nodes, Value]:
+            place = scalar(self._arrays.element(at, index[0]))
+            valid = self._builder.within(place, length(array))
+            return valid, (place,), self._arrays.element(values, index[0])
+
+        return locate
+
+    def _by_rows(self, array: Value, shape: Nodes, rank: int, locate: Locate, name: str) -> Value:
+        """Leaves whose rows have one shape are written together, a scalar of each at a time."""
+        parts, changed = views(array), leaves(array)
+        groups: dict[Nodes, list[int]] = defaultdict(list)
+        for number, leaf in enumerate(parts):
+            groups[leaf.shape[rank:]].append(number)
+
+        def writes(row: Nodes, group: list[int], index: Nodes) -> list[Node]:
+            valid, place, value = locate(index[: len(shape)])
+            inner, values, yielded = index[len(shape) :], leaves(value), [valid]
+            for leaf in (values[number] for number in group):
+                if isinstance(leaf, View):
+                    leaf = self._arrays.reshaped(leaf, row).read(self._builder.true, inner)
+                yielded += [*place, *inner, leaf]
+            return yielded
+
+        for row, group in groups.items():
+            chosen, targets = [parts[number] for number in group], tuple(range(len(group)))
+            results = self._emit(chosen, targets, shape + row, partial(writes, row, group), name)
+            for number, result in zip(group, results, strict=True):
+                changed[number] = result
+        return rebuilt(array, changed)
+
+    def _emit(
+        self,
+        parts: list[View],
+        targets: tuple[int, ...],
+        shape: Nodes,
+        writes: Callable[[Nodes], list[Node]],
+        name: str,
+        fold: Callable[[list[Codec]], ir.Fold] | None = None,
+    ) -> Sequence[Leaf]:
+        builder = self._builder
+
+        def into(arrays: Nodes, chosen: Node) -> Nodes:
+            codecs = [self._context.codecs.get(arrays[target], Codec()) for target in targets]
+            scatter = ir.Scatter(arrays, targets, shape, builder.block_over(shape))
+            scatter.fold = fold(codecs) if fold else None
+            scatter.origins = (ir.Origin(name, builder.span),) if name else ()
+
+            def body(index: Nodes) -> list[Node]:
+                yielded, rest = tuple(writes(index)), []
+                valid = yielded[0]
+                for write, codec in zip(scatter.writes(yielded), codecs, strict=True):
+                    rest += [*write.indices, codec.encode(write.value)]
+                    # A bound buffer is smaller than its view if a promised size was false.
+                    sizes = arrays[write.array].shape, parts[write.array].shape
+                    for place, actual, promised in zip(write.indices, *sizes, strict=True):
+                        if actual is not promised:
+                            valid = builder.all(valid, builder.op("lt", place, actual))
+                return [builder.all(chosen, valid), *rest]
+
+            builder.fill(scatter.body, body)
+            return builder.scatter(scatter)
+
+        if not parts[0].buffers:
+            arrays = tuple([manifest(builder, part) for part in parts])
+            return [wrap(builder, array) for array in into(arrays, builder.true)]
+        for candidates in zip(*[part.buffers for part in parts], strict=True):
+            buffers = tuple([buffer for _, buffer in candidates if buffer])
+            if len(buffers) < len(parts):
+                raise self._context.refusal(
+                    "binding-in-branch",
+                    "whether this writes a bound buffer is only known at run time",
+                    "move the write into the branches, or give it a `copy` of the buffer",
+                )
+            self._context.written += buffers
+            into(buffers, candidates[0][0])
+        return parts

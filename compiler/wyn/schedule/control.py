@@ -1,0 +1,204 @@
+"""Branches and loops around parallel work, as steps of the plan.
+
+A scalar that crosses one is a variable of the plan if the host can compute it, and otherwise has a
+slot on the device. An array crosses by swaps of buffers.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from wyn.artifact import plan
+from wyn.artifact.expression import Expression, apply, plus
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.prims.scalars import BOOL, I32
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Recipe
+from wyn.schedule.planner import Planner
+
+_LEAST_BATCH = 4
+_LARGEST_BATCH = 64
+
+
+def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
+    if isinstance(statement, ir.If):
+        _plan_branch(planner, statement)
+    elif statement.count:
+        _Loop(planner, statement).repeat(statement.count)
+    else:
+        _Loop(planner, statement).while_()
+
+
+def _swaps(planner: Planner, block: Block) -> list[plan.Step]:
+    name = planner.estate.buffer_of
+    return [
+        plan.Swap(name(x).name, name(y).name) for x, y in planner.estate.homes.swaps.get(block, ())
+    ]
+
+
+def _plan_branch(planner: Planner, branch: ir.If) -> None:
+    estate, host = planner.estate, planner.host
+    condition = planner.require(branch.condition)
+    variables: dict[int, str] = {}
+    slots: dict[int, int] = {}
+    for index, result in enumerate(branch.results):
+        if all(host.expression(side.results[index]) is not None for side in branch.blocks):
+            variables[index] = estate.new_variable(result.name)
+        elif not result.shape:
+            slots[index] = estate.new_slot(result.type)
+    sides = []
+    for side in branch.blocks:
+        with planner.nested() as steps:
+            planner.block(side)
+            planner.assign(list(slots.values()), tuple(side.results[index] for index in slots))
+            planner.flush()
+            planner.emit(*_swaps(planner, side), *_set(planner, variables, side.results))
+        sides.append(tuple(steps))
+    planner.emit(plan.If(condition, *sides))
+    _define(planner, branch.results, variables, slots)
+
+
+def _set(planner: Planner, variables: dict[int, str], values: Nodes) -> list[plan.Step]:
+    assigned = {name: planner.require(values[index]) for index, name in variables.items()}
+    return [plan.Set(assigned)] if assigned else []
+
+
+def _define(
+    planner: Planner, nodes: Nodes, variables: dict[int, str], slots: dict[int, int]
+) -> None:
+    for index, name in variables.items():
+        planner.host.define(nodes[index], name)
+    planner.estate.slots.update({nodes[index]: slot for index, slot in slots.items()})
+
+
+class _Loop:
+    def __init__(self, planner: Planner, loop: ir.Loop) -> None:
+        self._planner, self._loop = planner, loop
+        self._estate, self._host = planner.estate, planner.host
+        self._variables: dict[int, str] = {}
+        self._slots: dict[int, int] = {}
+
+    def repeat(self, count: Node) -> None:
+        planner, (counter,) = self._planner, self._loop.body.params
+        rounds, name = planner.require(count), self._estate.new_variable(counter.name or "round")
+        self._host.define(counter, name)
+        self._house(self._on_host())
+        self._enter()
+        planner.emit(plan.Repeat(name, rounds, self._round()))
+        self._leave()
+
+    def while_(self) -> None:
+        planner, head = self._planner, self._loop.head
+        on_host = self._on_host()
+        with self._host.scope():
+            for index in on_host:
+                self._host.define(head.params[index], "?")
+            is_on_host = self._host.expression(head.results[0]) is not None
+        if not is_on_host and self._can_be_batched():
+            self._batches()
+            return
+        self._house(on_host)
+        self._enter()
+        with planner.nested() as test:
+            planner.block(head)
+            condition = planner.require(head.results[0])
+        planner.emit(plan.While(tuple(test), condition, self._round()))
+        self._leave()
+
+    def _on_host(self) -> list[int]:
+        """The largest part of the state that the host can carry by itself."""
+        loop, host = self._loop, self._host
+        chosen = [n for n, first in enumerate(loop.initial) if host.expression(first) is not None]
+        while True:
+            with host.scope():
+                for index in chosen:
+                    host.define(loop.state[index], "?")
+                kept = [n for n in chosen if host.expression(loop.body.results[n]) is not None]
+            if kept == chosen:
+                return chosen
+            chosen = kept
+
+    def _house(self, on_host: list[int]) -> None:
+        for index, state in enumerate(self._loop.state):
+            if index in on_host:
+                self._variables[index] = self._estate.new_variable(state.name)
+            elif not state.shape:
+                self._slots[index] = self._estate.new_slot(state.type)
+
+    def _pass_on(self, values: Nodes) -> None:
+        planner = self._planner
+        planner.assign(list(self._slots.values()), tuple(values[index] for index in self._slots))
+        planner.flush()
+        planner.emit(*_set(planner, self._variables, values))
+
+    def _enter(self) -> None:
+        self._pass_on(self._loop.initial)
+        _define(self._planner, self._loop.state, self._variables, self._slots)
+
+    def _round(self, *last: Recipe) -> tuple[plan.Step, ...]:
+        planner, body = self._planner, self._loop.body
+        with planner.nested() as steps:
+            planner.block(body)
+            for recipe in last:
+                planner.later(recipe)
+            self._pass_on(body.results)
+            planner.emit(*_swaps(planner, body))
+        return tuple(steps)
+
+    def _leave(self) -> None:
+        _define(self._planner, self._loop.results, self._variables, self._slots)
+
+    def _can_be_batched(self) -> bool:
+        """Whether every round has the same steps, so that surplus ones can do nothing."""
+        loop, planner = self._loop, self._planner
+        for statement in loop.body.statements:
+            if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
+                return False
+            shape = statement.shape if isinstance(statement, ir.Sweep | ir.Scatter) else ()
+            homes = [self._estate.homes.of[array] for array in statement.results if array.shape]
+            if self._host.bounds.capacity(shape) is None or not all(h.is_static for h in homes):
+                return False
+        return not loop.head.statements
+
+    def _batches(self) -> None:
+        """Rounds are submitted without waiting for the condition. Once the device has found it
+        false, their kernels do nothing; the swaps that they still made are undone afterwards."""
+        planner, estate, loop = self._planner, self._estate, self._loop
+        flag, done = estate.new_slot(BOOL), estate.new_slot(I32)
+        going, sent, ran = map(estate.new_variable, ("going", "submitted", "rounds"))
+
+        def decide(values: Nodes, kernel: Kernel) -> None:
+            scalars = {s: value for s, value in zip(loop.state, values, strict=True) if not s.shape}
+            test = kernel.thread.scope(loop.head.depth)
+            test.bind(scalars, kernel.thread.nodes(scalars.values()))
+            kernel.slot(flag, BOOL).store((), test.node(loop.head.results[0]))
+
+        def count(kernel: Kernel) -> None:
+            rounds = kernel.slot(done, I32)
+            rounds.store((), kernel.builder.op("add", rounds.load(), 1))
+
+        self._house([])
+        planner.later(partial(decide, loop.initial))
+        planner.later(lambda kernel: kernel.slot(done, I32).store((), kernel.builder.i32(0)))
+        self._enter()
+        planner.launcher.active = flag
+        steps = self._round(partial(decide, loop.body.results), count)
+        planner.launcher.active = None
+        batch: Expression = apply(
+            "min", apply("max", apply("div", sent, 2), _LEAST_BATCH), _LARGEST_BATCH
+        )
+        submit = (
+            plan.Repeat(estate.new_variable("round"), batch, steps),
+            plan.Set({sent: plus(sent, batch)}),
+        )
+        planner.emit(
+            plan.Set({sent: 0}),
+            plan.While((plan.Read(going, estate.scalars.name, flag),), going, submit),
+        )
+        if undo := _swaps(planner, loop.body)[::-1]:
+            surplus = plan.Repeat(
+                estate.new_variable("surplus"), apply("sub", sent, ran), tuple(undo)
+            )
+            planner.emit(plan.Read(ran, estate.scalars.name, done), surplus)
+        self._leave()

@@ -1,0 +1,125 @@
+"""A schedule, for people: its plans, and where each array operator of the source went."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from wyn.artifact import descriptor, plan
+from wyn.artifact.expression import Expression
+from wyn.diagnostics.source import Span
+from wyn.egraph import ir
+from wyn.schedule.kernel import KernelCode
+from wyn.schedule.scheduler import Schedule
+
+_INFIX = {"+": "+", "*": "*", "add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<"}
+_INFIX |= {"shr": ">>", "and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<", "le": "<="}
+
+
+def kernels_by_operator(schedule: Schedule) -> list[tuple[Span, str]]:
+    names: dict[tuple[str, int, int], list[str]] = defaultdict(list)
+    spans = {}
+    for kernel in schedule.kernels:
+        for span in filter(None, (origin.span for origin in kernel.origins)):
+            key = (span.source.path, span.start, span.end)
+            spans[key] = span
+            names[key].append(kernel.name)
+    return [(spans[key], f"in {', '.join(dict.fromkeys(names[key]))}") for key in names]
+
+
+def dump(schedule: Schedule) -> str:
+    lines = []
+    for entry in schedule.descriptor.entries:
+        lines += [f"{entry.stage} {entry.name}", *_indented([*_buffers(entry), *_plan(entry)]), ""]
+    return "\n".join(lines)
+
+
+def explain(schedule: Schedule) -> str:
+    codes = {kernel.name: kernel for kernel in schedule.kernels}
+    lines = []
+    for entry in schedule.descriptor.entries:
+        kernels = [line for kernel in entry.kernels for line in _kernel(codes[kernel.name])]
+        notes = [f"{_where(note.span)}{note.text}" for note in schedule.notes[entry.name]]
+        sections = [*_section("kernels", kernels), *_buffers(entry), *_plan(entry)]
+        lines += [
+            f"{entry.stage} {entry.name}",
+            *_indented([*sections, *_section("notes", notes)]),
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _where(span: Span | None) -> str:
+    return f"line {span.position[0]}: " if span else ""
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [f"{title}:", *_indented(lines)] if lines else []
+
+
+def _kernel(kernel: KernelCode) -> Iterator[str]:
+    threads = f", {kernel.workgroup_size} threads a workgroup" if kernel.workgroup_size > 1 else ""
+    yield f"{kernel.name}: {kernel.operator}{threads}"
+    if operators := list(dict.fromkeys(map(_origin, kernel.origins))):
+        yield f"  {'fuses' if len(operators) > 1 else 'runs'} {', '.join(operators)}"
+
+
+def _origin(origin: ir.Origin) -> str:
+    return f"{origin.name} (line {origin.span.position[0]})" if origin.span else origin.name
+
+
+def _buffers(entry: descriptor.Entry) -> list[str]:
+    def line(buffer: descriptor.Buffer) -> str:
+        slot = (
+            "push constants" if buffer.set is None else f"set {buffer.set} binding {buffer.binding}"
+        )
+        size = "sized by the plan" if buffer.bytes is None else f"{_show(buffer.bytes)} bytes"
+        return f"{buffer.name}: {buffer.role}, {slot}, {size}"
+
+    return _section("buffers", [line(buffer) for buffer in entry.buffers])
+
+
+def _plan(entry: descriptor.Entry) -> list[str]:
+    return _section("plan", list(_steps(entry.steps)))
+
+
+def _steps(steps: Iterable[plan.Step]) -> Iterator[str]:
+    for step in steps:
+        match step:
+            case plan.Dispatch(kernel, grid):
+                sizes = grid[:1] if grid[1:] == (1, 1) else grid
+                yield f"dispatch {kernel} on {' by '.join(map(_show, sizes))}"
+            case plan.Repeat(counter, count, body):
+                yield from _section(f"repeat {counter} < {_show(count)}", list(_steps(body)))
+            case plan.While(test, condition, body):
+                inside = [*_steps(test), f"stop unless {_show(condition)}", *_steps(body)]
+                yield from _section("while", inside)
+            case plan.If(condition, then, otherwise):
+                yield from _section(f"if {_show(condition)}", list(_steps(then)) or ["nothing"])
+                yield from _section("else", list(_steps(otherwise)))
+            case plan.Swap(first, second):
+                yield f"swap {first} and {second}"
+            case plan.Set(variables):
+                yield "set " + ", ".join(f"{k} = {_show(v)}" for k, v in variables.items())
+            case plan.Read(variable, buffer, offset):
+                yield f"read {variable} from {buffer} at {offset}"
+            case plan.Alloc(buffer, size):
+                yield f"alloc {buffer}, {_show(size)} bytes"
+            case plan.Copy(source, target, size):
+                yield f"copy {source} to {target}, {_show(size)} bytes"
+            case plan.Check(condition):
+                yield f"check {_show(condition)}"
+
+
+def _show(expression: Expression, is_operand: bool = False) -> str:
+    if not isinstance(expression, tuple):
+        return str(expression)
+    name, *operands = expression
+    if str(name) not in _INFIX:
+        return f"{name}({', '.join(map(_show, operands))})"
+    text = f" {_INFIX[str(name)]} ".join(_show(operand, True) for operand in operands)
+    return f"({text})" if is_operand else text

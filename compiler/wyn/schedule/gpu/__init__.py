@@ -1,0 +1,1 @@
+"""The parallel algorithms of the GPU targets."""

@@ -1,0 +1,151 @@
+"""Gives each array between an entry's outermost operators a home.
+
+A home whose array is dead is used again. A sweep may take the home of an array that it reads for
+the last time, if it reads only at the index that it writes. The arrays that a round or a branch
+yields get to the homes of its results by swaps.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import arrays_used, nested, operands
+from wyn.prims.scalars import Scalar
+from wyn.schedule.levels import Levels
+from wyn.schedule.ownership import last_uses, storage_of
+
+
+@dataclass(eq=False)
+class Home:
+    name: str
+    element: Scalar
+    shape: Nodes
+    is_static: bool
+    """Whether it is sized once, when the call starts; otherwise for each array in it."""
+
+
+@dataclass
+class Homes:
+    of: dict[Node, Home] = field(default_factory=dict)
+    """Inputs and tables have none, nor have results that go straight into an interleaved output."""
+    swaps: dict[Block, list[tuple[Home, Home]]] = field(default_factory=dict)
+    """What to do at the end of a block."""
+
+
+def find_homes(body: Block, levels: Levels, homeless: set[Node]) -> Homes:
+    finder = _Finder(levels, homeless, _sizes_agree(body, levels))
+    finder.block(body, set())
+    return finder.homes
+
+
+def _sizes_agree(block: Block, levels: Levels) -> bool:
+    """Whether swaps only ever exchange storage of one size."""
+    for statement in filter(levels.is_planned, block.statements):
+        if isinstance(statement, ir.If | ir.Loop):
+            sources = (
+                [statement.then.results, statement.otherwise.results]
+                if isinstance(statement, ir.If)
+                else [statement.initial, statement.body.results]
+            )
+            if any(x.shape != y.shape for x, y in zip(*sources, strict=True)):
+                return False
+            if not all(_sizes_agree(inner, levels) for inner in statement.blocks):
+                return False
+    return True
+
+
+class _Finder:
+    def __init__(self, levels: Levels, homeless: set[Node], may_be_static: bool) -> None:
+        self._levels, self._homeless, self._may_be_static = levels, homeless, may_be_static
+        self.homes = Homes()
+        self._static: list[Home] = []
+        self._tenants: dict[Home, Node] = {}
+
+    def block(self, block: Block, given: set[Node], *, releases: bool = True) -> None:
+        owned, last = set(given), last_uses(block)
+        self._release({array for array in given if array not in last})
+        for position, statement in enumerate(block.statements):
+            dying = {a for a in arrays_used(statement) if a in owned and last[a] == position}
+            self._statement(statement, dying if releases else set())
+            owned.update(statement.results)
+            if releases:
+                self._release(dying | {r for r in statement.results if r not in last})
+
+    def _statement(self, statement: ir.Statement, dying: set[Node]) -> None:
+        if isinstance(statement, ir.If) and self._levels.is_planned(statement):
+            self._branch(statement, dying)
+        elif isinstance(statement, ir.Loop) and self._levels.is_planned(statement):
+            self._loop(statement)
+        else:
+            for array in statement.results:
+                if array.shape and array not in self._homeless:
+                    inherited = self.homes.of.get(storage_of(array))
+                    if isinstance(statement, ir.Scatter | ir.Loop):
+                        inherited = self.homes.of[statement.args[statement.results.index(array)]]
+                    self._settle(array, inherited or self._vacancy(array, statement, dying))
+
+    def _branch(self, branch: ir.If, dying: set[Node]) -> None:
+        before = dict(self._tenants)
+        for side in branch.blocks:
+            self.block(side, dying)
+            self._tenants = dict(before)
+        self._move(branch.otherwise, branch.then.results)
+        self._inherit(branch.results, branch.then.results)
+
+    def _loop(self, loop: ir.Loop) -> None:
+        before = dict(self._tenants)
+        self._inherit(loop.state, loop.initial)
+        self.block(loop.head, set(), releases=False)
+        self.block(loop.body, set(loop.state))
+        self._move(loop.body, loop.state)
+        self._tenants = before
+        self._inherit(loop.results, loop.state)
+
+    def _inherit(self, heirs: Nodes, arrays: Nodes) -> None:
+        for heir, array in zip(heirs, arrays, strict=True):
+            if heir.shape:
+                self._settle(heir, self.homes.of[array])
+
+    def _move(self, block: Block, goals: Nodes) -> None:
+        home = self.homes.of
+        places = [home[array] for array in block.results if array.shape]
+        swaps = self.homes.swaps[block] = []
+        for index, goal in enumerate([home[array] for array in goals if array.shape]):
+            if (place := places[index]) is not goal:
+                swaps.append((goal, place))
+                places = [goal if p is place else place if p is goal else p for p in places]
+
+    def _vacancy(self, array: Node, statement: ir.Statement, dying: set[Node]) -> Home:
+        for home in self._static:
+            if (home.element, home.shape) == (array.type, array.shape):
+                tenant = self._tenants.get(home)
+                if not tenant or (tenant in dying and _may_overwrite(statement, tenant)):
+                    return home
+        is_static = self._may_be_static and self._levels.is_static(array)
+        home = Home(array.name or "scratch", array.type, array.shape, is_static)
+        if is_static:
+            self._static.append(home)
+        return home
+
+    def _settle(self, array: Node, home: Home) -> None:
+        self.homes.of[array], self._tenants[home] = home, array
+
+    def _release(self, arrays: set[Node]) -> None:
+        for array in arrays:
+            home = self.homes.of.get(array)
+            if home and self._tenants.get(home) is array:
+                del self._tenants[home]
+
+
+def _may_overwrite(statement: ir.Statement, array: Node) -> bool:
+    """Whether it reads the array only at the index that it is about to write."""
+    if not isinstance(statement, ir.Sweep) or any(value.shape for value in statement.yielded):
+        return False
+    body = statement.body
+    aligned = sum(
+        isinstance(read, ir.Read) and read.array is array and read.indices == body.params
+        for read in nested(body.statements)
+    )
+    return array.shape == statement.shape and aligned == list(operands([statement])).count(array)

@@ -1,0 +1,307 @@
+"""One kernel under construction: how it reaches the entry's arrays and scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from wyn.artifact.descriptor import Field
+from wyn.artifact.expression import Expression, apply, evaluate, times
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import functions_called, nested
+from wyn.prims import machine
+from wyn.prims.machine import Constants, Image, Memory, Port
+from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
+from wyn.schedule.bindings import Buffer
+from wyn.schedule.constants import ConstantBlock
+from wyn.schedule.estate import Estate
+from wyn.schedule.layout import exact_quotient
+from wyn.schedule.places import Place, reinterpret
+from wyn.schedule.shared import Frame, unbounded
+from wyn.schedule.thread import Thread
+
+Binding = Memory | Constants | Image
+
+_GPU_ARRAY_BYTES = 2048
+_CPU_ARRAY_BYTES = 1 << 18
+"""The size up to which a thread's array is a variable rather than a slice of scratch."""
+
+
+@dataclass(eq=False)
+class KernelCode:
+    """A finished kernel, in the graph, with no array left."""
+
+    name: str
+    stage: Literal["compute", "vertex", "fragment"]
+    body: Block
+    workgroup_size: int
+    bindings: dict[Binding, str]
+    """With the name of the buffer or image."""
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    operator: str = ""
+    origins: tuple[ir.Origin, ...] = ()
+
+
+@dataclass
+class Arrangement:
+    """What the planner has decided about a kernel before its code is built."""
+
+    workgroup_size: int = 1
+    threads: Expression = 1
+    """How many slices each scratch buffer of threads' own arrays has."""
+    slices: dict[tuple[Node, bool], Buffer] = field(default_factory=dict)
+    packed: Mapping[Buffer, tuple[Buffer, Expression]] = field(default_factory=dict)
+    """For a buffer that has no binding of its own: the one that it is copied to, and where."""
+    active: int | None = None
+    """The slot of a flag without which the kernel must do nothing."""
+
+
+def fits_in_variable(estate: Estate, array: Node) -> bool:
+    size = estate.bytes_of(array)
+    if estate.entry.interface.stage != "compute":
+        return True
+    limit = _CPU_ARRAY_BYTES if estate.profile.target == "wasm" else _GPU_ARRAY_BYTES
+    return isinstance(size, int) and size <= limit
+
+
+class Kernel(Frame):
+    def __init__(self, estate: Estate, arrangement: Arrangement, watchful: bool) -> None:
+        super().__init__(estate.shared, watchful)
+        self.estate, self.arrangement, self.bounds = estate, arrangement, estate.host.bounds
+        self.body = self.builder.block = Block(self.builder.root)
+        self.thread = Thread(self, estate.live)
+        self.quads = False
+        """Whether loads and stores may take four scalars at once."""
+        self.contended: set[Buffer] = set()
+        """Buffers that are written at any index, so that they get no quads."""
+        self.memories: dict[Buffer, Memory] = {}
+        self.extents: dict[Buffer, Expression | None] = {}
+        """How many bytes of each buffer matter."""
+        self.variables: dict[str, Node] = {}
+        self._ports: dict[Port, tuple[Node, ...]] = {}
+
+    def watch(self) -> None:
+        """Starts the thread off knowing whether an earlier kernel has failed."""
+        builder = self.builder
+        (word,) = builder.operate(machine.Load(self.shared.status()), (builder.i32(0),), [I32])
+        failed = reinterpret(builder, word, BOOL)
+        builder.operate(machine.Store(self.shared.failed), (builder.i32(0), failed))
+
+    def port(self, port: Port) -> tuple[Node, ...]:
+        if port not in self._ports:
+            with self.builder.inside(self.body):
+                types = [port.scalar] * port.lanes
+                self._ports[port] = self.builder.operate(machine.ReadPort(port), (), types)
+        return self._ports[port]
+
+    def builtin(self, name: str, axis: int = 0) -> Node:
+        lane = self.port(Port(name, U32, 3, builtin=name))[axis]
+        is_local = name == "local_invocation_id"
+        lane.high = self.arrangement.workgroup_size - 1 if is_local else I32.highest
+        lane.low = int(name == "num_workgroups")
+        return self.builder.convert(lane, I32)
+
+    def thread_number(self) -> Node:
+        """Unique in the grid."""
+        builder, size = self.builder, self.arrangement.workgroup_size
+        if self.arrangement.threads == 1 and size == 1:
+            return builder.i32(0)
+        number = self.builtin("global_invocation_id")
+        if self.estate.entry.interface.dispatch or self.estate.entry.interface.per_invocation:
+            y, z = (self.builtin("global_invocation_id", axis) for axis in (1, 2))
+            across = builder.op("mul", self.builtin("num_workgroups"), size)
+            number = builder.ravel((z, y, number), (z, self.builtin("num_workgroups", 1), across))
+        return number
+
+    def constant(self, value: Expression, name: str = "") -> Node:
+        """The value of an expression that the host evaluates."""
+        if isinstance(value, int):
+            return self.builder.i32(value)
+        key = str(value)
+        if key not in self.variables:
+            block = self.estate.bindings.constants
+            node = self.variables[key] = self._member(block.name, block.offset_of(value, name), I32)
+            node.name = name or (value.replace(".", "_") if isinstance(value, str) else "")
+        return self.variables[key]
+
+    def count(self, value: Expression, name: str = "") -> Node:
+        """Like `constant`, for one that is never negative."""
+        node = self.constant(value, name)
+        if not node.prim:
+            node.low = max(node.low, 0)
+        return node
+
+    def extent(self, size: Node) -> Node:
+        """How far an operator is to go: nowhere, in a round after a `while` has ended."""
+        return self.builder.select(self.is_active(), self.thread.node(size), self.builder.i32(0))
+
+    def is_active(self) -> Node:
+        slot = self.arrangement.active
+        if slot is None:
+            return self.builder.true
+        with self.builder.inside(self.body):
+            return self.slot(slot, BOOL).load()
+
+    def slot(self, offset: int, scalar: Scalar) -> Place:
+        return self.at(self.estate.scalars, scalar, offset)
+
+    def outside(self, node: Node) -> Node:
+        estate, builder = self.estate, self.builder
+        if node in estate.fields:
+            field = estate.fields[node]
+            value = self._member(field.buffer, evaluate(field.offset, {}), SCALARS[field.scalar])
+        elif node in estate.slots:
+            with builder.inside(self.body):
+                value = self.slot(estate.slots[node], node.type).load()
+        else:
+            value = builder.convert(self.constant(estate.host.variables[node]), _word(node.type))
+            value = reinterpret(builder, value, node.type)
+        if node.type.is_integer and value.value is None:
+            value.low, value.high = max(value.low, node.low), min(value.high, node.high)
+        value.name = value.name or node.name
+        return value
+
+    def _member(self, buffer: str, offset: int, scalar: Scalar) -> Node:
+        builder, bindings = self.builder, self.estate.bindings
+        with builder.inside(self.body):
+            if buffer not in bindings.blocks:
+                return self.at(bindings.buffers[buffer], scalar, offset).load()
+            block: ConstantBlock = bindings.blocks[buffer]
+            member, lane = block.member_at(offset & ~3)
+            load = machine.LoadMember(block.constants, member)
+            word = builder.operate(load, (), [member.scalar] * member.lanes, share=True)[lane]
+        if scalar.bits < 32:
+            return builder.op(
+                "and", builder.op("shr", word, offset % 4 * 8), (1 << scalar.bits) - 1
+            )
+        return reinterpret(builder, word, scalar)
+
+    def memory(self, buffer: Buffer, element: Scalar | None = None) -> Memory:
+        """`element` overrides the buffer's, if this is the first use."""
+        buffer = self.arrangement.packed.get(buffer, (buffer, 0))[0]
+        if buffer not in self.memories:
+            name = buffer.name.replace(".", "_")
+            self.memories[buffer] = Memory(
+                name, "storage", element or buffer.element, None, buffer.slot
+            )
+        return self.memories[buffer]
+
+    def at(self, buffer: Buffer, scalar: Scalar, offset: Expression = 0, rank: int = 0) -> Place:
+        """A dense array, or a scalar, at a byte offset."""
+        self.extents.setdefault(buffer, buffer.bytes)
+        start = self._scalars(offset, scalar)
+        if buffer in self.arrangement.packed:
+            base = apply("div", self.arrangement.packed[buffer][1], scalar.bytes)
+            start = self.builder.op("add", start, self.count(base, f"{buffer.name}_start"))
+        place = replace(Place.dense(self.builder, self.memory(buffer), scalar, rank), offset=start)
+        quads = self.quads and buffer.has_quads and buffer not in self.arrangement.packed
+        quads = quads and buffer not in self.contended
+        return replace(place, quad_loads=quads, quad_stores=quads)
+
+    def field(self, field: Field) -> Place:
+        """The caller fills in the shape."""
+        scalar, rank = SCALARS[field.scalar], len(field.shape)
+        place = self.at(self.estate.bindings.buffers[field.buffer], scalar, field.offset, rank)
+        strides = [
+            None
+            if axis + 1 < rank and stride == times(field.shape[axis + 1], field.strides[axis + 1])
+            else self._scalars(stride, scalar)
+            for axis, stride in enumerate(field.strides)
+        ]
+        return replace(place, strides=tuple(strides))
+
+    def _scalars(self, size: Expression, scalar: Scalar) -> Node:
+        """A number of bytes, as a number of scalars."""
+        exact = exact_quotient(size, scalar.bytes)
+        return self._formula(apply("div", size, scalar.bytes) if exact is None else exact)
+
+    def _formula(self, expression: Expression) -> Node:
+        if isinstance(expression, tuple):
+            name = {"+": "add", "*": "mul"}.get(str(expression[0]), str(expression[0]))
+            return self.builder.op(name, *map(self._formula, expression[1:]))
+        size = self.estate.result_sizes.get(str(expression))
+        return self.thread.node(size) if size else self.count(expression)
+
+    def home(self, array: Node) -> Place | None:
+        estate = self.estate
+        buffer = estate.holder(array)
+        if buffer is None:
+            return super().home(array)
+        if buffer.name in estate.bindings.blocks:
+            return self._unpacked(array)
+        if array not in estate.fields:
+            self.extents[buffer] = estate.bytes_of(array)
+            return self.at(buffer, array.type, 0, len(array.shape))
+        if buffer.role == "output":
+            self.extents[buffer] = estate.bytes_of_output(buffer)
+        return self.field(estate.fields[array])
+
+    def _unpacked(self, array: Node) -> Place:
+        """A fixed array among the constants, copied to where it can be indexed."""
+        builder, field = self.builder, self.estate.fields[array]
+        is_new = (array, False) not in self._rooms
+        place = replace(Frame.allocate(self, array), shape=self.thread.nodes(array.shape))
+        for position in range(place.memory.length or 0) if is_new and all(field.shape) else ():
+            index = builder.unravel(builder.i32(position), place.shape)
+            steps = zip(index, field.strides, strict=True)
+            offset = evaluate(field.offset, {}) + sum(
+                (i.integer or 0) * evaluate(s, {}) for i, s in steps
+            )
+            with builder.inside(self.body):
+                place.store(index, self._member(field.buffer, offset, SCALARS[field.scalar]))
+        return place
+
+    def allocate(self, array: Node, *, spare: bool = False) -> Place:
+        """The threads' slices are interleaved, so that neighbours touch neighbouring words."""
+        if fits_in_variable(self.estate, array):
+            return super().allocate(array, spare=spare)
+        size = self.estate.bytes_of(array)
+        if size is None:
+            raise unbounded(array, self.builder.span)
+        slices, threads = self.arrangement.slices, self.arrangement.threads
+        if (array, spare) not in slices:
+            slices[array, spare] = self.estate.scratch(array.name or "items", array.type, None)
+        buffer = slices[array, spare]
+        self.contended.add(buffer)
+        self.extents[buffer] = times(size, threads)
+        place = self.at(buffer, array.type, 0, len(array.shape))
+        offset = self.builder.op("add", place.offset, self.thread_number())
+        return replace(place, offset=offset, strides=(*place.strides[:-1], self.count(threads)))
+
+    def finished(self, name: str) -> KernelCode:
+        live = Liveness(self.body).statements
+        statements = [s for s in nested(self.body.statements) if s in live]
+        for function in functions_called(s for s in statements if isinstance(s, ir.Call)):
+            statements += nested(function.body.statements)
+        operations = [s.operation for s in statements if isinstance(s, ir.Operate)]
+        names = {memory: buffer.name for buffer, memory in self.memories.items()}
+        names |= {memory: buffer.name for memory, buffer in self.shared.buffers.items()}
+        bindings = {
+            binding: names[binding] if isinstance(binding, Memory) else binding.name
+            for operation in operations
+            for binding in _reached(operation)
+        }
+        return KernelCode(
+            name,
+            self.estate.entry.interface.stage,
+            self.body,
+            self.arrangement.workgroup_size,
+            bindings,
+            tuple(o.port for o in operations if isinstance(o, machine.ReadPort)),
+            tuple(o.port for o in operations if isinstance(o, machine.WritePort)),
+        )
+
+
+def _word(scalar: Scalar) -> Scalar:
+    return I32 if scalar is BOOL else scalar
+
+
+def _reached(operation: machine.Operation) -> Iterator[Binding]:
+    for attribute in ("memory", "block", "image", "sampler"):
+        binding = getattr(operation, attribute, None)
+        if binding and (not isinstance(binding, Memory) or binding.space == "storage"):
+            yield binding

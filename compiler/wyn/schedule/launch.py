@@ -1,0 +1,170 @@
+"""Turns a recipe for a kernel's code into a kernel and the steps that run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from wyn.artifact import plan
+from wyn.artifact.expression import Expression, apply, plus, round_up, times
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.egraph import ir
+from wyn.egraph.walk import functions_called, nested
+from wyn.errors import CompileError
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import U32
+from wyn.schedule.bindings import Buffer
+from wyn.schedule.estate import Estate
+from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variable
+
+Grid = tuple[Expression, Expression, Expression]
+Recipe = Callable[[Kernel], object]
+
+_SCRATCH_BUDGET = 256 << 20
+"""What the threads of one kernel may take for one array of their own."""
+
+
+@dataclass
+class Launch:
+    operator: str
+    statements: Sequence[ir.Statement]
+    """Those whose work it does."""
+    grid: Grid = (1, 1, 1)
+    workgroup_size: int = 1
+    busy: Expression | None = None
+    """If only the threads numbered below some bound have work, that bound."""
+
+
+@dataclass
+class Launcher:
+    estate: Estate
+    first_name: str
+    legal_name: Callable[[str], str]
+    steps: list[plan.Step] = field(default_factory=list)
+    """Of the block of the plan that is being built."""
+    kernels: list[KernelCode] = field(default_factory=list)
+    active: int | None = None
+
+    def __post_init__(self) -> None:
+        inside = list(nested(self.estate.entry.body.statements))
+        inside += [s for f in functions_called(inside) for s in nested(f.body.statements)]
+        self._can_fail = any(isinstance(s, ir.Check) for s in inside)
+
+    def variable(self, hint: str, value: Expression) -> Expression:
+        """Names a value, to keep the expressions that use it short."""
+        if not isinstance(value, tuple):
+            return value
+        name = self.estate.new_variable(hint)
+        self.steps.append(plan.Set({name: value}))
+        return name
+
+    def groups(self, wanted: Expression, size: int, statement: ir.Statement) -> Expression:
+        """As many of the wanted workgroups as a grid, and the scratch that they need, allow."""
+        estate = self.estate
+        wanted = apply("min", wanted, estate.profile.max_workgroups)
+        budget = min(_SCRATCH_BUDGET, estate.profile.max_binding_bytes)
+        for array, _ in estate.thread_arrays([statement]):
+            if not fits_in_variable(estate, array) and (each := estate.bytes_of(array)) is not None:
+                room = apply("div", budget // size, apply("max", each, 1))
+                wanted = apply("min", wanted, apply("max", room, 1))
+        return wanted
+
+    def run(self, launch: Launch, recipe: Recipe) -> KernelCode:
+        threads = times(*launch.grid, launch.workgroup_size)
+        if launch.busy is not None:
+            threads = apply("min", threads, launch.busy)
+        arrangement = Arrangement(launch.workgroup_size, threads, active=self.active)
+        name = self.first_name
+        if self.kernels:
+            name = self.legal_name(f"{name}_{len(self.kernels) + 1}_{launch.operator.split()[-1]}")
+        kernel, code = self._build(name, launch, arrangement, recipe)
+        for buffer in arrangement.slices.values():
+            self.steps.append(plan.Alloc(buffer.name, _extent(kernel, buffer)))
+        unpacking: list[plan.Step] = []
+        if (excess := _storage_count(code) - self.estate.profile.max_storage_buffers) > 0:
+            written = {buffer for buffer, memory in kernel.memories.items() if memory.writable}
+            arrangement.packed, unpacking = self._pack(kernel, code, excess, written)
+            kernel, code = self._build(name, launch, arrangement, recipe)
+        for buffer, memory in kernel.memories.items():
+            buffer.written |= memory.writable
+        code.operator = launch.operator
+        operators = [s for s in nested(launch.statements) if isinstance(s, ir.Sweep | ir.Scatter)]
+        code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
+        self.kernels.append(code)
+        self.steps += [plan.Dispatch(name, launch.grid), *unpacking]
+        return code
+
+    def _build(
+        self, name: str, launch: Launch, arrangement: Arrangement, recipe: Recipe
+    ) -> tuple[Kernel, KernelCode]:
+        watchful = self._can_fail and any(map(_may_spin, nested(launch.statements)))
+        kernel = Kernel(self.estate, arrangement, watchful)
+        if watchful:
+            kernel.watch()
+        recipe(kernel)
+        return kernel, kernel.finished(name)
+
+    def _pack(
+        self, kernel: Kernel, code: KernelCode, excess: int, written: set[Buffer]
+    ) -> tuple[dict[Buffer, tuple[Buffer, Expression]], list[plan.Step]]:
+        """Gets under the limit on bindings, by copying the smallest buffers into shared ones."""
+        estate = self.estate
+        groups = [
+            [buffer]
+            for buffer, memory in kernel.memories.items()
+            if memory in code.bindings
+            and buffer.role in ("input", "output", "scratch")
+            and not estate.is_scalars(buffer)
+        ]
+        if len(groups) <= excess or code.stage != "compute":
+            raise self._too_many(code)
+
+        def weight(group: list[Buffer]) -> tuple[int, int]:
+            large = sum(not isinstance(kernel.extents[buffer], int) for buffer in group)
+            return large, sum(buffer in written for buffer in group)
+
+        for _ in range(excess):
+            groups.sort(key=weight)
+            groups[:2] = [groups[0] + groups[1]]
+        packed: dict[Buffer, tuple[Buffer, Expression]] = {}
+        unpacking: list[plan.Step] = []
+        for group in (group for group in groups if len(group) > 1):
+            arena = estate.scratch("packed", U32, None)
+            copies: list[plan.Step] = []
+            end: Expression = 0
+            for buffer in group:
+                size = round_up(_extent(kernel, buffer), 8)
+                packed[buffer] = arena, end
+                copies.append(plan.Copy(buffer.name, arena.name, size, 0, end))
+                if buffer in written:
+                    unpacking.append(plan.Copy(arena.name, buffer.name, size, end, 0))
+                end = self.variable("packed", plus(end, size))
+            self.steps += [plan.Alloc(arena.name, end), *copies]
+        return packed, unpacking
+
+    def _too_many(self, code: KernelCode) -> CompileError:
+        profile, interface = self.estate.profile, self.estate.entry.interface
+        message = (
+            f"`{interface.name}` needs {_storage_count(code)} storage buffers at once, "
+            f"and the profile `{profile.name}` allows {profile.max_storage_buffers}"
+        )
+        advice = "keep arrays of one length in one array of records, or choose another profile"
+        return CompileError(
+            [Diagnostic("too-many-bindings", message, Label(interface.span), help=advice)]
+        )
+
+
+def _extent(kernel: Kernel, buffer: Buffer) -> Expression:
+    size = kernel.extents[buffer]
+    assert size is not None, "the planner bounds every array before it launches a kernel"
+    return size
+
+
+def _storage_count(code: KernelCode) -> int:
+    return sum(isinstance(binding, Memory) for binding in code.bindings)
+
+
+def _may_spin(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.Call):
+        return statement.function.may_spin
+    return isinstance(statement, ir.Loop) and not statement.count

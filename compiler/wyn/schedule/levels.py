@@ -1,0 +1,62 @@
+"""Which of an entry's outermost statements the plan runs, and which a single thread does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Node
+from wyn.egraph.liveness import suits_atomics
+from wyn.egraph.walk import constant_size, is_small, size_and_cost
+from wyn.schedule.ownership import storage_of
+
+_WORTH_A_KERNEL = 512
+"""The cost from which even a short operator gets threads."""
+
+
+@dataclass
+class Levels:
+    parallel: bool
+    """Whether operators get kernels of their own."""
+    swaps: bool
+    """Whether to swap buffers rather than have one thread copy an array."""
+    is_static: Callable[[Node], bool]
+    """Whether an array's size has a bound when the call starts."""
+    _known: dict[ir.Statement, bool] = field(default_factory=dict)
+
+    def is_planned(self, statement: ir.Statement) -> bool:
+        if statement not in self._known:
+            self._known[statement] = self._decide(statement)
+        return self._known[statement]
+
+    def _decide(self, statement: ir.Statement) -> bool:
+        if isinstance(statement, ir.Sweep | ir.Scatter):
+            size = constant_size(statement.shape)
+            if not self.parallel or (size is not None and size <= 1):
+                return False
+            if (
+                isinstance(statement, ir.Scatter)
+                and statement.fold
+                and not suits_atomics(statement.fold)
+            ):
+                return False
+            work = size_and_cost(statement.body)[1] * (size or 1)
+            return not is_small(statement.shape) or work >= _WORTH_A_KERNEL
+        if not isinstance(statement, ir.If | ir.Loop):
+            return False
+        inside = [inner for block in statement.blocks for inner in block.statements]
+        return (
+            any(map(self.is_planned, inside))
+            or not all(self.is_static(r) for s in (statement, *inside) for r in s.results)
+            or (isinstance(statement, ir.Loop) and statement.reshapes)
+            or (self.swaps and not all(is_small(array.shape) for array in _moved(statement)))
+        )
+
+
+def _moved(statement: ir.If | ir.Loop) -> list[Node]:
+    """The results that a thread could only make by copying."""
+    if isinstance(statement, ir.If):
+        return [result for result in statement.results if storage_of(result) is result]
+    rounds = zip(statement.state, statement.body.results, strict=True)
+    return [before for before, after in rounds if storage_of(after) is not before]

@@ -1,0 +1,138 @@
+"""Makes every update in place, by copying an array first wherever that would be wrong.
+
+A scatter consumes its destination, a loop its initial state, and the end of a branch or of a round
+what it yields: the result takes over the storage.
+
+Ensures: what is consumed belongs to that block, and is not used again.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Callee, Rewriter
+from wyn.egraph.walk import arrays_used, nested, operands
+
+
+def last_uses(block: Block) -> dict[Node, int]:
+    """For each array, the position of the last statement that uses it; results come after all."""
+    last = {a: n for n, statement in enumerate(block.statements) for a in arrays_used(statement)}
+    return last | {result: len(block.statements) for result in block.results if result.shape}
+
+
+def storage_of(array: Node) -> Node:
+    """The earliest array whose storage this one surely has taken over."""
+    while True:
+        source = array.source
+        position = source.results.index(array) if source else 0
+        if isinstance(source, ir.Scatter):
+            array = source.arrays[position]
+        elif isinstance(source, ir.Loop) and not source.reshapes:
+            array = source.initial[position]
+        elif isinstance(source, ir.If):
+            first, second = (storage_of(block.results[position]) for block in source.blocks)
+            return first if first is second else array
+        else:
+            return array
+
+
+def own(body: Block, callee: Callee, *, optimize: bool, dense: Sequence[bool] | None) -> Block:
+    """`dense` is for an entry that hands over its results' storage. It says of each result whether
+    scratch has the right layout; if not, a sweep has to write it."""
+    copies = _Copies()
+    copies.survey(body, set())
+    if dense is not None:
+        copies.hand_over(body, dense)
+    return _Copier(Builder(optimize=optimize), Liveness(body), callee, copies.needed).body(body)
+
+
+class _Copies:
+    def __init__(self) -> None:
+        self.needed: dict[ir.Statement | Block, set[int]] = defaultdict(set)
+        """The positions to copy, among a statement's arguments or a block's results."""
+
+    def survey(self, block: Block, given: set[Node]) -> set[Node]:
+        """Returns the arrays that the block owns, with those that it was `given`."""
+        owned, last = set(given), last_uses(block)
+        for position, statement in enumerate(block.statements):
+            dying = {a for a in arrays_used(statement) if a in owned and last[a] == position}
+            if isinstance(statement, ir.If):
+                for side in statement.blocks:
+                    self._consume(side, side.results, self.survey(side, dying))
+            elif isinstance(statement, ir.Loop):
+                self._consume(statement, statement.initial, dying - _used_inside(statement))
+                self.survey(statement.head, set())
+                inside = self.survey(statement.body, set(statement.state))
+                self._consume(statement.body, statement.body.results, inside)
+            else:
+                if isinstance(statement, ir.Scatter) and statement.results:
+                    self._consume(statement, statement.arrays, dying - _used_inside(statement))
+                for inner in statement.blocks:
+                    self.survey(inner, set())
+            owned.update(statement.results)
+        return owned
+
+    def _consume(self, user: ir.Statement | Block, arrays: Nodes, free: set[Node]) -> None:
+        for position, array in enumerate(arrays):
+            if array.shape and (array not in free or array in arrays[:position]):
+                self.needed[user].add(position)
+
+    def hand_over(self, body: Block, dense: Sequence[bool]) -> None:
+        free = {
+            result
+            for result, is_dense in zip(body.results, dense, strict=True)
+            if result.source and (is_dense or isinstance(result.source, ir.Sweep))
+        }
+        self._consume(body, body.results, free)
+
+
+def _used_inside(statement: ir.Statement) -> set[Node]:
+    return {
+        node for block in statement.blocks for node in (*operands(block.statements), *block.results)
+    }
+
+
+class _Copier(Rewriter):
+    def __init__(
+        self,
+        builder: Builder,
+        live: Liveness,
+        callee: Callee,
+        needed: dict[ir.Statement | Block, set[int]],
+    ) -> None:
+        super().__init__(builder, live, callee)
+        self._needed = needed
+
+    def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        return self._copied(super().run(block, wanted), self._needed.get(block, ()))
+
+    def consumed(self, statement: ir.Statement, arrays: Nodes) -> Nodes:
+        return self._copied(self.nodes(arrays), self._needed.get(statement, ()))
+
+    def _copied(self, values: Nodes, positions: Iterable[int]) -> Nodes:
+        """Arrays of one shape are copied by one sweep."""
+        builder, results = self.builder, list(values)
+        groups: dict[Nodes, list[int]] = defaultdict(list)
+        for position in sorted(positions):
+            groups[values[position].shape].append(position)
+        for group in groups.values():
+            for position, copy in zip(group, builder.copy([values[p] for p in group]), strict=True):
+                results[position] = copy
+        return tuple(results)
+
+
+def has_arrays(body: Block) -> bool:
+    defined = (r for statement in nested(body.statements) for r in statement.results)
+    return any(node.shape for node in (*body.results, *defined))
+
+
+def is_linear(body: Block) -> bool:
+    """Whether no copy is missing."""
+    copies = _Copies()
+    copies.survey(body, set())
+    return not copies.needed

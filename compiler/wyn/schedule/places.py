@@ -1,0 +1,164 @@
+"""A stored array as a kernel sees it, and how its elements are loaded and stored."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.linear import linear
+from wyn.prims import machine
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import BOOL, I32, U32, U64, Scalar, unsigned
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Place:
+    """Offsets and strides count `stored` scalars."""
+
+    builder: Builder
+    memory: Memory
+    stored: Scalar
+    """Narrower than a word if it is packed; it is then loaded and stored as bits in a `u32`."""
+    shape: Nodes
+    offset: Node
+    strides: tuple[Node | None, ...]
+    """None where a dimension just continues the next one."""
+    quad_loads: bool = False
+    quad_stores: bool = False
+
+    @classmethod
+    def dense(cls, builder: Builder, memory: Memory, stored: Scalar, rank: int = 1) -> Place:
+        """Row-major from the start. With more than one dimension it still needs its shape."""
+        zero, strides = builder.i32(0), (*[None] * (rank - 1), builder.i32(1))
+        return cls(builder, memory, stored, (zero,) * rank, zero, strides)
+
+    def row(self, indices: Nodes) -> Place:
+        rank, zeros = len(indices), (self.builder.i32(0),) * (len(self.shape) - len(indices))
+        offset = self.address(indices + zeros)
+        return replace(self, shape=self.shape[rank:], offset=offset, strides=self.strides[rank:])
+
+    def address(self, indices: Nodes) -> Node:
+        builder, address, start = self.builder, self.offset, 0
+        for end, stride in enumerate(self.strides, 1):
+            if stride:
+                run = builder.ravel(indices[start:end], self.shape[start:end])
+                address, start = builder.op("add", address, builder.op("mul", run, stride)), end
+        return address
+
+    def load(self, indices: Nodes = (), guard: Node | None = None) -> Node:
+        """Zero unless the guard holds. No memory is without a first scalar, so that one is read."""
+        builder, address = self.builder, self.address(indices)
+        if guard is None or guard is builder.true:
+            return self._load(address)
+        value = self._load(builder.select(guard, address, builder.i32(0)))
+        return builder.select(guard, value, builder.constant(value.type, 0))
+
+    def _load(self, address: Node) -> Node:
+        builder, stored = self.builder, self.stored
+        if stored.bits < 32:
+            word, shift = self._packed(address)
+            return builder.op("and", builder.op("shr", self._word(word), shift), self._mask)
+        if stored.bits > self.memory.element.bits:
+            low, high = (builder.convert(self._word(at), U64) for at in self._halves(address))
+            return reinterpret(builder, builder.op("or", low, builder.op("shl", high, 32)), stored)
+        return reinterpret(builder, self._word(address), stored)
+
+    def _word(self, address: Node) -> Node:
+        builder, memory = self.builder, self.memory
+        if self.quad_loads and (found := _quad_of(builder, address)) and found[0].value is None:
+            memory.quads = True
+            types = [memory.element] * 4
+            return builder.operate(machine.LoadQuad(memory), found[:1], types, share=True)[found[1]]
+        return builder.operate(machine.Load(memory), (address,), [memory.element])[0]
+
+    def store(self, indices: Nodes, value: Node) -> None:
+        builder, memory, address = self.builder, self.memory, self.address(indices)
+        memory.writable = True
+        if self.stored.bits < 32:
+            # Neighbouring elements share the word, and may belong to other threads.
+            memory.atomic = True
+            word, shift = self._packed(address)
+            hole = builder.op("not", builder.op("shl", builder.constant(U32, self._mask), shift))
+            builder.operate(machine.Atomic(memory, "and"), (word, hole), [U32])
+            bits = builder.op("shl", value, shift)
+            builder.operate(machine.Atomic(memory, "or"), (word, bits), [U32])
+        elif self.stored.bits > memory.element.bits:
+            bits = reinterpret(builder, value, U64)
+            for at, half in zip(
+                self._halves(address), (bits, builder.op("shr", bits, 32)), strict=True
+            ):
+                builder.operate(machine.Store(memory), (at, builder.convert(half, U32)))
+        else:
+            word = reinterpret(builder, value, memory.element)
+            builder.operate(machine.Store(memory), (address, word))
+
+    @property
+    def _mask(self) -> int:
+        return (1 << self.stored.bits) - 1
+
+    def _packed(self, address: Node) -> tuple[Node, Node]:
+        """A word's index, and the position in it."""
+        builder, share = self.builder, 32 // self.stored.bits
+        position = builder.op("mul", builder.op("and", address, share - 1), self.stored.bits)
+        return builder.op("shr", address, share.bit_length() - 1), builder.convert(position, U32)
+
+    def _halves(self, address: Node) -> Nodes:
+        first = self.builder.op("mul", address, 2)
+        return first, self.builder.op("add", first, 1)
+
+
+class QuadStores:
+    """Collects the stores of a thread that owns whole quads, to make them four at a time."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._quads: dict[tuple[Memory, Node], dict[int, tuple[Place, Nodes, Node]]] = defaultdict(
+            dict
+        )
+
+    def add(self, place: Place, indices: Nodes, value: Node) -> None:
+        found = place.quad_stores and _quad_of(self._builder, place.address(indices))
+        if found:
+            self._quads[place.memory, found[0]][found[1]] = place, indices, value
+        else:
+            place.store(indices, value)
+
+    def flush(self) -> None:
+        builder = self._builder
+        for (memory, quad), lanes in self._quads.items():
+            if len(lanes) == 4:
+                memory.writable = memory.quads = True
+                words = [reinterpret(builder, lanes[n][2], memory.element) for n in range(4)]
+                builder.operate(machine.StoreQuad(memory), (quad, *words))
+            else:
+                for place, indices, value in lanes.values():
+                    place.store(indices, value)
+
+
+def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
+    """The quad that holds an address, and the lane, if the lane is constant."""
+    form = linear(address, depth=10)
+    if any(factor % 4 or atom.type is not I32 for atom, factor in form.terms.items()):
+        return None
+    lane = form.constant % 4
+    start = builder.i32(form.constant - lane)
+    for atom in sorted(form.terms, key=lambda node: node.id):
+        start = builder.op("add", start, builder.op("mul", atom, form.terms[atom]))
+    return builder.op("shr", start, 2), lane
+
+
+def reinterpret(builder: Builder, node: Node, scalar: Scalar) -> Node:
+    """The same bits as another type of that width. A `bool` is a word of 0 or 1."""
+    if node.type is scalar:
+        return node
+    if node.type is BOOL:
+        node = builder.select(node, builder.constant(U32, 1), builder.constant(U32, 0))
+    elif node.type.is_float:
+        node = builder.op("to_bits", node)
+    if scalar is BOOL:
+        return builder.op("not", builder.op("eq", node, 0))
+    if scalar.is_float:
+        return builder.op("from_bits", builder.convert(node, unsigned(scalar)))
+    return builder.convert(node, scalar)

@@ -1,0 +1,263 @@
+"""Plans an entry that works on whole arrays.
+
+A parallel operator gets kernels of its own, and a branch or loop around one becomes a step of the
+plan. The statements between them wait, and then run together in one thread: in the last kernel of
+a reduction if they follow one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from wyn.artifact import plan
+from wyn.artifact.descriptor import Field, Layout
+from wyn.artifact.expression import Expression
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import reachable
+from wyn.prims.scalars import I32, SCALARS
+from wyn.schedule.gpu.folds import Unfinished, launch_fold
+from wyn.schedule.gpu.maps import launch_map
+from wyn.schedule.gpu.scatters import launch_scatter
+from wyn.schedule.gpu.segments import launch_segments
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Launch, Launcher, Recipe
+from wyn.schedule.layout import with_sizes
+from wyn.schedule.levels import Levels
+from wyn.schedule.ownership import storage_of
+from wyn.schedule.places import reinterpret
+
+
+class Planner:
+    def __init__(
+        self,
+        launcher: Launcher,
+        levels: Levels,
+        control: Callable[[Planner, ir.If | ir.Loop], None],
+    ) -> None:
+        self.launcher, self.levels, self._control = launcher, levels, control
+        self.estate, self.host = launcher.estate, launcher.estate.host
+        self._unfinished: Unfinished | None = None
+        self._waiting: list[ir.Statement] = []
+        self._epilogue: list[Recipe] = []
+        self._allocated: set[str] = set()
+
+    def entry(self) -> Layout:
+        """Gives the layout of the result."""
+        estate = self.estate
+        self.block(estate.entry.body)
+        for result, field in estate.outputs:
+            if not result.shape:
+                self._prepare_output(field.buffer)
+                self.later(partial(_publish, result, field))
+        sizes = {name: self.deferred(size) for name, size in estate.result_sizes.items()}
+        self.flush(keeps_results=False)
+        assert estate.bindings.result is not None
+        return with_sizes(estate.bindings.result, {name: size() for name, size in sizes.items()})
+
+    def emit(self, *steps: plan.Step) -> None:
+        self.launcher.steps += steps
+
+    @contextmanager
+    def nested(self) -> Iterator[list[plan.Step]]:
+        """Collects the steps of a branch or a round."""
+        self.flush()
+        outer, self.launcher.steps = self.launcher.steps, []
+        with self.host.scope():
+            yield self.launcher.steps
+            self.flush()
+        self.launcher.steps = outer
+
+    def block(self, block: Block) -> None:
+        for statement in block.statements:
+            if statement in self.estate.live.statements:
+                self._statement(statement)
+
+    def _statement(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.If | ir.Loop) and self.levels.is_planned(statement):
+            self._control(self, statement)
+            return
+        if isinstance(statement, ir.Check) and self._check_on_host(statement):
+            return
+        self._prepare(statement)
+        if isinstance(statement, ir.Sweep | ir.Scatter) and self.levels.is_planned(statement):
+            self._bound(statement.shape)
+            self.flush()
+            self._launch(statement)
+        elif not isinstance(statement, ir.Literal) or statement.items:
+            self._waiting.append(statement)
+
+    def _launch(self, operator: ir.Sweep | ir.Scatter) -> None:
+        if isinstance(operator, ir.Scatter):
+            launch_scatter(self.launcher, operator)
+        elif not operator.fold:
+            if not self._copy_directly(operator):
+                launch_map(self.launcher, operator)
+        elif len(operator.shape) > 1:
+            launch_segments(self.launcher, operator)
+        else:
+            unfinished = launch_fold(self.launcher, operator)
+            if any(total in self.estate.used for total in operator.totals):
+                self._unfinished = unfinished
+
+    def _copy_directly(self, sweep: ir.Sweep) -> bool:
+        """A sweep that only copies whole buffers needs no kernel."""
+        estate, copies = self.estate, []
+        for value, array in zip(sweep.yielded, sweep.stored, strict=True):
+            read = value.source
+            if not isinstance(read, ir.Read) or read.guard.value is None:
+                return False
+            source, target = estate.dense_holder(read.array), estate.dense_holder(array)
+            whole = read.indices == sweep.body.params and read.array.shape[1:] == array.shape[1:]
+            if not (source and target and whole and (size := estate.bytes_of(array)) is not None):
+                return False
+            if source is not target:
+                sizes = [self.host.expression(extent) for extent in array.shape]
+                if None in sizes:
+                    return False
+                copies.append(plan.Copy(source.name, target.name, size))
+        reads_only = all(isinstance(statement, ir.Read) for statement in sweep.body.statements)
+        crosses = {copy.source for copy in copies} & {copy.target for copy in copies}
+        if not reads_only or crosses or self.launcher.active is not None:
+            return False
+        self.emit(*copies)
+        return True
+
+    def _check_on_host(self, check: ir.Check) -> bool:
+        known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
+        if len(known) == len(check.args):
+            self.emit(plan.Check(known[0], self.estate.shared.site(check), tuple(known[1:])))
+        return len(known) == len(check.args)
+
+    def _prepare(self, statement: ir.Statement) -> None:
+        """Bounds the sizes of the arrays that it makes, and allocates those that vary."""
+        estate = self.estate
+        for array, _ in estate.thread_arrays([statement]):
+            if estate.bytes_of(array) is None:
+                self._bound(_known_before(statement, array.shape))
+        for array in statement.results:
+            if array.shape and array in estate.fields:
+                self._prepare_output(estate.fields[array].buffer)
+            elif array.shape and _is_fresh(array) and not estate.homes.of[array].is_static:
+                self._bound(array.shape)
+                size = estate.bytes_of(array)
+                assert size is not None
+                self.emit(plan.Alloc(estate.buffer_of(estate.homes.of[array]).name, size))
+
+    def _prepare_output(self, name: str) -> None:
+        buffer = self.estate.bindings.buffers[name]
+        if buffer.bytes is None and name not in self._allocated:
+            self._bound(tuple(self.estate.sizes_in(buffer).values()))
+            size = self.estate.bytes_of_output(buffer)
+            assert size is not None
+            self._allocated.add(name)
+            self.emit(plan.Alloc(name, size))
+
+    def _bound(self, sizes: Sequence[Node]) -> None:
+        for size in sizes:
+            if self.host.bounds.upper(size) is None:
+                self.require(size)
+
+    def require(self, node: Node) -> Expression:
+        """The value on the host, read back from the device if need be."""
+        value = self.deferred(node)
+        if self.host.expression(node) is None:
+            self.flush()
+        return value()
+
+    def deferred(self, node: Node) -> Callable[[], Expression]:
+        """Like `require`, once the waiting work has been flushed."""
+        if (known := self.host.expression(node)) is not None:
+            return lambda: known
+        slot = self.estate.new_slot(I32)
+        self.later(lambda k: k.slot(slot, I32).store((), _as_i32(k, k.thread.node(node))))
+
+        def read() -> Expression:
+            variable = self.estate.new_variable(node.name or "size")
+            self.emit(plan.Read(variable, self.estate.scalars.name, slot))
+            self.host.define(node, variable)
+            return variable
+
+        return read
+
+    def later(self, recipe: Recipe) -> None:
+        """Adds code to the end of the work that waits for one thread."""
+        self._epilogue.append(recipe)
+
+    def assign(self, slots: Sequence[int], values: Nodes) -> None:
+        def store(kernel: Kernel) -> None:
+            for slot, value in zip(slots, kernel.thread.nodes(values), strict=True):
+                kernel.slot(slot, value.type).store((), value)
+
+        if slots:
+            self.later(store)
+
+    def flush(self, *, keeps_results: bool = True) -> None:
+        estate, unfinished, statements = self.estate, self._unfinished, self._waiting
+        if not (unfinished or statements or self._epilogue):
+            return
+        defined = [
+            *(unfinished.sweep.totals if unfinished else ()),
+            *(r for s in statements for r in s.results),
+        ]
+        kept = [
+            node for node in defined if keeps_results and not node.shape and node in estate.used
+        ]
+        slots = [estate.new_slot(node.type) for node in kept]
+        self.assign(slots, tuple(kept))
+        code = partial(_serial_code, unfinished, statements, self._epilogue)
+        self._unfinished, self._waiting, self._epilogue = None, [], []
+        if unfinished:
+            launch = Launch(
+                "finish", [unfinished.sweep, *statements], workgroup_size=unfinished.workgroup_size
+            )
+        else:
+            launch = Launch("sequential", statements)
+        self.launcher.run(launch, code)
+        estate.slots.update(zip(kept, slots, strict=True))
+
+
+def _serial_code(
+    unfinished: Unfinished | None,
+    statements: list[ir.Statement],
+    epilogue: list[Recipe],
+    kernel: Kernel,
+) -> None:
+    builder, runs = kernel.builder, kernel.is_active()
+    if unfinished:
+        kernel.thread.bind(unfinished.sweep.totals, unfinished.totals(kernel))
+        runs = builder.all(runs, builder.op("eq", kernel.builtin("local_invocation_id"), 0))
+
+    def work() -> None:
+        kernel.thread.statements(statements)
+        for recipe in epilogue:
+            recipe(kernel)
+
+    builder.when(runs, work)
+
+
+def _publish(result: Node, field: Field, kernel: Kernel) -> None:
+    kernel.field(field).store((), kernel.thread.node(result))
+
+
+def _as_i32(kernel: Kernel, node: Node) -> Node:
+    builder = kernel.builder
+    if node.type.bits == 64:
+        node = builder.op("min", builder.op("max", node, 0), I32.highest)
+        return builder.convert(builder.convert(node, SCALARS[f"{node.type.name[0]}32"]), I32)
+    return reinterpret(builder, node, I32)
+
+
+def _is_fresh(array: Node) -> bool:
+    """Whether it needs storage, rather than taking over another array's."""
+    return not isinstance(array.source, ir.Scatter | ir.Loop) and storage_of(array) is array
+
+
+def _known_before(statement: ir.Statement, sizes: Nodes) -> list[Node]:
+    """The largest parts of these sizes that do not depend on what happens inside the statement."""
+    depth = statement.blocks[0].depth if statement.blocks else None
+    inner = [node for node in reachable(sizes) if depth is not None and node.block.depth >= depth]
+    parts = [*sizes, *(arg for node in inner for arg in (*node.args, *filter(None, [node.extent])))]
+    return [part for part in parts if part not in inner and part.type is I32]

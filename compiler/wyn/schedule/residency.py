@@ -1,0 +1,69 @@
+"""Fixes the order of updates and loads, and where each array between operators lives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from wyn.artifact.profile import Profile
+from wyn.egraph import ir, printer
+from wyn.egraph.ir import Node
+from wyn.egraph.rewriter import Callee, rewrite, settled
+from wyn.egraph.walk import functions_called
+from wyn.options import Options
+from wyn.schedule.bindings import Bindings
+from wyn.schedule.homes import Home, Homes, find_homes
+from wyn.schedule.host import Host
+from wyn.schedule.levels import Levels
+from wyn.schedule.ownership import has_arrays, own
+
+
+@dataclass(frozen=True, slots=True)
+class Residence:
+    entry: ir.Entry
+    levels: Levels
+    homes: Homes
+
+
+def settle(program: ir.Program, profile: Profile, options: Options) -> list[Residence]:
+    def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
+        if not any(map(has_arrays, [body, *(f.body for f in functions_called(body.statements))])):
+            return body
+        dense = None
+        if entry and not entry.interface.per_invocation:
+            bindings = Bindings(entry.interface, profile)
+            dense = [bindings.is_dense(field) for field in bindings.outputs]
+        body = settled(body, optimize=options.optimize)
+        return own(body, callee, optimize=options.optimize, dense=dense)
+
+    return [_residence(entry, profile, options) for entry in rewrite(program, transform).entries]
+
+
+def initial_host(entry: ir.Entry, bindings: Bindings) -> Host:
+    """What the host knows when the call starts."""
+    names = [*entry.sizes, *(field.variable if field else None for field in bindings.inputs)]
+    return Host({p: name for p, name in zip(entry.body.params, names, strict=True) if name})
+
+
+def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence:
+    bindings = Bindings(entry.interface, profile)
+    bounds = initial_host(entry, bindings).bounds
+
+    def is_static(array: Node) -> bool:
+        return bounds.capacity(array.shape) is not None
+
+    levels = Levels(options.is_parallel(profile), not options.single_stage, is_static)
+    if entry.interface.per_invocation:
+        return Residence(entry, levels, Homes())
+    outputs = zip(entry.body.results, bindings.outputs, strict=True)
+    interleaved = {result for result, field in outputs if not bindings.is_dense(field)}
+    return Residence(entry, levels, find_homes(entry.body, levels, interleaved))
+
+
+def dump(residence: Residence) -> str:
+    numbers: dict[Home, int] = {}
+
+    def note(array: Node) -> str:
+        home = residence.homes.of.get(array)
+        return f" @{numbers.setdefault(home, len(numbers))}" if home else ""
+
+    return printer.dump([residence.entry], note)

@@ -1,0 +1,127 @@
+"""Makes the kernels and the plan of every entry, for one profile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from wyn.artifact import descriptor
+from wyn.artifact.profile import Profile
+from wyn.check.interface import Handle, Interface, Resource
+from wyn.egraph import ir
+from wyn.options import Options
+from wyn.prims.machine import Image, Memory
+from wyn.schedule.bindings import Bindings, Numbering
+from wyn.schedule.control import plan_control
+from wyn.schedule.estate import Estate
+from wyn.schedule.invocations import describe_port, input_ports, output_ports, plan_invocations
+from wyn.schedule.kernel import Binding, KernelCode
+from wyn.schedule.launch import Launcher
+from wyn.schedule.notes import Note, notes_on
+from wyn.schedule.planner import Planner
+from wyn.schedule.residency import Residence
+from wyn.schedule.shared import Shared
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    descriptor: descriptor.Descriptor
+    kernels: list[KernelCode]
+    notes: dict[str, list[Note]]
+    """By entry."""
+    lowered: Callable[[ir.Function], ir.Function]
+    """Fits a further function to be called from these kernels."""
+
+
+def schedule(
+    residences: Sequence[Residence],
+    resources: Sequence[Resource],
+    profile: Profile,
+    options: Options,
+    root: str,
+    legal_name: Callable[[str], str],
+) -> Schedule:
+    """`root` is the path of the compiled file. `legal_name` never gives the same name twice."""
+    interfaces = [residence.entry.interface for residence in residences]
+    numbering = Numbering(interfaces, resources)
+    shared = Shared(profile, options, numbering, root)
+    all_bindings = [Bindings(interface, profile) for interface in interfaces]
+    for bindings in all_bindings:
+        bindings.number("input", numbering)
+    for bindings in all_bindings:
+        bindings.number("output", numbering)
+    names = [legal_name(interface.name) for interface in interfaces]
+    entries, kernels = [], []
+    for residence, bindings, name in zip(residences, all_bindings, names, strict=True):
+        launcher = Launcher(Estate(residence, bindings, shared), name, legal_name)
+        if residence.entry.interface.per_invocation:
+            result = plan_invocations(launcher)
+        else:
+            result = Planner(launcher, residence.levels, plan_control).entry()
+        bindings.close_constants(profile, numbering)
+        entries.append(_describe(launcher, result))
+        kernels += launcher.kernels
+    images = tuple(
+        descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
+    )
+    whole = descriptor.Descriptor(profile, tuple(entries), images, tuple(shared.sites))
+    notes = {residence.entry.interface.name: notes_on(residence) for residence in residences}
+    return Schedule(whole, kernels, notes, shared.lowered)
+
+
+def _describe(launcher: Launcher, result: descriptor.Layout | None) -> descriptor.Entry:
+    bindings, shared = launcher.estate.bindings, launcher.estate.shared
+    interface = bindings.interface
+    reached = {binding for kernel in launcher.kernels for binding in kernel.bindings}
+    buffers = [*bindings.buffers.values(), *(b for m, b in shared.buffers.items() if m in reached)]
+    is_graphics = interface.stage != "compute"
+    return descriptor.Entry(
+        interface.name,
+        interface.stage,
+        interface.doc,
+        bindings.parameters(),
+        interface.written_result,
+        result,
+        tuple(buffer.describe() for buffer in buffers),
+        bindings.constants.computed(),
+        tuple(map(_describe_kernel, launcher.kernels)),
+        tuple(launcher.steps),
+        _describe_images(interface),
+        tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
+        tuple(describe_port(*output) for output in output_ports(interface)),
+    )
+
+
+def _describe_kernel(kernel: KernelCode) -> descriptor.Kernel:
+    uses = tuple(
+        descriptor.Use(name, "write" if _is_written(binding) else "read")
+        for binding, name in kernel.bindings.items()
+    )
+    lines = sorted({origin.span.position[0] for origin in kernel.origins if origin.span})
+    return descriptor.Kernel(
+        kernel.name, kernel.workgroup_size, uses, kernel.operator, tuple(lines)
+    )
+
+
+def _is_written(binding: Binding) -> bool:
+    if isinstance(binding, Image):
+        return binding.access != "read"
+    return isinstance(binding, Memory) and binding.writable
+
+
+def _describe_images(interface: Interface) -> tuple[descriptor.ImageBinding, ...]:
+    handles = [p.binding for p in interface.parameters if isinstance(p.binding, Handle)]
+    return tuple(
+        descriptor.ImageBinding(
+            handle.image.name,
+            handle.image.kind,
+            handle.image.slot.set,
+            handle.image.slot.binding,
+            handle.image.format,
+            handle.image.access,
+            handle.size,
+            handle.resource,
+            handle.previous,
+        )
+        for handle in handles
+    )

@@ -1,0 +1,181 @@
+"""What all the kernels of a module share: functions, tables, and the reporting of failed checks."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Hashable
+from pathlib import PurePath
+
+from wyn.artifact.descriptor import Site
+from wyn.artifact.profile import Profile
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.render import excerpt
+from wyn.diagnostics.source import Span
+from wyn.egraph import ir
+from wyn.egraph.bounds import Bounds
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import function_of, nested
+from wyn.errors import CompileError
+from wyn.options import Options
+from wyn.prims import machine
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import BOOL, I32
+from wyn.schedule.bindings import Buffer, Numbering, element_for
+from wyn.schedule.places import Place
+from wyn.schedule.thread import Thread
+
+_LARGEST_INLINE_TABLE = 1024
+"""Larger ones are buffers with initial bytes."""
+_STATUS_WORDS = 5
+
+
+class Shared:
+    def __init__(self, profile: Profile, options: Options, numbering: Numbering, root: str) -> None:
+        self.profile, self.options, self.numbering = profile, options, numbering
+        self._folder = os.path.dirname(root) or "."
+        self.sites: dict[Site, int] = {}
+        self.buffers: dict[Memory, Buffer] = {}
+        """Those that the host must bind."""
+        self.failed = Memory("failed", "private", BOOL, 1)
+        """Ends the `while` loops of a thread, whose values may be nonsense after a failure."""
+        self._status: Memory | None = None
+        self._reporter: ir.Function | None = None
+        self._tables: dict[Hashable, Memory] = {}
+        self._lowered: dict[tuple[ir.Function, bool], ir.Function] = {}
+
+    def builder(self) -> Builder:
+        return Builder(optimize=self.options.optimize)
+
+    def site(self, check: ir.Check) -> int:
+        span = check.span
+        assert span, "a check in the prelude is inlined, and takes the position of its call"
+        path = PurePath(os.path.relpath(span.source.path, self._folder)).as_posix()
+        site = Site(check.failure.value, path, *span.position, excerpt(span))
+        return self.sites.setdefault(site, len(self.sites))
+
+    def status(self) -> Memory:
+        if not self._status:
+            slot = self.numbering.take_shared()
+            self._status = Memory("status", "storage", I32, None, slot, writable=True, atomic=True)
+            self.buffers[self._status] = Buffer(
+                "wyn.status", "status", I32, 4 * _STATUS_WORDS, slot
+            )
+        return self._status
+
+    def reporter(self) -> ir.Function:
+        """Takes a site and three values, and records them if no failure has been yet."""
+        if not self._reporter:
+            builder, status = self.builder(), self.status()
+
+            def record(words: Nodes) -> None:
+                for index, word in enumerate(words, 1):
+                    builder.operate(machine.Store(status), (builder.i32(index), word))
+
+            def report(words: Nodes) -> Nodes:
+                zero, one = builder.i32(0), builder.i32(1)
+                builder.operate(machine.Store(self.failed), (zero, builder.true))
+                (earlier,) = builder.operate(machine.Atomic(status, "or"), (zero, one), [I32])
+                builder.when(builder.op("eq", earlier, 0), lambda: record(words))
+                return ()
+
+            body = builder.fill(builder.block_taking([I32] * (_STATUS_WORDS - 1)), report)
+            self._reporter = function_of("report_failure", body)
+        return self._reporter
+
+    def table(self, array: Node) -> Memory:
+        values = tuple(item.value for item in array.table or () if item.value is not None)
+        key = (array.type, *map(array.type.to_bits, values))
+        if key not in self._tables:
+            name = array.name or "table"
+            if len(values) <= _LARGEST_INLINE_TABLE:
+                memory = Memory(name, "constant", array.type, len(values), contents=values)
+            else:
+                element, slot = element_for([array.type]), self.numbering.take_shared()
+                memory = Memory(name, "storage", element, None, slot)
+                data = b"".join(
+                    array.type.to_bits(v).to_bytes(element.bytes, "little") for v in values
+                )
+                buffer = Buffer(f"wyn.table_{len(self._tables)}", "table", element, len(data), slot)
+                buffer.initial = base64.b64encode(data).decode()
+                self.buffers[memory] = buffer
+            self._tables[key] = memory
+        return self._tables[key]
+
+    def lowered(self, function: ir.Function, watchful: bool = False) -> ir.Function:
+        """`watchful` loops end once a check has failed."""
+        key = (function, watchful and function.may_spin)
+        if key not in self._lowered:
+            plain = not key[1] and all(
+                isinstance(s, ir.If | ir.Loop | ir.Operate)
+                and not any(node.shape for node in (*s.args, *s.results))
+                for s in nested(function.body.statements)
+            )
+            self._lowered[key] = function if plain else self._lower(function, key[1])
+        return self._lowered[key]
+
+    def _lower(self, function: ir.Function, watchful: bool) -> ir.Function:
+        thread = Thread(Frame(self, watchful), Liveness(function.body, whole_sweeps=True))
+        return function_of(function.name, thread.body(function.body))
+
+
+class Frame:
+    """A function's surroundings. It has no buffers, so its arrays need constant bounds."""
+
+    def __init__(self, shared: Shared, watchful: bool) -> None:
+        self.shared, self.builder, self._watchful = shared, shared.builder(), watchful
+        self._rooms: dict[tuple[Node, bool], Memory] = {}
+        self.bounds = Bounds(lambda _: None)
+
+    def outside(self, node: Node) -> Node:
+        raise AssertionError(f"`{node.name}` is used outside its scope")
+
+    def home(self, array: Node) -> Place | None:
+        if not array.table:
+            return None
+        return Place.dense(self.builder, self.shared.table(array), array.type, len(array.shape))
+
+    def allocate(self, array: Node, *, spare: bool = False) -> Place:
+        if (array, spare) not in self._rooms:
+            capacity = self.bounds.capacity(array.shape)
+            if not isinstance(capacity, int):
+                raise unbounded(array, self.builder.span)
+            memory = Memory(array.name or "items", "function", array.type, max(capacity, 1))
+            self._rooms[array, spare] = memory
+        return Place.dense(self.builder, self._rooms[array, spare], array.type, len(array.shape))
+
+    def callee(self, function: ir.Function) -> ir.Function:
+        return self.shared.lowered(function, self._watchful)
+
+    def report(self, check: ir.Check, values: Nodes) -> None:
+        builder = self.builder
+        words = (
+            builder.i32(self.shared.site(check)),
+            *values,
+            *[builder.i32(0)] * (3 - len(values)),
+        )
+        builder.call(self.shared.reporter(), words)
+
+    def is_healthy(self) -> Node:
+        builder = self.builder
+        if not self._watchful:
+            return builder.true
+        (failed,) = builder.operate(machine.Load(self.shared.failed), (builder.i32(0),), [BOOL])
+        return builder.op("not", failed)
+
+
+def unbounded(array: Node, span: Span | None) -> CompileError:
+    span = (array.source and array.source.span) or span
+    return CompileError(
+        [
+            Diagnostic(
+                "unbounded-array",
+                "this array is made inside one thread, and nothing bounds its size",
+                Label(span, "its room is set aside before the thread runs") if span else None,
+                help="cap the size with a constant, as in `i32.min(n, 64)`, or in a compute entry "
+                "with anything that is known outside the enclosing array operator",
+            )
+        ]
+    )

@@ -1,0 +1,262 @@
+"""Lowers statements to what one thread does: loops, loads and stores.
+
+Requires: `wyn.schedule.ownership` has run, so that an update may always be in place.
+Ensures: no array is left, and no check.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.schedule.ownership import storage_of
+from wyn.schedule.places import Place
+
+Store = Callable[[Place, Nodes, Node], None]
+
+
+class Frame(Protocol):
+    """The kernel or function that the thread's code is in."""
+
+    builder: Builder
+
+    def outside(self, node: Node) -> Node:
+        """The value of a scalar that was defined before the frame."""
+
+    def home(self, array: Node) -> Place | None:
+        """The place of an array, if it is not the thread's own. The caller fills in the shape."""
+
+    def allocate(self, array: Node, *, spare: bool = False) -> Place:
+        """Room for an array of the thread's own. The caller fills in the shape."""
+
+    def callee(self, function: ir.Function) -> ir.Function: ...
+
+    def report(self, check: ir.Check, values: Nodes) -> None: ...
+
+    def is_healthy(self) -> Node:
+        """False once a check has failed."""
+
+
+class Thread(Rewriter):
+    def __init__(self, frame: Frame, live: Liveness) -> None:
+        super().__init__(frame.builder, live, frame.callee)
+        self._frame = frame
+        self._places: dict[Node, Place] = {}
+        self._destinations: dict[Node, Place] = {}
+        """Rows that can be built where they are going."""
+
+    def leaf(self, node: Node) -> Node:
+        return super().leaf(node) if node.value is not None else self._frame.outside(node)
+
+    def place(self, array: Node) -> Place:
+        if array in self._places:
+            return self._places[array]
+        home = self._frame.home(array)
+        assert home, f"`{array.name}` is used before it is stored"
+        return self._shaped(home, array)
+
+    def _new(self, array: Node) -> Place:
+        place = self._destinations.pop(array, None)
+        self._places[array] = place or self._shaped(self._room_for(array), array)
+        return self._places[array]
+
+    def _room_for(self, array: Node) -> Place:
+        return self._frame.home(array) or self._frame.allocate(array)
+
+    def _shaped(self, place: Place, array: Node) -> Place:
+        return replace(place, shape=self.nodes(array.shape))
+
+    def each(self, shape: Nodes, visit: Callable[[Nodes], object], outer: Nodes = ()) -> None:
+        if shape:
+            self.builder.each(shape[0], lambda index: self.each(shape[1:], visit, (*outer, index)))
+        else:
+            visit(outer)
+
+    def copy(self, source: Place, target: Place) -> None:
+        self.each(source.shape, lambda at: target.store(at, source.load(at)))
+
+    def combine(self, fold: ir.Fold, left: Nodes, right: Nodes) -> Nodes:
+        return self.inline(fold.operator, left + right)
+
+    def element(self, sweep: ir.Sweep, indices: Nodes, store: Store = Place.store) -> Nodes:
+        """Runs the body at an index. Gives what it yields for the fold, and for any `post`."""
+        if sweep.post:
+            return self.inline(sweep.body, indices)
+        return self._storing(sweep, sweep.body, indices, indices, store)
+
+    def finish(
+        self, sweep: ir.Sweep, indices: Nodes, values: Nodes, store: Store = Place.store
+    ) -> None:
+        """Runs a scan's `post` on the prefixes and the body's other values."""
+        assert sweep.post
+        self._storing(sweep, sweep.post, values, indices, store)
+
+    def _storing(
+        self, sweep: ir.Sweep, block: ir.Block, args: Nodes, indices: Nodes, store: Store
+    ) -> Nodes:
+        inner = self.scope(block.depth)
+        inner.bind(block.params, args)
+        targets = [(v, self.place(a)) for v, a in zip(sweep.yielded, sweep.stored, strict=True)]
+        rows = [(value, place.row(indices)) for value, place in targets if value.shape]
+        for value, row in rows:
+            if isinstance(value.source, ir.Sweep) and value.block is block:
+                self._destinations[value] = row
+        folded = inner.run(block, () if sweep.post else block.results[: sweep.width])
+        for value, row in rows:
+            if inner.place(value) is not row:
+                self.copy(inner.place(value), row)
+        for value, place in targets:
+            if not value.shape:
+                store(place, indices, inner.node(value))
+        return folded
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        shape, fold = self.nodes(old.shape), old.fold
+        for array in old.results:
+            if array.shape:
+                self._new(array)
+        if not fold:
+            self.each(shape, lambda at: self.element(old, at))
+            return
+
+        def step(outer: Nodes, total: Nodes, index: Node) -> Nodes:
+            values = self.element(old, (*outer, index))
+            total = self.combine(fold, total, values[: fold.width])
+            if old.post:
+                self.finish(old, (*outer, index), total + values[fold.width :])
+            return total
+
+        def segment(outer: Nodes) -> None:
+            neutral = self.nodes(fold.neutral)
+            totals = self.builder.loop(neutral, shape[-1], lambda *args: step(outer, *args))
+            self.deliver(old, outer, totals)
+
+        self.each(shape[:-1], segment)
+
+    def deliver(self, sweep: ir.Sweep, outer: Nodes, totals: Nodes) -> None:
+        """Makes the folds of one row the sweep's results."""
+        if outer:
+            for array, total in zip(sweep.totals, totals, strict=True):
+                self.place(array).store(outer, total)
+        else:
+            self.bind(sweep.totals, totals)
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        self.each(self.nodes(old.shape), lambda at: self.write(old, at, self.apply_writes))
+        self._places.update(zip(old.results, map(self.place, old.arrays), strict=False))
+
+    def write(
+        self, scatter: ir.Scatter, at: Nodes, apply: Callable[[ir.Scatter, list[ir.Write]], None]
+    ) -> None:
+        yielded = self.inline(scatter.body, at)
+        self.builder.when(yielded[0], lambda: apply(scatter, scatter.writes(yielded)))
+
+    def apply_writes(self, scatter: ir.Scatter, writes: list[ir.Write]) -> None:
+        cells = [(self.place(scatter.arrays[write.array]), write.indices) for write in writes]
+        values = tuple([write.value for write in writes])
+        if scatter.fold:
+            values = self.combine(scatter.fold, tuple([p.load(at) for p, at in cells]), values)
+        for (place, at), value in zip(cells, values, strict=True):
+            place.store(at, value)
+
+    def on_read(self, old: ir.Read) -> None:
+        value = self.place(old.array).load(self.nodes(old.indices), self.node(old.guard))
+        self.bind(old.results, [value])
+
+    def on_literal(self, old: ir.Literal) -> None:
+        builder, place = self.builder, self._new(old.results[0])
+        for position, item in enumerate(self.nodes(old.items)):
+            place.store(builder.unravel(builder.i32(position), place.shape), item)
+
+    def on_check(self, old: ir.Check) -> None:
+        failed = self.builder.op("not", self.node(old.condition))
+        self.builder.when(failed, lambda: self._frame.report(old, self.nodes(old.values)))
+
+    def on_if(self, old: ir.If) -> None:
+        """Arrays that the branches leave in different places are copied to a new one."""
+        arrays = [result for result in old.results if result.shape]
+        if not arrays:
+            super().on_if(old)
+            return
+        rooms = {array: self._room_for(array) for array in arrays if storage_of(array) is array}
+
+        def side(block: ir.Block) -> Nodes:
+            scalars = self.run(block, _scalars(block.results))
+            for result, value in zip(old.results, block.results, strict=True):
+                if result in rooms:
+                    self.copy(self.place(value), self._shaped(rooms[result], value))
+            return scalars
+
+        condition = self.node(old.condition)
+        values = self.builder.branch(condition, lambda: side(old.then), lambda: side(old.otherwise))
+        self.bind(_scalars(old.results), values)
+        for array in arrays:
+            self._places[array] = self._shaped(
+                rooms.get(array) or self.place(storage_of(array)), array
+            )
+
+    def on_loop(self, old: ir.Loop) -> None:
+        """An array in the state stays in one place: a round that makes a new one copies it back."""
+        rooms = {
+            state: self._room(old, state, first)
+            for state, first in zip(old.state, old.initial, strict=True)
+            if state.shape
+        }
+        if not rooms:
+            super().on_loop(old)
+            return
+
+        def enter(values: Nodes) -> None:
+            self.bind(_scalars(old.state), values)
+            self._places.update({s: self._shaped(room, s) for s, room in rooms.items()})
+
+        def test(values: Nodes) -> Node:
+            enter(values)
+            return self.condition(old)
+
+        def body(values: Nodes, *counter: Node) -> Nodes:
+            enter(values)
+            self.bind(old.body.params, counter)
+            scalars = self.run(old.body, _scalars(old.body.results))
+            self._carry(old, rooms)
+            return scalars
+
+        initial = self.nodes(_scalars(old.initial))
+        final = self.builder.loop(initial, self.node(old.count) if old.count else test, body)
+        self.bind(_scalars(old.results), final)
+        for state, result in zip(old.state, old.results, strict=True):
+            if result.shape:
+                self._places[result] = self._shaped(rooms[state], result)
+
+    def condition(self, loop: ir.Loop) -> Node:
+        return self.builder.all(super().condition(loop), self._frame.is_healthy())
+
+    def _room(self, loop: ir.Loop, state: Node, first: Node) -> Place:
+        if not loop.reshapes:
+            return self.place(first)
+        room = self._frame.allocate(state)
+        self.copy(self.place(first), self._shaped(room, first))
+        return room
+
+    def _carry(self, loop: ir.Loop, rooms: dict[Node, Place]) -> None:
+        moves = []
+        for state, after in zip(loop.state, loop.body.results, strict=True):
+            if state.shape and storage_of(after) is not state:
+                source = self.place(after)
+                if storage_of(after) in rooms:  # About to be overwritten itself.
+                    spare = self._shaped(self._frame.allocate(state, spare=True), after)
+                    self.copy(source, spare)
+                    source = spare
+                moves.append((source, self._shaped(rooms[state], after)))
+        for source, target in moves:
+            self.copy(source, target)
+
+
+def _scalars(nodes: Nodes) -> Nodes:
+    return tuple([node for node in nodes if not node.shape])

@@ -1,0 +1,176 @@
+"""Puts the graph in order. It starts from effects and results, so dead code is never reached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from wyn.artifact.profile import Target
+from wyn.egraph import ir
+from wyn.egraph.ir import Node
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import pick
+from wyn.prims.scalars import BOOL
+from wyn.prims.table import Prim, prim
+from wyn.schedule.kernel import KernelCode
+from wyn.ssa import ir as ssa
+from wyn.ssa.placement import place_nodes
+
+_SPLICED = 64
+"""The length up to which a straight-line stand-in for a primitive is copied rather than called."""
+
+
+def elaborate(
+    kernels: Sequence[KernelCode], target: Target, library: Callable[[str], ir.Function]
+) -> ssa.Module:
+    """`library` gives the prelude's stand-ins for the primitives that the target lacks."""
+    functions = _Functions(target, library)
+    done = [
+        ssa.Kernel(
+            kernel.name,
+            kernel.stage,
+            _Body(kernel.body, functions).function("").body,
+            kernel.workgroup_size,
+            tuple(kernel.bindings),
+            kernel.inputs,
+            kernel.outputs,
+        )
+        for kernel in kernels
+    ]
+    return ssa.Module([f for f in functions.elaborated.values() if f in functions.called], done)
+
+
+class _Functions:
+    def __init__(self, target: Target, library: Callable[[str], ir.Function]) -> None:
+        self.target, self._library = target, library
+        self.elaborated: dict[ir.Function, ssa.Function] = {}
+        self.called: set[ssa.Function] = set()
+        self._stand_ins: dict[Prim, ssa.Function] = {}
+
+    def of(self, function: ir.Function) -> ssa.Function:
+        if function not in self.elaborated:
+            self.elaborated[function] = _Body(function.body, self).function(function.name)
+        return self.elaborated[function]
+
+    def stand_in(self, primitive: Prim) -> ssa.Function:
+        if primitive not in self._stand_ins:
+            name = f"soft.{primitive.name}_{primitive.type}"
+            self._stand_ins[primitive] = self.of(self._library(name))
+        return self._stand_ins[primitive]
+
+
+class _Body:
+    def __init__(self, body: ir.Block, functions: _Functions) -> None:
+        self._body, self._functions = body, functions
+        self._live = Liveness(body)
+        self._homes = place_nodes(body, self._live)
+        self._values: dict[Node, ssa.Value] = {}
+        self._blocks: dict[ir.Block, ssa.Block] = {}
+
+    def function(self, name: str) -> ssa.Function:
+        params = self._define(self._body.params)
+        return ssa.Function(name, params, self._block(self._body, self._body.results))
+
+    def _define(self, nodes: Iterable[Node]) -> tuple[ssa.Variable, ...]:
+        variables = {node: ssa.Variable(node.type, node.name) for node in nodes}
+        self._values.update(variables)
+        return tuple(variables.values())
+
+    def _block(self, block: ir.Block, yielded: Sequence[Node]) -> ssa.Block:
+        new = self._blocks[block] = ssa.Block()
+        for statement in block.statements:
+            if statement in self._live.statements:
+                # Built before it is appended, as what it hoists must come first.
+                instruction = self._instruction(statement)
+                new.instructions.append(instruction)
+        new.yields = self._all(yielded)
+        return new
+
+    def _instruction(self, statement: ir.Statement) -> ssa.Instruction:
+        match statement:
+            case ir.Operate(operation, args):
+                return ssa.Operate(operation, self._all(args), self._define(statement.results))
+            case ir.Call(function, args):
+                callee = self._functions.of(function)
+                self._functions.called.add(callee)
+                return ssa.Call(callee, self._all(args), self._define(statement.results))
+            case ir.If(condition, then, otherwise):
+                kept = self._alive(statement.results)
+                return ssa.If(
+                    self._value(condition),
+                    self._block(then, pick(then.results, kept)),
+                    self._block(otherwise, pick(otherwise.results, kept)),
+                    self._define(pick(statement.results, kept)),
+                )
+        assert isinstance(statement, ir.Loop), f"the scheduler left a {type(statement).__name__}"
+        return self._loop(statement)
+
+    def _loop(self, loop: ir.Loop) -> ssa.Loop:
+        kept = self._alive(loop.state)
+        initial = self._all(pick(loop.initial, kept))
+        count = self._value(loop.count) if loop.count else None
+        params = self._define(pick(loop.state, kept) + loop.body.params)
+        test = self._block(loop.head, loop.head.results)
+        body = self._block(loop.body, pick(loop.body.results, kept))
+        results = self._define(pick(loop.results, kept))
+        if count:
+            counter, scalar = params[-1], count.type
+            initial += (ssa.Constant(scalar, 0),)
+            test.yields = (_compute(test, prim("lt", scalar), counter, count),)
+            body.yields += (_compute(body, prim("add", scalar), counter, ssa.Constant(scalar, 1)),)
+            results += (ssa.Variable(scalar),)
+        assert test.yields[0].type is BOOL
+        return ssa.Loop(params, initial, test, body, results)
+
+    def _alive(self, nodes: Sequence[Node]) -> list[int]:
+        return [index for index, node in enumerate(nodes) if node in self._live.nodes]
+
+    def _all(self, nodes: Iterable[Node]) -> tuple[ssa.Value, ...]:
+        return tuple([self._value(node) for node in nodes])
+
+    def _value(self, root: Node) -> ssa.Value:
+        values, stack = self._values, [root]
+        while stack:
+            node = stack[-1]
+            if node in values:
+                stack.pop()
+            elif node.value is not None:
+                values[node] = ssa.Constant(node.type, node.value)
+            elif missing := [arg for arg in node.args if arg not in values]:
+                stack += reversed(missing)
+            else:
+                assert node.prim, f"`{node.name}` is used outside its scope"
+                block = self._blocks[self._homes[node]]
+                value = values[node] = self._apply(block, node.prim, [values[a] for a in node.args])
+                if isinstance(value, ssa.Variable):
+                    value.name = value.name or node.name
+        return values[root]
+
+    def _apply(self, block: ssa.Block, primitive: Prim, args: list[ssa.Value]) -> ssa.Value:
+        if getattr(primitive, self._functions.target) is not None:
+            return _compute(block, primitive, *args)
+        if primitive.name == "rem":
+            quotient = _compute(block, prim("div", primitive.type), *args)
+            whole = _compute(block, prim("mul", primitive.type), quotient, args[1])
+            return _compute(block, prim("sub", primitive.type), args[0], whole)
+        if primitive.name in ("min", "max") and primitive.type.is_integer:
+            # Not from the prelude, where a rule would turn the comparison back into this.
+            less = _compute(block, prim("lt", primitive.type), *args)
+            ordered = args if primitive.name == "min" else args[::-1]
+            return _compute(block, prim("select", primitive.type), *ordered, less)
+        function = self._functions.stand_in(primitive)
+        steps = [step for step in function.body.instructions if isinstance(step, ssa.Compute)]
+        if len(steps) < len(function.body.instructions) or len(steps) > _SPLICED:
+            self._functions.called.add(function)
+            result = ssa.Variable(primitive.result)
+            block.instructions.append(ssa.Call(function, tuple(args), (result,)))
+            return result
+        copies: dict[ssa.Value, ssa.Value] = dict(zip(function.params, args, strict=True))
+        for step in steps:
+            copies[step.result] = _compute(block, step.prim, *[copies.get(a, a) for a in step.args])
+        return copies.get(function.body.yields[0], function.body.yields[0])
+
+
+def _compute(block: ssa.Block, primitive: Prim, *args: ssa.Value) -> ssa.Variable:
+    result = ssa.Variable(primitive.result)
+    block.instructions.append(ssa.Compute(primitive, args, result))
+    return result
