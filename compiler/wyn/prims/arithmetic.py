@@ -57,7 +57,7 @@ def logarithm(function: Callable[[float], float]) -> Callable[[float], float]:
 
 
 def power(x: float, y: float) -> float:
-    return math.inf if x == 0 and y < 0 else math.pow(x, y)
+    return divide(1.0, math.pow(x, -y)) if x == 0 and y < 0 else math.pow(x, y)
 
 
 def conversion(source: Scalar, target: Scalar) -> Callable[..., Number]:
