@@ -309,7 +309,7 @@ class Tracker:
                 self.visit(condition)
             before = len(self._consumed)
             results.append(self.visit(body))
-            if aliases.holds_image(body.type) and not aliases.holds_image(expr.type):
+            if not aliases.holds_image(expr.type):
                 self._settle_writes(flat(results[-1]))  # An end of an entry that yields `()`.
             while len(self._consumed) > before:
                 root, consumption = self._consumed.popitem()
