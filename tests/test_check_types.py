@@ -32,6 +32,7 @@ def errors(text):
         ("def f(x) = x + x", "T -> T"),
         ("def f(v: vec3f32, k) = v * k", "vec3f32 -> vec3f32 -> vec3f32"),
         ("def f(v) vec2f32 = v * 2.0", "vec2f32 -> vec2f32"),
+        ("def f(m: mat2x3f32, v) vec3f32 = m * v", "mat2x3f32 -> vec2f32 -> vec3f32"),
         ("def f<A>(x: A) A = x + 1u32", "u32 -> u32"),
         ("def f(v) = magnitude(v)", "vecN<T> -> T"),
         ("def f(x: f64, n) = x ** n", "f64 -> f64 -> f64"),

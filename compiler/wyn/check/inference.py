@@ -106,7 +106,8 @@ class Inference:
             raise Fault(messages.not_a_function(callee.span, function))
         if len(args) != len(function.params):
             raise Fault(messages.argument_count(expr, function, definition))
-        declared = definition.params if definition and not definition.is_library else ()
+        is_known = definition and not definition.is_library and len(definition.params) == len(args)
+        declared = definition.params if definition and is_known else ()
         for index in sorted(range(len(args)), key=lambda i: isinstance(args[i], tree.Lambda)):
             because = Label(declared[index].span, "for this parameter") if declared else None
             if definition and definition.intrinsic == "length":

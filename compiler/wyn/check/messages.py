@@ -108,7 +108,7 @@ def _size_help(why: SizeMismatch) -> str:
             "each `?` is a size of its own, known only at run time; if you know what it will be, "
             "say so, as in `xs :> [n]f32`"
         )
-    return "one array has {} elements and the other {}".format(*why.sizes)
+    return "the sizes {} and {} differ".format(*why.sizes)
 
 
 def mismatch(

@@ -142,6 +142,13 @@ class Overloads(Solver):
         left, right = expr.left.type, expr.right.type
         if isinstance(head(result), (Vector, Matrix)) and _is_scalar(left) != _is_scalar(right):
             left = right = right if _is_scalar(left) else left  # Only that one can be the result.
+        elif isinstance(vector := head(result), Vector) and Matrix in (
+            type(head(left)),
+            type(head(right)),
+        ):
+            unknown = right if _is_shaped(left) else left
+            self._agree(expr, unknown, Vector(vector.element, SizeVariable(least_width=2)))
+            return
         self._agree(expr, left, right)
         if expr.operator == "*" and isinstance(head(left), Variable) and not _is_shaped(result):
             self.restrict(left, types.ANY & ~types.OBLONG)
