@@ -24,21 +24,25 @@ def codes_of(path, target):
         source = read_source(path)
         checked = pipeline.parse(source).resolve().check()
         if target:
-            pipeline.compile(source, BASELINES[target], Options())
+            artifact = pipeline.compile(source, BASELINES[target], Options())
+            return {found.code for found in artifact.diagnostics}
     except CompileError as error:
         return {found.code for found in error.diagnostics if found.severity == "error"}
     return {found.code for found in (*checked.warnings, *checked.holes)}
 
 
 @pytest.mark.parametrize("code", SECTIONS)
-def test_example(code, tmp_path):
+def test_example(code, tmp_path, monkeypatch):
+    # The example of `code-size` passes any limit, and reaching the real one is slow.
+    monkeypatch.setattr("wyn.flatten.evaluator._MOST_NODES", 20_000)
     examples = re.findall(r"```(wyn|python)\n(.*?)```", SECTIONS[code], re.S)
     assert examples
     for language, text in examples:
         program = eval(text) if language == "python" else text
         path = tmp_path / "example.wyn"
         path.write_bytes(program if isinstance(program, bytes) else program.encode())
-        target = "spirv" if "is for SPIR-V" in SECTIONS[code] else "wgsl"
+        named = re.search(r"example\s+is\s+for\s+([\w-]+)", SECTIONS[code])
+        target = named[1].lower().replace("-", "") if named else "wgsl"
         assert codes_of(path, target if code in TARGET_CODES else None) == {code}
 
 
