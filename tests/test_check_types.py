@@ -1,7 +1,5 @@
 """Inferred types, the advice in errors, holes, imports, and programs at the limits of size."""
 
-import sys
-
 import pytest
 
 from wyn import pipeline
@@ -139,9 +137,4 @@ def lines(pattern, count):
     ids=["abbreviations", "pairs", "arrays", "functions", "functors"],
 )
 def test_growth_is_refused(text):
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 20_000))
-    try:
-        assert {error.code for error in errors(text)} == {"too-large"}
-    finally:
-        sys.setrecursionlimit(limit)
+    assert {error.code for error in errors(text)} == {"too-large"}

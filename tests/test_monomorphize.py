@@ -1,7 +1,6 @@
 """What specialisation makes, and that the core's verifier finds what is wrong."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -79,12 +78,7 @@ def test_filled_holes_are_zeros_of_the_promised_sizes():
     ids=["lets", "terms", "table", "arms", "forward"],
 )
 def test_long_programs(text):
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 100_000))
-    try:
-        assert "f" in functions(text + "\n#[compute] entry main(x: i32) i32 = f(x)")
-    finally:
-        sys.setrecursionlimit(limit)
+    assert "f" in functions(text + "\n#[compute] entry main(x: i32) i32 = f(x)")
 
 
 @pytest.mark.parametrize(
