@@ -147,6 +147,7 @@ class Monomorphic:
         job = Job(self.source, profile, options, flattener.library, self.warnings + omitted)
         return FirstOrder(job, program)
 
+    @deep
     def dump(self) -> str:
         return core_printer.dump(self.program)
 
