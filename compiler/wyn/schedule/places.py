@@ -140,12 +140,14 @@ class QuadStores:
 def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
     """The quad that holds an address, and the lane, if the lane is constant."""
     form = linear(address, depth=10)
-    if any(factor % 4 or atom.type is not I32 for atom, factor in form.terms.items()):
+    if any(factor % 4 for factor in form.terms.values()):
         return None
     lane = form.constant % 4
     start = builder.i32(form.constant - lane)
     for atom in sorted(form.terms, key=lambda node: node.id):
-        start = builder.op("add", start, builder.op("mul", atom, form.terms[atom]))
+        start = builder.op(
+            "add", start, builder.op("mul", builder.convert(atom, I32), form.terms[atom])
+        )
     return builder.op("shr", start, 2), lane
 
 

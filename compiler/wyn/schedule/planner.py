@@ -52,10 +52,16 @@ class Planner:
             if not result.shape:
                 self._prepare_output(field.buffer)
                 self.later(partial(_publish, result, field))
-        sizes = {name: self.deferred(size) for name, size in estate.result_sizes.items()}
+        pending = {
+            size: self.deferred(size) for size in dict.fromkeys(estate.result_sizes.values())
+        }
         self.flush(keeps_results=False)
+        known = {size: read() for size, read in pending.items()}
         assert estate.bindings.result is not None
-        return with_sizes(estate.bindings.result, {name: size() for name, size in sizes.items()})
+        return with_sizes(
+            estate.bindings.result,
+            {name: known[size] for name, size in estate.result_sizes.items()},
+        )
 
     def emit(self, *steps: plan.Step) -> None:
         self.launcher.steps += steps

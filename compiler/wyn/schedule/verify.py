@@ -72,7 +72,7 @@ def _walk(steps: Iterable[plan.Step], known: set[str]) -> set[str]:
                 known |= _walk(then, set(known)) & _walk(otherwise, set(known))
             case plan.Set(variables):
                 _need(known, *variables.values())
-                known |= variables.keys()
+                known.update(variables)
             case plan.Read(variable):
                 known.add(variable)
             case plan.Alloc(_, size):
