@@ -37,12 +37,12 @@ def interpreted(path, dtype, *columns):
     return np.array([call(*row) for row in zip(*(c.tolist() for c in columns), strict=True)], dtype)
 
 
-def compiled(name, type, *columns):
+def compiled(name, type, on, *columns):
     names = "xy"[: len(columns)]
     params = ", ".join(f"{x}s: [n]{type}" for x in names)
     elements = ", ".join(f"{x}s[i]" for x in names)
     body = f"tabulate(n, |i| {type}.{name}({elements}))"
-    return wyn.loads(f"#[compute] entry main({params}) [n]{type} = {body}", "wasm").main(*columns)
+    return wyn.loads(f"#[compute] entry main({params}) [n]{type} = {body}", on).main(*columns)
 
 
 def edges(dtype):
@@ -137,7 +137,22 @@ def test_on_wasm(name, type):
     columns = arguments(function, FLOATS[type], 50_000)
     if name == "acosh":
         columns = [np.abs(columns[0])]
-    assert_within(4 if name in STOOD_IN else 6, compiled(name, type, *columns), function, columns)
+    assert_within(
+        4 if name in STOOD_IN else 6, compiled(name, type, "wasm", *columns), function, columns
+    )
+
+
+@pytest.mark.parametrize("gpu", ["spirv", "wgsl"])
+@pytest.mark.parametrize("name", STOOD_IN)
+def test_f64_on_a_gpu(name, gpu):
+    """Its driver may regroup arithmetic, and may take subnormal numbers for zero."""
+    function = STOOD_IN[name]
+    columns = arguments(function, np.float64, 10_000)
+    with np.errstate(all="ignore"):
+        sizes = np.abs([*columns, function(*columns)])
+    subnormal = ((sizes > 0) & (sizes < np.finfo(np.float64).tiny)).any(axis=0)
+    columns = [column[~subnormal] for column in columns]
+    assert_within(4, compiled(name, "f64", gpu, *columns), function, columns)
 
 
 def test_a_double_within_2_to_the_minus_60_of_a_quarter_turn():

@@ -143,6 +143,8 @@ class Arrays:
         return [(i, item) for i, item in zip(at.items, items, strict=False) if 0 <= i < size]
 
     def overwrite(self, buffer: Array, xs: Array) -> Array:
+        if not isinstance(buffer, Buffer):
+            return xs
         self.require_length(xs, len(buffer))
         count = min(len(xs), len(buffer))
         return self.scatter(buffer, self.iota(count), xs.holding(xs.items[:count]))
