@@ -53,6 +53,8 @@ def schedule(
     names = [legal_name(interface.name) for interface in interfaces]
     entries, kernels = [], []
     for residence, bindings, name in zip(residences, all_bindings, names, strict=True):
+        if bindings.constants.name not in bindings.blocks:
+            bindings.number("constants", numbering)  # Kernels will bind them as a storage buffer.
         launcher = Launcher(Estate(residence, bindings, shared), name, legal_name)
         if residence.entry.interface.per_invocation:
             result = plan_invocations(launcher)
