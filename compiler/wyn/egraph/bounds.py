@@ -56,7 +56,8 @@ class Bounds:
         if name in ("max", "select"):
             return largest(*args[:2])
         if name == "min":
-            bounds = [bound for arg in args if (bound := self.upper(arg, depth)) is not None]
+            limits = [arg for arg in args if arg.low <= _USEFUL]  # Not one against overflow.
+            bounds = [bound for arg in limits if (bound := self.upper(arg, depth)) is not None]
             return bounds[0] if len(bounds) == 1 else apply("min", *bounds) if bounds else None
         if name == "rem" and args[1].low > 0:
             return self.upper(args[1], depth)
