@@ -94,6 +94,13 @@ def test_compile_to_standard_output(cli):
     assert sorted(os.listdir()) == ["squares.wyn", "wrong.wyn"]
 
 
+def test_a_redirected_stream_is_written_to_and_not_replaced(cli):
+    with open("log", "w+") as log:
+        cli("compile", "squares.wyn", "-t", "wgsl", "-o", f"/dev/fd/{log.fileno()}")
+        assert "@compute" in log.read()
+    assert sorted(os.listdir()) == ["log", "squares.wyn", "wrong.wyn"]
+
+
 def test_one_bad_file_stops_neither_the_others_nor_replaces_its_outputs(cli):
     Path("out").mkdir()
     Path("out/wrong.spv").write_text("old")

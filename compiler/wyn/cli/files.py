@@ -35,7 +35,9 @@ def _is_source(path: Path, folder: Path) -> bool:
 
 def is_stream(path: Path) -> bool:
     """Whether it is a device or a pipe, which is written to and never replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    if path.is_file():
+        return str(path.parent) in ("/dev", "/dev/fd")  # `/dev/stdout`, redirected to a file.
+    return path.exists() and not path.is_dir()
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -83,10 +85,12 @@ def write_all(files: Mapping[Path, bytes | str]) -> None:
 
 
 def _write_draft(path: Path, data: bytes, drafts: dict[Path, Path]) -> None:
-    if is_stream(path) or path.is_dir():
+    if is_stream(path):
         path.write_bytes(data)
         return
     target = Path(os.path.realpath(path))  # A link stays a link.
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not target.parent.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".wyn-{os.getpid()}-{len(drafts)}.tmp")
