@@ -22,7 +22,10 @@ find_python() {
 # Installs Wyn with one of its extras, unless that was done since pyproject.toml last changed.
 install_wyn() {
     local stamp="$venv/.installed-$1" python
-    is_current() { [ -x "$venv/bin/python" ] && cmp -s "$root/pyproject.toml" "$stamp"; }
+    is_current() {
+        [ -x "$venv/bin/python" ] || return
+        cmp -s "$root/pyproject.toml" "$stamp" || cmp -s "$root/pyproject.toml" "$venv/.installed-dev"
+    }
     is_current && return
     (
         if command -v flock >/dev/null; then
