@@ -44,6 +44,16 @@ entry show(#[varying(0)] uv: vec2f32,
   texture_sample(picture, lookup, @[uv.x + shift, uv.y], level)
 """
 
+FLOAT_HISTOGRAM = """
+#[compute] entry bins(at: []i32) []f32 = hist(replicate(4, 0.0), (+), 0.0, at, map(|_| 0.1, at))
+#[fragment] entry show(bins_output: []f32) f32 = bins_output[0]
+"""
+
+EXTERN = """
+#[linked("level")] extern level(x: f32) f32
+#[fragment] entry show() f32 = level(1.0)
+"""
+
 RED, GREEN, BLACK = [255, 0, 0], [0, 255, 0], [0, 0, 0]
 
 
@@ -64,7 +74,7 @@ def render(request, tmp_path):
 @pytest.fixture
 def refusal(tmp_path, capsys):
     def attempt(source, *arguments, status=1):
-        path, output = tmp_path / "scene.wyn", tmp_path / "out.png"
+        path, output = tmp_path / "scene.wyn", tmp_path / "refused.png"
         path.write_text(source)
         assert execute(["render", str(path), "-o", str(output), *arguments]) == status
         assert not output.exists()
@@ -154,6 +164,50 @@ def test_feedback_of_a_result(render):
     feedback = "--feedback", "advance:state=advance_output"
     picture = render(COUNTER, "state=[0, 0.2, 0]", "by=0.1", *feedback, "--frames", "5")
     assert picture[0, 0] == near([0.4 * 255, 0.6 * 255, 3])
+
+
+def test_a_result_feeds_bound_parameters_of_its_name(render):
+    source = """
+    #[fragment]
+    entry show(#[uniform(binding=0)] sums_output_0: f32,
+               #[storage(binding=1)] sums_output_1: []f32) vec4f32 =
+      @[sums_output_0, sums_output_1[0], 0.0, 1.0]
+    #[compute]
+    entry sums(xs: []f32) (f32, []f32) = (reduce((+), 0.0, xs), scan((+), 0.0, xs))
+    """
+    assert render(source, "xs=[0.2, 0.4]")[0, 0] == near([153, 51, 0])
+
+
+def test_two_stages_share_their_slots(render):
+    source = """
+    #[vertex]
+    entry place(#[builtin(vertex_index)] i: i32, #[uniform(binding=0)] scale: f32,
+                #[storage(binding=1)] corners: []vec3f32, shifts: []f32)
+        #[builtin(position)] vec4f32 =
+      @[corners[i].x * scale + shifts[0], corners[i].y * scale, 0.0, 1.0]
+    #[fragment]
+    entry shade(#[uniform(binding=0)] gain: f32, #[storage(binding=1, access=read)] same: []vec3f32,
+                shifts: []f32)
+        (#[location(0)] vec4f32, #[location(2)] vec2i32, #[builtin(frag_depth)] f32) =
+      (@[gain, f32(length(same)) / 255.0, f32(length(shifts)) / 255.0, 1.0], @[1, -2], 0.5)
+    """
+    values = "scale=1", "corners=[[-1, -1, 0], [3, -1, 0], [-1, 3, 0]]", "shifts=[5]f32"
+    assert render(source, *values)[0, 0].tolist() == [255, 3, 5]
+    assert render(source, *values, "--image", "attachment2", exact=True)[0, 0, 1] == -2
+
+
+def test_a_compute_pass_samples_and_checks(render, refusal):
+    source = """
+    #[compute]
+    entry probe(#[texture(binding=0)] picture: texture2d, #[sampler(binding=1)] lookup: sampler,
+                xs: []f32, order: []i32) []f32 =
+      map(|k| texture_sample(picture, lookup, @[xs[k], 0.5], 0.0).x, order)
+    #[fragment]
+    entry show(probe_output: []f32) vec4f32 = @[probe_output[0], probe_output[1], 0.0, 1.0]
+    """
+    values = "picture=[[0.2, 0.6]]", "xs=[0, 1]"
+    assert render(source, *values, "order=[1, 0]")[0, 0] == near([153, 51, 0])
+    assert "index 7 is out of bounds" in refusal(source, *values, "order=[7, 0]", "--checks")
 
 
 def test_fills(render):
@@ -307,6 +361,8 @@ def test_alpha_is_dropped_unless_wanted(tmp_path):
         (COUNTER, ["--skip", "show"], "draws nothing"),
         (SAMPLED, ["lookup=cubic"], "not `cubic`"),
         (SAMPLED, ["picture=[1, 2]"], "`picture` should be an image"),
+        (FLOAT_HISTOGRAM, ["-t", "spirv"], "render with `-t wgsl`"),
+        (EXTERN, ["-t", "spirv"], "link it with spirv-link"),
         (MESH, ["corner=[3]vec3f32", "indices=[0, 1, 3]"], "`indices` holds 3"),
         (MESH, ["corner=[3]vec3f32", "tint=[4]vec4f32"], "the length of `tint` is 4"),
         (MESH, ["corner=[3]vec3f32", "--vertices", "6"], "6 vertices are wanted"),

@@ -12,7 +12,7 @@ from wyn.artifact.descriptor import Entry, Field, Layout, Parameter, fields_of
 from wyn.errors import ArgumentError
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import DTYPES, Host
-from wyn.runtime.render.passes import Key, buffer_key, find_entry, is_written, result_parts
+from wyn.runtime.render.passes import BufferKeys, Key, find_entry, is_written, result_parts
 from wyn.runtime.render.settings import Fill, Settings, listed
 from wyn.runtime.values import (
     Arguments,
@@ -30,6 +30,7 @@ _PLAIN_TYPE: Final = re.compile(r"(?:vec(\d)|mat(\d)(?:x(\d))?)?(bool|[iuf]\d+)"
 class Buffers:
     def __init__(self, executor: DeviceExecutor, entries: Sequence[Entry], settings: Settings):
         self._executor = executor
+        self._keys = BufferKeys(entries)
         self._given = settings.values
         self._random = np.random.default_rng(0)
         self._values: dict[Key, Any] = {}
@@ -40,14 +41,14 @@ class Buffers:
         for entry in entries:
             for parameter in entry.parameters:
                 if parameter.name in self._given:
-                    self._names[buffer_key(entry, parameter)] = parameter.name
-        self._feedback = [_feedback_keys(entries, *each) for each in settings.feedback]
+                    self._names[self._keys.of(entry, parameter)] = parameter.name
+        self._feedback = [_feedback_keys(entries, self._keys, *each) for each in settings.feedback]
         self.automatic: Mapping[str, Sequence[float]] = {}
         """This frame's `iTime` and the like."""
 
     def arguments(self, entry: Entry, parameters: Sequence[Parameter]) -> Arguments:
         """Zeros come last, as their sizes may have to agree with those of the other values."""
-        known = {p.name: self._value(buffer_key(entry, p), p) for p in parameters}
+        known = {p.name: self._value(self._keys.of(entry, p), p) for p in parameters}
         present = [p for p in parameters if known[p.name] is not None]
         sizes = check_arguments(present, [known[p.name] for p in present]).variables
         for parameter in parameters:
@@ -117,7 +118,7 @@ class Buffers:
                 shape = [max(0, x if isinstance(x, int) else sizes[str(x)]) for x in field.shape]
                 arrays.append(np.zeros((*shape, *field.lanes), DTYPES[field.scalar]))
             zeros = self._defaults[own] = self._resident(assemble(parameter.layout, arrays))
-            key = buffer_key(entry, parameter)
+            key = self._keys.of(entry, parameter)
             if isinstance(key, tuple) or any(key == read for read, _ in self._feedback):
                 self._values[key] = zeros
         return self._defaults[own]
@@ -161,13 +162,15 @@ def filled(shape: tuple[int, ...], scalar: str, random: np.random.Generator | No
         raise ArgumentError(f"there is no room for an array of shape {shape}") from None
 
 
-def _feedback_keys(entries: Sequence[Entry], name: str, read: str, write: str) -> tuple[Key, Key]:
+def _feedback_keys(
+    entries: Sequence[Entry], keys: BufferKeys, name: str, read: str, write: str
+) -> tuple[Key, Key]:
     entry = find_entry(entries, name)
-    readable = {p.name: buffer_key(entry, p) for p in entry.parameters}
+    readable = {p.name: keys.of(entry, p) for p in entry.parameters}
     writable: dict[str, Key] = {}
     for each in (*entries, entry):
         writable |= {part: part for part, _ in result_parts(each)}
-        writable |= {p.name: buffer_key(each, p) for p in each.parameters if is_written(each, p)}
+        writable |= {p.name: keys.of(each, p) for p in each.parameters if is_written(each, p)}
     if read not in readable:
         raise ArgumentError(f"`{name}` has no parameter `{read}`; it has {listed(readable)}")
     if write not in writable:

@@ -11,6 +11,7 @@ from wyn.artifact.descriptor import Field, Parameter, Port
 from wyn.errors import ArgumentError
 from wyn.runtime.packing import Host
 from wyn.runtime.render import fullscreen
+from wyn.runtime.render.images import BLANK_FORMAT
 from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered, target_of
 from wyn.runtime.render.settings import BLENDS, DrawState
 from wyn.runtime.render.stages import BindGroups, Bound, Scene, Stage
@@ -104,11 +105,10 @@ class Draw:
     def _attachments(self) -> dict[str, Any]:
         """The first to write an image in a frame clears it."""
         images = self._scene.images
+        first = next(iter(self._targets.values()), SCREEN)
         colours = [
-            None
-            if key is None
-            else {
-                "view": images.texture(key).create_view(),
+            {
+                "view": (images.texture(key) if key else images.blank(first)).create_view(),
                 "load_op": "load" if key in images.written else "clear",
                 "clear_value": (0, 0, 0, int(key == SCREEN)),
                 "store_op": "store",
@@ -117,7 +117,6 @@ class Draw:
         ]
         if self._depth_test == "off":
             return {"color_attachments": colours}
-        first = next(iter(self._targets.values()), SCREEN)
         depth, is_new = images.depth(first)
         attachment = {
             "view": depth.create_view(),
@@ -155,11 +154,13 @@ class Draw:
             fragment={
                 "module": scene.shader,
                 "entry_point": self._pass.entry.kernels[0].name,
-                "targets": [key and self._target(key) for key in self._in_order()],
+                "targets": [self._target(key) for key in self._in_order()],
             },
         )
 
-    def _target(self, key: Key) -> dict[str, Any]:
+    def _target(self, key: Key | None) -> dict[str, Any]:
+        if key is None:
+            return {"format": BLANK_FORMAT, "write_mask": 0}
         stored = self._scene.images.texture(key).format
         factors = BLENDS[self._state.blend]
         if factors is None or stored.endswith("int"):

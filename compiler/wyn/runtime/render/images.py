@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final, TypeAlias
 
-import numpy as np
 import wgpu
 
 from wyn.artifact.descriptor import Descriptor, ImageBinding, Port
@@ -15,6 +14,8 @@ from wyn.runtime.render import texels
 from wyn.runtime.render.fullscreen import HalfPrecisionCopier
 from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
 from wyn.runtime.render.settings import Settings, listed
+
+BLANK_FORMAT: Final = "r8unorm"
 
 _FILTERS: Final = {"linear": "linear", "nearest": "nearest"}
 _ADDRESSING: Final = {"clamp": "clamp-to-edge", "repeat": "repeat", "mirror": "mirror-repeat"}
@@ -149,6 +150,10 @@ class Images:
 
     def texture(self, key: Key) -> Any:
         return self._textures[key]
+
+    def blank(self, beside: Key) -> Any:
+        """Fills a gap in the numbers of a draw's attachments, which wgpu-py cannot leave open."""
+        return self._texture(self._textures[beside].size[:2], BLANK_FORMAT, _USAGE)
 
     def depth(self, key: Key) -> tuple[Any, bool]:
         """The depth buffer that goes with a target, and whether it is new to this frame."""

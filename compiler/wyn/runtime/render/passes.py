@@ -45,14 +45,6 @@ def target_of(port: Port) -> str:
     return port.target or f"attachment{port.location}"
 
 
-def buffer_key(entry: Entry, parameter: Parameter) -> Key:
-    names = {field.buffer for field in fields_of(parameter.layout)}
-    for buffer in entry.buffers:
-        if buffer.name in names and buffer.role in ("uniform", "storage"):
-            return buffer.set or 0, buffer.binding or 0
-    return parameter.name
-
-
 def is_written(entry: Entry, parameter: Parameter) -> bool:
     names = {field.buffer for field in fields_of(parameter.layout)}
     return any(buffer.written and buffer.name in names for buffer in entry.buffers)
@@ -69,6 +61,31 @@ def result_parts(entry: Entry) -> Iterator[tuple[str, tuple[str, ...]]]:
 
     if entry.result is not None and fields_of(entry.result):
         yield from parts(entry.result, ())
+
+
+class BufferKeys:
+    """Tells which of the entries' parameters and results are one value."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        results = {name for entry in entries for name, _ in result_parts(entry)}
+        self._fed = {
+            _own_key(entry, parameter): parameter.name
+            for entry in entries
+            for parameter in entry.parameters
+            if parameter.name in results
+        }
+
+    def of(self, entry: Entry, parameter: Parameter) -> Key:
+        key = _own_key(entry, parameter)
+        return self._fed.get(key, key)
+
+
+def _own_key(entry: Entry, parameter: Parameter) -> Key:
+    names = {field.buffer for field in fields_of(parameter.layout)}
+    for buffer in entry.buffers:
+        if buffer.name in names and buffer.role in ("uniform", "storage"):
+            return buffer.set or 0, buffer.binding or 0
+    return parameter.name
 
 
 class ImageKeys:
@@ -178,6 +195,7 @@ def written_images(each: Pass, images: ImageKeys) -> list[Key]:
 
 def in_order(passes: list[Pass], images: ImageKeys) -> list[Pass]:
     """Writers before readers. Several writers, and the members of a cycle, stay as they are."""
+    buffers = BufferKeys([entry for each in passes for entry in each.entries])
     reads: dict[Pass, set[tuple[str, Key]]] = {}
     writes: dict[Pass, set[tuple[str, Key]]] = {}
     for each in passes:
@@ -189,7 +207,7 @@ def in_order(passes: list[Pass], images: ImageKeys) -> list[Pass]:
         for entry in each.entries:
             for parameter in entry.parameters:
                 side = writes if is_written(entry, parameter) else reads
-                side[each].add(("buffer", buffer_key(entry, parameter)))
+                side[each].add(("buffer", buffers.of(entry, parameter)))
 
     def waits_for(each: Pass, other: Pass) -> bool:
         is_earlier = passes.index(other) < passes.index(each)

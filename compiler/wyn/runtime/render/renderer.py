@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
+
+import wgpu
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import Profile, Target
-from wyn.errors import ArgumentError
+from wyn.errors import ArgumentError, DeviceError
 from wyn.runtime.devices import open_device
+from wyn.runtime.devices.spirv_header import runnable_kernels
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
@@ -24,6 +28,19 @@ def _device() -> WebGpuDevice:
     device = open_device("wgsl")
     assert isinstance(device, WebGpuDevice)
     return device
+
+
+def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
+    if isinstance(module, str):
+        return device.native.create_shader_module(code=module)
+    runnable_kernels(module)
+    try:
+        return device.native.create_shader_module(code=module)
+    except wgpu.GPUValidationError as error:
+        raise DeviceError(
+            "wgpu cannot translate this SPIR-V module. It refuses any with a compare-exchange, "
+            f"which some histograms use: render with `-t wgsl` instead.\n{error}"
+        ) from None
 
 
 class Renderer:
@@ -47,7 +64,7 @@ class Renderer:
             _check_names(ordered, images, settings)
             entries = [entry for each in chosen for entry in each.entries]
             buffers = Buffers(DeviceExecutor(artifact, device, folder), entries, settings)
-            shader = device.native.create_shader_module(code=artifact.module)
+            shader = _shader(device, artifact.module)
             self._scene = Scene(artifact, device, shader, folder, buffers, images)
             self._passes = {each: self._prepare(each) for each in ordered}
 

@@ -89,5 +89,5 @@ def decode(data: memoryview, stored: str, height: int, width: int) -> Host:
     dtype, channels = _FORMATS[stored]
     array = np.frombuffer(data, dtype).reshape(height, width, channels)
     if dtype == np.uint8:
-        return array / np.float32(255)
+        return np.asarray(array / np.float32(255))
     return as_rgba(array, stored) if dtype.kind == "f" else array.copy()
