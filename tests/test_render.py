@@ -49,6 +49,12 @@ FLOAT_HISTOGRAM = """
 #[fragment] entry show(bins_output: []f32) f32 = bins_output[0]
 """
 
+SELF_PORTRAIT = """
+#[fragment]
+entry again(#[texture(binding=0)] last: texture2d) #[target(last)] vec4f32 =
+  texture_load(last, @[0, 0], 0)
+"""
+
 EXTERN = """
 #[linked("level")] extern level(x: f32) f32
 #[fragment] entry show() f32 = level(1.0)
@@ -210,6 +216,22 @@ def test_a_compute_pass_samples_and_checks(render, refusal):
     assert "index 7 is out of bounds" in refusal(source, *values, "order=[7, 0]", "--checks")
 
 
+def test_a_fragment_entry_that_only_writes_a_buffer(render):
+    source = """
+    #[fragment]
+    entry show(#[storage(binding=0, access=read)] marks: []f32) vec2f32 = @[marks[3], marks[4]]
+    #[fragment]
+    entry mark(#[builtin(position)] at: vec4f32, #[storage(binding=0)] marks: *[]f32) () =
+      let _ = scatter(marks, [i32(at.x)], [1.0]) in ()
+    """
+    assert render(source)[0, 0].tolist() == RED
+
+
+def test_a_time_that_an_integer_cannot_hold(render):
+    source = "#[fragment] entry show(#[uniform(binding=0)] iTime: u32) f32 = f32(iTime | 1)"
+    assert render(source, "--time", "-1e30")[0, 0].tolist() == RED
+
+
 def test_fills(render):
     assert render(COUNTER, "state=[7]f32")[0, 0].tolist() == [0, 0, 7]
     first = render(COUNTER, "state=random:[7]f32")[0, 0].tolist()
@@ -362,6 +384,7 @@ def test_alpha_is_dropped_unless_wanted(tmp_path):
         (SAMPLED, ["lookup=cubic"], "not `cubic`"),
         (SAMPLED, ["picture=[1, 2]"], "`picture` should be an image"),
         (FLOAT_HISTOGRAM, ["-t", "spirv"], "render with `-t wgsl`"),
+        (SELF_PORTRAIT, [], "`again` draws to the image that it has as `last`"),
         (EXTERN, ["-t", "spirv"], "link it with spirv-link"),
         (MESH, ["corner=[3]vec3f32", "indices=[0, 1, 3]"], "`indices` holds 3"),
         (MESH, ["corner=[3]vec3f32", "tint=[4]vec4f32"], "the length of `tint` is 4"),

@@ -99,7 +99,8 @@ class Buffers:
                 return given
             value = np.zeros(layout.lanes, DTYPES[layout.scalar])
             numbers = self.automatic.get(name, ())[: value.size]
-            value.flat[: len(numbers)] = numbers
+            with np.errstate(over="ignore", invalid="ignore"):
+                value.flat[: len(numbers)] = np.array(numbers, float).astype(value.dtype)
             return value
         if given is not None and not isinstance(given, Mapping):
             return given

@@ -36,6 +36,12 @@ class Draw:
             port.location: scene.images.keys.of_target(target_of(port))
             for port in numbered(drawn.entry.outputs)
         }
+        for image in (image for entry in drawn.entries for image in entry.images):
+            if scene.images.keys.of(image) in self._targets.values():
+                raise ArgumentError(
+                    f"`{drawn.entry.name}` draws to the image that it has as `{image.name}`: "
+                    "declare a resource with `history = 1`, and view its `previous` contents"
+                )
         writes_depth = any(port.builtin == "frag_depth" for port in drawn.entry.outputs)
         self._depth_test = "always" if writes_depth and state.depth == "off" else state.depth
         self._compiled: tuple[BindGroups, Any] | None = None
@@ -99,7 +105,7 @@ class Draw:
         return len(source) if wanted is None else wanted
 
     def _in_order(self) -> list[Key | None]:
-        count = max((location or 0 for location in self._targets), default=-1) + 1
+        count = max((location or 0 for location in self._targets), default=0) + 1
         return [self._targets.get(location) for location in range(count)]
 
     def _attachments(self) -> dict[str, Any]:

@@ -153,12 +153,15 @@ class Images:
 
     def blank(self, beside: Key) -> Any:
         """Fills a gap in the numbers of a draw's attachments, which wgpu-py cannot leave open."""
-        return self._texture(self._textures[beside].size[:2], BLANK_FORMAT, _USAGE)
+        return self._texture(self._size_of(beside), BLANK_FORMAT, _USAGE)
+
+    def _size_of(self, key: Key) -> Size:
+        return self._textures[key].size[:2] if key in self._textures else self._settings.size
 
     def depth(self, key: Key) -> tuple[Any, bool]:
         """The depth buffer that goes with a target, and whether it is new to this frame."""
         if key not in self._depths:
-            size = self._textures[key].size[:2] if key in self._textures else self._settings.size
+            size = self._size_of(key)
             self._depths[key] = self._texture(size, "depth32float", _Usage.RENDER_ATTACHMENT)
         is_new = key not in self._cleared_depths
         self._cleared_depths.add(key)
