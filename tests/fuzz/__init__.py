@@ -1,0 +1,1 @@
+"""A differential fuzzer: random programs must give the interpreter's answer on every executor."""

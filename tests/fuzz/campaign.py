@@ -1,0 +1,62 @@
+"""Runs many cases, and reports each fault as a small test file."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import hypothesis
+
+import wyn
+from fuzz.oracle import judge
+from fuzz.programs import cases
+from fuzz.shrink import shrink
+from wyn.cli.literals import show
+
+
+@dataclass
+class Campaign:
+    shrink_seconds: float = 30
+    tally: Counter = field(default_factory=Counter)
+
+    def run(self, seed, count):
+        """Yields a report of each fault in `count` programs."""
+        for case in draw(seed, count):
+            self.tally["programs"] += 1
+            if fault := judge(case, self.tally):
+                self.tally["faults"] += 1
+                yield report(*shrink(case, fault, self.shrink_seconds))
+
+    def summary(self):
+        return "\n".join(f"{count:8} {name}" for name, count in sorted(self.tally.items()))
+
+
+def draw(seed, count):
+    drawn = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count + 1,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(cases)
+    def collect(case):
+        drawn.append(case)
+
+    collect()
+    return drawn[1:]  # Hypothesis starts with the same simplest example whatever the seed.
+
+
+def report(case, fault):
+    lines = [fault.kind, str(fault.build), str(fault.call), *fault.detail.splitlines()[:30]]
+    comments = "".join(f"-- | {line:.200}\n" for line in lines)
+    return comments + (_expectation(case, fault.call) if fault.build else "") + case.source()
+
+
+def _expectation(case, call):
+    main = wyn.loads(case.source(), on="interp")["main"]
+    arguments = case.arguments(call or case.calls[0])
+    layouts = [parameter.layout for parameter in main.signature.parameters]
+    shown = ", ".join(map(show, arguments, layouts))
+    return f"-- run: main({shown}) == {show(main(*arguments), main.signature.result)}\n"

@@ -1,0 +1,188 @@
+"""Productions for bindings, branches, loops and functions, at every type."""
+
+from dataclasses import replace
+
+from fuzz.generator import ANY_TYPE, production
+from fuzz.terms import (
+    BOOL,
+    I32,
+    Array,
+    Function,
+    Scope,
+    Size,
+    Sum,
+    escaped,
+    fits,
+    pair,
+    term,
+    weight,
+)
+
+ROUNDS = 5
+
+
+def is_open(type):
+    return isinstance(type, Array) and type.size.name is None
+
+
+def introduce(g, name, type, scope):
+    """The scope with a new variable, and the text that names its size if that is open."""
+    if not is_open(type):
+        return scope.bind(name, type), ""
+    size = Size(g.name("k"), type.size.estimate)
+    inner = scope.bind_size(size).bind(name, Array(type.element, size))
+    return inner, f"let {size.name} = length({name}) in "
+
+
+def binding(g, scope, fuel, rest):
+    """A `let` around what `rest` makes of the new scope."""
+    name = g.name()
+    if g.chance(0.12):
+        value, type = g.pick(closure, helper)(g, scope, fuel)
+        inner, naming = scope.bind(value if type.sizes else name, type), ""
+        if type.sizes:
+            return rest(inner)
+    elif g.chance(0.06):
+        size = g.size(scope, g.room(scope))
+        value = term(None, f"clamp({{}}, 0, {size.name})", g.term(I32, scope, fuel))
+        inner, naming = scope.bind_size(Size(name, size.estimate)), ""
+    else:
+        type = g.array_type(scope, open=True) if g.chance(0.2) else g.any_type(scope)
+        value = g.term(type, scope, fuel)
+        inner, naming = introduce(g, name, type, scope)
+    body = rest(inner)
+    return term(body.type, f"(let {name} = {{}} in {naming}\n{{}})", value, body)
+
+
+@production(8, *ANY_TYPE)
+def let(g, type, scope, fuel):
+    first, second = g.split(fuel, 2)
+    made = binding(g, scope, first + 0.4, lambda inner: g.term(type, inner, second + 0.4))
+    return replace(made, type=type)
+
+
+def signature(g, scope):
+    repeats = g.pick(scope.repeats, max(size.estimate for size in scope.sizes) * scope.repeats)
+    inner = replace(scope, repeats=max(repeats, 1))
+    parameters = tuple(g.any_type(inner) for _ in range(g.pick(1, 1, 2, 3)))
+    return Function(parameters, g.pick(I32, parameters[0], g.any_type(inner)), inner.repeats)
+
+
+def function_body(g, type, scope, fuel):
+    scope, declared = replace(scope, repeats=type.repeats), []
+    for parameter in type.parameters:
+        scope = scope.bind(name := g.name("p"), parameter)
+        declared.append(f"{name}: {parameter}")
+    return ", ".join(declared), g.term(type.result, scope, fuel)
+
+
+def closure(g, scope, fuel):
+    type = signature(g, scope)
+
+    def one():
+        declared, body = function_body(g, type, scope, fuel)
+        return term(type, f"(|{escaped(declared)}| {{}})", body)
+
+    if g.chance(0.5):
+        return one(), type
+    return term(type, "(if {} then {} else {})", g.term(BOOL, scope, fuel / 2), one(), one()), type
+
+
+def helper(g, scope, fuel):
+    type = replace(signature(g, scope), sizes="".join(f"{size.name}, " for size in scope.sizes))
+    outside = Scope()
+    for size in scope.sizes:
+        outside = outside.bind_size(size)
+    for value in scope.values:
+        if isinstance(value.type, Function) and value.type.sizes:
+            outside = outside.bind(value.template, value.type)
+    declared, body = function_body(g, type, outside, fuel)
+    name = g.name("helper")
+    g.helpers.append((f"def {name}({type.sizes.replace(',', ': i32,')}{declared})", body))
+    return name, type
+
+
+@production(25, *ANY_TYPE)
+def call(g, type, scope, fuel):
+    functions = [value for value in scope.values if isinstance(value.type, Function)]
+    callee = g.recent(
+        [f for f in functions if fits(f.type.result, type) and f.type.repeats >= scope.repeats]
+    )
+    if not callee:
+        return None
+    arguments = g.terms(callee.type.parameters, scope, fuel)
+    holes = ", ".join(["{}"] * len(arguments))
+    return term(type, f"{callee}({callee.type.sizes}{holes})", *arguments)
+
+
+@production(6, *ANY_TYPE)
+def branch(g, type, scope, fuel):
+    test = g.term(BOOL, scope, fuel / 4 + 0.7)
+    return term(type, "(if {} then {} else {})", test, *g.terms([type] * 2, scope, fuel * 3 / 4))
+
+
+@production(2, *ANY_TYPE)
+def match_sum(g, type, scope, fuel):
+    sums = [value.type for value in scope.values if isinstance(value.type, Sum)]
+    matched, name = g.recent(sums) or Sum(g.scalar_type(), g.scalar_type()), g.name()
+    left, right = scope.bind(name, matched.left), scope.bind(name, matched.right)
+    arms = f"case #left({name}) if {{}} -> {{}} case #right({name}) -> {{}} case _ -> {{}}"
+    return term(
+        type,
+        f"(match {{}} {arms})",
+        g.term(matched, scope, fuel / 4),
+        g.term(BOOL, left, 0),
+        *(g.term(type, inner, fuel / 4) for inner in (left, right, scope)),
+    )
+
+
+@production(1, *ANY_TYPE)
+def match_number(g, type, scope, fuel):
+    template = "(match {} % 4 case 0 -> {} case 1 | 3 -> {} case _ -> {})"
+    return term(type, template, *g.terms([I32, type, type, type], scope, fuel))
+
+
+@production(6, *ANY_TYPE)
+def loop(g, type, scope, fuel):
+    """Carries the result, and often other values that may trade places with it."""
+    if g.room(scope) < weight(type) * 2:
+        return None
+    types = [type, *(g.pick(type, g.any_type(scope)) for _ in range(g.pick(0, 0, 1, 1, 2)))]
+    names, inner, namings = [g.name("s") for _ in types], scope, ""
+    for name, carried in zip(names, types, strict=True):
+        inner, naming = introduce(g, name, carried, inner)
+        namings += naming
+    initial = g.terms(types, scope, fuel / 4)
+    holes, pattern, i = ", ".join(["{}"] * len(types)), ", ".join(names), g.name("ix")
+    room = g.room(scope) // max(map(weight, types))
+    if any(map(is_open, types)):
+        room = min(room, 3)
+    if g.chance(0.3):
+        inner = inner.bind(i, I32).times(ROUNDS)
+        header = f"({pattern}, {i}) = ({holes}, 0) while {i} < {g.pick(2, 3, ROUNDS)}"
+        header, driver = f"{header} && ({namings}{{}})", g.term(BOOL, inner, fuel / 4 + 0.5)
+        holes += f", {i} + 1"
+    else:
+        form, driver, inner = counted(g, i, scope, inner, max(room, 1), fuel / 4)
+        header = f"({pattern}) = ({holes}) for {form}"
+
+    def next_state(last):
+        return term(pair(*types), f"({holes})", *g.terms(types, last, fuel + 0.5))
+
+    body = binding(g, inner, fuel / 4 + 0.5, next_state) if g.chance(0.3) else next_state(inner)
+    first = ".0" if "," in holes else ""
+    template = f"(loop {header} do {namings}\n{{}}){first}"
+    return term(type, template, *initial, driver, replace(body, type=None))
+
+
+def counted(g, i, scope, inner, room, fuel):
+    """The header of a `for`, the term in it, and the scope of the body."""
+    if g.chance(0.25):
+        array = g.array_type(scope, min(room, 50), open=g.chance(0.3))
+        inner = inner.bind(i, array.element).times(array.size.estimate)
+        return f"{i} in {{}}", g.term(array, scope, fuel), inner
+    if g.chance(0.4):
+        inner = inner.bind(i, I32).times(ROUNDS)
+        return f"{i} < {{}} % {ROUNDS}", g.term(I32, scope, fuel), inner
+    size = g.size(scope, min(room, 50) if scope.repeats == 1 else room)
+    return f"{i} < {{}}", term(None, size.name), inner.bind_index(i, size).times(size.estimate)

@@ -1,0 +1,136 @@
+"""Runs a case on the interpreter and on each of its builds, and compares."""
+
+import re
+import traceback
+from collections import Counter
+from dataclasses import dataclass, replace
+from unittest import mock
+
+import numpy as np
+
+import wyn
+from fuzz.programs import Build, Call
+from wyn.artifact.profile import BASELINES
+from wyn.backends import validate
+from wyn.core.interpreter.arrays import Arrays
+from wyn.runtime.devices import open_device
+from wyn.runtime.values import map_arrays
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    """What has to stay the same while the program shrinks."""
+    detail: str
+    build: Build | None
+    call: Call | None = None
+
+
+class DuplicateIndex(Exception):
+    """A scatter's result is unspecified."""
+
+
+def judge(case, tally=None):
+    """The first fault, if there is one. `tally` counts what happened."""
+    tally = Counter() if tally is None else tally
+    source = case.source()
+    try:
+        expected = _reference(case, source, tally)
+    except wyn.CompileError:
+        tally["discarded: ill-typed"] += 1
+        return None
+    except Exception as error:
+        return _crash(error, None, None)
+    if not expected:
+        tally["discarded: no call has a defined result"] += 1
+        return None
+    compared = False
+    for build in case.builds:
+        call = None
+        try:
+            program = _load(source, build)
+            if complaints := _complaints(program.artifact.module, build.on, source):
+                return Fault("invalid module", "\n".join(complaints), build)
+            for call, wanted in expected.items():
+                got = program["main"](*case.arguments(call))
+                if not _equal(got, wanted):
+                    return Fault("wrong answer", f"expected {wanted}\nbut got {got}", build, call)
+                tally["calls compared"] += 1
+        except wyn.CompileError as error:
+            codes = {each.code for each in error.diagnostics if each.severity == "error"}
+            if codes != {"unbounded-array"}:
+                return Fault(f"refused: {min(codes)}", str(error), build)
+            tally["builds refused: unbounded-array"] += 1
+        except Exception as error:
+            return _crash(error, build, call)
+        else:
+            compared = True
+            tally[f"builds compared: {build.on}{'' if build.optimize else ' -O0'}"] += 1
+    tally["programs compared" if compared else "discarded: every build refused"] += 1
+    return None
+
+
+def _reference(case, source, tally):
+    main, expected = wyn.loads(source, on="interp", verify=True)["main"], {}
+    scatter = Arrays.scatter
+
+    def checked_scatter(self, dest, at, values):
+        inside = [i for i in at.items if 0 <= i < len(dest)]
+        if len(set(inside)) < len(inside):
+            raise DuplicateIndex
+        return scatter(self, dest, at, values)
+
+    with mock.patch.object(Arrays, "scatter", checked_scatter):
+        for call in case.calls:
+            try:
+                expected[call] = main(*case.arguments(call))
+            except (wyn.RunError, DuplicateIndex):
+                tally["calls discarded"] += 1
+    return expected
+
+
+def _needs_int64(source):
+    return bool(re.search(r"[iu]64", source))
+
+
+def _load(source, build):
+    profile = BASELINES[build.on] if build.baseline else open_device(build.on).profile
+    if _needs_int64(source):
+        profile = replace(profile, int64=True)
+    return wyn.loads(
+        source,
+        on=build.on,
+        profile=profile,
+        checks=build.checks,
+        optimize=build.optimize,
+        single_stage=build.single_stage,
+        verify=True,
+    )
+
+
+def _complaints(module, target, source):
+    if target == "wgsl" and _needs_int64(source):
+        return validate.naga(module)  # Tint has no 64-bit integers.
+    return validate.complaints(module, target)
+
+
+def _equal(got, wanted):
+    ours, theirs = [], []
+    map_arrays(ours.append, got)
+    map_arrays(theirs.append, wanted)
+    return len(ours) == len(theirs) and all(map(_same_array, ours, theirs))
+
+
+def _same_array(got, wanted):
+    """The sizes inside an empty dimension cannot always be known."""
+    shape = np.shape(wanted)
+    if 0 in shape:
+        known = shape.index(0) + 1
+        return np.shape(got)[:known] == shape[:known]
+    return np.array_equal(got, wanted)
+
+
+def _crash(error, build, call):
+    frames = traceback.extract_tb(error.__traceback__)
+    detail = "".join([*traceback.format_list(frames[-5:]), f"{type(error).__name__}: {error}"])
+    return Fault(f"{type(error).__name__} in {frames[-1].name}", detail, build, call)

@@ -1,0 +1,156 @@
+"""Whole programs, each with the calls to make and the ways to compile it."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fuzz import arrays, control, scalars  # noqa: F401 (they register the productions)
+from fuzz.generator import Generator
+from fuzz.operators import COMPOSE
+from fuzz.terms import BOOL, F32, I32, Array, Product, Scope, Size, Sum, Term, holds, pair, term
+
+SHAPES = [(2600, 4), (1100, 3), (300, 9), (300, 9), (40, 40), (9, 9), (4, 1300), (9, 300)]
+"""The most that `n` and `m`, the sizes of the inputs, can be."""
+
+
+@dataclass(frozen=True)
+class Build:
+    on: str
+    optimize: bool = True
+    checks: bool = True
+    single_stage: bool = False
+    baseline: bool = True
+    """Whether the profile has the target's lowest limits rather than the device's."""
+
+
+@dataclass(frozen=True)
+class Call:
+    n: int
+    m: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Case:
+    parameters: dict
+    consumed: frozenset
+    helpers: tuple
+    body: Term
+    calls: tuple
+    builds: tuple
+
+    def _live_text(self):
+        helpers, body = "", str(self.body)
+        for header, definition in reversed(self.helpers):
+            if header[len("def ") :].split("(")[0] + "(" in helpers + body:
+                helpers = f"{header} =\n  {definition}\n{helpers}"
+        return COMPOSE * ("compose(" in helpers + body) + helpers, body.replace("\n", "\n  ")
+
+    def used_parameters(self):
+        words = set(re.findall(r"\w+", self._live_text()[1]))
+        words |= {array for size, array in [("n", "xs"), ("m", "zs")] if size in words}
+        return {name: type for name, type in self.parameters.items() if name in words}
+
+    def source(self):
+        helpers, body = self._live_text()
+        declared = ", ".join(
+            f"{name}: {'*' * (name in self.consumed)}{_sized(type)}"
+            for name, type in self.used_parameters().items()
+        )
+        return f"{helpers}#[compute]\nentry main({declared}) {self.body.type} =\n  {body}\n"
+
+    def arguments(self, call):
+        sizes = {"n": call.n, "m": call.m}
+        return [
+            _value(np.random.default_rng([call.seed, *name.encode()]), type, (), sizes)
+            for name, type in self.used_parameters().items()
+        ]
+
+
+def _sized(type):
+    return f"[{type.size.name}]{_sized(type.element)}" if isinstance(type, Array) else str(type)
+
+
+def _value(rng, type, shape, sizes):
+    match type:
+        case Array(element, size):
+            return _value(rng, element, (*shape, sizes.get(size.name, size.estimate)), sizes)
+        case Product("vector", members):
+            return _value(rng, members[0], (*shape, len(members)), sizes)
+        case Product(kind, members):
+            values = tuple(_value(rng, member, shape, sizes) for member in members)
+            return dict(zip(type.fields, values, strict=True)) if kind == "record" else values
+    if type == BOOL:
+        return np.asarray(rng.random(shape) < 0.5)
+    spread = rng.choice([5, 12, 12, 100, 1000] + [2**40] * (type != F32))
+    dtype = {"i": "int", "u": "uint", "f": "float"}[type.name[0]] + type.name[1:]
+    return np.asarray(rng.integers(-spread // 4, spread, shape)).astype(dtype)
+
+
+def random_case(random):
+    g = Generator(random)
+    most_n, most_m = random.choice(SHAPES)
+    n, m = Size("n", most_n), Size("m", most_m)
+    parameters = {
+        "a": I32,
+        "b": _plain(g.small_type),
+        "fixed": Array(I32, Size("4", 4)),
+        "zs": Array(I32, m),
+        "grid": Array(Array(g.pick(I32, I32, _plain(g.small_type)), m), n),
+        "ys": Array(_plain(g.small_type), n),
+        "xs": Array(I32, n),
+    }
+    scope = Scope().bind_size(m).bind_size(n)
+    for name in random.sample(list(parameters), len(parameters)):
+        scope = scope.bind(name, parameters[name])
+    body = _body(g, scope, len(scope.values), g.pick(0, 1, 1, 2, 2, 3, 4))
+    consumed = frozenset(name for name in ("xs", "ys", "grid") if g.chance(0.15))
+    calls = [
+        (most_n - random.randrange(most_n // 3), most_m - random.randrange(most_m // 3 + 1)),
+        (random.randint(2, min(most_n, 9)), random.randint(2, min(most_m, 9))),
+        (random.randint(1, 4), random.randint(1, 3)),
+        g.pick((0, 0), (0, 2), (3, 0), (1, 1), (0, 1), (1, 0)),
+    ]
+    calls = tuple(Call(*sizes, random.getrandbits(16)) for sizes in reversed(calls))
+    return Case(parameters, consumed, tuple(g.helpers), body, calls, _builds(g))
+
+
+def _plain(make_type):
+    """No sum crosses an entry's boundary."""
+    while holds(type := make_type(), Sum):
+        pass
+    return type
+
+
+def _body(g, scope, inputs, bindings):
+    """Some bindings, and then a result that returns a few of them as well."""
+    fuel = g.pick(2, 3, 5, 8, 12)
+    if bindings:
+        return control.binding(g, scope, fuel, lambda inner: _body(g, inner, inputs, bindings - 1))
+    type = _plain(lambda: g.array_type(scope, open=True) if g.chance(0.2) else g.any_type(scope))
+    results = [g.term(type, scope, fuel)]
+    for value in scope.values[inputs:]:
+        is_data = value.template[0] == "v" and not isinstance(value.type, control.Function)
+        if is_data and not holds(value.type, Sum) and len(results) < 4 and g.chance(0.4):
+            results.append(value)
+    if len(results) == 1:
+        return results[0]
+    type = pair(*(result.type for result in results))
+    return term(type, type.template(), *results)
+
+
+def _builds(g):
+    """Wasm is cheap enough for every program. The GPU targets share kernels, and take turns."""
+    gpu = Build(
+        g.pick("spirv", "wgsl"),
+        optimize=g.chance(0.8),
+        checks=g.chance(0.5),
+        single_stage=g.chance(0.08),
+        baseline=g.chance(0.7),
+    )
+    return Build("wasm", optimize=not gpu.optimize or g.chance(0.75), checks=g.chance(0.5)), gpu
+
+
+cases = st.randoms(use_true_random=True).map(random_case)
