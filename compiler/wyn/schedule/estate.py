@@ -27,6 +27,8 @@ class Estate:
         self.live = Liveness(body, whole_sweeps=True)
         self.used = Liveness(body).nodes
         self.host = initial_host(self.entry, bindings)
+        self._first_bounds = initial_host(self.entry, bindings).bounds
+        """Without the variables that the plan sets later, which no static buffer can wait for."""
         for statement in nested(body.statements):
             if isinstance(statement, ir.Loop):
                 self.host.bounds.enter(statement)
@@ -82,7 +84,7 @@ class Estate:
 
     def buffer_of(self, home: Home) -> Buffer:
         if home not in self._buffers:
-            capacity = self.host.bounds.capacity(home.shape) if home.is_static else None
+            capacity = self._first_bounds.capacity(home.shape) if home.is_static else None
             size = None if capacity is None else times(capacity, home.element.bytes)
             self._buffers[home] = self.scratch(home.name, home.element, size)
         return self._buffers[home]
