@@ -74,7 +74,10 @@ class Alloc:
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """Between two different buffers. Offsets and size are multiples of 4; the size may be 0."""
+    """Between two different buffers. Offsets and size are multiples of 4; the size may be 0.
+
+    It stops at the end of either buffer, since `bytes` may be a mere bound on an array's size.
+    """
 
     source: str
     target: str

@@ -145,8 +145,10 @@ class Walker:
     def _copy(self, step: plan.Copy) -> None:
         size = self.value(step.bytes)
         if size > 0:
-            source = self._region(step.source, self.value(step.source_offset), size)
-            target = self._region(step.target, self.value(step.target_offset), size)
+            source = self._region(step.source, self.value(step.source_offset), 0)
+            target = self._region(step.target, self.value(step.target_offset), 0)
+            size = min(size, *(end.storage.size - end.offset for end in (source, target)))
+            source = self._region(step.source, source.offset, size)
             self._device.copy(source, target.storage, target.offset)
 
     def _check(self, step: plan.Check) -> None:

@@ -16,7 +16,7 @@ from wyn.artifact.descriptor import Field, Layout
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import reachable
+from wyn.egraph.walk import arrays_used, reachable
 from wyn.prims.scalars import I32, SCALARS
 from wyn.schedule.gpu.folds import Unfinished, launch_fold
 from wyn.schedule.gpu.maps import launch_map
@@ -140,6 +140,10 @@ class Planner:
     def _prepare(self, statement: ir.Statement) -> None:
         """Bounds the sizes of the arrays that it makes, and allocates those that vary."""
         estate = self.estate
+        # Those that it uses may have to be packed into one buffer, which needs their sizes too.
+        for array in arrays_used(statement):
+            if array in estate.homes.of and estate.profile.target != "wasm":
+                self._bound(array.shape)
         for array, _ in estate.thread_arrays([statement]):
             if estate.bytes_of(array) is None:
                 self._bound(_known_before(statement, array.shape))
