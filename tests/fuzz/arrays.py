@@ -1,7 +1,7 @@
 """Productions that make arrays, and that take them apart."""
 
 from fuzz.control import is_open
-from fuzz.generator import ANY_TYPE, production
+from fuzz.generator import ANY_TYPE, NO_FUEL, production
 from fuzz.operators import operator
 from fuzz.terms import (
     BOOL,
@@ -65,7 +65,7 @@ def mapped(g, type, scope, fuel):
     return term(type, template, function, *g.terms(sources, scope, outside))
 
 
-@production(9, Array)
+@production(16, Array)
 def tabulated(g, type, scope, fuel):
     return g.tabulated(type, scope, fuel + 0.7)
 
@@ -96,6 +96,12 @@ def reordered(g, type, scope, fuel):
     if g.chance(0.3):
         return term(type, "rotate({}, {})", g.term(I32, scope, 0), g.term(type, scope, fuel))
     return term(type, g.pick("reverse({})", "reverse({})", "copy({})"), g.term(type, scope, fuel))
+
+
+@production(0.3, Array)
+def in_order(g, type, scope, fuel):
+    key = lambda_over(g, Scalar("u8"), [type], scope, 0)
+    return term(type, "sort_by_key({}, {})", key, g.term(type, scope, fuel))
 
 
 @production(12, Array)
@@ -184,7 +190,7 @@ def at_some_index(g, type, array, scope, use, otherwise):
     if known and g.chance(0.85):
         i, n = g.recent(known), array.type.size.name
         near = [f"{n} - 1 - {i}", f"({i} + 1) % {n}", f"max({i} - 1, 0)", f"min({i} + 1, {n} - 1)"]
-        template, *rest = use("{}", g.pick(i, i, i, f"{i} / 2", *near))
+        template, *rest = use("{}", g.pick(i, i, f"{i} / 2", *near))
         return term(type, template, array, *rest)
     whole, i = g.name(), g.name("j")
     n = f"length({whole})"
@@ -197,7 +203,7 @@ def at_some_index(g, type, array, scope, use, otherwise):
     template, *rest = use(whole, index)
     fallback, *others = otherwise(whole)
     template = f"(let {whole} = {{}} let {i} = {{}} in if {guard} then {template} else {fallback})"
-    return term(type, template, array, g.term(I32, scope, g.pick(0, 0, 1)), *rest, *others)
+    return term(type, template, array, g.leaf(I32, scope), *rest, *others)
 
 
 @production(9, *ANY_TYPE)
@@ -210,6 +216,19 @@ def indexed(g, type, scope, fuel):
         if isinstance(type, Array) and g.chance(0.7):
             return None
         array = g.term(source_of(g, type, scope), scope, fuel)
+    return element_of(g, type, array, scope)
+
+
+@production(0.25, NO_FUEL)
+def neighbour(g, type, scope, fuel):
+    """An element of a variable, near the index of an enclosing operator if there is one."""
+    sizes = [size for _, size in scope.indices]
+    arrays = [v for v in scope.values if isinstance(v.type, Array) and v.type.element == type]
+    array = g.recent([v for v in arrays if v.type.size in sizes] or arrays * g.chance(0.4))
+    return array and element_of(g, type, array, scope)
+
+
+def element_of(g, type, array, scope):
     return at_some_index(
         g, type, array, scope, lambda a, i: [f"{a}[{i}]"], lambda _: ["{}", g.leaf(type, scope)]
     )
@@ -234,6 +253,17 @@ def updated_inside(g, type, scope, fuel):
     )
     parts = g.terms([type, I32, I32, type.element.element], scope, fuel)
     return term(type, f"(let {whole} = {{}} in {update})", *parts)
+
+
+@production(2, Array)
+def updated_slice(g, type, scope, fuel):
+    if is_open(type):
+        return None
+    cut = g.name("k")
+    part = g.pick(f"..{cut}", f"{cut}..", f"{cut} / 2..{cut}")
+    update = f"{{}} with [{part}] = {{}}[{part}]"
+    template = f"(let {cut} = clamp({{}}, 0, {type.size.name}) in {update})"
+    return term(type, template, *g.terms([I32, type, type], scope, fuel))
 
 
 @production(6, Array)

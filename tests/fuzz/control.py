@@ -42,16 +42,28 @@ def binding(g, scope, fuel, rest):
         inner, naming = scope.bind(value if type.sizes else name, type), ""
         if type.sizes:
             return rest(inner)
-    elif g.chance(0.06):
-        size = g.size(scope, g.room(scope))
-        value = term(None, f"clamp({{}}, 0, {size.name})", g.term(I32, scope, fuel))
-        inner, naming = scope.bind_size(Size(name, size.estimate)), ""
+    elif g.chance(0.12):
+        value, estimate = derived_size(g, scope, fuel)
+        inner, naming = scope.bind_size(Size(name, estimate)), ""
     else:
         type = g.array_type(scope, open=True) if g.chance(0.2) else g.any_type(scope)
         value = g.term(type, scope, fuel)
         inner, naming = introduce(g, name, type, scope)
     body = rest(inner)
     return term(body.type, f"(let {name} = {{}} in {naming}\n{{}})", value, body)
+
+
+def derived_size(g, scope, fuel):
+    size, other = g.size(scope, g.room(scope)), g.size(scope, g.room(scope))
+    if scope.indices and g.chance(0.5):
+        index, size = g.recent(scope.indices)
+        return term(None, g.pick(index, f"{index} + 1", f"{size.name} - {index}")), size.estimate
+    n = size.name
+    if g.chance(0.5):
+        template = g.pick(f"clamp({{}}, 0, {n})", f"i32.mod({{}}, {n} + 1)")
+        return term(None, template, g.term(I32, scope, fuel)), size.estimate
+    formula = g.pick(f"max({n} - 1, 0)", f"{n} / 2", f"{n} + 1", f"{n} * 2", f"{n} + {other.name}")
+    return term(None, formula), max(size.estimate, other.estimate) + 1
 
 
 @production(8, *ANY_TYPE)
@@ -119,6 +131,29 @@ def call(g, type, scope, fuel):
 def branch(g, type, scope, fuel):
     test = g.term(BOOL, scope, fuel / 4 + 0.7)
     return term(type, "(if {} then {} else {})", test, *g.terms([type] * 2, scope, fuel * 3 / 4))
+
+
+@production(3, *ANY_TYPE)
+def related_branches(g, type, scope, fuel):
+    """The outer comparison may or may not decide the inner one."""
+    integer = g.scalar_type()
+    if not integer.is_integer:
+        return None
+    x, y = g.name(), g.name()
+    inner = scope.bind(x, integer).bind(y, integer)
+
+    def comparison():
+        constants = [integer.literal(g.number(integer)) for _ in "lr"]
+        left, right = (
+            g.pick(v, v, v, c, f"({v} {g.pick(*'++--*/%&')} {c})", f"min({x}, {y})", f"({x} - {y})")
+            for v, c in zip(g.random.sample([x, y], 2), constants, strict=True)
+        )
+        return f"{left} {g.pick('<', '<', '<=', '>', '>=', '==', '!=')} {right}"
+
+    first, second, third = (f"if {comparison()} then" for _ in range(3))
+    branches = f"{first} ({second} {{}} else {{}}) else {third} {{}} else {{}}"
+    values = g.terms([integer] * 2, scope, fuel / 2) + g.terms([type] * 4, inner, fuel / 2)
+    return term(type, f"(let ({x}, {y}) = ({{}}, {{}}) in {branches})", *values)
 
 
 @production(2, *ANY_TYPE)

@@ -25,6 +25,8 @@ MOST_WORK = 20_000
 
 PRODUCTIONS = defaultdict(list)
 ANY_TYPE = (Scalar, Product, Sum, Array)
+NO_FUEL = "no fuel"
+"""The key of the productions that may stand in for a leaf."""
 
 
 def production(frequency, *kinds):
@@ -41,6 +43,8 @@ def production(frequency, *kinds):
 class Generator:
     def __init__(self, random):
         self.random = random
+        self.theme = None
+        """A type that most arrays get, so that they have much to do with each other."""
         self.helpers = []
         """The header and the body of each top-level function so far."""
         self._numbers = count()
@@ -55,6 +59,9 @@ class Generator:
             for function in self.random.choices(functions, odds, k=8):
                 if made := function(self, type, scope, fuel - 1):
                     return made
+        for function, frequency in PRODUCTIONS[NO_FUEL]:
+            if self.chance(frequency) and (made := function(self, type, scope, 0)):
+                return made
         return self.leaf(type, scope)
 
     def leaf(self, type, scope):
@@ -123,7 +130,9 @@ class Generator:
         room = room or self.room(scope)
         arrays = [v.type for v in scope.values if isinstance(v.type, Array) and v.type.size.name]
         arrays = [type for type in arrays if weight(type) <= room]
-        if arrays and self.chance(0.6):
+        if self.theme and weight(self.theme) <= room and self.chance(0.8):
+            type = self.theme
+        elif arrays and self.chance(0.6):
             type = self.recent(arrays)
         else:
             size = self.size(scope, room)
@@ -133,7 +142,11 @@ class Generator:
     def any_type(self, scope):
         if self.chance(0.15):
             return Product("tuple", (self.array_type(scope), self.any_type(scope)))
-        return self.array_type(scope) if self.chance(0.55) else self.small_type()
+        return (
+            self.array_type(scope)
+            if self.chance(0.8 if self.theme else 0.55)
+            else self.small_type()
+        )
 
     def size(self, scope, room):
         named = [size for size in scope.sizes if size.estimate <= room]

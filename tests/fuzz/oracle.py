@@ -94,7 +94,9 @@ def _needs_int64(source):
 
 
 def _load(source, build):
-    profile = BASELINES[build.on] if build.baseline else open_device(build.on).profile
+    profile = open_device(build.on).profile if build.limits == "device" else BASELINES[build.on]
+    if build.limits == "cramped":
+        profile = replace(profile, max_workgroup_size=32, max_workgroups=3, max_storage_buffers=6)
     if _needs_int64(source):
         profile = replace(profile, int64=True)
     return wyn.loads(

@@ -1,7 +1,8 @@
 """Whole programs, each with the calls to make and the ways to compile it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
@@ -11,8 +12,9 @@ from fuzz.generator import Generator
 from fuzz.operators import COMPOSE
 from fuzz.terms import BOOL, F32, I32, Array, Product, Scope, Size, Sum, Term, holds, pair, term
 
-SHAPES = [(2600, 4), (1100, 3), (300, 9), (300, 9), (40, 40), (9, 9), (4, 1300), (9, 300)]
+SHAPES = [(4500, 2), (1100, 3), (300, 9), (300, 9), (40, 40), (9, 9), (3, 1300), (9, 300)]
 """The most that `n` and `m`, the sizes of the inputs, can be."""
+_ATTRIBUTES = {"bound": "#[storage(binding=0)] "}
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Build:
     optimize: bool = True
     checks: bool = True
     single_stage: bool = False
-    baseline: bool = True
-    """Whether the profile has the target's lowest limits rather than the device's."""
+    limits: str = "baseline"
+    """Or `device`, or `cramped`, under which short arrays take the paths of long ones."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Case:
     def source(self):
         helpers, body = self._live_text()
         declared = ", ".join(
-            f"{name}: {'*' * (name in self.consumed)}{_sized(type)}"
+            f"{_ATTRIBUTES.get(name, '')}{name}: {'*' * (name in self.consumed)}{_sized(type)}"
             for name, type in self.used_parameters().items()
         )
         return f"{helpers}#[compute]\nentry main({declared}) {self.body.type} =\n  {body}\n"
@@ -102,10 +104,16 @@ def random_case(random):
         "ys": Array(_plain(g.small_type), n),
         "xs": Array(I32, n),
     }
+    g.theme = g.pick(None, None, *(parameters[name] for name in ("xs", "xs", "ys", "grid")))
     scope = Scope().bind_size(m).bind_size(n)
     for name in random.sample(list(parameters), len(parameters)):
         scope = scope.bind(name, parameters[name])
-    body = _body(g, scope, len(scope.values), g.pick(0, 1, 1, 2, 2, 3, 4))
+    steps = [control.binding] * g.pick(0, 1, 1, 2, 2, 3, 4)
+    if g.chance(0.1):
+        parameters["bound"] = bound = Array(_plain(g.small_type), g.pick(n, m))
+        access = partial(_access, bound)
+        steps = [*random.sample([*steps, access, access], len(steps) + 2), access]
+    body = _body(g, scope, len(scope.values), steps)
     consumed = frozenset(name for name in ("xs", "ys", "grid") if g.chance(0.15))
     calls = [
         (most_n - random.randrange(most_n // 3), most_m - random.randrange(most_m // 3 + 1)),
@@ -124,16 +132,28 @@ def _plain(make_type):
     return type
 
 
-def _body(g, scope, inputs, bindings):
+def _access(type, g, scope, fuel, rest):
+    """Binds the contents of the bound buffer, and then writes it. The buffer is in no scope, so
+    that no two threads write it at once."""
+    name, buffer = g.name(), term(None, "bound")
+    inner = scope.bind(name, type)
+    write = g.pick(arrays.scattered, arrays.histogram)(g, type, inner, fuel)
+    write = replace(write, type=None, children=(buffer, *write.children[1:]))
+    read = g.pick("copy(bound)", "reverse(bound)", "map(|x| x, bound)")
+    body = rest(inner)
+    return term(body.type, f"(let {name} = {read} let _ = {{}} in\n{{}})", write, body)
+
+
+def _body(g, scope, inputs, steps):
     """Some bindings, and then a result that returns a few of them as well."""
     fuel = g.pick(2, 3, 5, 8, 12)
-    if bindings:
-        return control.binding(g, scope, fuel, lambda inner: _body(g, inner, inputs, bindings - 1))
+    if steps:
+        return steps[0](g, scope, fuel, lambda inner: _body(g, inner, inputs, steps[1:]))
     type = _plain(lambda: g.array_type(scope, open=True) if g.chance(0.2) else g.any_type(scope))
     results = [g.term(type, scope, fuel)]
     for value in scope.values[inputs:]:
         is_data = value.template[0] == "v" and not isinstance(value.type, control.Function)
-        if is_data and not holds(value.type, Sum) and len(results) < 4 and g.chance(0.4):
+        if is_data and not holds(value.type, Sum) and len(results) < 5 and g.chance(0.6):
             results.append(value)
     if len(results) == 1:
         return results[0]
@@ -148,7 +168,7 @@ def _builds(g):
         optimize=g.chance(0.8),
         checks=g.chance(0.5),
         single_stage=g.chance(0.08),
-        baseline=g.chance(0.7),
+        limits=g.pick("baseline", "baseline", "cramped", "cramped", "device"),
     )
     return Build("wasm", optimize=not gpu.optimize or g.chance(0.75), checks=g.chance(0.5)), gpu
 

@@ -38,8 +38,8 @@ def _simpler_cases(case):
     for build in case.builds:
         if build.on != "wasm":
             yield replace(case, builds=(Build("wasm", build.optimize, build.checks),))
-        if build.checks:
-            yield replace(case, builds=(replace(build, checks=False),))
+        if not build.checks:  # As in a test file.
+            yield replace(case, builds=(replace(build, checks=True),))
     for call in case.calls:
         for name in "nm":
             size = getattr(call, name)
