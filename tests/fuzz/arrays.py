@@ -70,6 +70,21 @@ def tabulated(g, type, scope, fuel):
     return g.tabulated(type, scope, fuel + 0.7)
 
 
+@production(7, Array)
+def stencil(g, type, scope, fuel):
+    """Each element is made from two of another array, which is the hard case for fusion."""
+    source = closed(g, type, scope)
+    whole, i, left, right = term(source, g.name()), g.name("ix"), g.name("x"), g.name("x")
+    inner = scope.bind_index(i, source.size).times(source.size.estimate)
+    near = [element_of(g, type.element, whole, inner) for _ in (left, right)]
+    inner = inner.bind(left, type.element).bind(right, type.element)
+    each = f"let {left} = {{}} let {right} = {{}} in {{}}"
+    template = f"(let {whole} = {{}} in tabulate({source.size.name}, |{i}| {each}))"
+    first, second = g.split(fuel, 2)
+    combined = g.term(type.element, inner, second + 0.7)
+    return term(type, template, g.term(source, scope, first + 0.7), *near, combined)
+
+
 @production(3, Array)
 def written_out(g, type, scope, fuel):
     size = closed(g, type, scope).size

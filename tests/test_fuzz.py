@@ -1,0 +1,40 @@
+"""A seeded minute of the differential fuzzer, and proof that it finds bugs."""
+
+from dataclasses import replace
+
+import pytest
+
+from fuzz.campaign import Campaign, draw, report
+from fuzz.oracle import judge
+from fuzz.planted import PLANTS
+from fuzz.programs import Build
+from fuzz.shrink import shrink
+from wyn.cli import test
+
+PROGRAMS = 20
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_agree_with_the_interpreter(seed):
+    campaign = Campaign(shrink_seconds=10)
+    if reports := list(campaign.run(seed, PROGRAMS)):
+        pytest.fail("\n".join(reports), pytrace=False)
+    assert campaign.tally["programs compared"] >= PROGRAMS * 0.8, campaign.summary()
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_a_planted_bug_is_found_and_reported_as_a_test_file(plant, tmp_path):
+    path = tmp_path / "found.wyn"
+
+    def statuses():
+        return {verdict.status for verdict in test.judge(path, ["wasm"])}
+
+    with PLANTS[plant]():
+        drawn = (case for seed in range(50) for case in draw(seed, PROGRAMS))
+        cases = (replace(case, builds=(Build("wasm"),)) for case in drawn)
+        case, fault = next((case, fault) for case in cases if (fault := judge(case)))
+        smaller, fault = shrink(case, fault, seconds=3)
+        assert len(smaller.source()) <= len(case.source())
+        path.write_text(report(smaller, fault))
+        assert statuses() & {"failed", "crashed"}
+    assert statuses() == {"passed"}
