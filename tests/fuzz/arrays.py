@@ -91,6 +91,9 @@ def written_out(g, type, scope, fuel):
     if size.name.isdigit() and 0 < size.estimate <= 8:
         items = g.terms([type.element] * size.estimate, scope, fuel)
         return term(type, f"[{', '.join(['{}'] * len(items))}]", *items)
+    if size.name.isdigit() and size.estimate and isinstance(type.element, Scalar):
+        items = [type.element.literal(g.number(type.element)) for _ in range(size.estimate)]
+        return term(type, "{}", term(None, f"[{', '.join(items)}]"))
     if type.element == I32 and g.chance(0.6):
         return term(type, g.pick("iota({0})", "(2..<{0} + 2)", "({0}..>0)").format(size.name))
     return term(type, f"replicate({size.name}, {{}})", g.term(type.element, scope, fuel))
@@ -183,6 +186,16 @@ def sliced(g, type, scope, fuel):
     return term(type, template, g.term(type, scope, fuel), g.term(I32, scope, g.pick(0, 0, 1)))
 
 
+@production(4, Array)
+def ranged(g, type, scope, fuel):
+    if not is_open(type) or type.element != I32:
+        return None
+    low, high, limit = g.name(), g.name(), g.size(scope, type.size.estimate).name
+    form = g.pick("{0}..<{1}", "{0}...{1}", "{1}..>{0}", "{0}..{0} + 3..<{1}").format(low, high)
+    template = f"(let ({low}, {high}) = ({{}} % 3, {{}} % ({limit} + 1)) in {form})"
+    return term(type, template, *g.terms([I32, I32], scope, fuel))
+
+
 @production(12, Array)
 def of_known_size(g, type, scope, fuel):
     return g.term(closed(g, type, scope), scope, fuel + 1) if is_open(type) else None
@@ -206,6 +219,9 @@ def at_some_index(g, type, array, scope, use, otherwise):
         i, n = g.recent(known), array.type.size.name
         near = [f"{n} - 1 - {i}", f"({i} + 1) % {n}", f"max({i} - 1, 0)", f"min({i} + 1, {n} - 1)"]
         template, *rest = use("{}", g.pick(i, i, f"{i} / 2", *near))
+        return term(type, template, array, *rest)
+    if g.chance(0.08):  # A check remains, and fails for the shortest inputs.
+        template, *rest = use("{}", g.pick("0", "1", "1u32"))
         return term(type, template, array, *rest)
     whole, i = g.name(), g.name("j")
     n = f"length({whole})"

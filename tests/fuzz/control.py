@@ -91,9 +91,12 @@ def function_body(g, type, scope, fuel):
 def closure(g, scope, fuel):
     type = signature(g, scope)
 
-    def one():
-        declared, body = function_body(g, type, scope, fuel)
+    def capturing(inner):
+        declared, body = function_body(g, type, inner, fuel)
         return term(type, f"(|{escaped(declared)}| {{}})", body)
+
+    def one():
+        return binding(g, scope, fuel / 2, capturing) if g.chance(0.35) else capturing(scope)
 
     if g.chance(0.5):
         return one(), type

@@ -141,7 +141,10 @@ class Generator:
 
     def any_type(self, scope):
         if self.chance(0.15):
-            return Product("tuple", (self.array_type(scope), self.any_type(scope)))
+            kind = self.pick("tuple", "tuple", "record")
+            return Product(kind, (self.array_type(scope), self.any_type(scope)))
+        if self.chance(0.03):
+            return Sum(self.array_type(scope), self.small_type())
         return (
             self.array_type(scope)
             if self.chance(0.8 if self.theme else 0.55)

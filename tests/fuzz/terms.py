@@ -111,6 +111,8 @@ def weight(type):
             return max(size.estimate, 1) * weight(element)
         case Product(_, members):
             return max(map(weight, members))
+        case Sum(left, right):
+            return max(weight(left), weight(right))
     return 1
 
 
