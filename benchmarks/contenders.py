@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -58,6 +59,11 @@ def peers() -> dict[str, Contender]:
     import cupy
     import jax
     import torch
+
+    # A CUDA context holds the clocks up. Without one they sag between Vulkan's short calls, and
+    # the contenders would be timed on different machines.
+    torch.zeros(1, device="cuda")
+    warnings.filterwarnings("ignore", message=".*Profiler clears events")
 
     def traced(call: Callable[[], object], calls: int) -> list[float]:
         """PyTorch's profiler sees the CUDA activity of all three libraries."""

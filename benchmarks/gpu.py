@@ -54,11 +54,11 @@ def print_row(*cells: object) -> None:
 @click.option("--calls", default=50, show_default=True, help="Timed calls of each case.")
 @click.option("--alone", is_flag=True, help="Time only Wyn, on a machine without CUDA.")
 def main(size: int, calls: int, alone: bool) -> None:
-    ours = {target: wyn_on(target) for target in TARGETS}
     try:
         others = {} if alone else peers()
     except ImportError as error:
         raise click.ClickException(f"{error}; install the peers, or pass --alone") from error
+    ours = {target: wyn_on(target) for target in TARGETS}
     contenders = {target: prepare for target, (prepare, _) in ours.items()} | others
     print(f"{ours['spirv'][1]}, {size} elements, median device time in ms of {calls} calls\n")
     ratios = [f"{target} / best" for target in TARGETS] + ["Target"] if others else []
