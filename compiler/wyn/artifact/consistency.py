@@ -53,8 +53,9 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
 
     for step in _all_steps(entry.steps):
         match step:
-            case Dispatch(kernel=name):
+            case Dispatch(kernel=name, indirect=indirect):
                 yield from _unknown("kernel", [name], kernels)
+                yield from _unknown("buffer", [indirect.buffer] if indirect else [], buffers)
             case Swap(first=first, second=second) | Copy(source=first, target=second):
                 yield from _unknown("buffer", [first, second], buffers)
             case Read(buffer=name) | Alloc(buffer=name):

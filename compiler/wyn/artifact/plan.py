@@ -9,10 +9,20 @@ from wyn.artifact.expression import Expression
 
 
 @dataclass(frozen=True, slots=True)
+class Indirect:
+    """Where an earlier kernel has written a grid, as three `u32`."""
+
+    buffer: str
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
 class Dispatch:
     kernel: str
     grid: tuple[Expression, Expression, Expression]
     """Workgroups. Any may be 0."""
+    indirect: Indirect | None = None
+    """The workgroups that have work. `grid` is then a bound on them, and gives the same result."""
 
 
 @dataclass(frozen=True, slots=True)

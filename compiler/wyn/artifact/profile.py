@@ -16,6 +16,14 @@ class Profile:
     target: Target
     int64: bool = False
     float64: bool = False
+    subgroups: bool = False
+    """Whether compute kernels have the basic, ballot, shuffle and arithmetic operations on them."""
+    float_atomics: bool = False
+    """Whether `f32` can be added atomically, in storage and in workgroup memory."""
+    simd: bool = False
+    relaxed_simd: bool = False
+    threads: bool = False
+    """With `simd` and `relaxed_simd`, Wasm's proposals of those names."""
     push_constant_bytes: int = 0
     max_workgroup_size: int = 256
     max_workgroups: int = 65535
