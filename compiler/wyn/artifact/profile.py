@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Final, Literal, TypeAlias
 
 Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
+Float64Mode: TypeAlias = Literal["exact", "fast"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,8 +15,12 @@ class Profile:
 
     name: str
     target: Target
+    float16: bool = False
     int64: bool = False
     float64: bool = False
+    """With `float16` and `int64`, the types that the device has. The others are emulated."""
+    float64_mode: Float64Mode = "exact"
+    """How `f64` is emulated: bit for bit, or as a pair of `f32`. Without effect where it is not."""
     subgroups: bool = False
     """Whether compute kernels have the basic, ballot, shuffle and arithmetic operations on them."""
     float_atomics: bool = False
