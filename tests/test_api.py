@@ -275,7 +275,7 @@ def test_a_compiled_descriptor_survives_json(target):
 def test_importing_and_compiling_stay_light():
     done = python(
         "import sys, wyn\n"
-        "assert not {'lark', 'numpy', 'click', 'wyn.pipeline'} & set(sys.modules)\n"
+        "assert not {'lark', 'numpy', 'click', 'wyn.stages'} & set(sys.modules)\n"
         "artifact = wyn.compile('#[compute] entry one() i32 = 1', profile='webgpu-baseline')\n"
         "assert '@compute' in artifact.module\n"
         "assert not {'numpy', 'wgpu', 'wasmtime', 'vulkan'} & set(sys.modules)\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wyn import pipeline
+from wyn import stages
 from wyn.check.interface import Array, Builtin, Location, Record, Storage, Uniform, Vector
 from wyn.check.overwrites import overwriting_maps
 from wyn.diagnostics.source import Source
@@ -12,7 +12,7 @@ from wyn.prims.scalars import F32, I32
 
 
 def checked(text):
-    program = pipeline.parse(Source("test.wyn", text)).resolve().check().program
+    program = stages.parse(Source("test.wyn", text)).resolve().check().program
     return program, program.interfaces, program.resources
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wyn import pipeline
+from wyn import stages
 from wyn.check.program import check_prelude, inferred_types
 from wyn.diagnostics.source import Source
 from wyn.errors import CompileError
@@ -11,7 +11,7 @@ from wyn.syntax.files import read_source
 
 
 def check(text):
-    return pipeline.parse(Source("test.wyn", text)).resolve().check()
+    return stages.parse(Source("test.wyn", text)).resolve().check()
 
 
 def errors(text):
@@ -106,7 +106,7 @@ def test_an_import_cycle_names_its_files(tmp_path):
     (tmp_path / "a.wyn").write_text('import "b"')
     (tmp_path / "b.wyn").write_text('import "a"\ndef x = from_a')
     with pytest.raises(CompileError) as caught:
-        pipeline.parse(read_source(tmp_path / "a.wyn")).resolve().check()
+        stages.parse(read_source(tmp_path / "a.wyn")).resolve().check()
     (error,) = caught.value.diagnostics
     assert error.code == "import-cycle" and error.message.count("a.wyn") == 2
 
@@ -115,7 +115,7 @@ def test_files_that_each_import_all_the_earlier_ones(tmp_path):
     for n in range(40):
         imports = "".join(f'import "f{earlier}"\n' for earlier in range(n))
         (tmp_path / f"f{n}.wyn").write_text(f"{imports}def x{n} = max({'x0' if n else 0}, 1)")
-    resolved = pipeline.parse(read_source(tmp_path / "f39.wyn")).resolve()
+    resolved = stages.parse(read_source(tmp_path / "f39.wyn")).resolve()
     assert len(resolved.sources) == len(resolved.check().program.definitions) == 40
 
 

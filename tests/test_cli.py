@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import wyn
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.codec import descriptor_from_json
 from wyn.cli.main import execute
 
@@ -142,9 +142,9 @@ def test_compile_refuses_to_destroy_anything(cli, arguments):
 
 
 def test_dumps_and_times(cli):
-    stages = ["ast", "core", "graph", "fused", "plan", "ssa"]
-    dumps = {stage: cli("compile", "squares.wyn", "--dump", stage).out for stage in stages}
-    assert len(set(dumps.values())) == len(stages) and all("main" in d for d in dumps.values())
+    names = ["ast", "core", "graph", "fused", "plan", "ssa"]
+    dumps = {stage: cli("compile", "squares.wyn", "--dump", stage).out for stage in names}
+    assert len(set(dumps.values())) == len(names) and all("main" in d for d in dumps.values())
     files = ["--output-init-ssa=a", "--output-mir=b", "--output-tlc=c", "--output-annotated=d"]
     assert "fused" in cli("compile", "squares.wyn", "-v", *files).err
     written = [Path(name).read_text().rstrip() for name in "abc"]
@@ -272,7 +272,7 @@ def test_run_shows_written_buffers_in_place_of_unit(cli, on):
 
 
 def test_a_fault_in_the_compiler(cli, monkeypatch):
-    monkeypatch.setattr(pipeline, "compile", lambda *args: {}["missing"])
+    monkeypatch.setattr(stages, "compile", lambda *args: {}["missing"])
     monkeypatch.delenv("WYN_TRACEBACK", raising=False)
     err = cli("compile", "squares.wyn", status=70).err
     assert "Please report it" in err and "Traceback" not in err

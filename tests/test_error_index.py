@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.profile import BASELINES
 from wyn.errors import CompileError
 from wyn.options import Options
@@ -22,9 +22,9 @@ def codes_of(path, target):
     """The errors' codes, or without errors those of the warnings and holes."""
     try:
         source = read_source(path)
-        checked = pipeline.parse(source).resolve().check()
+        checked = stages.parse(source).resolve().check()
         if target:
-            artifact = pipeline.compile(source, BASELINES[target], Options())
+            artifact = stages.compile(source, BASELINES[target], Options())
             return {found.code for found in artifact.diagnostics}
     except CompileError as error:
         return {found.code for found in error.diagnostics if found.severity == "error"}

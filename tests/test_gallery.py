@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from wyn import pipeline
+from wyn import stages
 from wyn.cli.main import execute
 from wyn.core.interpreter.entries import supplied_parameters
 from wyn.options import Options
@@ -34,7 +34,7 @@ class Reference:
     """A program in the interpreter. Arguments go by name, and spare ones are ignored."""
 
     def __init__(self, name, **values):
-        checked = pipeline.parse(read_source(GALLERY / f"{name}.wyn")).resolve().check()
+        checked = stages.parse(read_source(GALLERY / f"{name}.wyn")).resolve().check()
         program = checked.monomorphize(Options()).program
         self.entries = {entry.interface.name: entry for entry in program.entries}
         self.values = {"iResolution": (WIDTH, HEIGHT), "iTime": TIME, **values}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from wyn import pipeline
+from wyn import stages
 from wyn.diagnostics.source import Source
 from wyn.errors import RunError
 from wyn.options import Options
@@ -28,7 +28,7 @@ MOST_SCALARS_IF_HEAVY = {
 
 
 def entries(text):
-    checked = pipeline.parse(Source("test.wyn", text)).resolve().check()
+    checked = stages.parse(Source("test.wyn", text)).resolve().check()
     program = checked.monomorphize(Options(verify=True)).program
     return {entry.interface.name: entry for entry in program.entries}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wyn
-from wyn import pipeline
+from wyn import stages
 from wyn.core.interpreter.evaluator import Evaluator
 from wyn.diagnostics.source import Source
 from wyn.options import Options
@@ -28,7 +28,7 @@ DERIVED = {
 
 @cache
 def library():
-    checked = pipeline.parse(Source("empty.wyn", "")).resolve().check()
+    checked = stages.parse(Source("empty.wyn", "")).resolve().check()
     return checked.monomorphize(Options()).program.library
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import wyn
-from wyn import pipeline
+from wyn import stages
 from wyn.core import ir
 from wyn.core.verify import InvalidCore, verify, verify_functions
 from wyn.diagnostics.source import Source
@@ -17,7 +17,7 @@ WORKLOADS = sorted((Path(__file__).parent.parent / "testfiles/workloads").glob("
 
 
 def specialise(text):
-    checked = pipeline.parse(Source("test.wyn", text)).resolve().check()
+    checked = stages.parse(Source("test.wyn", text)).resolve().check()
     return checked.monomorphize(Options(verify=True))
 
 

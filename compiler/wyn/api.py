@@ -7,7 +7,7 @@ import warnings
 from functools import cache
 from typing import TYPE_CHECKING, Final, TypeAlias, TypedDict, Unpack, cast
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import find_profile
 from wyn.artifact.profile import BASELINES, Profile, Target
@@ -75,7 +75,7 @@ def compile(
 ) -> Artifact:
     """Compiles text, or the file at a `Path`, without a device."""
     text = _text_source(source) if isinstance(source, str) else read_source(source)
-    return pipeline.compile(text, find_profile(profile), Options(checks=checks, **options))
+    return stages.compile(text, find_profile(profile), Options(checks=checks, **options))
 
 
 def load_source(
@@ -86,7 +86,7 @@ def load_source(
     if on == "interp":
         from wyn.interpreted import interpreted_program
 
-        checked = pipeline.parse(source).resolve().check()
+        checked = stages.parse(source).resolve().check()
         program = checked.monomorphize(options).program
         return interpreted_program(program, checked.warnings, options.checks)
 
@@ -99,7 +99,7 @@ def load_source(
         chosen = find_profile(profile)
         if on not in ("auto", chosen.target):
             raise ArgumentError(f"the profile `{chosen.name}` is for {chosen.target}, not {on}")
-    artifact = pipeline.compile(source, chosen, options)
+    artifact = stages.compile(source, chosen, options)
     if open_device(chosen.target).is_software_gpu:
         _warn_if_loops_are_cut_short(chosen.target)
     return Program.from_artifact(artifact, os.path.dirname(source.path))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from wyn import pipeline
+from wyn import stages
 from wyn.cli import report
 from wyn.cli.options import PATH
 from wyn.diagnostics.diagnostic import Diagnostic
@@ -19,7 +19,7 @@ from wyn.syntax.files import read_source
 def diagnose(path: Path) -> tuple[Diagnostic, ...]:
     """All that the front end has to say about a file."""
     try:
-        checked = pipeline.parse(read_source(path)).resolve().check()
+        checked = stages.parse(read_source(path)).resolve().check()
     except CompileError as error:
         return error.diagnostics
     return (*checked.warnings, *checked.holes)

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 import click
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.codec import descriptor_to_json
 from wyn.artifact.profile import Profile, Target
 from wyn.cli import report
@@ -136,7 +136,7 @@ def _module_path(source: Path, output: str | None, target: Target, several: bool
 def _compile(
     job: _Job, profile: Profile, options: Options, dumps: tuple[str, ...], verbose: bool
 ) -> None:
-    stages: dict[str, Any] = {}
+    seen: dict[str, Any] = {}
     started = time.perf_counter()
 
     def observe(name: str, stage: Any) -> None:
@@ -146,18 +146,18 @@ def _compile(
             print(f"{job.source}: {name:<12}{elapsed:8.1f} ms", file=sys.stderr)
         if name in dumps:
             print(stage.dump().rstrip("\n"))
-        stages[name] = stage
+        seen[name] = stage
         # Now, as a later stage may build on this one in place.
         files.update({path: stage.dump() for path, kind in job.extras.items() if kind == name})
         started = time.perf_counter()
 
     files: dict[Path, bytes | str] = {}
-    artifact = pipeline.compile(read_source(job.source), profile, options, observe)
+    artifact = stages.compile(read_source(job.source), profile, options, observe)
     report.diagnostics(artifact.diagnostics)
-    check_outputs(job.outputs, [Path(source.path) for source in stages["resolved"].sources])
+    check_outputs(job.outputs, [Path(source.path) for source in seen["resolved"].sources])
     for path, kind in job.extras.items():
         if kind == _ANNOTATED:
-            files[path] = pipeline.annotate(stages["checked"], stages["plan"])
+            files[path] = stages.annotate(seen["checked"], seen["plan"])
     if job.module:
         files[job.module] = artifact.module
     if job.descriptor:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.profile import Target
 from wyn.cli import report
 from wyn.cli.options import PATH, choose_profile, compiler_options, profile_option, target_option
@@ -28,5 +28,5 @@ def command(file: Path, target: Target | None, profile: str | None, **options: b
             print(stage.explain().rstrip("\n"))
 
     chosen = choose_profile(target, profile)
-    artifact = pipeline.compile(read_source(file), chosen, Options(**options), observe)
+    artifact = stages.compile(read_source(file), chosen, Options(**options), observe)
     report.diagnostics(artifact.diagnostics)

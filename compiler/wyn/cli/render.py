@@ -157,10 +157,10 @@ def _feedback(text: str) -> tuple[str, str, str]:
 
 
 def _compile(file: Path, target: Target, options: Options) -> Artifact:
-    from wyn import pipeline
+    from wyn import stages
     from wyn.syntax.files import read_source
 
-    artifact = pipeline.compile(read_source(file), Renderer.profile(target), options)
+    artifact = stages.compile(read_source(file), Renderer.profile(target), options)
     report.diagnostics(artifact.diagnostics)
     return artifact
 

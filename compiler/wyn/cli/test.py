@@ -11,7 +11,7 @@ from typing import Any, cast
 import click
 import numpy as np
 
-from wyn import api, pipeline
+from wyn import api, stages
 from wyn.artifact.descriptor import Descriptor, Layout
 from wyn.artifact.profile import Target
 from wyn.cli import literals
@@ -87,7 +87,7 @@ def _judge_counts(source: Source, expected: Expectations) -> Iterator[Verdict]:
                 ]
                 verdicts.append(Verdict.of(f"{source.path}:{census.line}", problems))
 
-    artifact = pipeline.compile(source, expected.profile("spirv"), Options(verify=True), observe)
+    artifact = stages.compile(source, expected.profile("spirv"), Options(verify=True), observe)
     yield from verdicts
     for count in expected.counts:
         yield Verdict.of(f"{source.path}:{count.line}", _miscount(count, artifact.descriptor))

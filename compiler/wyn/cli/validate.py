@@ -13,7 +13,7 @@ from typing import Final
 
 import click
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.profile import BASELINES, Profile, Target
 from wyn.backends.validate import MissingValidator, complaints
 from wyn.cli.expectations import read_expectations
@@ -81,7 +81,7 @@ def judge(
 def _complaints(source: Source, profile: Profile, variants: Sequence[Options]) -> Iterator[str]:
     seen = set()
     for options in variants:
-        artifact = pipeline.compile(source, profile, options)
+        artifact = stages.compile(source, profile, options)
         if artifact.module not in seen:
             seen.add(artifact.module)
             draws = any(entry.stage != "compute" for entry in artifact.descriptor.entries)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from wyn import pipeline
+from wyn import stages
 from wyn.artifact.profile import BASELINES
 from wyn.cli import report
 from wyn.cli.expectations import Expectations
@@ -67,12 +67,12 @@ def _surprises(source: Source, expected: Expectations) -> Iterator[str]:
 
 def _diagnose(source: Source, expected: Expectations) -> list[Diagnostic]:
     try:
-        checked = pipeline.parse(source).resolve().check()
+        checked = stages.parse(source).resolve().check()
         if expected.has_errors and not checked.holes:
             # Only a limit of a target is left to be the error.
             for target in BASELINES:
                 if not expected.lacking(profile := expected.profile(target)):
-                    pipeline.compile(source, profile, Options())
+                    stages.compile(source, profile, Options())
     except CompileError as error:
         return list(error.diagnostics)
     return [*checked.warnings, *checked.holes]
