@@ -11,7 +11,19 @@ import pytest
 import wyn
 from handmade import ADD, BYTES, artifact, program, vector
 from wyn.artifact.descriptor import Buffer, Parameter
-from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, If, Read, Repeat, Set, Swap, While
+from wyn.artifact.plan import (
+    Alloc,
+    Check,
+    Copy,
+    Dispatch,
+    If,
+    Indirect,
+    Read,
+    Repeat,
+    Set,
+    Swap,
+    While,
+)
 from wyn.runtime.devices import open_device
 
 LOAD = Copy("xs", "out", BYTES)
@@ -69,6 +81,14 @@ def test_a_result_sized_by_the_device(target):
     main = program(target, steps, buffers=buffers, result=vector("out", "m")).main
     assert main([5, 1, 2, 3, 4, 5, 6], 0).tolist() == [1, 2, 3, 4, 5]
     assert main([0], 0).shape == (0,)
+
+
+@pytest.mark.parametrize("target", ["wgsl", "spirv"])
+@pytest.mark.parametrize("groups", [0, 1, 2])
+def test_a_grid_that_the_device_holds(target, groups):
+    xs = np.array([0, groups, 1, 1] + [20] * 196, np.int32)
+    result = program(target, [LOAD, replace(ADD, indirect=Indirect("xs", 4))]).main(xs, 5)
+    assert np.array_equal(result - xs, 5 * (np.arange(200) < 64 * groups))
 
 
 def test_a_table(target):

@@ -14,7 +14,15 @@ from wyn.artifact.descriptor import Constant, Kernel
 from wyn.artifact.expression import Expression, evaluate
 from wyn.artifact.profile import Profile
 from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Bytes, Device, Pipeline, Region, Storage, storage_size
+from wyn.runtime.devices.base import (
+    Bytes,
+    Device,
+    IndirectPipeline,
+    Pipeline,
+    Region,
+    Storage,
+    storage_size,
+)
 from wyn.runtime.packing import too_large
 from wyn.runtime.status import STATUS_BYTES, Checks, Outcome
 
@@ -99,7 +107,12 @@ class Walker:
         if self.timing == "kernels" or (self.timing and not self.timed):
             self.timed.append(launcher.kernel)
             self._device.mark_time()
-        launcher.pipeline.dispatch(storages, constants, (x, y, z))
+        pipeline = launcher.pipeline
+        if step.indirect and isinstance(pipeline, IndirectPipeline):
+            counts = self._region(step.indirect.buffer, step.indirect.offset, 3 * _WORD.size)
+            pipeline.dispatch(storages, constants, counts)
+        else:
+            pipeline.dispatch(storages, constants, (x, y, z))
         if self.timing == "kernels":
             self._device.mark_time()
 

@@ -94,6 +94,15 @@ class Pipeline(Protocol):
         """`storages` has one item for each binding: None for the constants."""
 
 
+class IndirectPipeline(ABC):
+    """A pipeline whose grid may also be three words on the device."""
+
+    @abstractmethod
+    def dispatch(
+        self, storages: Sequence[Storage | None], constants: bytes, grid: Grid | Region
+    ) -> None: ...
+
+
 class Module(Protocol):
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline: ...
 

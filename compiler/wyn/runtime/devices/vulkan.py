@@ -21,6 +21,7 @@ from wyn.runtime.devices.base import (
     Bytes,
     Device,
     Grid,
+    IndirectPipeline,
     Region,
     Storage,
     by_set,
@@ -33,10 +34,17 @@ _ffi: Final = vk.ffi
 _lib: Final = vk.lib
 
 _COMPUTE: Final = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-_WORK: Final = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_WORK: Final = (
+    vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+    | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+    | vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT
+)
 _WRITES: Final = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _READS: Final = (
-    vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
+    vk.VK_ACCESS_SHADER_READ_BIT
+    | vk.VK_ACCESS_UNIFORM_READ_BIT
+    | vk.VK_ACCESS_TRANSFER_READ_BIT
+    | vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
 )
 _DESCRIPTOR_TYPES: Final = {
     "storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
@@ -281,7 +289,11 @@ class VulkanDevice(Device):
         _lib.vkUpdateDescriptorSets(self._device, 1, writes, 0, _ffi.NULL)
 
     def dispatch(
-        self, pipeline: _Pipeline, storages: Sequence[Storage | None], constants: bytes, grid: Grid
+        self,
+        pipeline: _Pipeline,
+        storages: Sequence[Storage | None],
+        constants: bytes,
+        grid: Grid | Region,
     ) -> None:
         pushed = constants if pipeline.pushes else b""
         if not pushed and None in storages:
@@ -308,7 +320,10 @@ class VulkanDevice(Device):
             _lib.vkCmdPushConstants(
                 commands, layout, stage, 0, len(pushed), _ffi.from_buffer(pushed)
             )
-        _lib.vkCmdDispatch(commands, *grid)
+        if isinstance(grid, Region):
+            _lib.vkCmdDispatchIndirect(commands, grid.storage.block.handle.buffer, grid.offset)
+        else:
+            _lib.vkCmdDispatch(commands, *grid)
 
     def mark_time(self) -> None:
         if not self.context.has_timestamps:
@@ -355,7 +370,7 @@ class _Module:
         return _Pipeline(self._device, self._native, name, bindings)
 
 
-class _Pipeline:
+class _Pipeline(IndirectPipeline):
     def __init__(
         self, device: VulkanDevice, module: Any, name: str, bindings: Sequence[Binding]
     ) -> None:
@@ -380,5 +395,7 @@ class _Pipeline:
         self.native = vk.vkCreateComputePipelines(device.context.device, None, 1, [info], None)[0]
         weakref.finalize(self, device.retired.append, (vk.vkDestroyPipeline, self.native))
 
-    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
+    def dispatch(
+        self, storages: Sequence[Storage | None], constants: bytes, grid: Grid | Region
+    ) -> None:
         self._device.dispatch(self, storages, constants, grid)

@@ -20,6 +20,7 @@ from wyn.runtime.devices.base import (
     Bytes,
     Device,
     Grid,
+    IndirectPipeline,
     Region,
     Storage,
     by_set,
@@ -29,7 +30,9 @@ from wyn.runtime.devices.base import (
 )
 
 _Usage: Final = wgpu.BufferUsage
-_BLOCK_USAGE: Final = _Usage.STORAGE | _Usage.UNIFORM | _Usage.COPY_SRC | _Usage.COPY_DST
+_BLOCK_USAGE: Final = (
+    _Usage.STORAGE | _Usage.UNIFORM | _Usage.INDIRECT | _Usage.COPY_SRC | _Usage.COPY_DST
+)
 _ADAPTER_ORDER: Final = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _WANTED_FEATURES: Final = (
     "shader-int64",
@@ -251,7 +254,11 @@ class WebGpuDevice(Device):
         return self._bind_groups[key]
 
     def dispatch(
-        self, pipeline: _Pipeline, storages: Sequence[Storage | None], constants: bytes, grid: Grid
+        self,
+        pipeline: _Pipeline,
+        storages: Sequence[Storage | None],
+        constants: bytes,
+        grid: Grid | Region,
     ) -> None:
         self._make_room(len(constants))
         groups = [
@@ -265,7 +272,10 @@ class WebGpuDevice(Device):
         for number, group in enumerate(groups):
             offsets = (offset,) if number == pipeline.constants_set else ()
             compute_pass.set_bind_group(number, group, offsets)
-        compute_pass.dispatch_workgroups(*grid)
+        if isinstance(grid, Region):
+            compute_pass.dispatch_workgroups_indirect(grid.storage.block.handle, grid.offset)
+        else:
+            compute_pass.dispatch_workgroups(*grid)
         self._dispatches += 1
 
     def _make_room(self, constants: int) -> None:
@@ -322,7 +332,7 @@ class _Module:
         return _Pipeline(self._device, self._native, name, bindings)
 
 
-class _Pipeline:
+class _Pipeline(IndirectPipeline):
     def __init__(
         self, device: WebGpuDevice, module: Any, name: str, bindings: Sequence[Binding]
     ) -> None:
@@ -336,5 +346,7 @@ class _Pipeline:
             layout=layout, compute={"module": module, "entry_point": name}
         )
 
-    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
+    def dispatch(
+        self, storages: Sequence[Storage | None], constants: bytes, grid: Grid | Region
+    ) -> None:
         self._device.dispatch(self, storages, constants, grid)
