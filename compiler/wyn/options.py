@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from wyn.artifact.profile import Profile
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from wyn.core.interpreter.entries import interpret, supplied_parameters
 from wyn.core.interpreter.images import Image, Sampler, Texture, quantize
 from wyn.core.interpreter.values import Array, Buffer, Value
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

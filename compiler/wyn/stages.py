@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,7 @@ from wyn.egraph.simplify import simplify
 from wyn.errors import CompileError
 from wyn.flatten.program import Flattener
 from wyn.options import Options
+from wyn.records import dataclass
 from wyn.resolve import printer as tree_printer
 from wyn.resolve.modules import Resolver
 from wyn.schedule import explain, residency

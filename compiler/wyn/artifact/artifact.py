@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from wyn.artifact.descriptor import Descriptor
 from wyn.diagnostics.diagnostic import Diagnostic
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

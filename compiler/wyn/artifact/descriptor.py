@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
 from wyn.artifact.expression import Expression
 from wyn.artifact.plan import Step
 from wyn.artifact.profile import Profile
+from wyn.records import dataclass
 
 FORMAT_VERSION: Final = 1
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from wyn.artifact.expression import Expression
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

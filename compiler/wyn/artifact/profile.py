@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Final, Literal, TypeAlias
+
+from wyn.records import dataclass
 
 Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
 Float64Mode: TypeAlias = Literal["exact", "fast"]

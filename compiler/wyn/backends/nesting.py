@@ -11,11 +11,12 @@ Leaving a block by `break` would be simpler, but Mesa turns that back into neste
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Final
 
 from wyn.backends import limits, survey
 from wyn.prims.scalars import BOOL
+from wyn.records import dataclass
 from wyn.ssa import ir
 
 _HARMLESS_DEPTH: Final = 16

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.prims.machine import Image, Slot
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from wyn.check import messages
 from wyn.check.boundary import data_type
@@ -15,6 +14,7 @@ from wyn.check.uniqueness import check_uniqueness
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
+from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.modules import Resolver
 from wyn.resolve.types import Printer

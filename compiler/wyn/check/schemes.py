@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Final, NamedTuple
 
 from wyn.check import messages
 from wyn.check.solver import Fault, Solver
 from wyn.prims.scalars import I32
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.constants import constant
 from wyn.resolve.types import Existential, Size, SizeVariable, Type, Variable, head, size_head

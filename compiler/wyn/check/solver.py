@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Final, NamedTuple
 
@@ -11,6 +10,7 @@ from wyn.check import messages
 from wyn.check.unify import Mismatch, Unifier
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
+from wyn.records import dataclass
 from wyn.resolve.types import Kinds, Type, Variable, head
 
 

@@ -6,7 +6,6 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
@@ -27,6 +26,7 @@ from wyn.cli.options import (
 )
 from wyn.errors import CompileError
 from wyn.options import Options
+from wyn.records import dataclass
 from wyn.syntax.files import read_source
 
 _SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}

@@ -13,7 +13,6 @@ Patterns and overloads are gone. Evaluation is strict, from left to right.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final, Literal, TypeAlias
 
@@ -21,6 +20,7 @@ from wyn.check.interface import DataType, Interface, Resource
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ or may not end is a statement, and stays under its guard.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.check.interface import Interface, Resource
@@ -17,6 +17,7 @@ from wyn.diagnostics.source import Span
 from wyn.prims.machine import Operation
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
+from wyn.records import dataclass
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from wyn.egraph.ir import Node
+from wyn.records import dataclass
 
 _DEPTH = 6
 """How far to look into a node. Indices are shallow; a long sum would cost quadratic time."""

@@ -9,7 +9,7 @@ and `while` loops are made to pass at once.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -17,6 +17,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter, inline_function, rewrite, tidy
 from wyn.egraph.walk import SMALL_FUNCTION, is_ordered, nested, operands, reachable, size_and_cost
+from wyn.records import dataclass
 
 _ROUNDS = 6
 """Each round lifts a statement out of one loop."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from wyn.check.interface import Array, DataType, Interface, Matrix, Record, Vector
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.artifact.profile import Profile
 from wyn.core.ir import Failure
@@ -13,6 +13,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node
 from wyn.errors import CompileError
 from wyn.prims.machine import Image
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ evaluated in place.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -40,6 +39,7 @@ from wyn.flatten.values import (
 )
 from wyn.prims.scalars import Scalar
 from wyn.prims.table import Prim
+from wyn.records import dataclass
 
 Environment: TypeAlias = dict[core.Var, Value]
 Arms: TypeAlias = Sequence[tuple[core.Expr, core.Expr]]

@@ -7,7 +7,6 @@ one constant leaf, so that an array of it still has a length.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from wyn.core import ir as core
@@ -15,6 +14,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.prims.machine import Image
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

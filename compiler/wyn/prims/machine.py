@@ -7,10 +7,11 @@ operand and result is a scalar; where the target wants a vector, its components 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Literal, TypeAlias
 
 from wyn.prims.scalars import Number, Scalar
+from wyn.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Final
 
 from wyn.prims import arithmetic
@@ -27,6 +26,7 @@ from wyn.prims.scalars import (
     Scalar,
     unsigned,
 )
+from wyn.records import dataclass
 
 
 @dataclass(slots=True, eq=False, repr=False)

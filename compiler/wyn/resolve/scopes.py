@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import SCALARS
+from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.syntax import ast
 

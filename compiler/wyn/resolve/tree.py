@@ -7,11 +7,12 @@ Modules are gone: each application of a functor has made its own definitions. Pi
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal as OneOf
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Number, Scalar
+from wyn.records import dataclass
 from wyn.resolve.types import ANY, UNIT, Kinds, Type
 from wyn.syntax import ast
 

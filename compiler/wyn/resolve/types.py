@@ -7,10 +7,11 @@ size only through `size_head`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.prims.scalars import SCALARS, Scalar
+from wyn.records import dataclass
 
 # A set of types, as bits: the shapes that it admits, and the scalars that they may be made of.
 Kinds: TypeAlias = int

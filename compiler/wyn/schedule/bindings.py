@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import Literal
 
@@ -15,6 +15,7 @@ from wyn.check.interface import Handle, Interface, Parameter, Resource, Storage,
 from wyn.flatten.boundary import parameter_parts, parts
 from wyn.prims.machine import Slot
 from wyn.prims.scalars import BOOL, SCALARS, U32, Scalar
+from wyn.records import dataclass
 from wyn.schedule.constants import ConstantBlock
 from wyn.schedule.layout import (
     Piece,

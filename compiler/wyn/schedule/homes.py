@@ -7,12 +7,13 @@ yields get to the homes of its results by swaps.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import arrays_used, nested, operands
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import last_uses, storage_of
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from wyn.artifact.descriptor import Field
@@ -15,6 +15,7 @@ from wyn.egraph.walk import functions_called, nested
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Image, Memory, Port
 from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
+from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.constants import ConstantBlock
 from wyn.schedule.estate import Estate

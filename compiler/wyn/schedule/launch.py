@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, plus, round_up, times
@@ -13,6 +13,7 @@ from wyn.egraph.walk import functions_called, nested
 from wyn.errors import CompileError
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
+from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.estate import Estate
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variable

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from wyn.artifact.descriptor import Field, Group, Layout
@@ -11,6 +11,7 @@ from wyn.artifact.expression import Expression, apply, plus, round_up, times
 from wyn.check.interface import Array, DataType, Matrix, Record, Vector
 from wyn.flatten.boundary import Part, size_of
 from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
 
 Shape: TypeAlias = tuple[Expression, ...]
 

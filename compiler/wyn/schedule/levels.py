@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.walk import constant_size, is_small, size_and_cost
+from wyn.records import dataclass
 from wyn.schedule.ownership import storage_of
 
 _WORTH_A_KERNEL = 512

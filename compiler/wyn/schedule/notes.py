@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.walk import arrays_used, is_small, nested
+from wyn.records import dataclass
 from wyn.schedule.residency import Residence
 
 

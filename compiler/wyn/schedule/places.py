@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -11,6 +11,7 @@ from wyn.egraph.linear import linear
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, U32, U64, Scalar, unsigned
+from wyn.records import dataclass
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir, printer
 from wyn.egraph.ir import Node
 from wyn.egraph.rewriter import Callee, rewrite, settled
 from wyn.egraph.walk import functions_called
 from wyn.options import Options
+from wyn.records import dataclass
 from wyn.schedule.bindings import Bindings
 from wyn.schedule.homes import Home, Homes, find_homes
 from wyn.schedule.host import Host

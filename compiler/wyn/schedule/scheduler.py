@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from wyn.artifact import descriptor
 from wyn.artifact.profile import Profile
@@ -11,6 +10,7 @@ from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
 from wyn.options import Options
 from wyn.prims.machine import Image, Memory
+from wyn.records import dataclass
 from wyn.schedule.bindings import Bindings, Numbering
 from wyn.schedule.control import plan_control
 from wyn.schedule.estate import Estate

@@ -6,12 +6,13 @@ hints from the source: any Wyn name or empty, and not unique.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
 from wyn.prims.machine import Constants, Image, Memory, Operation, Port
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
+from wyn.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

@@ -14,19 +14,17 @@ No program can spell a name that starts with `$`, so those capture nothing.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
+from wyn.records import dataclass
 
 _T = TypeVar("_T")
 
 
 @dataclass_transform(eq_default=False, frozen_default=True)
 def _node(cls: type[_T]) -> type[_T]:
-    """Frozen for the type checker only, as a frozen class is four times slower to build."""
-    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` spends start-up time writing one.
     return dataclass(slots=True, eq=False, repr=False)(cls)
 
 

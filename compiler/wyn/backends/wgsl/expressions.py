@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Final
 
 from wyn.backends import gpu
 from wyn.prims.scalars import BOOL, F32, F64, U32, Number, Scalar
 from wyn.prims.table import Prim
+from wyn.records import dataclass
 from wyn.ssa import ir
 
 FROM_BITS: Final = "f32_from_bits"

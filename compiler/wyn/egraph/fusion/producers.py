@@ -10,7 +10,7 @@ size has no bound: it cannot be stored, so it is always recomputed.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
@@ -20,6 +20,7 @@ from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import is_ordered, nested, size_and_cost, writes
+from wyn.records import dataclass
 
 _CHEAP = 12
 """The cost per result up to which recomputing an element is as good as storing it."""

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -20,6 +20,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import arrays_used, is_ordered, nested, size_and_cost, writes
+from wyn.records import dataclass
 
 _WIDEST_FOLD = 16
 

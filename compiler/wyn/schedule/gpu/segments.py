@@ -8,7 +8,6 @@ each, and a second kernel joins the parts.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 
 from wyn.artifact import plan
@@ -16,6 +15,7 @@ from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, t
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import nested, reachable
+from wyn.records import dataclass
 from wyn.schedule.gpu.folds import Partials
 from wyn.schedule.gpu.team import Team, workgroup_size
 from wyn.schedule.gpu.threads import bound, extents, spans
