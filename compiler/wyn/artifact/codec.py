@@ -1,20 +1,24 @@
-"""Descriptors and profiles as JSON. The dataclasses are the schema: a field is a key."""
+"""Descriptors, manifests and profiles as JSON. The dataclasses are the schema: a field is a key."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 import os
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Final, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from wyn.artifact.consistency import descriptor_faults, profile_faults
+from wyn.artifact.artifact import Artifact
+from wyn.artifact.consistency import descriptor_faults, manifest_faults, profile_faults
 from wyn.artifact.descriptor import FORMAT_VERSION, Descriptor, Field, Group, Layout
 from wyn.artifact.expression import OPERATORS, Expression
+from wyn.artifact.manifest import MANIFEST_VERSION, Manifest
 from wyn.artifact.plan import Step
 from wyn.artifact.profile import PRESETS, Profile
+from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import FormatError
 
 _T = TypeVar("_T")
@@ -38,21 +42,51 @@ def profile_to_json(profile: Profile) -> str:
     return _format(_encode(profile)) + "\n"
 
 
+def manifest_to_json(manifest: Manifest) -> str:
+    return _format({"format": manifest.format} | _encode(manifest)) + "\n"
+
+
 def descriptor_from_json(text: str | bytes, origin: str = "the descriptor") -> Descriptor:
     """`origin` names the file in errors."""
+    return _read_versioned(Descriptor, FORMAT_VERSION, descriptor_faults, text, origin)
+
+
+def manifest_from_json(text: str | bytes, origin: str = "the manifest") -> Manifest:
+    return _read_versioned(Manifest, MANIFEST_VERSION, manifest_faults, text, origin)
+
+
+def artifact_from_files(
+    module: bytes,
+    descriptor: bytes,
+    origin: str = "the descriptor",
+    diagnostics: tuple[Diagnostic, ...] = (),
+) -> Artifact:
+    described = descriptor_from_json(descriptor, origin)
+    is_text = described.profile.target == "wgsl"
+    return Artifact(module.decode(errors="replace") if is_text else module, described, diagnostics)
+
+
+def _read_versioned(
+    kind: type[_T],
+    known: int,
+    faults: Callable[[_T], Iterator[str]],
+    text: str | bytes,
+    origin: str,
+) -> _T:
     data = _parse(text, origin)
     version = data.get("format") if isinstance(data, dict) else None
     if not isinstance(version, int):
-        raise FormatError(f"{origin} is not a Wyn descriptor: it has no `format` number")
-    if version != FORMAT_VERSION:
-        advice = "upgrade Wyn" if version > FORMAT_VERSION else "compile the program again"
+        noun = kind.__name__.lower()
+        raise FormatError(f"{origin} is not a Wyn {noun}: it has no `format` number")
+    if version != known:
+        advice = "upgrade Wyn" if version > known else "compile the program again"
         raise FormatError(
-            f"{origin} has format {version}, and this Wyn reads format {FORMAT_VERSION}: {advice}"
+            f"{origin} has format {version}, and this Wyn reads format {known}: {advice}"
         )
-    descriptor = _read(Descriptor, data, f"{origin} is damaged")
-    if fault := next(descriptor_faults(descriptor), None):
+    value = _read(kind, data, f"{origin} is damaged")
+    if fault := next(faults(value), None):
         raise FormatError(f"{origin} is damaged: {fault}")
-    return descriptor
+    return value
 
 
 def profile_from_json(text: str | bytes, origin: str) -> Profile:

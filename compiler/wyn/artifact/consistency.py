@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
+from wyn.artifact.manifest import Manifest
 from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, If, Read, Repeat, Step, Swap, While
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
@@ -26,6 +27,16 @@ def descriptor_faults(descriptor: Descriptor) -> Iterator[str]:
     for entry in descriptor.entries:
         for fault in _entry_faults(entry, len(descriptor.sites)):
             yield f"entry `{entry.name}` {fault}"
+
+
+def manifest_faults(manifest: Manifest) -> Iterator[str]:
+    for profile in manifest.profiles.values():
+        yield from profile_faults(profile)
+    for name, program in manifest.programs.items():
+        for listing in program.artifacts:
+            listed = manifest.profiles.get(listing.profile)
+            if listed is None or listed.target != listing.target:
+                yield f"`{name}` refers to the unknown {listing.target} profile `{listing.profile}`"
 
 
 def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Final, Literal, TypeAlias
+from dataclasses import fields, replace
+from typing import Any, Final, Literal, TypeAlias
 
 from wyn.records import dataclass
 
@@ -41,6 +41,11 @@ class Profile:
     max_binding_bytes: int = 128 << 20
 
 
+SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}
+
+FEATURES: Final = tuple(field.name for field in fields(Profile) if field.default is False)
+LIMITS: Final = tuple(field.name for field in fields(Profile) if type(field.default) is int)
+
 _VULKAN = Profile("vulkan-baseline", "spirv", push_constant_bytes=128)
 _WEBGPU = Profile("webgpu-baseline", "wgsl")
 _WASM = Profile(
@@ -48,15 +53,63 @@ _WASM = Profile(
     "wasm",
     int64=True,
     float64=True,
+    simd=True,
     max_storage_buffers=1 << 16,
     max_binding_bytes=(1 << 31) - 1,
 )
 
 BASELINES: Final[dict[Target, Profile]] = {"spirv": _VULKAN, "wgsl": _WEBGPU, "wasm": _WASM}
+_FULL: Final[dict[str, Any]] = {
+    "float16": True,
+    "subgroups": True,
+    "max_workgroup_size": 1024,
+    "max_workgroup_bytes": 32768,
+    "max_binding_bytes": (1 << 31) - 1,
+}
 PRESETS: Final = {
     profile.name: profile
     for profile in (
-        *BASELINES.values(),
-        replace(_VULKAN, name="vulkan-full", int64=True, float64=True),
+        _WEBGPU,
+        replace(_WEBGPU, name="webgpu-f16", float16=True),
+        replace(_WEBGPU, name="webgpu-full", max_storage_buffers=10, **_FULL),
+        _VULKAN,
+        replace(
+            _VULKAN,
+            name="vulkan-full",
+            int64=True,
+            float64=True,
+            float_atomics=True,
+            max_storage_buffers=32,
+            **_FULL,
+        ),
+        _WASM,
+        replace(_WASM, name="wasm-threads", threads=True),
     )
 }
+
+
+def with_float64_mode(profile: Profile, mode: Float64Mode | None) -> Profile:
+    return profile if mode is None else replace(profile, float64_mode=mode)
+
+
+def shortfalls(device: Profile, wanted: Profile) -> list[str]:
+    """What a device lacks to run all that is compiled for `wanted`.
+
+    Generated code counts on no binding larger than WebGPU's default. Beyond that,
+    `max_binding_bytes` only bounds the arrays of a call, and the host holds them to the device's.
+    """
+    counted_on = min(wanted.max_binding_bytes, _WEBGPU.max_binding_bytes)
+    wanted = replace(wanted, max_binding_bytes=counted_on)
+    lacking = [name for name in FEATURES if getattr(wanted, name) and not getattr(device, name)]
+    return lacking + [
+        f"{name} of {getattr(wanted, name):,} (it has {getattr(device, name):,})"
+        for name in LIMITS
+        if getattr(wanted, name) > getattr(device, name)
+    ]
+
+
+def strength(profile: Profile) -> tuple[int, ...]:
+    """Orders profiles, the best last: by their features, threads first, then by their limits."""
+    features = sum(getattr(profile, name) for name in FEATURES)
+    limits = [getattr(profile, name) for name in LIMITS]
+    return profile.threads, features, *limits, profile.float64_mode == "exact"

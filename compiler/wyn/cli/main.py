@@ -25,6 +25,7 @@ _COMMANDS: Final = {
     "validate": "Compile files and pass the modules to outside validators.",
     "explain": "Show each entry's kernels and buffers, and why.",
     "render": "Draw a graphics program into an image file.",
+    "build": "Precompile programs for several profiles, and write a manifest.",
     "profiles": "List the profiles, or print one as JSON.",
 }
 

@@ -23,6 +23,12 @@ profile_option: Final = click.option(
     "--profile", metavar="NAME|FILE", help="The target's capabilities; see `wyn profiles`."
 )
 
+f64_option: Final = click.option(
+    "--f64",
+    type=click.Choice(["exact", "fast"]),
+    help="How to emulate f64 where the device lacks it.  [default: the profile's, exact]",
+)
+
 
 def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
     """Gives a command the fields of `Options`, but `verify`, as keyword arguments."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from wyn.artifact.codec import find_profile, profile_to_json
-from wyn.artifact.profile import BASELINES, PRESETS, Target
+from wyn.artifact.profile import BASELINES, FEATURES, PRESETS, Target
 from wyn.cli.options import TARGET
 
 
@@ -26,5 +26,5 @@ def command(name: str | None, device: bool, on: Target | None) -> None:
     else:
         for profile in PRESETS.values():
             notes = ["default"] * (profile is BASELINES[profile.target])
-            notes += [feature for feature in ("int64", "float64") if getattr(profile, feature)]
+            notes += [feature for feature in FEATURES if getattr(profile, feature)]
             print(f"{profile.name:<18}{profile.target:<8}{', '.join(notes)}")

@@ -37,7 +37,7 @@ from wyn.resolve.scopes import (
 )
 from wyn.resolve.signatures import Signatures
 from wyn.syntax import ast
-from wyn.syntax.files import read_source
+from wyn.syntax.files import import_path, read_source
 from wyn.syntax.parser import parse
 
 MAX_APPLICATIONS: Final = 2_000
@@ -62,6 +62,8 @@ class Resolver(Context):
         self._signatures: Final = Signatures(self, self._expressions)
         self.library: Final = Library(self._declare_excerpt)
         self.sources: Final[list[Source]] = []
+        self.imports: Final[list[tuple[Source, str]]] = []
+        """Each import in the order met, as the file that it is in and the name written there."""
         self._files: Final[dict[str, AnyModule]] = {}
         self._loading: Final[dict[str, str]] = {}
         """The chain of imports so far: each file's real path, and the one to show."""
@@ -102,8 +104,8 @@ class Resolver(Context):
 
     def _import(self, syntax: ast.Import) -> AnyModule:
         name, span = syntax.file.value, syntax.file.span
-        folder = os.path.dirname(span.source.path)
-        path = os.path.normpath(os.path.join(folder, name.removesuffix(".wyn") + ".wyn"))
+        self.imports.append((span.source, name))
+        path = import_path(span.source, name)
         if "\0" in path:
             self.report(messages.bad_import(span, "a path cannot hold a null character"))
             return BROKEN

@@ -36,6 +36,12 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     return decode(name, data)
 
 
+def import_path(importer: Source, name: str) -> str:
+    """The file that `import "name"` means."""
+    folder = os.path.dirname(importer.path)
+    return os.path.normpath(os.path.join(folder, name.removesuffix(".wyn") + ".wyn"))
+
+
 def decode(path: str, data: bytes) -> Source:
     """UTF-8 unless a mark says otherwise, with Latin-1 for stray bytes. Lines end in `\\n`."""
     if len(data) > LARGEST:

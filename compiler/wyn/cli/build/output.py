@@ -1,0 +1,127 @@
+"""The files of a build, and writing them so that a reader never finds half of one."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+import wyn
+from wyn.artifact.codec import manifest_from_json, manifest_to_json
+from wyn.artifact.manifest import (
+    CODEGEN_VERSION,
+    MANIFEST_NAME,
+    ListedProgram,
+    Listing,
+    Manifest,
+    stays_inside,
+)
+from wyn.artifact.profile import SUFFIXES, Profile, strength
+from wyn.cache.entries import Compiled
+from wyn.cli.build.jobs import Outcome
+from wyn.cli.build.settings import Settings
+from wyn.cli.files import write_all, write_atomically
+from wyn.errors import FormatError
+
+
+def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and the contents of each path in it. A module without entries is left out."""
+    files: dict[str, bytes] = {}
+    listings: dict[str, list[Listing]] = {name: [] for name in settings.programs}
+    for outcome in sorted(outcomes, key=lambda outcome: strength(outcome.profile), reverse=True):
+        if compiled := outcome.compiled:
+            listing = _listing(outcome.program, outcome.profile, compiled)
+            if listing.entries:
+                listings[outcome.program].append(listing)
+                files[listing.path] = compiled.module
+                files[listing.descriptor_path] = compiled.descriptor
+    programs = {
+        name: ListedProgram(
+            Path(os.path.relpath(source, settings.root)).as_posix(), tuple(listings[name])
+        )
+        for name, source in settings.programs.items()
+        if listings[name]
+    }
+    profiles = {p.name: p for p in sorted(settings.profiles, key=lambda profile: profile.name)}
+    return Manifest(wyn.__version__, settings.options, profiles, programs), files
+
+
+def _listing(program: str, profile: Profile, compiled: Compiled) -> Listing:
+    """The name's hash covers both files, so no build changes a file that an older one lists."""
+    descriptor = json.loads(compiled.descriptor)
+    module_hash, descriptor_hash = _sha256(compiled.module), _sha256(compiled.descriptor)
+    both = _sha256((module_hash + descriptor_hash).encode())
+    stem = f"{_plain(profile.name)}/{_plain(program)}.{both[:12]}"
+    return Listing(
+        profile.target,
+        profile.name,
+        {entry["name"]: entry["stage"] for entry in descriptor["entries"]},
+        stem + SUFFIXES[profile.target],
+        module_hash,
+        stem + ".meta.json",
+        descriptor_hash,
+        descriptor["format"],
+        CODEGEN_VERSION,
+    )
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _plain(name: str) -> str:
+    """A name that every file system takes, and a URL without escapes."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:100].strip("-") or "_"
+
+
+def write_folder(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    """Touches only what differs. What only the previous manifest listed goes once it has gone."""
+    previous = _listed_files(folder / MANIFEST_NAME)
+    for group in (files, {MANIFEST_NAME: manifest_to_json(manifest).encode()}):
+        write_all({folder / p: data for p, data in group.items() if not _holds(folder / p, data)})
+    for path in previous - files.keys():
+        with suppress(OSError):
+            (folder / path).unlink(missing_ok=True)
+            if "/" in path:
+                (folder / path).parent.rmdir()  # Only if it is now empty.
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == data
+
+
+def _listed_files(path: Path) -> set[str]:
+    if not path.is_file():
+        return set()
+    text = path.read_bytes()
+    try:
+        programs = manifest_from_json(text).programs.values()
+    except FormatError:
+        if text.strip() and not re.match(rb'\{\s*"format"', text):  # As a web app's would be.
+            raise click.UsageError(
+                f"`{path}` is not Wyn's, and would be overwritten: build into another folder"
+            ) from None
+        return set()
+    paths = {p for each in programs for a in each.artifacts for p in (a.path, a.descriptor_path)}
+    generated = re.compile(r"[^/]+/[^/]+\.[0-9a-f]{12}\.[a-z.]+")
+    return {p for p in paths if stays_inside(p) and generated.fullmatch(p)}
+
+
+def write_bundle(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    members = [(MANIFEST_NAME, manifest_to_json(manifest).encode()), *sorted(files.items())]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as bundle:
+        for name, data in members:
+            member = zipfile.ZipInfo(name)  # Dated 1980, whenever it is made.
+            member.create_system, member.external_attr = 3, 0o100644 << 16  # And wherever.
+            bundle.writestr(member, data, zipfile.ZIP_DEFLATED)
+    if not _holds(path, buffer.getvalue()):
+        write_atomically(path, buffer.getvalue())
