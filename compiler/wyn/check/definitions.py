@@ -37,14 +37,16 @@ class Checker:
     def __init__(self) -> None:
         self.diagnostics: Final[list[Diagnostic]] = []
         self.holes: Final[list[Diagnostic]] = []
-        self._schemes: Final[dict[tree.Definition, Scheme]] = {}
-        self._doubtful: Final[set[tree.Definition]] = set()
+        self.schemes: Final[dict[tree.Definition, Scheme]] = {}
+        self.doubtful: Final[set[tree.Definition]] = set()
         """Faulty ones whose annotations do not give their whole type."""
+        self.findings: Final[dict[tree.Definition, list[Diagnostic]]] = {}
+        """What the checks after inference have to say of each sound definition."""
         self._active: Final[dict[tree.Definition, None]] = {}
         """Those being checked, each because the one before it uses it."""
 
     def check(self, definition: tree.Definition) -> Scheme:
-        if definition not in self._schemes:
+        if definition not in self.schemes:
             self._active[definition] = None
             try:
                 scheme = self._infer(definition)
@@ -55,8 +57,8 @@ class Checker:
             if definition.is_faulty:
                 scheme = self._recover(definition)
             del self._active[definition]
-            self._schemes[definition], definition.type = scheme, scheme.type
-        return self._schemes[definition]
+            self.schemes[definition], definition.type = scheme, scheme.type
+        return self.schemes[definition]
 
     def _report(self, definition: tree.Definition, diagnostic: Diagnostic) -> None:
         if definition.application:
@@ -74,7 +76,7 @@ class Checker:
             return Scheme(Variable())
         scheme = self.check(definition)
         if user:
-            user.is_faulty |= definition in self._doubtful
+            user.is_faulty |= definition in self.doubtful
             user.makes_zeros |= definition.makes_zeros
         return scheme
 
@@ -143,16 +145,16 @@ class Checker:
             scheme, _ = self._header(definition, Inference(self._scheme))
             parts = every_part(scheme.type)
         except (Fault, TooLarge):
-            self._doubtful.add(definition)
+            self.doubtful.add(definition)
             return Scheme(Variable())
         if any(isinstance(part, Variable) for part in parts):
-            self._doubtful.add(definition)
+            self.doubtful.add(definition)
         return scheme
 
     def conform(self, claim: tree.Conformance) -> None:
         """The member must have the wanted type whatever that type's parameters are."""
         wanted, _ = self.check(claim.wanted), self.check(claim.actual)
-        if claim.wanted.is_faulty or claim.actual in self._doubtful:
+        if claim.wanted.is_faulty or claim.actual in self.doubtful:
             return
         inference = Inference(self._scheme)
         found = inference.reference(tree.Reference(claim.span, claim.actual))

@@ -12,7 +12,7 @@ from wyn.check.entries import check_entries
 from wyn.check.interface import Array, DataType, Interface, Record, Resource
 from wyn.check.uniqueness import check_uniqueness
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.diagnostics.source import Span
+from wyn.diagnostics.source import Source, Span
 from wyn.errors import CompileError
 from wyn.records import dataclass
 from wyn.resolve import tree
@@ -43,24 +43,28 @@ class Library:
         return definition
 
 
-def check_program(resolver: Resolver) -> tuple[Program, list[Diagnostic], list[Diagnostic]]:
-    """The program, its errors and warnings, and its holes."""
-    program, checker = resolver.program, Checker()
-    found: list[Diagnostic] = []
+def check_program(
+    resolver: Resolver, checker: Checker | None = None
+) -> tuple[Program, list[Diagnostic], list[Diagnostic]]:
+    """The program, its errors and warnings, and its holes. What `checker` knows is not redone."""
+    program, checker = resolver.program, checker or Checker()
     for definition in program.definitions:
         checker.check(definition)
-        if definition.is_faulty:
-            continue
-        if definition.body:
-            found += check_coverage(definition) or check_uniqueness(definition)
-        else:
-            found += _check_extern(definition)
+        if not definition.is_faulty and definition not in checker.findings:
+            checker.findings[definition] = _check_typed(definition)
     for claim in program.conformances:
         checker.conform(claim)
     interfaces, resources, about_entries = check_entries(program)
+    found = [diagnostic for each in checker.findings.values() for diagnostic in each]
     found = [*resolver.diagnostics, *checker.diagnostics, *found, *about_entries]
     checked = Program(program.definitions, interfaces, resources, Library(resolver, checker))
     return checked, _in_order(found), _in_order(checker.holes)
+
+
+def _check_typed(definition: tree.Definition) -> list[Diagnostic]:
+    if definition.body:
+        return check_coverage(definition) or check_uniqueness(definition)
+    return _check_extern(definition)
 
 
 def check_prelude() -> list[Diagnostic]:
@@ -75,10 +79,10 @@ def check_prelude() -> list[Diagnostic]:
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """By position, and once each, though a functor's body is checked at every application."""
-    unique: dict[tuple[str, int, str], Diagnostic] = {}
+    unique: dict[tuple[str, int, Source | None, str], Diagnostic] = {}
     for diagnostic in diagnostics:
         span = diagnostic.primary and diagnostic.primary.span
-        place = (span.source.path, span.start) if span else ("", 0)
+        place = (span.source.path, span.start, span.source) if span else ("", 0, None)
         unique.setdefault((*place, diagnostic.message), diagnostic)
     return [unique[key] for key in sorted(unique, key=lambda key: key[:2])]
 

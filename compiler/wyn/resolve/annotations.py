@@ -57,7 +57,7 @@ class Annotations:
         self._context.distinct("parameter", [generic.name for generic in generics])
         signature = Signature(scope)
         for generic in generics:
-            signature.declare(generic.name, generic.is_size)
+            self._context.note(generic.name, signature.declare(generic.name, generic.is_size))
         return signature
 
     def resolve(
@@ -154,6 +154,7 @@ class Annotations:
             )
         if self._implicit and is_plain and name.text[0].isupper():
             meaning = scope.find("type", name.text) or self._implicit.declare(name, is_size=False)
+            self._context.note(name, meaning)
         else:
             meaning = self._context.path(scope, "type", type.path)
         if meaning is BROKEN:
@@ -218,6 +219,7 @@ class Annotations:
             meaning = scope.find("value", size.name.text)
             if isinstance(meaning, tree.Local):  # Naming a size does not need its value.
                 self.used.add(meaning)
+                self._context.note(size.name, meaning)
                 return tree.Use(size.span, meaning)
             if isinstance(meaning, tree.Use) and not meaning.local.name:
                 return None

@@ -39,6 +39,9 @@ class Context:
         while self.pending:
             self.pending.popleft()()
 
+    def note(self, name: ast.Name, meaning: Meaning) -> None:
+        """Is told what each name turns out to mean. An editor's subclass keeps track."""
+
     def name(self, scope: Scope, space: Space, name: ast.Name, what: str = "") -> Meaning:
         found = scope.find(space, name.text)
         if found is None:
@@ -50,7 +53,7 @@ class Context:
                 is_math = isinstance(floats, Module) and floats.has(space, name.text)
                 known = scope.candidates(space) if len(self.diagnostics) < _MAX_SUGGESTIONS else []
                 self.report(messages.unknown(name, what or space, known, is_math))
-        return self._counted(found)
+        return self._counted(name, found)
 
     def member(self, module: Meaning, span: Span, space: Space, name: ast.Name) -> Meaning:
         found = None
@@ -62,7 +65,7 @@ class Context:
                 self.report(messages.unknown_member(span, space, name, module.names(space)))
         elif module is not BROKEN:
             self.report(messages.not_a_module(span))
-        return self._counted(found)
+        return self._counted(name, found)
 
     def path(self, scope: Scope, space: Space, path: ast.Path, what: str = "") -> Meaning:
         first, *rest = path.names
@@ -80,8 +83,9 @@ class Context:
             if seen.setdefault(name.text, name) is not name:
                 self.report(messages.duplicate(what, name, seen[name.text].span))
 
-    def _counted(self, found: Meaning | None) -> Meaning:
+    def _counted(self, name: ast.Name, found: Meaning | None) -> Meaning:
         if found is None or found is BROKEN:
             self.faults += 1
             return BROKEN
+        self.note(name, found)
         return found

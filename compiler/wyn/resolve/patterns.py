@@ -92,6 +92,7 @@ class Patterns:
                         messages.duplicate("variable", name, bound[name.text].span)
                     )
                 bound[name.text] = shared.get(name.text) or tree.Local(name.span, name.text)
+                self._context.note(name, bound[name.text])
                 return tree.Bind(span, bound[name.text])
             case ast.TypedPattern():
                 implicit = scope if is_parameter else None

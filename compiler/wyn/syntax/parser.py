@@ -22,9 +22,15 @@ DEEPEST = 5000
 MOST_ERRORS = 100
 
 
-def parse(source: Source, start: int = 0, end: int | None = None) -> ast.File:
-    """Parses `source.text[start:end]`, and never fails: a syntax error breaks one declaration."""
+def parse(
+    source: Source, start: int = 0, end: int | None = None, skip: Callable[[int], int] | None = None
+) -> ast.File:
+    """Parses `source.text[start:end]`, and never fails: a syntax error breaks one declaration.
+
+    `skip` is told where each outermost declaration ends, and says where to go on from.
+    """
     parser = _Parser(source, "file", start, end)
+    parser.skip = skip
     while (token := parser.run()) is not None:
         parser.report(token)
         parser.recover(token)
@@ -40,6 +46,14 @@ def parse_expression(source: Source) -> ast.Expr:
         raise CompileError(diagnostics)
     expression: ast.Expr = parser.values[-1]
     return expression
+
+
+def continuations(source: Source) -> set[str]:
+    """The kinds of token that may come next in a file that starts so; none after an error."""
+    stray = Source(source.path, source.text + "\n\0")
+    parser = _Parser(stray, "file")
+    token = parser.run()
+    return parser.expected() if token and token[1] > len(source.text) else set()
 
 
 @cache
@@ -62,6 +76,7 @@ class _Parser:
         self.starts = [start]
         self.position = start
         """The end of the last token that was shifted."""
+        self.skip: Callable[[int], int] | None = None
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         found = self.builder.diagnostics
@@ -103,6 +118,8 @@ class _Parser:
             if origin == self.goal:
                 return None
             states[-1] = gotos[states[-2]][origin]
+            if self.skip and origin == "many{decl}" and len(states) == 2:
+                kind, position = "", self.skip(position)
 
     def report(self, token: Token) -> None:
         span = Span(self.source, token[1], token[2])
@@ -110,13 +127,14 @@ class _Parser:
             message = f"this is nested deeper than the limit of {DEEPEST} open constructs"
             diagnostic = Diagnostic(code="source-limit", message=message, primary=Label(span))
         else:
-            row = tables().actions[self.states[-1]]
-            expected = {kind for kind in row if self._would_shift(kind)}
             previous = Span(self.source, self.starts[-1], self.position)
             diagnostic = messages.unexpected(
-                span, expected, tables().first, previous, self._opener()
+                span, self.expected(), tables().first, previous, self._opener()
             )
         self.builder.diagnostics.append(diagnostic)
+
+    def expected(self) -> set[str]:
+        return {kind for kind in tables().actions[self.states[-1]] if self._would_shift(kind)}
 
     def _would_shift(self, kind: str) -> bool:
         """LALR merges states, so a row also lists tokens that fail after some reductions."""
