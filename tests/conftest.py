@@ -1,8 +1,28 @@
 """Fixtures for all tests. A missing device or validator fails a test; it never skips one."""
 
+import os
+import shutil
+
 import pytest
 
 TARGETS = ["wgsl", "spirv", "wasm"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """Tests, and the processes that they start, never see the user's cache or its settings."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("WYN_CACHE")]:
+            patch.delenv(name)
+        patch.setenv("WYN_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def no_cached_programs(cache_folder):
+    """No test finds what another compiled. The grammar's tables stay, as they are slow to make."""
+    shutil.rmtree(cache_folder / "programs", ignore_errors=True)
 
 
 @pytest.fixture(params=TARGETS)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Final
 from wyn.errors import ArgumentError, CompileError, DeviceError, Error, FormatError, RunError
 
 if TYPE_CHECKING:
+    from wyn import cache
     from wyn.api import compile, load, loads
+    from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
     from wyn.runtime.program import Program
 
@@ -16,15 +18,18 @@ __version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
     "Array",
+    "Build",
     "CompileError",
     "DeviceError",
     "Error",
     "FormatError",
     "Program",
     "RunError",
+    "cache",
     "compile",
     "load",
     "loads",
+    "open_manifest",
 ]
 
 # Imported on first use: compiling needs no NumPy, and running an artifact no compiler.
@@ -32,12 +37,16 @@ _HOMES: Final = {
     "compile": "wyn.api",
     "load": "wyn.api",
     "loads": "wyn.api",
+    "open_manifest": "wyn.precompiled",
+    "Build": "wyn.precompiled",
     "Array": "wyn.runtime.array",
     "Program": "wyn.runtime.program",
 }
 
 
 def _import_on_demand(name: str) -> Any:
+    if name == "cache":
+        return importlib.import_module("wyn.cache")
     if name not in _HOMES:
         raise AttributeError(f"module 'wyn' has no attribute '{name}'")
     return getattr(importlib.import_module(_HOMES[name]), name)

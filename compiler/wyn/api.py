@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
-from functools import cache
 from typing import TYPE_CHECKING, Final, TypeAlias, TypedDict, Unpack, cast
 
-from wyn import stages
+from wyn import cache
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import find_profile
-from wyn.artifact.profile import BASELINES, Profile, Target
+from wyn.artifact.profile import BASELINES, Float64Mode, Profile, Target
 from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError
 from wyn.options import Options
@@ -35,6 +35,7 @@ class MoreOptions(TypedDict, total=False):
     optimize: bool
     single_stage: bool
     fill_holes: bool
+    f64: Float64Mode | None
     verify: bool
 
 
@@ -75,7 +76,7 @@ def compile(
 ) -> Artifact:
     """Compiles text, or the file at a `Path`, without a device."""
     text = _text_source(source) if isinstance(source, str) else read_source(source)
-    return stages.compile(text, find_profile(profile), Options(checks=checks, **options))
+    return cache.compile(text, find_profile(profile), Options(checks=checks, **options)).artifact()
 
 
 def load_source(
@@ -84,6 +85,7 @@ def load_source(
     if on not in _EXECUTORS:
         raise ArgumentError(f"`on` should be one of {', '.join(_EXECUTORS)}, not {on!r}")
     if on == "interp":
+        from wyn import stages
         from wyn.interpreted import interpreted_program
 
         checked = stages.parse(source).resolve().check()
@@ -99,7 +101,7 @@ def load_source(
         chosen = find_profile(profile)
         if on not in ("auto", chosen.target):
             raise ArgumentError(f"the profile `{chosen.name}` is for {chosen.target}, not {on}")
-    artifact = stages.compile(source, chosen, options)
+    artifact = cache.compile(source, chosen, options).artifact()
     if open_device(chosen.target).is_software_gpu:
         _warn_if_loops_are_cut_short(chosen.target)
     return Program.from_artifact(artifact, os.path.dirname(source.path))
@@ -111,12 +113,13 @@ def _text_source(text: str) -> Source:
     return decode("<source>", text.encode(errors="replace"))
 
 
-@cache
+@functools.cache
 def _warn_if_loops_are_cut_short(target: Target) -> None:
     """Old releases of lavapipe end an invocation's loops after 65,535 rounds, without a word."""
     from wyn.runtime.program import Program
 
-    probe = Program.from_artifact(compile(_LOOP_PROBE, BASELINES[target], checks=False))
+    source, profile = _text_source(_LOOP_PROBE), BASELINES[target]
+    probe = Program.from_artifact(cache.compile(source, profile, Options(), count=False).artifact())
     if probe["last_round"](_PROBE_ROUNDS) != _PROBE_ROUNDS - 1:
         warnings.warn(
             f"{probe.device_name} stops loops after 65,535 rounds, which gives wrong results: "

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from wyn.artifact.profile import Profile
+from wyn.artifact.profile import Float64Mode, Profile
+from wyn.errors import ArgumentError
 from wyn.records import dataclass
 
 
@@ -12,8 +13,14 @@ class Options:
     optimize: bool = True
     single_stage: bool = False
     fill_holes: bool = False
+    f64: Float64Mode | None = None
+    """Replaces the profile's `float64_mode`."""
     verify: bool = False
     """Run each stage's verifier after it."""
+
+    def __post_init__(self) -> None:
+        if self.f64 not in (None, "exact", "fast"):
+            raise ArgumentError(f"`f64` should be 'exact' or 'fast', not {self.f64!r}")
 
     def is_parallel(self, profile: Profile) -> bool:
         """Whether array operators get threads."""

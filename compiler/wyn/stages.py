@@ -10,7 +10,7 @@ from typing import Any
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import Descriptor
-from wyn.artifact.profile import Profile
+from wyn.artifact.profile import Profile, with_float64_mode
 from wyn.backends.emit import emit
 from wyn.backends.names import entry_point
 from wyn.check import program as checking
@@ -143,6 +143,7 @@ class Monomorphic:
 
     @deep
     def defunctionalize(self, profile: Profile, options: Options) -> FirstOrder:
+        profile = with_float64_mode(profile, options.f64)
         flattener = Flattener(self.source, self.program, profile, options)
         program, omitted = flattener.flatten()
         job = Job(self.source, profile, options, flattener.library, self.warnings + omitted)

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
-from wyn.artifact.manifest import Manifest
+from wyn.artifact.manifest import Manifest, stays_inside
 from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, If, Read, Repeat, Step, Swap, While
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
@@ -37,6 +37,9 @@ def manifest_faults(manifest: Manifest) -> Iterator[str]:
             listed = manifest.profiles.get(listing.profile)
             if listed is None or listed.target != listing.target:
                 yield f"`{name}` refers to the unknown {listing.target} profile `{listing.profile}`"
+            for path in (listing.path, listing.descriptor_path):
+                if not stays_inside(path):
+                    yield f"the path {path!r} is refused, as it may leave the manifest's folder"
 
 
 def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:

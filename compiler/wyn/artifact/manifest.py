@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Final, Literal
 
-from wyn.artifact.profile import Profile, Target
+from wyn.artifact.descriptor import FORMAT_VERSION
+from wyn.artifact.profile import Float64Mode, Profile, Target
 from wyn.records import dataclass
 
 MANIFEST_NAME: Final = "manifest.json"
@@ -45,6 +46,7 @@ class BuildOptions:
     optimize: bool = True
     single_stage: bool = False
     fill_holes: bool = False
+    f64: Float64Mode | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,17 @@ class Manifest:
     profiles: dict[str, Profile]
     programs: dict[str, ListedProgram]
     format: int = MANIFEST_VERSION
+
+
+def unknown_version(listing: Listing) -> str | None:
+    for what, found, known in (
+        ("format", listing.format, FORMAT_VERSION),
+        ("codegen version", listing.codegen, CODEGEN_VERSION),
+    ):
+        if found != known:
+            advice = "upgrade Wyn" if found > known else "build it again"
+            return f"`{listing.path}` has {what} {found}, and this Wyn reads {known}: {advice}"
+    return None
 
 
 def stays_inside(path: str) -> bool:

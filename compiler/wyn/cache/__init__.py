@@ -28,27 +28,33 @@ misses = 0
 _counting = threading.Lock()
 
 
-def compile(source: Source, profile: Profile, options: Options) -> Compiled:
-    return look_up(source, profile, options) or compile_afresh(source, profile, options)
+def compile(source: Source, profile: Profile, options: Options, *, count: bool = True) -> Compiled:
+    """`count` is false for Wyn's own programs, which would puzzle whoever reads the counters."""
+    found = (look_up if count else _find)(source, profile, options)
+    return found or compile_afresh(source, profile, options)
 
 
 def look_up(source: Source, profile: Profile, options: Options) -> Compiled | None:
+    global hits, misses
+    found = _find(source, profile, options)
+    with _counting:
+        hits, misses = hits + (found is not None), misses + (found is None)
+    return found
+
+
+def _find(source: Source, profile: Profile, options: Options) -> Compiled | None:
     """Which files a source imports is known only to the compiler, so that takes two steps.
 
     The source's own key finds the imports that it had last time. Their present contents complete
     the key of the result. If they now import others, they have changed, and so has that key.
     """
-    global hits, misses
-    found = None
     if store := open_store():
         key = keys.of_request(source, profile, options)
         imports = entries.decode_imports(store.read(key))
         sources = keys.read_imports(source, imports)
         if sources and (payload := store.read(keys.of_result(key, imports, sources))):
-            found = entries.decode(payload, sources)
-    with _counting:
-        hits, misses = hits + (found is not None), misses + (found is None)
-    return found
+            return entries.decode(payload, sources)
+    return None
 
 
 def compile_afresh(

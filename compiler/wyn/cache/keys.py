@@ -20,7 +20,7 @@ Import: TypeAlias = tuple[int, str]
 one that the `n`th import found."""
 
 _PACKAGE: Final = os.path.dirname(os.path.dirname(__file__))
-_NOT_THE_COMPILER: Final = ("__pycache__", "cli", "lsp", "runtime", "web")
+_NOT_THE_COMPILER: Final = ("__pycache__", "cli", "lsp", "precompiled", "runtime", "web")
 
 
 def of_request(source: Source, profile: Profile, options: Options) -> str:

@@ -11,9 +11,9 @@ from typing import Any, Final
 
 import click
 
-from wyn import stages
-from wyn.artifact.codec import descriptor_to_json
-from wyn.artifact.profile import Profile, Target
+from wyn import cache
+from wyn.artifact.profile import SUFFIXES, Profile, Target
+from wyn.cache.entries import Compiled
 from wyn.cli import report
 from wyn.cli.files import check_outputs, is_stream, write_all
 from wyn.cli.options import (
@@ -24,12 +24,12 @@ from wyn.cli.options import (
     profile_option,
     target_option,
 )
+from wyn.diagnostics.source import Source
 from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.records import dataclass
 from wyn.syntax.files import read_source
 
-_SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}
 _DUMPS: Final = ("ast", "core", "first-order", "graph", "fused", "resident", "plan", "ssa")
 _ANNOTATED: Final = "annotated"
 
@@ -83,10 +83,10 @@ def command(
     output_tlc: Path | None,
     output_annotated: Path | None,
     verbose: bool,
-    **options: bool,
+    **options: Any,
 ) -> int:
     """Compile each of FILES to a module, and a descriptor of the same name with .json."""
-    suggested = (t for t, suffix in _SUFFIXES.items() if output and output.endswith(suffix))
+    suggested = (t for t, suffix in SUFFIXES.items() if output and output.endswith(suffix))
     chosen = choose_profile(target, profile, next(suggested, "spirv"))
     asked = [
         (output_init_ssa, "ssa"),
@@ -120,7 +120,7 @@ def command(
 
 
 def _module_path(source: Path, output: str | None, target: Target, several: bool) -> Path | None:
-    name = source.stem + _SUFFIXES[target]
+    name = source.stem + SUFFIXES[target]
     if output is None:
         return source.parent / name
     if output == "-":
@@ -128,7 +128,7 @@ def _module_path(source: Path, output: str | None, target: Target, several: bool
     path = Path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
         return path / name
-    if several and (path.exists() or path.suffix in _SUFFIXES.values()):
+    if several and (path.exists() or path.suffix in SUFFIXES.values()):
         raise click.UsageError(f"with several source files, `-o {output}` must be a folder")
     return path / name if several else path
 
@@ -136,7 +136,36 @@ def _module_path(source: Path, output: str | None, target: Target, several: bool
 def _compile(
     job: _Job, profile: Profile, options: Options, dumps: tuple[str, ...], verbose: bool
 ) -> None:
+    source = read_source(job.source)
+    files: dict[Path, bytes | str] = {}
+    if dumps or verbose or job.extras:
+        compiled, files = _compile_in_view(job, source, profile, options, dumps, verbose)
+    else:
+        compiled = cache.compile(source, profile, options)
+    report.diagnostics(compiled.diagnostics)
+    check_outputs(job.outputs, [Path(source.path) for source in compiled.sources])
+    if job.module:
+        files[job.module] = compiled.module
+    if job.descriptor:
+        files[job.descriptor] = compiled.descriptor
+    write_all(files)
+    if not job.module:
+        sys.stdout.buffer.write(compiled.module)
+
+
+def _compile_in_view(
+    job: _Job,
+    source: Source,
+    profile: Profile,
+    options: Options,
+    dumps: tuple[str, ...],
+    verbose: bool,
+) -> tuple[Compiled, dict[Path, bytes | str]]:
+    """Shows the stages, which the cache does not hold. Also returns the text of `job.extras`."""
+    from wyn import stages
+
     seen: dict[str, Any] = {}
+    files: dict[Path, bytes | str] = {}
     started = time.perf_counter()
 
     def observe(name: str, stage: Any) -> None:
@@ -151,18 +180,8 @@ def _compile(
         files.update({path: stage.dump() for path, kind in job.extras.items() if kind == name})
         started = time.perf_counter()
 
-    files: dict[Path, bytes | str] = {}
-    artifact = stages.compile(read_source(job.source), profile, options, observe)
-    report.diagnostics(artifact.diagnostics)
-    check_outputs(job.outputs, [Path(source.path) for source in seen["resolved"].sources])
+    compiled = cache.compile_afresh(source, profile, options, observe)
     for path, kind in job.extras.items():
         if kind == _ANNOTATED:
             files[path] = stages.annotate(seen["checked"], seen["plan"])
-    if job.module:
-        files[job.module] = artifact.module
-    if job.descriptor:
-        files[job.descriptor] = descriptor_to_json(artifact.descriptor)
-    write_all(files)
-    if not job.module:
-        module = artifact.module
-        sys.stdout.buffer.write(module.encode() if isinstance(module, str) else module)
+    return compiled, files

@@ -20,7 +20,7 @@ from wyn.syntax.files import read_source
 @target_option
 @profile_option
 @compiler_options(checks=False)
-def command(file: Path, target: Target | None, profile: str | None, **options: bool) -> None:
+def command(file: Path, target: Target | None, profile: str | None, **options: Any) -> None:
     """Show each entry's kernels and buffers, what was fused, and what was not and why."""
 
     def observe(name: str, stage: Any) -> None:

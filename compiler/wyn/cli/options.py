@@ -23,12 +23,6 @@ profile_option: Final = click.option(
     "--profile", metavar="NAME|FILE", help="The target's capabilities; see `wyn profiles`."
 )
 
-f64_option: Final = click.option(
-    "--f64",
-    type=click.Choice(["exact", "fast"]),
-    help="How to emulate f64 where the device lacks it.  [default: the profile's, exact]",
-)
-
 
 def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
     """Gives a command the fields of `Options`, but `verify`, as keyword arguments."""
@@ -46,6 +40,11 @@ def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
         ),
         click.option("--single-stage", is_flag=True, help="Make array operators sequential loops."),
         click.option("--fill-holes", is_flag=True, help="Fill each ??? with zeros."),
+        click.option(
+            "--f64",
+            type=click.Choice(["exact", "fast"]),
+            help="How to emulate f64 where the device lacks it.  [default: exact]",
+        ),
     ]
 
     def decorate(function: _F) -> _F:
@@ -59,9 +58,12 @@ def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
 def choose_profile(target: Target | None, name: str | None, fallback: Target = "spirv") -> Profile:
     if name is None:
         return BASELINES[target or fallback]
-    from wyn.artifact.codec import find_profile
+    if name in PRESETS:
+        profile = PRESETS[name]
+    else:
+        from wyn.artifact.codec import find_profile
 
-    profile = find_profile(name)
+        profile = find_profile(name)
     if target not in (None, profile.target):
         raise click.UsageError(
             f"the profile `{profile.name}` is for {profile.target}, not {target}"

@@ -36,7 +36,7 @@ def command(
     on: str,
     output: Path | None,
     profile: str | None,
-    **options: bool,
+    **options: Any,
 ) -> None:
     """Run a compute entry of FILE and print its result.
 

@@ -15,7 +15,7 @@ from wyn.cli import report
 from wyn.cli.build.jobs import Outcome, compile_all
 from wyn.cli.build.output import lay_out, write_bundle, write_folder
 from wyn.cli.build.settings import Settings, gather_settings
-from wyn.cli.options import PATH, compiler_options, f64_option
+from wyn.cli.options import PATH, compiler_options
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.render import render
 from wyn.errors import CompileError
@@ -31,7 +31,6 @@ from wyn.errors import CompileError
     multiple=True,
     help="A profile to compile for; may be repeated.  [default: the three baselines]",
 )
-@f64_option
 @compiler_options(checks=False)
 @click.option("--bundle", is_flag=True, help="Write one zip: DIR/bundle.zip, unless -o names one.")
 @click.option("--keep-going", is_flag=True, help="Leave out what fails, with a warning.")

@@ -1,0 +1,58 @@
+"""Which of a program's artifacts to run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import cast
+
+from wyn.artifact.manifest import Listing, unknown_version
+from wyn.artifact.profile import Profile, Target, shortfalls
+from wyn.errors import DeviceError, FormatError
+from wyn.runtime.devices import best_device, open_device
+from wyn.runtime.devices.base import Device
+
+
+def choose(
+    name: str, listings: Sequence[Listing], profiles: Mapping[str, Profile], on: str
+) -> Listing:
+    """The first that the best device satisfies. If there is none, the error says why for each."""
+    reasons, tried = [], []
+    is_unknown = False
+    for device in _devices(on, {listing.target for listing in listings}):
+        tried.append(device.profile.target)
+        for listing in listings:
+            if listing.target != device.profile.target:
+                continue
+            if lacking := shortfalls(device.profile, profiles[listing.profile]):
+                reasons.append(f"{device.name} lacks {', '.join(lacking)} for `{listing.profile}`")
+            elif why := unknown_version(listing):
+                reasons.append(why)
+                is_unknown = True
+            else:
+                return listing
+    if not reasons:
+        built = ", ".join(f"`{listing.profile}`" for listing in listings) or "no profile"
+        reasons.append(f"it is built for {built}, and for nothing that runs on {tried[0]}")
+    message = f"no artifact of `{name}` can run here: {'; '.join(reasons)}"
+    raise FormatError(message) if is_unknown else DeviceError(message)
+
+
+def _devices(on: str, built: set[Target]) -> Iterator[Device]:
+    """Under `auto`: hardware GPUs, then Wasm, and a software GPU only if Wasm was not built."""
+    if on != "auto":
+        yield open_device(cast(Target, on))
+        return
+    gpus: list[Target] = [target for target in ("wgsl", "spirv") if target in built]
+    has_hardware = bool(gpus) and best_device().profile.target != "wasm"
+    if has_hardware:
+        yield from _openable(gpus)
+    yield open_device("wasm")
+    if not has_hardware and "wasm" not in built:
+        yield from _openable(gpus)
+
+
+def _openable(targets: Sequence[Target]) -> Iterator[Device]:
+    for target in targets:
+        with suppress(DeviceError):
+            yield open_device(target)
