@@ -4,7 +4,7 @@ Requires: a resolved tree.
 Ensures: every expression, pattern and variable has its type, or its definition is marked faulty.
 
 A definition is checked when first needed, so forward references work and a cycle shows itself. The
-first type error ends a definition, whose users then rely on its annotations alone.
+users of a faulty definition rely on its annotations alone.
 """
 
 from __future__ import annotations
@@ -14,9 +14,10 @@ from dataclasses import replace
 from typing import Final
 
 from wyn.check import messages
+from wyn.check.faults import Fault
 from wyn.check.inference import Inference
 from wyn.check.schemes import Instance, Scheme
-from wyn.check.solver import Fault, Want
+from wyn.check.solver import Want
 from wyn.check.unify import Mismatch, TooLarge, every_part
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.prims.scalars import F32, I32, Scalar
@@ -48,12 +49,15 @@ class Checker:
     def check(self, definition: tree.Definition) -> Scheme:
         if definition not in self.schemes:
             self._active[definition] = None
+            inference = Inference(self._scheme)
             try:
-                scheme = self._infer(definition)
+                scheme = self._infer(definition, inference)
             except Fault as fault:
                 if not (fault.is_ambiguity and definition.is_faulty):
                     self._report(definition, fault.diagnostic)
                 definition.is_faulty = True
+            for diagnostic in inference.faults.diagnostics:
+                self._report(definition, diagnostic)
             if definition.is_faulty:
                 scheme = self._recover(definition)
             del self._active[definition]
@@ -104,11 +108,11 @@ class Checker:
             )
         return scheme, want
 
-    def _infer(self, definition: tree.Definition) -> Scheme:
-        inference = Inference(self._scheme)
+    def _infer(self, definition: tree.Definition, inference: Inference) -> Scheme:
         scheme, want = self._header(definition, inference)
         if definition.body:
             inference.infer(definition.body, want)
+        definition.is_faulty |= bool(inference.faults.diagnostics)
         if not definition.is_faulty:  # A guess about what is missing would cause more errors.
             inference.solver.take_defaults()
         try:
@@ -128,6 +132,8 @@ class Checker:
     ) -> None:
         was_faulty = definition.is_faulty
         for literal in inference.patterns.literals:
+            if literal in inference.faults.nodes:
+                continue
             type = head(literal.type)
             if isinstance(type, Variable):
                 if definition.is_library and type in generic:

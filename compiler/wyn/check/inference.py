@@ -7,13 +7,16 @@ so that an error points at the smallest expression that is wrong.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any, Final, TypeAlias
 
-from wyn.check import messages
+from wyn.check import advice, messages
+from wyn.check.faults import Fault, Faults
 from wyn.check.overloads import Overloads
 from wyn.check.patterns import Patterns
 from wyn.check.schemes import Annotations, Instance, Scheme
-from wyn.check.solver import Fault, Turn, Want, mismatch
+from wyn.check.solver import Turn, Want, mismatch
 from wyn.check.unify import Mismatch, hint, with_new_sizes
 from wyn.diagnostics.diagnostic import Label
 from wyn.diagnostics.source import Span
@@ -37,6 +40,7 @@ _INTEGER: Final = types.SCALAR | types.OF_INTEGERS
 _CONDITION: Final = Want(BOOL)
 
 Indices: TypeAlias = Sequence[tree.Expr | tree.Slice]
+Advice: TypeAlias = Callable[[tree.Expr, Fault], str | None]
 
 
 class Inference:
@@ -44,20 +48,30 @@ class Inference:
         self._scheme: Final = scheme
         self.solver: Final = Overloads()
         self.annotation: Final = Annotations(self.solver, self.infer)
-        self.patterns: Final = Patterns(self.solver, self.annotation)
+        self.faults: Final = Faults()
+        self.patterns: Final = Patterns(self.solver, self.annotation, self.faults)
         self.holes: Final[list[tree.Hole]] = []
         self.empty_arrays: Final[list[tree.ArrayLiteral]] = []
         self.widths: Final[list[tuple[Span, Size]]] = []
         """Those that uses of generic functions have to determine."""
         self.has_variants = False
 
-    def infer(self, expr: tree.Expr, want: Want | None = None) -> Type:
-        expr.type = found = _RULES[type(expr)](self, expr, want)
-        if want and found is not want.type:
-            if want.drops_image and head(found) is types.STORAGE_IMAGE:
-                return want.type
-            self.solver.expect(expr.span, found, want)
-        return found
+    def infer(
+        self, expr: tree.Expr, want: Want | None = None, advise: Advice | None = None
+    ) -> Type:
+        """`advise` may know better what to do if the expression is not what is wanted."""
+        found = None
+        try:
+            expr.type = found = _RULES[type(expr)](self, expr, want)
+            if want and found is not want.type:
+                if want.drops_image and head(found) is types.STORAGE_IMAGE:
+                    return want.type
+                self.solver.expect(expr.span, found, want)
+            return found
+        except Fault as fault:
+            self.faults.add(expr, fault, advise(expr, fault) if advise and found else None)
+            expr.type = want.type if want else Variable()
+            return expr.type
 
     def annotated(self, expr: tree.Expr, written: tree.Written) -> Type:
         annotation = self.annotation(written)
@@ -108,14 +122,17 @@ class Inference:
             raise Fault(messages.argument_count(expr, function, definition))
         is_known = definition and not definition.is_library and len(definition.params) == len(args)
         declared = definition.params if definition and is_known else ()
+        if definition and definition.intrinsic == "length":
+            self.solver.elements(args[0].span, self.infer(args[0]), messages.MEASURED)
+            self.solver.expect(args[0].span, args[0].type, Want(function.params[0]))
+            return function.result
+        fits, advise = True, partial(advice.argument, expr)
         for index in sorted(range(len(args)), key=lambda i: isinstance(args[i], tree.Lambda)):
             because = Label(declared[index].span, "for this parameter") if declared else None
-            if definition and definition.intrinsic == "length":
-                self.solver.elements(args[0].span, self.infer(args[0]), messages.MEASURED)
-                self.solver.expect(args[0].span, args[0].type, Want(function.params[0]))
-            else:
-                self.infer(args[index], Want(function.params[index], because))
-        return function.result
+            # After one misfit the arguments may be in the wrong order, or meant for another callee.
+            self.infer(args[index], Want(function.params[index], because) if fits else None, advise)
+            fits = fits and args[index] not in self.faults.nodes
+        return function.result if fits else Variable()
 
     def _lambda(self, expr: tree.Lambda, want: Want | None) -> Type:
         wanted = want and head(want.type)
@@ -156,12 +173,16 @@ class Inference:
             return wanted
         return Record({name: self.infer(value) for name, value in expr.fields.items()})
 
-    def _alike(self, items: Sequence[tree.Expr], want: Want | None) -> Type:
-        type = self.infer(items[0], want)
+    def _alike(
+        self, items: Sequence[tree.Expr], want: Want | None, advise: Advice | None = None
+    ) -> Type:
+        type = self.infer(items[0], want, advise)
         want = Want(type, Label(items[0].span, "to match the first item"))
-        for item in items[1:]:
-            self.infer(item, want)
-        return type
+        for before, item in pairwise(items):
+            if before in self.faults.nodes:  # The one that fits no other may be the first.
+                want, type = None, Variable()
+            self.infer(item, want, advise)
+        return Variable() if items[-1] in self.faults.nodes else type
 
     def _array(self, expr: tree.ArrayLiteral, want: Want | None) -> Type:
         if not expr.items:
@@ -178,7 +199,9 @@ class Inference:
             raise Fault(messages.vector_width(expr.span, len(expr.items)))
         wanted = want and head(want.type)
         inner = want.part(wanted.element) if want and isinstance(wanted, Vector) else None
-        return self.solver.vector(expr, self._alike(expr.items, inner))
+        item = self._alike(expr.items, inner, lambda *_: advice.splice(expr))
+        is_sound = self.faults.nodes.isdisjoint(expr.items)
+        return self.solver.vector(expr, item) if is_sound else Variable()
 
     def _variant(self, expr: tree.Variant, want: Want | None) -> Type:
         self.has_variants = True

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from wyn.check import advice
+from wyn.check.advice import brief
 from wyn.check.unify import Forbidden, Infinite, Mismatch, SizeMismatch, TooLarge
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
@@ -56,13 +58,9 @@ def _describe(type: Type, printer: Printer | None = None) -> str:
     return f"`{(printer or Printer())(type)}`"
 
 
-def _short(span: Span) -> str:
-    return span.text if len(span.text) <= 24 and "\n" not in span.text else "..."
-
-
 def _conversion(span: Span, found: Type, wanted: Type) -> str | None:
     """How to get from one type to the other, where a likely way exists."""
-    text = _short(span)
+    text = brief(span)
     match head(found), head(wanted):
         case Scalar(), Scalar() as target:
             if target is BOOL:
@@ -74,6 +72,8 @@ def _conversion(span: Span, found: Type, wanted: Type) -> str | None:
             return f"nothing converts implicitly: write `{show(vector)}({text})`"
         case Vector(_, int(width)), Vector(_, int(fewer)) if fewer < width:
             return f"select the components: `{text}.{'xyzw'[:fewer]}`"
+        case scalar, Vector(_, int(width)) if types.is_scalar(scalar):
+            return f"to repeat a scalar, write `@[{', '.join([text] * width)}]`"
         case Array(_, 2 | 3 | 4), Vector():
             return "a vector is written `@[...]`; `to_vec` makes one from an array"
         case Record(ours), Record(theirs) if not types.is_tuple(theirs):
@@ -138,8 +138,16 @@ def wrong_kind(span: Span, found: Type, kinds: Kinds, role: str, why: Mismatch) 
     match head(found):
         case Array() if "operand" in role:
             help = "use `map` to work on each element"
+        case _ if "`//`" in role:
+            help = "`//` divides integers: floats use `/`, and comments start with `--`"
+        case Scalar(is_float=True) | Variable(is_literal=True) if "`^`" in role:
+            help = "`^` is exclusive or: a power is `**`"
+        case Scalar(kind="bool") if "`<" in role or "`>" in role:
+            help = "comparisons do not chain: write `a < b && b < c`"
+        case Vector() if "`<" in role or "`>" in role:
+            help = "compare the components, as in `a.x < b.x`"
         case Scalar(is_float=True) if not kinds & types.OF_FLOATS:
-            help = f"nothing converts implicitly: write `i32({_short(span)})`"
+            help = f"nothing converts implicitly: write `i32({brief(span)})`"
         case Scalar(kind="bool") if "`&`" in role or "`|`" in role or "`^`" in role:
             help = "the logical operators are `&&`, `||` and `!=`"
         case Vector() if "**" in role:
@@ -163,7 +171,8 @@ def operands(expr: tree.Binary, why: Mismatch) -> Diagnostic:
         (left, right) if isinstance(scalar, Scalar) and scalar.is_integer else (right, left)
     )
     goal = head(target.type)
-    if isinstance(goal, (Vector, Matrix)) and isinstance(head(source.type), Scalar):
+    scales = expr.operator not in ("==", "!=")
+    if scales and isinstance(goal, (Vector, Matrix)) and types.is_scalar(source.type):
         goal = goal.element
     is_size = isinstance(why, SizeMismatch)
     return Diagnostic(
@@ -203,13 +212,11 @@ def not_a_function(span: Span, found: Type) -> Diagnostic:
 def argument_count(
     call: tree.Call, function: Function, definition: tree.Definition | None
 ) -> Diagnostic:
-    name, wanted = _short(call.callee.span), len(function.params)
+    name, wanted = brief(call.callee.span), len(function.params)
     given = 0 if call.args[0].span.text.strip("( )") == "" else len(call.args)
     help = None
-    if definition and definition.intrinsic == "convert" and isinstance(function.result, Vector):
-        help = "this converts a vector; to make one from scalars, write `@[x, y, z]`"
-    elif definition and definition.is_library and name == "map" and given in (3, 4):
-        help = f"`map{given - 1}` takes {given - 1} arrays"
+    if definition and definition.is_library:
+        help = advice.argument_count(call, definition)
     elif 0 < given < wanted:
         help = f"to leave some for later, write `${name}(...{', _' * (wanted - given)})`"
     is_users = definition and not definition.is_library
@@ -224,7 +231,7 @@ def argument_count(
 
 def parameter_count(function: tree.Lambda, wanted: Function) -> Diagnostic:
     given, needed = len(function.params), len(wanted.params)
-    names = ", ".join([_short(param.span) for param in function.params])
+    names = ", ".join([brief(param.span) for param in function.params])
     return Diagnostic(
         "argument-count",
         f"expected a function of {count(needed, 'argument')}, found one of {given}",
@@ -238,6 +245,8 @@ def not_an_array(span: Span, found: Type, role: str) -> Diagnostic:
     if isinstance(head(found), Vector):
         is_length = role == MEASURED
         help = "a vector's length is `magnitude`" if is_length else "select a component, as in `.x`"
+    elif isinstance(head(found), Matrix):
+        help = "a product selects a column, as in `m * @[1.0, 0.0]`"
     elif isinstance(record := head(found), Record) and types.is_tuple(record.fields):
         help = "select a tuple's item with a dot, as in `.0`"
     return Diagnostic(
@@ -332,7 +341,7 @@ def literal_range(literal: tree.Literal, type: Scalar) -> Diagnostic:
     is_pattern_of_bits = type.kind == "signed" and 0 <= literal.value < 1 << type.bits
     return Diagnostic(
         "literal-range",
-        f"`{_short(literal.span)}` does not fit `{type}`",
+        f"`{brief(literal.span)}` does not fit `{type}`",
         Label(literal.span, f"`{type}` holds {type.lowest} to {type.highest}"),
         help=f"it fits `u{type.bits}`" if is_pattern_of_bits else None,
     )

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Final, NoReturn
 
 from wyn.check import messages
-from wyn.check.solver import Fault, Solver, Turn, Want
+from wyn.check.faults import Fault
+from wyn.check.solver import Solver, Turn, Want
 from wyn.check.unify import Mismatch
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
@@ -30,6 +31,7 @@ from wyn.resolve.types import (
     Variable,
     Vector,
     head,
+    is_scalar,
 )
 
 COMPARISONS: Final = frozenset({"==", "!=", "<", "<=", ">", ">="})
@@ -55,15 +57,8 @@ def swizzle(letters: str) -> list[int] | None:
     return None
 
 
-def _is_scalar(type: Type) -> bool:
-    type = head(type)
-    return isinstance(type, Scalar) or (
-        isinstance(type, Variable) and type.kinds & types.SHAPES == SCALAR
-    )
-
-
 def _is_shaped(type: Type) -> bool:
-    return _is_scalar(type) or not isinstance(head(type), Variable)
+    return is_scalar(type) or not isinstance(head(type), Variable)
 
 
 def _is_only(type: Type, scalars: Kinds) -> bool:
@@ -121,7 +116,7 @@ class Overloads(Solver):
         is_product = expr.operator == "*"
         for whole, factor in ((left, right), (right, left)):
             scales = isinstance(whole, Vector) or (is_product and isinstance(whole, Matrix))
-            if scales and _is_scalar(factor):
+            if scales and is_scalar(factor):
                 assert isinstance(whole, (Vector, Matrix))
                 self._agree(expr, whole.element, factor)
                 return whole
@@ -140,8 +135,8 @@ class Overloads(Solver):
 
     def _assume_one_type(self, expr: tree.Binary, result: Type) -> None:
         left, right = expr.left.type, expr.right.type
-        if isinstance(head(result), (Vector, Matrix)) and _is_scalar(left) != _is_scalar(right):
-            left = right = right if _is_scalar(left) else left  # Only that one can be the result.
+        if isinstance(head(result), (Vector, Matrix)) and is_scalar(left) != is_scalar(right):
+            left = right = right if is_scalar(left) else left  # Only that one can be the result.
         elif isinstance(vector := head(result), Vector) and Matrix in (
             type(head(left)),
             type(head(right)),
@@ -210,7 +205,7 @@ class Overloads(Solver):
             if isinstance(column := head(item), Vector):
                 self.require(first, column, VECTOR | OF_NUMBERS, "a column of a matrix")
                 return Matrix(column.element, len(expr.items), column.width)
-            return Vector(item, len(expr.items)) if _is_scalar(item) else None
+            return Vector(item, len(expr.items)) if is_scalar(item) else None
 
         def default(result: Type) -> None:
             if isinstance(matrix := head(result), Matrix):
@@ -261,9 +256,9 @@ class Overloads(Solver):
 
         def attempt() -> Type | None:
             vector = head(whole)
-            if isinstance(vector, Vector) and _is_scalar(param):
+            if isinstance(vector, Vector) and is_scalar(param):
                 self.expect(span, param, Want(vector.element))
-            elif _is_scalar(whole) or isinstance(head(param), Vector):
+            elif is_scalar(whole) or isinstance(head(param), Vector):
                 self.expect(span, param, Want(whole))
             else:
                 return None

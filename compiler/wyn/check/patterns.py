@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Final
 
 from wyn.check import messages
+from wyn.check.faults import Fault, Faults
 from wyn.check.overloads import Overloads
 from wyn.check.schemes import Annotations
-from wyn.check.solver import Fault, Want
+from wyn.check.solver import Want
 from wyn.check.unify import Mismatch, TooLarge, every_part
 from wyn.diagnostics.diagnostic import Label
 from wyn.prims.scalars import Scalar
@@ -16,8 +17,8 @@ from wyn.resolve.types import Record, Type, Variable, Vector, head
 
 
 class Patterns:
-    def __init__(self, solver: Overloads, annotation: Annotations) -> None:
-        self._solver, self._annotation = solver, annotation
+    def __init__(self, solver: Overloads, annotation: Annotations, faults: Faults) -> None:
+        self._solver, self._annotation, self._faults = solver, annotation, faults
         self.literals: Final[list[tree.Literal]] = []
         self.locals: Final[dict[tree.Local, Type]] = {}
 
@@ -44,6 +45,14 @@ class Patterns:
 
     def bind(self, pattern: tree.Pattern, type: Type) -> None:
         """Matches a pattern against a value of this type, giving its variables theirs."""
+        try:
+            self._bind(pattern, type)
+        except Fault as fault:
+            self._faults.add(pattern, fault)
+            for local in tree.variables(pattern):
+                self.locals[local] = local.type = Variable()
+
+    def _bind(self, pattern: tree.Pattern, type: Type) -> None:
         pattern.type = type
         match pattern:
             case tree.Bind(span, local):

@@ -7,7 +7,8 @@ from dataclasses import field
 from typing import Final, NamedTuple
 
 from wyn.check import messages
-from wyn.check.solver import Fault, Solver
+from wyn.check.faults import Fault
+from wyn.check.solver import Solver
 from wyn.prims.scalars import I32
 from wyn.records import dataclass
 from wyn.resolve import tree, types

@@ -4,23 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from wyn.check import messages
+from wyn.check.faults import Fault
 from wyn.check.unify import Mismatch, Unifier
-from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.diagnostic import Label
 from wyn.diagnostics.source import Span
 from wyn.records import dataclass
 from wyn.resolve.types import Kinds, Type, Variable, head
-
-
-class Fault(Exception):
-    """Ends the checking of a declaration."""
-
-    def __init__(self, diagnostic: Diagnostic, *, is_ambiguity: bool = False) -> None:
-        self.diagnostic: Final = diagnostic
-        self.is_ambiguity: Final = is_ambiguity
-        """Whether too little was known, which an earlier error may be the cause of."""
 
 
 class Want(NamedTuple):
@@ -103,9 +95,11 @@ class Solver(Unifier):
     def retry(self) -> None:
         if not self._is_retrying:
             self._is_retrying = True
-            while self.woken:
-                self.woken.popleft()()
-            self._is_retrying = False
+            try:
+                while self.woken:
+                    self.woken.popleft()()
+            finally:
+                self._is_retrying = False
 
     def take_defaults(self) -> None:
         for overload in sorted(self._overloads, key=lambda overload: overload.turn):

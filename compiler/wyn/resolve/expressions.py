@@ -152,7 +152,12 @@ class Expressions:
         return self._context.path(scope, "value", path, "operator")
 
     def _binary(self, expr: ast.Binary, scope: Scope) -> tree.Expr:
-        left, right = self.expr(expr.left, scope), self.expr(expr.right, scope)
+        left, word = self.expr(expr.left, scope), expr.right
+        divides = expr.operator.names[0].text == "//"
+        if divides and isinstance(word, ast.Variable) and not scope.find("value", word.name.text):
+            self._context.report(messages.foreign_comment(word.name))
+            return left
+        right = self.expr(expr.right, scope)
         operator = self._operator(expr.operator, scope)
         return self._apply(expr.span, operator, expr.operator.span, left, right)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Final
 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
+from wyn.resolve.prelude import vector_functions
 from wyn.syntax.ast import Name
 
 _FOREIGN_TYPES: Final = {
@@ -14,25 +16,62 @@ _FOREIGN_TYPES: Final = {
     **{f"{shape}{n}": f"{shape}{n}f32" for shape in ("vec", "mat") for n in (2, 3, 4)},
     **{f"{sign}vec{n}": f"vec{n}{sign}32" for sign in "iu" for n in (2, 3, 4)},
 }
+_IN_A_UNIFORM: Final = "an entry receives it as a parameter, as in `#[uniform(binding=0)] {}`"
+_FOREIGN_VALUES: Final = {
+    **dict.fromkeys(("inversesqrt", "inverseSqrt"), "Wyn calls it `f32.rsqrt`"),
+    **dict.fromkeys(
+        ("dpdx", "ddx", "dpdy", "ddy"), "the derivatives are `f32.dFdx` and `f32.dFdy`"
+    ),
+    **dict.fromkeys(
+        ("texture", "texture2D", "textureLod", "textureSample", "textureSampleLevel"),
+        "write `texture_sample(texture, sampler, uv, level)`",
+    ),
+    **dict.fromkeys(("texelFetch", "textureLoad"), "write `texture_load(texture, xy, level)`"),
+    **dict.fromkeys(("imageStore", "textureStore"), "write `image with [xy] = colour`"),
+    **dict.fromkeys(("floatBitsToUint", "bitcast"), "see `f32.to_bits` and `f32.from_bits`"),
+    **dict.fromkeys(("gl_FragCoord", "fragCoord"), "add `#[builtin(frag_coord)] at: vec4f32`"),
+    **dict.fromkeys(("fold", "foldl"), "write `reduce(op, ne, xs)`, or a `loop` over `xs`"),
+    **dict.fromkeys(("break", "continue"), "a `loop` ends early by the condition of its `while`"),
+    "return": "there is no `return`: a function's body is its result",
+    "saturate": "write `clamp(x, 0.0, 1.0)`",
+    "select": "write `if c then a else b`",
+    "fmod": "write `x % y`, or `f32.mod(x, y)` for the sign of `y`",
+    "range": "write `iota(n)` or `a..<b`",
+    "indices": "write `iota(length(xs))`",
+    "not": "negation is `!`",
+    "True": "write `true`",
+    "False": "write `false`",
+    "PI": "write `f32.pi`",
+    "++": "arrays are joined by `concat(xs, ys)`",
+    "iTime": _IN_A_UNIFORM.format("iTime: f32"),
+    "iFrame": _IN_A_UNIFORM.format("iFrame: i32"),
+    "iMouse": _IN_A_UNIFORM.format("iMouse: vec4f32"),
+    "iResolution": _IN_A_UNIFORM.format("iResolution: vec3f32"),
+}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def near(name: str, candidates: Iterable[str]) -> str | None:
+def near(name: str, candidates: Iterable[str], likeness: float = 0.65) -> str | None:
     from difflib import get_close_matches  # Only a faulty program pays for the import.
 
     folded = {other.lower(): other for other in sorted(candidates) if other != name}
-    matches = get_close_matches(name.lower(), folded, n=1, cutoff=0.65)
+    matches = get_close_matches(name.lower(), folded, n=1, cutoff=likeness)
     return f"did you mean `{folded[matches[0]]}`?" if matches else None
 
 
-def unknown(name: Name, what: str, candidates: Iterable[str], is_math: bool) -> Diagnostic:
+def unknown(name: Name, what: str, candidates: list[str], is_math: bool) -> Diagnostic:
     text = name.text
     help = near(text, candidates)
     if what == "value" and is_math:
         help = f"write `f32.{text}`, or put `open f32` at the top of the file"
+        help += f"; for vectors, `vec.{text}`" if text in vector_functions() else ""
+    elif what in ("value", "operator") and text in _FOREIGN_VALUES:
+        help = near(text, candidates, 0.85) or _FOREIGN_VALUES[text]
+    elif what == "value" and re.fullmatch(r"mat\d(x\d)?(f\d\d)?", text):
+        help = "a matrix is written by its columns, as in `@[[a, b], [c, d]]`"
     elif what == "value" and "vec" in text and text in _FOREIGN_TYPES:
         help = "a vector is written `@[x, y, z]`"
     elif what in ("value", "type") and text in _FOREIGN_TYPES:
@@ -43,6 +82,15 @@ def unknown(name: Name, what: str, candidates: Iterable[str], is_math: bool) -> 
     if what == "value":
         message = f"`{text}` is not defined"
     return Diagnostic("unknown-name", message, Label(name.span), help=help)
+
+
+def foreign_comment(name: Name) -> Diagnostic:
+    return Diagnostic(
+        "unknown-name",
+        f"`{name.text}` is not defined",
+        Label(name.span),
+        help="`//` divides integers: comments start with `--`",
+    )
 
 
 def entry_as_value(name: Name, entry: Span) -> Diagnostic:

@@ -82,6 +82,11 @@ def _listing(folder: str) -> dict[str, tuple[Path, ...]]:
     }
 
 
+def vector_functions() -> list[str]:
+    """The members of `vec`."""
+    return [name for _, name in _index(ROOT / "modules" / "vec.wyn")]
+
+
 @cache
 def _built_in_types() -> dict[str, types.Type]:
     found: dict[str, types.Type] = {handle.name: handle for handle in types.HANDLES}

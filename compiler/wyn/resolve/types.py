@@ -139,6 +139,14 @@ def size_head(size: Size) -> Size:
     return found
 
 
+def is_scalar(type: Type) -> bool:
+    """Whether it is one, or can only become one."""
+    type = head(type)
+    return isinstance(type, Scalar) or (
+        isinstance(type, Variable) and type.kinds & SHAPES == SCALAR
+    )
+
+
 def tuple_of(items: Iterable[Type]) -> Record:
     return Record({str(index): item for index, item in enumerate(items)})
 

@@ -48,6 +48,7 @@ _LOOKALIKES = {
     "\N{GREEK SMALL LETTER PI}": "f32.pi",
 }
 
+_LOOP = "a loop names its state first: `loop total = 0 for i < n do total + i`"
 _CONTEXT = 200
 # Each pattern is sought in the lines of the last two tokens, with a NUL before the offender.
 _HINTS = (
@@ -70,6 +71,14 @@ _HINTS = (
     (r"\b(def|entry|let)\b[^=]*\)\s*\0(:|->)", "the result type comes directly after the `)`"),
     (r"\bdef\s+\w+\s+\0\w", "parameters go in parentheses, and a constant's type after a colon"),
     (r"\]\s*\0=", "an array is updated by `a with [i] = x`, which gives a new array"),
+    (r"\0and\b|\0or\b|\bnot\s+\0", "the logical operators are `&&`, `||` and `!`"),
+    (r"\0as\b", "a conversion is a call, as in `i32(x)`"),
+    (r"\0[-+*/]=", "a variable gets a new value from another `let`, as in `let x = x + 1`"),
+    (r"\blet\s+\w+\0[.\[]", "write `let v = v with .x = 1.0`, or `let a = a with [i] = x`"),
+    (r"(=|\bin|\bthen|\belse|^)\s*\0(for|while)\b", _LOOP),
+    (r"[{,]\s*\w+\s*\0:(?!>)[^={]*(\}|$)", "a record is written `{ x = 1, y = 2 }`"),
+    (r"\bwith\s+\0case\b", "`match x` is followed directly by its cases, without `with`"),
+    (r"\w\[[^\]:]*(:\s*\0|\0:)[^\[]*\]", "a slice is written `xs[i..j]`"),
     (r"\0\"", "a string has no escapes, ends on its line, and is never an expression"),
 )
 
