@@ -90,6 +90,21 @@ class Resolver(Context):
         self.finish()
         return [meaning for meaning in found if isinstance(meaning, tree.Definition)]
 
+    # What an editor's subclass overrides.
+
+    def load(self, path: str) -> ast.File:
+        return parse(read_source(path))
+
+    def admit(
+        self, definition: tree.Definition, syntax: ast.Value, scope: Scope
+    ) -> tree.Definition:
+        """Sees to it that the definition gets its parameters and body."""
+        self.pending.append(partial(self._expressions.define, definition, syntax, scope))
+        return definition
+
+    def note_binder(self, binder: ast.Declaration | ast.Functor, meaning: Meaning) -> None:
+        """Is told what each declaration, or a functor's parameter, stands for."""
+
     # Files.
 
     def _file(self, file: ast.File, place: Place) -> AnyModule:
@@ -117,11 +132,11 @@ class Resolver(Context):
         if key in self._files:
             return self._files[key]
         try:
-            source = read_source(path)
+            file = self.load(path)
         except CompileError as error:
             self.report(messages.bad_import(span, error.diagnostics[0].message))
             return BROKEN
-        return self._file(parse(source), Place())
+        return self._file(file, Place())
 
     # Declarations.
 
@@ -167,6 +182,11 @@ class Resolver(Context):
             self.report(messages.lone_sig(sig.name))
 
     def _declare(self, declaration: ast.Declaration, scope: Scope, place: Place) -> Meaning:
+        meaning = self._meaning(declaration, scope, place)
+        self.note_binder(declaration, meaning)
+        return meaning
+
+    def _meaning(self, declaration: ast.Declaration, scope: Scope, place: Place) -> Meaning:
         match declaration:
             case ast.Def() | ast.Entry() | ast.Extern() | ast.Sig():
                 return self._definition(declaration, scope, place)
@@ -193,9 +213,7 @@ class Resolver(Context):
                 self.report(messages.bodiless_module(name))
         return BROKEN
 
-    def _definition(
-        self, syntax: ast.Def | ast.Entry | ast.Extern | ast.Sig, scope: Scope, place: Place
-    ) -> tree.Definition:
+    def _definition(self, syntax: ast.Value, scope: Scope, place: Place) -> tree.Definition:
         definition = tree.Definition(
             syntax.name.span,
             place.prefix + syntax.name.text,
@@ -206,8 +224,7 @@ class Resolver(Context):
             definition.entry, definition.name = syntax, syntax.name.text
         elif isinstance(syntax, ast.Extern):
             definition.symbol = syntax.symbol
-        self.pending.append(partial(self._expressions.define, definition, syntax, scope))
-        return definition
+        return self.admit(definition, syntax, scope)
 
     def _declare_excerpt(self, excerpt: Excerpt, scope: Scope, prefix: str) -> Meaning:
         file = _parse_excerpt(excerpt.span)
@@ -279,6 +296,7 @@ class Resolver(Context):
         inner = Frame(scope)
         parameter = self._signatures.ascribe(argument, functor.parameter_type, scope, span)
         inner.bound["value", functor.parameter.text] = parameter
+        self.note_binder(functor, parameter)
         self._applying.add(functor)
         result = self._module(functor.body, inner, place, name)
         self._applying.remove(functor)

@@ -767,6 +767,7 @@ Declaration: TypeAlias = (
     | Local
     | Broken
 )
+Value: TypeAlias = Def | Entry | Extern | Sig
 Module: TypeAlias = Path | Structure | Import | Functor | Application | AscribedModule
 ModuleType: TypeAlias = Path | Signature | Refinement | FunctorType
 Spec: TypeAlias = Sig | TypeDef | ModuleSig | Include
