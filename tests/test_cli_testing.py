@@ -103,8 +103,8 @@ def test_expected_errors(judge, comments, status, command):
 def test_unmet_needs_are_reported_as_skips(judge):
     status, out = judge(f"-- needs: spirv\n-- run: seven() == 8{PROGRAM}")
     assert status == 0 and "on wasm: needs spirv" in out and "1 skipped" in out
-    status, out = judge(f"-- needs: int64{PROGRAM}", "validate")
-    assert status == 0 and "for wgsl: needs int64" in out and "2 passed" in out
+    status, out = judge(f"-- needs: spirv{PROGRAM}", "validate")
+    assert status == 0 and "for wgsl: needs spirv" in out and "1 passed" in out
 
 
 def test_validate_in_parallel(judge, tmp_path):

@@ -41,6 +41,7 @@ from wyn.ssa import ir as ssa
 from wyn.ssa import printer as ssa_printer
 from wyn.ssa import verify as ssa_verifier
 from wyn.ssa.elaborate import elaborate
+from wyn.ssa.emulation import emulate
 from wyn.syntax import ast, parser
 from wyn.syntax import printer as ast_printer
 
@@ -240,9 +241,13 @@ class Planned:
 
     @deep
     def elaborate(self) -> Ssa:
-        job, lowered = self.job, self.schedule.lowered
-        target = job.profile.target
-        module = elaborate(self.schedule.kernels, target, lambda name: lowered(job.library(name)))
+        job, target = self.job, self.job.profile.target
+
+        def library(name: str) -> graph.Function:
+            return self.schedule.lowered(job.library(name))
+
+        kernels = emulate(self.schedule.kernels, job.profile, library, job.options)
+        module = elaborate(kernels, target, library)
         if job.options.verify:
             ssa_verifier.verify(module, target)
         return Ssa(job, module, self.schedule.descriptor)

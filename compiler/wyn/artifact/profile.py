@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any, Final, Literal, TypeAlias
 
+from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
 
 Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
@@ -39,6 +40,11 @@ class Profile:
     max_storage_buffers: int = 8
     """In one kernel."""
     max_binding_bytes: int = 128 << 20
+
+    def emulates(self, scalar: Scalar) -> bool:
+        """Whether a 64-bit type is made of smaller ones. The library's `f64` code needs `u64`."""
+        is_native = self.int64 and (self.float64 or not scalar.is_float)
+        return scalar.bits == 64 and not is_native and self.target != "wasm"
 
 
 SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}

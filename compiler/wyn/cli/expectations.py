@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Final
 
-from wyn.artifact.profile import BASELINES, Profile, Target
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
 
 DEFAULT_TOLERANCE: Final = 1e-3
 
-_FEATURES: Final = ("int64", "float64")
 _NAME: Final = r"[A-Za-z_][\w']*"
 _LOOKS_MEANT: Final = re.compile(
     rf"\s*--\s*((runs?|kernels?|scratch|needs?|errors?|warnings?|after \w+)\s*:"
@@ -25,7 +23,7 @@ _RUN: Final = re.compile(
 _COUNT: Final = re.compile(rf"(kernels|scratch):\s*({_NAME})\s+(\d+)")
 _CENSUS: Final = re.compile(r"after (graph|fused|ssa):\s*([^\s,]+\s+\d+(?:\s*,\s*[^\s,]+\s+\d+)*)")
 _REPORT: Final = re.compile(r"(\^*)\s*(error|warning):\s*([a-z][a-z0-9-]*)")
-_NEEDS: Final = re.compile(rf"needs:((?:[\s,]*(?:{'|'.join(_FEATURES)}|spirv)\b)+)")
+_NEEDS: Final = re.compile(r"needs:\s*spirv")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +80,7 @@ class Expectations:
     counts: list[Count] = field(default_factory=list)
     censuses: list[Census] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
-    needs: set[str] = field(default_factory=set)
+    needs_spirv: bool = False
     malformed: list[int] = field(default_factory=list)
     """Lines that look like expectations and are not."""
 
@@ -90,19 +88,8 @@ class Expectations:
     def has_errors(self) -> bool:
         return any(report.severity == "error" for report in self.reports)
 
-    def lacking(self, profile: Profile) -> list[str]:
-        """The needs that a profile does not meet."""
-        met = {profile.target, *(feature for feature in _FEATURES if getattr(profile, feature))}
-        return sorted(self.needs - met)
-
-    def profile(self, target: Target) -> Profile:
-        """The target's baseline, with the features needed."""
-        baseline = BASELINES[target]
-        return replace(
-            baseline,
-            int64=baseline.int64 or "int64" in self.needs,
-            float64=baseline.float64 or "float64" in self.needs,
-        )
+    def suits(self, executor: str) -> bool:
+        return executor == "spirv" or not self.needs_spirv
 
 
 def read_expectations(source: Source) -> Expectations:
@@ -124,8 +111,8 @@ def read_expectations(source: Source) -> Expectations:
             first = line.find("^") + 1
             columns = (first, first + len(report[1])) if report[1] else None
             found.reports.append(Report(code_line, report[2], report[3], columns))
-        elif needs := _NEEDS.fullmatch(text):
-            found.needs.update(needs[1].replace(",", " ").split())
+        elif _NEEDS.fullmatch(text):
+            found.needs_spirv = True
         else:
             found.malformed.append(number)
     return found

@@ -13,7 +13,7 @@ import numpy as np
 
 from wyn import api, stages
 from wyn.artifact.descriptor import Descriptor, Layout
-from wyn.artifact.profile import Target
+from wyn.artifact.profile import BASELINES, Target
 from wyn.cli import literals
 from wyn.cli.expectations import Count, Expectations, Run, read_expectations
 from wyn.cli.files import find_sources
@@ -87,7 +87,7 @@ def _judge_counts(source: Source, expected: Expectations) -> Iterator[Verdict]:
                 ]
                 verdicts.append(Verdict.of(f"{source.path}:{census.line}", problems))
 
-    artifact = stages.compile(source, expected.profile("spirv"), Options(verify=True), observe)
+    artifact = stages.compile(source, BASELINES["spirv"], Options(verify=True), observe)
     yield from verdicts
     for count in expected.counts:
         yield Verdict.of(f"{source.path}:{count.line}", _miscount(count, artifact.descriptor))
@@ -128,18 +128,15 @@ def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> It
 
     for executor in on:
         target = None if executor == "interp" else cast(Target, executor)
-        lacking = (
-            expected.lacking(open_device(target).profile) if target else expected.needs & {"spirv"}
-        )
-        if lacking:
-            yield Verdict("skipped", f"{source.path} on {executor}", f"needs {' '.join(lacking)}")
+        if not expected.suits(executor):
+            yield Verdict("skipped", f"{source.path} on {executor}", "needs spirv")
         elif target is None:
             yield from (_judge_case(case, reference, source, executor) for case in cases)
         else:
             for optimize, label in ((True, executor), (False, f"{executor} -O0")):
                 options = Options(checks=True, optimize=optimize, verify=True)
                 try:
-                    program = api.load_source(source, target, expected.profile(target), options)
+                    program = api.load_source(source, target, BASELINES[target], options)
                 except Exception as error:
                     yield Verdict.of_exception(f"{source.path} on {label}", error)
                     continue

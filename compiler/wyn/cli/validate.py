@@ -64,13 +64,11 @@ def judge(
     verdicts = []
     for target in targets:
         subject = f"{path} for {target}"
-        # Tint knows only standard WGSL, which has no 64-bit types.
-        profile = BASELINES[target] if target == "wgsl" else expected.profile(target)
-        if lacking := expected.lacking(profile):
-            verdicts.append(Verdict("skipped", subject, f"needs {' '.join(lacking)}"))
+        if not expected.suits(target):
+            verdicts.append(Verdict("skipped", subject, "needs spirv"))
             continue
         try:
-            verdicts.append(Verdict.of(subject, _complaints(source, profile, variants)))
+            verdicts.append(Verdict.of(subject, _complaints(source, BASELINES[target], variants)))
         except MissingValidator:
             raise
         except Exception as error:

@@ -70,8 +70,8 @@ def _diagnose(source: Source, expected: Expectations) -> list[Diagnostic]:
         checked = stages.parse(source).resolve().check()
         if expected.has_errors and not checked.holes:
             # Only a limit of a target is left to be the error.
-            for target in BASELINES:
-                if not expected.lacking(profile := expected.profile(target)):
+            for target, profile in BASELINES.items():
+                if expected.suits(target):
                     stages.compile(source, profile, Options())
     except CompileError as error:
         return list(error.diagnostics)

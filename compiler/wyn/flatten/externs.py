@@ -33,6 +33,13 @@ class Externs:
 
     def _shape(self, data: DataType) -> Scalar | Aggregate:
         match data:
+            case Scalar() if self._context.profile.emulates(data):
+                raise self._context.refusal(
+                    "extern-type",
+                    f"a linked function uses `{data}`, which the profile "
+                    f"`{self._context.profile.name}` lacks",
+                    "linked code cannot be emulated: choose a profile such as `vulkan-full`",
+                )
             case Scalar() if data.bits >= 32:
                 return data
             case Vector(scalar, width):

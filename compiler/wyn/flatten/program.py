@@ -126,7 +126,6 @@ class Flattener:
         if scalar is None:
             unit = builder.false
             return View(BOOL, param.shape, lambda *_: unit, param.block) if param.shape else unit
-        scalars.require(scalar)
         leaf = wrap(builder, param)
         if not isinstance(leaf, View):
             return scalars.from_stored(leaf, scalar)
@@ -140,7 +139,6 @@ class Flattener:
         return leaf
 
     def _output(self, leaf: Leaf, scalar: Scalar) -> Node:
-        self._evaluator.scalars.require(scalar)
         if isinstance(leaf, Node):
             return self._evaluator.scalars.to_stored(leaf, scalar)
         if scalar.bits < 32:

@@ -36,23 +36,8 @@ class Scalars:
     def constant(self, scalar: Scalar, value: Number) -> Node:
         return self._builder.constant(held_as(scalar), value)
 
-    def require(self, scalar: Scalar) -> None:
-        profile = self._context.profile
-        if scalar.bits == 64 and not (profile.int64 and (profile.float64 or scalar is not F64)):
-            raise self._context.refusal(
-                "unsupported-type",
-                f"this needs `{scalar}`, which the profile `{profile.name}` lacks",
-                "use a 32-bit type, or a profile that has it: `vulkan-full` and Wasm do",
-            )
-
     def apply(self, prim: Prim, args: Nodes) -> Node:
         builder, name, scalar = self._builder, prim.name, prim.type
-        if scalar.bits == 64 or prim.result.bits == 64:
-            values = [arg.value for arg in args]
-            if None not in values and name != "from_bits":
-                return self.constant(prim.result, prim.evaluate(*values))
-            self.require(scalar)
-            self.require(prim.result)
         if name == f"to_{prim.result}":
             return self._convert(args[0], scalar, prim.result)
         if name in ("shl", "shr"):
