@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from wyn.cache import entries, keys
 from wyn.cache.entries import Compiled
+from wyn.cache.fingerprint import fingerprint, is_current
 from wyn.cache.store import open_store
 from wyn.syntax.files import import_path
 
@@ -48,8 +49,8 @@ def _find(source: Source, profile: Profile, options: Options) -> Compiled | None
     The source's own key finds the imports that it had last time. Their present contents complete
     the key of the result. If they now import others, they have changed, and so has that key.
     """
-    if store := open_store():
-        key = keys.of_request(source, profile, options)
+    if (store := open_store()) and (compiler := fingerprint(store)):
+        key = keys.of_request(compiler, source, profile, options)
         imports = entries.decode_imports(store.read(key))
         sources = keys.read_imports(source, imports)
         if sources and (payload := store.read(keys.of_result(key, imports, sources))):
@@ -65,7 +66,7 @@ def compile_afresh(
 ) -> Compiled:
     """Runs the compiler whatever the cache holds, and stores the result."""
     store = open_store()
-    key = keys.of_request(source, profile, options) if store else ""
+    compiler = fingerprint(store) if store else None  # Before any stage is imported.
 
     from wyn import stages
 
@@ -82,7 +83,8 @@ def compile_afresh(
             observe(name, stage)
 
     compiled = Compiled.of(stages.compile(source, profile, options, see), sources)
-    if store:
+    if store and compiler and is_current():
+        key = keys.of_request(compiler, source, profile, options)
         store.write(keys.of_result(key, imports, sources), entries.encode(compiled))
         if imports:
             store.write(key, entries.encode_imports(imports))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -97,4 +97,4 @@ def _write_draft(path: Path, data: bytes, drafts: dict[Path, Path]) -> None:
     drafts[draft] = target
     draft.write_bytes(data)
     if target.exists():
-        shutil.copymode(target, draft)
+        draft.chmod(stat.S_IMODE(target.stat().st_mode))

@@ -83,4 +83,5 @@ def main() -> NoReturn:
     except OSError:
         # Already reported. Python would try again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # Or Python would search all that is left for cycles, on its way out.
     sys.exit(status)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import traceback
 from collections.abc import Iterable
 from typing import Final
 
@@ -70,6 +69,8 @@ def describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "error[memory]: this machine has too little memory for that"
     if os.environ.get("WYN_TRACEBACK") == "1":
+        import traceback
+
         return "".join(traceback.format_exception(error)).rstrip()
     return (
         f"error[internal]: {type(error).__name__}: {error}\n"
