@@ -1,49 +1,34 @@
-"""Descriptors, manifests and profiles as JSON. The dataclasses are the schema: a field is a key."""
+"""Descriptors, manifests and profiles as JSON."""
 
 from __future__ import annotations
 
-import dataclasses
-import json
 import os
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Final, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TypeVar
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.consistency import descriptor_faults, manifest_faults, profile_faults
-from wyn.artifact.descriptor import FORMAT_VERSION, Descriptor, Field, Group, Layout
-from wyn.artifact.expression import OPERATORS, Expression
+from wyn.artifact.descriptor import FORMAT_VERSION, Descriptor
+from wyn.artifact.encoding import encode, format_json, parse, read
 from wyn.artifact.manifest import MANIFEST_VERSION, Manifest
-from wyn.artifact.plan import Step
 from wyn.artifact.profile import PRESETS, Profile
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import FormatError
 
 _T = TypeVar("_T")
 
-_WIDTH: Final = 100
-_STEPS: Final = {step.__name__.lower(): step for step in get_args(Step)}
-_JSON_NAMES: Final = {
-    int: "an integer",
-    str: "a string",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-}
-
 
 def descriptor_to_json(descriptor: Descriptor) -> str:
-    return _format({"format": descriptor.format} | _encode(descriptor)) + "\n"
+    return format_json({"format": descriptor.format} | encode(descriptor))
 
 
 def profile_to_json(profile: Profile) -> str:
-    return _format(_encode(profile)) + "\n"
+    return format_json(encode(profile))
 
 
 def manifest_to_json(manifest: Manifest) -> str:
-    return _format({"format": manifest.format} | _encode(manifest)) + "\n"
+    return format_json({"format": manifest.format} | encode(manifest))
 
 
 def descriptor_from_json(text: str | bytes, origin: str = "the descriptor") -> Descriptor:
@@ -73,7 +58,7 @@ def _read_versioned(
     text: str | bytes,
     origin: str,
 ) -> _T:
-    data = _parse(text, origin)
+    data = parse(text, origin)
     version = data.get("format") if isinstance(data, dict) else None
     if not isinstance(version, int):
         noun = kind.__name__.lower()
@@ -83,14 +68,14 @@ def _read_versioned(
         raise FormatError(
             f"{origin} has format {version}, and this Wyn reads format {known}: {advice}"
         )
-    value = _read(kind, data, f"{origin} is damaged")
+    value = read(kind, data, f"{origin} is damaged")
     if fault := next(faults(value), None):
         raise FormatError(f"{origin} is damaged: {fault}")
     return value
 
 
 def profile_from_json(text: str | bytes, origin: str) -> Profile:
-    profile = _read(Profile, _parse(text, origin), f"{origin} is not a profile")
+    profile = read(Profile, parse(text, origin), f"{origin} is not a profile")
     if fault := next(profile_faults(profile), None):
         raise FormatError(f"{origin} is not a profile: {fault}")
     return profile
@@ -106,129 +91,3 @@ def find_profile(profile: Profile | str | os.PathLike[str]) -> Profile:
     if not path.exists():
         raise FormatError(f"`{profile}` is neither a file nor a profile ({', '.join(PRESETS)})")
     return profile_from_json(path.read_bytes(), str(path))
-
-
-def _encode(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        tag = {"step": type(value).__name__.lower()} if isinstance(value, Step) else {}
-        return tag | {f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: _encode(member) for key, member in value.items()}
-    if isinstance(value, tuple):
-        return [_encode(item) for item in value]
-    return value
-
-
-def _format(data: Any, indent: str = "", taken: int = 0) -> str:
-    """Indented JSON, in which whatever fits on the rest of its line stays there."""
-    flat = json.dumps(data)
-    if not isinstance(data, dict | list) or len(indent) + taken + len(flat) < _WIDTH:
-        return flat
-    inner = indent + "  "
-    if isinstance(data, list):
-        lines, brackets = [_format(item, inner) for item in data], "[]"
-    else:
-        keys = [f"{json.dumps(key)}: " for key in data]
-        lines = [k + _format(v, inner, len(k)) for k, v in zip(keys, data.values(), strict=True)]
-        brackets = "{}"
-    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{brackets[1]}"
-
-
-class _Mismatch(Exception):
-    def __init__(self, path: str, problem: str) -> None:
-        super().__init__(f"`{path.lstrip('.')}` {problem}" if path else f"it {problem}")
-
-
-def _parse(text: str | bytes, origin: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{origin} is not JSON: {error}") from None
-
-
-def _read(kind: type[_T], data: object, complaint: str) -> _T:
-    try:
-        value: _T = _decode(kind, data, "")
-    except (_Mismatch, RecursionError) as error:
-        raise FormatError(f"{complaint}: {error}") from None
-    return value
-
-
-class _ExpressionHint:
-    """Stands for `Expression` in type hints, which cannot unfold a recursive alias."""
-
-
-@cache
-def _hints(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind, localns={"Expression": _ExpressionHint})
-
-
-def _expect(kind: type[_T], data: object, path: str) -> _T:
-    if type(data) is not kind:
-        raise _Mismatch(path, f"should be {_JSON_NAMES[kind]}")
-    return data
-
-
-def _decode(hint: Any, data: object, path: str) -> Any:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint is _ExpressionHint:
-        return _decode_expression(data, path)
-    if hint == Step:
-        fields = dict(_expect(dict, data, path))
-        tag = _decode_choice(tuple(_STEPS), fields.pop("step", None), f"{path}.step")
-        return _decode_record(_STEPS[tag], fields, path)
-    if hint == Layout:
-        return _decode_record(
-            Group if "members" in _expect(dict, data, path) else Field, data, path
-        )
-    if origin in (Union, UnionType):
-        if data is None:
-            return None
-        return _decode(Layout if Field in arguments else _without_none(arguments), data, path)
-    if origin is Literal:
-        return _decode_choice(arguments, data, path)
-    if origin is tuple:
-        items = _expect(list, data, path)
-        if arguments[-1] is not Ellipsis and len(items) != len(arguments):
-            raise _Mismatch(path, f"should have {len(arguments)} items")
-        return tuple(_decode(arguments[0], item, f"{path}[{i}]") for i, item in enumerate(items))
-    if origin is dict:
-        members = _expect(dict, data, path).items()
-        return {key: _decode(arguments[1], member, f"{path}.{key}") for key, member in members}
-    if dataclasses.is_dataclass(hint):
-        return _decode_record(hint, data, path)
-    return _expect(hint, data, path)
-
-
-def _without_none(alternatives: tuple[Any, ...]) -> Any:
-    (hint,) = (alternative for alternative in alternatives if alternative is not NoneType)
-    return hint
-
-
-def _decode_choice(choices: tuple[str, ...], data: object, path: str) -> str:
-    if not isinstance(data, str) or data not in choices:
-        raise _Mismatch(path, f"should be one of {', '.join(choices)}")
-    return data
-
-
-def _decode_record(kind: Any, data: object, path: str) -> Any:
-    members, hints = _expect(dict, data, path), _hints(kind)
-    for key in members:
-        if key not in hints:
-            raise _Mismatch(path, f"has the unknown key `{key}`")
-    for field in dataclasses.fields(kind):
-        if field.name not in members and field.default is dataclasses.MISSING:
-            raise _Mismatch(path, f"lacks `{field.name}`")
-    return kind(**{k: _decode(hints[k], v, f"{path}.{k}") for k, v in members.items()})
-
-
-def _decode_expression(data: object, path: str) -> Expression:
-    if type(data) is int or type(data) is str:
-        return data
-    if not isinstance(data, list) or not data:
-        raise _Mismatch(path, "should be a number, a variable, or an operator and its operands")
-    name = _decode_choice(tuple(OPERATORS), data[0], f"{path}[0]")
-    arity = 3 if name == "select" else 2
-    if len(data) != arity + 1:
-        raise _Mismatch(path, f"should give `{name}` {arity} operands")
-    return (name, *(_decode_expression(x, f"{path}[{i}]") for i, x in enumerate(data[1:], 1)))

@@ -41,6 +41,10 @@ OPERATORS: Final[dict[str, Callable[..., int]]] = {
 }
 
 
+def arity(name: str) -> int:
+    return 3 if name == "select" else 2
+
+
 def evaluate(expression: Expression, variables: Mapping[str, int]) -> int:
     if isinstance(expression, int):
         return expression
