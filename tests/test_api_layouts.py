@@ -1,6 +1,5 @@
 """Awkward layouts cross the boundary as the interpreter says, from NumPy and from the device."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -73,10 +72,7 @@ def contents(value):
 @cache
 def observe(name, on):
     text, arguments = CASES[name]
-    profile = BASELINES.get(on)
-    if profile and name == "wide":
-        profile = replace(profile, int64=True, float64=True)
-    prog = wyn.loads(f"#[compute] entry main{text}", on=on, profile=profile)
+    prog = wyn.loads(f"#[compute] entry main{text}", on=on, profile=BASELINES.get(on))
     seen = []
     for length in (0, 1, 7):
         host = arguments(length)

@@ -10,7 +10,6 @@ import pytest
 import wyn
 from wyn.prims.scalars import BOOL, SCALARS
 from wyn.prims.table import PRIMS
-from wyn.runtime.devices import open_device
 from wyn.runtime.packing import DTYPES
 
 OPERATORS = {
@@ -119,18 +118,6 @@ def agrees(row, args, found, on_gpu):
     return found == wanted and (not has_signed_zero or np.signbit(found) == np.signbit(wanted))
 
 
-def rows_for(scalar, on):
-    """Those of one operand type, less those with a width that the device lacks."""
-    profile = None if on == "interp" else open_device(on).profile
-
-    def is_present(each):
-        needed = profile and each.bits == 64
-        return not needed or (profile.float64 if each.is_float else profile.int64)
-
-    rows = [row for row in PRIMS.values() if row.type is scalar]
-    return [row for row in rows if is_present(row.type) and is_present(row.result)]
-
-
 def run_time_results(rows, scalar, on):
     """One entry maps all the rows with one result type over every pair of edge values."""
     edges = edge_values(scalar)
@@ -185,9 +172,7 @@ def folded_results(rows, on):
 @pytest.mark.parametrize("when", ["folded", "at run time"])
 @pytest.mark.parametrize("scalar", SCALARS.values(), ids=repr)
 def test_every_primitive(scalar, when, on):
-    rows = rows_for(scalar, on)
-    if not rows:
-        pytest.skip(f"the device has no {scalar}")
+    rows = [row for row in PRIMS.values() if row.type is scalar]
     results = folded_results(rows, on) if when == "folded" else run_time_results(rows, scalar, on)
     on_gpu = on in ("wgsl", "spirv")
     wrong, checked = [], set()

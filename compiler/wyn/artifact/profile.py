@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any, Final, Literal, TypeAlias
 
-from wyn.prims.scalars import Scalar
+from wyn.prims.scalars import F16, Scalar
 from wyn.records import dataclass
 
 Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
@@ -42,7 +42,9 @@ class Profile:
     max_binding_bytes: int = 128 << 20
 
     def emulates(self, scalar: Scalar) -> bool:
-        """Whether a 64-bit type is made of smaller ones. The library's `f64` code needs `u64`."""
+        """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
+        if scalar is F16:
+            return not self.float16 or self.target == "wasm"
         is_native = self.int64 and (self.float64 or not scalar.is_float)
         return scalar.bits == 64 and not is_native and self.target != "wasm"
 

@@ -18,7 +18,7 @@ from wyn.backends.spirv.grammar import OPCODES, Capability
 from wyn.errors import Error
 
 _BACKEND_VARIABLE: Final = "WGPU_BACKEND_TYPE"
-_SHADER_FEATURES: Final = ("shader-int64", "shader-f64", "immediates")
+_SHADER_FEATURES: Final = ("shader-f16", "shader-int64", "shader-f64", "immediates")
 _HEADER_BYTES: Final = 20
 
 
@@ -124,7 +124,9 @@ def _naga_device() -> Any:
 def _tint_device() -> Any:
     dawn = _library("wgpudawn")
     with _null_backend():
-        return dawn.gpu.request_adapter_sync().request_device_sync()
+        adapter = dawn.gpu.request_adapter_sync()
+        features = [feature for feature in _SHADER_FEATURES if feature in adapter.features]
+        return adapter.request_device_sync(required_features=features)
 
 
 @contextlib.contextmanager

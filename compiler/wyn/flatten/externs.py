@@ -33,7 +33,7 @@ class Externs:
 
     def _shape(self, data: DataType) -> Scalar | Aggregate:
         match data:
-            case Scalar() if self._context.profile.emulates(data):
+            case Scalar(bits=64) if self._context.profile.emulates(data):
                 raise self._context.refusal(
                     "extern-type",
                     f"a linked function uses `{data}`, which the profile "

@@ -13,7 +13,7 @@ from typing import Final
 from wyn.egraph.ir import Node, Nodes
 from wyn.flatten.context import Context
 from wyn.prims.scalars import BOOL, F16, F32, F64, I32, SCALARS, U32, Number, Scalar
-from wyn.prims.table import Prim
+from wyn.prims.table import NATIVE_HALF, Prim
 
 _WORDS: Final = {"signed": I32, "unsigned": U32, "float": F32}
 _EXACT: Final = {"select", "min", "max", "neg", "abs", "floor", "ceil", "trunc", "round"}
@@ -78,6 +78,8 @@ class Scalars:
             if name == "clz":
                 return builder.op("sub", count, 32 - scalar.bits)
             return builder.op("min", count, scalar.bits)
+        if prim in NATIVE_HALF and not self._context.profile.emulates(F16):
+            return builder.apply(NATIVE_HALF[prim], args)
         result = builder.op(name, *args)
         return result if name in _EXACT or prim.result is BOOL else self._fit(result, scalar)
 

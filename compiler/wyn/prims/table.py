@@ -3,7 +3,8 @@
 `evaluate` is total, and is the operation's meaning. A target's spelling may be undefined for a zero
 or overflowing divisor, an oversized shift count, or a float outside the range of the integer that
 it converts to; `wyn.flatten.scalars` guards those operands. Where a target has no spelling, the
-prelude's `soft.<name>_<type>` stands in. Types narrower than 32 bits never reach a back end.
+prelude's `soft.<name>_<type>` stands in. No type narrower than 32 bits reaches a back end, but
+for `f16` inside the operations of `NATIVE_HALF`.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from wyn.prims import arithmetic
 from wyn.prims.arithmetic import logarithm, to_whole, total
 from wyn.prims.scalars import (
     BOOL,
+    F16,
+    F32,
     FLOATS,
     INTEGERS,
     SCALARS,
@@ -236,3 +239,10 @@ for _row in (
     *(_selection(scalar) for scalar in SCALARS.values()),
 ):
     PRIMS[_row.name, _row.type] = _row
+
+NATIVE_HALF: Final = {
+    row: Prim(f"half_{row.name}", (F32, F32), F32, row.evaluate, None, None, None, row.commutes)
+    for row in (prim("add", F16), prim("sub", F16), prim("mul", F16))
+}
+"""What a device with `f16` rounds correctly, on `f16` values that are held in `f32`. Elaboration
+adds the conversions, so the scheduler never has an `f16` to pass between kernels."""

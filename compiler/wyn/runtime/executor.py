@@ -31,7 +31,7 @@ from wyn.runtime.status import STATUS_BYTES, Checks, Outcome, ledger_of
 from wyn.runtime.values import Arguments, Leaf, assemble, check_updatable
 from wyn.runtime.walker import Launcher, Timing, Walker
 
-_FEATURES: Final = ("int64", "float64")
+_FEATURES: Final = ("float16", "int64", "float64")
 _CLEAR_STATUS: Final = np.zeros(STATUS_BYTES, np.uint8)
 
 

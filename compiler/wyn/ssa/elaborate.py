@@ -9,14 +9,15 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import pick
-from wyn.prims.scalars import BOOL
-from wyn.prims.table import Prim, prim
+from wyn.prims.scalars import BOOL, F16, F32
+from wyn.prims.table import NATIVE_HALF, Prim, prim
 from wyn.schedule.kernel import KernelCode
 from wyn.ssa import ir as ssa
 from wyn.ssa.placement import place_nodes
 
 _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
+_IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 
 
 def elaborate(
@@ -148,6 +149,10 @@ class _Body:
     def _apply(self, block: ssa.Block, primitive: Prim, args: list[ssa.Value]) -> ssa.Value:
         if getattr(primitive, self._functions.target) is not None:
             return _compute(block, primitive, *args)
+        if primitive in _IN_HALF:  # Drivers drop the conversions between two of these.
+            halves = [_compute(block, prim("to_f16", F32), arg) for arg in args]
+            result = _compute(block, _IN_HALF[primitive], *halves)
+            return _compute(block, prim("to_f32", F16), result)
         if primitive.name == "rem":
             quotient = _compute(block, prim("div", primitive.type), *args)
             whole = _compute(block, prim("mul", primitive.type), quotient, args[1])

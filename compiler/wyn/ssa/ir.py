@@ -1,4 +1,5 @@
-"""SSA with structured control flow. Every value is a scalar of 32 or 64 bits, or a `bool`.
+"""SSA with structured control flow. Every value is a scalar of 32 or 64 bits, or a `bool`, or an
+`f16` between a conversion from `f32` and one back.
 
 A value is visible from its definition to the end of its block, nested blocks included. Names are
 hints from the source: any Wyn name or empty, and not unique.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from wyn.artifact.profile import Target
 from wyn.egraph.verify import require
-from wyn.prims.scalars import BOOL, Scalar
+from wyn.prims.scalars import BOOL, F16, Scalar
 from wyn.ssa import ir
 
 
@@ -70,7 +70,8 @@ class _Verifier:
 
     def _define(self, variables: Iterable[ir.Variable]) -> None:
         for variable in variables:
-            require(variable not in self._visible and variable.type.bits >= 32, "a new, wide value")
+            is_wide = variable.type.bits >= 32 or variable.type is F16
+            require(variable not in self._visible and is_wide, "a new, wide value")
             self._visible[variable] = None
 
     def _use(self, values: Iterable[ir.Value]) -> tuple[Scalar, ...]:

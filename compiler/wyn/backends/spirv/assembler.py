@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from wyn.backends.spirv import grammar
 from wyn.backends.spirv.grammar import OPCODES, Capability, Decoration, StorageClass
-from wyn.prims.scalars import BOOL, U32, Number, Scalar
+from wyn.prims.scalars import BOOL, F16, U32, Number, Scalar
 
 
 def string(text: str) -> tuple[int, ...]:
@@ -62,6 +62,8 @@ class Assembler:
         if scalar not in self._scalars:
             if scalar.bits == 64:
                 self.capabilities.add(Capability.FLOAT64 if scalar.is_float else Capability.INT64)
+            elif scalar is F16:
+                self.capabilities.add(Capability.FLOAT16)
             if scalar is BOOL:
                 self._scalars[scalar] = self.type("TypeBool")
             elif scalar.is_float:

@@ -100,6 +100,7 @@ LINKAGE_IMPORT: Final = 1
 class Capability(IntEnum):
     SHADER = 1
     LINKAGE = 5
+    FLOAT16 = 9
     FLOAT64 = 10
     INT64 = 11
     IMAGE_QUERY = 50

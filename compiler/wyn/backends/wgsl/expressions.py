@@ -15,7 +15,10 @@ from wyn.ssa import ir
 FROM_BITS: Final = "f32_from_bits"
 """Spells infinities and NaNs, which no constant expression may yield."""
 
-_SUFFIXES: Final = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu", "f32": "f", "f64": "lf"}
+_SUFFIXES: Final = {
+    **{"i32": "i", "u32": "u", "i64": "li", "u64": "lu"},
+    **{"f16": "h", "f32": "f", "f64": "lf"},
+}
 _OPPOSITES: Final = {"eq": "{} != {}", "lt": "{} >= {}", "le": "{} > {}"}
 _F32_MAX: Final = F32.from_bits(0x7F7FFFFF)
 
@@ -86,7 +89,7 @@ def literal(scalar: Scalar, value: Number) -> str:
         return f"{scalar}({value + 1} - 1)" if is_lowest else f"{int(value)}{suffix}"
     if not math.isfinite(value):
         single = f"{FROM_BITS}({F32.to_bits(value):#x}u)"
-        return single if scalar is F32 else f"f64({single})"
+        return single if scalar is F32 else f"{scalar}({single})"
     return (repr(float(value)) if scalar is F64 else _shortest_f32(value)) + suffix
 
 

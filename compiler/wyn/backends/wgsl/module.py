@@ -13,6 +13,7 @@ from wyn.backends.wgsl.expressions import FROM_BITS, Expression, call, vector_ty
 from wyn.backends.wgsl.statements import fields, run
 from wyn.backends.wgsl.writer import Writer
 from wyn.prims.machine import Memory, Port
+from wyn.prims.scalars import F16
 from wyn.ssa import ir
 
 
@@ -26,6 +27,8 @@ def emit(module: ir.Module, profile: Profile) -> str:
         *(_kernel(_writer(declarations, k, locals_of[k.body]), k) for k in module.kernels),
     ]
     sections = [f"// Compiled by Wyn for the profile {profile.name!a}."]
+    if profile.float16 and _uses_f16(module):
+        sections.append("enable f16;")
     if declarations.uses_derivatives:
         sections.append("diagnostic(off, derivative_uniformity);")
     if declarations.texts:
@@ -35,6 +38,14 @@ def emit(module: ir.Module, profile: Profile) -> str:
             f"fn {FROM_BITS}(bits: u32) -> f32 {{\n{INDENT}return bitcast<f32>(bits);\n}}"
         )
     return "\n\n".join([*sections, *bodies]) + "\n"
+
+
+def _uses_f16(module: ir.Module) -> bool:
+    return any(
+        isinstance(instruction, ir.Compute) and instruction.result.type is F16
+        for body in [f.body for f in module.functions] + [k.body for k in module.kernels]
+        for instruction in survey.instructions(body)
+    )
 
 
 def _declare(module: ir.Module, declarations: Declarations) -> dict[ir.Block, list[Memory]]:

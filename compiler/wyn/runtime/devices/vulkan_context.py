@@ -27,6 +27,8 @@ _BINDABLE: Final = (
     | vk.VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT
 )
 _MAPPABLE: Final = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_EXTENSIONS: Final = {"VK_KHR_shader_float16_int8": vk.VkPhysicalDeviceShaderFloat16Int8Features}
+"""Those that are enabled if offered, each with the structure that lists its features."""
 _NO_DRIVER: Final = (
     "running SPIR-V needs a Vulkan 1.1 driver, and none was found "
     "(in software: Debian's mesa-vulkan-drivers, or conda-forge's mesa-lavapipe)"
@@ -56,6 +58,7 @@ class Context:
         self.limits: Final = self.properties.limits
         self._memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
         self._features = vk.vkGetPhysicalDeviceFeatures(physical)
+        self._extended: dict[str, Any] = {}
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
         self.family: Final = next(
             i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT
@@ -71,11 +74,21 @@ class Context:
         features = vk.VkPhysicalDeviceFeatures(
             shaderInt64=self._features.shaderInt64, shaderFloat64=self._features.shaderFloat64
         )
-        offered = vk.vkEnumerateDeviceExtensionProperties(physical, None)
+        offered = [*vk.vkEnumerateDeviceExtensionProperties(physical, None)]
+        extensions = _if_offered("VK_KHR_portability_subset", offered) or []
+        chain = None
+        for name, make in _EXTENSIONS.items():
+            if _if_offered(name, offered):
+                chain = self._extended[name] = make(pNext=chain)
+                extensions.append(name)
+        # This sets each feature that the device has, so the same chain then enables them all.
+        query = vk.VkPhysicalDeviceFeatures2(pNext=chain)
+        vk.vkGetPhysicalDeviceFeatures2(physical, query)
         info = vk.VkDeviceCreateInfo(
+            pNext=chain,
             pQueueCreateInfos=[queue],
             pEnabledFeatures=features,
-            ppEnabledExtensionNames=_if_offered("VK_KHR_portability_subset", offered),
+            ppEnabledExtensionNames=extensions or None,
         )
         try:
             return vk.vkCreateDevice(physical, info, None)
@@ -84,11 +97,15 @@ class Context:
                 f"{self.properties.deviceName} could not be opened: {type(error).__name__}"
             ) from error
 
+    def _has(self, feature: str) -> bool:
+        return any(getattr(features, feature, False) for features in self._extended.values())
+
     def profile(self) -> Profile:
         limits = self.limits
         return Profile(
             self.properties.deviceName,
             "spirv",
+            float16=self._has("shaderFloat16"),
             int64=bool(self._features.shaderInt64),
             float64=bool(self._features.shaderFloat64),
             push_constant_bytes=limits.maxPushConstantsSize,

@@ -35,6 +35,7 @@ _BLOCK_USAGE: Final = (
 )
 _ADAPTER_ORDER: Final = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _WANTED_FEATURES: Final = (
+    "shader-f16",
     "shader-int64",
     "shader-f64",
     "timestamp-query",
@@ -72,6 +73,7 @@ def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Prof
     return Profile(
         name,
         "wgsl",
+        float16="shader-f16" in features,
         int64="shader-int64" in features,
         float64="shader-f64" in features,
         max_workgroup_size=min(
