@@ -32,9 +32,7 @@ def codes_of(path, target):
 
 
 @pytest.mark.parametrize("code", SECTIONS)
-def test_example(code, tmp_path, monkeypatch):
-    # The example of `code-size` passes any limit, and reaching the real one is slow.
-    monkeypatch.setattr("wyn.flatten.evaluator._MOST_NODES", 20_000)
+def test_example(code, tmp_path):
     examples = re.findall(r"```(wyn|python)\n(.*?)```", SECTIONS[code], re.S)
     assert examples
     for language, text in examples:

@@ -187,11 +187,11 @@ class Inference:
     def _array(self, expr: tree.ArrayLiteral, want: Want | None) -> Type:
         if not expr.items:
             self.empty_arrays.append(expr)
-            return Array(Variable(types.DATA), 0)
+            return Array(Variable(types.ELEMENT), 0)
         wanted = want and head(want.type)
         inner = want.part(wanted.element) if want and isinstance(wanted, Array) else None
         element = self._alike(expr.items, inner)
-        self.solver.require(expr.items[0].span, element, types.DATA, messages.ELEMENT)
+        self.solver.require(expr.items[0].span, element, types.ELEMENT, messages.ELEMENT)
         return Array(element, len(expr.items))
 
     def _vector(self, expr: tree.VectorLiteral, want: Want | None) -> Type:

@@ -294,7 +294,7 @@ class Overloads(Solver):
         """An array type, which the type of a value with this role must be."""
         if isinstance(known := head(array), Array):
             return known
-        guess = Array(Variable(types.DATA), SizeVariable())
+        guess = Array(Variable(types.ELEMENT), SizeVariable())
         try:
             self.unify(array, guess)
         except Mismatch:

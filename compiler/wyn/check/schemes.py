@@ -100,7 +100,7 @@ class Annotations:
                 return self._parameters[written]
             case tree.ArrayOf():
                 element = self._type(written.element, can_hide)
-                self._solver.require(written.element.span, element, types.DATA, messages.ELEMENT)
+                self._solver.require(written.element.span, element, types.ELEMENT, messages.ELEMENT)
                 return types.Array(element, self._size(written.size))
             case tree.RecordOf():
                 fields = each(tuple(written.fields.values()), can_hide)

@@ -138,7 +138,7 @@ class Unifier:
             if isinstance(part, Variable):
                 self._narrow(part, kinds)
             elif (isinstance(part, Function) and not kinds & types.FUNCTION) or (
-                isinstance(part, Opaque) and part in types.HANDLES and not kinds & types.HANDLE
+                isinstance(part, Opaque) and types.HANDLES.get(part, 0) & ~kinds
             ):
                 raise Forbidden(part)
 
@@ -240,12 +240,17 @@ def _arities(sum: Sum) -> dict[str, int]:
     return {name: len(payload) for name, payload in sum.variants.items()}
 
 
+def _is_simple_sum(type: Type) -> bool:
+    """Whether its payloads are scalars. It may have as many variants as a `match` has branches."""
+    return isinstance(type, Sum) and all(isinstance(part, Scalar) for part in types.parts(type))
+
+
 def hint(type: Type) -> Type:
     """What a branch can be told about its type, without being bound to any sizes."""
     type = head(type)
     if isinstance(type, Variable):
         return Variable(type.kinds) if type.kinds & types.AGGREGATE else type
-    if isinstance(type, (Array, Record, Sum)):
+    if isinstance(type, (Array, Record, Sum)) and not _is_simple_sum(type):
         return types.rebuild(type, hint, lambda _: SizeVariable(is_placeholder=True))
     return type
 

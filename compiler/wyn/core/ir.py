@@ -4,8 +4,8 @@ Records, vectors, matrices and sums are all tuples here:
 
 - a record has its fields sorted by `wyn.check.interface.field_rank`;
 - a vector is a tuple of scalars, and a matrix a tuple of columns;
-- a sum is `(tag: i32, payload of variant 0, payload of variant 1, ...)`, with `Zero` for the
-  payloads that are not in use.
+- a sum is its tag, an `i32`, and then slots for the payloads, with `Zero` in those that are not in
+  use. Variants share the slots of one type, if it is made of scalars alone.
 
 Patterns and overloads are gone. Evaluation is strict, from left to right.
 """
@@ -292,3 +292,7 @@ class Program:
     resources: tuple[Resource, ...]
     library: Callable[[str], Function]
     """Checks and specialises, on demand, a prelude function of one type, such as `soft.sin_f32`."""
+    size: int
+    """In expressions of the source, counted once for each specialisation."""
+    stores_handles: bool
+    """Whether any array or sum has a texture or sampler in it."""

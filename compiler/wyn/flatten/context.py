@@ -32,7 +32,10 @@ class Context:
     """Blamed when nothing nearer is in the user's code."""
     parallel: bool
     """Whether the outermost operators will get threads."""
+    most_nodes: int
     checks: bool = False
+    numbered_handles: tuple[Image, ...] | None = None
+    """The entry's handles, if a texture or sampler is its number among those of its kind."""
     in_thread: bool = True
     """Whether the code being built runs sequentially whatever it holds."""
     written: list[Node] = field(default_factory=list)
@@ -44,6 +47,14 @@ class Context:
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
         if self.checks:
             self.builder.check(condition, failure, *values)
+
+    def limit_size(self) -> None:
+        if self.builder.fresh_id() > self.most_nodes:
+            raise self.refusal(
+                "code-size",
+                f"the program expands to more than its limit of {self.most_nodes:,} operations",
+                "functions on long arrays are inlined: call them from fewer places, or in a `loop`",
+            )
 
     def refusal(self, code: str, message: str, help: str) -> CompileError:
         span = self.builder.span or self.span

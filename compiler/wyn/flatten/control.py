@@ -146,6 +146,7 @@ class Loop:
     def build(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
         """`limit` is a test, or a count: `body` then takes the counter after the state."""
         while True:
+            self._context.limit_size()
             try:
                 return self._attempt(limit, body)
             except _Revised as revised:

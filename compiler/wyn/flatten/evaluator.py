@@ -1,13 +1,8 @@
-"""Evaluates core expressions to static values, emitting what must wait for run time.
-
-A call whose arguments and result hold no array becomes a first-order function, built once for each
-static shape of its arguments; a closure's captures turn into more parameters. Other calls are
-evaluated in place.
-"""
+"""Evaluates core expressions to static values, emitting what must wait for run time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,49 +10,27 @@ from wyn.core import ir as core
 from wyn.core.variables import free_variables
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
-from wyn.egraph.rewriter import inline_function
-from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_small, nested
 from wyn.flatten.arrays import Arrays, size_at
+from wyn.flatten.calls import Calls
+from wyn.flatten.chains import Chains
 from wyn.flatten.context import Context
-from wyn.flatten.control import Loop, branch, switch
+from wyn.flatten.control import Loop, branch
 from wyn.flatten.externs import Externs
 from wyn.flatten.intrinsics import intrinsics
 from wyn.flatten.scalars import Scalars
-from wyn.flatten.sweeps import in_thread
 from wyn.flatten.values import (
     Choice,
     Closure,
     Value,
-    View,
     christen,
     items,
     leaves,
-    rebuilt,
     scalar,
-    scalars,
-    skeleton,
 )
 from wyn.prims.scalars import Scalar
 from wyn.prims.table import Prim
-from wyn.records import dataclass
 
 Environment: TypeAlias = dict[core.Var, Value]
-Arms: TypeAlias = Sequence[tuple[core.Expr, core.Expr]]
-
-_NESTED_ARMS = 12
-"""The longest chain of conditions that is left nested."""
-_MOST_PARAMETERS = 200
-_LOCAL_ARRAY = 256
-"""A function with a larger array is inlined: the array may deserve threads, or a buffer."""
-_MOST_NODES = 3_000_000
-
-
-@dataclass(frozen=True, slots=True)
-class Specialisation:
-    function: ir.Function
-    result: Value
-    """Only its structure matters."""
-    is_inlined: bool
 
 
 class Evaluator:
@@ -67,7 +40,7 @@ class Evaluator:
         self.scalars = Scalars(context, self._library_call)
         self.arrays = Arrays(context)
         self._intrinsics = intrinsics(context, self.arrays, self.call_in_place, library)
-        self._specialisations: dict[Hashable, Specialisation] = {}
+        self.calls = Calls(context, self.arrays, self._enter)
         self._captures: dict[core.Lambda, tuple[core.Var, ...]] = {}
         self._constants: dict[core.Function, Value] = {}
         self._scoped: dict[tuple[core.Function, ir.Block], Value] = {}
@@ -80,7 +53,7 @@ class Evaluator:
             core.Global: lambda expr, _: Closure(expr.function),
             core.Size: lambda expr, env: size_at(self.evaluate(expr.value, env), expr.path),
             core.Let: self._let,
-            core.If: lambda expr, env: self._chain(expr.arms, expr.otherwise, env),
+            core.If: self._if,
             core.Lambda: self._closure,
             core.Primitive: self._primitive,
             core.ArrayLiteral: self._located(lambda e: e.items, self._literal),
@@ -130,11 +103,15 @@ class Evaluator:
                 return Closure(
                     core.Lambda(type, origin.span, unused, core.Zero(result, origin.span))
                 )
+            case core.HandleType("texture" | "sampler") if (
+                self._context.numbered_handles is not None
+            ):
+                return self._builder.i32(0)
         self._builder.span = origin.span
         raise self._context.refusal(
             "no-zero",
             "there is no texture, sampler or image to stand in here",
-            "handles come only from an entry's parameters: pass one on, outside any sum or hole",
+            "handles come only from an entry's parameters: pass one on in its place",
         )
 
     def _bind(self, env: Environment, var: core.Var, value: Value) -> None:
@@ -160,31 +137,9 @@ class Evaluator:
                 return tuple([self._lanewise(prim, lane) for lane in zip(*lanes, strict=True)])
         return self.scalars.apply(prim, tuple(map(scalar, args)))
 
-    def _chain(self, arms: Arms, otherwise: core.Expr, env: Environment) -> Value:
-        if not arms:
-            return self.evaluate(otherwise, env)
-        if len(arms) > _NESTED_ARMS:
-            bodies = [body for _, body in arms] + [otherwise]
-            thunks = [partial(self.evaluate, body, env) for body in bodies]
-            return switch(self._builder, self._first_true([test for test, _ in arms], env), thunks)
-        return branch(
-            self._builder,
-            scalar(self.evaluate(arms[0][0], env)),
-            lambda: self.evaluate(arms[0][1], env),
-            lambda: self._chain(arms[1:], otherwise, env),
-        )
-
-    def _first_true(self, tests: list[core.Expr], env: Environment) -> Node:
-        """Its index, or their number. A flat sequence of branches, however many there are."""
-        builder = self._builder
-        chosen, pending = builder.i32(len(tests)), builder.true
-        for index, test in enumerate(tests):
-            holds = scalar(
-                branch(builder, pending, partial(self.evaluate, test, env), lambda: builder.false)
-            )
-            chosen = builder.select(holds, builder.i32(index), chosen)
-            pending = builder.all(pending, builder.op("not", holds))
-        return chosen
+    def _if(self, expr: core.If, env: Environment) -> Value:
+        chains = Chains(self._builder, lambda part: self.evaluate(part, env))
+        return chains.build(expr.arms, expr.otherwise)
 
     def _for(self, loop: core.For, env: Environment, initial: Value, count: Node) -> Value:
         def body(state: Value, counter: Node) -> Value:
@@ -256,33 +211,16 @@ class Evaluator:
         return scalar(self._call(Closure(self._library(name)), (arg,)))
 
     def _enter(self, callee: Closure, args: tuple[Value, ...]) -> Value:
-        if self._builder.fresh_id() > _MOST_NODES:
-            raise self._context.refusal(
-                "code-size",
-                f"the program expands to more than {_MOST_NODES:,} operations",
-                "functions that take or return arrays are inlined: call them from fewer places",
-            )
+        self._context.limit_size()
         env = dict(zip(self._captured(callee.code), callee.captured, strict=True))
         for param, arg in zip(callee.code.params, args, strict=True):
             self._bind(env, param, arg)
         return self.evaluate(callee.code.body, env)
 
     def _call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
-        code, builder = callee.code, self._builder
-        if isinstance(code, core.Function) and not args:
-            return self._constant(code)
-        dynamic = leaves((callee, args))
-        if (
-            not _is_plain(code.body.type)
-            or len(dynamic) > _MOST_PARAMETERS
-            or any(isinstance(leaf, View) for leaf in dynamic)
-        ):
-            return self._enter(callee, args)
-        special = self.specialise(callee, args)
-        nodes = tuple(map(scalar, dynamic))
-        if special.is_inlined:
-            return rebuilt(special.result, inline_function(builder, special.function, nodes))
-        return rebuilt(special.result, builder.call(special.function, nodes))
+        if isinstance(callee.code, core.Function) and not args:
+            return self._constant(callee.code)
+        return self.calls.call(callee, args)
 
     def _constant(self, code: core.Function) -> Value:
         """Computed once for the program if it needs no statement, else once in each scope."""
@@ -299,37 +237,3 @@ class Evaluator:
             self._constants[code] = value
         self._scoped[code, block] = value
         return value
-
-    def specialise(self, callee: Closure, args: tuple[Value, ...]) -> Specialisation:
-        key = (skeleton((callee, args)), self._context.checks)
-        if key not in self._specialisations:
-            builder, code = self._builder, callee.code
-            body = builder.block_taking([n.type for n in scalars((callee, args))], builder.root)
-            inner, params = items(rebuilt((callee, args), body.params))
-            assert isinstance(inner, Closure)
-            outer, builder.span = builder.span, None
-            with builder.inside(body), in_thread(self._context):
-                result = self._enter(inner, items(params))
-            builder.span, body.results = outer, scalars(result)
-            function = function_of(code.name if isinstance(code, core.Function) else "lambda", body)
-            self._specialisations[key] = Specialisation(function, result, _needs_inlining(function))
-        return self._specialisations[key]
-
-
-def _is_plain(type: core.Type) -> bool:
-    if isinstance(type, core.TupleType):
-        return all(map(_is_plain, type.items))
-    return isinstance(type, Scalar)
-
-
-def _needs_inlining(function: ir.Function) -> bool:
-    return function.size <= SMALL_FUNCTION or any(
-        # A check in the prelude takes its position from the call.
-        (isinstance(statement, ir.Check) and not statement.span)
-        or (
-            isinstance(statement, ir.Sweep | ir.Scatter)
-            and not is_small(statement.shape, _LOCAL_ARRAY)
-        )
-        or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
-        for statement in nested(function.body.statements)
-    )

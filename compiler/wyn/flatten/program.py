@@ -26,6 +26,9 @@ from wyn.options import Options
 from wyn.prims.machine import Image
 from wyn.prims.scalars import BOOL, I32, Scalar
 
+_NODES_IN_ANY_PROGRAM = 100_000
+_NODES_PER_EXPRESSION = 50
+
 
 class Flattener:
     def __init__(
@@ -34,7 +37,10 @@ class Flattener:
         self._program, self._options = program, options
         self._builder = Builder(optimize=options.optimize)
         start = Span(source, 0, 0)
-        self._context = Context(self._builder, profile, start, options.is_parallel(profile))
+        most_nodes = _NODES_IN_ANY_PROGRAM + _NODES_PER_EXPRESSION * program.size
+        self._context = Context(
+            self._builder, profile, start, options.is_parallel(profile), most_nodes
+        )
         self._evaluator = Evaluator(self._context, program.library)
 
     def flatten(self) -> tuple[ir.Program, tuple[Diagnostic, ...]]:
@@ -52,7 +58,9 @@ class Flattener:
         function = self._program.library(name)
         self._context.checks = False
         args = tuple(self._evaluator.zero(param.type, param) for param in function.params)
-        return self._evaluator.specialise(Closure(function), args).function
+        special = self._evaluator.calls.specialise(Closure(function), args)
+        assert special
+        return special.function
 
     def _entry(self, entry: core.Entry) -> ir.Entry:
         """Which bound buffers change, and which written images are read, shows only in the
@@ -82,6 +90,9 @@ class Flattener:
         context.span, context.written, context.loaded = interface.span, [], set()
         context.checks = self._options.checks and interface.stage == "compute"
         context.in_thread = interface.per_invocation
+        if self._program.stores_handles:
+            bindings = [parameter.binding for parameter in interface.parameters]
+            context.numbered_handles = tuple([b.image for b in bindings if isinstance(b, Handle)])
         body = Block(builder.root)
         with builder.inside(body):
             args = self._arguments(entry, body, mutable)
@@ -112,13 +123,21 @@ class Flattener:
             )
         body.params = tuple(params)
         return [
-            parameter.binding.image
+            self._handle(parameter.binding.image)
             if isinstance(parameter.binding, Handle)
             else rebuilt(self._evaluator.zero(var.type, var), supply)
             for parameter, var, supply in zip(
                 interface.parameters, entry.function.params, supplies, strict=True
             )
         ]
+
+    def _handle(self, image: Image) -> Value:
+        numbered = self._context.numbered_handles
+        if numbered is None or image.kind == "storage_image":
+            return image
+        return self._builder.i32(
+            [each for each in numbered if each.kind == image.kind].index(image)
+        )
 
     def _input(self, param: Node, part: Part, interface: Interface, number: int) -> Leaf:
         builder, scalars, scalar = self._builder, self._evaluator.scalars, part.scalar

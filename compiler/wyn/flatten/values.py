@@ -95,9 +95,11 @@ def rebuilt(model: Value, new: Iterable[Value]) -> Value:
 
 
 def skeleton(value: Value) -> Hashable:
-    """The static part of a value without arrays: what a function is specialised for."""
+    """The static part of a value: what a function is specialised for."""
     if isinstance(value, Node):
         return value.type
+    if isinstance(value, View):
+        return value.element, value.shape
     if isinstance(value, tuple):
         return tuple([skeleton(item) for item in value])
     if isinstance(value, Closure):

@@ -49,6 +49,7 @@ class Annotations:
         """The variables that have been mentioned, in a type or elsewhere."""
         self._implicit: Signature | None = None
         self._expanding: set[Abbreviation] = set()
+        self._too_large: set[ast.Type] = set()
         self._lifting = 0
         """The most that the type being resolved has needed so far, as an index of `LIFTINGS`."""
         self._parts = 0
@@ -71,6 +72,7 @@ class Annotations:
             self._context.report(
                 messages.past_limit(type.span, "this type", types.MAX_PARTS, "parts")
             )
+            self._too_large.add(type)
             return tree.Written(type.span)
         return written
 
@@ -197,6 +199,9 @@ class Annotations:
         for generic, argument in zip(abbreviation.generics, use.arguments, strict=True):
             meaning = self._argument(argument, scope)
             inner.bound["value" if generic.is_size else "type", generic.name.text] = meaning
+        if abbreviation.type in self._too_large:
+            self._context.faults += 1
+            return tree.Written(use.span)
         if abbreviation in self._expanding:
             self._context.report(messages.cycle("type", abbreviation.name.text, use.span))
             return tree.Written(use.span)

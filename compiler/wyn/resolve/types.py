@@ -15,17 +15,20 @@ from wyn.records import dataclass
 
 # A set of types, as bits: the shapes that it admits, and the scalars that they may be made of.
 Kinds: TypeAlias = int
-SCALAR, VECTOR, SQUARE, OBLONG, AGGREGATE, FUNCTION, HANDLE = (1 << bit for bit in range(7))
+SCALAR, VECTOR, SQUARE, OBLONG, AGGREGATE, FUNCTION = (1 << bit for bit in range(6))
+READABLE, WRITABLE = 1 << 6, 1 << 7
+"""Handles: textures and samplers, and storage images."""
 MATRIX: Final = SQUARE | OBLONG
-SHAPES: Final = (1 << 7) - 1
-SCALAR_BIT: Final = {scalar: 1 << bit for bit, scalar in enumerate(SCALARS.values(), 7)}
+SHAPES: Final = (1 << 8) - 1
+SCALAR_BIT: Final = {scalar: 1 << bit for bit, scalar in enumerate(SCALARS.values(), 8)}
 OF_ANY: Final = sum(SCALAR_BIT.values())
 OF_INTEGERS: Final = sum(bit for scalar, bit in SCALAR_BIT.items() if scalar.is_integer)
 OF_FLOATS: Final = sum(bit for scalar, bit in SCALAR_BIT.items() if scalar.is_float)
 OF_NUMBERS: Final = OF_INTEGERS | OF_FLOATS
 ANY: Final = SHAPES | OF_ANY
 STATE: Final = ANY & ~FUNCTION
-DATA: Final = STATE & ~HANDLE
+ELEMENT: Final = STATE & ~WRITABLE
+DATA: Final = ELEMENT & ~READABLE
 
 MAX_PARTS: Final = 10_000
 MAX_DEPTH: Final = 250
@@ -117,7 +120,7 @@ Type: TypeAlias = Scalar | Vector | Matrix | Array | Record | Sum | Function | O
 
 UNIT: Final = Record({})
 TEXTURE, SAMPLER, STORAGE_IMAGE = map(Opaque, ("texture2d", "sampler", "storage_image"))
-HANDLES: Final = (TEXTURE, SAMPLER, STORAGE_IMAGE)
+HANDLES: Final = {TEXTURE: READABLE, SAMPLER: READABLE, STORAGE_IMAGE: WRITABLE}
 
 
 def head(type: Type) -> Type:

@@ -11,6 +11,7 @@ from wyn.check.overwrites import overwriting_maps
 from wyn.core import ir
 from wyn.core.monomorphize import arrays, build, operators
 from wyn.core.monomorphize.build import Bindings, as_index, const, item, let, pack, share, sharing
+from wyn.core.monomorphize.equality import Equality
 from wyn.core.monomorphize.ground import Grounds, Substitution, position
 from wyn.core.monomorphize.patterns import Patterns, computed_size, every_size, no_size
 from wyn.core.monomorphize.zeros import Zeros
@@ -24,6 +25,7 @@ class Callees(Protocol):
     """The rest of the program. Every type here is ground."""
 
     grounds: Grounds
+    expressions: int
 
     def library(self, path: str) -> tree.Definition: ...
 
@@ -67,6 +69,7 @@ class Translation:
         return ir.Function(definition.name, params, let(bindings, body), definition.span)
 
     def expr(self, expr: tree.Expr) -> ir.Expr:
+        self._callees.expressions += 1
         return _RULES[type(expr)](self, expr)
 
     def _each(self, exprs: Iterable[tree.Expr]) -> tuple[ir.Expr, ...]:
@@ -109,9 +112,11 @@ class Translation:
 
     def _binary(self, expr: tree.Binary) -> ir.Expr:
         span, operator = expr.span, expr.operator
+        if operator in ("&&", "||"):
+            return operators.logical(span, operator, self._each(_operands(expr)))
         left, right = self.expr(expr.left), self.expr(expr.right)
         if operator in ("==", "!="):
-            same = operators.equal(span, self._ground(expr.left.type), left, right)
+            same = Equality(self._callees.grounds, span)(self._ground(expr.left.type), left, right)
             return same if operator == "==" else build.primitive(span, "not", same)
         if operator == "**":
             return self._power(expr, left, right)
@@ -149,8 +154,7 @@ class Translation:
         return ir.ArrayLiteral(self._type(expr), expr.span, self._each(expr.items))
 
     def _variant(self, expr: tree.Variant) -> ir.Expr:
-        payload = pack(expr.span, self._each(expr.payload))
-        return self._zeros.variant(expr.span, expr.type, expr.name, payload)
+        return self._zeros.variant(expr.span, expr.type, expr.name, self._each(expr.payload))
 
     def _range(self, expr: tree.Range) -> ir.Expr:
         bounds = self._each(tree.subexpressions(expr))
@@ -277,6 +281,15 @@ class Translation:
             self._patterns.bind(expr.item, build.element(expr.control.span, array, counter), inner)
         body = let(inner, self.expr(expr.body))
         return let(outer, ir.For(type, span, state, initial, counter, count, body))
+
+
+def _operands(chain: tree.Binary) -> list[tree.Expr]:
+    """Of `a && b && c`, from left to right."""
+    operands, rest = [chain.right], chain.left
+    while isinstance(rest, tree.Binary) and rest.operator == chain.operator:
+        operands.append(rest.right)
+        rest = rest.left
+    return [rest, *reversed(operands)]
 
 
 def _positions(type: types.Type, field: tree.Field) -> list[int]:

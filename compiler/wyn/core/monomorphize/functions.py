@@ -9,18 +9,25 @@ types. The sizes of arrays are part of that choice only where the code makes zer
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
+from typing import Final
 
 from wyn.check.interface import Interface
 from wyn.check.program import Program, linked_types
+from wyn.check.unify import TooLarge
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.expressions import Translation
 from wyn.core.monomorphize.ground import Grounds, Substitution
 from wyn.core.monomorphize.intrinsics import PRIMITIVES, intrinsic
 from wyn.diagnostics.source import Span
+from wyn.errors import CompileError
 from wyn.resolve import tree, types
+from wyn.resolve.messages import past_limit
 from wyn.resolve.types import Type
+
+_MOST_INSTANCES: Final = 1_000
 
 
 def monomorphize(program: Program) -> ir.Program:
@@ -30,14 +37,20 @@ def monomorphize(program: Program) -> ir.Program:
         for definition, interface in program.interfaces.items()
     ]
     return ir.Program(
-        entries, program.resources, lambda path: functions.root(program.library(path))
+        entries,
+        program.resources,
+        lambda path: functions.root(program.library(path)),
+        functions.expressions,
+        functions.grounds.stores_handles,
     )
 
 
 class _Functions:
     def __init__(self, program: Program) -> None:
         self.grounds = Grounds()
+        self.expressions = 0
         self._program = program
+        self._counts: Counter[tree.Definition] = Counter()
         self._instances: dict[tuple[tree.Definition, Hashable], ir.Function] = {}
         self._uses: dict[tuple[tree.Definition, Type], ir.Function] = {}
         self._defaults = Substitution(self.grounds, types.UNIT, types.UNIT, keeps_sizes=False)
@@ -57,9 +70,24 @@ class _Functions:
             )
             key = (definition, ground.key)
             if key not in self._instances:
-                self._instances[key] = Translation(self, definition, ground, interface).function()
+                self._instances[key] = self._translate(definition, ground, interface)
             self._uses[definition, type] = self._instances[key]
         return self._uses[definition, type]
+
+    def _translate(
+        self, definition: tree.Definition, ground: Substitution, interface: Interface | None
+    ) -> ir.Function:
+        self._counts[definition] += 1
+        if self._counts[definition] > _MOST_INSTANCES and not definition.is_library:
+            what, unit = f"`{definition.name}`", "choices of its types"
+            raise CompileError([past_limit(definition.span, what, _MOST_INSTANCES, unit)])
+        try:
+            return Translation(self, definition, ground, interface).function()
+        except TooLarge as why:
+            if definition.is_library:
+                raise
+            what = f"a type in one use of `{definition.name}`"
+            raise CompileError([past_limit(definition.span, what, why.limit, why.unit)]) from None
 
     def _global(self, span: Span, definition: tree.Definition, type: Type) -> ir.Global:
         function = self._instance(definition, type)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Final
+from typing import Final, NamedTuple
 
 from wyn.check.interface import field_rank
-from wyn.check.unify import pairs
+from wyn.check.unify import TooLarge, pairs
 from wyn.core import ir
-from wyn.prims.scalars import F32, I32, Scalar
+from wyn.prims.scalars import F32, I32, SCALARS, Scalar
 from wyn.resolve import types
 from wyn.resolve.types import (
     Array,
@@ -26,6 +26,9 @@ from wyn.resolve.types import (
 UNKNOWN: Final = types.Existential()
 """Every size that is not a constant."""
 
+_MOST_PARTS: Final = 2 * types.MAX_PARTS
+"""The checker has seen each type of a generic definition, but not with its parameters filled in."""
+
 _HANDLES: Final = {
     types.TEXTURE: ir.HandleType("texture"),
     types.SAMPLER: ir.HandleType("sampler"),
@@ -38,9 +41,18 @@ def in_core_order(fields: Iterable[str]) -> list[str]:
 
 
 def position(type: Type, name: str) -> int:
-    """That of a field in a ground record, or the tag of a variant of a ground sum."""
-    assert isinstance(type, (Record, Sum))
-    return list(type.fields if isinstance(type, Record) else type.variants).index(name)
+    """That of a field in a ground record."""
+    assert isinstance(type, Record)
+    return list(type.fields).index(name)
+
+
+class Layout(NamedTuple):
+    """Where a sum keeps its payloads. See `wyn.core.ir`."""
+
+    slots: tuple[Type, ...]
+    """The ground types of the items after the tag."""
+    variants: dict[str, tuple[int, tuple[int, ...]]]
+    """Each one's tag, and the positions of its payload."""
 
 
 class Grounds:
@@ -50,6 +62,12 @@ class Grounds:
         self._interned: dict[tuple[object, ...], Type] = {}
         self._core: dict[Type, ir.Type] = {}
         self._unsized: dict[Type, Type] = {}
+        self._layouts: dict[Type, Layout] = {}
+        self._parts: dict[Type, int] = {}
+        self._plain: set[Type] = set(SCALARS.values())
+        """Those that are made of scalars alone."""
+        self.stores_handles = False
+        """Whether any array or sum has a texture or sampler in it."""
 
     def intern(self, type: Type) -> Type:
         """`type` is made of ground types."""
@@ -63,7 +81,40 @@ class Grounds:
         elif isinstance(type, types.Opaque):
             return type
         key = (type.__class__, shape, types.sizes(type), *types.parts(type))
-        return self._interned.setdefault(key, type)
+        if key not in self._interned:
+            self._admit(type)
+            self._interned[key] = type
+        return self._interned[key]
+
+    def _admit(self, type: Type) -> None:
+        parts = list(types.parts(type))
+        self._parts[type] = 1 + sum(self._parts.get(part, 1) for part in parts)
+        if self._parts[type] > _MOST_PARTS:
+            raise TooLarge(_MOST_PARTS, "parts")
+        if not isinstance(type, (Array, types.Function)) and self._plain.issuperset(parts):
+            self._plain.add(type)
+        elif isinstance(type, (Array, Sum)):
+            self.stores_handles |= any(map(self._has_handle, parts))
+
+    def _has_handle(self, type: Type) -> bool:
+        if isinstance(type, Record) and type not in self._plain:
+            return any(map(self._has_handle, types.parts(type)))
+        return type is types.TEXTURE or type is types.SAMPLER
+
+    def layout(self, sum: Type) -> Layout:
+        if sum not in self._layouts:
+            assert isinstance(sum, Sum)
+            positions: dict[tuple[Type, Hashable], int] = {}
+            variants = {}
+            for tag, (name, payload) in enumerate(sum.variants.items()):
+                keys = [
+                    (part, payload[:i].count(part) if part in self._plain else (name, i))
+                    for i, part in enumerate(payload)
+                ]
+                places = [positions.setdefault(key, 1 + len(positions)) for key in keys]
+                variants[name] = tag, tuple(places)
+            self._layouts[sum] = Layout(tuple([part for part, _ in positions]), variants)
+        return self._layouts[sum]
 
     def unsized(self, type: Type) -> Type:
         if isinstance(type, (Scalar, Vector, Matrix)):
@@ -88,9 +139,8 @@ class Grounds:
                 return ir.TupleType((ir.TupleType(parts * rows),) * columns)
             case Array(_, size):
                 return ir.ArrayType(parts[0], size if isinstance(size, int) else None)
-            case Sum(variants):
-                payloads = [ir.TupleType(tuple(map(self.core, p))) for p in variants.values()]
-                return ir.TupleType((I32, *payloads))
+            case Sum():
+                return ir.TupleType((I32, *map(self.core, self.layout(type).slots)))
             case types.Function():
                 return ir.FunctionType(parts[:-1], parts[-1])
             case types.Opaque():
@@ -102,7 +152,7 @@ class Substitution:
     """What one use of a generic definition chooses for its variables."""
 
     def __init__(self, grounds: Grounds, generic: Type, used: Type, *, keeps_sizes: bool) -> None:
-        self._grounds, self._keeps_sizes = grounds, keeps_sizes
+        self.grounds, self._keeps_sizes = grounds, keeps_sizes
         self._types: dict[Type, Type] = {}
         self._sizes: dict[Size, Size] = {}
         self._match(generic, used)
@@ -112,7 +162,7 @@ class Substitution:
         generic = head(generic)
         if isinstance(generic, Variable):
             self._types.setdefault(
-                generic, used if self._keeps_sizes else self._grounds.unsized(used)
+                generic, used if self._keeps_sizes else self.grounds.unsized(used)
             )
             return
         if self._keeps_sizes or not isinstance(generic, Array):
@@ -136,7 +186,7 @@ class Substitution:
             if isinstance(type, Variable):
                 self._types[type] = self(_default(type))
             else:
-                self._types[type] = self._grounds.intern(types.rebuild(type, self, self._size))
+                self._types[type] = self.grounds.intern(types.rebuild(type, self, self._size))
         return self._types[type]
 
     def _size(self, size: Size) -> Size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Final
 
 from wyn.core import ir
@@ -9,7 +10,6 @@ from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import (
     const,
     fold,
-    item,
     pack,
     primitive,
     scalar_of,
@@ -17,8 +17,7 @@ from wyn.core.monomorphize.build import (
     unpack,
 )
 from wyn.diagnostics.source import Span
-from wyn.prims.scalars import BOOL, Scalar, unsigned
-from wyn.resolve import types
+from wyn.prims.scalars import BOOL, unsigned
 
 _PRIMITIVES: Final = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "div", "%": "rem", "%%": "rem"},
@@ -86,45 +85,10 @@ def constant_power(span: Span, base: ir.Expr, exponent: int) -> ir.Expr:
     return build.let(bindings, primitive(span, "div", one, product) if exponent < 0 else product)
 
 
-def equal(span: Span, type: types.Type, left: ir.Expr, right: ir.Expr) -> ir.Expr:
-    """Compares two values of a ground type."""
-    if isinstance(type, Scalar):
-        return primitive(span, "eq", left, right)
-    if isinstance(type, types.Array):
-        assert isinstance(left.type, ir.ArrayType)
-        pairs = ir.ArrayType(ir.TupleType((left.type.element,) * 2))
-        zipped = ir.Intrinsic(pairs, span, ir.Op.ZIP, (left, right))
-        same = build.mapped(span, zipped, lambda pair: equal(span, type.element, *unpack(pair)))
-        both = build.function(span, [BOOL, BOOL], lambda a, b: primitive(span, "and", a, b))
-        return ir.Intrinsic(BOOL, span, ir.Op.REDUCE_COMM, (both, const(span, True, BOOL), same))
-    return sharing((left, right), lambda a, b: _equal_parts(span, type, a, b))
-
-
-def _equal_parts(span: Span, type: types.Type, left: ir.Expr, right: ir.Expr) -> ir.Expr:
-    match type:
-        case types.Vector(element, int(width)):
-            parts = [element] * width
-        case types.Matrix(element, int(columns), rows):
-            parts = [types.Vector(element, rows)] * columns
-        case types.Sum():
-            return _equal_variants(span, type, left, right)
-        case _:
-            parts = list(types.parts(type))
-    triples = zip(parts, unpack(left), unpack(right), strict=True)
-    return build.every(span, [equal(span, *triple) for triple in triples])
-
-
-def _equal_variants(span: Span, type: types.Sum, left: ir.Expr, right: ir.Expr) -> ir.Expr:
-    """Only the payload in use counts: the arrays in the others may differ in length."""
-    same_tag = primitive(span, "eq", item(left, 0), item(right, 0))
-    arms: list[tuple[ir.Expr, ir.Expr]]
-    arms = [(primitive(span, "not", same_tag), const(span, False, BOOL))]
-    arms += [
-        (
-            primitive(span, "eq", item(left, 0), const(span, tag)),
-            _equal_parts(span, types.tuple_of(payload), item(left, 1 + tag), item(right, 1 + tag)),
-        )
-        for tag, payload in enumerate(type.variants.values())
-        if payload
-    ]
-    return ir.If(BOOL, span, tuple(arms), const(span, True, BOOL)) if arms[1:] else same_tag
+def logical(span: Span, operator: str, operands: Sequence[ir.Expr]) -> ir.Expr:
+    """A chain of `&&` or `||` as a balanced tree, so that no operand is under many guards."""
+    if len(operands) == 1:
+        return operands[0]
+    half = (len(operands) + 1) // 2
+    left, right = logical(span, operator, operands[:half]), logical(span, operator, operands[half:])
+    return binary(span, operator, left, right)

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, const, item, primitive, share
-from wyn.core.monomorphize.ground import Substitution, in_core_order, position
+from wyn.core.monomorphize.ground import Substitution, in_core_order
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, I32
 from wyn.resolve import tree
@@ -115,10 +115,14 @@ class Patterns:
             order = in_core_order(pattern.fields)
             return [(pattern.fields[name], item(value, i)) for i, name in enumerate(order)]
         if isinstance(pattern, tree.VariantPattern):
-            value = item(value, 1 + position(self._ground(pattern.type), pattern.name))
-        elif not isinstance(pattern, tree.VectorPattern):
+            _, places = self._variant(pattern)
+            return [(each, item(value, at)) for each, at in zip(inner, places, strict=True)]
+        if not isinstance(pattern, tree.VectorPattern):
             return [(each, value) for each in inner]
         return list(zip(inner, build.unpack(value), strict=True))
+
+    def _variant(self, pattern: tree.VariantPattern) -> tuple[int, tuple[int, ...]]:
+        return self._ground.grounds.layout(self._ground(pattern.type)).variants[pattern.name]
 
     def _bind(
         self, pattern: tree.Pattern, value: ir.Expr, bindings: Bindings, checks: Filter
@@ -161,7 +165,7 @@ class Patterns:
         if isinstance(pattern, tree.LiteralPattern):
             return primitive(span, "eq", value, self._expr(pattern.literal))
         if isinstance(pattern, tree.VariantPattern):
-            tag = const(span, position(self._ground(pattern.type), pattern.name))
+            tag = const(span, self._variant(pattern)[0])
             needed.insert(0, primitive(span, "eq", item(value, 0), tag))
         return build.every(span, needed) if needed else None
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from wyn.core import ir
-from wyn.core.monomorphize.build import Bindings, const, pack, share
+from wyn.core.monomorphize.build import Bindings, const, let, pack, share
 from wyn.core.monomorphize.ground import Grounds, Substitution, in_core_order
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import I32
@@ -44,25 +44,24 @@ class Zeros:
                 span, [self(span, type.fields[name]) for name in in_core_order(type.fields)]
             )
         if isinstance(type, Sum):
-            return self.variant(span, type, min(type.variants), None)
+            return self.variant(span, type, min(type.variants), ())
         assert isinstance(type, Array) and isinstance(core, ir.ArrayType)
         count: ir.Expr = const(span, core.size or 0)
         if (size := size_head(type.size)) in self._sizes:
             count = self._sizes[size] = share(self._sizes[size], self._prologue)
         return ir.Intrinsic(core, span, ir.Op.REPLICATE, (count, self(span, type.element)))
 
-    def variant(self, span: Span, type: Type, name: str, payload: ir.Expr | None) -> ir.Expr:
-        """A value of a sum type, with zeros for every payload that is not given."""
-        sum = head(type)
+    def variant(self, span: Span, type: Type, name: str, payload: Sequence[ir.Expr]) -> ir.Expr:
+        """A value of a sum type, with zeros for all that the payload does not give."""
+        sum, layout = head(type), self._grounds.layout(self._ground(type))
         assert isinstance(sum, Sum)
-        names = sorted(sum.variants)
-        payloads = [
-            payload
-            if payload and each == name
-            else pack(span, [self(span, item) for item in sum.variants[each]])
-            for each in names
-        ]
-        return pack(span, [const(span, names.index(name)), *payloads])
+        tag, places = layout.variants[name]
+        bindings: Bindings = []
+        items = {at: share(value, bindings) for at, value in zip(places, payload, strict=False)}
+        for other, (_, slots) in layout.variants.items() if len(items) < len(layout.slots) else ():
+            for at, part in zip(slots, sum.variants[other], strict=True):
+                items[at] = items.get(at) or self(span, part)
+        return let(bindings, pack(span, [const(span, tag), *[items[at] for at in sorted(items)]]))
 
     def _needs_measuring(self, type: Type) -> bool:
         if not self._sizes or not isinstance(type := head(type), (Array, Record, Sum)):
