@@ -23,7 +23,8 @@ def test_random_programs_agree_with_the_interpreter(seed):
 
 
 @pytest.mark.parametrize("plant", PLANTS)
-def test_a_planted_bug_is_found_and_reported_as_a_test_file(plant, tmp_path):
+def test_a_planted_bug_is_found_and_reported_as_a_test_file(plant, tmp_path, monkeypatch):
+    monkeypatch.setenv("WYN_CACHE", "0")  # It would keep what the planted bug compiled.
     path = tmp_path / "found.wyn"
 
     def statuses():

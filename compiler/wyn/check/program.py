@@ -82,8 +82,8 @@ def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     unique: dict[tuple[str, int, Source | None, str], Diagnostic] = {}
     for diagnostic in diagnostics:
         span = diagnostic.primary and diagnostic.primary.span
-        place = (span.source.path, span.start, span.source) if span else ("", 0, None)
-        unique.setdefault((*place, diagnostic.message), diagnostic)
+        path, start, source = (span.source.path, span.start, span.source) if span else ("", 0, None)
+        unique.setdefault((path, start, source, diagnostic.message), diagnostic)
     return [unique[key] for key in sorted(unique, key=lambda key: key[:2])]
 
 

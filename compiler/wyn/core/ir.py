@@ -295,4 +295,4 @@ class Program:
     size: int
     """In expressions of the source, counted once for each specialisation."""
     stores_handles: bool
-    """Whether any array or sum has a texture or sampler in it."""
+    """Whether any array, sum or state of a loop has a texture or sampler in it."""

@@ -85,7 +85,8 @@ def _consecutive(tests: Sequence[core.Expr]) -> tuple[core.Expr, list[int]] | No
                 return None
     if len(subjects) > 1 or sorted(keys) != list(range(min(keys), min(keys) + len(keys))):
         return None
-    return *subjects.values(), keys
+    (subject,) = subjects.values()
+    return subject, keys
 
 
 def _place(expr: core.Expr) -> Hashable:

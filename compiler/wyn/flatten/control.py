@@ -166,7 +166,7 @@ class Loop:
             after = body(before, *counter)
             self._confirm(leaves(before), leaves(after), len(self._context.written) > writes)
             if _handles(before) != _handles(after):
-                self._refuse("changes which image or texture it carries")
+                self._refuse("changes which storage image it carries")
             return self._pack(leaves(after))
 
         test = limit if isinstance(limit, Node) else lambda params: limit(self._unpack(params))

@@ -110,7 +110,7 @@ class Evaluator:
         self._builder.span = origin.span
         raise self._context.refusal(
             "no-zero",
-            "there is no texture, sampler or image to stand in here",
+            "there is no texture, sampler or storage image to stand in here",
             "handles come only from an entry's parameters: pass one on in its place",
         )
 

@@ -264,6 +264,7 @@ class Translation:
 
     def _loop(self, expr: tree.Loop) -> ir.Expr:
         span, type, initial = expr.span, self._type(expr), self.expr(expr.initial)
+        self._callees.grounds.store(self._ground(expr.type))
         outer: Bindings = []
         inner: Bindings = []
         if expr.item is None:

@@ -67,7 +67,7 @@ class Grounds:
         self._plain: set[Type] = set(SCALARS.values())
         """Those that are made of scalars alone."""
         self.stores_handles = False
-        """Whether any array or sum has a texture or sampler in it."""
+        """Whether any array, sum or state of a loop has a texture or sampler in it."""
 
     def intern(self, type: Type) -> Type:
         """`type` is made of ground types."""
@@ -94,7 +94,12 @@ class Grounds:
         if not isinstance(type, (Array, types.Function)) and self._plain.issuperset(parts):
             self._plain.add(type)
         elif isinstance(type, (Array, Sum)):
-            self.stores_handles |= any(map(self._has_handle, parts))
+            for part in parts:
+                self.store(part)
+
+    def store(self, type: Type) -> None:
+        """Notes that values of this ground type are kept as data."""
+        self.stores_handles |= self._has_handle(type)
 
     def _has_handle(self, type: Type) -> bool:
         if isinstance(type, Record) and type not in self._plain:
