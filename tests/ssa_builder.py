@@ -14,7 +14,7 @@ from wyn.prims.machine import Constants, Memory, Port, Slot
 from wyn.prims.scalars import BOOL, F32, I32, U32
 from wyn.prims.table import prim
 from wyn.runtime.devices import open_device
-from wyn.runtime.devices.base import Binding, Region
+from wyn.runtime.devices.base import Binding, Launch, Region
 from wyn.ssa import ir
 
 GPU_ROUTES = ("wgsl", "spirv", "spirv-through-naga")
@@ -178,7 +178,8 @@ def run(route, module, *contents, grid=(1, 1, 1), wide=False):
                 device.write(storages[-1], arrays[-1].view(np.uint8))
         artifact = Artifact(code, Descriptor(device.profile, (), stack_bytes=stack_bytes))
         pipeline = device.load(artifact).pipeline(kernel.name, bindings)
-        pipeline.dispatch(storages, pushed, grid)
+        operands = tuple(n if held else None for n, held in enumerate(storages))
+        device.run([Launch(pipeline, operands, pushed, grid)], storages)
         return [
             held and device.read([Region(held, 0, array.nbytes)])[0].view(array.dtype).tolist()
             for held, array in zip(storages, arrays, strict=True)

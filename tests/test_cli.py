@@ -294,3 +294,29 @@ def test_compiling_imports_no_numpy_and_no_driver(cli):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "click" in imported
     assert not imported & {"numpy", "wgpu", "wasmtime", "vulkan", "PIL"}
+
+
+def test_bench_maps_kernels_to_lines(cli, target):
+    command = "bench", "squares.wyn", "--on", target, "--seconds", "0", "xs=[100_000]i32"
+    figures = json.loads(cli(*command, "--format", "json").out)
+    assert figures["wall_seconds"] > 0 and figures["device_seconds"] > 0
+    first = figures["kernels"][0]
+    assert (first["lines"], first["dispatches"]) == ([2], 1) and first["seconds"] > 0
+    assert "squares.wyn:2  entry main(xs" in cli(*command).out
+
+
+def test_bench_makes_values_from_types(cli):
+    Path("many.wyn").write_text(
+        "#[compute]\nentry main(xs: *[n]i32, ps: [n](vec3f32, bool), m: [][2]u8, k: f32) []i32 =\n"
+        "  xs with [xs[0]] = 1\n"
+    )
+    command = "bench", "many.wyn", "--on", "wasm", "--seconds", "0.01"
+    others = "ps=[9](vec3f32, bool)", "m=[3][2]u8", "k=f32"
+    assert "wall clock" in cli(*command, "xs=[9]i32", *others).out
+    for text, message in [
+        ("[n]i32", "a number for each size"),
+        ("[9]f32", "holds i32, not f32"),
+        ("[9][9]i32", "has 1 sizes, not 2"),
+        ("[8]i32", "should equal"),
+    ]:
+        assert message in cli(*command, f"xs={text}", *others, status=1).err

@@ -91,6 +91,11 @@ def test_a_grid_that_the_device_holds(target, groups):
     assert np.array_equal(result - xs, 5 * (np.arange(200) < 64 * groups))
 
 
+def test_a_copy_stops_at_the_end_of_either_buffer(target):
+    steps = [LOAD, Copy("xs", "out", 4000, 0, 12), Copy("xs", "out", 4000, 12, 0)]
+    assert program(target, steps).main([1, 2, 3, 4], 0).tolist() == [4, 2, 3, 1]
+
+
 def test_a_table(target):
     initial = base64.b64encode(ints(5, 6).tobytes()).decode()
     buffers = with_buffer(target, "spare", role="table", bytes=8, initial=initial)
@@ -159,6 +164,15 @@ def test_warm_calls_allocate_nothing_and_copy_no_argument(target, monkeypatch):
     assert array.place.storage is storage
 
 
+@pytest.mark.parametrize("target", ["wgsl", "spirv"])
+def test_a_warm_loop_is_replayed(target, monkeypatch):
+    main = program(target, [LOAD, Repeat("i", "k", AGAIN)], k="i", source="spare").main
+    expected = [20 + sum(range(301))]
+    assert main([20], 301).tolist() == expected
+    monkeypatch.setattr(open_device(target), "_prepare", lambda *_: pytest.fail("prepared again"))
+    assert [main([20], 301).tolist() for _ in range(3)] == [expected] * 3
+
+
 def test_a_resident_array_is_repacked_to_fit(target):
     parameters = artifact(target).descriptor.entries[0].parameters
     spaced = (Parameter("xs", "[]i32", vector("xs", stride=8)), parameters[1])
@@ -202,7 +216,9 @@ def test_arrays_move_between_devices():
         ([ADD], {"max_storage_buffers": 2}, "needs 3 storage buffers"),
         ([Alloc("out", 1 << 40)], {}, "in one buffer"),
         ([Alloc("out", 0)], {}, "in a buffer of 16"),
-        ([Copy("xs", "out", 4000)], {}, "bytes 0..4000 of `xs`"),
+        ([Copy("xs", "out", 4, 4000)], {}, "bytes 4000..4000 of `xs`"),
+        ([Copy("xs", "out", 4, 0, -4)], {}, "bytes -4..-4 of `out`"),
+        ([Copy("xs", "out", 6)], {}, "in words of 4"),
         ([Read("x", "xs", 400)], {}, "bytes 400..404"),
         ([Dispatch("add", ("nobody", 1, 1))], {}, "'nobody'"),
     ],

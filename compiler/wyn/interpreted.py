@@ -75,9 +75,9 @@ class _Runner:
         for leaf, contents in changes:
             if leaf.resident is not None:
                 leaf.resident.place = contents
-        return map_arrays(_resident, outcome.value) if arguments.arrays() else outcome.value
+        return map_arrays(_resident, outcome.value) if arguments.arrays else outcome.value
 
-    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel, float]]:
+    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]:
         raise DeviceError("the interpreter has no kernels to time")
 
 

@@ -24,6 +24,7 @@ _COMMANDS: Final = {
     "test": "Run the expectations in files' comments.",
     "validate": "Compile files and pass the modules to outside validators.",
     "explain": "Show each entry's kernels and buffers, and why.",
+    "bench": "Time a compute entry and each of its kernels.",
     "render": "Draw a graphics program into an image file.",
     "build": "Precompile programs for several profiles, and write a manifest.",
     "profiles": "List the profiles, or print one as JSON.",

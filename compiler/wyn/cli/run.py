@@ -52,7 +52,7 @@ def command(
 
     program = api.load_source(read_source(file), on, profile, Options(**options))
     report.diagnostics(program.diagnostics)
-    function = _choose(program, entry)
+    function = choose_entry(program, entry)
     signature = function.signature
     arguments = {
         parameter.name: values.read_value(str(text), parameter.layout, parameter.name)
@@ -66,7 +66,7 @@ def command(
         print(literals.show(result, layout))
 
 
-def _choose(program: Program, name: str | None) -> EntryPoint:
+def choose_entry(program: Program, name: str | None) -> EntryPoint:
     if name is not None:
         return program[name]
     names = [name for name, entry in program.entries.items() if entry.signature.result]

@@ -30,6 +30,8 @@ class Position(NamedTuple):
     strides: tuple[int, ...]
 
     def same_as(self, other: Position, shape: Shape) -> bool:
+        if self == other:
+            return True
         pairs = zip(shape, self.strides, other.strides, strict=True)
         return self.offset == other.offset and all(n <= 1 or a == b for n, a, b in pairs)
 
@@ -86,6 +88,16 @@ def pack(size: int, arrays: Sequence[tuple[Position, Host]]) -> Bytes:
         if array.size:
             np.ndarray(array.shape, _stored(array.dtype), data, offset, strides)[...] = array
     return data
+
+
+def pack_constants(size: int, arrays: Sequence[tuple[Position, Host]]) -> bytes:
+    """As `pack`, but quick with the usual contents, which are numbers."""
+    data = bytearray(size)
+    for (offset, strides), array in arrays:
+        if strides or array.dtype.kind == "b" or not 0 <= offset <= size - array.itemsize:
+            return pack(size, arrays).tobytes()
+        data[offset : offset + array.itemsize] = array.tobytes()
+    return bytes(data)
 
 
 def upload(device: Device, array: Host) -> Place:

@@ -13,8 +13,9 @@ from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import ArgumentError
 from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
-from wyn.runtime.executor import DeviceExecutor, PlanRunner
+from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
+from wyn.runtime.runner import PlanRunner
 from wyn.runtime.values import Arguments, check_arguments, map_arrays, natural_array
 from wyn.runtime.walker import Timing
 
@@ -33,7 +34,7 @@ class Executor(Protocol):
 class Runner(Protocol):
     def run(self, arguments: Arguments) -> Any: ...
 
-    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel, float]]: ...
+    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +101,13 @@ class EntryPoint:
 
     def time_kernels(self, /, *args: object, **kwargs: object) -> list[tuple[Kernel, float]]:
         """The device's seconds for each dispatch of one call."""
-        return self._runner.time(self._check(args, kwargs), "kernels")
+        times = self._runner.time(self._check(args, kwargs), "kernels")
+        return [(kernel, seconds) for kernel, seconds in times if kernel]
 
     def _check(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
-        return check_arguments(self.signature.parameters, self.in_order(args, kwargs))
+        parameters = self.signature.parameters
+        is_plain = not kwargs and len(args) == len(parameters) and self.signature.result
+        return check_arguments(parameters, args if is_plain else self.in_order(args, kwargs))
 
     def in_order(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> list[object]:
         """One value for each parameter."""

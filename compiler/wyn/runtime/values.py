@@ -30,15 +30,13 @@ class Leaf:
     """What the caller gave, if it is a `wyn.Array`: also `data`, unless that had to be widened."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Arguments:
     leaves: dict[str, list[Leaf]]
     """By parameter, in the order of its fields."""
+    flat: list[Leaf]
     variables: dict[str, int]
-
-    def arrays(self) -> list[Array]:
-        leaves = [leaf for leaves in self.leaves.values() for leaf in leaves]
-        return [leaf.resident for leaf in leaves if leaf.resident is not None]
+    arrays: list[Array]
 
 
 def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -> Arguments:
@@ -46,7 +44,9 @@ def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -
         parameter.name: list(leaves_of(value, parameter.layout, parameter.name))
         for parameter, value in zip(parameters, values, strict=True)
     }
-    return Arguments(leaves, _measure([leaf for each in leaves.values() for leaf in each]))
+    flat = [leaf for each in leaves.values() for leaf in each]
+    arrays = [leaf.resident for leaf in flat if leaf.resident is not None]
+    return Arguments(leaves, flat, _measure(flat), arrays)
 
 
 def check_updatable(leaves: Iterable[Leaf]) -> None:
@@ -166,6 +166,10 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
         value.check_usable(f"the array passed as `{path}`")
         if value.dtype == dtype:
             return value
+    elif type(value) is np.ndarray and value.dtype == dtype:
+        return value
+    elif type(value) is dtype.type or _is_safe(value, dtype):
+        return np.array(value, dtype)
     if isinstance(value, _PLAIN):
         return _convert_numbers(value, field.scalar, path)
     array = _as_array(value, path)
@@ -180,6 +184,15 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
             f"{array.dtype}{advice}"
         )
     return array.astype(dtype, copy=False)
+
+
+def _is_safe(value: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether it is one of the usual numbers, which need no closer look."""
+    if dtype.itemsize < 4:
+        return False
+    if type(value) is int:
+        return 0 <= value < 1 << 31
+    return type(value) is float and dtype.kind == "f" and abs(value) < 1e38
 
 
 def _holds(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
@@ -235,10 +248,13 @@ def _measure(leaves: list[Leaf]) -> dict[str, int]:
                 f"which is {variables[name]}"
             )
 
+    vague = []
     for leaf in leaves:
         sizes, shape = (*leaf.field.shape, *leaf.field.lanes), leaf.data.shape
-        if len(shape) != len(sizes) and not _is_vague(leaf):
-            raise _wrong_shape(leaf, sizes)
+        if len(shape) != len(sizes):
+            if not _is_vague(leaf):
+                raise _wrong_shape(leaf, sizes)
+            vague.append(leaf)
         for axis, (size, actual) in enumerate(zip(sizes, shape, strict=False)):
             if isinstance(size, str):
                 define(size, actual, leaf, axis)
@@ -247,7 +263,7 @@ def _measure(leaves: list[Leaf]) -> dict[str, int]:
         if leaf.field.variable:
             define(leaf.field.variable, _bits(np.asarray(leaf.data)), leaf, None)
 
-    for leaf in filter(_is_vague, leaves):
+    for leaf in vague:
         missing = (*leaf.field.shape, *leaf.field.lanes)[leaf.data.ndim :]
         inner = [n if isinstance(n, int) else variables.setdefault(str(n), 0) for n in missing]
         leaf.data = np.empty((*leaf.data.shape, *(max(0, n) for n in inner)), leaf.data.dtype)

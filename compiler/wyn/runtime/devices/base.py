@@ -87,24 +87,54 @@ class Binding(NamedTuple):
     """The device supplies this one itself, from the bytes given to each dispatch."""
 
 
-class Pipeline(Protocol):
-    """A kernel, ready to run."""
-
-    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
-        """`storages` has one item for each binding: None for the constants."""
-
-
-class IndirectPipeline(ABC):
-    """A pipeline whose grid may also be three words on the device."""
-
-    @abstractmethod
-    def dispatch(
-        self, storages: Sequence[Storage | None], constants: bytes, grid: Grid | Region
-    ) -> None: ...
-
-
 class Module(Protocol):
-    def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline: ...
+    def pipeline(self, name: str, bindings: Sequence[Binding]) -> Any:
+        """A kernel, ready to be put in a `Launch`."""
+
+
+class Launch(NamedTuple):
+    """Commands name their storages by position, so that they can be given others."""
+
+    pipeline: Any
+    operands: tuple[int | None, ...]
+    """One for each binding: None for the constants."""
+    constants: bytes
+    grid: Grid
+    indirect: tuple[int, int] | None = None
+    """A storage and an offset, where the device may find a smaller grid."""
+
+
+class Move(NamedTuple):
+    source: int
+    source_offset: int
+    target: int
+    target_offset: int
+    size: int
+
+
+Command: TypeAlias = Launch | Move
+
+
+class Script:
+    """Commands that are played many times, always on storages of the same sizes."""
+
+    __slots__ = ("commands", "serial")
+    _serials: Final = itertools.count()
+
+    def __init__(self, commands: Sequence[Command]) -> None:
+        self.commands: Final = commands
+        self.serial: Final = next(self._serials)
+
+
+def step_through(device: Device, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
+    """For pipelines that launch themselves, by `dispatch(storages, constants, grid)`."""
+    for command in commands:
+        if isinstance(command, Launch):
+            operands = [None if n is None else storages[n] for n in command.operands]
+            command.pipeline.dispatch(operands, command.constants, command.grid)
+        else:
+            source = Region(storages[command.source], command.source_offset, command.size)
+            device.copy(source, storages[command.target], command.target_offset)
 
 
 def by_set(bindings: Sequence[Binding]) -> list[list[int]]:
@@ -187,6 +217,20 @@ class Device(ABC):
         blocks = [self._blocks.pop(b.serial) for blocks in self._idle.values() for b in blocks]
         self._idle.clear()
         self._destroy(blocks)
+
+    def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
+        step_through(self, commands, storages)
+
+    def play(self, script: Script, storages: Sequence[Storage]) -> None:
+        """As `run`, but the device may keep what it makes of the commands."""
+        self.run(script.commands, storages)
+
+    def clear(self, storage: Storage) -> None:
+        self.write(storage, np.zeros(storage.size, np.uint8))
+
+    def mark_start(self) -> None:
+        """As `mark_time`, but as near as can be to the start of the next command."""
+        self.mark_time()
 
     @abstractmethod
     def _create(self, capacity: int) -> Any:

@@ -3,36 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 import wgpu
-from wgpu.backends.wgpu_native import _api, extras
+from wgpu.backends.wgpu_native import extras
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import (
     Binding,
-    Block,
     Bytes,
-    Device,
-    Grid,
-    IndirectPipeline,
+    Command,
+    Launch,
     Region,
     Storage,
     by_set,
     nanoseconds,
     round_up,
-    storage_size,
 )
+from wyn.runtime.devices.gpu import STAGE_BYTES, GpuDevice, Stage
+from wyn.runtime.devices.webgpu_native import (
+    Call,
+    Encoder,
+    dispatch,
+    dispatch_indirect,
+    set_bind_group,
+    set_pipeline,
+    trusted_module,
+)
+
+_Passage: TypeAlias = list[list[Call] | tuple[Any, int, Any, int, int]]
+"""The calls of each compute pass, and the copies between them."""
 
 _Usage: Final = wgpu.BufferUsage
 _BLOCK_USAGE: Final = (
     _Usage.STORAGE | _Usage.UNIFORM | _Usage.INDIRECT | _Usage.COPY_SRC | _Usage.COPY_DST
 )
+_UPLOAD_USAGE: Final = _Usage.MAP_WRITE | _Usage.COPY_SRC
+_DOWNLOAD_USAGE: Final = _Usage.MAP_READ | _Usage.COPY_DST
+_UNMAPPED: Final = np.empty(0, np.uint8)
 _ADAPTER_ORDER: Final = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _WANTED_FEATURES: Final = (
     "shader-f16",
@@ -50,16 +63,16 @@ _WANTED_FEATURES: Final = (
 _CONSTANTS_BYTES: Final = 1 << 20
 _OFFSET_ALIGNMENT: Final = 256
 _MAX_BIND_GROUPS: Final = 4096
-_MAX_DISPATCHES_IN_SUBMIT: Final = 4096
 _MAX_SUBMITS_IN_FLIGHT: Final = 256
 _MAX_TIMESTAMPS: Final = 4096
 
 
 @cache
 def _best_adapter() -> Any:
-    # Leaves out OpenGL, whose search for a display is noisy. Too late if wgpu is already in use.
+    # Leaves out OpenGL, whose search for a display is noisy, and the extra kernel that would check
+    # each indirect grid. Too late if wgpu is already in use.
     with contextlib.suppress(RuntimeError):
-        extras.set_instance_extras(backends=["Primary"])
+        extras.set_instance_extras(backends=["Primary"], flags=["DiscardHalLabels"])
     adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if "GL" not in a.info["backend_type"]]
     return min(adapters, key=lambda a: _ADAPTER_ORDER.index(a.info["adapter_type"]), default=None)
 
@@ -86,7 +99,7 @@ def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Prof
     )
 
 
-class WebGpuDevice(Device):
+class WebGpuDevice(GpuDevice[_Passage]):
     """The handle of a block is a `GPUBuffer`."""
 
     failures = (wgpu.GPUError, wgpu.GPUPipelineError)
@@ -109,17 +122,11 @@ class WebGpuDevice(Device):
             _live_profile(name, self.native.features, self.native.limits),
             is_software_gpu=adapter.info["adapter_type"] == "CPU",
         )
-        self._encoder: Any = None
-        self._pass: Any = None
-        self._dispatches = self._submits = 0
-        self._has_writes = False
-        """Whether the queue holds uploads, which only a submit starts."""
+        self._encoder = Encoder(self.native)
         self._layouts: dict[tuple[Binding, ...], Any] = {}
         self._bind_groups: dict[object, Any] = {}
-        self._constants = bytearray()
-        """Those of every pending dispatch, each of which binds its own part."""
-        self._constants_buffer = self._buffer(_CONSTANTS_BYTES, _BLOCK_USAGE)
-        self._readback: Any = None
+        self._constants = _Constants(self._buffer(_CONSTANTS_BYTES, _BLOCK_USAGE))
+        self._submits_in_flight = 0
         self._queries: Any = None
         self._marks = 0
         self._times: list[int] = []
@@ -133,87 +140,59 @@ class WebGpuDevice(Device):
         except wgpu.GPUOutOfMemoryError:
             return None
 
-    def _destroy(self, blocks: list[Block]) -> None:
-        self._bind_groups.clear()
-        self._readback = None
-        for block in blocks:
-            block.handle.destroy()
+    def _free(self, handle: Any) -> None:
+        handle.destroy()
+
+    def _buffer_of(self, storage: Storage) -> Any:
+        return storage.block.handle
 
     def load(self, artifact: Artifact) -> _Module:
-        return _Module(self, self.native.create_shader_module(code=artifact.module))
+        if isinstance(artifact.module, bytes):
+            return _Module(self, self.native.create_shader_module(code=artifact.module))
+        return _Module(self, trusted_module(self.native, artifact.module))
 
-    def _commands(self) -> Any:
-        """The open encoder, outside any pass."""
-        if self._pass is not None:
-            compute_pass, self._pass = self._pass, None
-            compute_pass.end()
-        if self._encoder is None:
-            self._encoder = self.native.create_command_encoder()
-        return self._encoder
+    def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
+        self._encoder.copy(source, start, target, offset, size)
 
-    def _compute_pass(self) -> Any:
-        if self._pass is None:
-            self._pass = self._commands().begin_compute_pass()
-        return self._pass
+    def clear(self, storage: Storage) -> None:
+        self._encoder.clear(storage.block.handle, storage.size)
 
-    def write(self, storage: Storage, data: Bytes) -> None:
-        if self._encoder is not None:
-            self.submit()  # The queue's writes would overtake it.
-        if len(data):
-            self.native.queue.write_buffer(storage.block.handle, 0, data)
-            self._has_writes = True
+    def _write_inline(self, buffer: Any, data: Bytes) -> bool:
+        if self._encoder.is_open:
+            return False  # The queue's write would overtake the encoder.
+        self._encoder.write(buffer, 0, data)
+        return True
 
-    def copy(self, source: Region, target: Storage, offset: int) -> None:
-        self._commands().copy_buffer_to_buffer(
-            source.storage.block.handle, source.offset, target.block.handle, offset, source.size
-        )
+    def _new_stage(self, is_upload: bool) -> Stage:
+        usage = _UPLOAD_USAGE if is_upload else _DOWNLOAD_USAGE
+        return Stage(is_upload, self._buffer(STAGE_BYTES, usage), _UNMAPPED)
 
-    def read(self, regions: Sequence[Region]) -> list[Bytes]:
-        if not regions:
-            return []
-        total = sum(round_up(region.size, 8) for region in regions)
-        if total > self.native.limits["max-buffer-size"] and len(regions) > 1:
-            return [self.read([region])[0] for region in regions]
-        if self._readback is None or self._readback.size < total:
-            self._readback = self._buffer(storage_size(total), _Usage.MAP_READ | _Usage.COPY_DST)
-        staging, spans, end = self._readback, [], 0
-        for storage, offset, size in regions:
-            self._commands().copy_buffer_to_buffer(storage.block.handle, offset, staging, end, size)
-            spans.append(slice(end, end + size))
-            end += round_up(size, 8)
-        self.submit()
-        mapping = staging.map_async("READ_NOSYNC", 0, total)
-        self.wait()
-        try:
-            mapping.sync_wait()
-        except RuntimeError as error:
-            self._readback = None
-            raise DeviceError(f"{self.name} was lost: {error}") from error
-        try:
-            mapped = staging.read_mapped(0, total, copy=False)
-            return [np.array(mapped[span], np.uint8) for span in spans]
-        finally:
-            staging.unmap()
+    def _map(self, stage: Stage) -> None:
+        size = STAGE_BYTES if stage.is_upload else stage.used
+        stage.contents = self._encoder.map(stage.buffer, size, stage.is_upload, stage.ticket)
 
-    def submit(self) -> None:
-        if self._encoder is None and not self._has_writes:
-            return
-        constants, self._constants = self._constants, bytearray()
-        self._dispatches, self._has_writes = 0, False
-        try:
-            commands = self._commands().finish()
-        finally:
-            self._encoder = None  # Finishing one twice aborts the process.
-        if constants:
-            self.native.queue.write_buffer(self._constants_buffer, 0, constants)
-        self.native.queue.submit([commands])
-        self._submits += 1
-        if self._submits >= _MAX_SUBMITS_IN_FLIGHT:
-            self.wait()
+    def _unmap(self, stage: Stage) -> None:
+        stage.contents = _UNMAPPED
+        self._encoder.unmap(stage.buffer)
+
+    def _last_ticket(self) -> int:
+        return self._encoder.ticket
+
+    def _submit(self) -> bool:
+        self._constants.write(self._encoder)
+        if not self._encoder.submit():
+            return False
+        self._submits_in_flight += 1
+        if self._submits_in_flight >= _MAX_SUBMITS_IN_FLIGHT:
+            self._await_submits()
+        return True
 
     def wait(self) -> None:
         self.submit()
-        self._submits = 0
+        self._await_submits()
+
+    def _await_submits(self) -> None:
+        self._submits_in_flight = 0
         self.native._poll_wait()
 
     def layout(self, bindings: tuple[Binding, ...]) -> Any:
@@ -232,64 +211,77 @@ class WebGpuDevice(Device):
             self._layouts[bindings] = self.native.create_bind_group_layout(entries=entries)
         return self._layouts[bindings]
 
+    def _has_room_for(self, commands: Sequence[Command]) -> bool:
+        has_groups = len(self._bind_groups) < _MAX_BIND_GROUPS
+        return has_groups and self._constants.missing_room(commands) <= 0
+
+    def _drop_bindings(self) -> None:
+        self._bind_groups.clear()
+        self._constants = _Constants(self._constants.buffer)
+
+    def _prepare(self, commands: Sequence[Command], storages: Sequence[Storage]) -> _Passage:
+        if (missing := self._constants.missing_room(commands)) > 0:  # Though it is empty.
+            size = self._constants.buffer.size + missing
+            self._constants = _Constants(self._buffer(size, _BLOCK_USAGE))
+        passage: _Passage = []
+        calls: list[Call] = []
+        current = None
+        for command in commands:
+            if not isinstance(command, Launch):
+                source, start, target, offset, size = command
+                buffers = storages[source].block.handle, storages[target].block.handle
+                passage.append((buffers[0], start, buffers[1], offset, size))
+                current = None
+                continue
+            if current is None:
+                calls = []
+                passage.append(calls)
+            if command.pipeline is not current:
+                current = command.pipeline
+                calls.append(set_pipeline(current.native))
+            calls += self._launch(command, storages)
+        return passage
+
+    def _launch(self, launch: Launch, storages: Sequence[Storage]) -> Iterator[Call]:
+        pipeline, operands, constants, grid, indirect = launch
+        for number, (bindings, positions) in enumerate(pipeline.sets):
+            bound = [None if (n := operands[i]) is None else storages[n] for i in positions]
+            offset = self._constants.offset_of(constants) if None in bound else None
+            yield set_bind_group(number, self._bind_group(bindings, bound, len(constants)), offset)
+        if indirect:
+            yield dispatch_indirect(storages[indirect[0]].block.handle, indirect[1])
+        else:
+            yield dispatch(grid)
+
     def _bind_group(
         self, bindings: tuple[Binding, ...], storages: list[Storage | None], constants: int
     ) -> Any:
         key = (bindings, *[(s.block.serial, s.size) if s else constants for s in storages])
-        if key not in self._bind_groups:
-            if len(self._bind_groups) >= _MAX_BIND_GROUPS:
-                self.submit()
-                self._bind_groups.clear()
+        group = self._bind_groups.get(key)
+        if group is None:
             resources = [
                 {"buffer": s.block.handle, "size": s.size}
                 if s
-                else {"buffer": self._constants_buffer, "size": constants}
+                else {"buffer": self._constants.buffer, "size": constants}
                 for s in storages
             ]
-            self._bind_groups[key] = self.native.create_bind_group(
+            group = self._bind_groups[key] = self.native.create_bind_group(
                 layout=self.layout(bindings),
                 entries=[
                     {"binding": binding.number, "resource": resource}
                     for binding, resource in zip(bindings, resources, strict=True)
                 ],
             )
-        return self._bind_groups[key]
+        return group
 
-    def dispatch(
-        self,
-        pipeline: _Pipeline,
-        storages: Sequence[Storage | None],
-        constants: bytes,
-        grid: Grid | Region,
-    ) -> None:
-        self._make_room(len(constants))
-        groups = [
-            self._bind_group(bindings, [storages[i] for i in positions], len(constants))
-            for bindings, positions in pipeline.sets
-        ]
-        offset = len(self._constants)
-        self._constants += constants + bytes(-len(constants) % _OFFSET_ALIGNMENT)
-        compute_pass = self._compute_pass()
-        compute_pass.set_pipeline(pipeline.native)
-        for number, group in enumerate(groups):
-            offsets = (offset,) if number == pipeline.constants_set else ()
-            compute_pass.set_bind_group(number, group, offsets)
-        if isinstance(grid, Region):
-            compute_pass.dispatch_workgroups_indirect(grid.storage.block.handle, grid.offset)
-        else:
-            compute_pass.dispatch_workgroups(*grid)
-        self._dispatches += 1
-
-    def _make_room(self, constants: int) -> None:
-        needed, capacity = round_up(constants, _OFFSET_ALIGNMENT), self._constants_buffer.size
-        if (
-            len(self._constants) + needed > capacity
-            or self._dispatches >= _MAX_DISPATCHES_IN_SUBMIT
-        ):
-            self.submit()
-        if needed > capacity:
-            self._constants_buffer = self._buffer(needed, _BLOCK_USAGE)
-            self._bind_groups.clear()
+    def _encode(self, passage: _Passage) -> None:
+        for part in passage:
+            if isinstance(part, tuple):
+                self._encoder.copy(*part)
+            else:
+                compute_pass = self._encoder.compute_pass()
+                for function, arguments in part:
+                    function(compute_pass, *arguments)
 
     def mark_time(self) -> None:
         if "timestamp-query" not in self.native.features:
@@ -298,11 +290,7 @@ class WebGpuDevice(Device):
             self._queries = self.native.create_query_set(type="timestamp", count=_MAX_TIMESTAMPS)
         if self._marks == _MAX_TIMESTAMPS:
             self._times = self.take_times()
-        if "timestamp-query-inside-passes" in self.native.features:
-            extras.write_timestamp(self._compute_pass(), self._queries, self._marks)
-        else:
-            writes = {"query_set": self._queries, "beginning_of_pass_write_index": self._marks}
-            self._pass = self._commands().begin_compute_pass(timestamp_writes=writes)
+        self._encoder.write_timestamp(self._queries, self._marks)
         self._marks += 1
 
     def take_times(self) -> list[int]:
@@ -312,12 +300,39 @@ class WebGpuDevice(Device):
             resolved = self._buffer(size, _Usage.QUERY_RESOLVE | _Usage.COPY_SRC)
             storage = self.allocate(size)
             self.wait()  # Some drivers resolve a query before an earlier pass has written it.
-            self._commands().resolve_query_set(self._queries, 0, marks, resolved, 0)
-            self._commands().copy_buffer_to_buffer(resolved, 0, storage.block.handle, 0, size)
+            self._encoder.resolve(self._queries, marks, resolved)
+            self._encoder.copy(resolved, 0, storage.block.handle, 0, size)
             ticks = self.read([Region(storage, 0, size)])[0].view(np.uint64).tolist()
-            period = _api.libf.wgpuQueueGetTimestampPeriod(self.native.queue._internal)
-            times += nanoseconds(ticks, period)
+            times += nanoseconds(ticks, self._encoder.timestamp_period())
         return times
+
+
+class _Constants:
+    """Every value that launches have had as their constants, each once, in one buffer."""
+
+    def __init__(self, buffer: Any) -> None:
+        self.buffer: Final = buffer
+        self._offsets: dict[bytes, int] = {}
+        self._written = 0
+        self._unwritten = bytearray()
+
+    def missing_room(self, commands: Sequence[Command]) -> int:
+        values = {command.constants for command in commands if isinstance(command, Launch)}
+        sizes = [round_up(len(x), _OFFSET_ALIGNMENT) for x in values if x not in self._offsets]
+        return int(self._written + len(self._unwritten) + sum(sizes) - self.buffer.size)
+
+    def offset_of(self, value: bytes) -> int:
+        if value not in self._offsets:
+            offset = self._written + len(self._unwritten)
+            self._unwritten += value + bytes(-len(value) % _OFFSET_ALIGNMENT)
+            self._offsets[value] = offset
+        return self._offsets[value]
+
+    def write(self, encoder: Encoder) -> None:
+        if self._unwritten:
+            encoder.write(self.buffer, self._written, self._unwritten)
+            self._written += len(self._unwritten)
+            self._unwritten = bytearray()
 
 
 def _binding_type(binding: Binding) -> str:
@@ -334,21 +349,14 @@ class _Module:
         return _Pipeline(self._device, self._native, name, bindings)
 
 
-class _Pipeline(IndirectPipeline):
+class _Pipeline:
     def __init__(
         self, device: WebGpuDevice, module: Any, name: str, bindings: Sequence[Binding]
     ) -> None:
-        self._device = device
         self.sets = [(tuple(bindings[i] for i in members), members) for members in by_set(bindings)]
-        self.constants_set = next((b.set for b in bindings if b.is_constants), None)
         layout = device.native.create_pipeline_layout(
             bind_group_layouts=[device.layout(members) for members, _ in self.sets]
         )
         self.native = device.native.create_compute_pipeline(
             layout=layout, compute={"module": module, "entry_point": name}
         )
-
-    def dispatch(
-        self, storages: Sequence[Storage | None], constants: bytes, grid: Grid | Region
-    ) -> None:
-        self._device.dispatch(self, storages, constants, grid)

@@ -19,11 +19,12 @@ from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import Entry, Kernel
 from wyn.artifact.expression import evaluate
 from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Binding, Grid, Storage
+from wyn.runtime.devices.base import Binding, Grid, Script, Storage, step_through
 from wyn.runtime.devices.webgpu import WebGpuDevice
-from wyn.runtime.executor import DeviceExecutor, PlanRunner
+from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.render.buffers import Buffers
 from wyn.runtime.render.images import Images
+from wyn.runtime.runner import PlanRunner
 
 _VISIBILITY: Final = {
     "compute": wgpu.ShaderStage.COMPUTE,
@@ -104,6 +105,9 @@ class Stage(DeviceExecutor):
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> _Pipeline:
         return _Pipeline(self, next(k for k in self.entry.kernels if k.name == name))
+
+    def play(self, script: Script, storages: Sequence[Storage]) -> None:
+        step_through(self.device, script.commands, storages)
 
     def run(self) -> None:
         entry, images = self.entry, self.scene.images

@@ -1,0 +1,182 @@
+"""`wyn bench`"""
+
+from __future__ import annotations
+
+import gc
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any, Final, TypeVar
+
+import click
+import numpy as np
+
+from wyn import api
+from wyn.artifact.descriptor import Kernel
+from wyn.artifact.profile import BASELINES
+from wyn.cli import report, samples, values
+from wyn.cli.options import PATH, compiler_options, profile_option
+from wyn.cli.run import choose_entry
+from wyn.options import Options
+from wyn.runtime.program import EntryPoint, Program
+from wyn.runtime.values import coerce, map_arrays
+from wyn.syntax.files import read_source
+
+_T = TypeVar("_T")
+
+_EXCERPT_WIDTH: Final = 60
+
+
+@click.command("bench")
+@click.argument("file", type=PATH)
+@click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
+@click.option("-e", "--entry", help="Which entry.  [default: the only one, or `main`]")
+@click.option(
+    "--on",
+    type=click.Choice(["auto", *BASELINES]),
+    default="auto",
+    show_default=True,
+    help="Where to run.",
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600),
+    default=0.5,
+    show_default=True,
+    help="How long to warm up, and to take each measurement.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@profile_option
+@compiler_options(checks=True)
+def command(
+    file: Path,
+    assignments: tuple[str, ...],
+    entry: str | None,
+    on: str,
+    seconds: float,
+    form: str,
+    profile: str | None,
+    **options: Any,
+) -> None:
+    """Time a compute entry of FILE, and each of its kernels, with its arrays on the device.
+
+    A VALUE is as for `wyn run`, or a type such as [1000000]f32, for random data.
+    """
+    texts = values.split_assignments(assignments)
+    source = read_source(file)
+    program = api.load_source(source, on, profile, Options(**options))
+    report.diagnostics(program.diagnostics)
+    function = choose_entry(program, entry)
+    gc.enable()
+    figures = _measure(program, function, _arguments(program, function, texts), seconds)
+    if form == "json":
+        print(json.dumps(figures, indent=2))
+    else:
+        _print(figures, file.name, source.text.split("\n"))
+
+
+def _arguments(
+    program: Program, function: EntryPoint, texts: dict[str, str]
+) -> Callable[[], list[Any]]:
+    """Each call gets its own copy of those that it would consume or change."""
+    signature, random = function.signature, np.random.default_rng(0)
+    given = []
+    for parameter, text in zip(signature.parameters, function.in_order((), texts), strict=True):
+        layout, name = parameter.layout, parameter.name
+        value = samples.sample(str(text), layout, name, random)
+        if value is None:
+            value = values.read_value(str(text), layout, name)
+        given.append(coerce(value, layout, name))
+
+    def place(value: Any) -> Any:
+        return map_arrays(lambda x: program.to_device(x) if x.ndim else x, value)
+
+    is_spent = [p.consumed or p.name in signature.written for p in signature.parameters]
+    kept = [x if spent else place(x) for x, spent in zip(given, is_spent, strict=True)]
+
+    def fresh() -> list[Any]:
+        arguments = [place(x) if spent else x for x, spent in zip(kept, is_spent, strict=True)]
+        program.sync()
+        return arguments
+
+    return fresh
+
+
+def _measure(
+    program: Program, function: EntryPoint, fresh: Callable[[], list[Any]], seconds: float
+) -> dict[str, Any]:
+    def repeated(measure: Callable[..., _T]) -> list[_T]:
+        results, end = [measure(*fresh())], time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            results.append(measure(*fresh()))
+        return results
+
+    def wall_time(*arguments: Any) -> float:
+        start = time.perf_counter()
+        function(*arguments)
+        program.sync()
+        return time.perf_counter() - start
+
+    def kernel_totals(*arguments: Any) -> dict[Kernel, tuple[int, float]]:
+        totals: dict[Kernel, tuple[int, float]] = defaultdict(lambda: (0, 0.0))
+        for kernel, each in function.time_kernels(*arguments):
+            totals[kernel] = totals[kernel][0] + 1, totals[kernel][1] + each
+        return totals
+
+    repeated(wall_time)
+    walls, devices, calls = repeated(wall_time), repeated(function.time), repeated(kernel_totals)
+    kernels = [
+        {
+            "name": kernel.name,
+            "operator": kernel.operator,
+            "lines": kernel.lines,
+            "dispatches": count,
+            "seconds": median(call[kernel][1] for call in calls),
+        }
+        for kernel, (count, _) in list(calls[0].items())
+    ]
+    return {
+        "entry": function.signature.name,
+        "on": program.on,
+        "device": program.device_name,
+        "calls": len(walls),
+        "wall_seconds": median(walls),
+        "device_seconds": median(devices),
+        "kernels": kernels,
+    }
+
+
+def _print(figures: dict[str, Any], file: str, lines: list[str]) -> None:
+    print("{entry} on {device} ({on}), median of {calls} calls".format_map(figures))
+    print(f"  wall clock  {_duration(figures['wall_seconds'])}")
+    print(f"  device      {_duration(figures['device_seconds'])}")
+    if not (kernels := figures["kernels"]):
+        return
+    total = sum(kernel["seconds"] for kernel in kernels) or 1
+    rows = [("time", "share", "runs", "kernel", "operator", "source")]
+    for kernel in kernels:
+        numbers = [n for n in kernel["lines"] if 0 < n <= len(lines)]
+        places = [f"{file}:{n}  {_shortened(lines[n - 1].strip())}" for n in numbers] or [""]
+        cost = _duration(kernel["seconds"]), f"{kernel['seconds'] / total:.0%}"
+        rows.append(
+            (*cost, str(kernel["dispatches"]), kernel["name"], kernel["operator"], places[0])
+        )
+        rows += [("", "", "", "", "", place) for place in places[1:]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in rows:
+        cells = zip(row, ">>><<<", widths, strict=True)
+        print("  " + "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _EXCERPT_WIDTH else line[: _EXCERPT_WIDTH - 3] + "..."
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.1f} us"
+    return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.3f} s"

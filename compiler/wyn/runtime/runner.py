@@ -1,0 +1,276 @@
+"""One call of a compute entry: arguments into buffers, the plan, and buffers into results."""
+
+from __future__ import annotations
+
+import base64
+from functools import cached_property, lru_cache, partial
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import numpy as np
+
+from wyn.artifact.descriptor import Buffer, Entry, Group, Kernel, fields_of
+from wyn.errors import DeviceError
+from wyn.runtime.array import Array
+from wyn.runtime.devices.base import Binding, Region, Storage, storage_size
+from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.formula import Variables, formula
+from wyn.runtime.packing import (
+    DTYPES,
+    Place,
+    Position,
+    Shape,
+    download,
+    extent,
+    pack,
+    pack_constants,
+    position_of,
+    shape_of,
+)
+from wyn.runtime.status import STATUS_BYTES, Outcome, ledger_of
+from wyn.runtime.stretch import Launcher
+from wyn.runtime.values import Arguments, Leaf, assemble, check_updatable
+from wyn.runtime.walker import Action, Route, Timing, Walker
+
+_KEPT_SIZINGS: Final = 64
+
+_Values: TypeAlias = tuple[tuple[str, int], ...]
+"""Of variables, in a form that can be a key."""
+
+
+class Sizing(NamedTuple):
+    """A buffer as one call has it."""
+
+    buffer: Buffer
+    size: int
+    tenants: list[tuple[int, Position]]
+    """The arguments' leaves that lie in it, by number."""
+
+
+class ResultPart(NamedTuple):
+    buffer: str
+    position: Position
+    shape: Shape
+    dtype: np.dtype[Any]
+    end: int
+    """The bytes that the buffer must have."""
+
+
+class PlanRunner:
+    """Runs one compute entry, and keeps what its calls share."""
+
+    def __init__(self, executor: DeviceExecutor, entry: Entry) -> None:
+        self.executor: Final = executor
+        self.entry: Final = entry
+        self.result: Final = entry.result or Group("tuple", {})
+        self.buffers: Final = {buffer.name: buffer for buffer in entry.buffers}
+        self._device = executor.device
+        self._fields = [field for p in entry.parameters for field in fields_of(p.layout)]
+        writable = {use.name for k in entry.kernels for use in k.uses if use.access == "write"}
+        self.exclusive: Final = [
+            buffer.name
+            for buffer in entry.buffers
+            if buffer.role in ("input", "storage") and (buffer.written or buffer.name in writable)
+        ]
+        """Arguments' buffers that may not share their storage with another."""
+        self.borrowed: Final = {
+            field.buffer
+            for field in fields_of(self.result)
+            if self.buffers[field.buffer].role not in ("output", "scratch")
+        }
+        """Buffers of the result that are not the call's to give away."""
+        self.written: Final = [
+            n for n, field in enumerate(self._fields) if self.buffers[field.buffer].written
+        ]
+        """The leaves that are updated in place."""
+        self._pipelines: dict[str, Any] = {}
+        self._tables: dict[str, Storage] = {}
+        self.sizings: Final = lru_cache(_KEPT_SIZINGS)(self._sizings)
+        self.result_parts: Final = lru_cache(_KEPT_SIZINGS)(self._result_parts)
+
+    def run(self, arguments: Arguments) -> Any:
+        self._bring(arguments)
+        with self._device.session():
+            walker = self._walk(arguments)
+            if arguments.arrays:
+                return self._resident_result(walker, arguments)
+            return assemble(self.result, download(self._result_places(walker), walker.read))
+
+    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]:
+        self._bring(arguments)
+        with self._device.session():
+            try:
+                walker = self._walk(arguments, timing)
+                if timing == "call" and walker.timed:
+                    self._device.mark_time()
+            finally:
+                times = self._device.take_times()
+            walker.read([])
+            self._update_written(walker, arguments, None)
+        spans = zip(walker.timed, times[::2], times[1::2], strict=True)
+        return [(kernel, (end - start) / 1e9) for kernel, start, end in spans]
+
+    def _bring(self, arguments: Arguments) -> None:
+        """Outside the session, since waiting for a second device inside it could deadlock."""
+        if self.written:
+            check_updatable(arguments.flat[n] for n in self.written)
+        for array in arguments.arrays:
+            array.move_to(self._device)
+
+    def _walk(self, arguments: Arguments, timing: Timing | None = None) -> Walker:
+        walker = Walker(self.executor, arguments.variables)
+        walker.timing = timing
+        for array in arguments.arrays:
+            if array.outcome and not array.outcome.is_success:
+                walker.upstream.append(array.outcome)
+        for sizing in self.sizings(tuple(arguments.variables.items())):
+            self._prepare(walker, sizing, arguments.flat)
+        for name in self.exclusive:
+            self._unshare(walker, name)
+        walker.run(self._route)
+        return walker
+
+    @cached_property
+    def _route(self) -> list[Action]:
+        return Route(self.launchers, self.executor.limits).actions(self.entry.steps)
+
+    def _sizings(self, values: _Values) -> list[Sizing]:
+        variables, sizings = Variables(values), []
+        for buffer in self.entry.buffers:
+            size = 0 if buffer.bytes is None else max(0, formula(buffer.bytes)(variables))
+            if buffer.space == "push":
+                allowed = self.executor.limits.push_constant_bytes
+                self._check_limit(self.entry.name, size, "bytes of push constants", allowed)
+            tenants = [
+                (number, position_of(field, variables))
+                for number, field in enumerate(self._fields)
+                if field.buffer == buffer.name
+            ]
+            sizings.append(Sizing(buffer, size, tenants))
+        return sizings
+
+    def _prepare(self, walker: Walker, sizing: Sizing, leaves: list[Leaf]) -> None:
+        buffer, size, tenants = sizing
+        name, role = buffer.name, buffer.role
+        if role == "constants":
+            contents = [(position, np.asarray(leaves[n].data)) for n, position in tenants]
+            walker.constants[name] = pack_constants(storage_size(size), contents)
+        elif role == "status":
+            walker.status = walker.allocate(name, STATUS_BYTES)
+            self._device.clear(walker.status)
+        elif role == "table":
+            walker.storages[name] = self.table(buffer, size)
+        elif not tenants:
+            walker.allocate(name, size)
+        elif storage := self._fitting_storage(sizing, leaves):
+            walker.storages[name] = storage
+        else:
+            storage = walker.allocate(name, size)
+            contents = [(position, np.asarray(leaves[n].data)) for n, position in tenants]
+            self._device.write(storage, pack(size, contents))
+            for number, position in tenants:
+                if isinstance(array := leaves[number].data, Array):
+                    array.place = Place(storage, position)  # So that the next call finds it there.
+
+    def table(self, buffer: Buffer, size: int) -> Storage:
+        if buffer.name not in self._tables:
+            data = base64.b64decode(buffer.initial or "")
+            data += bytes(-len(data) % 4)
+            storage = self.executor.allocate(buffer.name, max(size, len(data)))
+            self._device.write(storage, np.frombuffer(data, np.uint8))
+            self._tables[buffer.name] = storage
+        return self._tables[buffer.name]
+
+    def _fitting_storage(self, sizing: Sizing, leaves: list[Leaf]) -> Storage | None:
+        """The storage in which all the tenants already lie as the entry wants them, if any."""
+        storage = None
+        for number, wanted in sizing.tenants:
+            array = leaves[number].data
+            if not isinstance(array, Array) or not isinstance(place := array.place, Place):
+                return None
+            storage = storage or place.storage
+            if place.storage is not storage or not place.position.same_as(wanted, array.shape):
+                return None
+        fits = storage and sizing.size <= storage.size <= self.executor.limits.max_binding_bytes
+        return storage if fits else None
+
+    def _unshare(self, walker: Walker, name: str) -> None:
+        """Gives a buffer storage of its own, if two parameters were given the same array."""
+        storage = walker.storages[name]
+        if sum(other is storage for other in walker.storages.values()) > 1:
+            walker.storages[name] = self._clone(storage)
+
+    def _clone(self, storage: Storage) -> Storage:
+        clone = self._device.allocate(storage.size)
+        self._device.copy(Region(storage, 0, storage.size), clone, 0)
+        return clone
+
+    def _result_parts(self, values: _Values) -> list[ResultPart]:
+        variables, parts = Variables(values), []
+        for field in fields_of(self.result):
+            position, shape = position_of(field, variables), shape_of(field, variables)
+            dtype = DTYPES[field.scalar]
+            _, end = extent(position, shape, dtype, self.executor.limits.max_binding_bytes)
+            parts.append(ResultPart(field.buffer, position, shape, dtype, end))
+        return parts
+
+    def _result_places(self, walker: Walker) -> list[tuple[Place, Shape, np.dtype[Any]]]:
+        places = []
+        parts = self.result_parts(tuple(walker.variables.items()))
+        for buffer, position, shape, dtype, end in parts:
+            storage = walker.storages[buffer]
+            if end > storage.size:
+                extent(position, shape, dtype, storage.size)  # Raises.
+            places.append((Place(storage, position), shape, dtype))
+        return places
+
+    def _resident_result(self, walker: Walker, arguments: Arguments) -> Any:
+        outcome = None
+        if walker.status or walker.upstream:
+            outcome = ledger_of(self._device).record(walker.checks, walker.status, walker.upstream)
+        self._update_written(walker, arguments, outcome)
+        for name in self.borrowed:
+            # Shared with an argument, it would change when that is next updated in place.
+            walker.storages[name] = self._clone(walker.storages[name])
+        places = self._result_places(walker)
+        return assemble(self.result, [Array(s, dtype, at, outcome) for at, s, dtype in places])
+
+    def _update_written(
+        self, walker: Walker, arguments: Arguments, outcome: Outcome | None
+    ) -> None:
+        for number in self.written:
+            field, array = arguments.flat[number].field, arguments.flat[number].resident
+            if array is not None:
+                position = position_of(field, walker.variables)
+                array.place, array.outcome = Place(walker.storages[field.buffer], position), outcome
+
+    @cached_property
+    def launchers(self) -> dict[str, Launcher]:
+        constants = next((b.name for b in self.entry.buffers if b.role == "constants"), None)
+        launchers = {}
+        for kernel in self.entry.kernels:
+            names = tuple(None if use.name == constants else use.name for use in kernel.uses)
+            own = (constants, self.entry.constants) if None in names else (None, ())
+            launchers[kernel.name] = Launcher(kernel, partial(self._pipeline, kernel), names, *own)
+        return launchers
+
+    def _pipeline(self, kernel: Kernel) -> Any:
+        if kernel.name not in self._pipelines:
+            used = [(self.buffers[use.name], use.access == "write") for use in kernel.uses]
+            storage_buffers = sum(buffer.space == "storage" for buffer, _ in used)
+            limits = self.executor.limits
+            for need in (
+                (storage_buffers, "storage buffers", limits.max_storage_buffers),
+                (kernel.workgroup_size, "invocations in a workgroup", limits.max_workgroup_size),
+            ):
+                self._check_limit(kernel.name, *need)
+            bindings = [
+                Binding(b.set or 0, b.binding or 0, b.space, writable, b.role == "constants")
+                for b, writable in used
+            ]
+            self._pipelines[kernel.name] = self.executor.module.pipeline(kernel.name, bindings)
+        return self._pipelines[kernel.name]
+
+    def _check_limit(self, name: str, needed: int, what: str, allowed: int) -> None:
+        if needed > allowed:
+            owner = self.executor.limits.name
+            raise DeviceError(f"`{name}` needs {needed} {what}, and {owner} allows {allowed}")
