@@ -7,9 +7,8 @@ import subprocess
 from dataclasses import replace
 from functools import cache
 
-import wasmtime
-
 import wyn
+from ssa_builder import Builder, storage
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import (
     Buffer,
@@ -25,6 +24,8 @@ from wyn.artifact.descriptor import (
 from wyn.artifact.expression import ceiling_quotient
 from wyn.artifact.plan import Dispatch
 from wyn.artifact.profile import BASELINES
+from wyn.backends import wasm
+from wyn.prims import machine
 
 WGSL = """
 struct Constants { k: i32, n: u32 }
@@ -39,23 +40,6 @@ fn add(@builtin(global_invocation_id) id: vec3u) {
         if source[id.x] == 13 { status[0] = 1; status[2] = i32(id.x); }
     }
 }
-"""
-
-WAT = """
-(module (import "env" "memory" (memory 0))
-  (func (export "add") (param $arguments i32) (param $stack i32) (local $i i32) (local $x i32)
-    (block (loop
-      (br_if 1 (i32.ge_u (local.get $i) (i32.load offset=4 (i32.load offset=24 (local.get 0)))))
-      (local.set $x (i32.load
-        (i32.add (i32.load offset=12 (local.get 0)) (i32.shl (local.get $i) (i32.const 2)))))
-      (i32.store
-        (i32.add (i32.load offset=16 (local.get 0)) (i32.shl (local.get $i) (i32.const 2)))
-        (i32.add (local.get $x) (i32.load (i32.load offset=24 (local.get 0)))))
-      (if (i32.eq (local.get $x) (i32.const 13)) (then
-        (i32.store (i32.load offset=20 (local.get 0)) (i32.const 1))
-        (i32.store offset=8 (i32.load offset=20 (local.get 0)) (local.get $i))))
-      (local.set $i (i32.add (local.get $i) (i32.const 1)))
-      (br 0)))))
 """
 
 SPIRV = """
@@ -93,12 +77,27 @@ OpBranch %done; %done = OpLabel; OpBranch %end; %end = OpLabel; OpReturn; OpFunc
 """
 
 
+def wasm_module(descriptor):
+    """It holds the plan, so the back end has to make it."""
+    b = Builder()
+    source, result, status, constants = bindings = [storage(number) for number in range(4)]
+
+    def add(i):
+        b.store(result, i, b("add", b.load(source, i), b.load(constants, 0)))
+        unlucky = b("eq", b.load(source, i), 13)
+        b.branch(unlucky, lambda: b.operate(machine.Fail(status), [0, i, 0, 0]))
+
+    i = b.ids()[0]
+    b.branch(b("lt", i, b.load(constants, 1)), lambda: add(i))
+    ssa = b.module(*bindings, size=64)
+    ssa.kernels[0].name = "add"
+    return wasm.emit(ssa, descriptor.profile, descriptor.entries)[0]
+
+
 @cache
 def module(target, space):
     if target == "wgsl":
         return WGSL.replace("SPACE", space)
-    if target == "wasm":
-        return bytes(wasmtime.wat2wasm(WAT))
     slot = "OpDecorate %constants DescriptorSet 2; OpDecorate %constants Binding 5"
     storage_class = {"push": "PushConstant", "uniform": "Uniform", "storage": "StorageBuffer"}
     text = SPIRV.replace("SLOT", "" if space == "push" else slot)
@@ -139,11 +138,14 @@ def artifact(target, steps=(ADD,), *, space="uniform", k="k", source="xs", limit
         constants=(Constant(0, k), Constant(4, "n")),
         kernels=(Kernel("add", 64, tuple(Use(*use) for use in uses)),),
         steps=tuple(steps),
+        variables=("n", "k", "m"),
     )
     sites = (Site("unlucky at {0}", "add.wyn", 3, 7, "x\n^"), Site("{0} {1}", "add.wyn", 4, 1, ""))
     profile = replace(BASELINES[target], **(limits or {}))
     descriptor = Descriptor(profile, (replace(entry, **changes),), sites=sites)
-    return Artifact(module(target, space), descriptor)
+    return Artifact(
+        wasm_module(descriptor) if target == "wasm" else module(target, space), descriptor
+    )
 
 
 def program(*args, **kwargs):

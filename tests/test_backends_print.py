@@ -258,9 +258,10 @@ def test_wasm_calling_convention_above_two_gibibytes():
     module = wasmtime.Module(store.engine, code)
     assert [(each.module, each.name) for each in module.imports] == [("env", "memory")]
     main = wasmtime.Instance(store, module, [memory]).exports(store)["main"]
-    arguments, stack, buffer = 0xF000_0000, 0xF000_0010, 0xFFFF_FF00
-    memory.write(store, b"".join(x.to_bytes(4, "little") for x in (1, 1, 1, buffer)), arguments)
-    main(store, arguments - (1 << 32), stack - (1 << 32))
+    frame, stack, team, buffer = 0xF000_0000, 0xF000_0010, 0xF000_0100, 0xFFFF_FF00
+    memory.write(store, b"\1", team)
+    memory.write(store, b"".join(x.to_bytes(4, "little") for x in (1, 1, 1, buffer)), frame)
+    main(store, team - (1 << 32), frame - (1 << 32), 0, stack - (1 << 32))
     assert list(memory.read(store, buffer, buffer + 12)[::4]) == [7, 8, 9]
     assert not any(memory.read(store, 0, 4096))
 

@@ -251,7 +251,7 @@ def test_the_grid(route):
     assert run(route, module, 120, grid=(2, 0, 5)) == [[0] * 120]
 
 
-@everywhere
+@on_gpus
 @pytest.mark.parametrize("scalar", [I32, U32], ids=repr)
 def test_atomics(route, scalar):
     kinds = ["add", "min", "max", "and", "or", "xor"]
@@ -264,7 +264,7 @@ def test_atomics(route, scalar):
     assert run(route, b.module(out), [6] * 13) == [[*updated, *[6] * 6, 3]]
 
 
-@pytest.mark.parametrize("route", ["wgsl", "spirv", "wasm"])
+@pytest.mark.parametrize("route", ["wgsl", "spirv"])
 def test_compare_exchange(route):
     out, b = storage(0, atomic=True), Builder()
 

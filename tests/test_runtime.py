@@ -223,10 +223,25 @@ def test_arrays_move_between_devices():
         ([Dispatch("add", ("nobody", 1, 1))], {}, "'nobody'"),
     ],
 )
+@pytest.mark.parametrize("target", ["wgsl", "spirv"])  # A Wasm module has its own plan.
 def test_limits_and_bad_plans_are_device_errors(target, steps, limits, message):
     with pytest.raises(wyn.DeviceError, match=message):
         program(target, steps, limits=limits).main([1] * 100, 0)
     assert program(target).main([1], 1).tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("steps", "limits", "message"),
+    [
+        ([ADD], {"max_binding_bytes": 256}, "needs 400 bytes"),
+        ([Alloc("out", 1 << 40)], {}, "needs 1,099,511,627,776 bytes"),
+        ([Alloc(name, 15 << 27) for name in ("xs", "spare", "out")], {}, "no room"),
+    ],
+)
+def test_wasm_allocates_within_its_limits(steps, limits, message):
+    with pytest.raises(wyn.DeviceError, match=message):
+        program("wasm", steps, limits=limits).main([1] * 100, 0)
+    assert program("wasm").main([1], 1).tolist() == [2]
 
 
 def test_a_damaged_module_is_a_device_error(target):
@@ -259,7 +274,8 @@ def test_device_time(target):
     times = prog.main.time_kernels(short, 2100)
     assert [kernel.name for kernel, _ in times] == ["add"] * 2100
     assert all(0 <= seconds < 60 for _, seconds in times)
-    assert prog.main.time(short, 0) == 0
+    if target != "wasm":  # There the plan itself runs on the device.
+        assert prog.main.time(short, 0) == 0
 
 
 def test_threads_share_a_program(target):

@@ -45,14 +45,16 @@ def load(
     *,
     profile: ProfileChoice | None = None,
     checks: bool = True,
+    threads: int | None = None,
     **options: Unpack[MoreOptions],
 ) -> Program:
     """Compiles a file for an executor: `wgsl`, `spirv`, `wasm`, `interp`, or `auto`.
 
     `auto` takes a hardware GPU if there is one, and otherwise Wasm. A `profile` replaces the
-    device's own, and holds calls to its limits.
+    device's own, and holds calls to its limits. On Wasm a call uses at most `threads`, or by
+    default one for each core.
     """
-    return load_source(read_source(path), on, profile, Options(checks=checks, **options))
+    return load_source(read_source(path), on, profile, Options(checks=checks, **options), threads)
 
 
 def loads(
@@ -61,10 +63,13 @@ def loads(
     *,
     profile: ProfileChoice | None = None,
     checks: bool = True,
+    threads: int | None = None,
     **options: Unpack[MoreOptions],
 ) -> Program:
     """As `load`, from text. Imports are relative to the working directory."""
-    return load_source(_text_source(source), on, profile, Options(checks=checks, **options))
+    return load_source(
+        _text_source(source), on, profile, Options(checks=checks, **options), threads
+    )
 
 
 def compile(
@@ -80,7 +85,11 @@ def compile(
 
 
 def load_source(
-    source: Source, on: str, profile: ProfileChoice | None, options: Options
+    source: Source,
+    on: str,
+    profile: ProfileChoice | None,
+    options: Options,
+    threads: int | None = None,
 ) -> Program:
     if on not in _EXECUTORS:
         raise ArgumentError(f"`on` should be one of {', '.join(_EXECUTORS)}, not {on!r}")
@@ -104,7 +113,7 @@ def load_source(
     artifact = cache.compile(source, chosen, options).artifact()
     if open_device(chosen.target).is_software_gpu:
         _warn_if_loops_are_cut_short(chosen.target)
-    return Program.from_artifact(artifact, os.path.dirname(source.path))
+    return Program.from_artifact(artifact, os.path.dirname(source.path), threads)
 
 
 def _text_source(text: str) -> Source:

@@ -269,7 +269,7 @@ class Ssa:
 
     @deep
     def emit(self) -> Artifact:
-        module, stack_bytes = emit(self.module, self.job.profile)
+        module, stack_bytes = emit(self.module, self.descriptor)
         return Artifact(
             module, replace(self.descriptor, stack_bytes=stack_bytes), self.job.warnings
         )

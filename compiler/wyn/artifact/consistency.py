@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
 from wyn.artifact.manifest import Manifest, stays_inside
-from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, If, Read, Repeat, Step, Swap, While
+from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Read, Swap, nested
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
 
@@ -65,7 +65,7 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
     for kernel in entry.kernels:
         yield from _unknown("buffer", [use.name for use in kernel.uses], bindable)
 
-    for step in _all_steps(entry.steps):
+    for step in nested(entry.steps):
         match step:
             case Dispatch(kernel=name, indirect=indirect):
                 yield from _unknown("kernel", [name], kernels)
@@ -80,15 +80,3 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
 
 def _unknown(kind: str, names: list[str], known: Iterable[str]) -> Iterator[str]:
     return (f"refers to the unknown {kind} `{name}`" for name in names if name not in known)
-
-
-def _all_steps(steps: tuple[Step, ...]) -> Iterator[Step]:
-    for step in steps:
-        yield step
-        match step:
-            case Repeat():
-                yield from _all_steps(step.steps)
-            case While():
-                yield from _all_steps(step.test + step.steps)
-            case If():
-                yield from _all_steps(step.then + step.otherwise)

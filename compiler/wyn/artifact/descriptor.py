@@ -157,6 +157,8 @@ class Entry:
     images: tuple[ImageBinding, ...] = ()
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
+    variables: tuple[str, ...] = ()
+    """On Wasm, those that the arguments define or the result uses, in the order of the frame."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,5 +194,5 @@ class Descriptor:
     resources: tuple[Resource, ...] = ()
     sites: tuple[Site, ...] = ()
     stack_bytes: int = 0
-    """The working space that a Wasm kernel needs."""
+    """The working space that each worker of a Wasm module needs."""
     format: int = FORMAT_VERSION

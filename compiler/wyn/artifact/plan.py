@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from wyn.artifact.expression import Expression
@@ -106,3 +107,16 @@ class Check:
 
 
 Step: TypeAlias = Dispatch | Repeat | While | If | Swap | Set | Read | Alloc | Copy | Check
+
+
+def nested(steps: Iterable[Step]) -> Iterator[Step]:
+    """The steps, each followed by all those inside it."""
+    for step in steps:
+        yield step
+        match step:
+            case Repeat():
+                yield from nested(step.steps)
+            case While():
+                yield from nested(step.test + step.steps)
+            case If():
+                yield from nested(step.then + step.otherwise)

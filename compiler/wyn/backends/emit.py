@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from wyn.artifact.profile import Profile
+from wyn.artifact.descriptor import Descriptor
 from wyn.ssa.ir import Module
 
 
-def emit(module: Module, profile: Profile) -> tuple[bytes | str, int]:
+def emit(module: Module, descriptor: Descriptor) -> tuple[bytes | str, int]:
     """The module, and the working space that its kernels need from the host."""
+    profile = descriptor.profile
     if profile.target == "wasm":
         from wyn.backends import wasm
 
-        return wasm.emit(module, profile)
+        return wasm.emit(module, profile, descriptor.entries)
     if profile.target == "wgsl":
         from wyn.backends import wgsl
 

@@ -67,6 +67,10 @@ def _resources_of(operation: Operation) -> tuple[Resource, ...]:
             | machine.Atomic()
             | machine.CompareExchange()
             | machine.BoundLength()
+            | machine.LoadPart()
+            | machine.StorePart()
+            | machine.Fail()
+            | machine.AccessLanes()
         ):
             return (operation.memory,)
         case machine.LoadMember():

@@ -134,6 +134,8 @@ class Loop(Statement):
     head: Block
     body: Block
     count: Node | None
+    is_gang: bool = False
+    """Whether the rounds are independent and few, so that each may be a lane of vectors."""
 
     @property
     def state(self) -> Nodes:

@@ -29,6 +29,8 @@ _EFFECTS = (
     machine.Barrier,
     machine.WritePort,
     machine.ImageStore,
+    machine.StorePart,
+    machine.Fail,
 )
 _UNKNOWN_TRIPS = 32
 """What a loop of unknown length is taken to cost, in rounds."""

@@ -67,7 +67,9 @@ class Build:
     def programs(self) -> list[str]:
         return list(self.manifest.programs)
 
-    def load(self, name: str, on: str = "auto", *, profile: str | None = None) -> Program:
+    def load(
+        self, name: str, on: str = "auto", *, profile: str | None = None, threads: int | None = None
+    ) -> Program:
         """Loads the best artifact that the device satisfies, or the one of the named `profile`.
 
         After a miss it compiles the source, with a warning, or else raises an error that says why.
@@ -78,9 +80,9 @@ class Build:
         try:
             artifact = self._fetch(self._choose(name, on, profile))
         except (ArgumentError, DeviceError, FormatError) as miss:
-            return self._compile(name, on, profile, miss)
+            return self._compile(name, on, profile, threads, miss)
         source = self._source(name)
-        return Program.from_artifact(artifact, str(source.parent) if source else "")
+        return Program.from_artifact(artifact, str(source.parent) if source else "", threads)
 
     def artifact(self, name: str, profile: str) -> Artifact:
         """A program's module and descriptor. It needs no device, and never compiles."""
@@ -168,16 +170,17 @@ class Build:
             return None
         return self._sources / relative if os.path.isfile(self._sources / relative) else None
 
-    def _compile(self, name: str, on: str, profile: str | None, miss: Error) -> Program:
+    def _compile(
+        self, name: str, on: str, profile: str | None, threads: int | None, miss: Error
+    ) -> Program:
         source = self._source(name)
         if source is None:
             raise miss
         try:
             from wyn.api import load
 
-            program = load(
-                source, on, profile=self._profile(profile), **asdict(self.manifest.options)
-            )
+            options = asdict(self.manifest.options)
+            program = load(source, on, profile=self._profile(profile), threads=threads, **options)
         except ImportError:  # An application may ship without the compiler.
             raise miss from None
         warnings.warn(f"compiled `{source}`, because {miss}", RuntimeWarning, stacklevel=3)

@@ -216,6 +216,51 @@ class CallExtern:
     result: Scalar | Aggregate
 
 
+@dataclass(frozen=True, slots=True)
+class LoadPart:
+    """(index, counted in parts of so many bits) -> the part, as a `u32`. Wasm only."""
+
+    memory: Memory
+    bits: int
+
+
+@dataclass(frozen=True, slots=True)
+class StorePart:
+    """(index, counted in parts of so many bits, value) -> (). Wasm only."""
+
+    memory: Memory
+    bits: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    """(site, three values) -> never. Records a failed check, and ends the call. Wasm only."""
+
+    memory: Memory
+    """The status."""
+
+
+@dataclass(frozen=True, slots=True)
+class Simd:
+    """Pure vector instructions of Wasm, which find their operands on the stack."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class AccessLanes:
+    """(index, any vector) -> any vector. A vector load or store of Wasm, by its name."""
+
+    memory: Memory
+    name: str
+    size: int
+    """The bytes that the index counts."""
+    offset: int = 0
+    """Further bytes."""
+    lane: int | None = None
+
+
+WasmOperation: TypeAlias = LoadPart | StorePart | Fail | Simd | AccessLanes
 Operation: TypeAlias = (
     Load
     | Store
@@ -234,6 +279,7 @@ Operation: TypeAlias = (
     | ImageStore
     | Sample
     | CallExtern
+    | WasmOperation
 )
 
 

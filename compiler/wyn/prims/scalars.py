@@ -82,6 +82,8 @@ BOOL: Final = Scalar("bool", "bool", 32)
 I8, I16, I32, I64 = (Scalar(f"i{bits}", "signed", bits) for bits in (8, 16, 32, 64))
 U8, U16, U32, U64 = (Scalar(f"u{bits}", "unsigned", bits) for bits in (8, 16, 32, 64))
 F16, F32, F64 = (Scalar(f"f{bits}", "float", bits) for bits in (16, 32, 64))
+V128: Final = Scalar("v128", "unsigned", 128)
+"""A Wasm vector. It is no type of the language, and first appears in `wyn.ssa.simd`."""
 
 SIGNED: Final = (I8, I16, I32, I64)
 UNSIGNED: Final = (U8, U16, U32, U64)

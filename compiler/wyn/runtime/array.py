@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.base import Device
-from wyn.runtime.packing import Host, Place, download, upload
+from wyn.runtime.packing import Host, Place, download, upload, view
 from wyn.runtime.status import Outcome
 
 
@@ -66,8 +66,19 @@ class Array:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Host:
         if copy is False:
-            raise ValueError("a wyn.Array cannot be given to NumPy without a copy")
+            return np.asarray(self.view(), dtype, copy=False)
         return np.asarray(self.download(), dtype)
+
+    def view(self) -> Host:
+        """On Wasm, the contents without a copy. They are read-only, and outlive the array."""
+        self.check_usable("this array")
+        if self.outcome:
+            self.outcome.check()
+        place = self.place
+        contents = view(place, self.shape, self.dtype) if isinstance(place, Place) else None
+        if contents is None:
+            raise ValueError("only an array on Wasm can be given to NumPy without a copy")
+        return contents
 
     def __len__(self) -> int:
         if not self.shape:

@@ -38,7 +38,13 @@ def _common_limits(wanted: Profile, device: Device) -> Profile:
 
 
 class DeviceExecutor:
-    def __init__(self, artifact: Artifact, device: Device, folder: str) -> None:
+    def __init__(
+        self, artifact: Artifact, device: Device, folder: str, threads: int | None = None
+    ) -> None:
+        self.threads: Final = threads
+        """The most that a call may use on a CPU. None is one for each core."""
+        self.workers = 0
+        """How many the last call used."""
         self.device: Final = device
         self.name: Final = device.name
         self.limits: Final = _common_limits(artifact.descriptor.profile, device)
@@ -48,6 +54,12 @@ class DeviceExecutor:
     @cached_property
     def module(self) -> Module:
         return self.device.load(self._artifact)
+
+    @property
+    def fallback_reason(self) -> str | None:
+        with self.device.session():
+            profile = self._artifact.descriptor.profile
+            return self.device.single_threaded_because(profile, self.threads)
 
     def allocate(self, name: str, size: int) -> Storage:
         limits = self.limits

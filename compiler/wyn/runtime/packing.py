@@ -135,6 +135,24 @@ def download(
     return results
 
 
+class _Lease:
+    """The base of a view, which keeps the storage from being reused."""
+
+    def __init__(self, storage: Storage, contents: Host) -> None:
+        self.storage, self.__array_interface__ = storage, contents.__array_interface__
+
+
+def view(place: Place, shape: Shape, dtype: np.dtype[Any]) -> Host | None:
+    """None unless the host can reach the memory. A `bool` is the first byte of its word."""
+    storage, (offset, strides) = place
+    data = storage.device.view(Region(storage, 0, storage.size))
+    if data is None:
+        return None
+    contents = np.ndarray(shape, dtype, data, 0 if 0 in shape else offset, strides)
+    contents.flags.writeable = False
+    return np.asarray(_Lease(storage, contents))
+
+
 def too_large(subject: str, size: int, limit: int, owner: str) -> DeviceError:
     return DeviceError(
         f"{subject} needs {size:,} bytes, and {owner} allows {limit:,} in one buffer: "

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Final, Protocol
+from numbers import Integral
+from typing import Any, Final, Protocol, cast
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import Entry, Kernel, Layout, Parameter, fields_of
@@ -18,6 +19,8 @@ from wyn.runtime.packing import Host
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.values import Arguments, check_arguments, map_arrays, natural_array
 from wyn.runtime.walker import Timing
+
+_MOST_THREADS: Final = 1024
 
 
 class Executor(Protocol):
@@ -138,6 +141,12 @@ class UnknownEntryError(ArgumentError, AttributeError, KeyError):
     __str__ = Exception.__str__
 
 
+def check_threads(threads: object) -> None:
+    is_count = isinstance(threads, Integral) and not isinstance(threads, bool)
+    if threads is not None and not (is_count and 1 <= cast(int, threads) <= _MOST_THREADS):
+        raise ArgumentError(f"`threads` should be from 1 to {_MOST_THREADS}, not {threads!r}")
+
+
 class Program:
     """A compiled program on a device. Its entries are attributes, and also items."""
 
@@ -160,15 +169,27 @@ class Program:
         self._executor = executor
 
     @staticmethod
-    def from_artifact(artifact: Artifact, folder: str = "") -> Program:
+    def from_artifact(artifact: Artifact, folder: str = "", threads: int | None = None) -> Program:
         """Loads it on its target's device. Errors place its source files in `folder`."""
+        check_threads(threads)
         target = artifact.descriptor.profile.target
-        executor = DeviceExecutor(artifact, open_device(target), folder)
+        executor = DeviceExecutor(artifact, open_device(target), folder, threads)
         entries = [
             EntryPoint(Signature.of(entry), PlanRunner(executor, entry))
             for entry in artifact.descriptor.entries
         ]
         return Program(target, executor, entries, artifact.diagnostics, artifact)
+
+    @property
+    def fallback_reason(self) -> str | None:
+        """Why it runs on less than it might, such as on one thread."""
+        executor = self._executor
+        return executor.fallback_reason if isinstance(executor, DeviceExecutor) else None
+
+    @property
+    def workers(self) -> int:
+        """How many threads ran the last call on Wasm. Elsewhere, and before any call, it is 0."""
+        return self._executor.workers if isinstance(self._executor, DeviceExecutor) else 0
 
     def to_device(self, value: object) -> Any:
         """Copies an array to the device, or each array of a tuple, dict or structured array."""

@@ -126,8 +126,15 @@ class PlanRunner:
             self._prepare(walker, sizing, arguments.flat)
         for name in self.exclusive:
             self._unshare(walker, name)
-        walker.run(self._route)
+        is_whole = self._device.runs_plans and timing != "kernels"
+        walker.run(self._whole if is_whole else self._route)
         return walker
+
+    @cached_property
+    def _whole(self) -> list[Action]:
+        from wyn.runtime.whole import WholePlan
+
+        return [WholePlan(self.executor, self.entry)]
 
     @cached_property
     def _route(self) -> list[Action]:

@@ -95,7 +95,7 @@ class _Loop:
             for index in on_host:
                 self._host.define(head.params[index], "?")
             is_on_host = self._host.expression(head.results[0]) is not None
-        if not is_on_host and self._can_be_batched():
+        if not is_on_host and not self._estate.shared.is_cpu and self._can_be_batched():
             self._batches()
             return
         self._house(on_host)

@@ -21,7 +21,7 @@ from wyn.schedule.constants import ConstantBlock
 from wyn.schedule.estate import Estate
 from wyn.schedule.layout import exact_quotient
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.shared import Frame, unbounded
+from wyn.schedule.shared import STATUS_WORDS, Frame, unbounded
 from wyn.schedule.thread import Thread
 
 Binding = Memory | Constants | Image
@@ -45,6 +45,9 @@ class KernelCode:
     outputs: tuple[Port, ...]
     operator: str = ""
     origins: tuple[ir.Origin, ...] = ()
+    work: Expression = 0
+    is_bounded: bool = False
+    """With `work`, as in `wyn.ssa.ir.Kernel`."""
 
 
 @dataclass
@@ -88,9 +91,13 @@ class Kernel(Frame):
     def watch(self) -> None:
         """Starts the thread off knowing whether an earlier kernel has failed."""
         builder = self.builder
-        (word,) = builder.operate(machine.Load(self.shared.status()), (builder.i32(0),), [I32])
-        failed = reinterpret(builder, word, BOOL)
-        builder.operate(machine.Store(self.shared.failed), (builder.i32(0), failed))
+        status = Place.dense(builder, self.shared.status(), I32)
+        failed = reinterpret(builder, status.load((builder.i32(0),)), BOOL)
+        if self.shared.is_cpu:
+            words = tuple([status.load((builder.i32(n),)) for n in range(1, STATUS_WORDS)])
+            builder.when(failed, lambda: builder.operate(machine.Fail(status.memory), words))
+        else:
+            builder.operate(machine.Store(self.shared.failed), (builder.i32(0), failed))
 
     def port(self, port: Port) -> tuple[Node, ...]:
         if port not in self._ports:
@@ -201,7 +208,7 @@ class Kernel(Frame):
         place = replace(Place.dense(self.builder, self.memory(buffer), scalar, rank), offset=start)
         quads = self.quads and buffer.has_quads and buffer not in self.arrangement.packed
         quads = quads and buffer not in self.contended
-        return replace(place, quad_loads=quads, quad_stores=quads)
+        return replace(place, quad_loads=quads, quad_stores=quads, by_parts=self.shared.is_cpu)
 
     def field(self, field: Field) -> Place:
         """The caller fills in the shape."""

@@ -28,6 +28,8 @@ class Place:
     """None where a dimension just continues the next one."""
     quad_loads: bool = False
     quad_stores: bool = False
+    by_parts: bool = False
+    """Whether the target can load and store less than a word."""
 
     @classmethod
     def dense(cls, builder: Builder, memory: Memory, stored: Scalar, rank: int = 1) -> Place:
@@ -58,6 +60,8 @@ class Place:
 
     def _load(self, address: Node) -> Node:
         builder, stored = self.builder, self.stored
+        if stored.bits < 32 and self.by_parts:
+            return builder.operate(machine.LoadPart(self.memory, stored.bits), (address,), [U32])[0]
         if stored.bits < 32:
             word, shift = self._packed(address)
             return builder.op("and", builder.op("shr", self._word(word), shift), self._mask)
@@ -77,7 +81,9 @@ class Place:
     def store(self, indices: Nodes, value: Node) -> None:
         builder, memory, address = self.builder, self.memory, self.address(indices)
         memory.writable = True
-        if self.stored.bits < 32:
+        if self.stored.bits < 32 and self.by_parts:
+            builder.operate(machine.StorePart(memory, self.stored.bits), (address, value))
+        elif self.stored.bits < 32:
             # Neighbouring elements share the word, and may belong to other threads.
             memory.atomic = True
             word, shift = self._packed(address)

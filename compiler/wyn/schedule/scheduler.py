@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from wyn.artifact import descriptor
+from wyn.artifact import descriptor, plan
+from wyn.artifact.expression import variables_of
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
@@ -75,6 +76,8 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None) -> descripto
     bindings, shared = launcher.estate.bindings, launcher.estate.shared
     interface = bindings.interface
     reached = {binding for kernel in launcher.kernels for binding in kernel.bindings}
+    if shared.is_cpu and any(isinstance(step, plan.Check) for step in plan.nested(launcher.steps)):
+        reached.add(shared.status())  # The module has no other way to report it.
     buffers = [*bindings.buffers.values(), *(b for m, b in shared.buffers.items() if m in reached)]
     is_graphics = interface.stage != "compute"
     return descriptor.Entry(
@@ -91,7 +94,21 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None) -> descripto
         _describe_images(interface),
         tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
         tuple(describe_port(*output) for output in output_ports(interface)),
+        _frame_variables(bindings.parameters(), result) if shared.is_cpu else (),
     )
+
+
+def _frame_variables(
+    parameters: Sequence[descriptor.Parameter], result: descriptor.Layout | None
+) -> tuple[str, ...]:
+    layouts = [*(parameter.layout for parameter in parameters), *filter(None, [result])]
+    expressions = [
+        expression
+        for layout in layouts
+        for field in descriptor.fields_of(layout)
+        for expression in (*field.shape, field.offset, *field.strides, field.variable or 0)
+    ]
+    return tuple(dict.fromkeys(name for each in expressions for name in variables_of(each)))
 
 
 def _describe_kernel(kernel: KernelCode) -> descriptor.Kernel:

@@ -29,12 +29,13 @@ from wyn.schedule.thread import Thread
 
 _LARGEST_INLINE_TABLE = 1024
 """Larger ones are buffers with initial bytes."""
-_STATUS_WORDS = 5
+STATUS_WORDS = 5
 
 
 class Shared:
     def __init__(self, profile: Profile, options: Options, numbering: Numbering, root: str) -> None:
         self.profile, self.options, self.numbering = profile, options, numbering
+        self.is_cpu = profile.target == "wasm"
         self._folder = os.path.dirname(root) or "."
         self.sites: dict[Site, int] = {}
         self.buffers: dict[Memory, Buffer] = {}
@@ -60,9 +61,7 @@ class Shared:
         if not self._status:
             slot = self.numbering.take_shared()
             self._status = Memory("status", "storage", I32, None, slot, writable=True, atomic=True)
-            self.buffers[self._status] = Buffer(
-                "wyn.status", "status", I32, 4 * _STATUS_WORDS, slot
-            )
+            self.buffers[self._status] = Buffer("wyn.status", "status", I32, 4 * STATUS_WORDS, slot)
         return self._status
 
     def reporter(self) -> ir.Function:
@@ -81,7 +80,7 @@ class Shared:
                 builder.when(builder.op("eq", earlier, 0), lambda: record(words))
                 return ()
 
-            body = builder.fill(builder.block_taking([I32] * (_STATUS_WORDS - 1)), report)
+            body = builder.fill(builder.block_taking([I32] * (STATUS_WORDS - 1)), report)
             self._reporter = function_of("report_failure", body)
         return self._reporter
 
@@ -106,7 +105,7 @@ class Shared:
 
     def lowered(self, function: ir.Function, watchful: bool = False) -> ir.Function:
         """`watchful` loops end once a check has failed."""
-        key = (function, watchful and function.may_spin)
+        key = (function, watchful and function.may_spin and not self.is_cpu)
         if key not in self._lowered:
             plain = not key[1] and all(
                 isinstance(s, ir.If | ir.Loop | ir.Operate)
@@ -156,11 +155,14 @@ class Frame:
             *values,
             *[builder.i32(0)] * (3 - len(values)),
         )
-        builder.call(self.shared.reporter(), words)
+        if self.shared.is_cpu:
+            builder.operate(machine.Fail(self.shared.status()), words)
+        else:
+            builder.call(self.shared.reporter(), words)
 
     def is_healthy(self) -> Node:
         builder = self.builder
-        if not self._watchful:
+        if not self._watchful or self.shared.is_cpu:
             return builder.true
         (failed,) = builder.operate(machine.Load(self.shared.failed), (builder.i32(0),), [BOOL])
         return builder.op("not", failed)

@@ -17,6 +17,7 @@ from wyn.ssa.placement import place_nodes
 
 _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
+_BRIEF = 1 << 16
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 
 
@@ -34,6 +35,8 @@ def elaborate(
             tuple(kernel.bindings),
             kernel.inputs,
             kernel.outputs,
+            kernel.work,
+            kernel.is_bounded,
         )
         for kernel in kernels
     ]
@@ -120,7 +123,10 @@ class _Body:
             body.yields += (_compute(body, prim("add", scalar), counter, ssa.Constant(scalar, 1)),)
             results += (ssa.Variable(scalar),)
         assert test.yields[0].type is BOOL
-        return ssa.Loop(params, initial, test, body, results)
+        rounds = loop.count.high if loop.count else None
+        is_brief = rounds is not None and rounds <= _BRIEF
+        lanes = rounds if rounds and loop.is_gang else 0
+        return ssa.Loop(params, initial, test, body, results, is_brief, lanes)
 
     def _alive(self, nodes: Sequence[Node]) -> list[int]:
         return [index for index, node in enumerate(nodes) if node in self._live.nodes]

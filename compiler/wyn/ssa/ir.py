@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Literal, TypeAlias
 
+from wyn.artifact.expression import Expression
 from wyn.prims.machine import Constants, Image, Memory, Operation, Port
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
@@ -80,6 +81,10 @@ class Loop:
     test: Block
     body: Block
     results: tuple[Variable, ...]
+    is_brief: bool = False
+    """Whether it surely has too few rounds to need interrupting."""
+    lanes: int = 0
+    """Of a gang: its one parameter counts so many independent rounds."""
 
 
 Instruction: TypeAlias = Compute | Operate | Call | If | Loop
@@ -107,6 +112,10 @@ class Kernel:
     """All that it and its callees reach of the host's, in the order of the descriptor's kernel."""
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
+    work: Expression = 0
+    """On a CPU, an estimate for the whole grid, in additions."""
+    is_bounded: bool = False
+    """Whether the estimate is no mere guess."""
 
 
 @dataclass(slots=True, eq=False)

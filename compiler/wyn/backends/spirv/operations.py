@@ -112,6 +112,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
                 else:
                     out.ids[result] = returned
         case _:
+            assert not isinstance(operation, machine.WasmOperation), "it is for Wasm"
             assert_never(operation)
 
 

@@ -1,4 +1,4 @@
-"""Prints SSA as a Wasm binary. `docs/targets.md` gives the calling convention."""
+"""Prints SSA as a Wasm binary. `docs/descriptor.md` gives the calling convention."""
 
 from wyn.backends.wasm.module import emit
 

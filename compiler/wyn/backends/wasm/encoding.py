@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from functools import cache
+from functools import lru_cache
 from typing import Final
 
-from wyn.prims.scalars import Number, Scalar
+from wyn.backends.wasm.opcodes import OPCODES, unsigned
+from wyn.prims.scalars import V128, Number, Scalar
 
 HEADER: Final = b"\0asm\1\0\0\0"
-FUNCTION_TYPE: Final = b"\x60"
-NO_RESULT: Final = b"\x40"
-VALUE_TYPES: Final = {"i32": b"\x7f", "i64": b"\x7e", "f32": b"\x7d", "f64": b"\x7c"}
+VALUE_TYPES: Final = {
+    "i32": b"\x7f",
+    "i64": b"\x7e",
+    "f32": b"\x7d",
+    "f64": b"\x7c",
+    "v128": b"\x7b",
+}
+
+_FUNCTION_TYPE: Final = b"\x60"
+_NO_RESULT: Final = b"\x40"
+_FIRST_MEMORY: Final = b"\0"
 
 
 class Section(IntEnum):
@@ -25,53 +34,6 @@ class Section(IntEnum):
     CODE = 10
     DATA = 11
     DATA_COUNT = 12
-
-
-def _each(types: str, operations: str) -> str:
-    return " ".join(f"{t}.{operation}" for t in types.split() for operation in operations.split())
-
-
-# Each key is the opcode of the first of a run of consecutive instructions.
-_RUNS: Final = {
-    0x02: "block loop if else",
-    0x0B: "end br br_if",
-    0x10: "call",
-    0x1B: "select",
-    0x20: "local.get local.set local.tee global.get global.set",
-    0x28: _each("i32 i64 f32 f64", "load"),
-    0x36: _each("i32 i64 f32 f64", "store"),
-    0x41: _each("i32 i64 f32 f64", "const"),
-    0x45: _each("i32 i64", "eqz eq ne lt_s lt_u gt_s gt_u le_s le_u ge_s ge_u"),
-    0x5B: _each("f32 f64", "eq ne lt gt le ge"),
-    0x67: _each(
-        "i32 i64",
-        "clz ctz popcnt add sub mul div_s div_u rem_s rem_u and or xor shl shr_s shr_u rotl rotr",
-    ),
-    0x8B: _each(
-        "f32 f64", "abs neg ceil floor trunc nearest sqrt add sub mul div min max copysign"
-    ),
-    0xA7: "i32.wrap_i64",
-    0xAC: "i64.extend_i32_s i64.extend_i32_u",
-    0xB2: _each("f32", "convert_i32_s convert_i32_u convert_i64_s convert_i64_u demote_f64"),
-    0xB7: _each("f64", "convert_i32_s convert_i32_u convert_i64_s convert_i64_u promote_f32"),
-    0xBC: "i32.reinterpret_f32 i64.reinterpret_f64 f32.reinterpret_i32 f64.reinterpret_i64",
-    0xFC00: _each("i32 i64", "trunc_sat_f32_s trunc_sat_f32_u trunc_sat_f64_s trunc_sat_f64_u"),
-    0xFC08: "memory.init",
-}
-OPCODES: Final = {
-    name: opcode.to_bytes(1 + (opcode > 0xFF), "big")
-    for first, names in _RUNS.items()
-    for opcode, name in enumerate(names.split(), first)
-}
-
-
-def unsigned(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)
 
 
 def signed(value: int) -> bytes:
@@ -96,29 +58,52 @@ def section(number: int, contents: bytes) -> bytes:
 
 
 def value_type(scalar: Scalar) -> str:
-    return f"{'f' if scalar.is_float else 'i'}{scalar.bits}"
+    return "v128" if scalar is V128 else f"{'f' if scalar.is_float else 'i'}{scalar.bits}"
 
 
-def function_type(parameters: Iterable[Scalar], results: Iterable[Scalar]) -> bytes:
-    sides = ([VALUE_TYPES[value_type(scalar)] for scalar in side] for side in (parameters, results))
-    return FUNCTION_TYPE + b"".join(map(vector, sides))
+def function_type(parameters: Iterable[str], results: Iterable[str]) -> bytes:
+    sides = ([VALUE_TYPES[name] for name in side] for side in (parameters, results))
+    return _FUNCTION_TYPE + b"".join(map(vector, sides))
+
+
+def function_body(local_types: Iterable[str], code: bytes) -> bytes:
+    declared = [b"\1" + VALUE_TYPES[name] for name in local_types]
+    return sized(vector(declared) + code + OPCODES["end"])
 
 
 def constant(scalar: Scalar, value: Number) -> bytes:
     bits = scalar.to_bits(value)
     opcode = OPCODES[f"{value_type(scalar)}.const"]
-    if scalar.is_float:
+    if scalar.is_float or scalar is V128:
         return opcode + bits.to_bytes(scalar.bytes, "little")
     return opcode + signed(bits - (bits >> scalar.bits - 1 << scalar.bits))
 
 
-def access(kind: str, scalar: Scalar, offset: int) -> bytes:
-    """A `load` or `store` at the address on the stack plus `offset`."""
-    alignment = scalar.bytes.bit_length() - 1
-    return OPCODES[f"{value_type(scalar)}.{kind}"] + bytes([alignment]) + unsigned(offset)
-
-
-@cache
+@lru_cache(maxsize=4096)
 def assemble(text: str) -> bytes:
-    """Instructions in the text format, whose immediates are integers below 64."""
-    return b"".join(OPCODES.get(word) or signed(int(word)) for word in text.split())
+    return assemble_words(text.split())
+
+
+def assemble_words(words: Iterable[str]) -> bytes:
+    """Instructions, each followed by its immediates. A load or a store always has its offset."""
+    rest = iter(words)
+    return b"".join([OPCODES[name] + _immediates(name, rest) for name in rest])
+
+
+def _immediates(name: str, rest: Iterator[str]) -> bytes:
+    operation = name.partition(".")[2]
+    if name in ("block", "loop", "if"):
+        return _NO_RESULT
+    if operation == "const":
+        return signed(int(next(rest)))
+    if name in ("br", "br_if", "call") or operation in ("get", "set", "tee"):
+        return unsigned(int(next(rest)))
+    encoded = b""
+    if operation.startswith(("load", "store", "atomic")):
+        # For all but an atomic the alignment is a hint, which engines ignore.
+        encoded = bytes([2 if operation.startswith("atomic") else 0]) + unsigned(int(next(rest)))
+    elif name.startswith("memory."):
+        segment = unsigned(int(next(rest))) if operation == "init" else b""
+        return segment + _FIRST_MEMORY * (2 if operation == "copy" else 1)
+    lanes = 16 if operation == "shuffle" else operation.endswith("_lane")
+    return encoded + bytes([int(next(rest)) for _ in range(lanes)])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.backends.wasm.encoding import OPCODES, access, unsigned
-from wyn.backends.wasm.layout import STACK_GLOBAL
+from wyn.backends import survey
+from wyn.backends.wasm import team
+from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.writer import Writer
 from wyn.prims import machine
 from wyn.prims.machine import Memory
@@ -40,7 +41,7 @@ def run(out: Writer, block: ir.Block) -> None:
                 _operate(out, instruction)
             case ir.Call(function):
                 out.push(*instruction.args)
-                out.code += OPCODES["call"] + unsigned(out.function_indices[function])
+                out.call(function)
                 out.pop(instruction.results)
             case ir.If():
                 _if(out, instruction)
@@ -53,7 +54,7 @@ def run(out: Writer, block: ir.Block) -> None:
 
 def _if(out: Writer, instruction: ir.If) -> None:
     out.push(instruction.condition)
-    out.open("if")
+    out.emit("if")
     run(out, instruction.then)
     out.pop(instruction.results)
     out.emit("else")
@@ -65,10 +66,12 @@ def _if(out: Writer, instruction: ir.If) -> None:
 def _loop(out: Writer, loop: ir.Loop) -> None:
     out.push(*loop.initial)
     out.pop(loop.params)
-    out.open("block")
-    out.open("loop")
+    out.emit("block loop")
     run(out, loop.test)
     out.emit("i32.eqz br_if 1")
+    inside = survey.instructions(loop.body)
+    if not loop.is_brief or any(isinstance(each, ir.Loop | ir.Call) for each in inside):
+        _poll(out)
     run(out, loop.body)
     out.pop(loop.params)
     out.emit("br 0 end end")
@@ -77,67 +80,64 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     out.pop(loop.results)
 
 
+def _poll(out: Writer) -> None:
+    """See Note [Stopping]."""
+    stop = team.read_stop(out.linkage.profile, out.global_("team"))
+    out.emit(f"{stop} {out.global_('rank')} i32.ge_u if unreachable end")
+
+
 def _operate(out: Writer, instruction: ir.Operate) -> None:
-    args, results = instruction.args, instruction.results
+    args = instruction.args
     match instruction.operation:
         case machine.Load(memory):
-            _load(out, memory, args[0])
-            out.pop(results)
+            _access(out, memory, f"{value_type(memory.element)}.load", memory.element.bytes, args)
         case machine.Store(memory):
-            offset = _address(out, memory, args[0])
-            out.push(args[1])
-            out.code += access("store", memory.element, offset)
-        case machine.Atomic(memory, kind):
-            (index, value), (old,) = args, results
-            _load(out, memory, index)
-            out.pop(results)
-            offset = _address(out, memory, index)
-            out.push(old, value)
-            if kind in ("min", "max"):
-                out.push(old, value)
-                sign = "s" if memory.element.kind == "signed" else "u"
-                out.emit(f"i32.{'lt' if kind == 'min' else 'gt'}_{sign} select")
-            else:
-                out.emit(f"i32.{kind}")
-            out.code += access("store", memory.element, offset)
-        case machine.CompareExchange(memory):
-            (index, expected, new), (old, replaced) = args, results
-            _load(out, memory, index)
-            out.pop((old,))
-            out.push(old, expected)
-            out.emit("i32.eq")
-            out.pop((replaced,))
-            offset = _address(out, memory, index)
-            out.push(new, old, replaced)
-            out.emit("select")
-            out.code += access("store", memory.element, offset)
+            _access(out, memory, f"{value_type(memory.element)}.store", memory.element.bytes, args)
+        case machine.LoadPart(memory, bits):
+            _access(out, memory, f"i32.load{bits}_u", bits // 8, args)
+        case machine.StorePart(memory, bits):
+            _access(out, memory, f"i32.store{bits}", bits // 8, args)
+        case machine.AccessLanes(memory, name, size, offset, lane):
+            _access(out, memory, name, size, args, offset, "" if lane is None else str(lane))
+        case machine.Simd(text):
+            out.push(*args)
+            out.emit(text)
+        case machine.Fail(memory):
+            out.emit(out.global_(out.layout.globals[memory]))
+            out.push(*args)
+            out.call("wyn.fail")
+            out.emit("unreachable")  # So that the engine keeps nothing in store for a return.
         case machine.LoadMember(block, member):
+            base, load = out.global_(out.layout.globals[block]), f"{value_type(member.scalar)}.load"
             for lane in range(member.lanes):
-                offset = member.offset + lane * member.scalar.bytes
-                out.push_global(out.layout.globals[block])
-                out.code += access("load", member.scalar, offset)
-            out.pop(results)
+                out.emit(f"{base} {load} {member.offset + lane * member.scalar.bytes}")
         case machine.ReadPort(port):
             out.push(*_BUILTINS[port.builtin])
-            out.pop(results)
         case operation:
             raise AssertionError(f"{type(operation).__name__} is for GPUs, and reached Wasm")
+    out.pop(instruction.results)
 
 
-def _load(out: Writer, memory: Memory, index: ir.Value) -> None:
-    offset = _address(out, memory, index)
-    out.code += access("load", memory.element, offset)
-
-
-def _address(out: Writer, memory: Memory, index: ir.Value) -> int:
-    """Pushes the element's address, less the offset that it returns."""
+def _access(
+    out: Writer,
+    memory: Memory,
+    name: str,
+    size: int,
+    args: tuple[ir.Value, ...],
+    offset: int = 0,
+    lane: str = "",
+) -> None:
+    """A load or a store, `offset` bytes past an index that counts elements of `size` bytes."""
+    index, *values = args
     if memory.space == "storage":
-        base, offset = out.layout.globals[memory], 0
+        out.emit(out.global_(out.layout.globals[memory]))
     else:
-        base, offset = STACK_GLOBAL, out.layout.offsets[memory]
-    out.push_global(base)
+        out.emit(out.global_("stack"))
+        offset += out.layout.offsets[memory]
     if isinstance(index, ir.Constant):
-        return (offset + int(index.value) * memory.element.bytes) % (1 << 32)
-    out.push(index)
-    out.emit(f"i32.const {memory.element.bytes.bit_length() - 1} i32.shl i32.add")
-    return offset
+        offset = (offset + int(index.value) * size) % (1 << 32)
+    else:
+        out.push(index)
+        out.emit(f"i32.const {size.bit_length() - 1} i32.shl i32.add")
+    out.push(*values)
+    out.emit(f"{name} {offset} {lane}")

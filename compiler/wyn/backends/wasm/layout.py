@@ -14,8 +14,6 @@ from wyn.backends.survey import Resource
 from wyn.prims.machine import Memory
 from wyn.ssa import ir
 
-STACK_GLOBAL: Final = 0
-
 _ALIGNMENT: Final = 16
 
 
@@ -25,7 +23,7 @@ def _size(memory: Memory) -> int:
 
 class Layout:
     def __init__(self, module: ir.Module) -> None:
-        self.globals: dict[Resource, int] = {}
+        self.globals: dict[Resource, str] = {}
         """The global that holds each binding's address."""
         self.offsets: dict[Memory, int] = {}
         self.segments: dict[Memory, int] = {}
@@ -36,7 +34,7 @@ class Layout:
 
         for kernel in module.kernels:
             for binding in kernel.bindings:
-                self.globals.setdefault(binding, STACK_GLOBAL + 1 + len(self.globals))
+                self.globals.setdefault(binding, f"binding{len(self.globals)}")
         bodies = [f.body for f in module.functions] + [k.body for k in module.kernels]
         memories = {
             body: [r for r in survey.resources(body) if isinstance(r, Memory)] for body in bodies

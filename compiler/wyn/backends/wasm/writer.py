@@ -9,11 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final, TypeAlias
 
+from wyn.artifact.profile import Profile
 from wyn.backends import survey
 from wyn.backends.wasm import encoding
-from wyn.backends.wasm.encoding import OPCODES, VALUE_TYPES, unsigned, value_type
+from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.layout import Layout
+from wyn.backends.wasm.opcodes import OPCODES, unsigned
 from wyn.prims.scalars import I32, Scalar
+from wyn.records import dataclass
 from wyn.ssa import ir
 
 MAX_LOCALS: Final = 50_000
@@ -25,26 +28,34 @@ _GET: Final = OPCODES["local.get"]
 _SET: Final = OPCODES["local.set"]
 
 
+@dataclass(frozen=True, slots=True)
+class Linkage:
+    """What the functions of one module know of it."""
+
+    profile: Profile
+    layout: Layout
+    functions: dict[ir.Function | str, int]
+    """Those from SSA, and the routines by name."""
+    globals: dict[str, int]
+
+
 class Writer:
-    def __init__(
-        self, function: ir.Function, layout: Layout, indices: dict[ir.Function, int]
-    ) -> None:
-        self.layout = layout
-        self.function_indices = indices
+    def __init__(self, function: ir.Function, linkage: Linkage) -> None:
+        self.linkage, self.layout = linkage, linkage.layout
         self.code = bytearray()
         self.types = [value_type(param.type) for param in function.params]
         """Of every local, the parameters first."""
         self._parameter_count = len(function.params)
         self._locals = {param: unsigned(index) for index, param in enumerate(function.params)}
         self._free: defaultdict[str, list[bytes]] = defaultdict(list)
-        self._bases: dict[int, bytes] = {}
+        self._bases: dict[str, int] = {}
         self._deaths = _deaths(function.body)
 
     def emit(self, text: str) -> None:
         self.code += encoding.assemble(text)
 
-    def open(self, construct: str) -> None:
-        self.code += OPCODES[construct] + encoding.NO_RESULT
+    def call(self, function: ir.Function | str) -> None:
+        self.emit(f"call {self.linkage.functions[function]}")
 
     def push(self, *values: ir.Value) -> None:
         for value in values:
@@ -53,11 +64,12 @@ class Writer:
             else:
                 self.code += _GET + self._locals[value]
 
-    def push_global(self, index: int) -> None:
-        """Reads a local copy: a store might change a global, for all that an engine knows."""
-        if index not in self._bases:
-            self._bases[index] = self._new_local(I32)
-        self.code += _GET + self._bases[index]
+    def global_(self, name: str) -> str:
+        """Text that reads a local copy: a store might change a global, for all an engine knows."""
+        if name not in self._bases:
+            self._bases[name] = len(self.types)
+            self._new_local(I32)
+        return f"local.get {self._bases[name]}"
 
     def pop(self, variables: Sequence[ir.Variable]) -> None:
         """Assigns the values on the stack, the last variable from the top."""
@@ -82,12 +94,11 @@ class Writer:
         return unsigned(len(self.types) - 1)
 
     def finish(self) -> bytes:
-        declared = [b"\1" + VALUE_TYPES[name] for name in self.types[self._parameter_count :]]
         prologue = b"".join(
-            OPCODES["global.get"] + unsigned(index) + _SET + local
-            for index, local in self._bases.items()
+            encoding.assemble(f"global.get {self.linkage.globals[name]} local.set {local}")
+            for name, local in self._bases.items()
         )
-        return encoding.sized(encoding.vector(declared) + prologue + self.code + OPCODES["end"])
+        return encoding.function_body(self.types[self._parameter_count :], prologue + self.code)
 
 
 def _deaths(body: ir.Block) -> dict[Point, list[ir.Variable]]:

@@ -71,6 +71,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.CallExtern():
             raise AssertionError(f"the extern {operation.symbol} reached WGSL")
         case _:
+            assert not isinstance(operation, machine.WasmOperation), "it is for Wasm"
             assert_never(operation)
 
 

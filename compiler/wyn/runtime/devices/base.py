@@ -152,6 +152,8 @@ class Device(ABC):
     failures: ClassVar[tuple[type[Exception], ...]]
     """What the underlying library raises."""
     survives_fork: ClassVar[bool] = False
+    runs_plans: ClassVar[bool] = False
+    """Whether a module holds its plans, so that the host need not walk them."""
 
     def __init__(self, name: str, profile: Profile, *, is_software_gpu: bool = False) -> None:
         self.name: Final = name
@@ -227,6 +229,14 @@ class Device(ABC):
 
     def clear(self, storage: Storage) -> None:
         self.write(storage, np.zeros(storage.size, np.uint8))
+
+    def view(self, region: Region) -> Bytes | None:
+        """The bytes themselves, if the host can reach them."""
+        return None
+
+    def single_threaded_because(self, profile: Profile, threads: int | None) -> str | None:
+        """Why a CPU runs a module on one thread, though the user has not asked for that."""
+        return None
 
     def mark_start(self) -> None:
         """As `mark_time`, but as near as can be to the start of the next command."""
