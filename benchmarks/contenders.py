@@ -7,13 +7,16 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 from cases import Case
 
 import wyn
+
+_SMALL = 4
+"""Wyn takes an array of up to so many elements for a vector, which is passed by value."""
 
 
 @dataclass(frozen=True)
@@ -22,36 +25,36 @@ class Prepared:
 
     call: Callable[[], object]
     """Runs it and waits."""
-    result: Callable[[], Any]
-    device_times: Callable[[int], list[float]]
-    """Of so many calls: the seconds from the start of the first kernel to the end of the last."""
+    results: Callable[[], list[Any]]
+    device_time: Callable[[int], float]
+    """The median of so many calls, from the start of the first kernel to the end of the last."""
 
 
-Contender = Callable[[Case, tuple[Any, ...]], Prepared]
+Contender = Callable[[Case, tuple[Any, ...]], Prepared | None]
 
 
-def _moved(args: tuple[Any, ...], upload: Callable[[Any], Any]) -> list[Any]:
+def moved(args: tuple[Any, ...], upload: Callable[[Any], Any]) -> list[Any]:
     return [upload(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
 
 
-def wyn_on(target: str) -> tuple[Contender, str]:
-    """With the name of its device."""
-    program = wyn.load(Path(__file__).with_name("primitives.wyn"), on=target)
+def listed(results: Any, download: Callable[[Any], Any]) -> list[Any]:
+    return [download(x) for x in (results if isinstance(results, tuple) else [results])]
 
-    def prepare(case: Case, args: tuple[Any, ...]) -> Prepared:
-        entry, resident = program[case.entry], _moved(args, program.to_device)
 
-        def call() -> None:
-            entry(*resident)
-            program.sync()
+def with_wyn(target: str, case: Case, args: tuple[Any, ...]) -> Prepared:
+    program = wyn.load(case.source, on=target)
+    entry = program[case.entry.rpartition(".")[2]]
+    resident = moved(args, lambda x: program.to_device(x) if x.size > _SMALL else x)
 
-        return Prepared(
-            call,
-            lambda: np.asarray(entry(*resident)),
-            lambda calls: [entry.time(*resident) for _ in range(calls)],
-        )
+    def call() -> None:
+        entry(*resident)
+        program.sync()
 
-    return prepare, program.device_name
+    return Prepared(
+        call,
+        lambda: listed(entry(*resident), np.asarray),
+        lambda calls: median(entry.time(*resident) for _ in range(calls)),
+    )
 
 
 def peers() -> dict[str, Contender]:
@@ -63,38 +66,44 @@ def peers() -> dict[str, Contender]:
     # A CUDA context holds the clocks up. Without one they sag between Vulkan's short calls, and
     # the contenders would be timed on different machines.
     torch.zeros(1, device="cuda")
-    warnings.filterwarnings("ignore", message=".*Profiler clears events")
+    warnings.filterwarnings("ignore", message=".*(Profiler clears events|Sparse)")
 
-    def traced(call: Callable[[], object], calls: int) -> list[float]:
+    def traced(call: Callable[[], object], calls: int) -> float:
         """PyTorch's profiler sees the CUDA activity of all three libraries."""
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             for _ in range(calls):
                 call()
-        on_device = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-        spans = sorted((event.time_range.start, event.time_range.end) for event in on_device)
+        events = profile.profiler.kineto_results.events()
+        on_device = [e for e in events if e.device_type() == torch.autograd.DeviceType.CUDA]
+        spans = sorted((e.start_ns(), e.start_ns() + e.duration_ns()) for e in on_device)
         each, rest = divmod(len(spans), calls)
         if rest or not each:
             raise RuntimeError(f"the profiler saw {len(spans)} kernels in {calls} calls")
-        return [(spans[n + each - 1][1] - spans[n][0]) * 1e-6 for n in range(0, len(spans), each)]
+        starts = range(0, len(spans), each)
+        return float(median((spans[n + each - 1][1] - spans[n][0]) * 1e-9 for n in starts))
 
     def prepared(run: Callable[[], Any], download: Callable[[Any], Any]) -> Prepared:
         def call() -> None:
             jax.block_until_ready(run())
             torch.cuda.synchronize()
 
-        return Prepared(call, lambda: download(run()), partial(traced, call))
+        return Prepared(call, lambda: listed(run(), download), partial(traced, call))
 
-    def with_torch(case: Case, args: tuple[Any, ...]) -> Prepared:
-        resident = _moved(args, lambda array: torch.from_numpy(array).cuda())
-        run = partial(case.in_torch or case.compute, torch, *resident)
-        return prepared(run, lambda tensor: tensor.cpu().numpy())
+    def with_torch(case: Case, args: tuple[Any, ...]) -> Prepared | None:
+        code = case.own_ways.get("PyTorch", case.code)
+        resident = moved(args, lambda array: torch.from_numpy(array).cuda())
+        return code and prepared(partial(code, torch, *resident), lambda x: x.cpu().numpy())
 
-    def with_cupy(case: Case, args: tuple[Any, ...]) -> Prepared:
-        return prepared(partial(case.compute, cupy, *_moved(args, cupy.asarray)), cupy.asnumpy)
+    def with_cupy(case: Case, args: tuple[Any, ...]) -> Prepared | None:
+        code = case.own_ways.get("CuPy", case.code)
+        return code and prepared(partial(code, cupy, *moved(args, cupy.asarray)), cupy.asnumpy)
 
-    def with_jax(case: Case, args: tuple[Any, ...]) -> Prepared:
+    def with_jax(case: Case, args: tuple[Any, ...]) -> Prepared | None:
+        code = case.own_ways.get("JAX", case.code)
+        if code is None:
+            return None
         fixed = [n for n, arg in enumerate(args) if not isinstance(arg, np.ndarray)]
-        compiled = jax.jit(partial(case.compute, jax.numpy), static_argnums=fixed)
-        return prepared(partial(compiled, *_moved(args, jax.device_put)), np.asarray)
+        compiled = jax.jit(partial(code, jax.numpy), static_argnums=fixed)
+        return prepared(partial(compiled, *moved(args, jax.device_put)), np.asarray)
 
     return {"PyTorch": with_torch, "CuPy": with_cupy, "JAX": with_jax}

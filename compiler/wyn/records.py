@@ -60,7 +60,8 @@ class _Initialiser:
 
 
 def _compile_initialiser(cls: Any) -> Any:
-    positional, keyword_only, body = ["self"], [], []
+    positional, body = ["self"], []
+    keyword_only: list[str] = []
     scope: dict[str, Any] = {"MISSING": MISSING}
     for field in fields(cls):
         name = parameter = value = field.name

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from wyn.artifact.descriptor import Descriptor
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.records import dataclass
+
+ENABLE_SUBGROUPS: Final = "enable subgroups;"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +18,8 @@ class Artifact:
     descriptor: Descriptor
     diagnostics: tuple[Diagnostic, ...] = ()
     """Warnings."""
+
+
+def for_naga(text: str) -> str:
+    """Browsers require the line that enables subgroups, and wgpu's naga refuses it."""
+    return text.replace(ENABLE_SUBGROUPS, "", 1)

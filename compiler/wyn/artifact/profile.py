@@ -25,9 +25,9 @@ class Profile:
     float64_mode: Float64Mode = "exact"
     """How `f64` is emulated: bit for bit, or as a pair of `f32`. Without effect where it is not."""
     subgroups: bool = False
-    """Whether compute kernels have the basic, ballot, shuffle and arithmetic operations on them."""
+    """Whether compute kernels have their ids and their count, and shuffles within them."""
     float_atomics: bool = False
-    """Whether `f32` can be added atomically, in storage and in workgroup memory."""
+    """Whether `f32` can be added atomically, in a storage buffer. SPIR-V only."""
     simd: bool = False
     relaxed_simd: bool = False
     threads: bool = False

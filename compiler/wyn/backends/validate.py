@@ -13,12 +13,20 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, Final
 
+from wyn.artifact.artifact import for_naga
 from wyn.artifact.profile import Target
 from wyn.backends.spirv.grammar import OPCODES, Capability
 from wyn.errors import Error
 
 _BACKEND_VARIABLE: Final = "WGPU_BACKEND_TYPE"
-_SHADER_FEATURES: Final = ("shader-f16", "shader-int64", "shader-f64", "immediates")
+_SHADER_FEATURES: Final = (
+    "shader-f16",
+    "shader-int64",
+    "shader-f64",
+    "immediates",
+    "subgroup",
+    "subgroups",
+)
 _HEADER_BYTES: Final = 20
 
 
@@ -70,7 +78,8 @@ def spirv_val(module: bytes) -> list[str]:
 
 
 def naga(module: bytes | str) -> list[str]:
-    return _shader_complaints("naga", _library("wgpu"), _naga_device(), module)
+    code = for_naga(module) if isinstance(module, str) else module
+    return _shader_complaints("naga", _library("wgpu"), _naga_device(), code)
 
 
 def tint(text: str) -> list[str]:

@@ -194,8 +194,6 @@ class Op(Enum):
     """(n)"""
     REPLICATE = auto()
     """(n, x)"""
-    BLANK = auto()
-    """(n, xs): n elements, shaped like those of xs, that must be written before they are read."""
     ZIP = auto()
     """(xs, ys, ...). Checks the lengths."""
     UNZIP = auto()
@@ -216,6 +214,10 @@ class Op(Enum):
     """(op, neutral, xs)"""
     SCAN = auto()
     """(op, neutral, xs), inclusive."""
+    COMPACT = auto()
+    """(keep, xs): the elements whose flag is true, in their order. The two are equally long."""
+    SORT_BY_DIGIT = auto()
+    """(keys, xs): the elements in the order of their keys' lowest four bits. Stable. Likewise."""
     SCATTER = auto()
     """(dest, at, values). Checks that the last two are equally long. See Note [Bound buffers]."""
     REDUCE_BY_INDEX = auto()

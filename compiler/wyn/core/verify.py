@@ -216,8 +216,6 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (I32,), indices
         case Op.REPLICATE:
             return (I32, last), ArrayType(last)
-        case Op.BLANK:
-            return (I32, last), ArrayType(element(last))
         case Op.ZIP:
             return args, ArrayType(TupleType(tuple(map(element, args))))
         case Op.UNZIP:
@@ -236,6 +234,10 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             item = element(last)
             result = last if expr.op is Op.SCAN else item
             return (FunctionType((item, item), item), item, last), result
+        case Op.COMPACT:
+            return (ArrayType(BOOL), last), ArrayType(element(last))
+        case Op.SORT_BY_DIGIT:
+            return (indices, last), ArrayType(element(last))
         case Op.SCATTER:
             return (first, indices, ArrayType(element(first))), first
         case Op.REDUCE_BY_INDEX:

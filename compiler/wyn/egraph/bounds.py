@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.intervals import unwrapped
-from wyn.egraph.ir import If, Loop, Node, Nodes
+from wyn.egraph.ir import If, Loop, Node, Nodes, Split
 from wyn.egraph.ranges import Ranges
 
 _USEFUL = 1 << 20
@@ -43,6 +43,8 @@ class Bounds:
 
         if node.extent:
             return self.upper(node.extent, depth)
+        if isinstance(node.source, Split):
+            return self.upper(node.source.shape[0], depth)
         if isinstance(node.source, If):
             index = node.source.results.index(node)
             return largest(node.source.then.results[index], node.source.otherwise.results[index])

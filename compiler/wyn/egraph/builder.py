@@ -19,7 +19,7 @@ from wyn.egraph.ir import Block, Fold, Node, Nodes, Origin
 from wyn.egraph.ranges import Ranges
 from wyn.egraph.walk import constant_size, reachable
 from wyn.prims.machine import Operation
-from wyn.prims.scalars import BOOL, Scalar
+from wyn.prims.scalars import BOOL, I32, Scalar
 
 Sizes: TypeAlias = Mapping[tuple[int, int], int]
 """For a dimension of an array in a loop's state, the scalar in the state that is its size."""
@@ -221,10 +221,10 @@ class Builder(Graph):
             result.low, result.high = min(array.low, 0), max(array.high, 0)
         return self.append(ir.Read(array, guard, indices), (result,), key).results[0]
 
-    def literal(self, scalar: Scalar, shape: Nodes, items: Nodes = ()) -> Node:
-        if items and all(item.value is not None for item in items):
+    def literal(self, scalar: Scalar, shape: Nodes, items: Nodes) -> Node:
+        assert len(items) == constant_size(shape)
+        if all(item.value is not None for item in items):
             return self.table(scalar, shape, items)
-        assert not items or len(items) == constant_size(shape)
         result = self.leaf(self.block, scalar, shape=shape)
         return self.append(ir.Literal(items), (result,)).results[0]
 
@@ -280,6 +280,14 @@ class Builder(Graph):
             return scatter.arrays
         results = [self.leaf(self.block, a.type, a.name, a.shape) for a in scatter.arrays]
         return self.append(scatter, tuple(results)).results
+
+    def split(self, split: ir.Split) -> Nodes:
+        counts: Nodes = ()
+        if split.key.type is BOOL:
+            counts = (self.leaf(self.block, I32, "kept"),)
+            counts[0].low, counts[0].high = 0, max(split.shape[0].high, 0)
+        stored = [self.leaf(self.block, x.type, shape=counts or split.shape) for x in split.yielded]
+        return self.append(split, (*counts, *stored)).results
 
     def recall(self, key: Hashable) -> Nodes | None:
         if key is not None:

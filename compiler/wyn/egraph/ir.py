@@ -15,7 +15,7 @@ from wyn.check.interface import Interface, Resource
 from wyn.core.ir import Failure
 from wyn.diagnostics.source import Span
 from wyn.prims.machine import Operation
-from wyn.prims.scalars import Number, Scalar
+from wyn.prims.scalars import BOOL, Number, Scalar
 from wyn.prims.table import Prim
 from wyn.records import dataclass
 
@@ -203,7 +203,7 @@ class Read(Statement):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Literal(Statement):
-    """An array of constant shape from its items, row-major; with none, of any shape and unset."""
+    """An array of constant shape from its items, row-major."""
 
     items: Nodes
 
@@ -317,6 +317,54 @@ class Scatter(Statement):
     @property
     def blocks(self) -> tuple[Block, ...]:
         return (self.body, self.fold.operator) if self.fold else (self.body,)
+
+
+DIGITS: Final = 16
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Split(Statement):
+    """A stable counting sort over one dimension: `filter`, or a pass of `sort`.
+
+    At each index `body` yields a key and then scalars, and the results hold those scalars in a new
+    order. A `bool` key says whether to keep them, and the first result is then how many were kept.
+    Any other key is in `0..<DIGITS`, and they are ordered by it.
+    """
+
+    shape: Nodes
+    body: Block
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def key(self) -> Node:
+        return self.body.results[0]
+
+    @property
+    def yielded(self) -> Nodes:
+        return self.body.results[1:]
+
+    @property
+    def count(self) -> Node | None:
+        return self.results[0] if self.key.type is BOOL else None
+
+    @property
+    def stored(self) -> Nodes:
+        return self.results[self.key.type is BOOL :]
+
+    @property
+    def kind(self) -> str:
+        return "filter" if self.key.type is BOOL else "sort"
+
+    @property
+    def args(self) -> Nodes:
+        return self.shape
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+Operator: TypeAlias = Sweep | Scatter | Split
 
 
 @dataclass(slots=True, eq=False, repr=False)

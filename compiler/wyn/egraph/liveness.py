@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wyn.egraph.ir import Block, Fold, If, Loop, Node, Statement, Sweep
+from wyn.egraph.ir import Block, Fold, If, Loop, Node, Split, Statement, Sweep
 from wyn.egraph.walk import has_own_effect, nested, writes
 
 
 class Liveness:
     """A result of a branch or a loop can be dead while its siblings live, and so can that of a
-    sweep, except with `whole_sweeps`."""
+    sweep or a split, except with `whole_sweeps`."""
 
     def __init__(
-        self, block: Block, wanted: Iterable[Node] | None = None, *, whole_sweeps: bool = False
+        self,
+        block: Block,
+        wanted: Iterable[Node] | None = None,
+        *,
+        whole_sweeps: bool = False,
+        effects: bool = True,
     ) -> None:
         self._whole_sweeps = whole_sweeps
         self.nodes: set[Node] = set()
@@ -22,7 +27,7 @@ class Liveness:
         self._pending: list[Node] = list(block.results if wanted is None else wanted)
         self._effects: dict[Statement | None, list[Statement]] = {}
         self._survey(block, None)
-        for statement in self._effects.get(None, ()):
+        for statement in self._effects.get(None, ()) if effects else ():
             self._keep(statement)
         while self._pending:
             node = self._pending.pop()
@@ -56,6 +61,8 @@ class Liveness:
                 self._need(statement.results, head.params)
                 self._need(head.params, initial)
                 self._need(head.params, body.results)
+            case Split():
+                self._need(statement.stored, statement.yielded)
             case Sweep(_, body, fold, post):
                 self._need(statement.stored, statement.yielded)
                 if post:
@@ -86,6 +93,10 @@ class Liveness:
                     self._pending += statement.results + (post.params if post else ())
                 if fold and any(map(has_own_effect, nested(fold.operator.statements))):
                     self._pending.append(fold.operator.params[0])
+            case Split(shape):
+                self._pending += (*shape, statement.key)
+                if self._whole_sweeps:
+                    self._pending += statement.results
             case _:
                 self._pending += statement.args
                 for block in statement.blocks:

@@ -30,7 +30,7 @@ def show(heading: str, body: Block, note: Callable[[Node], str] = lambda _: "") 
 
 
 def kind(statement: ir.Statement) -> str:
-    if isinstance(statement, ir.Sweep | ir.Scatter):
+    if isinstance(statement, ir.Operator):
         return statement.kind
     return type(statement).__name__.lower()
 

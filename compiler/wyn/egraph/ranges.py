@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wyn.egraph.ir import Block, Node
+from wyn.egraph.ir import Block, Node, Split
 from wyn.egraph.linear import Linear, linear
 
 _STEPS = 150
@@ -120,6 +120,8 @@ def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
     """Nodes that it does not exceed, and whether it is even less."""
     if atom.extent:
         yield atom.extent, True
+    if isinstance(atom.source, Split):
+        yield atom.source.shape[0], False
     for operand in atom.operands("min"):
         yield operand, False
     if (args := atom.operands("rem")) and args[1].low > 0:

@@ -60,11 +60,12 @@ class Rewriter:
                 stack.pop()
             elif node.block.depth < self._depth:
                 copies[node] = self._owner(node).node(node)
-            elif not node.prim:
+            elif self.is_leaf(node):
                 copies[node] = self.leaf(node)
             elif missing := [arg for arg in node.args if arg not in copies]:
                 stack += reversed(missing)
             else:
+                assert node.prim
                 new = self.builder.apply(node.prim, tuple([copies[arg] for arg in node.args]))
                 new.name = new.name or node.name
                 copies[node] = new
@@ -72,6 +73,9 @@ class Rewriter:
 
     def nodes(self, nodes: Iterable[Node]) -> Nodes:
         return tuple([self.node(node) for node in nodes])
+
+    def is_leaf(self, node: Node) -> bool:
+        return not node.prim
 
     def leaf(self, node: Node) -> Node:
         """The copy of a leaf that has not been bound."""
@@ -234,6 +238,17 @@ class Rewriter:
         fold, origins = self.fold(old.fold), self.origins(old.origins)
         results = builder.scatter(ir.Scatter(arrays, old.targets, shape, block, fold, origins))
         self.bind(old.results, results[: len(old.results)])
+
+    def on_split(self, old: ir.Split) -> None:
+        builder, shape, kept = self.builder, self.nodes(old.shape), self.alive(old.stored)
+
+        def body(indices: Nodes) -> Nodes:
+            self.bind(old.body.params, indices)
+            return self.run(old.body, (old.key, *pick(old.yielded, kept)))
+
+        block = builder.fill(builder.block_over(shape), body)
+        results = builder.split(ir.Split(shape, block, self.origins(old.origins)))
+        self.bind((*filter(None, [old.count]), *pick(old.stored, kept)), results)
 
     def fold(self, old: Fold | None) -> Fold | None:
         return old and self.builder.fold(

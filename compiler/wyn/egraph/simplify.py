@@ -73,6 +73,10 @@ class _Simplifier(Rewriter):
         self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
         super().on_scatter(old)
 
+    def on_split(self, old: ir.Split) -> None:
+        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        super().on_split(old)
+
     def condition(self, loop: ir.Loop) -> Node:
         return self.builder.all(super().condition(loop), self.progress.only_if or self.builder.true)
 
@@ -191,7 +195,7 @@ def _work(statement: ir.Statement) -> int:
         case ir.Sweep(_, body, None):
             cost = size_and_cost(body)[1]
             return _WORTH_A_KERNEL if cost > SMALL_FUNCTION else 0
-        case ir.Sweep() | ir.Loop():
+        case ir.Sweep() | ir.Split() | ir.Loop():
             return _WORTH_A_KERNEL
         case ir.If(_, then, otherwise):
             return max(map(_work, then.statements + otherwise.statements), default=0)

@@ -104,6 +104,11 @@ def _check_types(statement: ir.Statement) -> None:
                 require(len(array.shape) == len(shape) + len(value.shape), "a sweep's rank")
             if fold:
                 _alike(fold.neutral, body.results[: fold.width], what)
+        case ir.Split(shape, body):
+            require(len(shape) == 1 and statement.key.type in (BOOL, I32), "a split's key")
+            for array, value in zip(statement.stored, statement.yielded, strict=True):
+                require(array.type is value.type and not value.shape, "a split moves scalars")
+                require(array.shape == (statement.count or shape[0],), "a split's length")
         case ir.Scatter(arrays, _, _, body):
             for write in statement.writes(body.results):
                 require(

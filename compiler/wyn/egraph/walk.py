@@ -14,10 +14,10 @@ from wyn.egraph.ir import (
     Node,
     Nodes,
     Operate,
+    Operator,
     Read,
     Scatter,
     Statement,
-    Sweep,
 )
 from wyn.prims import machine
 
@@ -147,7 +147,7 @@ def size_and_cost(block: Block) -> tuple[int, int]:
 
 
 def _trips(statement: Statement) -> int:
-    if isinstance(statement, Sweep | Scatter):
+    if isinstance(statement, Operator):
         known = constant_size(statement.shape)
     elif isinstance(statement, Loop):
         known = statement.count.integer if statement.count else None

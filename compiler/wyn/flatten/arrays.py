@@ -137,13 +137,6 @@ class Arrays:
 
         return map_leaves(repeat, item)
 
-    def blank(self, size: Node, model: Value) -> Value:
-        builder, count = self._builder, self.count(size)
-        return map_views(
-            lambda leaf: wrap(builder, builder.literal(leaf.element, (count, *leaf.shape[1:]))),
-            model,
-        )
-
     def common_length(self, *arrays: Value) -> Node:
         first = shortest = length(arrays[0])
         for other in map(length, arrays[1:]):

@@ -130,10 +130,7 @@ def _needs_inlining(function: ir.Function) -> bool:
     return function.size <= SMALL_FUNCTION or any(
         # A check in the prelude takes its position from the call.
         (isinstance(statement, ir.Check) and not statement.span)
-        or (
-            isinstance(statement, ir.Sweep | ir.Scatter)
-            and not is_small(statement.shape, _LOCAL_ARRAY)
-        )
+        or (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
         or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
         for statement in nested(function.body.statements)
     )

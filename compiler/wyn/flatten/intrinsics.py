@@ -36,7 +36,6 @@ def intrinsics(
         Op.SLICE: arrays.slice,
         Op.IOTA: arrays.iota,
         Op.REPLICATE: arrays.replicate,
-        Op.BLANK: arrays.blank,
         Op.ZIP: arrays.zip,
         Op.UNZIP: arrays.unzip,
         Op.TRANSPOSE: arrays.transpose,
@@ -47,6 +46,8 @@ def intrinsics(
         Op.REDUCE: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=False),
         Op.REDUCE_COMM: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=True),
         Op.SCAN: lambda op, ne, xs: sweeps.scan(partial(call, op), ne, xs),
+        Op.COMPACT: partial(sweeps.split, "filter"),
+        Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
         Op.UPDATE: lambda xs, *rest: writes.update(xs, rest[:-1], rest[-1]),
         Op.SCATTER: writes.scatter,
         Op.REDUCE_BY_INDEX: lambda bins, op, *rest: writes.histogram(

@@ -1,4 +1,4 @@
-"""`map`, `reduce` and `scan`, as sweeps."""
+"""`map`, `reduce` and `scan` as sweeps, and `filter` and `sort` as splits."""
 
 from __future__ import annotations
 
@@ -13,7 +13,19 @@ from wyn.egraph.walk import constant_size
 from wyn.flatten.arrays import Arrays, length
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
-from wyn.flatten.values import Leaf, Value, items, leaves, manifest, rebuilt, scalar, views, wrap
+from wyn.flatten.values import (
+    Leaf,
+    Value,
+    items,
+    leaves,
+    manifest,
+    rebuilt,
+    scalar,
+    scalars,
+    views,
+    wrap,
+)
+from wyn.prims.scalars import BOOL
 
 Operator: TypeAlias = Callable[[Value, Value], Value]
 
@@ -141,6 +153,22 @@ class Sweeps:
         post = builder.block_taking([value.type for value in sweep.body.results])
         sweep.post = builder.fill(post, elements.gather)
         return rebuilt(neutral, [wrap(builder, a) for a in builder.sweep(sweep)[sweep.width :]])
+
+    def split(self, name: str, keys: Value, array: Value) -> Value:
+        builder, element, shape = self._builder, self._arrays.element, (length(array),)
+        if any(len(leaf.shape) > 1 for leaf in views(array)):
+            order = self.split(name, keys, self._arrays.iota(shape[0]))
+            return self.tabulate(
+                length(order), lambda i: element(array, scalar(element(order, i))), name
+            )
+
+        def body(at: Nodes) -> Nodes:
+            key, *values = scalars(element((keys, array), at[0]))
+            return key if key.type is BOOL else builder.op("and", key, ir.DIGITS - 1), *values
+
+        split = ir.Split(shape, builder.fill(builder.block_over(shape), body), self.origin(name))
+        builder.split(split)
+        return rebuilt(array, [wrap(builder, stored) for stored in split.stored])
 
     def _folding(self, array: Value, elements: Elements, fold: ir.Fold, name: str) -> ir.Sweep:
         builder, shape = self._builder, (length(array),)

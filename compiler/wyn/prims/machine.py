@@ -14,6 +14,7 @@ from wyn.prims.scalars import Number, Scalar
 from wyn.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
+AtomicKind: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,10 +125,10 @@ class StoreQuad:
 
 @dataclass(frozen=True, slots=True)
 class Atomic:
-    """(index, value) -> the old value. Relaxed."""
+    """(index, value) -> the old value. Relaxed. On `f32` only `add`, and only in SPIR-V."""
 
     memory: Memory
-    kind: Literal["add", "min", "max", "and", "or", "xor"]
+    kind: AtomicKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +148,11 @@ class BoundLength:
 @dataclass(frozen=True, slots=True)
 class Barrier:
     """() -> (). Waits for the workgroup, and orders its accesses to `workgroup` memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shuffle:
+    """(a 32-bit value, a lane of the subgroup as `u32`) -> that lane's value. GPUs only."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,6 +276,7 @@ Operation: TypeAlias = (
     | CompareExchange
     | BoundLength
     | Barrier
+    | Shuffle
     | LoadMember
     | ReadPort
     | WritePort

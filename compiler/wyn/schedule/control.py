@@ -155,7 +155,7 @@ class _Loop:
         for statement in loop.body.statements:
             if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
                 return False
-            shape = statement.shape if isinstance(statement, ir.Sweep | ir.Scatter) else ()
+            shape = statement.shape if isinstance(statement, ir.Operator) else ()
             homes = [self._estate.homes.of[array] for array in statement.results if array.shape]
             if self._host.bounds.capacity(shape) is None or not all(h.is_static for h in homes):
                 return False

@@ -90,6 +90,8 @@ def _plan(entry: descriptor.Entry) -> list[str]:
 def _steps(steps: Iterable[plan.Step]) -> Iterator[str]:
     for step in steps:
         match step:
+            case plan.Dispatch(kernel, _, plan.Indirect(buffer, offset)):
+                yield f"dispatch {kernel} indirectly, on the grid in {buffer} at {offset}"
             case plan.Dispatch(kernel, grid):
                 sizes = grid[:1] if grid[1:] == (1, 1) else grid
                 yield f"dispatch {kernel} on {' by '.join(map(_show, sizes))}"

@@ -80,6 +80,8 @@ class Kernel(Frame):
         self.thread = Thread(self, estate.live)
         self.quads = False
         """Whether loads and stores may take four scalars at once."""
+        self.shares_loads = False
+        """Whether nothing that a thread loads from a buffer changes while it could be reused."""
         self.contended: set[Buffer] = set()
         """Buffers that are written at any index, so that they get no quads."""
         self.memories: dict[Buffer, Memory] = {}
@@ -107,10 +109,10 @@ class Kernel(Frame):
         return self._ports[port]
 
     def builtin(self, name: str, axis: int = 0) -> Node:
-        lane = self.port(Port(name, U32, 3, builtin=name))[axis]
+        lane = self.port(Port(name, U32, 1 if "subgroup" in name else 3, builtin=name))[axis]
         is_local = name == "local_invocation_id"
         lane.high = self.arrangement.workgroup_size - 1 if is_local else I32.highest
-        lane.low = int(name == "num_workgroups")
+        lane.low = int(name.startswith("num_"))
         return self.builder.convert(lane, I32)
 
     def thread_number(self) -> Node:
@@ -156,6 +158,9 @@ class Kernel(Frame):
 
     def slot(self, offset: int, scalar: Scalar) -> Place:
         return self.at(self.estate.scalars, scalar, offset)
+
+    def has_stored(self, node: Node) -> bool:
+        return node in self.estate.slots
 
     def outside(self, node: Node) -> Node:
         estate, builder = self.estate, self.builder
@@ -208,7 +213,8 @@ class Kernel(Frame):
         place = replace(Place.dense(self.builder, self.memory(buffer), scalar, rank), offset=start)
         quads = self.quads and buffer.has_quads and buffer not in self.arrangement.packed
         quads = quads and buffer not in self.contended
-        return replace(place, quad_loads=quads, quad_stores=quads, by_parts=self.shared.is_cpu)
+        place = replace(place, by_parts=self.shared.is_cpu, shares_loads=self.shares_loads)
+        return replace(place, quad_loads=quads, quad_stores=quads)
 
     def field(self, field: Field) -> Place:
         """The caller fills in the shape."""

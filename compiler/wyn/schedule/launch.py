@@ -34,6 +34,7 @@ class Launch:
     workgroup_size: int = 1
     busy: Expression | None = None
     """If only the threads numbered below some bound have work, that bound."""
+    indirect: plan.Indirect | None = None
 
 
 @dataclass
@@ -58,6 +59,24 @@ class Launcher:
         name = self.estate.new_variable(hint)
         self.steps.append(plan.Set({name: value}))
         return name
+
+    def either(
+        self,
+        condition: Expression,
+        then: Callable[[], object],
+        otherwise: Callable[[], object] = tuple,
+    ) -> None:
+        """Leaves a choice of kernels to the plan, unless it is known now."""
+        if isinstance(condition, int):
+            (then if condition else otherwise)()
+            return
+        outer, sides = self.steps, []
+        for side in (then, otherwise):
+            self.steps = []
+            side()
+            sides.append(tuple(self.steps))
+        self.steps = outer
+        outer.append(plan.If(condition, *sides))
 
     def groups(self, wanted: Expression, size: int, statement: ir.Statement) -> Expression:
         """As many of the wanted workgroups as a grid, and the scratch that they need, allow."""
@@ -89,10 +108,10 @@ class Launcher:
         for buffer, memory in kernel.memories.items():
             buffer.written |= memory.writable
         code.operator = launch.operator
-        operators = [s for s in nested(launch.statements) if isinstance(s, ir.Sweep | ir.Scatter)]
+        operators = [s for s in nested(launch.statements) if isinstance(s, ir.Operator)]
         code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
         self.kernels.append(code)
-        self.steps += [plan.Dispatch(name, launch.grid), *unpacking]
+        self.steps += [plan.Dispatch(name, launch.grid, launch.indirect), *unpacking]
         return code
 
     def _build(

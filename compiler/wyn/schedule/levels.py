@@ -32,7 +32,7 @@ class Levels:
         return self._known[statement]
 
     def _decide(self, statement: ir.Statement) -> bool:
-        if isinstance(statement, ir.Sweep | ir.Scatter):
+        if isinstance(statement, ir.Operator):
             size = constant_size(statement.shape)
             if not self.parallel or (size is not None and size <= 1):
                 return False

@@ -50,13 +50,13 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
                     yield Note(statement.span, f"{what} is stored: {reason}")
 
 
-def _name(operator: ir.Sweep | ir.Scatter) -> str:
+def _name(operator: ir.Operator) -> str:
     return f"`{operator.origins[-1].name}`" if operator.origins else "a copy"
 
 
 def _inner(statements: list[ir.Statement], reason: str) -> Iterator[Note]:
     for operator in nested(statements):
-        if isinstance(operator, ir.Sweep | ir.Scatter) and operator.origins:
+        if isinstance(operator, ir.Operator) and operator.origins:
             why = "it is too short to be worth threads" if is_small(operator.shape) else reason
             if isinstance(operator, ir.Scatter) and operator.fold and "too short" in reason:
                 why = (

@@ -43,7 +43,7 @@ def storage_of(array: Node) -> Node:
 
 def own(body: Block, callee: Callee, *, optimize: bool, dense: Sequence[bool] | None) -> Block:
     """`dense` is for an entry that hands over its results' storage. It says of each result whether
-    scratch has the right layout; if not, a sweep has to write it."""
+    scratch has the right layout; if not, a sweep or a split has to write it."""
     copies = _Copies()
     copies.survey(body, set())
     if dense is not None:
@@ -86,7 +86,7 @@ class _Copies:
         free = {
             result
             for result, is_dense in zip(body.results, dense, strict=True)
-            if result.source and (is_dense or isinstance(result.source, ir.Sweep))
+            if result.source and (is_dense or isinstance(result.source, ir.Sweep | ir.Split))
         }
         self._consume(body, body.results, free)
 

@@ -30,6 +30,8 @@ class Place:
     quad_stores: bool = False
     by_parts: bool = False
     """Whether the target can load and store less than a word."""
+    shares_loads: bool = False
+    """Whether an address that has been loaded cannot have changed since."""
 
     @classmethod
     def dense(cls, builder: Builder, memory: Memory, stored: Scalar, rank: int = 1) -> Place:
@@ -76,7 +78,8 @@ class Place:
             memory.quads = True
             types = [memory.element] * 4
             return builder.operate(machine.LoadQuad(memory), found[:1], types, share=True)[found[1]]
-        return builder.operate(machine.Load(memory), (address,), [memory.element])[0]
+        load = machine.Load(memory)
+        return builder.operate(load, (address,), [memory.element], share=self.shares_loads)[0]
 
     def store(self, indices: Nodes, value: Node) -> None:
         builder, memory, address = self.builder, self.memory, self.address(indices)
@@ -147,7 +150,7 @@ class QuadStores:
 def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
     """The quad that holds an address, and the lane, if the lane is constant."""
     form = linear(address, depth=10)
-    if any(factor % 4 for factor in form.terms.values()):
+    if any(factor % 4 and not _is_whole_quads(builder, x) for x, factor in form.terms.items()):
         return None
     lane = form.constant % 4
     start = builder.i32(form.constant - lane)
@@ -156,6 +159,24 @@ def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
             "add", start, builder.op("mul", builder.convert(atom, I32), form.terms[atom])
         )
     return builder.op("shr", start, 2), lane
+
+
+def fills_quads(builder: Builder, count: Node) -> Node:
+    """The condition under which loads and stores know the count for a multiple of four."""
+    return builder.op("eq", builder.op("and", count, 3), 0)
+
+
+def _is_whole_quads(builder: Builder, node: Node, depth: int = 6) -> bool:
+    if node.integer is not None:
+        return node.integer % 4 == 0
+    condition = fills_quads(builder, node)
+    if any(block.assumed.get(condition) for block in builder.block.outwards()):
+        return True
+    name = node.prim.name if node.prim and depth else ""
+    operands = (_is_whole_quads(builder, arg, depth - 1) for arg in node.args[:2])
+    if name in ("add", "sub", "min", "max", "select"):
+        return all(operands)
+    return name in ("mul", "and") and any(operands)
 
 
 def reinterpret(builder: Builder, node: Node, scalar: Scalar) -> Node:

@@ -7,6 +7,7 @@ a reduction if they follow one.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,10 +19,10 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import arrays_used, reachable
 from wyn.prims.scalars import I32, SCALARS
-from wyn.schedule.gpu.folds import Unfinished, launch_fold
-from wyn.schedule.gpu.maps import launch_map
-from wyn.schedule.gpu.scatters import launch_scatter
-from wyn.schedule.gpu.segments import launch_segments
+from wyn.schedule.common import common_work
+from wyn.schedule.gpu.folds import Unfinished
+from wyn.schedule.gpu.launching import launch_on_gpu
+from wyn.schedule.gpu.rows import Chain, find_chain, launch_chain
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
 from wyn.schedule.layout import with_sizes
@@ -77,36 +78,59 @@ class Planner:
         self.launcher.steps = outer
 
     def block(self, block: Block) -> None:
-        for statement in block.statements:
-            if statement in self.estate.live.statements:
-                self._statement(statement)
+        estate = self.estate
+        shared: list[Node] = []
+        rest = deque(s for s in block.statements if s in estate.live.statements)
+        while rest:
+            if not self.levels.is_planned(rest[0]):
+                self._postpone(rest.popleft())
+                continue
+            shared += self._share_work(rest[0])
+            if chain := find_chain(estate, block, rest):
+                self._launch_chain(chain)
+                rest = deque(list(rest)[len(chain.sweeps) :])
+            elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
+                self._control(self, statement)
+            elif isinstance(statement, ir.Operator):
+                self._launch(statement, rest)
+        for node in shared:  # Whatever follows the block may be reached without it.
+            del estate.slots[node]
 
-    def _statement(self, statement: ir.Statement) -> None:
-        if isinstance(statement, ir.If | ir.Loop) and self.levels.is_planned(statement):
-            self._control(self, statement)
-            return
-        if isinstance(statement, ir.Check) and self._check_on_host(statement):
-            return
-        self._prepare(statement)
-        if isinstance(statement, ir.Sweep | ir.Scatter) and self.levels.is_planned(statement):
-            self._bound(statement.shape)
-            self.flush()
-            self._launch(statement)
-        elif not isinstance(statement, ir.Literal) or statement.items:
+    def _postpone(self, statement: ir.Statement) -> None:
+        if not (isinstance(statement, ir.Check) and self._check_on_host(statement)):
+            self._prepare(statement)
             self._waiting.append(statement)
 
-    def _launch(self, operator: ir.Sweep | ir.Scatter) -> None:
-        if isinstance(operator, ir.Scatter):
-            launch_scatter(self.launcher, operator)
-        elif not operator.fold:
-            if not self._copy_directly(operator):
-                launch_map(self.launcher, operator)
-        elif len(operator.shape) > 1:
-            launch_segments(self.launcher, operator)
-        else:
-            unfinished = launch_fold(self.launcher, operator)
-            if any(total in self.estate.used for total in operator.totals):
-                self._unfinished = unfinished
+    def _share_work(self, statement: ir.Statement) -> Nodes:
+        """Computes once what each of the statement's threads would."""
+        if not self.estate.shared.options.optimize:
+            return ()
+        nodes = common_work(statement, self.estate.slots, is_free=self._has_work())
+        if nodes:
+            slots = [self.estate.new_slot(node.type) for node in nodes]
+            self.assign(slots, nodes)
+            self.flush()
+            self.estate.slots.update(zip(nodes, slots, strict=True))
+        return nodes
+
+    def _make_way(self, *operators: ir.Operator) -> None:
+        for operator in operators:
+            self._bound(operator.shape)
+            self._prepare(operator)
+        self.flush()
+
+    def _launch(self, operator: ir.Operator, following: Sequence[ir.Statement]) -> None:
+        self._make_way(operator)
+        if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
+            return
+        unfinished = launch_on_gpu(self.launcher, operator, following)
+        if unfinished and any(total in self.estate.used for total in unfinished.sweep.totals):
+            self._unfinished = unfinished
+
+    def _launch_chain(self, chain: Chain) -> None:
+        self._make_way(*chain.sweeps)
+        launcher = self.launcher
+        launch_chain(launcher, chain, lambda: [launch_on_gpu(launcher, s) for s in chain.sweeps])
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
         """A sweep that only copies whole buffers needs no kernel."""
@@ -204,9 +228,12 @@ class Planner:
         if slots:
             self.later(store)
 
+    def _has_work(self) -> bool:
+        return bool(self._unfinished or self._waiting or self._epilogue)
+
     def flush(self, *, keeps_results: bool = True) -> None:
         estate, unfinished, statements = self.estate, self._unfinished, self._waiting
-        if not (unfinished or statements or self._epilogue):
+        if not self._has_work():
             return
         defined = [
             *(unfinished.sweep.totals if unfinished else ()),

@@ -128,6 +128,9 @@ class Frame:
         self._rooms: dict[tuple[Node, bool], Memory] = {}
         self.bounds = Bounds(lambda _: None)
 
+    def has_stored(self, node: Node) -> bool:
+        return False
+
     def outside(self, node: Node) -> Node:
         raise AssertionError(f"`{node.name}` is used outside its scope")
 

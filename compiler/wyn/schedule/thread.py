@@ -6,7 +6,7 @@ Ensures: no array is left, and no check.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -15,8 +15,10 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
-from wyn.schedule.places import Place
+from wyn.schedule.places import Place, reinterpret
 
 Store = Callable[[Place, Nodes, Node], None]
 
@@ -28,6 +30,9 @@ class Frame(Protocol):
 
     def outside(self, node: Node) -> Node:
         """The value of a scalar that was defined before the frame."""
+
+    def has_stored(self, node: Node) -> bool:
+        """Whether `outside` has the value, though it could be computed."""
 
     def home(self, array: Node) -> Place | None:
         """The place of an array, if it is not the thread's own. The caller fills in the shape."""
@@ -50,6 +55,9 @@ class Thread(Rewriter):
         self._places: dict[Node, Place] = {}
         self._destinations: dict[Node, Place] = {}
         """Rows that can be built where they are going."""
+
+    def is_leaf(self, node: Node) -> bool:
+        return not node.prim or self._frame.has_stored(node)
 
     def leaf(self, node: Node) -> Node:
         return super().leaf(node) if node.value is not None else self._frame.outside(node)
@@ -164,6 +172,56 @@ class Thread(Rewriter):
             values = self.combine(scatter.fold, tuple([p.load(at) for p, at in cells]), values)
         for (place, at), value in zip(cells, values, strict=True):
             place.store(at, value)
+
+    def on_split(self, old: ir.Split) -> None:
+        builder, (length,) = self.builder, self.nodes(old.shape)
+        targets = [replace(self._room_for(array), shape=(length,)) for array in old.stored]
+
+        def put(position: Node, values: Sequence[Node]) -> None:
+            for target, value in zip(targets, values, strict=True):
+                target.store((position,), value)
+
+        def keep_some(state: Nodes, index: Node) -> Nodes:
+            keep, *values = self.inline(old.body, (index,))
+            # A dropped element is overwritten by the next, which saves a branch.
+            put(state[0], values)
+            return (builder.op("add", state[0], reinterpret(builder, keep, I32)),)
+
+        if old.count:
+            self.bind([old.count], builder.loop((builder.i32(0),), length, keep_some))
+        else:
+            self._sort(old, put)
+        for array, target in zip(old.stored, targets, strict=True):
+            self._places[array] = self._shaped(target, array)
+
+    def _sort(self, split: ir.Split, put: Callable[[Node, Sequence[Node]], None]) -> None:
+        builder, (length,), digits = (
+            self.builder,
+            self.nodes(split.shape),
+            self.builder.i32(ir.DIGITS),
+        )
+        cursors = Place.dense(builder, Memory("cursors", "function", I32, ir.DIGITS), I32)
+
+        def advance(digit: Node) -> Node:
+            position = cursors.load((digit,))
+            cursors.store((digit,), builder.op("add", position, 1))
+            return position
+
+        def offset(before: Nodes, digit: Node) -> Nodes:
+            count = cursors.load((digit,))
+            cursors.store((digit,), before[0])
+            return (builder.op("add", before[0], count),)
+
+        def place(index: Node) -> None:
+            digit, *values = self.inline(split.body, (index,))
+            put(advance(digit), values)
+
+        builder.each(digits, lambda digit: cursors.store((digit,), builder.i32(0)))
+        builder.each(
+            length, lambda index: advance(*self.inline(split.body, (index,), (split.key,)))
+        )
+        builder.loop((builder.i32(0),), digits, offset)
+        builder.each(length, place)
 
     def on_read(self, old: ir.Read) -> None:
         value = self.place(old.array).load(self.nodes(old.indices), self.node(old.guard))

@@ -114,6 +114,8 @@ class Assembler:
         words = Section([grammar.MAGIC, grammar.VERSION, 0, self._last_id + 1, 0])
         for capability in sorted(self.capabilities):
             words.add("Capability", capability)
+        if Capability.ATOMIC_FLOAT32_ADD in self.capabilities:
+            words.add("Extension", *string("SPV_EXT_shader_atomic_float_add"))
         words.add("ExtInstImport", self.glsl, *string("GLSL.std.450"))
         words.add("MemoryModel", *grammar.LOGICAL_GLSL450)
         for section in (

@@ -127,6 +127,8 @@ class Declarations(Assembler):
         if port.builtin is not None:
             builtin = "frag_coord" if is_input and port.builtin == "position" else port.builtin
             self.decorate(variable, Decoration.BUILT_IN, grammar.BUILTINS[builtin])
+            if "subgroup" in builtin:
+                self.capabilities.add(Capability.GROUP_NON_UNIFORM)
         else:
             assert port.location is not None
             self.decorate(variable, Decoration.LOCATION, port.location)

@@ -21,7 +21,7 @@ def _numbered(runs: dict[int, str]) -> dict[str, int]:
 OPCODES: Final = _numbered(
     {
         5: "Name MemberName",
-        11: "ExtInstImport ExtInst",
+        10: "Extension ExtInstImport ExtInst",
         14: "MemoryModel EntryPoint ExecutionMode Capability",
         19: "TypeVoid TypeBool TypeInt TypeFloat TypeVector TypeMatrix TypeImage TypeSampler",
         27: "TypeSampledImage TypeArray TypeRuntimeArray TypeStruct",
@@ -58,6 +58,8 @@ OPCODES: Final = _numbered(
         236: "AtomicSMin AtomicUMin AtomicSMax AtomicUMax AtomicAnd AtomicOr AtomicXor",
         245: "Phi LoopMerge SelectionMerge Label Branch BranchConditional Switch",
         253: "Return ReturnValue",
+        345: "GroupNonUniformShuffle",
+        6035: "AtomicFAddEXT",
     }
 )
 
@@ -86,6 +88,9 @@ BUILTINS: Final = {
     "local_invocation_id": 27,
     "global_invocation_id": 28,
     "local_invocation_index": 29,
+    "num_subgroups": 38,
+    "subgroup_id": 40,
+    "subgroup_invocation_id": 41,
     "vertex_index": 42,
     "instance_index": 43,
 }
@@ -104,6 +109,9 @@ class Capability(IntEnum):
     FLOAT64 = 10
     INT64 = 11
     IMAGE_QUERY = 50
+    GROUP_NON_UNIFORM = 61
+    GROUP_NON_UNIFORM_SHUFFLE = 65
+    ATOMIC_FLOAT32_ADD = 6033
 
 
 class StorageClass(IntEnum):
@@ -141,6 +149,7 @@ class ExecutionMode(IntEnum):
 class Scope(IntEnum):
     DEVICE = 1
     WORKGROUP = 2
+    SUBGROUP = 3
 
 
 class Semantics(IntEnum):

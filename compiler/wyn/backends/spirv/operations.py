@@ -51,6 +51,10 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.unpack(results, out.emit("Load", quad, _quad(out, memory, args[0])))
         case machine.StoreQuad(memory):
             out.code.add("Store", _quad(out, memory, args[0]), out.vector(memory.element, args[1:]))
+        case machine.Atomic(memory) if memory.element is F32:
+            module.capabilities.add(Capability.ATOMIC_FLOAT32_ADD)
+            operands = _scalar(out, memory, args[0]), *_relaxed(out, memory), out.value(args[1])
+            out.define(results[0], "AtomicFAddEXT", *operands)
         case machine.Atomic(memory, kind):
             sign = "S" if memory.element.kind == "signed" else "U"
             prefix = {"add": "I", "min": sign, "max": sign}.get(kind, "")
@@ -72,6 +76,10 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             scope = module.constant(U32, Scope.WORKGROUP)
             order = module.constant(U32, Semantics.ACQUIRE_RELEASE | Semantics.WORKGROUP_MEMORY)
             out.code.add("ControlBarrier", scope, scope, order)
+        case machine.Shuffle():
+            module.capabilities.add(Capability.GROUP_NON_UNIFORM_SHUFFLE)
+            scope = module.constant(U32, Scope.SUBGROUP)
+            out.define(results[0], "GroupNonUniformShuffle", scope, *out.each(args))
         case machine.LoadMember(block, member):
             _load_member(out, block, member, results)
         case machine.ReadPort(port):

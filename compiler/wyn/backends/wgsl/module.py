@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from wyn.artifact.artifact import ENABLE_SUBGROUPS
 from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits, survey
 from wyn.backends.names import Scope
@@ -29,6 +30,8 @@ def emit(module: ir.Module, profile: Profile) -> str:
     sections = [f"// Compiled by Wyn for the profile {profile.name!a}."]
     if profile.float16 and _uses_f16(module):
         sections.append("enable f16;")
+    if any("subgroup" in (port.builtin or "") for k in module.kernels for port in k.inputs):
+        sections.append(ENABLE_SUBGROUPS)
     if declarations.uses_derivatives:
         sections.append("diagnostic(off, derivative_uniformity);")
     if declarations.texts:

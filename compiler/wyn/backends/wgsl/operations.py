@@ -45,6 +45,8 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.define(results[0], Expression(f"i32({length})", depth=1))
         case machine.Barrier():
             out.line("workgroupBarrier();")
+        case machine.Shuffle():
+            out.values[results[0]] = out.let(results[0].name, call("subgroupShuffle", args))
         case machine.LoadMember(block, member):
             for result, lane in zip(results, out.declarations.member(block, member), strict=True):
                 out.define(result, lane)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
 from typing import Final
 
 from wyn.core.interpreter.values import Array, Buffer, Closure, Fault, Value, snapshot, zero_like
@@ -73,9 +73,6 @@ class Arrays:
         item = snapshot(item)
         return Array([item] * count, item)
 
-    def blank(self, count: int, xs: Array) -> Array:
-        return self.replicate(count, zero_like(xs.sample))
-
     def zip(self, *arrays: Array) -> Array:
         for xs in arrays:
             self.require_length(xs, len(arrays[0]))
@@ -116,6 +113,13 @@ class Arrays:
         if _shape(xs.sample):
             items = [self._conform(item, xs.sample) for item in items]
         return xs.holding(items)
+
+    def compact(self, keep: Array, xs: Array) -> Array:
+        return xs.holding(list(compress(xs.items, keep.items)))
+
+    def sort_by_digit(self, keys: Array, xs: Array) -> Array:
+        order = sorted(range(len(xs)), key=lambda i: keys.items[i] & 15)
+        return xs.holding([xs.items[i] for i in order])
 
     def scatter(self, dest: Array, at: Array, values: Array) -> Array:
         writes = self._writes(dest, at, values)

@@ -198,7 +198,7 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _Outline(_count(length), _outline(xs).element)
         case Op.UPDATE | Op.SCATTER | Op.REDUCE_BY_INDEX | Op.OVERWRITE, [xs, *_]:
             return _sizes_only(xs)
-        case Op.SCAN, [_, _, xs]:
+        case Op.SCAN | Op.SORT_BY_DIGIT, [*_, xs]:
             return _sizes_only(xs)
         case Op.REDUCE | Op.REDUCE_COMM, [op, total, Array() as xs]:
             for item in xs.items:
@@ -210,8 +210,9 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _Outline(_count(count), None)
         case Op.REPLICATE, [count, item]:
             return _Outline(_count(count), item)
-        case Op.BLANK, [count, xs]:
-            return _Outline(_count(count), _sizes_only(xs).element)
+        case Op.COMPACT, [keep, xs]:
+            is_known = isinstance(keep, Array) and None not in keep.items
+            return _Outline(sum(keep.items) if is_known else None, _sizes_only(xs).element)
         case Op.ZIP, _:
             outlines = [_outline(xs) for xs in args]
             length = min((xs.length for xs in outlines if xs.length is not None), default=None)

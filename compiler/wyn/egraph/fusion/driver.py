@@ -1,4 +1,4 @@
-"""Applies the three kinds of fusion until none has anything left to do."""
+"""Applies the four kinds of fusion until none has anything left to do."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
+from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.siblings import merge_siblings
@@ -29,6 +30,7 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         passes: list[Callable[[ir.Block], ir.Block | None]] = [
             lambda block: flatten_nests(block, distribute=False),
             lambda block: inline_producers(block, optimize, whole_arrays, graphics),
+            mask_filters,
             lambda block: merge_siblings(block, max_arrays),
         ]
         if _has_sweeps(body):
@@ -44,7 +46,7 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
 
 
 def _has_sweeps(body: ir.Block) -> bool:
-    return any(isinstance(statement, ir.Sweep) for statement in nested(body.statements))
+    return any(isinstance(statement, ir.Sweep | ir.Split) for statement in nested(body.statements))
 
 
 def _until_settled(

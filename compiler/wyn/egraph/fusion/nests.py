@@ -66,9 +66,10 @@ class _Flattener(Rewriter):
             super().on_sweep(old)
         self._distribute = outer
 
-    def on_scatter(self, old: ir.Scatter) -> None:
-        outer, self._distribute = self._distribute, False
-        super().on_scatter(old)
+    def statement(self, statement: ir.Statement) -> None:
+        outer = self._distribute
+        self._distribute &= not isinstance(statement, ir.Scatter | ir.Split)
+        super().statement(statement)
         self._distribute = outer
 
     def _live(self, sweep: ir.Sweep) -> _Piece:

@@ -25,7 +25,7 @@ from wyn.records import dataclass
 _CHEAP = 12
 """The cost per result up to which recomputing an element is as good as storing it."""
 REPEATABLE = 100
-"""The cost up to which work may go into a scan, whose parallel form does it twice."""
+"""The cost up to which work may go into a scan or a split, whose parallel forms do it twice."""
 
 
 def inline_producers(
@@ -65,7 +65,7 @@ class _Uses:
                 self.sites[statement.array.source].append(_Site(statement, block))
                 continue
             self.stored.update(arg.source for arg in statement.args if arg.shape)
-            is_operator = isinstance(statement, ir.Sweep | ir.Scatter)
+            is_operator = isinstance(statement, ir.Operator)
             for inner in statement.blocks:
                 self.owners[inner] = statement
                 self.survey(inner, thread or (inner if is_operator else None))
@@ -131,7 +131,8 @@ class _Uses:
                 if isinstance(owner, ir.Scatter) and block is owner.body:
                     continue
                 return False
-            if isinstance(owner, ir.Sweep) and owner.post and cost > REPEATABLE:
+            twice = isinstance(owner, ir.Split) or (isinstance(owner, ir.Sweep) and owner.post)
+            if twice and cost > REPEATABLE:
                 return False
             for counter in block.params:
                 claimed = [i for i in unclaimed if _follows(i, counter, first.read.indices, sweep)]
@@ -164,18 +165,15 @@ class _Inliner(Rewriter):
         self._homes: dict[ir.Sweep, Rewriter] = {}
         self._origins: list[list[ir.Origin]] = [[]]
 
-    def on_sweep(self, old: ir.Sweep) -> None:
-        if old in self._chosen:
-            self._homes[old] = self
-            return
-        self._origins.append([])
-        super().on_sweep(old)
-        self._origins.pop()
-
-    def on_scatter(self, old: ir.Scatter) -> None:
-        self._origins.append([])
-        super().on_scatter(old)
-        self._origins.pop()
+    def statement(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Sweep) and statement in self._chosen:
+            self._homes[statement] = self
+        elif isinstance(statement, ir.Operator):
+            self._origins.append([])
+            super().statement(statement)
+            self._origins.pop()
+        else:
+            super().statement(statement)
 
     def origins(self, origins: tuple[ir.Origin, ...]) -> tuple[ir.Origin, ...]:
         return tuple(dict.fromkeys([*self._origins[-1], *origins]))

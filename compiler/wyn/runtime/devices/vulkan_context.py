@@ -27,7 +27,10 @@ _BINDABLE: Final = (
     | vk.VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT
 )
 _MAPPABLE: Final = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-_EXTENSIONS: Final = {"VK_KHR_shader_float16_int8": vk.VkPhysicalDeviceShaderFloat16Int8Features}
+_EXTENSIONS: Final = {
+    "VK_KHR_shader_float16_int8": vk.VkPhysicalDeviceShaderFloat16Int8Features,
+    "VK_EXT_shader_atomic_float": vk.VkPhysicalDeviceShaderAtomicFloatFeaturesEXT,
+}
 """Those that are enabled if offered, each with the structure that lists its features."""
 _NO_DRIVER: Final = (
     "running SPIR-V needs a Vulkan 1.1 driver, and none was found "
@@ -58,6 +61,7 @@ class Context:
         self.limits: Final = self.properties.limits
         self._memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
         self._features = vk.vkGetPhysicalDeviceFeatures(physical)
+        self._shuffles = _has_shuffles(physical)
         self._extended: dict[str, Any] = {}
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
         self.family: Final = next(
@@ -108,6 +112,8 @@ class Context:
             float16=self._has("shaderFloat16"),
             int64=bool(self._features.shaderInt64),
             float64=bool(self._features.shaderFloat64),
+            subgroups=self._shuffles,
+            float_atomics=self._has("shaderBufferFloat32AtomicAdd"),
             push_constant_bytes=limits.maxPushConstantsSize,
             max_workgroup_size=min(
                 limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
@@ -150,6 +156,16 @@ class Context:
     def free(self, allocation: Allocation) -> None:
         vk.vkDestroyBuffer(self.device, allocation.buffer, None)
         vk.vkFreeMemory(self.device, allocation.memory, None)
+
+
+def _has_shuffles(physical: Any) -> bool:
+    subgroups = vk.VkPhysicalDeviceSubgroupProperties()
+    vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=subgroups))
+    return bool(
+        subgroups.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+        and subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+        and subgroups.subgroupSize >= 4
+    )
 
 
 def _if_offered(extension: str, offered: Any) -> list[str] | None:

@@ -11,7 +11,7 @@ import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native import extras
 
-from wyn.artifact.artifact import Artifact
+from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import (
@@ -51,6 +51,7 @@ _WANTED_FEATURES: Final = (
     "shader-f16",
     "shader-int64",
     "shader-f64",
+    "subgroup",
     "timestamp-query",
     "timestamp-query-inside-passes",
     # For pictures.
@@ -89,6 +90,7 @@ def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Prof
         float16="shader-f16" in features,
         int64="shader-int64" in features,
         float64="shader-f64" in features,
+        subgroups="subgroup" in features,
         max_workgroup_size=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),
@@ -149,7 +151,7 @@ class WebGpuDevice(GpuDevice[_Passage]):
     def load(self, artifact: Artifact) -> _Module:
         if isinstance(artifact.module, bytes):
             return _Module(self, self.native.create_shader_module(code=artifact.module))
-        return _Module(self, trusted_module(self.native, artifact.module))
+        return _Module(self, trusted_module(self.native, for_naga(artifact.module)))
 
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         self._encoder.copy(source, start, target, offset, size)

@@ -7,7 +7,7 @@ from typing import Any
 
 import wgpu
 
-from wyn.artifact.artifact import Artifact
+from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile, Target
 from wyn.errors import ArgumentError, DeviceError
 from wyn.runtime.devices import open_device
@@ -32,7 +32,7 @@ def _device() -> WebGpuDevice:
 
 def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
     if isinstance(module, str):
-        return device.native.create_shader_module(code=module)
+        return device.native.create_shader_module(code=for_naga(module))
     runnable_kernels(module)
     try:
         return device.native.create_shader_module(code=module)
@@ -47,7 +47,7 @@ class Renderer:
     @staticmethod
     def profile(target: Target) -> Profile:
         """What to compile for. SPIR-V too goes through wgpu, so its device sets the limits."""
-        return replace(_device().profile, target=target)
+        return replace(_device().profile, target=target, subgroups=False)
 
     def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
         descriptor = artifact.descriptor

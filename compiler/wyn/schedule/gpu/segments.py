@@ -8,22 +8,20 @@ each, and a second kernel joins the parts.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 
-from wyn.artifact import plan
-from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, times
+from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import nested, reachable
 from wyn.records import dataclass
 from wyn.schedule.gpu.folds import Partials
-from wyn.schedule.gpu.team import Team, workgroup_size
+from wyn.schedule.gpu.spans import MOST_GROUPS
+from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of, workgroup_size
 from wyn.schedule.gpu.threads import bound, extents, spans
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
-_TEAMS = 1024
-"""About how many workgroups fill a device."""
 _LEAST_WORK = 8
 """How many elements make another thread worth its share of the barriers."""
 
@@ -38,20 +36,14 @@ class _Division:
 
 def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
     assert sweep.fold
-    size = workgroup_size(launcher.estate.profile, sweep.fold)
+    size = workgroup_size(launcher.estate.profile, bytes_of(sweep.fold.neutral))
     rows = launcher.variable("rows", bound(launcher, sweep.shape[:-1]))
-    most = launcher.variable(
-        "threads", apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
-    )
-    needed = apply("div", _TEAMS * size, apply("max", rows, 1))
+    most = apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
+    needed = apply("div", MOST_GROUPS * size, apply("max", rows, 1))
     useful = launcher.variable("useful", apply("min", most, needed))
-    threads = most if _reads_along_rows(sweep) else useful
-    enough: list[Expression] = [
-        apply("le", 1 << level, threads) for level in range(1, size.bit_length())
-    ]
-    levels = launcher.variable("levels", reduce(plus, enough) if enough else 0)
+    levels = levels_for(launcher, most if _reads_along_rows(sweep) else useful, size)
     parts = launcher.variable("parts", apply("max", apply("div", useful, size), 1))
-    division = _Division(levels, parts, Partials(launcher, sweep.fold, _TEAMS))
+    division = _Division(levels, parts, Partials(launcher, sweep.fold, MOST_GROUPS))
     wanted = ceiling_quotient(times(rows, parts, apply("shl", 1, levels)), size)
     grid = (launcher.groups(wanted, size, sweep), 1, 1)
 
@@ -59,13 +51,7 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
         launch = Launch(f"segmented {operator}", [sweep], (groups, 1, 1), size)
         launcher.run(launch, lambda kernel: code(_Rows(kernel, sweep, division)))
 
-    def if_cut(action: Callable[[], None]) -> None:
-        if parts != 1:
-            outer, launcher.steps = launcher.steps, []
-            action()
-            outer.append(plan.If(apply("lt", 1, parts), tuple(launcher.steps), ()))
-            launcher.steps = outer
-
+    if_cut = partial(launcher.either, apply("lt", 1, parts))
     if sweep.post:
         if_cut(lambda: run("reduce", _Rows.reduce))
         run("scan", _Rows.scan)
@@ -93,9 +79,10 @@ class _Rows:
         assert sweep.fold
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold, self._partials = sweep, sweep.fold, division.partials
-        self._levels = kernel.count(division.levels, "levels")
         self._parts = kernel.count(division.parts, "parts")
-        self._team = Team(kernel, sweep.fold, self._levels)
+        self._team = team_of(
+            kernel, Monoid.of(kernel, sweep.fold), kernel.count(division.levels, "levels")
+        )
         *outer, self._length = extents(kernel, sweep.shape)
         self._outer = tuple(outer)
         self._rows = self._builder.product(outer)
@@ -110,7 +97,7 @@ class _Rows:
 
             total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
-            leads = builder.all(exists, builder.op("eq", team.lane, 0))
+            leads = builder.all(exists, team.leads)
             is_cut = builder.op("lt", builder.i32(1), self._parts)
             builder.when(
                 builder.all(leads, is_cut),
@@ -120,7 +107,7 @@ class _Rows:
                 builder.all(leads, builder.op("not", is_cut)), lambda: self._deliver(number, total)
             )
 
-        self._each_team(builder.op("mul", self._rows, self._parts), part)
+        each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
     def join(self) -> None:
         builder, team = self._builder, self._team
@@ -129,10 +116,10 @@ class _Rows:
             count = builder.select(exists, self._parts, builder.i32(0))
             first = builder.op("mul", number, self._parts)
             total = self._partials.fold(self._kernel, team, first, count, self._parts)
-            leads = builder.all(exists, builder.op("eq", team.lane, 0))
+            leads = builder.all(exists, team.leads)
             builder.when(leads, lambda: self._deliver(number, total))
 
-        self._each_team(self._rows, row)
+        each_team(self._kernel, team, self._rows, row)
 
     def scan(self) -> None:
         builder, team, width = self._builder, self._team, self._fold.width
@@ -157,10 +144,10 @@ class _Rows:
             carry = self._partials.fold(self._kernel, team, first, count, self._parts)
             total = self._tiles(number, exists, carry, tile)
             is_last = builder.op("eq", builder.op("add", before, 1), self._parts)
-            leads = builder.all(exists, is_last, builder.op("eq", team.lane, 0))
+            leads = builder.all(exists, is_last, team.leads)
             builder.when(leads, lambda: self._deliver(row, total))
 
-        self._each_team(builder.op("mul", self._rows, self._parts), part)
+        each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
     def _deliver(self, row: Node, total: Nodes) -> None:
         self._thread.deliver(self._sweep, self._builder.unravel(row, self._outer), total)
@@ -173,22 +160,6 @@ class _Rows:
             lambda: self._thread.element(self._sweep, at),
             lambda: [*self._team.neutral, *unused],
         )
-
-    def _each_team(self, count: Node, visit: Callable[[Node, Node], None]) -> None:
-        """Visits each number below `count`. The last teams get numbers that do not exist, as they
-        must still reach their workgroup's barriers."""
-        builder, kernel = self._builder, self._kernel
-        teams = builder.op("shr", builder.i32(kernel.arrangement.workgroup_size), self._levels)
-        own = builder.op("shr", kernel.builtin("local_invocation_id"), self._levels)
-        group, groups = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
-        left = builder.op("max", builder.op("sub", spans(builder, count, teams), group), 0)
-
-        def turn(number: Node) -> None:
-            batch = builder.op("add", group, builder.op("mul", number, groups))
-            index = builder.op("add", builder.op("mul", batch, teams), own)
-            visit(index, builder.op("lt", index, count))
-
-        builder.each(spans(builder, left, groups), turn)
 
     def _tiles(
         self,

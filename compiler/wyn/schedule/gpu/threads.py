@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from wyn.artifact.expression import Expression, ceiling_quotient
+from wyn.artifact.plan import Indirect
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import constant_size, nested, size_and_cost
+from wyn.egraph.walk import constant_size
 from wyn.errors import CompileError
-from wyn.prims.scalars import U32
+from wyn.prims.scalars import I32, U32
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
 WORKGROUP = 256
 DECLARED_WORKGROUP = 64
 """The size that `#[dispatch]` counts in."""
-_QUAD_SIZE = 160
-_QUAD_COST = 400
-"""The most code and work in a body that a thread still runs for four neighbouring elements."""
 
 
 def bound(launcher: Launcher, shape: Nodes) -> Expression:
@@ -29,20 +27,7 @@ def bound(launcher: Launcher, shape: Nodes) -> Expression:
     return capacity
 
 
-def suits_quads(sweep: ir.Sweep) -> bool:
-    """Whether memory, rather than arithmetic, is likely to bound it."""
-    inside = list(nested(s for block in sweep.blocks for s in block.statements))
-    if any(isinstance(s, ir.Loop) or any(r.shape for r in s.results) for s in inside):
-        return False
-    measures = [size_and_cost(block) for block in sweep.blocks]
-    return (
-        not any(value.shape for value in sweep.yielded)
-        and sum(size for size, _ in measures) <= _QUAD_SIZE
-        and sum(cost for _, cost in measures) <= _QUAD_COST
-    )
-
-
-def one_each(launcher: Launcher, operator: ir.Sweep | ir.Scatter, elements: int = 1) -> Launch:
+def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> Launch:
     """A grid with a thread for every so many elements, as far as the limits go."""
     interface, total = launcher.estate.entry.interface, bound(launcher, operator.shape)
     if interface.dispatch:
@@ -56,7 +41,28 @@ def one_each(launcher: Launcher, operator: ir.Sweep | ir.Scatter, elements: int 
         return Launch(operator.kind, [operator], (x, y, z), DECLARED_WORKGROUP, total)
     size = min(WORKGROUP, launcher.estate.profile.max_workgroup_size)
     groups = launcher.groups(ceiling_quotient(total, size * elements), size, operator)
-    return Launch(operator.kind, [operator], (groups, 1, 1), size, total)
+    launch = Launch(operator.kind, [operator], (groups, 1, 1), size, total)
+    is_exact = all(launcher.estate.host.expression(n) is not None for n in operator.shape)
+    # A round after the end of a `while` would find no grid.
+    if not is_exact and groups != 1 and launcher.active is None:
+        launch.indirect = _compute_grid(launcher, operator.shape, size * elements, groups)
+    return launch
+
+
+def _compute_grid(launcher: Launcher, shape: Nodes, per_group: int, most: Expression) -> Indirect:
+    """Has the device work out how many workgroups a shape needs, as only it knows the shape."""
+    estate = launcher.estate
+    slots = [estate.new_slot(I32) for _ in range(3)]
+
+    def code(kernel: Kernel) -> None:
+        builder = kernel.builder
+        needed = spans(builder, builder.product(kernel.thread.nodes(shape)), per_group)
+        groups = builder.op("max", builder.op("min", needed, kernel.count(most, "groups")), 0)
+        for slot, value in zip(slots, (groups, builder.i32(1), builder.i32(1)), strict=True):
+            kernel.slot(slot, I32).store((), value)
+
+    launcher.run(Launch("grid", []), code)
+    return Indirect(estate.scalars.name, slots[0])
 
 
 def stride(

@@ -1,0 +1,192 @@
+"""`reduce_by_index` with an operator that treats each scalar by itself.
+
+An atomic, or a loop around a compare-exchange, then applies it without a lock. Bins that fit are
+gathered in workgroup memory first. Where such loops would have all the workgroups fight over the
+same few bins at the end, each stores its own instead, and a second kernel folds them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import get_args
+
+from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes
+from wyn.prims import machine
+from wyn.prims.machine import AtomicKind, Memory
+from wyn.prims.scalars import BOOL, F32, U32, Scalar
+from wyn.schedule.gpu.folds import Partials
+from wyn.schedule.gpu.quads import use_quads
+from wyn.schedule.gpu.scatters import each_write
+from wyn.schedule.gpu.spans import MOST_GROUPS
+from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, team_of, workgroup_size
+from wyn.schedule.gpu.threads import bound, stride
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Launch, Launcher
+from wyn.schedule.places import Place, reinterpret
+
+_ELEMENTS_PER_THREAD = 16
+"""So that a workgroup has more values to add than bins to clear and flush."""
+_PRIVATE_BYTES = 16384
+_PARTIAL_WORDS = 1 << 19
+
+
+def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
+    assert scatter.fold
+    fold, profile, count = scatter.fold, launcher.estate.profile, scatter.arrays[0].shape[0]
+    size = workgroup_size(profile, bytes_of(fold.neutral))
+    wanted = ceiling_quotient(bound(launcher, scatter.shape), size * _ELEMENTS_PER_THREAD)
+    groups = launcher.groups(apply("min", wanted, MOST_GROUPS), size, scatter)
+    room = min(_PRIVATE_BYTES, profile.max_workgroup_bytes) // 4 // fold.width
+    capacity = max(min(room, count.high), 1)
+    bins = launcher.estate.host.bounds.upper(count)
+
+    def run(grid: Expression, code: Callable[[_Bins], None], name: str = "histogram") -> None:
+        launch = Launch(name, [scatter], (grid, 1, 1), size)
+        launcher.run(launch, lambda kernel: code(_Bins(kernel, scatter)))
+
+    def privately() -> None:
+        kinds = [_atomic_kind(fold, number) for number in range(fold.width)]
+        if all(kinds) and all(unit.type.is_integer for unit in fold.neutral):
+            run(groups, lambda bins: bins.gather(capacity, bins.flush))
+            return
+        assert bins is not None
+        cells = max(_PARTIAL_WORDS // fold.width, capacity)
+        partials = Partials(launcher, fold, min(cells, capacity * MOST_GROUPS))
+        few = launcher.variable("groups", apply("min", groups, apply("div", cells, bins)))
+        run(few, lambda bins: bins.gather(capacity, partial(bins.set_aside, partials)))
+        merging = launcher.groups(times(bins, apply("lt", 0, few)), size, scatter)
+        run(merging, lambda bins: bins.merge(partials, few), "histogram merge")
+
+    fits = 0 if bins is None else apply("and", apply("lt", 0, bins), apply("le", bins, room))
+    launcher.either(fits, privately, lambda: run(groups, _Bins.add_directly))
+
+
+def _atomic_kind(fold: ir.Fold, number: int) -> AtomicKind | None:
+    """What the operator does to one scalar, if that is an atomic's job."""
+    result = fold.operator.results[number]
+    if result.prim and set(result.args) == set(fold.operator.params[number :: fold.width]):
+        kinds: tuple[AtomicKind, ...] = get_args(AtomicKind)
+        return next((kind for kind in kinds if kind == result.prim.name), None)
+    return None
+
+
+class _Bins:
+    def __init__(self, kernel: Kernel, scatter: ir.Scatter) -> None:
+        assert scatter.fold
+        use_quads(kernel, scatter)
+        self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
+        self._scatter, self._fold = scatter, scatter.fold
+        self._neutral = kernel.thread.nodes(scatter.fold.neutral)
+        self._kinds = [_atomic_kind(scatter.fold, number) for number in range(scatter.fold.width)]
+        self._count = kernel.extent(scatter.arrays[0].shape[0])
+
+    def add_directly(self) -> None:
+        kernel, estate = self._kernel, self._kernel.estate
+        adds_floats = estate.profile.float_atomics and all(
+            kind == "add" and unit.type is F32
+            for kind, unit in zip(self._kinds, self._neutral, strict=True)
+        )
+        if not adds_floats:
+            for buffer in filter(None, map(estate.holder, self._scatter.arrays)):
+                kernel.memory(buffer, _word(buffer.element))
+
+        def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
+            for number, write in enumerate(writes):
+                place = self._thread.place(self._scatter.arrays[write.array])
+                self._add(number, place, write.indices, write.value)
+
+        each_write(kernel, self._scatter, add)
+
+    def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
+        builder, kernel = self._builder, self._kernel
+        private = [
+            Place.dense(builder, Memory("bins", "workgroup", _word(x.type), capacity), x.type)
+            for x in self._neutral
+        ]
+        own, size = kernel.builtin("local_invocation_id"), kernel.arrangement.workgroup_size
+        each_bin = partial(stride, builder, own, builder.i32(size), self._count)
+
+        def clear(index: Node) -> None:
+            for place, unit in zip(private, self._neutral, strict=True):
+                place.store((index,), unit)
+
+        def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
+            for number, (place, write) in enumerate(zip(private, writes, strict=True)):
+                self._add(number, place, write.indices[:1], write.value)
+
+        each_bin(clear)
+        builder.operate(machine.Barrier(), ())
+        each_write(kernel, self._scatter, add)
+        builder.operate(machine.Barrier(), ())
+        each_bin(lambda index: publish(index, tuple([place.load((index,)) for place in private])))
+
+    def flush(self, index: Node, values: Nodes) -> None:
+        builder = self._builder
+        for buffer in filter(None, map(self._kernel.estate.holder, self._scatter.arrays)):
+            self._kernel.memory(buffer, _word(buffer.element))
+        for number, write in enumerate(self._writes(index, values)):
+            place = self._thread.place(self._scatter.arrays[write.array])
+            changed = builder.op("not", builder.op("eq", write.value, self._neutral[number]))
+            builder.when(changed, partial(self._add, number, place, write.indices, write.value))
+
+    def set_aside(self, partials: Partials, index: Node, values: Nodes) -> None:
+        group, groups = map(self._kernel.builtin, ("workgroup_id", "num_workgroups"))
+        partials.store(self._kernel, self._builder.ravel((index, group), (index, groups)), values)
+
+    def merge(self, partials: Partials, groups: Expression) -> None:
+        """A workgroup for each bin."""
+        builder, kernel = self._builder, self._kernel
+        team, count = team_of(kernel, Monoid.of(kernel, self._fold)), kernel.count(groups)
+
+        def one_bin(index: Node, exists: Node) -> None:
+            first = builder.op("mul", index, count)
+            total = partials.fold(kernel, team, first, count, builder.i32(MOST_GROUPS))
+            add = partial(self._thread.apply_writes, self._scatter, self._writes(index, total))
+            builder.when(team.leads, add)
+
+        each_team(kernel, team, self._count, one_bin)
+
+    def _writes(self, index: Node, values: Nodes) -> list[ir.Write]:
+        """Where in a bin each scalar of the element lies is the same for all values."""
+        writes = self._scatter.writes(self._scatter.body.results)
+        return [
+            ir.Write(write.array, (index, *self._thread.nodes(write.indices[1:])), value)
+            for write, value in zip(writes, values, strict=True)
+        ]
+
+    def _add(self, number: int, place: Place, at: Nodes, value: Node) -> None:
+        builder, memory, address = self._builder, place.memory, place.address(at)
+        memory.writable = True
+        memory.atomic = memory.element.is_integer
+        kind = self._kinds[number]
+        if memory.element is value.type:
+            is_native = kind is not None
+        else:
+            is_native = value.type.is_integer and kind not in ("min", "max")
+        if kind and is_native:
+            word = reinterpret(builder, value, memory.element)
+            builder.operate(machine.Atomic(memory, kind), (address, word), [memory.element])
+            return
+
+        def attempt(state: Nodes) -> Nodes:
+            old = reinterpret(builder, state[0], value.type)
+            new = reinterpret(builder, self._combine(number, old, value), memory.element)
+            exchange = machine.CompareExchange(memory)
+            return builder.operate(exchange, (address, state[0], new), [memory.element, BOOL])
+
+        first = replace(place, stored=memory.element).load(at)
+        builder.loop((first, builder.false), lambda state: builder.op("not", state[1]), attempt)
+
+    def _combine(self, number: int, left: Node, right: Node) -> Node:
+        def alone(value: Node) -> Nodes:
+            return (*self._neutral[:number], value, *self._neutral[number + 1 :])
+
+        return self._thread.combine(self._fold, alone(left), alone(right))[number]
+
+
+def _word(scalar: Scalar) -> Scalar:
+    return scalar if scalar.is_integer else U32

@@ -1,0 +1,80 @@
+"""When a thread takes four neighbouring elements, so that memory moves in vectors of four."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import arrays_used, nested, size_and_cost
+from wyn.schedule.estate import Estate
+from wyn.schedule.gpu.threads import across_grid
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.places import fills_quads
+
+_MOST_CODE = 160
+_MOST_WORK = 400
+
+
+def suits_quads(estate: Estate, operator: ir.Operator) -> bool:
+    """Whether memory, rather than arithmetic, is likely to bound it."""
+    inside = list(nested(s for block in operator.blocks for s in block.statements))
+    if any(isinstance(s, ir.Loop) or any(r.shape for r in s.results) for s in inside):
+        return False
+    measures = [size_and_cost(block) for block in operator.blocks]
+    return (
+        estate.shared.options.optimize
+        and not any(value.shape for block in operator.blocks for value in block.results)
+        and sum(size for size, _ in measures) <= _MOST_CODE
+        and sum(cost for _, cost in measures) <= _MOST_WORK
+    )
+
+
+def use_quads(kernel: Kernel, operator: ir.Operator) -> None:
+    """Allows quads, except in a buffer that threads would both read by quads and write apart."""
+    estate = kernel.estate
+    kernel.quads = estate.shared.options.optimize
+    written = {estate.holder(array) for array in operator.results if array in estate.fields}
+    if isinstance(operator, ir.Scatter):
+        written.update(map(estate.holder, operator.arrays))
+    for array in arrays_used(operator):
+        buffer = estate.holder(array)
+        if buffer and (array.mutable or buffer in written):
+            kernel.contended.add(buffer)
+
+
+def if_aligned(builder: Builder, sizes: Sequence[Node], code: Callable[[int], object]) -> None:
+    """Builds `code` for runs of four if the sizes allow it, and otherwise for runs of one."""
+
+    def for_runs(length: int) -> Nodes:
+        code(length)
+        return ()
+
+    aligned = builder.all(*[fills_quads(builder, size) for size in sizes])
+    builder.branch(aligned, partial(for_runs, 4), partial(for_runs, 1))
+
+
+def each_run(
+    kernel: Kernel, shape: Nodes, by_quads: bool, visit: Callable[[list[Nodes]], object]
+) -> None:
+    """Shares out an index space in runs of four neighbours, or of one."""
+    builder, total = kernel.builder, kernel.builder.product(shape)
+
+    def run_from(first: Node, length: int) -> None:
+        *outer, last = builder.unravel(first, shape)
+        visit([(*outer, builder.op("add", last, lane)) for lane in range(length)])
+
+    def in_runs(length: int) -> None:
+        count = builder.op("shr", total, length.bit_length() - 1)
+        across_grid(kernel, count, lambda n: run_from(builder.op("mul", n, length), length))
+
+    if not by_quads:
+        in_runs(1)
+    elif len(shape) > 1:
+        if_aligned(builder, shape[-1:], in_runs)
+    else:
+        in_runs(4)
+        whole, rest = builder.op("and", total, -4), builder.op("and", total, 3)
+        across_grid(kernel, rest, lambda n: run_from(builder.op("add", whole, n), 1))

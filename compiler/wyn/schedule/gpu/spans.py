@@ -1,0 +1,79 @@
+"""How a fixed number of workgroups share one dimension.
+
+They walk it in tiles, in which neighbouring threads take neighbouring runs of elements. What each
+gets depends on nothing but the length.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from wyn.artifact.expression import Expression, apply, ceiling_quotient
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes
+from wyn.schedule.gpu.team import thread_in_group
+from wyn.schedule.gpu.threads import bound, spans
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Launcher
+
+MOST_GROUPS = 1024
+"""About how many fill a device."""
+
+Visit = Callable[[Nodes, Node], Sequence[Node]]
+"""Takes what is carried from tile to tile, and the start of this thread's run."""
+
+
+def groups_for(launcher: Launcher, operator: ir.Operator, size: int, run: int) -> Expression:
+    wanted = ceiling_quotient(bound(launcher, operator.shape), size * run)
+    allowed = launcher.groups(apply("min", wanted, MOST_GROUPS), size, operator)
+    return launcher.variable("groups", apply("max", allowed, 1))
+
+
+class Spans:
+    def __init__(self, kernel: Kernel, length: Node, run: int) -> None:
+        self._builder = builder = kernel.builder
+        self.length, self.run = kernel.extent(length), run
+        self.group, self.groups = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
+        self.own = thread_in_group(kernel)
+        self._tile = kernel.arrangement.workgroup_size * run
+        self._tiles = spans(builder, self.length, self._tile)
+
+    def walk(self, initial: Nodes, visit: Visit, *, backwards: bool = False) -> Nodes:
+        """Each workgroup takes a stretch of tiles, the first the earliest."""
+        builder = self._builder
+        share = spans(builder, self._tiles, self.groups)
+        first = builder.op("mul", self.group, share)
+        count = builder.op("min", builder.op("sub", self._tiles, first), share)
+        return self._loop(initial, visit, first, builder.i32(1), count, backwards)
+
+    def walk_abreast(self, initial: Nodes, visit: Visit, *, backwards: bool) -> Nodes:
+        """The workgroups take turns, and so cross the array together."""
+        builder = self._builder
+        left = builder.op("max", builder.op("sub", self._tiles, self.group), 0)
+        count = spans(builder, left, self.groups)
+        return self._loop(initial, visit, self.group, self.groups, count, backwards)
+
+    def _loop(
+        self, initial: Nodes, visit: Visit, first: Node, gap: Node, count: Node, backwards: bool
+    ) -> Nodes:
+        builder = self._builder
+
+        def step(carried: Nodes, number: Node) -> Sequence[Node]:
+            number.name = "tile"
+            if backwards:
+                number = builder.op("sub", builder.op("sub", count, 1), number)
+            tile = builder.op("add", first, builder.op("mul", number, gap))
+            start = builder.op(
+                "add", builder.op("mul", tile, self._tile), builder.op("mul", self.own, self.run)
+            )
+            start.name = "start"
+            return visit(carried, start)
+
+        return builder.loop(initial, count, step)
+
+    def is_whole(self, start: Node) -> Node:
+        """Whether the array holds all of the run."""
+        return self._builder.op("le", start, self._builder.op("sub", self.length, self.run))
+
+    def indices(self, start: Node) -> list[Node]:
+        return [self._builder.op("add", start, lane) for lane in range(self.run)]
