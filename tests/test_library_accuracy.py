@@ -135,8 +135,6 @@ def test_stand_in_in_the_interpreter(name, type):
 def test_on_wasm(name, type):
     function = (STOOD_IN | DERIVED)[name]
     columns = arguments(function, FLOATS[type], 50_000)
-    if name == "acosh":
-        columns = [np.abs(columns[0])]
     assert_within(
         4 if name in STOOD_IN else 6, compiled(name, type, "wasm", *columns), function, columns
     )
