@@ -2,8 +2,11 @@
 
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
+
+from wyn.cli.main import execute
 
 TARGETS = ["wgsl", "spirv", "wasm"]
 
@@ -23,6 +26,20 @@ def cache_folder(tmp_path_factory):
 def no_cached_programs(cache_folder):
     """No test finds what another compiled. The grammar's tables stay, as they are slow to make."""
     shutil.rmtree(cache_folder / "programs", ignore_errors=True)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs `wyn` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        actual = execute(arguments)
+        out, err = capsys.readouterr()
+        assert actual == status, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
 
 
 @pytest.fixture(params=TARGETS)

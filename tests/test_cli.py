@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from PIL import Image
 import wyn
 from wyn import stages
 from wyn.artifact.codec import descriptor_from_json
-from wyn.cli.main import execute
 
 ROOT = Path(__file__).parent.parent
 SQUARES = "#[compute]\nentry main(xs: []i32) i32 = reduce((+), 0, map(|x| x * x, xs))\n"
@@ -22,18 +20,10 @@ WRONG = "def f(x: i32) i32 =\n  x + nobody\n"
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def cli(cli):
     Path("squares.wyn").write_text(SQUARES)
     Path("wrong.wyn").write_text(WRONG)
-
-    def run(*arguments, status=0):
-        actual = execute(arguments)
-        out, err = capsys.readouterr()
-        assert actual == status, out + err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
+    return cli
 
 
 def process(*arguments, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 def cache_directory() -> Path | None:
     """None if caching is off or the user has no home. It may not exist yet, or be writable."""
-    if os.environ.get("WYN_CACHE") == "0":
+    if os.environ.get("WYN_CACHE", "").lower() in ("0", "false", "no", "off"):
         return None
     if chosen := os.environ.get("WYN_CACHE_DIR"):
         return Path(chosen)

@@ -14,7 +14,7 @@ from wyn.artifact.encoding import encode, format_json, parse, read
 from wyn.artifact.manifest import MANIFEST_VERSION, Manifest
 from wyn.artifact.profile import PRESETS, Profile
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.errors import FormatError
+from wyn.errors import ArgumentError, FormatError
 
 _T = TypeVar("_T")
 
@@ -87,7 +87,12 @@ def find_profile(profile: Profile | str | os.PathLike[str]) -> Profile:
         return profile
     if isinstance(profile, str) and profile in PRESETS:
         return PRESETS[profile]
-    path = Path(profile)
-    if not path.exists():
-        raise FormatError(f"`{profile}` is neither a file nor a profile ({', '.join(PRESETS)})")
-    return profile_from_json(path.read_bytes(), str(path))
+    if not isinstance(profile, str | os.PathLike):
+        raise ArgumentError(f"a profile is a name or a JSON file, not a {type(profile).__name__}")
+    try:
+        text = Path(profile).read_bytes()
+    except (FileNotFoundError, IsADirectoryError, ValueError):
+        raise FormatError(
+            f"`{profile}` is neither a file nor a profile ({', '.join(PRESETS)})"
+        ) from None
+    return profile_from_json(text, os.fspath(profile))

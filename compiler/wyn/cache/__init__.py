@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wyn.artifact.profile import Profile
     from wyn.diagnostics.source import Source
     from wyn.options import Options
+    from wyn.stages import Resolved
 
 __all__ = ["clear", "hits", "misses"]
 
@@ -70,19 +71,17 @@ def compile_afresh(
 
     from wyn import stages
 
-    imports: list[keys.Import] = []
-    sources = [source]
+    resolved: list[Resolved] = []
 
     def see(name: str, stage: Any) -> None:
         if name == "resolved":
-            files = {os.path.realpath(file.path): file for file in stage.sources}
-            for importer, written in stage.resolver.imports:
-                imports.append((sources.index(importer), written))
-                sources.append(files[os.path.realpath(import_path(importer, written))])
+            resolved.append(stage)
         if observe:
             observe(name, stage)
 
-    compiled = Compiled.of(stages.compile(source, profile, options, see), sources)
+    artifact = stages.compile(source, profile, options, see)
+    imports, sources = _imports(source, *resolved)
+    compiled = Compiled.of(artifact, sources)
     if store and compiler and is_current():
         key = keys.of_request(compiler, source, profile, options)
         store.write(keys.of_result(key, imports, sources), entries.encode(compiled))
@@ -90,6 +89,16 @@ def compile_afresh(
             store.write(key, entries.encode_imports(imports))
         store.trim()
     return compiled
+
+
+def _imports(root: Source, resolved: Resolved) -> tuple[list[keys.Import], list[Source]]:
+    """Those of a program that has compiled, so each has found its file."""
+    files = {os.path.realpath(file.path): file for file in resolved.sources}
+    imports, sources = [], [root]
+    for importer, written in resolved.resolver.imports:
+        imports.append((sources.index(importer), written))
+        sources.append(files[os.path.realpath(import_path(importer, written))])
+    return imports, sources
 
 
 def clear() -> None:

@@ -55,9 +55,9 @@ def command(context: click.Context, /, **arguments: Any) -> int:
         return status
 
     manifest, files = lay_out(settings, outcomes)
-    for name, source in settings.programs.items():
-        built = all(o.compiled for o in outcomes if o.program == name)
-        if built and name not in manifest.programs and source in settings.named:
+    for source in settings.sources:
+        built = all(o.compiled for o in outcomes if o.path == source)
+        if built and source.stem not in manifest.programs and source in settings.named:
             print(f"warning: `{source}` has no entry for these profiles", file=sys.stderr)
     (write_bundle if settings.bundle else write_folder)(settings.output, manifest, files)
     print(_summary(settings, outcomes, len(manifest.programs)))
@@ -75,20 +75,20 @@ def _report(outcomes: list[Outcome], keep_going: bool) -> int:
                 report.diagnostics([diagnostic])
 
     statuses = []
-    failed: dict[str, list[str]] = {}
+    failed: dict[Path, list[str]] = {}
     for outcome in outcomes:
         if outcome.compiled:
             say(outcome.compiled.diagnostics)
         elif isinstance(error := outcome.error, CompileError):
-            failed.setdefault(outcome.program, []).append(outcome.profile.name)
+            failed.setdefault(outcome.path, []).append(outcome.profile.name)
             if keep_going:
                 say(tuple(replace(each, severity="warning") for each in error.diagnostics))
             else:
                 say(error.diagnostics)
                 statuses.append(report.status_of(error.diagnostics) or report.FAILURE)
-    for program, profiles in failed.items():
+    for path, profiles in failed.items():
         verdict = "warning: `{}` is left out" if keep_going else "error: `{}` does not compile"
-        print(f"{verdict.format(program)} for {', '.join(profiles)}", file=sys.stderr)
+        print(f"{verdict.format(path)} for {', '.join(profiles)}", file=sys.stderr)
     return report.worst(statuses)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from wyn import cache
 from wyn.artifact.profile import Profile
@@ -18,7 +19,7 @@ from wyn.syntax.files import read_source
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    program: str
+    path: Path
     profile: Profile
     compiled: Compiled | None = None
     error: CompileError | None = None
@@ -27,36 +28,37 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class _Job:
-    program: str
+    path: Path
     source: Source
     profile: Profile
     options: Options
 
 
 def compile_all(settings: Settings) -> list[Outcome]:
-    """In the order of the programs and then of the profiles, whichever finishes first."""
+    """In the order of the sources and then of the profiles, whichever finishes first."""
     options = Options(**asdict(settings.options))
     outcomes, jobs = [], []
-    for program, path in settings.programs.items():
+    for path in settings.sources:
         try:
             source = read_source(path)
         except CompileError as error:
-            outcomes += [Outcome(program, profile, error=error) for profile in settings.profiles]
+            outcomes += [Outcome(path, profile, error=error) for profile in settings.profiles]
             continue
         for profile in settings.profiles:
             if compiled := cache.look_up(source, profile, options):
-                outcomes.append(Outcome(program, profile, compiled, reused=True))
+                outcomes.append(Outcome(path, profile, compiled, reused=True))
             else:
-                jobs.append(_Job(program, source, profile, options))
+                jobs.append(_Job(path, source, profile, options))
 
     try:
         _show_progress(f"[0/{len(jobs)}]")
         for done, outcome in enumerate(_run_all(jobs, settings.jobs), 1):
-            _show_progress(f"[{done}/{len(jobs)}] {outcome.program} for {outcome.profile.name}")
+            _show_progress(f"[{done}/{len(jobs)}] {outcome.path.stem} for {outcome.profile.name}")
             outcomes.append(outcome)
     finally:
         _show_progress("")
-    return sorted(outcomes, key=lambda o: (o.program, settings.profiles.index(o.profile)))
+    order = {path: number for number, path in enumerate(settings.sources)}
+    return sorted(outcomes, key=lambda o: (order[o.path], settings.profiles.index(o.profile)))
 
 
 def _show_progress(line: str) -> None:
@@ -84,5 +86,5 @@ def _run(job: _Job) -> Outcome:
     try:
         compiled = cache.compile_afresh(job.source, job.profile, job.options)
     except CompileError as error:
-        return Outcome(job.program, job.profile, error=error)
-    return Outcome(job.program, job.profile, compiled._replace(decoded=None))
+        return Outcome(job.path, job.profile, error=error)
+    return Outcome(job.path, job.profile, compiled._replace(decoded=None))

@@ -35,23 +35,33 @@ from wyn.errors import FormatError
 def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and the contents of each path in it. A module without entries is left out."""
     files: dict[str, bytes] = {}
-    listings: dict[str, list[Listing]] = {name: [] for name in settings.programs}
+    listings: dict[Path, list[Listing]] = {source: [] for source in settings.sources}
     for outcome in sorted(outcomes, key=lambda outcome: strength(outcome.profile), reverse=True):
         if compiled := outcome.compiled:
-            listing = _listing(outcome.program, outcome.profile, compiled)
+            listing = _listing(outcome.path.stem, outcome.profile, compiled)
             if listing.entries:
-                listings[outcome.program].append(listing)
+                listings[outcome.path].append(listing)
                 files[listing.path] = compiled.module
                 files[listing.descriptor_path] = compiled.descriptor
     programs = {
         name: ListedProgram(
-            Path(os.path.relpath(source, settings.root)).as_posix(), tuple(listings[name])
+            Path(os.path.relpath(source, settings.root)).as_posix(), tuple(listings[source])
         )
-        for name, source in settings.programs.items()
-        if listings[name]
+        for name, source in _name_programs(filter(listings.get, listings)).items()
     }
     profiles = {p.name: p for p in sorted(settings.profiles, key=lambda profile: profile.name)}
     return Manifest(wyn.__version__, settings.options, profiles, programs), files
+
+
+def _name_programs(sources: Iterable[Path]) -> dict[str, Path]:
+    programs: dict[str, Path] = {}
+    for source in sources:
+        if (first := programs.setdefault(source.stem, source)) != source:
+            raise click.UsageError(
+                f"`{first}` and `{source}` would both be the program `{source.stem}`: "
+                "rename one, or build them apart"
+            )
+    return programs
 
 
 def _listing(program: str, profile: Profile, compiled: Compiled) -> Listing:

@@ -32,8 +32,8 @@ _KEYS: Final[dict[str, tuple[type, str]]] = {
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    programs: dict[str, Path]
-    """The source of each, in the order of their names."""
+    sources: tuple[Path, ...]
+    """In the order of their names. Each that has an entry is a program, named by its stem."""
     named: frozenset[Path]
     """The sources that were asked for one by one, and not found in a folder."""
     root: Path
@@ -60,7 +60,7 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
     paths: list[Path] = list(values["files"])
     folders = [os.path.abspath(path if path.is_dir() else path.parent) for path in paths]
     return Settings(
-        _name_programs(find_sources(paths)),
+        _each_once(find_sources(paths)),
         frozenset(paths),
         Path(os.path.commonpath(folders)),
         _profiles(values.get("profiles") or BASELINES.values(), values.get("f64")),
@@ -76,16 +76,11 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _name_programs(sources: Iterable[Path]) -> dict[str, Path]:
-    programs: dict[str, Path] = {}
+def _each_once(sources: Iterable[Path]) -> tuple[Path, ...]:
+    found: dict[tuple[str, str], Path] = {}
     for source in sources:
-        first = programs.setdefault(source.stem, source)
-        if not first.samefile(source):
-            raise click.UsageError(
-                f"`{first}` and `{source}` would both be the program `{source.stem}`: "
-                "rename one, or build them apart"
-            )
-    return dict(sorted(programs.items()))
+        found.setdefault((source.stem, os.path.realpath(source)), source)
+    return tuple(found[key] for key in sorted(found))
 
 
 def _profiles(choices: Iterable[Profile | str], f64: Float64Mode | None) -> tuple[Profile, ...]:
