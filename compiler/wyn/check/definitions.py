@@ -66,7 +66,7 @@ class Checker:
 
     def _report(self, definition: tree.Definition, diagnostic: Diagnostic) -> None:
         if definition.application:
-            note = Label(definition.application, "in this application of the functor")
+            note = Label(definition.application, messages.APPLICATION)
             diagnostic = replace(diagnostic, secondary=(*diagnostic.secondary, note))
         self.diagnostics.append(diagnostic)
         definition.is_faulty = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Final
 
 from wyn.check import advice
@@ -28,6 +29,7 @@ from wyn.resolve.types import (
     show,
 )
 
+APPLICATION: Final = "in this application of the functor"
 BECAUSE: Final = "expected because of this"
 ELEMENT: Final = "an element of an array"
 MEASURED: Final = "the argument of `length`"
@@ -388,3 +390,12 @@ def bad_extern(span: Span) -> Diagnostic:
 
 def hole(expr: tree.Hole) -> Diagnostic:
     return Diagnostic("hole", f"this hole has the type `{show(expr.type)}`", Label(expr.span))
+
+
+def unapplied(error: Diagnostic) -> Diagnostic:
+    return replace(
+        error,
+        message=f"{error.message}, which is an error once this functor is applied",
+        secondary=tuple([label for label in error.secondary if label.text != APPLICATION]),
+        severity="warning",
+    )

@@ -48,17 +48,33 @@ def check_program(
 ) -> tuple[Program, list[Diagnostic], list[Diagnostic]]:
     """The program, its errors and warnings, and its holes. What `checker` knows is not redone."""
     program, checker = resolver.program, checker or Checker()
+    findings = _check_definitions(program, checker)
+    interfaces, resources, about_entries = check_entries(program)
+    found = [*resolver.diagnostics, *checker.diagnostics, *findings, *about_entries]
+    holes = _in_order(checker.holes)
+    found += _check_unapplied(resolver, checker)
+    checked = Program(program.definitions, interfaces, resources, Library(resolver, checker))
+    return checked, _in_order(found), holes
+
+
+def _check_definitions(program: tree.Program, checker: Checker) -> list[Diagnostic]:
+    """What the checks after inference find. The checker keeps what inference does."""
     for definition in program.definitions:
         checker.check(definition)
         if not definition.is_faulty and definition not in checker.findings:
             checker.findings[definition] = _check_typed(definition)
     for claim in program.conformances:
         checker.conform(claim)
-    interfaces, resources, about_entries = check_entries(program)
-    found = [diagnostic for each in checker.findings.values() for diagnostic in each]
-    found = [*resolver.diagnostics, *checker.diagnostics, *found, *about_entries]
-    checked = Program(program.definitions, interfaces, resources, Library(resolver, checker))
-    return checked, _in_order(found), _in_order(checker.holes)
+    return [found for each in program.definitions for found in checker.findings.get(each, ())]
+
+
+def _check_unapplied(resolver: Resolver, checker: Checker) -> list[Diagnostic]:
+    """Warns of what would be wrong with any argument: only an application makes it an error."""
+    known = len(checker.diagnostics)
+    trial, found = resolver.try_unapplied()
+    found += _check_definitions(trial, checker) + checker.diagnostics[known:]
+    del checker.diagnostics[known:]
+    return [messages.unapplied(each) if each.severity == "error" else each for each in found]
 
 
 def _check_typed(definition: tree.Definition) -> list[Diagnostic]:

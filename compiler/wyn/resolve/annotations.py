@@ -50,6 +50,8 @@ class Annotations:
         self._implicit: Signature | None = None
         self._expanding: set[Abbreviation] = set()
         self._too_large: set[ast.Type] = set()
+        self._is_too_large = False
+        """Whether the type being resolved holds one of those."""
         self._lifting = 0
         """The most that the type being resolved has needed so far, as an index of `LIFTINGS`."""
         self._parts = 0
@@ -66,12 +68,14 @@ class Annotations:
     ) -> tree.Written:
         """Given `implicit`, this is the type of one of its parameters or of its result."""
         outer, self._implicit, self._parts = self._implicit, implicit, 0
+        self._is_too_large = False
         written = self._type(type, scope, implicit is not None)
         self._implicit = outer
         if self._parts > types.MAX_PARTS:
             self._context.report(
                 messages.past_limit(type.span, "this type", types.MAX_PARTS, "parts")
             )
+        if self._parts > types.MAX_PARTS or self._is_too_large:
             self._too_large.add(type)
             return tree.Written(type.span)
         return written
@@ -201,6 +205,7 @@ class Annotations:
             inner.bound["value" if generic.is_size else "type", generic.name.text] = meaning
         if abbreviation.type in self._too_large:
             self._context.faults += 1
+            self._is_too_large = True
             return tree.Written(use.span)
         if abbreviation in self._expanding:
             self._context.report(messages.cycle("type", abbreviation.name.text, use.span))

@@ -18,7 +18,7 @@ _MAX_SUGGESTIONS: Final = 100
 
 class Context:
     def __init__(self) -> None:
-        self.program: Final = tree.Program()
+        self.program = tree.Program()
         self.diagnostics: Final[list[Diagnostic]] = []
         self.pending: Final[deque[Callable[[], object]]] = deque()
         """Types and expressions wait until the modules that they may mention have been made."""

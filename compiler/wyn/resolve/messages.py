@@ -253,12 +253,16 @@ def misplaced_unique(span: Span) -> Diagnostic:
     )
 
 
-def missing_member(span: Span, what: str, name: Name) -> Diagnostic:
+def missing_members(span: Span, missing: list[tuple[str, Name]]) -> Diagnostic:
+    """Each comes with what kind of member it is."""
+    shown = missing[:3]
+    listed = ", ".join([f"no {what} `{name.text}`" for what, name in shown])
+    rest = f", and lacks {len(missing) - len(shown)} more" if missing != shown else ""
     return Diagnostic(
         "missing-member",
-        f"this module has no {what} `{name.text}`",
+        f"this module has {listed}{rest}",
         Label(span),
-        (Label(name.span, "its module type requires one"),),
+        tuple([Label(name.span, "its module type requires this") for _, name in shown]),
     )
 
 

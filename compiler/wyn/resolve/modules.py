@@ -4,7 +4,7 @@ Requires: a parsed file, which may have syntax errors.
 Ensures: every name points at one binder, or its definition is marked as faulty.
 
 A functor is a template. Each application resolves its body again, in the scope where the functor
-was declared, and so makes definitions of its own.
+was declared, and so makes definitions of its own. One that nothing applies gets a trial instead.
 """
 
 from __future__ import annotations
@@ -69,11 +69,29 @@ class Resolver(Context):
         """The chain of imports so far: each file's real path, and the one to show."""
         self._applying: Final[set[ast.Functor]] = set()
         self._applications = 0
+        self._functors: Final[dict[ast.Functor, Functor | None]] = {}
+        """None once it has been applied."""
 
     def resolve(self, file: ast.File) -> tree.Program:
         self._file(file, Place())
         self.finish()
         return self.program
+
+    def try_unapplied(self) -> tuple[tree.Program, list[Diagnostic]]:
+        """Applies the first file's idle functors to unknown modules, apart from the program."""
+        program, known = self.program, len(self.diagnostics)
+        trial = self.program = tree.Program()
+        while idle := [
+            (syntax.parameter.span, functor)
+            for syntax, functor in self._functors.items()
+            if functor and syntax.span.source is self.sources[0]
+        ]:
+            for span, functor in idle:
+                functor.apply(BROKEN, span, Place(application=span))
+            self.finish()
+        self.program, found = program, self.diagnostics[known:]
+        del self.diagnostics[known:]
+        return trial, found
 
     def library_definition(self, path: str) -> tree.Definition:
         found = self.library.path(path)
@@ -264,7 +282,9 @@ class Resolver(Context):
                 self.pending.append(
                     partial(self._signatures.validate, syntax.parameter_type, scope)
                 )
-                return Functor(partial(self._apply, syntax, scope, name))
+                made = Functor(partial(self._apply, syntax, scope, name))
+                self._functors.setdefault(syntax, made)
+                return made
             case ast.Application():
                 functor = self._module(syntax.functor, scope, place)
                 argument = self._module(syntax.argument, scope, place)
@@ -284,6 +304,7 @@ class Resolver(Context):
         span: Span,
         place: Place,
     ) -> AnyModule:
+        self._functors[functor] = None
         if functor in self._applying:
             self.report(messages.cycle("functor", name.text if name else "\\", name or span))
             return BROKEN

@@ -31,11 +31,16 @@ from wyn.syntax import ast
 Refinements: TypeAlias = dict[tuple[str, ...], Abbreviation]
 """What `with` has fixed, by path. Each is removed when it meets its type."""
 
+_MOST_SIGNATURES: Final = 50_000
+"""Module types that hold one another twice expand without bound."""
+
 
 class Signatures:
     def __init__(self, context: Context, expressions: Expressions) -> None:
         self._context, self._expressions = context, expressions
         self._active: Final[set[ModuleType]] = set()
+        self._missing: list[tuple[str, ast.Name]] = []
+        self._expanded = 0
 
     def validate(self, type: ast.ModuleType, scope: Scope) -> None:
         """Reports the faults of a module type itself."""
@@ -58,14 +63,23 @@ class Signatures:
         return inner
 
     def ascribe(
+        self, module: AnyModule, type: ast.ModuleType, scope: Scope, span: Span
+    ) -> AnyModule:
+        outer, self._missing = self._missing, []
+        result = self._match(module, type, scope, span, {})
+        if self._missing:
+            self._context.report(messages.missing_members(span, self._missing))
+        self._missing = outer
+        return result
+
+    def _match(
         self,
         module: AnyModule,
         type: ast.ModuleType,
         scope: Scope,
         span: Span,
-        refinements: Refinements | None = None,
+        refinements: Refinements,
     ) -> AnyModule:
-        refinements = {} if refinements is None else refinements
         match type:
             case ast.Path():
                 named = self._context.path(scope, "module type", type)
@@ -77,7 +91,7 @@ class Signatures:
                     refinements.clear()
                     return BROKEN
                 self._active.add(named)
-                result = self.ascribe(module, named.syntax, named.scope, span, refinements)
+                result = self._match(module, named.syntax, named.scope, span, refinements)
                 self._active.remove(named)
                 return result
             case ast.Refinement():
@@ -85,7 +99,7 @@ class Signatures:
                 if path in refinements:
                     self._context.report(messages.bad_refinement(refinements[path].name.span))
                 refinements[path] = _refinement(type, scope)
-                result = self.ascribe(module, type.base, scope, span, refinements)
+                result = self._match(module, type.base, scope, span, refinements)
                 if refinements.pop(path, None):
                     self._context.report(messages.bad_refinement(type.path.span))
                 return result
@@ -94,6 +108,13 @@ class Signatures:
             case ast.Signature():
                 if isinstance(module, Functor):
                     self._context.report(messages.not_a_module(span))
+                self._expanded += 1
+                if self._expanded == _MOST_SIGNATURES + 1:
+                    what, unit = "the program", "uses of module types"
+                    self._context.report(messages.past_limit(span, what, _MOST_SIGNATURES, unit))
+                if self._expanded > _MOST_SIGNATURES:
+                    refinements.clear()
+                    return BROKEN
                 base = module if isinstance(module, Module) else None
                 return self._specs(base, type, scope, span, refinements)
 
@@ -133,7 +154,7 @@ class Signatures:
                 submodule = self._submodule(base, spec, scope, span, refinements)
                 added.bound["value", spec.name.text] = submodule
             else:
-                included = self.ascribe(base or BROKEN, spec.type, scope, span, refinements)
+                included = self._match(base or BROKEN, spec.type, scope, span, refinements)
                 if isinstance(included, Module):
                     view.visible.update(included.visible)
                     added.bound.update(included.own)
@@ -148,7 +169,7 @@ class Signatures:
         else:
             view.own["value", name.text] = BROKEN
             if base:
-                self._context.report(messages.missing_member(span, "value", name))
+                self._missing.append(("value", name))
         if name.span.source.is_prelude and (base is None or _is_library(base)):
             return  # The prelude agrees with itself, and most of it need never be parsed.
         wanted = tree.Definition(name.span, name.text, is_function=bool(spec.parameters))
@@ -175,7 +196,7 @@ class Signatures:
             wanted.lifted = spec.lifted
         actual = base.member("type", name.text) if base else None
         if base and not actual and not wanted:
-            self._context.report(messages.missing_member(span, "type", name))
+            self._missing.append(("type", name))
         if actual and actual is not BROKEN:
             generics = actual.generics if isinstance(actual, Abbreviation) else ()
             if [g.is_size for g in generics] != [g.is_size for g in spec.generics]:
@@ -213,13 +234,13 @@ class Signatures:
         name = spec.name
         actual = base.member("value", name.text) if base else BROKEN
         if actual is None:
-            self._context.report(messages.missing_member(span, "module", name))
+            self._missing.append(("module", name))
         elif actual is not BROKEN and not isinstance(actual, (Module, Functor)):
             self._context.report(messages.wrong_kind_of_member(span, "a module", name))
         paths = [path for path in refinements if len(path) > 1 and path[0] == name.text]
         inner = {path[1:]: refinements.pop(path) for path in paths}
         module = actual if isinstance(actual, (Module, Functor)) else BROKEN
-        result = self.ascribe(module, spec.type, scope, span, inner)
+        result = self._match(module, spec.type, scope, span, inner)
         refinements.update({(name.text, *path): unmet for path, unmet in inner.items()})
         return result
 
