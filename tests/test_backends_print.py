@@ -230,7 +230,7 @@ def nested_loops(depth):
 @on_gpus
 def test_nesting_up_to_the_limit(target):
     assert_valid(nested_loops(60), target)
-    with pytest.raises(CompileError, match="nests branches and loops 61 deep"):
+    with pytest.raises(CompileError, match="nests loops 61 deep"):
         emit(nested_loops(61), target)
 
 

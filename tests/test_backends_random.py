@@ -128,7 +128,10 @@ def evaluate(block, known, memory):
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("seed", range(8))
-def test_random_programs(route, seed):
+def test_random_programs(route, seed, monkeypatch):
+    if seed % 2:  # So that most branches are laid side by side.
+        monkeypatch.setattr("wyn.backends.limits.MAX_NESTING", 8)
+        monkeypatch.setattr("wyn.backends.nesting._LEFT_NESTED", 1)
     module = Generator(seed).module()
     initial = [
         random.Random(seed + n).randrange(-20, 20) for n in range(CELLS * PROGRAMS_IN_MODULE)

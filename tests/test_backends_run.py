@@ -177,7 +177,7 @@ def test_a_load_stays_before_a_later_store(route):
 
 
 @everywhere
-@pytest.mark.parametrize("arms", [3, 16, 17, 24, 300])
+@pytest.mark.parametrize("arms", [3, 17, 60, 61, 300])
 @pytest.mark.parametrize("side", ["else", "then"])
 def test_chains_of_any_length(route, arms, side, deep_recursion):
     out, b = storage(0), Builder()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.diagnostics.diagnostic import Diagnostic
+from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.errors import CompileError
 from wyn.ssa import ir
 
@@ -18,8 +18,9 @@ MAX_NESTING: Final = 60
 """Tint refuses 63 levels, and lavapipe silently drops what lies below 79."""
 
 
-def exceeded(function: str, problem: str, advice: str) -> CompileError:
-    return CompileError([Diagnostic("target-limit", f"`{function}` {problem}", None, help=advice)])
+def exceeded(owner: ir.Function | ir.Kernel, problem: str, advice: str) -> CompileError:
+    message, label = f"`{owner.name}` {problem}", owner.span and Label(owner.span)
+    return CompileError([Diagnostic("target-limit", message, label, help=advice)])
 
 
 def check_signatures(module: ir.Module) -> None:
@@ -27,7 +28,7 @@ def check_signatures(module: ir.Module) -> None:
         count = max(len(function.params), len(function.body.yields))
         if count > MAX_VALUES:
             raise exceeded(
-                function.name,
+                function,
                 f"takes or returns {count} scalars, and the limit is {MAX_VALUES}",
                 "pass the values in an array",
             )

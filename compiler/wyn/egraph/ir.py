@@ -382,6 +382,7 @@ class Function:
     """Whether it holds a `while` loop, which might never end."""
     operates: bool
     """Whether it holds an `Operate`, so that equal calls may differ."""
+    span: Span | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)

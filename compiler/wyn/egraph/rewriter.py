@@ -294,7 +294,7 @@ def rewrite(
 
     def callee(function: ir.Function) -> ir.Function:
         if function not in done:
-            new = function_of(function.name, transform(function.body, None, callee))
+            new = function_of(function.name, transform(function.body, None, callee), function.span)
             done[function] = done[new] = new
         return done[function]
 

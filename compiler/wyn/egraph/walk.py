@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from math import prod
 
+from wyn.diagnostics.source import Span
 from wyn.egraph.ir import (
     Block,
     Call,
@@ -156,7 +157,7 @@ def _trips(statement: Statement) -> int:
     return _UNKNOWN_TRIPS if known is None else known
 
 
-def function_of(name: str, body: Block) -> Function:
+def function_of(name: str, body: Block, span: Span | None = None) -> Function:
     inside = list(nested(body.statements))
     callees = [statement.function for statement in inside if isinstance(statement, Call)]
     return Function(
@@ -168,6 +169,7 @@ def function_of(name: str, body: Block) -> Function:
         or any(isinstance(statement, Loop) and not statement.count for statement in inside),
         operates=any(callee.operates for callee in callees)
         or any(isinstance(statement, Operate) for statement in inside),
+        span=span,
     )
 
 

@@ -87,7 +87,7 @@ class Calls:
                 body.results = self._unpacked(returned) if fits else ()
             builder.span = outer
             name = code.name if isinstance(code, core.Function) else "lambda"
-            function = self._functions.intern(function_of(name, body))
+            function = self._functions.intern(function_of(name, body, code.span))
             special = Specialisation(function, result, _needs_inlining(function))
             self._specialisations[key] = special if fits else None
         return self._specialisations[key]

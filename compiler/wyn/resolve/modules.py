@@ -13,6 +13,7 @@ import os
 from functools import cache, partial
 from typing import Final
 
+from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
 from wyn.errors import CompileError
 from wyn.resolve import messages, tree

@@ -8,6 +8,7 @@ from typing import Literal
 
 from wyn.artifact.descriptor import Field
 from wyn.artifact.expression import Expression, apply, evaluate, times
+from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.liveness import Liveness
@@ -45,6 +46,7 @@ class KernelCode:
     outputs: tuple[Port, ...]
     operator: str = ""
     origins: tuple[ir.Origin, ...] = ()
+    span: Span | None = None
     work: Expression = 0
     is_bounded: bool = False
     """With `work`, as in `wyn.ssa.ir.Kernel`."""
@@ -307,6 +309,7 @@ class Kernel(Frame):
             bindings,
             tuple(o.port for o in operations if isinstance(o, machine.ReadPort)),
             tuple(o.port for o in operations if isinstance(o, machine.WritePort)),
+            span=self.estate.entry.interface.span,
         )
 
 

@@ -117,7 +117,7 @@ class Shared:
 
     def _lower(self, function: ir.Function, watchful: bool) -> ir.Function:
         thread = Thread(Frame(self, watchful), Liveness(function.body, whole_sweeps=True))
-        return function_of(function.name, thread.body(function.body))
+        return function_of(function.name, thread.body(function.body), function.span)
 
 
 class Frame:

@@ -35,6 +35,7 @@ def elaborate(
             tuple(kernel.bindings),
             kernel.inputs,
             kernel.outputs,
+            kernel.span,
             kernel.work,
             kernel.is_bounded,
         )
@@ -53,6 +54,7 @@ class _Functions:
     def of(self, function: ir.Function) -> ssa.Function:
         if function not in self.elaborated:
             self.elaborated[function] = _Body(function.body, self).function(function.name)
+            self.elaborated[function].span = function.span
         return self.elaborated[function]
 
     def stand_in(self, primitive: Prim) -> ssa.Function:

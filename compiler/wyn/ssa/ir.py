@@ -11,6 +11,7 @@ from dataclasses import field
 from typing import Literal, TypeAlias
 
 from wyn.artifact.expression import Expression
+from wyn.diagnostics.source import Span
 from wyn.prims.machine import Constants, Image, Memory, Operation, Port
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
@@ -97,6 +98,7 @@ class Function:
     name: str
     params: tuple[Variable, ...]
     body: Block
+    span: Span | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -112,6 +114,8 @@ class Kernel:
     """All that it and its callees reach of the host's, in the order of the descriptor's kernel."""
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
+    span: Span | None = None
+    """Its entry's name."""
     work: Expression = 0
     """On a CPU, an estimate for the whole grid, in additions."""
     is_bounded: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits
-from wyn.backends.nesting import shallow_body
+from wyn.backends.nesting import shallow
 from wyn.backends.spirv.assembler import string
 from wyn.backends.spirv.control import run
 from wyn.backends.spirv.declarations import Declarations
@@ -14,6 +14,7 @@ from wyn.ssa import ir
 
 
 def emit(module: ir.Module, profile: Profile) -> bytes:
+    module = shallow(module)
     limits.check_signatures(module)
     declarations = Declarations()
     for function in module.functions:
@@ -28,7 +29,7 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
 
 
 def _function(out: Writer, function: ir.Function) -> int:
-    body = shallow_body(function)
+    body = function.body
     module, params, yields = out.module, function.params, body.yields
     if len(params) > limits.MAX_GPU_PARAMETERS:
         types = [module.carrier([param.type for param in params])]

@@ -34,7 +34,7 @@ def emit(module: ir.Module, profile: Profile, entries: Sequence[Entry] = ()) -> 
     """The binary, and the bytes of stack that each worker needs."""
     limits.check_signatures(module)
     layout, kernels = Layout(module), {kernel.name: kernel for kernel in module.kernels}
-    bodies = [ir.Function(f"{k.name}.body", INVOCATION, k.body) for k in module.kernels]
+    bodies = [ir.Function(f"{k.name}.body", INVOCATION, k.body, k.span) for k in module.kernels]
     functions = [*module.functions, *bodies]
     exported = [
         *(kernel_export(kernel, layout) for kernel in module.kernels),
@@ -86,7 +86,7 @@ def _code(function: ir.Function, linkage: Linkage) -> bytes:
     run(out, function.body)
     if len(out.types) > MAX_LOCALS:
         raise limits.exceeded(
-            function.name,
+            function,
             f"holds {len(out.types)} scalars at once, and Wasm's limit is {MAX_LOCALS}",
             "keep the values in an array",
         )

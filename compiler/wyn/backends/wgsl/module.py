@@ -8,7 +8,7 @@ from wyn.artifact.artifact import ENABLE_SUBGROUPS
 from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits, survey
 from wyn.backends.names import Scope
-from wyn.backends.nesting import shallow_body
+from wyn.backends.nesting import shallow
 from wyn.backends.wgsl.declarations import INDENT, Declarations, array_type, struct
 from wyn.backends.wgsl.expressions import FROM_BITS, Expression, call, vector_type
 from wyn.backends.wgsl.statements import fields, run
@@ -19,6 +19,7 @@ from wyn.ssa import ir
 
 
 def emit(module: ir.Module, profile: Profile) -> str:
+    module = shallow(module)
     limits.check_signatures(module)
     module = ir.Module(module.functions, list(map(gpu.with_whole_colours, module.kernels)))
     declarations = Declarations(module.kernels)
@@ -80,7 +81,7 @@ def _declare(module: ir.Module, declarations: Declarations) -> dict[ir.Block, li
 def _writer(
     declarations: Declarations, owner: ir.Function | ir.Kernel, memories: list[Memory]
 ) -> Writer:
-    out = Writer(declarations, shallow_body(owner))
+    out = Writer(declarations, owner.body)
     for memory in memories:
         name = out.memories[memory] = out.scope.fresh(memory.name)
         out.line(f"var {name}: {array_type(memory)};")

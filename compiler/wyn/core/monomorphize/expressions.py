@@ -232,7 +232,7 @@ class Translation:
             if known is None:
                 arms.append((condition, self._tail(expr, branch)))
         last = self._tail(expr, otherwise)
-        return ir.If(self._type(expr), expr.span, tuple(arms), last) if arms else last
+        return _chain(self._type(expr), expr.span, tuple(arms), last)
 
     def _match(self, expr: tree.Match) -> ir.Expr:
         bindings: Bindings = []
@@ -260,7 +260,7 @@ class Translation:
         # The cases are exhaustive and the last is reachable, so it takes all that is left.
         arms = tuple([(condition(case), body(case)) for case in expr.cases[:-1]])
         last = body(expr.cases[-1])
-        return let(bindings, ir.If(self._type(expr), expr.span, arms, last) if arms else last)
+        return let(bindings, _chain(self._type(expr), expr.span, arms, last))
 
     def _loop(self, expr: tree.Loop) -> ir.Expr:
         span, type, initial = expr.span, self._type(expr), self.expr(expr.initial)
@@ -282,6 +282,15 @@ class Translation:
             self._patterns.bind(expr.item, build.element(expr.control.span, array, counter), inner)
         body = let(inner, self.expr(expr.body))
         return let(outer, ir.For(type, span, state, initial, counter, count, body))
+
+
+def _chain(
+    type: ir.Type, span: Span, arms: tuple[tuple[ir.Expr, ir.Expr], ...], last: ir.Expr
+) -> ir.Expr:
+    """`else (if ...)` goes on with the same chain."""
+    if arms and isinstance(last, ir.If):
+        return ir.If(type, span, arms + last.arms, last.otherwise)
+    return ir.If(type, span, arms, last) if arms else last
 
 
 def _operands(chain: tree.Binary) -> list[tree.Expr]:
