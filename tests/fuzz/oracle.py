@@ -49,7 +49,7 @@ def judge(case, tally=None):
         call = None
         try:
             program = _load(source, build)
-            if complaints := _complaints(program.artifact.module, build.on, source):
+            if complaints := _complaints(program):
                 return Fault("invalid module", "\n".join(complaints), build)
             for call, wanted in expected.items():
                 got = program["main"](*case.arguments(call))
@@ -89,16 +89,10 @@ def _reference(case, source, tally):
     return expected
 
 
-def _needs_int64(source):
-    return bool(re.search(r"[iu]64", source))
-
-
 def _load(source, build):
     profile = open_device(build.on).profile if build.limits == "device" else BASELINES[build.on]
     if build.limits == "cramped":
         profile = replace(profile, max_workgroup_size=32, max_workgroups=3, max_storage_buffers=6)
-    if _needs_int64(source):
-        profile = replace(profile, int64=True)
     return wyn.loads(
         source,
         on=build.on,
@@ -110,10 +104,15 @@ def _load(source, build):
     )
 
 
-def _complaints(module, target, source):
-    if target == "wgsl" and _needs_int64(source):
+def _complaints(program):
+    module = program.artifact.module
+    if (
+        program.on == "wgsl"
+        and program.profile.int64
+        and re.search(r"\b[iu]64\b|\dl[iu]\b", module)
+    ):
         return validate.naga(module)  # Tint has no 64-bit integers.
-    return validate.complaints(module, target)
+    return validate.complaints(module, program.on)
 
 
 def _equal(got, wanted):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
 from wyn.diagnostics.source import Span
@@ -21,6 +21,7 @@ from wyn.egraph.ir import (
     Statement,
 )
 from wyn.prims import machine
+from wyn.prims.scalars import Scalar
 
 _EFFECTS = (
     machine.Store,
@@ -90,6 +91,14 @@ def functions_called(statements: Iterable[Statement]) -> list[Function]:
 
     visit(statements)
     return list(found)
+
+
+def types_in(blocks: Sequence[Block]) -> set[Scalar]:
+    """Those of all that the blocks and their callees take, compute or inherit."""
+    called = functions_called(s for block in blocks for s in block.statements)
+    bodies = [*blocks, *(function.body for function in called)]
+    roots = [n for b in bodies for n in (*b.params, *b.results, *operands(b.statements))]
+    return {node.type for node in reachable(roots)}
 
 
 def constant_size(shape: Nodes) -> int | None:

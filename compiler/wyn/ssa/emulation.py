@@ -23,7 +23,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import inline_function, pick
-from wyn.egraph.walk import SMALL_FUNCTION, function_of, functions_called, operands, reachable
+from wyn.egraph.walk import SMALL_FUNCTION, function_of, types_in
 from wyn.options import Options
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
@@ -107,9 +107,7 @@ class _Emulator:
         ]
 
     def _affects(self, body: Block) -> bool:
-        bodies = [body, *(function.body for function in functions_called(body.statements))]
-        roots = [n for b in bodies for n in (*b.params, *b.results, *operands(b.statements))]
-        return any(node.type in self.scheme.types for node in reachable(roots))
+        return not types_in([body]).isdisjoint(self.scheme.types)
 
     def _body(self, body: Block) -> Block:
         return _Body(self, Builder(optimize=self._optimize), body).build()
