@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wyn
+from test_library_accuracy import STOOD_IN, arguments, assert_within
 from wyn.artifact.profile import BASELINES, with_float64_mode
 from wyn.backends.validate import complaints
 
@@ -271,3 +272,73 @@ def test_storing_a_fast_double_does_not_change_it(gpu):
     y = rng.normal(size=COUNT) * 2.0 ** rng.integers(-70, 2, COUNT)
     prog = program(source, gpu, "fast")
     assert_none(~prog.same(x, y, prog.work(x, y)), "x + x * y", x, y)
+
+
+FUNCTIONS = {name: STOOD_IN[name] for name in ("sin", "asin", "atan2", "exp", "log", "pow")}
+"""A driver takes a second over each. The others are made of the same parts."""
+
+
+def apply_function(name, gpu, mode, columns):
+    call = f"f64.{name}({', '.join('xy'[: len(columns)])})"
+    source = f"#[compute] entry main(xs: [n]f64, ys: [n]f64) [n]f64 = map2(|x, y| {call}, xs, ys)"
+    return program(source, gpu, mode).main(columns[0], columns[-1])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_exact_functions(name):
+    columns = arguments(FUNCTIONS[name], np.float64, 2000)
+    assert_within(4, apply_function(name, "wgsl", "exact", columns), FUNCTIONS[name], columns)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_fast_functions(name):
+    function = FUNCTIONS[name]
+    columns = [as_pair(column) for column in arguments(function, np.float64, 2000)]
+    sizes = np.abs([*columns, function(*columns)])
+    in_range = ((sizes > 2.0**-76) & (sizes < 2.0**126)).all(axis=0)
+    columns = [column[in_range] for column in columns]
+    found, wanted = apply_function(name, "spirv", "fast", columns), function(*columns)
+    scale = np.abs(wanted)
+    if name == "sin":  # As if the argument were off by so much.
+        scale += np.minimum(np.abs(columns[0]), 2.0**20)
+    elif name == "pow":
+        scale *= 1 + np.abs(np.log(scale))
+    assert in_range.mean() > 0.2
+    assert_none(~(np.abs(found - wanted) <= FAST_ERROR * scale), name, *columns, found, wanted)
+
+
+OPERATORS = """
+    def table: [3]T = [T(1), T(20), T(5000000000i64)]
+    #[compute] entry sums(xs: []T) []T = scan((+), T(0), xs)
+    #[compute] entry large(xs: []T, k: vec2T) []T = filter(|x| x > k.y, xs)
+    #[compute] entry mixed(#[storage(binding=0, access=read)] ps: []{a: u8, b: T}) []T =
+      map(|p| p.b + table[i32(p.a)], ps)
+    #[compute] entry counted(n: i64) T = loop x = T(0) for i < n do x + T(i << 31)
+"""
+
+
+@pytest.mark.parametrize(
+    ("type", "mode", "gpu"),
+    [("i64", "exact", "spirv"), ("f64", "exact", "wgsl"), ("f64", "fast", "spirv")],
+)
+def test_every_kind_of_memory(type, mode, gpu):
+    """Workgroup memory, scratch, constants, a table, a record's field, and a loop's counter."""
+    prog = program(OPERATORS.replace("T", type), gpu, mode)
+    small = np.random.default_rng(5).integers(0, 3, 20_011)
+    xs = (small * ((1 << 31) + 1)).astype(f"{type[0]}8")
+    np.testing.assert_array_equal(prog.sums(xs), xs.cumsum(), strict=True)
+    np.testing.assert_array_equal(prog.large(xs, [0, 1 << 32]), xs[small == 2], strict=True)
+    found = prog.mixed({"a": small.astype("u1"), "b": xs})
+    np.testing.assert_array_equal(found, xs + np.array([1, 20, 5 * 10**9])[small], strict=True)
+    assert prog.counted(100) == 4950 << 31
+
+
+def test_only_what_is_reached_is_emulated():
+    def module(body):
+        source = f"""def unreached(x: f64) f64 = f64.sin(x)
+                     #[compute] entry main(x: f32, y: f32) f32 = {body}"""
+        return wyn.compile(source, "webgpu-baseline").module
+
+    assert "64" not in module("x + f32(1.0f64 / 3.0)")
+    product = module("f32(f64(x) * f64(y))")
+    assert "mul_f64" in product and "add_f64" not in product and "div_f64" not in product
