@@ -219,6 +219,20 @@ def test_the_presets_are_listed_and_printed(cli):
     assert json.loads(cli("profiles", "--device").out)["target"] == wyn.loads(PICK).on
 
 
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"float_atomics": True}, "`float_atomics` is not a feature of wgsl"),
+        ({"max_workgroups": 0}, "`max_workgroups` should be at least 1"),
+        ({"f16": True}, "unknown key `f16`"),
+        ({"name": ""}, "`name` is empty"),
+    ],
+)
+def test_a_wrong_profile(cli, keys, complaint):
+    Path("mine.json").write_text(json.dumps({"name": "mine", "target": "wgsl"} | keys))
+    assert complaint in cli(*BUILD, "--profile", "mine.json", status=1).err
+
+
 def test_a_snapshot_of_a_device_compiles_to_what_the_device_gets(cli, target, monkeypatch):
     monkeypatch.setenv("WYN_CACHE", "0")
     source = ROOT / "testfiles" / "workloads" / "softmax.wyn"

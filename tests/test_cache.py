@@ -120,17 +120,19 @@ def test_a_copied_project_hits_and_its_messages_name_the_copy(tmp_path):
 
 
 def test_every_option_and_every_field_of_the_profile_is_in_the_key():
-    base = PRESETS["webgpu-baseline"]
-    compiling(profile=base)
-    others = {"name": "other", "target": "spirv", "float64_mode": "fast"}
+    gpu, cpu = PRESETS["vulkan-baseline"], PRESETS["wasm-baseline"]
+    compiling(profile=gpu)
+    compiling(profile=cpu)
+    others = {"name": "other", "target": "wgsl", "float64_mode": "fast"}
     for field in fields(Profile):
+        base = cpu if field.name in ("simd", "relaxed_simd", "threads") else gpu
         value = getattr(base, field.name)
         other = others.get(field.name) or (not value if type(value) is bool else 2 * value or 128)
         assert compiling(profile=replace(base, **{field.name: other}))[0] == "miss", field.name
     flags = {"checks": False, "optimize": False, "single_stage": True, "fill_holes": True}
     for name, value in (flags | {"f64": "fast"}).items():
-        assert compiling(profile=base, **{name: value})[0] == "miss", name
-    assert compiling(profile=base)[0] == "hit"
+        assert compiling(profile=gpu, **{name: value})[0] == "miss", name
+    assert compiling(profile=gpu)[0] == "hit"
 
 
 def test_the_compiler_and_the_prelude_are_in_the_key(tmp_path):

@@ -228,7 +228,7 @@ def test_fast_doubles(gpu):
 
     rng = np.random.default_rng(3)
     x, y = (
-        (patterns(rng) & 0x800F_FFFF_FFFF_FFFF | rng.integers(985, 1061, COUNT, "u8") << 52).view(
+        (patterns(rng) & 0x800F_FFFF_FFFF_FFFF | rng.integers(985, 1086, COUNT, "u8") << 52).view(
             "f8"
         )
         for _ in "xy"

@@ -2,15 +2,22 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+import wyn
 from test_schemas import schema
 from test_workloads import WORKLOADS
 from wyn.artifact.profile import PRESETS
+from wyn.runtime.render.renderer import Renderer
+from wyn.runtime.render.settings import Settings
 
 ROOT = Path(__file__).parent.parent
+FROZEN = sorted(ROOT.glob("tests/frozen/*.zip"))
 
 
 def run_without_compiler(build, folder, profiles):
@@ -30,3 +37,22 @@ def test_all_workloads_under_all_presets(cli):
         schema("descriptor").validate(json.loads(path.read_text()))
     passed = run_without_compiler("dist", folder, PRESETS)
     assert passed == [(path.stem, profile) for path in WORKLOADS for profile in PRESETS]
+
+
+def test_the_present_format_is_frozen():
+    path = runpy.run_path(ROOT / "scripts" / "freeze_format.py")["BUNDLE"]
+    assert path in FROZEN, "run scripts/freeze_format.py"
+
+
+@pytest.mark.parametrize("bundle", FROZEN, ids=lambda path: path.stem)
+def test_a_frozen_build_still_runs(bundle):
+    """If this fails, so do the builds that users have shipped. See `docs/artifacts.md`."""
+    built = wyn.open_manifest(bundle)
+    profiles = list(built.manifest.profiles)
+    passed = run_without_compiler(bundle, bundle.parent / "programs", profiles)
+    assert passed == [("steps", profile) for profile in profiles]
+    for profile in ("webgpu-baseline", "vulkan-baseline"):
+        renderer = Renderer(built.artifact("picture", profile), Settings(size=(2, 1)))
+        for time in (0.0, 0.2):
+            renderer.draw(time)
+        assert renderer.picture()[..., :3].tolist() == [[[102, 0, 51], [102, 255, 51]]]

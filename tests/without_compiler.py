@@ -2,7 +2,7 @@
 
 python tests/without_compiler.py BUILD FOLDER PROFILE...
 
-Each program is held to the cases in the `.py` file of its name in FOLDER.
+Each `.py` file in FOLDER has the cases of the program of its name.
 """
 
 import runpy
@@ -18,8 +18,8 @@ def main(build, folder, *profiles):
     from test_workloads import assert_matches
 
     built = wyn.open_manifest(build)
-    for name in built.programs:
-        cases = list(runpy.run_path(Path(folder, f"{name}.py"))["cases"]())
+    for path in sorted(Path(folder).glob("*.py")):
+        name, cases = path.stem, list(runpy.run_path(path)["cases"]())
         for profile in profiles:
             program = built.load(name, profile=profile)
             print(name, program.profile.name, flush=True)

@@ -84,6 +84,8 @@ def profile_from_json(text: str | bytes, origin: str) -> Profile:
 def find_profile(profile: Profile | str | os.PathLike[str]) -> Profile:
     """A preset by its name, or else the contents of a JSON file."""
     if isinstance(profile, Profile):
+        if fault := next(profile_faults(profile), None):
+            raise ArgumentError(f"the profile `{profile.name}` is wrong: {fault}")
         return profile
     if isinstance(profile, str) and profile in PRESETS:
         return PRESETS[profile]

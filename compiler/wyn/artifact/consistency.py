@@ -13,9 +13,19 @@ from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
 
 _LEAST_LIMITS = {"push_constant_bytes": 0}
+_FOREIGN_FEATURES = {
+    "spirv": ("simd", "relaxed_simd", "threads"),
+    "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics"),
+    "wasm": ("float16", "subgroups", "float_atomics"),
+}
 
 
 def profile_faults(profile: Profile) -> Iterator[str]:
+    if not profile.name:
+        yield "`name` is empty"
+    for name in _FOREIGN_FEATURES[profile.target]:
+        if getattr(profile, name):
+            yield f"`{name}` is not a feature of {profile.target}"
     for name, value in dataclasses.asdict(profile).items():
         least = _LEAST_LIMITS.get(name, 1)
         if type(value) is int and value < least:
