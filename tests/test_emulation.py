@@ -228,7 +228,7 @@ def test_fast_doubles(gpu):
 
     rng = np.random.default_rng(3)
     x, y = (
-        (patterns(rng) & 0x800F_FFFF_FFFF_FFFF | rng.integers(985, 1086, COUNT, "u8") << 52).view(
+        (patterns(rng) & 0x800F_FFFF_FFFF_FFFF | rng.integers(985, 1061, COUNT, "u8") << 52).view(
             "f8"
         )
         for _ in "xy"
@@ -245,6 +245,21 @@ def test_fast_doubles(gpu):
         check(*np.array(pairs).T.copy())
 
     holds_for()
+
+
+def is_precise(*columns):
+    """Whether all are in the range where a pair has its 48 bits."""
+    sizes = np.abs(columns)
+    return ((sizes > 2.0**-76) & (sizes < 2.0**126)).all(axis=0)
+
+
+@gpus
+def test_fast_doubles_over_their_whole_range(gpu):
+    rng = np.random.default_rng(6)
+    x, y = as_pair(rng.choice([-1, 1], (2, COUNT)) * 2.0 ** rng.uniform(-76, 126, (2, COUNT)))
+    for text, found, wanted in results(ARITHMETIC | WITHOUT_ROUNDING, "f64", gpu, x, y, "fast"):
+        is_close = np.abs(found - wanted) <= FAST_ERROR * np.abs(wanted)
+        assert_none(is_precise(wanted) & ~is_close, text, x, y, found, wanted)
 
 
 @gpus
@@ -294,8 +309,7 @@ def test_exact_functions(name):
 def test_fast_functions(name):
     function = FUNCTIONS[name]
     columns = [as_pair(column) for column in arguments(function, np.float64, 2000)]
-    sizes = np.abs([*columns, function(*columns)])
-    in_range = ((sizes > 2.0**-76) & (sizes < 2.0**126)).all(axis=0)
+    in_range = is_precise(*columns, function(*columns))
     columns = [column[in_range] for column in columns]
     found, wanted = apply_function(name, "spirv", "fast", columns), function(*columns)
     scale = np.abs(wanted)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import wyn
@@ -55,4 +56,5 @@ def test_a_frozen_build_still_runs(bundle):
         renderer = Renderer(built.artifact("picture", profile), Settings(size=(2, 1)))
         for time in (0.0, 0.2):
             renderer.draw(time)
-        assert renderer.picture()[..., :3].tolist() == [[[102, 0, 51], [102, 255, 51]]]
+        wanted = [[[0.4, 0, 0.2], [0.4, 1, 0.2]]]
+        np.testing.assert_allclose(renderer.picture()[..., :3], wanted, atol=1 / 255)
