@@ -6,7 +6,9 @@ until the numeric bounds of what is left suffice. The search is incomplete and h
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Final, NamedTuple
 
 from wyn.egraph.ir import Block, Node, Split
 from wyn.egraph.linear import Linear, linear
@@ -17,23 +19,42 @@ _FACTS = 24
 """Only the innermost assumptions are used."""
 
 
-class Ranges:
-    """Answers one question, with the conditions that are assumed in `block`, if any."""
+class Knowledge(NamedTuple):
+    """What the conditions around a block say of integers, the innermost first."""
 
-    def __init__(self, block: Block | None = None) -> None:
+    facts: tuple[Linear, ...]
+    gaps: tuple[Linear, ...]
+    """Forms that are not zero."""
+
+
+_NOTHING: Final = Knowledge((), ())
+
+
+class Assumptions:
+    """Learns from each block's conditions once, when they are first needed."""
+
+    def __init__(self) -> None:
+        self._known: Final[dict[Block, Knowledge]] = {}
+
+    def ranges(self, block: Block) -> Ranges:
+        known, unread = _NOTHING, []
+        for scope in block.outwards():
+            if scope in self._known:
+                known = self._known[scope]
+                break
+            unread.append(scope)
+        for scope in reversed(unread):
+            known = Ranges(known).learn(scope.assumed, known.gaps) if scope.assumed else known
+            self._known[scope] = known
+        return Ranges(known)
+
+
+class Ranges:
+    """Answers one question."""
+
+    def __init__(self, known: Knowledge = _NOTHING) -> None:
         self._steps = _STEPS
-        self._facts: list[Linear] = []
-        comparisons = [
-            (condition, truth)
-            for scope in (block.outwards() if block else ())
-            for condition, truth in scope.assumed.items()
-            if condition.prim and condition.prim.type.is_integer
-        ]
-        # Inequalities first: they are what turns `x != y` into `x < y`.
-        for condition, truth in sorted(comparisons[:_FACTS], key=lambda c: _is_equation(c[0])):
-            self._steps = _STEPS
-            self._facts += self._learn(condition, truth)
-        self._steps = _STEPS
+        self._facts = known.facts
 
     def compare(self, name: str, x: Node, y: Node) -> bool | None:
         """The truth of `lt`, `le` or `eq`, if it can be shown."""
@@ -51,15 +72,30 @@ class Ranges:
     def at_most(self, x: Node, y: Node) -> bool:
         return self._holds(self._difference(y, x))
 
-    def _learn(self, condition: Node, truth: bool) -> list[Linear]:
-        assert condition.prim
-        x, y = condition.args
-        gap = self._difference(y, x)
-        if not _is_equation(condition):
-            gap = gap.shifted(-(condition.prim.name == "lt"))
-            return [gap if truth else gap.scaled(-1).shifted(-1)]
-        sides = [gap, gap.scaled(-1)]
-        return sides if truth else [side.shifted(-1) for side in sides if self._holds(side)]
+    def learn(self, assumed: Mapping[Node, bool], gaps: Sequence[Linear]) -> Knowledge:
+        """What it knows, together with these conditions and the gaps that are still open."""
+        new: list[Linear] = []
+        unsettled = []
+        for condition, truth in islice(assumed.items(), _FACTS):
+            if condition.prim and condition.prim.type.is_integer:
+                self._steps = _STEPS
+                gap = self._difference(*condition.args[::-1]).shifted(
+                    -(condition.prim.name == "lt")
+                )
+                if condition.prim.name != "eq":
+                    new.append(gap if truth else gap.scaled(-1).shifted(-1))
+                elif truth:
+                    new += [gap, gap.scaled(-1)]
+                else:
+                    unsettled.append(gap)
+        self._facts = (*new, *self._facts)[:_FACTS]
+        # An inequality may turn `x != y` into `x < y`.
+        atoms = {atom for fact in new for atom in fact.terms}
+        for gap in unsettled + [gap for gap in gaps if not atoms.isdisjoint(gap.terms)]:
+            self._steps = _STEPS
+            strict = [side.shifted(-1) for side in (gap, gap.scaled(-1)) if self._holds(side)]
+            self._facts = (*strict, *self._facts)[:_FACTS]
+        return Knowledge(self._facts, (*unsettled, *gaps)[:_FACTS])
 
     def _difference(self, x: Node, y: Node) -> Linear:
         return self._exact(x).plus(self._exact(y), -1)
@@ -105,10 +141,6 @@ class Ranges:
             return
         for limit, strict in _limits(atom):
             yield self._exact(limit).plus(itself, -1).shifted(-strict)
-
-
-def _is_equation(condition: Node) -> bool:
-    return bool(condition.operands("eq"))
 
 
 def _cases(atom: Node) -> tuple[Node, ...]:

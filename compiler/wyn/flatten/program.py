@@ -21,7 +21,18 @@ from wyn.flatten.boundary import Part, parameter_parts, parts, size_variables
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.evaluator import Evaluator
 from wyn.flatten.scalars import held_as, stored_as
-from wyn.flatten.values import Closure, Leaf, Value, View, leaves, manifest, rebuilt, wrap
+from wyn.flatten.values import (
+    HEAVIEST,
+    Closure,
+    Leaf,
+    TooHeavy,
+    Value,
+    View,
+    leaves,
+    manifest,
+    rebuilt,
+    wrap,
+)
 from wyn.options import Options
 from wyn.prims.machine import Image
 from wyn.prims.scalars import BOOL, I32, Scalar
@@ -67,7 +78,14 @@ class Flattener:
         building. It is then built again."""
         mutable: set[int] = set()
         while True:
-            body = self._body(entry, mutable)
+            try:
+                body = self._body(entry, mutable)
+            except TooHeavy:
+                raise self._context.refusal(
+                    "code-size",
+                    f"a function value holds more than the limit of {HEAVIEST:,} other values",
+                    "a function that captures another twice doubles: repeat it with a `loop`",
+                ) from None
             written = {body.params.index(buffer) for buffer in self._context.written}
             widened = self._with_readable_images(entry.interface)
             if written <= mutable and widened == entry.interface:

@@ -7,7 +7,7 @@ one constant leaf, so that an array of it still has a length.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.core import ir as core
 from wyn.egraph.builder import Builder
@@ -37,6 +37,10 @@ class View:
 class Closure:
     code: core.Lambda | core.Function
     captured: tuple[Value, ...] = ()
+    weight: int = 0
+
+    def __post_init__(self) -> None:
+        self.weight = _weigh(self.captured)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,10 +50,32 @@ class Choice:
     condition: Node
     then: Value
     otherwise: Value
+    weight: int = 0
+
+    def __post_init__(self) -> None:
+        self.weight = _weigh((self.then, self.otherwise))
 
 
 Leaf: TypeAlias = Node | View
 Value: TypeAlias = "Node | View | Closure | Choice | Image | tuple[Value, ...]"
+
+HEAVIEST: Final = 20_000
+
+
+class TooHeavy(Exception):
+    """A function holds more than `HEAVIEST` values, counting those of the functions in it."""
+
+
+def _weigh(parts: tuple[Value, ...]) -> int:
+    weight = 1
+    for part in parts:
+        if isinstance(part, tuple):
+            weight += _weigh(part)
+        else:
+            weight += part.weight if isinstance(part, Closure | Choice) else 1
+    if weight > HEAVIEST:
+        raise TooHeavy
+    return weight
 
 
 def map_leaves(function: Callable[[Leaf], Value], value: Value) -> Value:
