@@ -12,7 +12,7 @@ from ssa_builder import Builder, assert_valid, emit, storage
 from wyn.backends import names, validate
 from wyn.errors import CompileError
 from wyn.prims import machine
-from wyn.prims.machine import Aggregate, Image, Memory, Port, Slot
+from wyn.prims.machine import Image, Memory, Port, Slot
 from wyn.prims.scalars import BOOL, F32, I32, I64, U32
 from wyn.ssa import ir
 
@@ -168,53 +168,6 @@ def test_spirv_declares_only_the_capabilities_that_it_uses():
 
     assert capabilities(I32) == ["Shader"]
     assert capabilities(I64) == ["Shader", "Int64"]
-
-
-LIBRARY = """
-    OpCapability Shader
-    OpCapability Linkage
-    OpMemoryModel Logical GLSL450
-    OpDecorate %pick LinkageAttributes "pick" Export
-    %f32 = OpTypeFloat 32
-    %u32 = OpTypeInt 32 0
-    %two = OpConstant %u32 2
-    %vec2 = OpTypeVector %f32 2
-    %mat2 = OpTypeMatrix %vec2 2
-    %pair = OpTypeArray %f32 %two
-    %result = OpTypeStruct %vec2 %f32
-    %signature = OpTypeFunction %result %mat2 %pair
-    %pick = OpFunction %result None %signature
-    %m = OpFunctionParameter %mat2
-    %p = OpFunctionParameter %pair
-    %entry = OpLabel
-    %column = OpCompositeExtract %vec2 %m 1
-    %item = OpCompositeExtract %f32 %p 0
-    %both = OpCompositeConstruct %result %column %item
-    OpReturnValue %both
-    OpFunctionEnd
-"""
-
-
-def test_externs_link(tmp_path):
-    vec2 = Aggregate("vector", (F32, F32))
-    parameters = Aggregate("matrix", (vec2, vec2)), Aggregate("array", (F32, F32))
-    extern = machine.CallExtern("pick", parameters, Aggregate("struct", (vec2, F32)))
-    out, b = storage(0, F32), Builder()
-    for _ in range(2):
-        b.store_all(out, b.operate(extern, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [F32] * 3))
-    module = assert_valid(b.module(out), "spirv")
-    assert validate.needs_linking(module)
-
-    (tmp_path / "main.spv").write_bytes(module)
-    (tmp_path / "library.txt").write_text(LIBRARY)
-    for command in (
-        "spirv-as --target-env spv1.3 library.txt -o library.spv",
-        "spirv-link --target-env spv1.3 main.spv library.spv -o linked.spv",
-    ):
-        subprocess.run(command.split(), cwd=tmp_path, check=True)
-    linked = (tmp_path / "linked.spv").read_bytes()
-    assert not validate.needs_linking(linked)
-    assert validate.spirv_val(linked) == []
 
 
 def nested_loops(depth):

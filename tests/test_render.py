@@ -45,8 +45,10 @@ entry show(#[varying(0)] uv: vec2f32,
 """
 
 FLOAT_HISTOGRAM = """
-#[compute] entry bins(at: []i32) []f32 = hist(replicate(4, 0.0), (+), 0.0, at, map(|_| 0.1, at))
-#[fragment] entry show(bins_output: []f32) f32 = bins_output[0]
+#[compute]
+entry bins(n: i32, #[size_hint(3000)] at: []i32) []f32 =
+  hist(replicate(n, 0.0), (+), 0.0, at, map(|_| 0.25, at))
+#[fragment] entry show(bins_output: []f32) f32 = f32(bins_output[0] == 750.0)
 """
 
 SELF_PORTRAIT = """
@@ -97,6 +99,11 @@ def test_the_origin_is_top_left(render):
     picture = render(GRADIENT, "--time", "0.2")
     expected = [[[(x + 0.5) / 4, (y + 0.5) / 2, 0.2] for x in range(4)] for y in range(2)]
     assert picture == near(np.array(expected) * 255)
+
+
+@pytest.mark.parametrize("bins", [4, 10_000])
+def test_a_histogram_of_floats_over_an_array_of_its_hinted_length(render, bins):
+    assert render(FLOAT_HISTOGRAM, f"n={bins}", exact=True)[0, 0, 0] == 1
 
 
 def test_time_advances_and_can_be_overridden(render):
@@ -383,7 +390,6 @@ def test_alpha_is_dropped_unless_wanted(tmp_path):
         (COUNTER, ["--skip", "show"], "draws nothing"),
         (SAMPLED, ["lookup=cubic"], "not `cubic`"),
         (SAMPLED, ["picture=[1, 2]"], "`picture` should be an image"),
-        (FLOAT_HISTOGRAM, ["-t", "spirv"], "render with `-t wgsl`"),
         (SELF_PORTRAIT, [], "`again` draws to the image that it has as `last`"),
         (EXTERN, ["-t", "spirv"], "link it with spirv-link"),
         (MESH, ["corner=[3]vec3f32", "indices=[0, 1, 3]"], "`indices` holds 3"),

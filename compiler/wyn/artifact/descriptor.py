@@ -60,6 +60,8 @@ class Parameter:
     type: str
     layout: Layout
     consumed: bool = False
+    size_hint: int | None = None
+    """The length that the source expects it to have. Any other works too."""
 
 
 @dataclass(frozen=True, slots=True)

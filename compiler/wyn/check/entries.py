@@ -200,10 +200,10 @@ def _parameter(
     type = boundary.data_type(written)
     if type is None and handle is None:
         return None
-    if hint:
-        _check_hint(hint, type)
+    length = hint and _hinted_length(hint, type)
     consumed = any(isinstance(part, tree.Unique) for part in boundary.inside(written))
-    parameter = Parameter(name, type, _spelling(syntax.type), None, consumed, syntax.name.span)
+    spelling = _spelling(syntax.type)
+    parameter = Parameter(name, type, spelling, None, consumed, syntax.name.span, length)
     if word is None:
         _check_unattributed(parameter, handle, inputs.side)
         return parameter
@@ -225,11 +225,12 @@ def _parameter(
     return parameter
 
 
-def _check_hint(hint: ast.Word, type: DataType | None) -> None:
+def _hinted_length(hint: ast.Word, type: DataType | None) -> int:
     [length] = attributes.positional(hint, "size_hint(length)", 1, 1)
-    attributes.number(length, 1, attributes.HIGHEST_COUNT)
+    number = attributes.number(length, 1, attributes.HIGHEST_COUNT)
     if not (isinstance(type, Array) or (type and boundary.is_buffers(type))):
         _allow([hint], (), "a parameter that is not an array")
+    return number
 
 
 def _check_unattributed(parameter: Parameter, handle: types.Opaque | None, side: Side) -> None:

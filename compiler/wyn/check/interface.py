@@ -101,6 +101,7 @@ class Parameter:
     binding: Builtin | Location | Uniform | Storage | Handle | None
     consumed: bool
     span: Span
+    size_hint: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

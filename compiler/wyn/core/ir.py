@@ -216,6 +216,8 @@ class Op(Enum):
     """(op, neutral, xs), inclusive."""
     COMPACT = auto()
     """(keep, xs): the elements whose flag is true, in their order. The two are equally long."""
+    HAS_ROOM = auto()
+    """(n): whether an array this long can be stored here. Only speed may depend on it."""
     SORT_BY_DIGIT = auto()
     """(keys, xs): the elements in the order of their keys' lowest four bits. Stable. Likewise."""
     SCATTER = auto()

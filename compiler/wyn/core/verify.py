@@ -234,6 +234,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             item = element(last)
             result = last if expr.op is Op.SCAN else item
             return (FunctionType((item, item), item), item, last), result
+        case Op.HAS_ROOM:
+            return (I32,), BOOL
         case Op.COMPACT:
             return (ArrayType(BOOL), last), ArrayType(element(last))
         case Op.SORT_BY_DIGIT:

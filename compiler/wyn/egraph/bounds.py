@@ -12,6 +12,8 @@ from wyn.egraph.ranges import Ranges
 _USEFUL = 1 << 20
 """A numeric bound above this is more likely a type's range than a fact about the program."""
 _DEPTH = 12
+LONGEST_VARIABLE = 65_535
+"""Tint's limit for an array that is not in a buffer."""
 
 
 class Bounds:
@@ -27,6 +29,11 @@ class Bounds:
         """How many elements an array of this shape can have."""
         bounds = [bound for size in shape if (bound := self.upper(size)) is not None]
         return times(*bounds) if len(bounds) == len(shape) else None
+
+    def fits(self, shape: Nodes) -> bool:
+        """Whether an array of this shape can be a variable."""
+        capacity = self.capacity(shape)
+        return isinstance(capacity, int) and capacity <= LONGEST_VARIABLE
 
     def upper(self, node: Node, depth: int = _DEPTH) -> Expression | None:
         exact = node.integer if node.integer is not None else self._known(node)
@@ -87,7 +94,7 @@ class Bounds:
         return None
 
     def _carried(self, loop: Loop, index: int, depth: int) -> Expression | None:
-        """A size that never grows, or that grows by a fixed step in each of a bounded count."""
+        """A size that never grows, is capped, or grows by a fixed step in a bounded count."""
         state, after = loop.state[index], loop.body.results[index]
         first = self.upper(loop.initial[index], depth)
         if first is None or Ranges().at_most(after, state):
@@ -95,7 +102,8 @@ class Bounds:
         step = growth(after, state)
         rounds = self.upper(loop.count, depth) if loop.count else None
         if step is None or rounds is None:
-            return None
+            later = self.upper(after, depth // 2)
+            return None if later is None else apply("max", first, later)
         return plus(first, times(apply("max", rounds, 0), step))
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeAlias
 
 from wyn.egraph import ir
-from wyn.egraph.builder import Builder
+from wyn.egraph.builder import Builder, Sizes
 from wyn.egraph.ir import Block, Fold, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import function_of, nested
@@ -132,12 +132,6 @@ class Rewriter:
     def on_loop(self, old: ir.Loop) -> None:
         kept = self.carried(old)
         state = pick(old.state, kept)
-        sizes = {
-            (array, axis): state.index(size)
-            for array, node in enumerate(state)
-            for axis, size in enumerate(node.shape)
-            if size in state
-        }
 
         def test(params: Nodes) -> Node:
             self.bind(state, params)
@@ -149,7 +143,7 @@ class Rewriter:
 
         initial = self.consumed(old, pick(old.initial, kept))
         results = self.builder.loop(
-            initial, self.node(old.count) if old.count else test, body, sizes
+            initial, self.node(old.count) if old.count else test, body, sizes_in(state)
         )
         self.bind(pick(old.results, kept), results)
 
@@ -261,6 +255,15 @@ class Rewriter:
 
 def pick(nodes: Nodes, indices: Iterable[int]) -> Nodes:
     return tuple([nodes[index] for index in indices])
+
+
+def sizes_in(state: Nodes) -> Sizes:
+    return {
+        (array, axis): state.index(size)
+        for array, node in enumerate(state)
+        for axis, size in enumerate(node.shape)
+        if size in state
+    }
 
 
 def inline_function(builder: Builder, function: ir.Function, args: Nodes) -> Nodes:

@@ -40,6 +40,7 @@ class Specialisation:
     result: Value
     """Only its structure matters."""
     is_inlined: bool
+    has_long_arrays: bool
 
 
 class Calls:
@@ -58,7 +59,8 @@ class Calls:
         is_plain = _is_plain(callee.code.body.type) and not any(leaf.shape for leaf in dynamic)
         wants_function = is_plain or self._copied[callee.code] > _MUCH_CODE
         special = wants_function and _fits(dynamic) and self.specialise(callee, args)
-        if not special:
+        # Without scratch, the algorithm for a long array depends on the sizes that are passed.
+        if not special or (special.has_long_arrays and not self._context.has_scratch):
             start = builder.fresh_id()
             result = self._enter(callee, args)
             self._copied[callee.code] += builder.fresh_id() - start
@@ -72,7 +74,7 @@ class Calls:
     def specialise(self, callee: Closure, args: tuple[Value, ...]) -> Specialisation | None:
         """None if the result has an array that cannot travel as scalars."""
         context, given = self._context, (callee, args)
-        key = (skeleton(given), context.checks, context.numbered_handles)
+        key = (skeleton(given), context.checks, context.has_scratch, context.numbered_handles)
         if key not in self._specialisations:
             builder, code = self._builder, callee.code
             types = [scalar for leaf in leaves(given) for scalar in _types(leaf)]
@@ -88,7 +90,8 @@ class Calls:
             builder.span = outer
             name = code.name if isinstance(code, core.Function) else "lambda"
             function = self._functions.intern(function_of(name, body, code.span))
-            special = Specialisation(function, result, _needs_inlining(function))
+            is_long = _has_long_arrays(function)
+            special = Specialisation(function, result, is_long or _is_slight(function), is_long)
             self._specialisations[key] = special if fits else None
         return self._specialisations[key]
 
@@ -126,11 +129,17 @@ def _is_plain(type: core.Type) -> bool:
     return isinstance(type, Scalar)
 
 
-def _needs_inlining(function: ir.Function) -> bool:
+def _is_slight(function: ir.Function) -> bool:
+    """Or has a check in the prelude, which takes its position from the call."""
     return function.size <= SMALL_FUNCTION or any(
-        # A check in the prelude takes its position from the call.
-        (isinstance(statement, ir.Check) and not statement.span)
-        or (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
+        isinstance(statement, ir.Check) and not statement.span
+        for statement in nested(function.body.statements)
+    )
+
+
+def _has_long_arrays(function: ir.Function) -> bool:
+    return any(
+        (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
         or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
         for statement in nested(function.body.statements)
     )

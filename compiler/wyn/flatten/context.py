@@ -34,6 +34,8 @@ class Context:
     """Whether the outermost operators will get threads."""
     most_nodes: int
     checks: bool = False
+    has_scratch: bool = True
+    """False in a graphics stage, whose arrays are all variables."""
     numbered_handles: tuple[Image, ...] | None = None
     """The entry's handles, if a texture or sampler is its number among those of its kind."""
     in_thread: bool = True

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from wyn.core.ir import Failure, Function, Op
+from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
 from wyn.flatten.arrays import Arrays
 from wyn.flatten.context import Context
@@ -28,6 +29,10 @@ def intrinsics(
         context.check(condition, Failure.ASSERT)
         return value
 
+    def has_room(size: Node) -> Node:
+        fits = context.has_scratch or Bounds(lambda _: None).fits((size,))
+        return builder.true if fits else builder.false
+
     def derivative(operation: Derivative, x: Node) -> Node:
         return builder.operate(operation, (x,), [x.type], share=True)[0]
 
@@ -46,6 +51,7 @@ def intrinsics(
         Op.REDUCE: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=False),
         Op.REDUCE_COMM: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=True),
         Op.SCAN: lambda op, ne, xs: sweeps.scan(partial(call, op), ne, xs),
+        Op.HAS_ROOM: has_room,
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
         Op.UPDATE: lambda xs, *rest: writes.update(xs, rest[:-1], rest[-1]),

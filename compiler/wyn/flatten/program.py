@@ -17,6 +17,8 @@ from wyn.diagnostics.source import Source, Span
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node
+from wyn.egraph.walk import writes
+from wyn.errors import CompileError
 from wyn.flatten.boundary import Part, parameter_parts, parts, size_variables
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.evaluator import Evaluator
@@ -87,6 +89,8 @@ class Flattener:
                     "a function that captures another twice doubles: repeat it with a `loop`",
                 ) from None
             written = {body.params.index(buffer) for buffer in self._context.written}
+            if entry.interface.stage == "vertex" and any(map(writes, body.statements)):
+                raise _written_by_vertex(entry.interface)
             widened = self._with_readable_images(entry.interface)
             if written <= mutable and widened == entry.interface:
                 return ir.Entry(entry.interface, size_variables(entry.interface), body)
@@ -107,6 +111,7 @@ class Flattener:
         builder, context, interface = self._builder, self._context, entry.interface
         context.span, context.written, context.loaded = interface.span, [], set()
         context.checks = self._options.checks and interface.stage == "compute"
+        context.has_scratch = interface.stage == "compute"
         context.in_thread = interface.per_invocation
         if self._program.stores_handles:
             bindings = [parameter.binding for parameter in interface.parameters]
@@ -209,6 +214,12 @@ def _left_out(interface: Interface) -> Diagnostic:
         help="compile with `-t wgsl` or `-t spirv` to get it",
         severity="warning",
     )
+
+
+def _written_by_vertex(interface: Interface) -> CompileError:
+    message = f"`{interface.name}` writes a buffer or an image, which a vertex stage cannot do"
+    advice = "write it in a compute entry, or work on a `copy` of the buffer"
+    return CompileError([Diagnostic("target-limit", message, Label(interface.span), help=advice)])
 
 
 def _mapped(leaf: View, element: Scalar, convert: Callable[[Node], Node]) -> View:

@@ -14,7 +14,7 @@ from wyn.prims.scalars import Number, Scalar
 from wyn.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
-AtomicKind: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
+AtomicKind: TypeAlias = Literal["add", "min", "max", "and", "or", "xor", "exchange"]
 
 
 @dataclass(frozen=True, slots=True)

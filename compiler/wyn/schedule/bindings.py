@@ -145,10 +145,9 @@ class Bindings:
     def parameters(self) -> tuple[descriptor.Parameter, ...]:
         declared = self.interface.parameters
         return tuple(
-            descriptor.Parameter(
-                declared[n].name, declared[n].written, layout, declared[n].consumed
-            )
+            descriptor.Parameter(each.name, each.written, layout, each.consumed, each.size_hint)
             for n, layout in self._layouts.items()
+            for each in [declared[n]]
         )
 
     def _parameter(self, parameter: Parameter) -> Layout | None:

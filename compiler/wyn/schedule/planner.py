@@ -17,7 +17,8 @@ from wyn.artifact.descriptor import Field, Layout
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import arrays_used, reachable
+from wyn.egraph.unbounded.survey import known_before
+from wyn.egraph.walk import arrays_used
 from wyn.prims.scalars import I32, SCALARS
 from wyn.schedule.common import common_work
 from wyn.schedule.gpu.folds import Unfinished
@@ -170,7 +171,7 @@ class Planner:
                 self._bound(array.shape)
         for array, _ in estate.thread_arrays([statement]):
             if estate.bytes_of(array) is None:
-                self._bound(_known_before(statement, array.shape))
+                self._bound(known_before(statement, array.shape))
         for array in statement.results:
             if array.shape and array in estate.fields:
                 self._prepare_output(estate.fields[array].buffer)
@@ -290,11 +291,3 @@ def _as_i32(kernel: Kernel, node: Node) -> Node:
 def _is_fresh(array: Node) -> bool:
     """Whether it needs storage, rather than taking over another array's."""
     return not isinstance(array.source, ir.Scatter | ir.Loop) and storage_of(array) is array
-
-
-def _known_before(statement: ir.Statement, sizes: Nodes) -> list[Node]:
-    """The largest parts of these sizes that do not depend on what happens inside the statement."""
-    depth = statement.blocks[0].depth if statement.blocks else None
-    inner = [node for node in reachable(sizes) if depth is not None and node.block.depth >= depth]
-    parts = [*sizes, *(arg for node in inner for arg in (*node.args, *filter(None, [node.extent])))]
-    return [part for part in parts if part not in inner and part.type is I32]

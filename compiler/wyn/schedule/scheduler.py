@@ -46,6 +46,7 @@ def schedule(
     interfaces = [residence.entry.interface for residence in residences]
     numbering = Numbering(interfaces, resources)
     shared = Shared(profile, options, numbering, root)
+    shared.draws = any(interface.stage != "compute" for interface in interfaces)
     all_bindings = [Bindings(interface, profile) for interface in interfaces]
     for bindings in all_bindings:
         bindings.number("input", numbering)

@@ -13,7 +13,7 @@ from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.render import excerpt
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
-from wyn.egraph.bounds import Bounds
+from wyn.egraph.bounds import LONGEST_VARIABLE, Bounds
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
@@ -37,6 +37,8 @@ class Shared:
         self.profile, self.options, self.numbering = profile, options, numbering
         self.is_cpu = profile.target == "wasm"
         self._folder = os.path.dirname(root) or "."
+        self.draws = False
+        """Whether the module has graphics entries, so that wgpu may have to translate it."""
         self.sites: dict[Site, int] = {}
         self.buffers: dict[Memory, Buffer] = {}
         """Those that the host must bind."""
@@ -144,6 +146,8 @@ class Frame:
             capacity = self.bounds.capacity(array.shape)
             if not isinstance(capacity, int):
                 raise unbounded(array, self.builder.span)
+            if capacity > LONGEST_VARIABLE and self.shared.profile.target != "wasm":
+                raise _too_long(array, capacity, self.builder.span)
             memory = Memory(array.name or "items", "function", array.type, max(capacity, 1))
             self._rooms[array, spare] = memory
         return Place.dense(self.builder, self._rooms[array, spare], array.type, len(array.shape))
@@ -172,15 +176,20 @@ class Frame:
 
 
 def unbounded(array: Node, span: Span | None) -> CompileError:
-    span = (array.source and array.source.span) or span
-    return CompileError(
-        [
-            Diagnostic(
-                "unbounded-array",
-                "this array is made inside one thread, and nothing bounds its size",
-                Label(span, "its room is set aside before the thread runs") if span else None,
-                help="cap the size with a constant, as in `i32.min(n, 64)`, or in a compute entry "
-                "with anything that is known outside the enclosing array operator",
-            )
-        ]
+    message = "this array is stored by one thread, and nothing bounds its size"
+    advice = "cap the size with a constant, as in `i32.min(n, 64)`"
+    return CompileError([Diagnostic("unbounded-array", message, _room(array, span), help=advice)])
+
+
+def _too_long(array: Node, capacity: int, span: Span | None) -> CompileError:
+    message = (
+        f"this array can have {capacity:,} scalars, "
+        f"and the limit in a graphics stage is {LONGEST_VARIABLE:,}"
     )
+    advice = "make it in a compute entry, and pass it in"
+    return CompileError([Diagnostic("target-limit", message, _room(array, span), help=advice)])
+
+
+def _room(array: Node, span: Span | None) -> Label | None:
+    span = (array.source and array.source.span) or span
+    return span and Label(span, "its room is set aside before the thread runs")

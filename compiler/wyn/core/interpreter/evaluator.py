@@ -229,6 +229,7 @@ class Evaluator:
             Op.REDUCE: arrays.reduce,
             Op.REDUCE_COMM: arrays.reduce,
             Op.SCAN: arrays.scan,
+            Op.HAS_ROOM: lambda _: True,
             Op.COMPACT: arrays.compact,
             Op.SORT_BY_DIGIT: arrays.sort_by_digit,
             Op.SCATTER: arrays.scatter,

@@ -11,6 +11,7 @@ from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.rewriter import Callee, rewrite, tidy
+from wyn.egraph.unbounded import bound_arrays
 from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options
 
@@ -42,7 +43,11 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
             return body
         return tidy(body, optimize=optimize, callee=callee)
 
-    return rewrite(program, transform)
+    def with_room(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
+        body = transform(body, entry, callee)
+        return bound_arrays(body, entry, optimize=optimize) if entry else body
+
+    return rewrite(program, with_room)
 
 
 def _has_sweeps(body: ir.Block) -> bool:

@@ -114,6 +114,8 @@ class Buffers:
         if own not in self._defaults:
             arrays = []
             for field in fields_of(parameter.layout):
+                if parameter.size_hint and field.shape and isinstance(field.shape[0], str):
+                    sizes.setdefault(field.shape[0], parameter.size_hint)
                 unknown = [x for x in field.shape if isinstance(x, str) and x not in sizes]
                 sizes.update(dict.fromkeys(unknown, _DEFAULT_LENGTHS[len(unknown) > 1]))
                 shape = [max(0, x if isinstance(x, int) else sizes[str(x)]) for x in field.shape]

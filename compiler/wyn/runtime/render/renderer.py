@@ -37,10 +37,8 @@ def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
     try:
         return device.native.create_shader_module(code=module)
     except wgpu.GPUValidationError as error:
-        raise DeviceError(
-            "wgpu cannot translate this SPIR-V module. It refuses any with a compare-exchange, "
-            f"which some histograms use: render with `-t wgsl` instead.\n{error}"
-        ) from None
+        message = f"wgpu cannot translate this SPIR-V module: render with `-t wgsl`.\n{error}"
+        raise DeviceError(message) from None
 
 
 class Renderer:

@@ -171,6 +171,9 @@ class _Bins:
             word = reinterpret(builder, value, memory.element)
             builder.operate(machine.Atomic(memory, kind), (address, word), [memory.element])
             return
+        if self._kernel.shared.draws and self._kernel.estate.profile.target == "spirv":
+            self._add_by_exchange(number, memory, address, value)
+            return
 
         def attempt(state: Nodes) -> Nodes:
             old = reinterpret(builder, state[0], value.type)
@@ -180,6 +183,24 @@ class _Bins:
 
         first = replace(place, stored=memory.element).load(at)
         builder.loop((first, builder.false), lambda state: builder.op("not", state[1]), attempt)
+
+    def _add_by_exchange(self, number: int, memory: Memory, address: Node, value: Node) -> None:
+        """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum
+        back. Whatever another thread has left there meanwhile is the next value to add."""
+        builder, word = self._builder, memory.element
+        empty = reinterpret(builder, self._neutral[number], word)
+
+        def swap(new: Node) -> Node:
+            return builder.operate(machine.Atomic(memory, "exchange"), (address, new), [word])[0]
+
+        def attempt(held: Nodes) -> Nodes:
+            old, own = (reinterpret(builder, x, value.type) for x in (swap(empty), held[0]))
+            return (swap(reinterpret(builder, self._combine(number, old, own), word)),)
+
+        first = reinterpret(builder, value, word)
+        builder.loop(
+            (first,), lambda held: builder.op("not", builder.op("eq", *held, empty)), attempt
+        )
 
     def _combine(self, number: int, left: Node, right: Node) -> Node:
         def alone(value: Node) -> Nodes:

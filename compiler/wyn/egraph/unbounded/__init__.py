@@ -1,0 +1,24 @@
+"""Arrays that one thread makes, and whose size nothing outside the thread bounds.
+
+A thread's room is set aside before it runs. Under an operator of a compute entry, a dry run finds
+the largest size first. Elsewhere the array is never stored, and each read computes its element.
+
+Ensures: those that are left are the state of a loop, and the scheduler refuses them.
+"""
+
+from __future__ import annotations
+
+from wyn.egraph import ir
+from wyn.egraph.rewriter import tidy
+from wyn.egraph.unbounded.dry_runs import measured
+from wyn.egraph.unbounded.recompute import recomputed
+from wyn.egraph.unbounded.survey import unbounded_arrays
+
+
+def bound_arrays(body: ir.Block, entry: ir.Entry, *, optimize: bool) -> ir.Block:
+    found = unbounded_arrays(body, entry.interface)
+    while found and (bounded := measured(body, found, entry.interface, optimize=optimize)):
+        body, found = bounded
+    if found:
+        body = tidy(recomputed(body, set(found), optimize=optimize), optimize=optimize)
+    return body

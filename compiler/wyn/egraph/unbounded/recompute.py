@@ -1,0 +1,153 @@
+"""Has each read of an array compute its element, which needs no room and takes more time.
+
+    scan(op, e, xs)[i]       =>  reduce(op, e, xs[0..i + 1])
+    filter(p, xs)[i]         =>  xs[the first index at which p has held i + 1 times]
+    (xs with [k] = x)[i]     =>  if i == k then x else xs[i]
+
+The statements that made the arrays stay, and are dead afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import is_ordered, writes
+from wyn.prims.scalars import I32
+
+
+def recomputed(body: Block, arrays: set[Node], *, optimize: bool) -> Block:
+    has_writes = any(map(writes, body.statements))
+    chosen = {
+        array
+        for array in arrays
+        if array.source and _can_repeat(array.source)
+        if not (has_writes and is_ordered(array.source))
+    }
+    return _Recomputer(Builder(optimize=optimize), Liveness(body), chosen).body(body)
+
+
+def _can_repeat(source: ir.Statement) -> bool:
+    if isinstance(source, ir.Scatter):
+        return not source.fold or all(len(array.shape) == 1 for array in source.arrays)
+    if isinstance(source, ir.Split):
+        return source.count is not None
+    return isinstance(source, ir.Sweep | ir.If)
+
+
+class _Recomputer(Rewriter):
+    def __init__(self, builder: Builder, live: Liveness, chosen: set[Node]) -> None:
+        super().__init__(builder, live)
+        self._chosen: Final = chosen
+
+    def on_read(self, old: ir.Read) -> None:
+        if old.array not in self._chosen:
+            super().on_read(old)
+            return
+        builder, indices = self.builder, self.nodes(old.indices)
+        values = builder.branch(
+            self.node(old.guard),
+            lambda: [self._element(old.array, indices)],
+            lambda: [builder.constant(old.array.type, 0)],
+        )
+        self.bind(old.results, values)
+
+    def _element(self, array: Node, at: Nodes) -> Node:
+        """`array` is an old node, a scalar if `at` is empty. The indices are new, and in bounds."""
+        builder, source = self.builder, array.source
+        if not at:
+            return self.node(array)
+        if array not in self._chosen:
+            return builder.read(self.node(array), builder.true, at)
+        assert source
+        which = source.results.index(array)
+        if isinstance(source, ir.If):
+            sides = [partial(self._results, side, (), [which], at) for side in source.blocks]
+            return builder.branch(self.node(source.condition), *sides)[0]
+        if isinstance(source, ir.Sweep):
+            return self._swept(source, which, at)
+        if isinstance(source, ir.Split):
+            return self._kept(source, which, at[0])
+        assert isinstance(source, ir.Scatter)
+        return self._scattered(source, which, at)
+
+    def _results(
+        self, block: Block, args: Nodes, which: list[int] | None = None, at: Nodes = ()
+    ) -> Nodes:
+        """Runs a block again, for some of its results or for an element of each."""
+        inner = self.scope(block.depth)
+        inner.bind(block.params, args)
+        inner.run(block, ())
+        wanted = block.results if which is None else [block.results[n] for n in which]
+        return tuple([inner._element(result, at) for result in wanted])
+
+    def _swept(self, sweep: ir.Sweep, which: int, at: Nodes) -> Node:
+        builder, rank, width = self.builder, len(sweep.shape), sweep.width
+        index, rest = at[:rank], at[rank:]
+
+        def total(count: Node) -> Nodes:
+            assert sweep.fold
+            operator = sweep.fold.operator
+
+            def step(before: Nodes, position: Node) -> Nodes:
+                place = (*index[: rank - 1], position)
+                return self._results(operator, before + self._results(sweep.body, place, folded))
+
+            return builder.loop(self.nodes(sweep.fold.neutral), count, step)
+
+        folded = list(range(width))
+        if which < width:
+            return total(self.node(sweep.shape[-1]))[which]
+        if not sweep.post:
+            return self._results(sweep.body, index, [which], rest)[0]
+        others = self._results(sweep.body, index, list(range(width, len(sweep.body.results))))
+        prefixes = total(builder.op("add", index[-1], 1))
+        return self._results(sweep.post, prefixes + others, [which - width], rest)[0]
+
+    def _kept(self, split: ir.Split, which: int, index: Node) -> Node:
+        builder, one, zero = self.builder, self.builder.i32(1), self.builder.i32(0)
+
+        def step(state: Nodes) -> Nodes:
+            position = builder.op("add", state[0], 1)
+            (keeps,) = self._results(split.body, (position,), [0])
+            return position, builder.op("add", state[1], builder.select(keeps, one, zero))
+
+        def is_short(state: Nodes) -> Node:
+            last = builder.op("sub", self.node(split.shape[0]), 1)
+            return builder.all(builder.op("le", state[1], index), builder.op("lt", state[0], last))
+
+        position, _ = builder.loop((builder.constant(I32, -1), zero), is_short, step)
+        return self._results(split.body, (position,), [which])[0]
+
+    def _scattered(self, scatter: ir.Scatter, which: int, at: Nodes) -> Node:
+        builder, fold = self.builder, scatter.fold
+        followed = scatter.targets if fold else (which,)
+
+        def write(cells: Nodes, index: Nodes) -> Nodes:
+            yielded = self._results(scatter.body, index)
+            hits = [each for each in scatter.writes(yielded) if each.array in followed]
+            values = tuple([each.value for each in hits])
+            same = [builder.op("eq", x, y) for x, y in zip(hits[0].indices, at, strict=True)]
+            return builder.branch(
+                builder.all(yielded[0], *same),
+                lambda: self._results(fold.operator, cells + values) if fold else values,
+                lambda: cells,
+            )
+
+        before = tuple([self._element(scatter.arrays[target], at) for target in followed])
+        return self._across(self.nodes(scatter.shape), write, before)[followed.index(which)]
+
+    def _across(
+        self, shape: Nodes, step: Callable[[Nodes, Nodes], Nodes], state: Nodes, index: Nodes = ()
+    ) -> Nodes:
+        if not shape:
+            return step(state, index)
+        return self.builder.loop(
+            state, shape[0], lambda now, i: self._across(shape[1:], step, now, (*index, i))
+        )

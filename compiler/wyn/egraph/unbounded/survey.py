@@ -1,0 +1,89 @@
+"""Finds the arrays that a thread would have no room for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wyn.check.interface import Interface
+from wyn.egraph import ir
+from wyn.egraph.bounds import Bounds
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import nested
+from wyn.prims.scalars import I32, U32
+
+
+class Unbounded(NamedTuple):
+    sizes: Nodes
+    """Those of its shape that have no bound."""
+    operator: ir.Operator | None
+    """The one whose threads make it. None in an entry that runs once per invocation."""
+
+
+def unbounded_arrays(body: Block, interface: Interface) -> dict[Node, Unbounded]:
+    """In the order in which they are made."""
+    if interface.stage != "compute":
+        bounds = Bounds(lambda _: None)
+        arrays = _arrays(body.statements, bounds)
+        return {array: Unbounded((), None) for array in arrays if not bounds.fits(array.shape)}
+    if interface.per_invocation:
+        bounds = Bounds(lambda node: "given" if node in body.params else None)
+        return _survey(body.statements, bounds, None)
+    found: dict[Node, Unbounded] = {}
+    for operator in _outermost(body):
+        inside = [statement for block in operator.blocks for statement in block.statements]
+        found |= _survey(inside, _outside(operator, []), operator)
+    return found
+
+
+def _outermost(block: Block) -> Iterator[ir.Operator]:
+    for statement in block.statements:
+        if isinstance(statement, ir.Operator):
+            yield statement
+        else:
+            for inner in statement.blocks:
+                yield from _outermost(inner)
+
+
+def known_before(statement: ir.Statement, sizes: Nodes) -> list[Node]:
+    """The values from outside a statement that bound these sizes in it."""
+    if not statement.blocks:
+        return list(sizes)
+    asked: list[Node] = []
+    bounds = _outside(statement, asked)
+    _arrays([statement], bounds)
+    bounds.capacity(sizes)
+    return asked
+
+
+def _outside(statement: ir.Statement, asked: list[Node]) -> Bounds:
+    depth = statement.blocks[0].depth
+
+    def known(node: Node) -> str | None:
+        is_count = node.type in (I32, U32) and node.high <= I32.highest
+        if node.block.depth >= depth or node.source is statement or not is_count:
+            return None
+        asked.append(node)
+        return "outside"
+
+    return Bounds(known)
+
+
+def _survey(
+    statements: list[ir.Statement], bounds: Bounds, operator: ir.Operator | None
+) -> dict[Node, Unbounded]:
+    return {
+        array: Unbounded(sizes, operator)
+        for array in _arrays(statements, bounds)
+        if (sizes := tuple([size for size in array.shape if bounds.upper(size) is None]))
+    }
+
+
+def _arrays(statements: list[ir.Statement], bounds: Bounds) -> list[Node]:
+    """Also shows `bounds` the loops."""
+    arrays: list[Node] = []
+    for statement in nested(statements):
+        if isinstance(statement, ir.Loop):
+            bounds.enter(statement)
+        arrays += [result for result in statement.results if result.shape]
+    return arrays
