@@ -78,7 +78,7 @@ class Context:
         features = vk.VkPhysicalDeviceFeatures(
             shaderInt64=self._features.shaderInt64, shaderFloat64=self._features.shaderFloat64
         )
-        offered = [*vk.vkEnumerateDeviceExtensionProperties(physical, None)]
+        offered = _names(vk.vkEnumerateDeviceExtensionProperties(physical, None))
         extensions = _if_offered("VK_KHR_portability_subset", offered) or []
         chain = None
         for name, make in _EXTENSIONS.items():
@@ -168,15 +168,20 @@ def _has_shuffles(physical: Any) -> bool:
     )
 
 
-def _if_offered(extension: str, offered: Any) -> list[str] | None:
-    return [extension] if any(each.extensionName == extension for each in offered) else None
+def _names(extensions: Any) -> set[str]:
+    """The binding frees the structures as soon as it has given the last."""
+    return {each.extensionName for each in extensions}
+
+
+def _if_offered(extension: str, offered: set[str]) -> list[str] | None:
+    return [extension] if extension in offered else None
 
 
 def _physical_devices() -> list[Any]:
     application = vk.VkApplicationInfo(pApplicationName="wyn", apiVersion=_VERSION)
     try:
         # MoltenVK shows itself only to those who ask for portability.
-        offered = vk.vkEnumerateInstanceExtensionProperties(None)
+        offered = _names(vk.vkEnumerateInstanceExtensionProperties(None))
         portability = _if_offered("VK_KHR_portability_enumeration", offered)
         info = vk.VkInstanceCreateInfo(
             flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portability else 0,
