@@ -19,7 +19,7 @@ MAX_NESTING: Final = 60
 
 
 def exceeded(owner: ir.Function | ir.Kernel, problem: str, advice: str) -> CompileError:
-    message, label = f"`{owner.name}` {problem}", owner.span and Label(owner.span)
+    message, label = f"`{owner.name}` {problem}", Label(owner.span) if owner.span else None
     return CompileError([Diagnostic("target-limit", message, label, help=advice)])
 
 

@@ -200,7 +200,7 @@ def _parameter(
     type = boundary.data_type(written)
     if type is None and handle is None:
         return None
-    length = hint and _hinted_length(hint, type)
+    length = _hinted_length(hint, type) if hint else None
     consumed = any(isinstance(part, tree.Unique) for part in boundary.inside(written))
     spelling = _spelling(syntax.type)
     parameter = Parameter(name, type, spelling, None, consumed, syntax.name.span, length)

@@ -87,7 +87,7 @@ def map_leaves(function: Callable[[Leaf], Value], value: Value) -> Value:
         return Closure(value.code, items(map_leaves(function, value.captured)))
     if isinstance(value, Choice):
         parts = items(map_leaves(function, (value.condition, value.then, value.otherwise)))
-        return Choice(scalar(parts[0]), *parts[1:])
+        return Choice(scalar(parts[0]), parts[1], parts[2])
     return value
 
 

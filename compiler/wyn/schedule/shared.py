@@ -192,4 +192,4 @@ def _too_long(array: Node, capacity: int, span: Span | None) -> CompileError:
 
 def _room(array: Node, span: Span | None) -> Label | None:
     span = (array.source and array.source.span) or span
-    return span and Label(span, "its room is set aside before the thread runs")
+    return Label(span, "its room is set aside before the thread runs") if span else None
