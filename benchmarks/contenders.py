@@ -15,8 +15,7 @@ from cases import Case
 
 import wyn
 
-_SMALL = 4
-"""Wyn takes an array of up to so many elements for a vector, which is passed by value."""
+_BATCHES = 9
 
 
 @dataclass(frozen=True)
@@ -44,17 +43,19 @@ def listed(results: Any, download: Callable[[Any], Any]) -> list[Any]:
 def with_wyn(target: str, case: Case, args: tuple[Any, ...]) -> Prepared:
     program = wyn.load(case.source, on=target)
     entry = program[case.entry.rpartition(".")[2]]
-    resident = moved(args, lambda x: program.to_device(x) if x.size > _SMALL else x)
+    resident = moved(args, program.to_device)
 
     def call() -> None:
         entry(*resident)
         program.sync()
 
-    return Prepared(
-        call,
-        lambda: listed(entry(*resident), np.asarray),
-        lambda calls: median(entry.time(*resident) for _ in range(calls)),
-    )
+    def device_time(calls: int) -> float:
+        """A batch counts the gaps between calls, and a single call the two timestamps' own cost.
+        So both are upper bounds."""
+        batches = [entry.time_batch(calls, *resident) for _ in range(_BATCHES)]
+        return min(median(batches), median(entry.time(*resident) for _ in range(calls)))
+
+    return Prepared(call, lambda: listed(entry(*resident), np.asarray), device_time)
 
 
 def peers() -> dict[str, Contender]:

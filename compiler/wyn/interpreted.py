@@ -77,7 +77,9 @@ class _Runner:
                 leaf.resident.place = contents
         return map_arrays(_resident, outcome.value) if arguments.arrays else outcome.value
 
-    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]:
+    def time(
+        self, arguments: Arguments, timing: Timing, calls: int = 1
+    ) -> list[tuple[Kernel | None, float]]:
         raise DeviceError("the interpreter has no kernels to time")
 
 

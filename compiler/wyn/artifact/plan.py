@@ -53,7 +53,7 @@ class If:
 
 @dataclass(frozen=True, slots=True)
 class Swap:
-    """Two buffers, scratch or output, exchange their storage. Nothing is copied."""
+    """Two buffers exchange their storage: scratch, outputs, or the input of a `*` parameter."""
 
     first: str
     second: str

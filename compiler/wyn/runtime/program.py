@@ -37,7 +37,9 @@ class Executor(Protocol):
 class Runner(Protocol):
     def run(self, arguments: Arguments) -> Any: ...
 
-    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]: ...
+    def time(
+        self, arguments: Arguments, timing: Timing, calls: int = 1
+    ) -> list[tuple[Kernel | None, float]]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,11 @@ class EntryPoint:
     def time(self, /, *args: object, **kwargs: object) -> float:
         """The device's seconds for one call, from the start of its first kernel to its end."""
         return sum(seconds for _, seconds in self._runner.time(self._check(args, kwargs), "call"))
+
+    def time_batch(self, calls: int, /, *args: object, **kwargs: object) -> float:
+        """Like `time`, but the mean of calls that follow one another with no pause."""
+        times = self._runner.time(self._check(args, kwargs), "call", calls)
+        return sum(seconds for _, seconds in times) / calls
 
     def time_kernels(self, /, *args: object, **kwargs: object) -> list[tuple[Kernel, float]]:
         """The device's seconds for each dispatch of one call."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
 from wyn.artifact.descriptor import Buffer, Entry, Group, Kernel, fields_of
+from wyn.artifact.plan import Swap
 from wyn.errors import DeviceError
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Binding, Region, Storage, storage_size
@@ -66,7 +68,12 @@ class PlanRunner:
         self._device = executor.device
         self._fields = [field for p in entry.parameters for field in fields_of(p.layout)]
         writable = {use.name for k in entry.kernels for use in k.uses if use.access == "write"}
-        self.exclusive: Final = [
+        swapped = {step.first for step in entry.steps if isinstance(step, Swap)}
+        self.consumed: Final = [
+            b.name for b in entry.buffers if b.role == "input" and b.name in swapped
+        ]
+        """Arguments' buffers whose storage the plan keeps, and overwrites."""
+        self.exclusive: Final = self.consumed + [
             buffer.name
             for buffer in entry.buffers
             if buffer.role in ("input", "storage") and (buffer.written or buffer.name in writable)
@@ -95,15 +102,22 @@ class PlanRunner:
                 return self._resident_result(walker, arguments)
             return assemble(self.result, download(self._result_places(walker), walker.read))
 
-    def time(self, arguments: Arguments, timing: Timing) -> list[tuple[Kernel | None, float]]:
+    def time(
+        self, arguments: Arguments, timing: Timing, calls: int = 1
+    ) -> list[tuple[Kernel | None, float]]:
         self._bring(arguments)
         with self._device.session():
             try:
                 walker = self._walk(arguments, timing)
-                if timing == "call" and walker.timed:
-                    self._device.mark_time()
+                for _ in range(calls - 1):
+                    timed = walker.timed
+                    del walker  # So that its storage serves the next call.
+                    walker = self._walk(arguments, timing, timed)
+                walker.mark_end()
             finally:
                 times = self._device.take_times()
+            if timing == "call":
+                times = times[:1] + times[-1:]
             walker.read([])
             self._update_written(walker, arguments, None)
         spans = zip(walker.timed, times[::2], times[1::2], strict=True)
@@ -116,9 +130,15 @@ class PlanRunner:
         for array in arguments.arrays:
             array.move_to(self._device)
 
-    def _walk(self, arguments: Arguments, timing: Timing | None = None) -> Walker:
+    def _walk(
+        self,
+        arguments: Arguments,
+        timing: Timing | None = None,
+        timed: Sequence[Kernel | None] = (),
+    ) -> Walker:
         walker = Walker(self.executor, arguments.variables)
         walker.timing = timing
+        walker.timed.extend(timed)
         for array in arguments.arrays:
             if array.outcome and not array.outcome.is_success:
                 walker.upstream.append(array.outcome)
@@ -126,6 +146,8 @@ class PlanRunner:
             self._prepare(walker, sizing, arguments.flat)
         for name in self.exclusive:
             self._unshare(walker, name)
+        for name in self.consumed if timing else ():
+            walker.storages[name] = self._clone(walker.storages[name])
         is_whole = self._device.runs_plans and timing != "kernels"
         walker.run(self._whole if is_whole else self._route)
         return walker

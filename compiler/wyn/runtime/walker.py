@@ -42,7 +42,14 @@ class Walker:
         self.timing: Timing | None = None
         self.timed: Final[list[Kernel | None]] = []
         """What each marked start is of: None for the whole call."""
+        self.is_marked = False
+        """Whether the moment after the last command has been marked."""
         self._unsubmitted = 0
+
+    def mark_end(self) -> None:
+        if self.timing == "call" and self.timed and not self.is_marked:
+            self._device.mark_time()
+            self.is_marked = True
 
     def allocate(self, name: str, size: int) -> Storage:
         self.storages.pop(name, None)  # First, so that its block can serve again.
@@ -52,6 +59,7 @@ class Walker:
     def read(self, regions: list[Region]) -> list[Bytes]:
         """Waits. Raises if a check has failed, as the contents then mean nothing."""
         self._unsubmitted = 0
+        self.mark_end()
         for outcome in self.upstream:
             outcome.check()
         if self.status is None:
@@ -84,6 +92,7 @@ class Walker:
         if self.timing and not self.timed:
             self.timed.append(None)
             self._device.mark_start()
+        self.is_marked = False
         if self.submits_early and not self.timing and self._unsubmitted >= _COMMANDS_AT_ONCE // 2:
             self._device.submit()
             self._unsubmitted = 0

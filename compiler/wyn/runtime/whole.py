@@ -37,7 +37,7 @@ class WholePlan:
             device.write(self._constants[name], np.frombuffer(contents, np.uint8))
         storages = [self._constants.get(name) or walker.storages[name] for name in self._names]
         chain.define(0, walker.variables)
-        if walker.timing:
+        if walker.timing and not walker.timed:
             walker.timed.append(None)
             device.mark_start()
         self._executor.workers, failed = chain.run(storages, self._executor.threads)

@@ -11,13 +11,14 @@ from functools import partial
 from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, plus
 from wyn.egraph import ir
+from wyn.egraph.bounds import growth
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.prims.scalars import BOOL, I32
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
 
-_LEAST_BATCH = 4
+_LEAST_BATCH = 8
 _LARGEST_BATCH = 64
 
 
@@ -161,6 +162,23 @@ class _Loop:
                 return False
         return not loop.head.statements
 
+    def _most_rounds(self) -> Expression | None:
+        """If the condition holds a counter under a limit that the host knows."""
+        loop, conditions = self._loop, [self._loop.head.results[0]]
+        for condition in conditions:
+            conditions += condition.operands("and")
+            counter, limit = condition.operands("lt") or (None, None)
+            if counter and limit and counter in loop.state:
+                index = loop.state.index(counter)
+                first, last = map(self._host.expression, (loop.initial[index], limit))
+                if (
+                    first is not None
+                    and last is not None
+                    and growth(loop.body.results[index], counter) == 1
+                ):
+                    return apply("sub", last, first)
+        return None
+
     def _batches(self) -> None:
         """Rounds are submitted without waiting for the condition. Once the device has found it
         false, their kernels do nothing; the swaps that they still made are undone afterwards."""
@@ -185,9 +203,9 @@ class _Loop:
         planner.launcher.active = flag
         steps = self._round(partial(decide, loop.body.results), count)
         planner.launcher.active = None
-        batch: Expression = apply(
-            "min", apply("max", apply("div", sent, 2), _LEAST_BATCH), _LARGEST_BATCH
-        )
+        batch = apply("min", apply("max", sent, _LEAST_BATCH), _LARGEST_BATCH)
+        if (most := self._most_rounds()) is not None:
+            batch = apply("min", batch, apply("max", apply("sub", most, sent), 1))
         submit = (
             plan.Repeat(estate.new_variable("round"), batch, steps),
             plan.Set({sent: plus(sent, batch)}),

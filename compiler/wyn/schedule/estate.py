@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Field
-from wyn.artifact.expression import Expression, times
+from wyn.artifact.expression import Expression, apply, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
@@ -27,14 +27,14 @@ class Estate:
         self.live = Liveness(body, whole_sweeps=True)
         self.used = Liveness(body).nodes
         self.host = initial_host(self.entry, bindings)
-        self._first_bounds = initial_host(self.entry, bindings).bounds
-        """Without the variables that the plan sets later, which no static buffer can wait for."""
         for statement in nested(body.statements):
             if isinstance(statement, ir.Loop):
                 self.host.bounds.enter(statement)
         leaves = zip(body.params[len(self.entry.sizes) :], bindings.inputs, strict=True)
         self.fields: dict[Node, Field] = {param: field for param, field in leaves if field}
         """The parameters, and the results that are written straight to their outputs."""
+        self.handed_over = {x: self.fields.pop(x) for x in residence.given if x in self.homes.of}
+        """The parameters whose storage the plan starts by swapping into a home."""
         self.outputs = list(zip(body.results, bindings.outputs, strict=False))
         self.result_sizes: dict[str, Node] = {}
         self.output_bytes = {f.buffer: bindings.buffers[f.buffer].bytes for f in bindings.outputs}
@@ -56,7 +56,8 @@ class Estate:
             buffer.bytes = self.bytes_of_output(buffer)
             if home := self.homes.of.get(result):
                 self._buffers[home] = buffer
-                buffer.bytes = buffer.bytes if home.is_static else None
+                is_plain = home.is_static and len(home.capacities) == 1
+                buffer.bytes = buffer.bytes if is_plain else _bytes_of(home)
             elif result.shape and not self.entry.interface.per_invocation:
                 self.fields[result] = field
 
@@ -84,9 +85,7 @@ class Estate:
 
     def buffer_of(self, home: Home) -> Buffer:
         if home not in self._buffers:
-            capacity = self._first_bounds.capacity(home.shape) if home.is_static else None
-            size = None if capacity is None else times(capacity, home.element.bytes)
-            self._buffers[home] = self.scratch(home.name, home.element, size)
+            self._buffers[home] = self.scratch(home.name, home.element, _bytes_of(home))
         return self._buffers[home]
 
     def holder(self, array: Node) -> Buffer | None:
@@ -138,3 +137,12 @@ class Estate:
                 for array in statement.results:
                     if array.shape and array not in self.fields and array not in self.homes.of:
                         yield array, False
+
+
+def _bytes_of(home: Home) -> Expression | None:
+    return times(_largest(home.capacities), home.element.bytes) if home.is_static else None
+
+
+def _largest(sizes: list[Expression]) -> Expression:
+    half = len(sizes) // 2
+    return apply("max", _largest(sizes[:half]), _largest(sizes[half:])) if half else sizes[0]

@@ -1,14 +1,16 @@
 """Gives each array between an entry's outermost operators a home.
 
-A home whose array is dead is used again. A sweep may take the home of an array that it reads for
-the last time, if it reads only at the index that it writes. The arrays that a round or a branch
-yields get to the homes of its results by swaps.
+A home whose array is dead is used again, for one of a like size. A sweep may take the home of an
+array that it reads for the last time, if it reads only at the index that it writes. The arrays that
+a round or a branch yields get to the homes of its results by swaps.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import field
 
+from wyn.artifact.expression import Expression, variables_of
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import arrays_used, nested, operands
@@ -22,9 +24,13 @@ from wyn.schedule.ownership import last_uses, storage_of
 class Home:
     name: str
     element: Scalar
-    shape: Nodes
-    is_static: bool
-    """Whether it is sized once, when the call starts; otherwise for each array in it."""
+    rank: int
+    capacities: list[Expression]
+    """Of its arrays. With none it is sized anew for each, rather than when the call starts."""
+
+    @property
+    def is_static(self) -> bool:
+        return bool(self.capacities)
 
 
 @dataclass
@@ -35,10 +41,26 @@ class Homes:
     """What to do at the end of a block."""
 
 
-def find_homes(body: Block, levels: Levels, homeless: set[Node]) -> Homes:
-    finder = _Finder(levels, homeless, _sizes_agree(body, levels))
-    finder.block(body, set())
-    return finder.homes
+def find_homes(body: Block, levels: Levels, homeless: set[Node], given: Nodes) -> Homes:
+    """`given` are the parameters whose storage the entry may keep."""
+    finder = _Finder(levels, homeless, _sizes_agree(body, levels), may_grow=not given)
+    for array in given:
+        finder.move_in(array)
+    finder.block(body, set(given))
+    homes = finder.homes
+    tenants = Counter(homes.of.values())
+    for array in given:
+        if tenants[homes.of[array]] == 1 and array not in body.results and not homes.swaps:
+            del homes.of[array]  # It is only read.
+    _equalise([pair for swaps in homes.swaps.values() for pair in swaps])
+    return homes
+
+
+def _equalise(swaps: list[tuple[Home, Home]]) -> None:
+    """Homes that exchange their storage need the same room."""
+    while uneven := [(x, y) for x, y in swaps if set(x.capacities) != set(y.capacities)]:
+        for x, y in uneven:
+            x.capacities = y.capacities = list(dict.fromkeys(x.capacities + y.capacities))
 
 
 def _sizes_agree(block: Block, levels: Levels) -> bool:
@@ -58,7 +80,10 @@ def _sizes_agree(block: Block, levels: Levels) -> bool:
 
 
 class _Finder:
-    def __init__(self, levels: Levels, homeless: set[Node], may_be_static: bool) -> None:
+    def __init__(
+        self, levels: Levels, homeless: set[Node], may_be_static: bool, *, may_grow: bool
+    ) -> None:
+        self._may_grow = may_grow
         self._levels, self._homeless, self._may_be_static = levels, homeless, may_be_static
         self.homes = Homes()
         self._static: list[Home] = []
@@ -119,16 +144,35 @@ class _Finder:
                 places = [goal if p is place else place if p is goal else p for p in places]
 
     def _vacancy(self, array: Node, statement: ir.Statement, dying: set[Node]) -> Home:
+        capacity = self._levels.capacity(array)
         for home in self._static:
-            if (home.element, home.shape) == (array.type, array.shape):
-                tenant = self._tenants.get(home)
-                if not tenant or (tenant in dying and _may_overwrite(statement, tenant)):
-                    return home
-        is_static = self._may_be_static and self._levels.is_static(array)
-        home = Home(array.name or "scratch", array.type, array.shape, is_static)
-        if is_static:
+            tenant = self._tenants.get(home)
+            is_free = not tenant or (tenant in dying and _may_overwrite(statement, tenant))
+            if is_free and capacity is not None and self._suits(home, array, capacity):
+                home.capacities = list(dict.fromkeys([*home.capacities, capacity]))
+                return home
+        return self._new_home(array)
+
+    def _suits(self, home: Home, array: Node, capacity: Expression) -> bool:
+        """Sizes are alike if they grow with the same variables. A small result would otherwise hold
+        on to a large buffer."""
+        if home.element is not array.type or capacity in home.capacities:
+            return home.element is array.type
+        own, other = (set(variables_of(x)) for x in (capacity, home.capacities[0]))
+        if isinstance(capacity, int) and isinstance(first := home.capacities[0], int):
+            return self._may_grow and first // 2 <= capacity <= 2 * first
+        return self._may_grow and own == other and home.rank == len(array.shape)
+
+    def _new_home(self, array: Node) -> Home:
+        capacity = self._levels.capacity(array) if self._may_be_static else None
+        capacities = [] if capacity is None else [capacity]
+        home = Home(array.name or "scratch", array.type, len(array.shape), capacities)
+        if home.is_static:
             self._static.append(home)
         return home
+
+    def move_in(self, array: Node) -> None:
+        self._settle(array, self._new_home(array))
 
     def _settle(self, array: Node, home: Home) -> None:
         self.homes.of[array], self._tenants[home] = home, array

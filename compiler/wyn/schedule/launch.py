@@ -46,6 +46,7 @@ class Launcher:
     """Of the block of the plan that is being built."""
     kernels: list[KernelCode] = field(default_factory=list)
     active: int | None = None
+    _went_backwards: bool = True
 
     def __post_init__(self) -> None:
         inside = list(nested(self.estate.entry.body.statements))
@@ -59,6 +60,12 @@ class Launcher:
         name = self.estate.new_variable(hint)
         self.steps.append(plan.Set({name: value}))
         return name
+
+    def turn(self) -> bool:
+        """Whether the next pass over an array should go backwards. Passes take turns, so that each
+        starts with what the last one left in the cache."""
+        self._went_backwards = not self._went_backwards
+        return self._went_backwards
 
     def either(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import field
 
+from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
@@ -22,8 +23,8 @@ class Levels:
     """Whether operators get kernels of their own."""
     swaps: bool
     """Whether to swap buffers rather than have one thread copy an array."""
-    is_static: Callable[[Node], bool]
-    """Whether an array's size has a bound when the call starts."""
+    capacity: Callable[[Node], Expression | None]
+    """The bound on an array's size that is known when the call starts."""
     _known: dict[ir.Statement, bool] = field(default_factory=dict)
 
     def is_planned(self, statement: ir.Statement) -> bool:
@@ -49,7 +50,7 @@ class Levels:
         inside = [inner for block in statement.blocks for inner in block.statements]
         return (
             any(map(self.is_planned, inside))
-            or not all(self.is_static(r) for s in (statement, *inside) for r in s.results)
+            or any(self.capacity(r) is None for s in (statement, *inside) for r in s.results)
             or (isinstance(statement, ir.Loop) and statement.reshapes)
             or (self.swaps and not all(is_small(array.shape) for array in _moved(statement)))
         )

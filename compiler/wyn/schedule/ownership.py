@@ -41,13 +41,21 @@ def storage_of(array: Node) -> Node:
             return array
 
 
-def own(body: Block, callee: Callee, *, optimize: bool, dense: Sequence[bool] | None) -> Block:
+def own(
+    body: Block,
+    callee: Callee,
+    *,
+    optimize: bool,
+    dense: Sequence[bool] | None = None,
+    given: Nodes = (),
+) -> Block:
     """`dense` is for an entry that hands over its results' storage. It says of each result whether
-    scratch has the right layout; if not, a sweep or a split has to write it."""
+    scratch has the right layout; if not, a sweep or a split has to write it. It owns the parameters
+    that it is `given`."""
     copies = _Copies()
-    copies.survey(body, set())
+    owned = copies.survey(body, set(given))
     if dense is not None:
-        copies.hand_over(body, dense)
+        copies.hand_over(body, dense, owned)
     return _Copier(Builder(optimize=optimize), Liveness(body), callee, copies.needed).body(body)
 
 
@@ -82,11 +90,11 @@ class _Copies:
             if array.shape and (array not in free or array in arrays[:position]):
                 self.needed[user].add(position)
 
-    def hand_over(self, body: Block, dense: Sequence[bool]) -> None:
+    def hand_over(self, body: Block, dense: Sequence[bool], owned: set[Node]) -> None:
         free = {
             result
             for result, is_dense in zip(body.results, dense, strict=True)
-            if result.source and (is_dense or isinstance(result.source, ir.Sweep | ir.Split))
+            if result in owned and (is_dense or isinstance(result.source, ir.Sweep | ir.Split))
         }
         self._consume(body, body.results, free)
 
@@ -131,8 +139,8 @@ def has_arrays(body: Block) -> bool:
     return any(node.shape for node in (*body.results, *defined))
 
 
-def is_linear(body: Block) -> bool:
+def is_linear(body: Block, given: Nodes) -> bool:
     """Whether no copy is missing."""
     copies = _Copies()
-    copies.survey(body, set())
+    copies.survey(body, set(given))
     return not copies.needed

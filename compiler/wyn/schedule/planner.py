@@ -49,6 +49,8 @@ class Planner:
     def entry(self) -> Layout:
         """Gives the layout of the result."""
         estate = self.estate
+        for array, field in estate.handed_over.items():
+            self.emit(plan.Swap(field.buffer, estate.buffer_of(estate.homes.of[array]).name))
         self.block(estate.entry.body)
         for result, field in estate.outputs:
             if not result.shape:
@@ -93,7 +95,7 @@ class Planner:
             elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
                 self._control(self, statement)
             elif isinstance(statement, ir.Operator):
-                self._launch(statement, rest)
+                self._launch(statement)
         for node in shared:  # Whatever follows the block may be reached without it.
             del estate.slots[node]
 
@@ -120,11 +122,11 @@ class Planner:
             self._prepare(operator)
         self.flush()
 
-    def _launch(self, operator: ir.Operator, following: Sequence[ir.Statement]) -> None:
+    def _launch(self, operator: ir.Operator) -> None:
         self._make_way(operator)
         if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
             return
-        unfinished = launch_on_gpu(self.launcher, operator, following)
+        unfinished = launch_on_gpu(self.launcher, operator)
         if unfinished and any(total in self.estate.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
 
@@ -206,8 +208,10 @@ class Planner:
         """Like `require`, once the waiting work has been flushed."""
         if (known := self.host.expression(node)) is not None:
             return lambda: known
-        slot = self.estate.new_slot(I32)
-        self.later(lambda k: k.slot(slot, I32).store((), _as_i32(k, k.thread.node(node))))
+        slot = self.estate.slots.get(node) if node.type.bits <= 32 else None
+        if slot is None:
+            slot = self.estate.new_slot(I32)
+            self.later(partial(_store_as_i32, node, slot))
 
         def read() -> Expression:
             variable = self.estate.new_variable(node.name or "size")
@@ -280,12 +284,12 @@ def _publish(result: Node, field: Field, kernel: Kernel) -> None:
     kernel.field(field).store((), kernel.thread.node(result))
 
 
-def _as_i32(kernel: Kernel, node: Node) -> Node:
-    builder = kernel.builder
+def _store_as_i32(old: Node, slot: int, kernel: Kernel) -> None:
+    builder, node = kernel.builder, kernel.thread.node(old)
     if node.type.bits == 64:
         node = builder.op("min", builder.op("max", node, 0), I32.highest)
-        return builder.convert(builder.convert(node, SCALARS[f"{node.type.name[0]}32"]), I32)
-    return reinterpret(builder, node, I32)
+        node = builder.convert(node, SCALARS[f"{node.type.name[0]}32"])
+    kernel.slot(slot, I32).store((), reinterpret(builder, node, I32))
 
 
 def _is_fresh(array: Node) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir, printer
-from wyn.egraph.ir import Node
+from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
 from wyn.egraph.walk import functions_called
 from wyn.options import Options
@@ -12,6 +12,7 @@ from wyn.records import dataclass
 from wyn.schedule.bindings import Bindings
 from wyn.schedule.homes import Home, Homes, find_homes
 from wyn.schedule.host import Host
+from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import has_arrays, own
 
@@ -21,20 +22,34 @@ class Residence:
     entry: ir.Entry
     levels: Levels
     homes: Homes
+    given: Nodes = ()
 
 
 def settle(program: ir.Program, profile: Profile, options: Options) -> list[Residence]:
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         if not any(map(has_arrays, [body, *(f.body for f in functions_called(body.statements))])):
             return body
-        dense = None
-        if entry and not entry.interface.per_invocation:
-            bindings = Bindings(entry.interface, profile)
-            dense = [bindings.is_dense(field) for field in bindings.outputs]
         body = settled(body, optimize=options.optimize)
-        return own(body, callee, optimize=options.optimize, dense=dense)
+        if not entry or entry.interface.per_invocation:
+            return own(body, callee, optimize=options.optimize)
+        bindings = Bindings(entry.interface, profile)
+        dense = [bindings.is_dense(field) for field in bindings.outputs]
+        given = _given(entry, body, bindings, options)
+        return own(body, callee, optimize=options.optimize, dense=dense, given=given)
 
     return [_residence(entry, profile, options) for entry in rewrite(program, transform).entries]
+
+
+def _given(entry: ir.Entry, body: ir.Block, bindings: Bindings, options: Options) -> Nodes:
+    """The arrays of `*` parameters that lie as scratch would, so that they can serve as that."""
+    leaves = zip(body.params[len(entry.sizes) :], bindings.inputs, strict=True)
+    consumed = {field for p in bindings.parameters() if p.consumed for field in fields_of(p.layout)}
+    return tuple(
+        array
+        for array, field in leaves
+        if field and field in consumed and not options.single_stage
+        if bindings.buffers[field.buffer].role == "input" and bindings.is_dense(field)
+    )
 
 
 def initial_host(entry: ir.Entry, bindings: Bindings) -> Host:
@@ -47,15 +62,15 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     bindings = Bindings(entry.interface, profile)
     bounds = initial_host(entry, bindings).bounds
 
-    def is_static(array: Node) -> bool:
-        return bounds.capacity(array.shape) is not None
-
-    levels = Levels(options.is_parallel(profile), not options.single_stage, is_static)
+    levels = Levels(
+        options.is_parallel(profile), not options.single_stage, lambda x: bounds.capacity(x.shape)
+    )
     if entry.interface.per_invocation:
         return Residence(entry, levels, Homes())
     outputs = zip(entry.body.results, bindings.outputs, strict=True)
+    given = _given(entry, entry.body, bindings, options)
     interleaved = {result for result, field in outputs if not bindings.is_dense(field)}
-    return Residence(entry, levels, find_homes(entry.body, levels, interleaved))
+    return Residence(entry, levels, find_homes(entry.body, levels, interleaved, given), given)
 
 
 def dump(residence: Residence) -> str:

@@ -8,19 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.rewriter import Rewriter, pick
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import Place, reinterpret
 
 Store = Callable[[Place, Nodes, Node], None]
+Step: TypeAlias = Callable[["Thread", Nodes, Node], Sequence[Node]]
+"""Builds a round with the given thread, from the state and the counter."""
 
 
 class Frame(Protocol):
@@ -133,19 +136,34 @@ class Thread(Rewriter):
             self.each(shape, lambda at: self.element(old, at))
             return
 
-        def step(outer: Nodes, total: Nodes, index: Node) -> Nodes:
-            values = self.element(old, (*outer, index))
-            total = self.combine(fold, total, values[: fold.width])
+        def step(outer: Nodes, thread: Thread, total: Nodes, index: Node) -> Nodes:
+            values = thread.element(old, (*outer, index))
+            total = thread.combine(fold, total, values[: fold.width])
             if old.post:
-                self.finish(old, (*outer, index), total + values[fold.width :])
+                thread.finish(old, (*outer, index), total + values[fold.width :])
             return total
 
         def segment(outer: Nodes) -> None:
-            neutral = self.nodes(fold.neutral)
-            totals = self.builder.loop(neutral, shape[-1], lambda *args: step(outer, *args))
+            neutral, body = self.nodes(fold.neutral), old.body
+            totals = self.iterate(body, body.depth, neutral, shape[-1], partial(step, outer))
             self.deliver(old, outer, totals)
 
         self.each(shape[:-1], segment)
+
+    def iterate(self, body: ir.Block, depth: int, initial: Nodes, count: Node, step: Step) -> Nodes:
+        """A counted loop over scalars. What is defined at `depth` or deeper belongs to a round."""
+        return self.builder.loop(initial, count, partial(step, self))
+
+    def _counted(self, loop: ir.Loop, count: Node) -> None:
+        kept = self.alive(loop.state)
+
+        def step(thread: Thread, state: Nodes, counter: Node) -> Nodes:
+            thread.bind(pick(loop.state, kept) + loop.body.params, (*state, counter))
+            return thread.run(loop.body, pick(loop.body.results, kept))
+
+        initial = self.nodes(pick(loop.initial, kept))
+        results = self.iterate(loop.body, loop.head.depth, initial, self.node(count), step)
+        self.bind(pick(loop.results, kept), results)
 
     def deliver(self, sweep: ir.Sweep, outer: Nodes, totals: Nodes) -> None:
         """Makes the folds of one row the sweep's results."""
@@ -267,7 +285,10 @@ class Thread(Rewriter):
             if state.shape
         }
         if not rooms:
-            super().on_loop(old)
+            if old.count:
+                self._counted(old, old.count)
+            else:
+                super().on_loop(old)
             return
 
         def enter(values: Nodes) -> None:

@@ -16,10 +16,10 @@ from wyn.schedule.scheduler import Schedule
 
 
 def verify_residences(residences: Iterable[Residence]) -> None:
-    entries = [residence.entry for residence in residences]
-    verify(entries)
-    for entry in entries:
-        require(is_linear(entry.body), "what is consumed is owned, and not used again")
+    for residence in residences:
+        verify([residence.entry])
+        is_sound = is_linear(residence.entry.body, residence.given)
+        require(is_sound, "what is consumed is owned, and not used again")
 
 
 def verify_schedule(schedule: Schedule) -> None:

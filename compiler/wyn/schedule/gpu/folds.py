@@ -92,8 +92,7 @@ class Unfinished:
         return self.partials.fold_first(kernel, team, kernel.count(self.groups))
 
 
-def launch_fold(launcher: Launcher, sweep: ir.Sweep, *, backwards: bool) -> Unfinished:
-    """`backwards` is the way in which to read the array first."""
+def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
     assert sweep.fold
     fold, estate = sweep.fold, launcher.estate
     size, run = workgroup_size(estate.profile, bytes_of(fold.neutral)), 1
@@ -102,6 +101,7 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep, *, backwards: bool) -> Unfi
         run = _SCAN_RUN if is_wide or sweep.post or sweep.stored else _REDUCE_RUN
     groups = groups_for(launcher, sweep, size, run)
     partials = Partials(launcher, fold, MOST_GROUPS)
+    backwards = bool(sweep.post) or launcher.turn()
     launcher.run(
         Launch("reduce", [sweep], (groups, 1, 1), size),
         lambda kernel: _Share(kernel, sweep, run).reduce(partials, backwards),
@@ -112,6 +112,29 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep, *, backwards: bool) -> Unfi
             lambda kernel: _Share(kernel, sweep, run).scan(partials),
         )
     return Unfinished(sweep, size, partials, groups)
+
+
+def load_run(kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> list[Nodes]:
+    """For each index, the fold of the run up to it, and the body's other values."""
+    stores, prefix, elements = QuadStores(kernel.builder), team.neutral, []
+    for at in run:
+        values = kernel.thread.element(sweep, at, stores.add)
+        prefix = team.combine(prefix, values[: sweep.width])
+        elements.append(prefix + values[sweep.width :])
+    stores.flush()
+    return elements
+
+
+def finish_run(
+    kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes], before: Nodes, loaded: Nodes
+) -> None:
+    """Stores a scan's results, from the fold before the run and what `load_run` gave, joined."""
+    stores, each = QuadStores(kernel.builder), len(sweep.body.results)
+    for lane, at in enumerate(run):
+        values = loaded[lane * each : (lane + 1) * each]
+        values = team.combine(before, values[: sweep.width]) + values[sweep.width :]
+        kernel.thread.finish(sweep, at, values, stores.add)
+    stores.flush()
 
 
 class _Share:
@@ -153,12 +176,7 @@ class _Share:
             return [*unused * (self._spans.run - 1), *total, *unused[width:]]
 
         def store_whole(start: Node, before: Nodes, flat: Nodes) -> Nodes:
-            stores = QuadStores(builder)
-            for lane, index in enumerate(self._spans.indices(start)):
-                values = flat[lane * each : (lane + 1) * each]
-                values = team.combine(before, values[:width]) + values[width:]
-                self._thread.finish(self._sweep, (index,), values, stores.add)
-            stores.flush()
+            finish_run(self._kernel, self._sweep, team, self._run(start), before, flat)
             return ()
 
         def tile(carry: Nodes, start: Node) -> Nodes:
@@ -179,16 +197,11 @@ class _Share:
 
         self._spans.walk(partials.fold_first(self._kernel, team, self._spans.group), tile)
 
+    def _run(self, start: Node) -> list[Nodes]:
+        return [(index,) for index in self._spans.indices(start)]
+
     def _whole_run(self, start: Node) -> list[Nodes]:
-        """For each element, the fold of the run up to it, and the body's other values."""
-        width = self._fold.width
-        stores, prefix, lanes = QuadStores(self._builder), self._team.neutral, []
-        for index in self._spans.indices(start):
-            values = self._thread.element(self._sweep, (index,), stores.add)
-            prefix = self._team.combine(prefix, values[:width])
-            lanes.append(prefix + values[width:])
-        stores.flush()
-        return lanes
+        return load_run(self._kernel, self._sweep, self._team, self._run(start))
 
     def _short_run(self, start: Node, before: Nodes, *, finishes: bool = False) -> Nodes:
         """The run that the array ends in, or one beyond the end."""

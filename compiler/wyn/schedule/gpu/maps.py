@@ -13,6 +13,7 @@ from wyn.schedule.places import QuadStores
 
 def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
     by_quads = suits_quads(launcher.estate, sweep)
+    backwards = by_quads and launcher.turn()
 
     def code(kernel: Kernel) -> None:
         def visit(run: list[Nodes]) -> None:
@@ -22,6 +23,6 @@ def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
             stores.flush()
 
         use_quads(kernel, sweep)
-        each_run(kernel, extents(kernel, sweep.shape), by_quads, visit)
+        each_run(kernel, extents(kernel, sweep.shape), by_quads, visit, backwards=backwards)
 
     launcher.run(one_each(launcher, sweep, 4 if by_quads else 1), code)

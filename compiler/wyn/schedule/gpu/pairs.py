@@ -23,7 +23,6 @@ from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
 _TILES = ((8, 8), (8, 4), (4, 4), (2, 4), (2, 2), (1, 1))
-_LINES = ((1, 2), (1, 1))
 _ACROSS = 16
 """How many threads of a workgroup lie side by side, if rows share along two dimensions."""
 _ACCUMULATORS = 64
@@ -56,7 +55,7 @@ def find_tiling(estate: Estate, sweep: ir.Sweep) -> Tiling | None:
     code = sum(size_and_cost(block)[0] for block in sweep.blocks)
     tile = next(
         (height, width)
-        for height, width in (_TILES if is_square else _LINES)
+        for height, width in (_TILES if is_square else _TILES[-1:])
         if height * width <= max(min(_ACCUMULATORS // sweep.width, _MOST_CODE // code), 1)
     )
     size = min(WORKGROUP, estate.profile.max_workgroup_size)

@@ -11,6 +11,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import arrays_used, nested, size_and_cost, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.estate import Estate
+from wyn.schedule.gpu.streams import StreamingThread
 from wyn.schedule.gpu.threads import across_grid
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.places import fills_quads
@@ -39,6 +40,7 @@ def use_quads(kernel: Kernel, operator: ir.Operator) -> None:
     """Allows quads, except in a buffer that threads would both read by quads and write apart."""
     estate = kernel.estate
     kernel.quads = estate.shared.options.optimize
+    kernel.thread = StreamingThread(kernel, estate.live)
     written = {estate.holder(array) for array in operator.results if array in estate.fields}
     if isinstance(operator, ir.Scatter):
         written.update(map(estate.holder, operator.arrays))
@@ -60,7 +62,12 @@ def if_aligned(builder: Builder, sizes: Sequence[Node], code: Callable[[int], ob
 
 
 def each_run(
-    kernel: Kernel, shape: Nodes, by_quads: bool, visit: Callable[[list[Nodes]], object]
+    kernel: Kernel,
+    shape: Nodes,
+    by_quads: bool,
+    visit: Callable[[list[Nodes]], object],
+    *,
+    backwards: bool = False,
 ) -> None:
     """Shares out an index space in runs of four neighbours, or of one."""
     builder, total = kernel.builder, kernel.builder.product(shape)
@@ -71,7 +78,9 @@ def each_run(
 
     def in_runs(length: int) -> None:
         count = builder.op("shr", total, length.bit_length() - 1)
-        across_grid(kernel, count, lambda n: run_from(builder.op("mul", n, length), length))
+        across_grid(
+            kernel, count, lambda n: run_from(builder.op("mul", n, length), length), backwards
+        )
 
     if not by_quads:
         in_runs(1)

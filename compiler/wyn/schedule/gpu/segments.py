@@ -15,14 +15,17 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import nested, reachable
 from wyn.records import dataclass
-from wyn.schedule.gpu.folds import Partials
+from wyn.schedule.gpu.folds import Partials, finish_run, load_run
+from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
 from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of, workgroup_size
 from wyn.schedule.gpu.threads import bound, extents, spans
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
-_LEAST_WORK = 8
+_COALESCED = 32
+"""How many neighbouring threads are enough for their loads to fill whole lines."""
+_LEAST_WORK = 16
 """How many elements make another thread worth its share of the barriers."""
 
 
@@ -41,7 +44,10 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
     most = apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
     needed = apply("div", MOST_GROUPS * size, apply("max", rows, 1))
     useful = launcher.variable("useful", apply("min", most, needed))
-    levels = levels_for(launcher, most if _reads_along_rows(sweep) else useful, size)
+    along = _reads_along_rows(sweep)
+    levels = levels_for(
+        launcher, apply("max", useful, apply("min", most, _COALESCED)) if along else useful, size
+    )
     parts = launcher.variable("parts", apply("max", apply("div", useful, size), 1))
     division = _Division(levels, parts, Partials(launcher, sweep.fold, MOST_GROUPS))
     wanted = ceiling_quotient(times(rows, parts, apply("shl", 1, levels)), size)
@@ -49,7 +55,17 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
 
     def run(operator: str, code: Callable[[_Rows], None], groups: Expression = grid[0]) -> None:
         launch = Launch(f"segmented {operator}", [sweep], (groups, 1, 1), size)
-        launcher.run(launch, lambda kernel: code(_Rows(kernel, sweep, division)))
+
+        def recipe(kernel: Kernel) -> None:
+            def in_runs(length: int) -> None:
+                code(_Rows(kernel, sweep, division, length))
+
+            if code is not _Rows.join and along and suits_quads(launcher.estate, sweep):
+                if_aligned(kernel.builder, kernel.thread.nodes(sweep.shape[-1:]), in_runs)
+            else:
+                in_runs(1)
+
+        launcher.run(launch, recipe)
 
     if_cut = partial(launcher.either, apply("lt", 1, parts))
     if sweep.post:
@@ -75,26 +91,28 @@ def _reads_along_rows(sweep: ir.Sweep) -> bool:
 
 
 class _Rows:
-    def __init__(self, kernel: Kernel, sweep: ir.Sweep, division: _Division) -> None:
+    """A thread takes `run` neighbouring elements at a time. Rows hold whole runs."""
+
+    def __init__(self, kernel: Kernel, sweep: ir.Sweep, division: _Division, run: int) -> None:
         assert sweep.fold
+        use_quads(kernel, sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold, self._partials = sweep, sweep.fold, division.partials
-        self._parts = kernel.count(division.parts, "parts")
-        self._team = team_of(
-            kernel, Monoid.of(kernel, sweep.fold), kernel.count(division.levels, "levels")
-        )
+        self._run, self._parts = run, kernel.count(division.parts, "parts")
+        levels = kernel.count(division.levels, "levels")
+        self._team = team_of(kernel, Monoid.of(kernel, sweep.fold), levels)
         *outer, self._length = extents(kernel, sweep.shape)
         self._outer = tuple(outer)
         self._rows = self._builder.product(outer)
 
     def reduce(self) -> None:
-        builder, team = self._builder, self._team
+        builder, team, width = self._builder, self._team, self._fold.width
+
+        def tile(total: Nodes, run: list[Nodes], inside: Node) -> Nodes:
+            own = builder.branch(inside, lambda: self._load(run)[-1][:width], lambda: team.neutral)
+            return team.combine(total, own if self._fold.commutes else team.reduce(own))
 
         def part(number: Node, exists: Node) -> None:
-            def tile(total: Nodes, at: Nodes, inside: Node) -> Nodes:
-                own = self._element(at, inside)[: self._fold.width]
-                return team.combine(total, own if self._fold.commutes else team.reduce(own))
-
             total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
             leads = builder.all(exists, team.leads)
@@ -116,23 +134,26 @@ class _Rows:
             count = builder.select(exists, self._parts, builder.i32(0))
             first = builder.op("mul", number, self._parts)
             total = self._partials.fold(self._kernel, team, first, count, self._parts)
-            leads = builder.all(exists, team.leads)
-            builder.when(leads, lambda: self._deliver(number, total))
+            builder.when(builder.all(exists, team.leads), lambda: self._deliver(number, total))
 
         each_team(self._kernel, team, self._rows, row)
 
     def scan(self) -> None:
         builder, team, width = self._builder, self._team, self._fold.width
+        results = self._sweep.body.results
+        nothing = [*team.neutral, *[builder.constant(x.type, 0) for x in results[width:]]]
 
-        def tile(carry: Nodes, at: Nodes, inside: Node) -> Nodes:
-            values = self._element(at, inside)
-            earlier, total = team.scan(values[:width])
-
-            def finish() -> None:
-                prefix = team.combine(team.combine(carry, earlier), values[:width])
-                self._thread.finish(self._sweep, at, prefix + values[width:])
-
-            builder.when(inside, finish)
+        def tile(carry: Nodes, run: list[Nodes], inside: Node) -> Nodes:
+            flat = builder.branch(
+                inside,
+                lambda: [x for values in self._load(run) for x in values],
+                lambda: nothing * self._run,
+            )
+            earlier, total = team.scan(flat[-len(results) :][:width])
+            before = team.combine(carry, earlier)
+            builder.when(
+                inside, lambda: finish_run(self._kernel, self._sweep, team, run, before, flat)
+            )
             return team.combine(carry, total)
 
         def part(number: Node, exists: Node) -> None:
@@ -141,45 +162,47 @@ class _Rows:
                 builder.op("sub", number, before),
                 builder.select(exists, before, builder.i32(0)),
             )
-            carry = self._partials.fold(self._kernel, team, first, count, self._parts)
+            carry = builder.branch(
+                builder.op("lt", builder.i32(1), self._parts),
+                lambda: self._partials.fold(self._kernel, team, first, count, self._parts),
+                lambda: team.neutral,
+            )
             total = self._tiles(number, exists, carry, tile)
             is_last = builder.op("eq", builder.op("add", before, 1), self._parts)
-            leads = builder.all(exists, is_last, team.leads)
-            builder.when(leads, lambda: self._deliver(row, total))
+            builder.when(
+                builder.all(exists, is_last, team.leads), lambda: self._deliver(row, total)
+            )
 
         each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
     def _deliver(self, row: Node, total: Nodes) -> None:
         self._thread.deliver(self._sweep, self._builder.unravel(row, self._outer), total)
 
-    def _element(self, at: Nodes, inside: Node) -> Nodes:
-        builder, others = self._builder, self._sweep.body.results[self._fold.width :]
-        unused = [builder.constant(value.type, 0) for value in others] if self._sweep.post else []
-        return builder.branch(
-            inside,
-            lambda: self._thread.element(self._sweep, at),
-            lambda: [*self._team.neutral, *unused],
-        )
+    def _load(self, run: list[Nodes]) -> list[Nodes]:
+        return load_run(self._kernel, self._sweep, self._team, run)
 
     def _tiles(
         self,
         number: Node,
         exists: Node,
         initial: Nodes,
-        visit: Callable[[Nodes, Nodes, Node], Nodes],
+        visit: Callable[[Nodes, list[Nodes], Node], Nodes],
     ) -> Nodes:
-        """Carries a value along one part of a row, an element for each of the team at a time."""
+        """Carries a value along one part of a row, a run for each of the team at a time."""
         builder, team = self._builder, self._team
         row, part = builder.unravel(number, (self._rows, self._parts))
         outer = builder.unravel(row, self._outer)
-        count = spans(builder, spans(builder, self._length, team.size), self._parts)
+        runs = builder.op("div", self._length, self._run)
+        tiles = builder.op(
+            "shr", builder.op("add", runs, builder.op("sub", team.size, 1)), team.levels
+        )
+        count = spans(builder, tiles, self._parts)
         first = builder.op("mul", part, count)
 
         def step(carried: Nodes, tile: Node) -> Nodes:
-            start = builder.op("mul", builder.op("add", first, tile), team.size)
-            column = builder.op("add", start, team.lane)
-            return visit(
-                carried, (*outer, column), builder.all(exists, builder.within(column, self._length))
-            )
+            own = builder.ravel((builder.op("add", first, tile), team.lane), (count, team.size))
+            start = builder.op("mul", own, self._run)
+            run = [(*outer, builder.op("add", start, lane)) for lane in range(self._run)]
+            return visit(carried, run, builder.all(exists, builder.within(own, runs)))
 
         return builder.loop(initial, count, step)

@@ -1,7 +1,7 @@
 """`filter` and a pass of `sort`, in three kernels.
 
-The first counts each workgroup's keys. The second, a single workgroup, turns the counts into
-positions. The third orders each tile in workgroup memory, so that neighbouring threads then store
+The first counts each workgroup's keys. The second, a workgroup for each key, sums the counts
+before each. The third orders each tile in workgroup memory, so that neighbouring threads then store
 neighbouring elements.
 """
 
@@ -21,7 +21,7 @@ from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, team_of, workgroup_size
+from wyn.schedule.gpu.team import Monoid, each_team, team_of, workgroup_size
 from wyn.schedule.gpu.threads import spans, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
@@ -41,7 +41,7 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
     widest = max((value.type.bytes for value in split.yielded), default=4)
     size = workgroup_size(estate.profile, run * widest + 2 * buckets + 2, 8 * buckets)
     groups = groups_for(launcher, split, size, run)
-    counts = estate.scratch("counts", I32, 4 * buckets * MOST_GROUPS)
+    counts = estate.scratch("counts", I32, 4 * buckets * (MOST_GROUPS + 1))
     slot = estate.new_slot(I32) if split.count else None
     shared = _Shared(split, run, buckets, groups, counts)
     grid = (groups, 1, 1)
@@ -49,7 +49,10 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
         Launch(f"{split.kind} count", [split], grid, size), lambda k: _Run(k, shared).count()
     )
     launcher.run(
-        Launch(f"{split.kind} offsets", [], workgroup_size=size), partial(_offsets, shared, slot)
+        Launch(
+            f"{split.kind} offsets", [], (min(buckets, estate.profile.max_workgroups), 1, 1), size
+        ),
+        partial(_offsets, shared, slot),
     )
     if split.count and slot is not None:
         estate.slots[split.count] = slot
@@ -65,28 +68,38 @@ class _Shared:
     buckets: int
     groups: Expression
     counts: Buffer
-    """For each bucket, for each workgroup: how many keys it has, and later where they go."""
+    """For each bucket, for each workgroup: how many keys it has, and later how many the earlier
+    workgroups have. Then each bucket's total."""
 
 
 def _offsets(shared: _Shared, slot: int | None, kernel: Kernel) -> None:
     builder, counts = kernel.builder, kernel.at(shared.counts, I32, 0, 1)
     team = team_of(kernel, Monoid.sums(builder))
-    length = builder.op("mul", kernel.count(shared.groups), shared.buckets)
-    share = spans(builder, length, team.size)
+    groups = kernel.count(shared.groups)
+    share = spans(builder, groups, team.size)
     first = builder.op("mul", team.lane, share)
-    own = builder.op("min", builder.op("sub", length, first), share)
+    own = builder.op("min", builder.op("sub", groups, first), share)
 
-    def add(total: Nodes, step: Node, *, stores: bool = False) -> Nodes:
-        at = (builder.op("add", first, step),)
+    def add(bucket: Node, total: Nodes, step: Node, *, stores: bool = False) -> Nodes:
+        at = (builder.ravel((bucket, builder.op("add", first, step)), (bucket, groups)),)
         count = counts.load(at)
         if stores:
             counts.store(at, total[0])
         return team.combine(total, (count,))
 
-    before, (total,) = team.scan(builder.loop(team.neutral, own, add))
-    builder.loop(before, own, partial(add, stores=True))
-    if slot is not None:
-        builder.when(team.leads, lambda: kernel.slot(slot, I32).store((), total))
+    def one_bucket(bucket: Node, _: Node) -> None:
+        before, (total,) = team.scan(builder.loop(team.neutral, own, partial(add, bucket)))
+        builder.loop(before, own, partial(add, bucket, stores=True))
+        if slot is None:
+            builder.when(team.leads, lambda: counts.store(_total_of(builder, bucket), total))
+        else:
+            builder.when(team.leads, lambda: kernel.slot(slot, I32).store((), total))
+
+    each_team(kernel, team, builder.i32(shared.buckets), one_bucket)
+
+
+def _total_of(builder: Builder, digit: Node) -> Nodes:
+    return (builder.op("add", digit, DIGITS * MOST_GROUPS),)
 
 
 class _Run:
@@ -228,7 +241,15 @@ class _Sort(_Placing):
             self._move(columns, exchange, targets, left)
             return ()
 
-        each_digit(lambda digit: cursors.store((digit,), self._counts.load(self._cell(digit))))
+        def begin(digit: Node) -> None:
+            def skip(position: Nodes, lower: Node) -> Nodes:
+                return (add(position[0], self._counts.load(_total_of(builder, lower))),)
+
+            cursors.store(
+                (digit,), *builder.loop((self._counts.load(self._cell(digit)),), digit, skip)
+            )
+
+        each_digit(begin)
         self._spans.walk((), tile)
 
 

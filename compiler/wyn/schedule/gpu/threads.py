@@ -39,7 +39,7 @@ def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> La
             label = Label(operator.span or interface.span)
             raise CompileError([Diagnostic("dispatch-too-small", message, label, help=advice)])
         return Launch(operator.kind, [operator], (x, y, z), DECLARED_WORKGROUP, total)
-    size = min(WORKGROUP, launcher.estate.profile.max_workgroup_size)
+    size = 1 << min(WORKGROUP, launcher.estate.profile.max_workgroup_size).bit_length() - 1
     groups = launcher.groups(ceiling_quotient(total, size * elements), size, operator)
     launch = Launch(operator.kind, [operator], (groups, 1, 1), size, total)
     is_exact = all(launcher.estate.host.expression(n) is not None for n in operator.shape)
@@ -82,14 +82,17 @@ def stride(
     builder.loop((first,), test, body)
 
 
-def across_grid(kernel: Kernel, end: Node, visit: Callable[[Node], object]) -> None:
+def across_grid(
+    kernel: Kernel, end: Node, visit: Callable[[Node], object], backwards: bool = False
+) -> None:
     """Each index below `end` is visited by one thread, and neighbours by neighbouring threads."""
     declared = kernel.estate.entry.interface.dispatch
     groups = [kernel.builtin("num_workgroups", axis) for axis in range(3 if declared else 1)]
-    threads = kernel.builder.op(
-        "mul", kernel.builder.product(groups), kernel.arrangement.workgroup_size
-    )
-    stride(kernel.builder, kernel.thread_number(), threads, end, visit)
+    builder, size, own = kernel.builder, kernel.arrangement.workgroup_size, kernel.thread_number()
+    threads = builder.op("mul", builder.product(groups), size)
+    if backwards:
+        own = builder.op("xor", builder.op("sub", builder.op("sub", threads, 1), own), size - 1)
+    stride(builder, own, threads, end, visit)
 
 
 def extents(kernel: Kernel, shape: Nodes) -> Nodes:

@@ -1,0 +1,90 @@
+"""A thread's loop over its own stretch of an array, as in a row of a sparse matrix.
+
+    loop s = 0 for j < count do s + values[first + j] * ...
+
+Neighbouring threads read far apart, so each load of a scalar would fetch a whole line to use one
+word of it. The loop instead runs over the aligned blocks that hold the stretch, loads each at once,
+and skips the rounds that lie outside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import nested, size_and_cost
+from wyn.prims.scalars import I32, U32
+from wyn.schedule.thread import Step, Thread
+
+_BLOCK = 8
+_MOST_CODE = 48
+_MOST_ARRAYS = 4
+
+
+class StreamingThread(Thread):
+    loaded: Mapping[ir.Read, Node] = {}
+
+    def on_read(self, old: ir.Read) -> None:
+        if old not in self.loaded:
+            super().on_read(old)
+            return
+        zero = self.builder.constant(old.array.type, 0)
+        self.bind(old.results, [self.builder.select(self.node(old.guard), self.loaded[old], zero)])
+
+    def iterate(self, body: Block, depth: int, initial: Nodes, count: Node, step: Step) -> Nodes:
+        builder, (first, reads) = self.builder, self._streams(body, depth)
+        if first is None or count.high < 2 * _BLOCK:
+            return super().iterate(body, depth, initial, count, step)
+        first = self.node(first)
+        skew, start = builder.op("and", first, _BLOCK - 1), builder.op("and", first, -_BLOCK)
+        length = builder.op("add", builder.op("max", count, 0), skew)
+
+        def block(state: Nodes, number: Node) -> Nodes:
+            offset = builder.op("mul", number, _BLOCK)
+            columns = [self._block_of(r.array, builder.op("add", start, offset)) for r in reads]
+            for lane, values in enumerate(zip(*columns, strict=True)):
+                index = builder.op("sub", builder.op("add", offset, lane), skew)
+                inner = self.scope(depth)
+                inner.loaded = dict(zip(reads, values, strict=True))
+                run, skip = partial(step, inner, state, index), partial(tuple, state)
+                state = builder.branch(builder.within(index, count), run, skip)
+            return state
+
+        # Unsigned, as the length may pass the largest `i32`.
+        last = builder.op("add", builder.convert(length, U32), _BLOCK - 1)
+        return builder.loop(initial, builder.convert(builder.op("div", last, _BLOCK), I32), block)
+
+    def _streams(self, body: Block, depth: int) -> tuple[Node | None, list[ir.Read]]:
+        """A start that differs between threads, and the reads at that start plus the counter."""
+        inside = list(nested(body.statements))
+        is_plain = all(isinstance(s, ir.Read | ir.Check | ir.If) for s in inside)
+        if not is_plain or len(body.params) != 1 or size_and_cost(body)[0] > _MOST_CODE:
+            return None, []
+        (counter,) = body.params
+        streams: dict[Node, list[ir.Read]] = {}
+        for read in body.statements:
+            if isinstance(read, ir.Read) and self._is_flat(read.array):
+                terms = read.indices[0].operands("add")
+                first = next((term for term in terms if term is not counter), None)
+                if counter in terms and first and self._depth <= first.block.depth < depth:
+                    streams.setdefault(first, []).append(read)
+        best = max(streams, key=lambda first: len(streams[first]), default=None)
+        return best, streams[best][:_MOST_ARRAYS] if best else []
+
+    def _is_flat(self, array: Node) -> bool:
+        is_outer = len(array.shape) == 1 and array.block.depth < self._depth
+        if not is_outer or array.mutable or not (place := self._frame.home(array)):
+            return False
+        zero, one = self.builder.i32(0), self.builder.i32(1)
+        return place.quad_loads and (place.offset, *place.strides) == (zero, one)
+
+    def _block_of(self, array: Node, start: Node) -> list[Node]:
+        """A buffer is padded to whole quads, so one may be loaded if its first scalar exists."""
+        builder, place, values = self.builder, self.place(array), []
+        for offset in range(0, _BLOCK, 4):
+            wanted = builder.op("add", start, offset)
+            safe = builder.select(builder.within(wanted, place.shape[0]), wanted, builder.i32(0))
+            values += [place.load((builder.op("add", safe, lane),)) for lane in range(4)]
+        return values
