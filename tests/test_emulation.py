@@ -356,3 +356,11 @@ def test_only_what_is_reached_is_emulated():
     assert "64" not in module("x + f32(1.0f64 / 3.0)")
     product = module("f32(f64(x) * f64(y))")
     assert "mul_f64" in product and "add_f64" not in product and "div_f64" not in product
+
+
+def test_linked_code_cannot_be_emulated():
+    source = """#[linked("f")] extern f(x: i64) i32
+                #[compute] entry main(x: i64) i32 = f(x)"""
+    assert not complaints(wyn.compile(source, "vulkan-full").module, "spirv")
+    with pytest.raises(wyn.CompileError, match=r"extern-type.*`i64`.*`vulkan-baseline` lacks"):
+        wyn.compile(source, "vulkan-baseline")
