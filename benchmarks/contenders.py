@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from cases import Case
 
 import wyn
 
-_BATCHES = 9
+_BUSY_SECONDS = 0.4
+"""Without CUDA the clocks rise only under load, so the earlier half of this is not counted."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,11 @@ def with_wyn(target: str, case: Case, args: tuple[Any, ...]) -> Prepared:
     def device_time(calls: int) -> float:
         """A batch counts the gaps between calls, and a single call the two timestamps' own cost.
         So both are upper bounds."""
-        batches = [entry.time_batch(calls, *resident) for _ in range(_BATCHES)]
-        return min(median(batches), median(entry.time(*resident) for _ in range(calls)))
+        end, batches = time.perf_counter() + _BUSY_SECONDS, [entry.time_batch(calls, *resident)]
+        while time.perf_counter() < end:
+            batches.append(entry.time_batch(calls, *resident))
+        singles = [entry.time(*resident) for _ in range(calls)]
+        return min(median(batches[len(batches) // 2 :]), median(singles))
 
     return Prepared(call, lambda: listed(entry(*resident), np.asarray), device_time)
 

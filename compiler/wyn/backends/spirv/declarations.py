@@ -27,8 +27,9 @@ def block_class(block: Constants) -> StorageClass:
 
 
 class Declarations(Assembler):
-    def __init__(self) -> None:
+    def __init__(self, arenas: dict[Memory, tuple[Memory, int]]) -> None:
         super().__init__()
+        self.arenas = arenas
         self.function_ids: dict[ir.Function, int] = {}
         self.member_indices: dict[Constants, dict[Member, int]] = {}
         """Of the blocks that are declared member by member."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits
 from wyn.backends.nesting import shallow
+from wyn.backends.spirv.arenas import arenas
 from wyn.backends.spirv.assembler import string
 from wyn.backends.spirv.control import run
 from wyn.backends.spirv.declarations import Declarations
@@ -16,7 +17,7 @@ from wyn.ssa import ir
 def emit(module: ir.Module, profile: Profile) -> bytes:
     module = shallow(module)
     limits.check_signatures(module)
-    declarations = Declarations()
+    declarations = Declarations(arenas(module.kernels))
     for function in module.functions:
         writer = Writer(declarations)
         declarations.function_ids[function] = _function(writer, function)

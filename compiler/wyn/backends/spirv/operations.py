@@ -145,6 +145,9 @@ def _index(out: Writer, memory: Memory, index: ir.Value, stride: int = 1) -> int
 def _scalar(out: Writer, memory: Memory, index: ir.Value) -> int:
     module = out.module
     pointee, position = module.scalar(gpu.stored_type(memory)), _index(out, memory, index)
+    memory, start = module.arenas.get(memory, (memory, 0))
+    if start:
+        position = out.emit("IAdd", module.scalar(I32), position, module.constant(I32, start))
     if not memory.quads:
         return _access(out, memory, pointee, position)
     quad = out.emit("ShiftRightArithmetic", module.scalar(I32), position, module.constant(I32, 2))

@@ -11,7 +11,7 @@ import vulkan as vk
 
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Storage, by_set
-from wyn.runtime.devices.spirv_header import runnable_kernels
+from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.vulkan_context import Context
 
 _DESCRIPTOR_TYPES: Final = {
@@ -107,15 +107,18 @@ class Descriptors:
 class Module:
     def __init__(self, descriptors: Descriptors, code: bytes) -> None:
         self._descriptors = descriptors
-        self._kernels = runnable_kernels(code)
-        info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
-        self._native = vk.vkCreateShaderModule(descriptors.context.device, info, None)
-        weakref.finalize(self, descriptors.retired.append, (vk.vkDestroyShaderModule, self._native))
+        self._module = SpirvModule(code)
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline:
-        if name not in self._kernels:
+        if name not in self._module.kernels:
             raise DeviceError(f"the module has no kernel `{name}`, which its descriptor names")
-        return Pipeline(self._descriptors, self._native, name, bindings)
+        device, code = self._descriptors.context.device, self._module.only(name)
+        info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+        native = vk.vkCreateShaderModule(device, info, None)
+        try:
+            return Pipeline(self._descriptors, native, name, bindings)
+        finally:
+            vk.vkDestroyShaderModule(device, native, None)
 
 
 class Pipeline:

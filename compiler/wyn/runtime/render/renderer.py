@@ -11,7 +11,7 @@ from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile, Target
 from wyn.errors import ArgumentError, DeviceError
 from wyn.runtime.devices import open_device
-from wyn.runtime.devices.spirv_header import runnable_kernels
+from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
@@ -33,7 +33,7 @@ def _device() -> WebGpuDevice:
 def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
     if isinstance(module, str):
         return device.native.create_shader_module(code=for_naga(module))
-    runnable_kernels(module)
+    SpirvModule(module)
     try:
         return device.native.create_shader_module(code=module)
     except wgpu.GPUValidationError as error:

@@ -18,11 +18,14 @@ from wyn.records import dataclass
 from wyn.schedule.estate import Estate
 from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.threads import WORKGROUP, bound, extents, spans, stride
+from wyn.schedule.gpu.team import workgroup_size
+from wyn.schedule.gpu.threads import bound, extents, spans, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
 _TILES = ((8, 8), (8, 4), (4, 4), (2, 4), (2, 2), (1, 1))
+_THREADS = 128
+"""Few, so that several workgroups fit a multiprocessor though each thread has many registers."""
 _ACROSS = 16
 """How many threads of a workgroup lie side by side, if rows share along two dimensions."""
 _ACCUMULATORS = 64
@@ -58,7 +61,7 @@ def find_tiling(estate: Estate, sweep: ir.Sweep) -> Tiling | None:
         for height, width in (_TILES if is_square else _TILES[-1:])
         if height * width <= max(min(_ACCUMULATORS // sweep.width, _MOST_CODE // code), 1)
     )
-    size = min(WORKGROUP, estate.profile.max_workgroup_size)
+    size = min(_THREADS, workgroup_size(estate.profile, 1))
     across = min(_ACROSS, size) if is_square else size
     return Tiling(tile, (size // across, across))
 
@@ -72,7 +75,7 @@ def launch_tiles(
     blocks = times(
         bound(launcher, sizes[:-2]), *map(ceiling_quotient, (height, width), tiling.block)
     )
-    filling = min(MOST_GROUPS, launcher.estate.profile.max_workgroups) * size // 4
+    filling = min(MOST_GROUPS, launcher.estate.profile.max_workgroups) * size // 2
     pays = apply("le", filling, bound(launcher, sizes))
     for extent, block in zip((height, width), tiling.block, strict=True):
         pays = apply("and", pays, apply("le", block // 2, extent)) if block > 1 else pays

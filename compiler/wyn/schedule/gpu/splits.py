@@ -27,8 +27,10 @@ from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
 
-_RUN = 8
+_RUN = 12
 """Below 16, so that four bits can count a thread's keys."""
+_SORTING_THREADS = 128
+"""Larger workgroups wait longer at the many barriers."""
 _NARROW = 4
 """The most scalars in an element of which a thread takes such a run."""
 _HALF = DIGITS // 2
@@ -40,6 +42,7 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
     buckets = 1 if split.count else DIGITS
     widest = max((value.type.bytes for value in split.yielded), default=4)
     size = workgroup_size(estate.profile, run * widest + 2 * buckets + 2, 8 * buckets)
+    size = size if split.count else min(size, _SORTING_THREADS)
     groups = groups_for(launcher, split, size, run)
     counts = estate.scratch("counts", I32, 4 * buckets * (MOST_GROUPS + 1))
     slot = estate.new_slot(I32) if split.count else None
