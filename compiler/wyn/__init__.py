@@ -5,13 +5,23 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any, Final
 
-from wyn.errors import ArgumentError, CompileError, DeviceError, Error, FormatError, RunError
+from wyn.errors import (
+    ArgumentError,
+    ClosedError,
+    CompileError,
+    DeviceError,
+    Error,
+    FormatError,
+    RunError,
+    TraceError,
+)
 
 if TYPE_CHECKING:
     from wyn import cache
     from wyn.api import compile, load, loads
     from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
+    from wyn.runtime.pipelines import Pipeline, pipeline
     from wyn.runtime.program import Program
 
 __version__ = "0.1.0"
@@ -19,17 +29,21 @@ __all__ = [
     "ArgumentError",
     "Array",
     "Build",
+    "ClosedError",
     "CompileError",
     "DeviceError",
     "Error",
     "FormatError",
+    "Pipeline",
     "Program",
     "RunError",
+    "TraceError",
     "cache",
     "compile",
     "load",
     "loads",
     "open_manifest",
+    "pipeline",
 ]
 
 # Imported on first use: compiling needs no NumPy, and running an artifact no compiler.
@@ -40,6 +54,8 @@ _HOMES: Final = {
     "open_manifest": "wyn.precompiled",
     "Build": "wyn.precompiled",
     "Array": "wyn.runtime.array",
+    "Pipeline": "wyn.runtime.pipelines",
+    "pipeline": "wyn.runtime.pipelines",
     "Program": "wyn.runtime.program",
 }
 

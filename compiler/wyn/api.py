@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import warnings
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Final, TypeAlias, TypedDict, Unpack, cast
 
 from wyn import cache
@@ -14,21 +16,15 @@ from wyn.artifact.profile import BASELINES, Float64Mode, Profile, Target
 from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError
 from wyn.options import Options
+from wyn.records import dataclass
 from wyn.syntax.files import decode, read_source
 
 if TYPE_CHECKING:
-    from wyn.runtime.program import Program
+    from wyn.runtime.program import Loaded, Program
 
 ProfileChoice: TypeAlias = Profile | str | os.PathLike[str]
 
 _EXECUTORS: Final = ("auto", *BASELINES, "interp")
-_LOOP_PROBE: Final = """
-#[compute]
-entry last_round(rounds: i32) i32 =
-  let (last, _) = loop (_, x) = (0, 1u32) for i < rounds do (if x != 0 then i else 0, x * 3) in
-  last
-"""
-_PROBE_ROUNDS: Final = 70_000
 
 
 class MoreOptions(TypedDict, total=False):
@@ -93,46 +89,76 @@ def load_source(
 ) -> Program:
     if on not in _EXECUTORS:
         raise ArgumentError(f"`on` should be one of {', '.join(_EXECUTORS)}, not {on!r}")
-    if on == "interp":
+    from wyn.runtime.program import Program, check_threads
+
+    check_threads(threads)
+    named = None if profile is None or on == "interp" else find_profile(profile)
+    if named and on not in ("auto", named.target):
+        raise ArgumentError(f"the profile `{named.name}` is for {named.target}, not {on}")
+    recipe = _Recipe(source.path, source.text, on, named, options, threads)
+    return Program(*recipe.load(source))
+
+
+@dataclass(frozen=True, slots=True)
+class _Recipe:
+    """What a program is pickled as. Calling it loads the program on this process's device."""
+
+    path: str
+    text: str
+    on: str
+    profile: Profile | None
+    options: Options
+    threads: int | None
+    imported: tuple[tuple[str, str], ...] = ()
+    """The path, from the source's folder, and the text of each other file."""
+
+    def __call__(self) -> Program:
+        from wyn.runtime.program import Program
+
+        if not self.imported:
+            return Program(*self.load(Source(self.path, self.text)))
+        with tempfile.TemporaryDirectory() as root:  # The files may be elsewhere, or have changed.
+            depth = max(Path(path).parts.count("..") for path, _ in self.imported)
+            folder = Path(root, *["_"] * depth)
+            folder.mkdir(parents=True, exist_ok=True)
+            for path, text in self.imported:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text, "utf-8")
+            return Program(*self.load(Source(str(folder / Path(self.path).name), self.text)))
+
+    def load(self, source: Source) -> tuple[_Recipe, Loaded]:
+        """With itself, now knowing the imports."""
+        loaded, sources = (self._interpret if self.on == "interp" else self._compile)(source)
+        folder = os.path.dirname(os.path.abspath(source.path))
+        others = [each for each in sources if each is not source and not each.is_prelude]
+        imported = {os.path.relpath(each.path, folder): each.text for each in others}
+        recipe = replace(self, imported=self.imported or tuple(imported.items()))
+        if self.on == "auto" and not self.profile and loaded.on != "wasm":
+            loaded.load_on_wasm = replace(recipe, on="wasm")
+        return recipe, loaded
+
+    def _interpret(self, source: Source) -> tuple[Loaded, Iterable[Source]]:
         from wyn import stages
-        from wyn.interpreted import interpreted_program
+        from wyn.interpreted import interpreted
 
-        checked = stages.parse(source).resolve().check()
-        program = checked.monomorphize(options).program
-        return interpreted_program(program, checked.warnings, options.checks)
+        resolved = stages.parse(source).resolve()
+        checked = resolved.check()
+        program = checked.monomorphize(self.options).program
+        return interpreted(program, checked.warnings, self.options.checks), resolved.sources
 
-    from wyn.runtime.devices import best_device, open_device
-    from wyn.runtime.program import Program
+    def _compile(self, source: Source) -> tuple[Loaded, Iterable[Source]]:
+        from wyn.runtime.devices import best_device, open_device
+        from wyn.runtime.program import Loaded
 
-    if profile is None:
-        chosen = (best_device() if on == "auto" else open_device(cast(Target, on))).profile
-    else:
-        chosen = find_profile(profile)
-        if on not in ("auto", chosen.target):
-            raise ArgumentError(f"the profile `{chosen.name}` is for {chosen.target}, not {on}")
-    artifact = cache.compile(source, chosen, options).artifact()
-    if open_device(chosen.target).is_software_gpu:
-        _warn_if_loops_are_cut_short(chosen.target)
-    return Program.from_artifact(artifact, os.path.dirname(source.path), threads)
+        on, profile = self.on, self.profile
+        if profile is None:
+            profile = (best_device() if on == "auto" else open_device(cast(Target, on))).profile
+        compiled = cache.compile(source, profile, self.options)
+        loaded = Loaded.of(compiled.artifact(), os.path.dirname(self.path), self.threads)
+        return loaded, compiled.sources
 
 
 def _text_source(text: str) -> Source:
     if not isinstance(text, str):
         raise ArgumentError(f"the source should be a str, not a {type(text).__name__}")
     return decode("<source>", text.encode(errors="replace"))
-
-
-@functools.cache
-def _warn_if_loops_are_cut_short(target: Target) -> None:
-    """Old releases of lavapipe end an invocation's loops after 65,535 rounds, without a word."""
-    from wyn.runtime.program import Program
-
-    source, profile = _text_source(_LOOP_PROBE), BASELINES[target]
-    probe = Program.from_artifact(cache.compile(source, profile, Options(), count=False).artifact())
-    if probe["last_round"](_PROBE_ROUNDS) != _PROBE_ROUNDS - 1:
-        warnings.warn(
-            f"{probe.device_name} stops loops after 65,535 rounds, which gives wrong results: "
-            "upgrade Mesa, or run on `wasm`",
-            RuntimeWarning,
-            stacklevel=4,
-        )

@@ -44,5 +44,31 @@ class DeviceError(Error):
     """The device is missing, lacks something that the program needs, or failed."""
 
 
+class CapacityError(DeviceError):
+    """The work is too large for the device. Under `auto` it moves to Wasm instead."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(reason, advice)
+        self.reason, self.advice = reason, advice
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.advice}"
+
+
+class TraceError(Error):
+    """A pipeline's function did something that a replay of its trace could not repeat."""
+
+    def __init__(self, message: str, path: str, line: int) -> None:
+        super().__init__(message, path, line)
+        self.message, self.path, self.line = message, path, line
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.path}:{self.line}"
+
+
+class ClosedError(Error):
+    """A program or pipeline was used after `close`."""
+
+
 class FormatError(Error):
     """A descriptor or profile is unknown, damaged, or from a newer version of Wyn."""

@@ -19,7 +19,8 @@ from wyn.prims.scalars import Scalar
 from wyn.reference import run_entry
 from wyn.runtime.array import Array
 from wyn.runtime.packing import Host
-from wyn.runtime.program import EntryPoint, Program, Signature
+from wyn.runtime.program import Loaded, Runner
+from wyn.runtime.signature import Signature
 from wyn.runtime.values import (
     Arguments,
     assemble,
@@ -30,11 +31,12 @@ from wyn.runtime.values import (
 from wyn.runtime.walker import Timing
 
 
-def interpreted_program(
-    program: ir.Program, diagnostics: tuple[Diagnostic, ...], checks: bool
-) -> Program:
-    entries = [EntryPoint(_signature(e.interface), _Runner(e, checks)) for e in program.entries]
-    return Program("interp", _Executor(), entries, diagnostics)
+def interpreted(program: ir.Program, diagnostics: tuple[Diagnostic, ...], checks: bool) -> Loaded:
+    entries: dict[str, tuple[Signature, Runner]] = {
+        entry.interface.name: (_signature(entry.interface), _Runner(entry, checks))
+        for entry in program.entries
+    }
+    return Loaded("interp", _Executor(), entries, diagnostics)
 
 
 def _resident(array: Any) -> Array:
@@ -50,6 +52,9 @@ class _Executor:
 
     def sync(self) -> None:
         """Every call has finished by the time that it returns."""
+
+    def release(self) -> None:
+        """It holds nothing."""
 
 
 class _Runner:
@@ -75,12 +80,15 @@ class _Runner:
         for leaf, contents in changes:
             if leaf.resident is not None:
                 leaf.resident.place = contents
-        return map_arrays(_resident, outcome.value) if arguments.arrays else outcome.value
+        return map_arrays(_resident, outcome.value) if arguments.stays else outcome.value
 
     def time(
         self, arguments: Arguments, timing: Timing, calls: int = 1
     ) -> list[tuple[Kernel | None, float]]:
         raise DeviceError("the interpreter has no kernels to time")
+
+    def release(self) -> None:
+        """It holds nothing."""
 
 
 def _signature(interface: data.Interface) -> Signature:

@@ -30,10 +30,8 @@ misses = 0
 _counting = threading.Lock()
 
 
-def compile(source: Source, profile: Profile, options: Options, *, count: bool = True) -> Compiled:
-    """`count` is false for Wyn's own programs, which would puzzle whoever reads the counters."""
-    found = (look_up if count else _find)(source, profile, options)
-    return found or compile_afresh(source, profile, options)
+def compile(source: Source, profile: Profile, options: Options) -> Compiled:
+    return look_up(source, profile, options) or compile_afresh(source, profile, options)
 
 
 def look_up(source: Source, profile: Profile, options: Options) -> Compiled | None:

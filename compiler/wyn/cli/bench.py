@@ -84,7 +84,7 @@ def _arguments(
     """Each call gets its own copy of those that it would consume or change."""
     signature, random = function.signature, np.random.default_rng(0)
     given = []
-    for parameter, text in zip(signature.parameters, function.in_order((), texts), strict=True):
+    for parameter, text in zip(signature.parameters, signature.in_order((), texts), strict=True):
         layout, name = parameter.layout, parameter.name
         value = samples.sample(str(text), layout, name, random)
         if value is None:

@@ -16,7 +16,8 @@ from wyn.cli.options import PATH, WHERE, compiler_options, profile_files, profil
 from wyn.errors import ArgumentError
 from wyn.options import Options
 from wyn.runtime.array import Array
-from wyn.runtime.program import EntryPoint, Program, Signature
+from wyn.runtime.program import EntryPoint, Program
+from wyn.runtime.signature import Signature
 from wyn.runtime.values import coerce, map_arrays
 from wyn.syntax.files import read_source
 
@@ -56,7 +57,7 @@ def command(
     signature = function.signature
     arguments = {
         parameter.name: values.read_value(str(text), parameter.layout, parameter.name)
-        for parameter, text in zip(signature.parameters, function.in_order((), texts), strict=True)
+        for parameter, text in zip(signature.parameters, signature.in_order((), texts), strict=True)
     }
     result = call(program, signature.name, arguments, signature.written)
     layout = shown_layout(signature, signature.written)

@@ -24,7 +24,8 @@ from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError, RunError
 from wyn.options import Options
 from wyn.runtime.devices import best_device, open_device
-from wyn.runtime.program import Program, Signature
+from wyn.runtime.program import Program
+from wyn.runtime.signature import Signature
 from wyn.runtime.values import coerce, leaves_of
 from wyn.syntax import ast
 from wyn.syntax.files import read_source
@@ -155,7 +156,7 @@ def _read_case(run: Run, program: Program) -> _Case:
             given = ()
     arguments = {
         p.name: literals.evaluate(cast(ast.Expr, literal), p.layout, p.name)
-        for p, literal in zip(signature.parameters, function.in_order(given, {}), strict=True)
+        for p, literal in zip(signature.parameters, signature.in_order(given, {}), strict=True)
     }
     layout = shown_layout(signature, signature.written)
     if run.result is None:

@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Final
 
@@ -82,7 +83,10 @@ class Build:
         except (ArgumentError, DeviceError, FormatError) as miss:
             return self._compile(name, on, profile, threads, miss)
         source = self._source(name)
-        return Program.from_artifact(artifact, str(source.parent) if source else "", threads)
+        program = Program.from_artifact(artifact, str(source.parent) if source else "", threads)
+        if on == "auto" and profile is None and program.on != "wasm":
+            program.loaded.load_on_wasm = partial(self.load, name, "wasm", threads=threads)
+        return program
 
     def artifact(self, name: str, profile: str) -> Artifact:
         """A program's module and descriptor. It needs no device, and never compiles."""

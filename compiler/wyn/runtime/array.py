@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from typing import Any, Final
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.base import Device
-from wyn.runtime.packing import Host, Place, download, upload, view
+from wyn.runtime.packing import Host, Place, download, view
 from wyn.runtime.status import Outcome
 
 
@@ -28,7 +30,7 @@ class Array:
         self.shape: Final = shape
         self.dtype: Final = dtype
         self.place = place
-        """Changes when an entry needs another layout. The interpreter's arrays are NumPy's."""
+        """Changes when an entry needs another layout or device. A NumPy array is never changed."""
         self.outcome = outcome
         """Of the call that made the contents, if that may have failed."""
         self.consumed_by: str | None = None
@@ -36,6 +38,15 @@ class Array:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the NumPy array with the same contents."""
+        return self.size * self.dtype.itemsize
 
     def numpy(self) -> Any:
         """Waits for the contents, and returns a copy: a NumPy scalar if there are no dimensions."""
@@ -53,12 +64,11 @@ class Array:
         with device.session():
             return download([(place, self.shape, self.dtype)], device.read)[0]
 
-    def move_to(self, device: Device) -> None:
+    def leave_for(self, device: Device) -> None:
+        """Off any other device. The call that needs it then uploads it, in the right layout."""
         place = self.place
-        if not isinstance(place, Place) or place.storage.device is not device:
-            contents = self.download()
-            with device.session():
-                self.place, self.outcome = upload(device, contents), None
+        if isinstance(place, Place) and place.storage.device is not device:
+            self.place, self.outcome = self.download(), None
 
     def check_usable(self, subject: str) -> None:
         if self.consumed_by:
@@ -94,7 +104,23 @@ class Array:
     def __float__(self) -> float:
         return float(self.numpy())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy waits on the host, until a call takes it to its device."""
+        return Array, (self.shape, self.dtype, self.download())
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
     def __repr__(self) -> str:
-        where = self.place.storage.device.name if isinstance(self.place, Place) else "interpreter"
+        place = self.place
+        where = place.storage.device.name if isinstance(place, Place) else "the host"
         state = ", consumed" if self.consumed_by else ""
         return f"<wyn.Array shape={self.shape} dtype={self.dtype} on {where}{state}>"
+
+
+def on_host(data: Host | Array) -> Host:
+    """Perhaps not a copy, so it must not be changed."""
+    if not isinstance(data, Array):
+        return data
+    place = data.place
+    return data.download() if isinstance(place, Place) else place

@@ -11,7 +11,8 @@ from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import Profile
 from wyn.errors import DeviceError
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Device, Module, Script, Storage, storage_size
+from wyn.runtime.devices.base import Device, Module, Region, Script, Storage, storage_size
+from wyn.runtime.devices.loop_probe import warn_if_loops_are_cut_short
 from wyn.runtime.packing import Host, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
 
@@ -50,6 +51,8 @@ class DeviceExecutor:
         self.limits: Final = _common_limits(artifact.descriptor.profile, device)
         self.checks: Final = Checks(artifact.descriptor.sites, folder)
         self._artifact = artifact
+        if device.is_software_gpu:
+            warn_if_loops_are_cut_short(device)
 
     @cached_property
     def module(self) -> Module:
@@ -61,11 +64,23 @@ class DeviceExecutor:
             profile = self._artifact.descriptor.profile
             return self.device.single_threaded_because(profile, self.threads)
 
-    def allocate(self, name: str, size: int) -> Storage:
+    def check_size(self, subject: str, size: int) -> None:
         limits = self.limits
         if storage_size(size) > limits.max_binding_bytes:
-            raise too_large(f"`{name}`", size, limits.max_binding_bytes, limits.name)
+            raise too_large(subject, size, limits.max_binding_bytes, limits.name)
+
+    def allocate(self, name: str, size: int) -> Storage:
+        self.check_size(f"`{name}`", size)
         return self.device.allocate(size)
+
+    def clone(self, storage: Storage) -> Storage:
+        clone = self.device.allocate(storage.size)
+        self.device.copy(Region(storage, 0, storage.size), clone, 0)
+        return clone
+
+    def release(self) -> None:
+        vars(self).pop("module", None)
+        self.device.trim()
 
     def play(self, script: Script, storages: Sequence[Storage]) -> None:
         self.device.play(script, storages)

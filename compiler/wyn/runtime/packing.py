@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from wyn.artifact.descriptor import Field
 from wyn.artifact.expression import evaluate
-from wyn.errors import DeviceError
+from wyn.errors import CapacityError, DeviceError
 from wyn.prims.scalars import SCALARS
-from wyn.runtime.devices.base import Bytes, Device, Region, Storage, round_up
+from wyn.runtime.devices.base import SMALLER, Bytes, Device, Region, Storage, round_up
 
 Host: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -62,6 +62,10 @@ def _dense(shape: Shape, dtype: np.dtype[Any]) -> Position:
     return Position(0, tuple(reversed(strides)))
 
 
+def is_dense(position: Position, shape: Shape, dtype: np.dtype[Any]) -> bool:
+    return position.same_as(Position(position.offset, _dense(shape, dtype).strides), shape)
+
+
 def extent(position: Position, shape: Shape, dtype: np.dtype[Any], size: int) -> tuple[int, int]:
     """The first and last whole words of an array, which must lie in a buffer of `size` bytes."""
     if 0 in shape:
@@ -80,8 +84,8 @@ def pack(size: int, arrays: Sequence[tuple[Position, Host]]) -> Bytes:
         extent(position, array.shape, array.dtype, size)
     if len(arrays) == 1:
         position, array = arrays[0]
-        is_dense = position.same_as(_dense(array.shape, array.dtype), array.shape)
-        if is_dense and array.nbytes == size and size % 4 == 0 and array.dtype.kind != "b":
+        fills = array.nbytes == size and is_dense(position, array.shape, array.dtype)
+        if fills and size % 4 == 0 and array.dtype.kind != "b":
             return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     data = np.zeros(round_up(size, 4), np.uint8)
     for (offset, strides), array in arrays:
@@ -153,8 +157,7 @@ def view(place: Place, shape: Shape, dtype: np.dtype[Any]) -> Host | None:
     return np.asarray(_Lease(storage, contents))
 
 
-def too_large(subject: str, size: int, limit: int, owner: str) -> DeviceError:
-    return DeviceError(
-        f"{subject} needs {size:,} bytes, and {owner} allows {limit:,} in one buffer: "
-        "work on smaller pieces, or on another device"
+def too_large(subject: str, size: int, limit: int, owner: str) -> CapacityError:
+    return CapacityError(
+        f"{subject} needs {size:,} bytes, and {owner} allows {limit:,} in one buffer", SMALLER
     )

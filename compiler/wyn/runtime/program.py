@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import inspect
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from numbers import Integral
-from typing import Any, Final, Protocol, cast
+from typing import Any, Final, Protocol, Self, cast
 
 from wyn.artifact.artifact import Artifact
-from wyn.artifact.descriptor import Entry, Kernel, Layout, Parameter, fields_of
+from wyn.artifact.descriptor import Kernel
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.errors import ArgumentError
+from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
 from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
 from wyn.runtime.runner import PlanRunner
+from wyn.runtime.signature import Signature
 from wyn.runtime.values import Arguments, check_arguments, map_arrays, natural_array
 from wyn.runtime.walker import Timing
 
+_KEPT_UNPICKLED: Final = 32
 _MOST_THREADS: Final = 1024
 
 
@@ -33,6 +41,9 @@ class Executor(Protocol):
 
     def sync(self) -> None: ...
 
+    def release(self) -> None:
+        """Frees what it can make again."""
+
 
 class Runner(Protocol):
     def run(self, arguments: Arguments) -> Any: ...
@@ -41,105 +52,111 @@ class Runner(Protocol):
         self, arguments: Arguments, timing: Timing, calls: int = 1
     ) -> list[tuple[Kernel | None, float]]: ...
 
+    def release(self) -> None:
+        """Frees what it can make again."""
 
-@dataclass(frozen=True, slots=True)
-class Signature:
-    name: str
-    doc: str
-    parameters: tuple[Parameter, ...]
-    result_type: str
-    result: Layout | None
-    """None if the entry draws or uses images, and so cannot be called."""
-    storage: frozenset[str]
-    """The parameters bound by `#[storage]`. They outlive the call, even if marked `*`."""
-    written: frozenset[str]
-    """Those of them that the entry changes."""
+
+class Tracer(Protocol):
+    """Takes the calls of a pipeline's function, in place of the device."""
+
+    def record(
+        self, entry: EntryPoint, args: tuple[object, ...], kwargs: dict[str, Any]
+    ) -> Any: ...
+
+    def place(self, value: object) -> Any: ...
+
+
+TRACER: Final[ContextVar[Tracer | None]] = ContextVar("tracer", default=None)
+
+
+@dataclass(slots=True)
+class Loaded:
+    """What a program is made of. The unpickled copies of one share it."""
+
+    on: str
+    executor: Executor
+    entries: dict[str, tuple[Signature, Runner]]
+    diagnostics: tuple[Diagnostic, ...]
+    artifact: Artifact | None = None
+    load_on_wasm: Callable[[], Program] | None = None
+    """Under `auto`, for the work that the GPU cannot hold."""
+    on_wasm: Program | None = None
 
     @staticmethod
-    def of(entry: Entry) -> Signature:
-        def parameters_in(buffers: Iterable[str]) -> frozenset[str]:
-            names = set(buffers)
-            return frozenset(
-                parameter.name
-                for parameter in entry.parameters
-                if any(field.buffer in names for field in fields_of(parameter.layout))
-            )
-
-        return Signature(
-            entry.name,
-            entry.doc,
-            entry.parameters,
-            entry.result_type,
-            None if entry.images else entry.result,
-            parameters_in(buffer.name for buffer in entry.buffers if buffer.role == "storage"),
-            parameters_in(buffer.name for buffer in entry.buffers if buffer.written),
-        )
-
-    def __str__(self) -> str:
-        parameters = ", ".join(f"{p.name}: {p.type}" for p in self.parameters)
-        return f"{self.name}({parameters}) {self.result_type}"
+    def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
+        check_threads(threads)
+        target = artifact.descriptor.profile.target
+        executor = DeviceExecutor(artifact, open_device(target), folder, threads)
+        entries: dict[str, tuple[Signature, Runner]] = {
+            entry.name: (Signature.of(entry), PlanRunner(executor, entry))
+            for entry in artifact.descriptor.entries
+        }
+        return Loaded(target, executor, entries, artifact.diagnostics, artifact)
 
 
 class EntryPoint:
     """An entry of a program. With NumPy values in it returns NumPy values; with any `wyn.Array`
     in, it returns `wyn.Array`s without waiting."""
 
-    def __init__(self, signature: Signature, runner: Runner) -> None:
-        self.signature: Final = signature
-        self._runner = runner
-        self.__name__ = signature.name
-        self.__doc__ = f"{signature}\n\n{signature.doc}".strip()
+    def __init__(self, program: Program, name: str) -> None:
+        self.program: Final = program
+        self.__name__ = self.__qualname__ = name
+
+    @property
+    def signature(self) -> Signature:
+        return self.program.loaded.entries[self.__name__][0]
+
+    @property
+    def runner(self) -> Runner:
+        return self.program.loaded.entries[self.__name__][1]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self.signature.for_python()
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        arguments = self._check(args, kwargs)
-        result = self._runner.run(arguments)
-        for parameter in self.signature.parameters:
-            if parameter.consumed and parameter.name not in self.signature.storage:
-                for leaf in arguments.leaves[parameter.name]:
-                    if leaf.resident is not None:
-                        leaf.resident.consumed_by = f"`{parameter.name}` of `{self.__name__}`"
-        return result
+        if tracer := TRACER.get():
+            return tracer.record(self, args, kwargs)
+        signature, runner = self.program.loaded.entries[self.__name__]
+        arguments = _check(signature, args, kwargs)
+        try:
+            result = runner.run(arguments)
+        except CapacityError as error:
+            moved = self.program.moved_to_wasm(error)[self.__name__]
+        else:
+            for parameter in signature.parameters:
+                if parameter.consumed and parameter.name not in signature.storage:
+                    for leaf in arguments.leaves[parameter.name]:
+                        if leaf.resident is not None:
+                            leaf.resident.consumed_by = f"`{parameter.name}` of `{self.__name__}`"
+            return result
+        return moved(*args, **kwargs)
 
     def time(self, /, *args: object, **kwargs: object) -> float:
         """The device's seconds for one call, from the start of its first kernel to its end."""
-        return sum(seconds for _, seconds in self._runner.time(self._check(args, kwargs), "call"))
+        times = self.runner.time(_check(self.signature, args, kwargs), "call")
+        return sum(seconds for _, seconds in times)
 
     def time_batch(self, calls: int, /, *args: object, **kwargs: object) -> float:
         """Like `time`, but the mean of calls that follow one another with no pause."""
-        times = self._runner.time(self._check(args, kwargs), "call", calls)
+        times = self.runner.time(_check(self.signature, args, kwargs), "call", calls)
         return sum(seconds for _, seconds in times) / calls
 
     def time_kernels(self, /, *args: object, **kwargs: object) -> list[tuple[Kernel, float]]:
         """The device's seconds for each dispatch of one call."""
-        times = self._runner.time(self._check(args, kwargs), "kernels")
+        times = self.runner.time(_check(self.signature, args, kwargs), "kernels")
         return [(kernel, seconds) for kernel, seconds in times if kernel]
 
-    def _check(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
-        parameters = self.signature.parameters
-        is_plain = not kwargs and len(args) == len(parameters) and self.signature.result
-        return check_arguments(parameters, args if is_plain else self.in_order(args, kwargs))
-
-    def in_order(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> list[object]:
-        """One value for each parameter."""
-        signature = self.signature
-        if signature.result is None:
-            raise ArgumentError(
-                f"`{signature.name}` draws or uses images, so it cannot be called: use `wyn render`"
-            )
-        names = [parameter.name for parameter in signature.parameters]
-        if len(args) > len(names):
-            raise ArgumentError(f"too many arguments ({len(args)}) for `{signature}`")
-        for name in kwargs:
-            if name not in names:
-                raise ArgumentError(f"`{name}` is not a parameter of `{signature}`")
-            if name in names[: len(args)]:
-                raise ArgumentError(f"`{name}` is given twice to `{signature}`")
-        if missing := [f"`{name}`" for name in names[len(args) :] if name not in kwargs]:
-            raise ArgumentError(f"no value for {', '.join(missing)} in `{signature}`")
-        return [*args, *[kwargs[name] for name in names[len(args) :]]]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EntryPoint, (self.program, self.__name__)
 
     def __repr__(self) -> str:
-        return f"<wyn entry {self.signature}>"
+        return f"<wyn entry {self.__name__ if self.program.closed else self.signature}>"
+
+
+def _check(sig: Signature, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
+    is_plain = not kwargs and len(args) == len(sig.parameters) and sig.result
+    return check_arguments(sig.parameters, args if is_plain else sig.in_order(args, kwargs))
 
 
 class UnknownEntryError(ArgumentError, AttributeError, KeyError):
@@ -157,63 +174,145 @@ def check_threads(threads: object) -> None:
 class Program:
     """A compiled program on a device. Its entries are attributes, and also items."""
 
-    def __init__(
-        self,
-        on: str,
-        executor: Executor,
-        entries: Iterable[EntryPoint],
-        diagnostics: tuple[Diagnostic, ...],
-        artifact: Artifact | None = None,
-    ) -> None:
-        self.entries: Final = {entry.signature.name: entry for entry in entries}
-        self.on: Final = on
-        """`wgsl`, `spirv`, `wasm` or `interp`."""
-        self.device_name: Final = executor.name
-        self.diagnostics: Final = diagnostics
-        """The compiler's warnings."""
-        self.artifact: Final = artifact
-        self.profile: Final[Profile | None] = artifact.descriptor.profile if artifact else None
-        self._executor = executor
+    def __init__(self, origin: Callable[[], Program] | bytes, loaded: Loaded | None = None) -> None:
+        """`origin` loads it in another process. There it is given pickled, and used on demand."""
+        self._origin, self._loaded = origin, loaded
+        self._entries: dict[str, EntryPoint] = {}
+        self.closed = False
+        self._moved_because: str | None = None
+        if loaded:
+            listed = [f"    {signature}" for signature, _ in loaded.entries.values()]
+            self.__doc__ = "\n".join(["A Wyn program, with these entries:", "", *listed])
 
     @staticmethod
     def from_artifact(artifact: Artifact, folder: str = "", threads: int | None = None) -> Program:
         """Loads it on its target's device. Errors place its source files in `folder`."""
-        check_threads(threads)
-        target = artifact.descriptor.profile.target
-        executor = DeviceExecutor(artifact, open_device(target), folder, threads)
-        entries = [
-            EntryPoint(Signature.of(entry), PlanRunner(executor, entry))
-            for entry in artifact.descriptor.entries
-        ]
-        return Program(target, executor, entries, artifact.diagnostics, artifact)
+        origin = partial(Program.from_artifact, artifact, folder, threads)
+        return Program(origin, Loaded.of(artifact, folder, threads))
+
+    @property
+    def loaded(self) -> Loaded:
+        loaded = self._loaded
+        if self.closed:
+            raise ClosedError("the program is closed")
+        if loaded is None:
+            assert isinstance(self._origin, bytes)
+            loaded = self._loaded = _unpickled(self._origin, os.getpid())
+        return loaded
+
+    @property
+    def entries(self) -> dict[str, EntryPoint]:
+        loaded = self.loaded
+        if not self._entries:
+            entries = {name: EntryPoint(self, name) for name in loaded.entries}
+            for entry in entries.values():
+                entry.__doc__ = f"{entry.signature}\n\n{entry.signature.doc}".strip()
+            self._entries = entries
+        return self._entries
+
+    @property
+    def on(self) -> str:
+        """`wgsl`, `spirv`, `wasm` or `interp`."""
+        return self.loaded.on
+
+    @property
+    def device_name(self) -> str:
+        return self.loaded.executor.name
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """The compiler's warnings."""
+        return self.loaded.diagnostics
+
+    @property
+    def artifact(self) -> Artifact | None:
+        return self.loaded.artifact
+
+    @property
+    def profile(self) -> Profile | None:
+        return self.artifact.descriptor.profile if self.artifact else None
 
     @property
     def fallback_reason(self) -> str | None:
-        """Why it runs on less than it might, such as on one thread."""
-        executor = self._executor
-        return executor.fallback_reason if isinstance(executor, DeviceExecutor) else None
+        """Why some of its work has moved to Wasm, or why it has only one thread there."""
+        executor = self.loaded.executor
+        return self._moved_because or (
+            executor.fallback_reason if isinstance(executor, DeviceExecutor) else None
+        )
 
     @property
     def workers(self) -> int:
         """How many threads ran the last call on Wasm. Elsewhere, and before any call, it is 0."""
-        return self._executor.workers if isinstance(self._executor, DeviceExecutor) else 0
+        executor = self.loaded.executor
+        return executor.workers if isinstance(executor, DeviceExecutor) else 0
 
     def to_device(self, value: object) -> Any:
         """Copies an array to the device, or each array of a tuple, dict or structured array."""
-        return map_arrays(lambda x: self._executor.to_device(natural_array(x, "value")), value)
+        executor = self.loaded.executor
+        if tracer := TRACER.get():
+            return map_arrays(tracer.place, value)
+        try:
+            return map_arrays(lambda x: executor.to_device(natural_array(x, "value")), value)
+        except CapacityError as error:
+            moved = self.moved_to_wasm(error)
+        return moved.to_device(value)
 
     def sync(self) -> None:
         """Waits for all calls so far, and raises the first failure that has not been raised."""
-        self._executor.sync()
+        loaded = self.loaded
+        loaded.executor.sync()
+        if loaded.on_wasm:
+            loaded.on_wasm.sync()
+
+    def moved_to_wasm(self, error: CapacityError) -> Program:
+        """The same program on Wasm, under `auto`. Otherwise it raises the error."""
+        loaded = self.loaded
+        if loaded.load_on_wasm is None:
+            raise error
+        try:
+            loaded.on_wasm = loaded.on_wasm or loaded.load_on_wasm()
+        except Error as why_not:
+            raise error from why_not
+        is_first, self._moved_because = self._moved_because is None, error.reason
+        if is_first:
+            warnings.warn(f"running on Wasm, because {error.reason}", RuntimeWarning, stacklevel=3)
+        return loaded.on_wasm
+
+    def close(self) -> None:
+        """Frees its kernels and tables, and the device's idle memory. Arrays stay usable."""
+        self.closed = True
+        loaded, self._loaded, self._entries = self._loaded, None, {}
+        if loaded:
+            on_wasm, loaded.on_wasm = loaded.on_wasm, None
+            if on_wasm:
+                on_wasm.close()
+            for _, runner in loaded.entries.values():
+                runner.release()
+            loaded.executor.release()
+
+    def __enter__(self) -> Self:
+        if self.closed:
+            raise ClosedError("the program is closed")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.closed:
+            raise ClosedError("the program is closed")
+        origin = self._origin
+        return Program, (origin if isinstance(origin, bytes) else pickle.dumps(origin),)
 
     def __getitem__(self, name: str) -> EntryPoint:
-        if name not in self.entries:
-            known = ", ".join(f"`{entry}`" for entry in self.entries) or "none"
+        entries = self.entries
+        if name not in entries:
+            known = ", ".join(f"`{entry}`" for entry in entries) or "none"
             raise UnknownEntryError(f"the program has no entry `{name}`; it has {known}")
-        return self.entries[name]
+        return entries[name]
 
     def __getattr__(self, name: str) -> EntryPoint:
-        if name == "entries":  # Only on an instance that `copy` or `pickle` has not filled yet.
+        if name.startswith("__") or hasattr(Program, name):  # Probes must not load it.
             raise AttributeError(name)
         return self[name]
 
@@ -221,7 +320,16 @@ class Program:
         return name in self.entries
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.entries]
+        return [*super().__dir__(), *(self._loaded.entries if self._loaded else ())]
 
     def __repr__(self) -> str:
+        if self._loaded is None:
+            return f"<wyn.Program, {'closed' if self.closed else 'not loaded yet'}>"
         return f"<wyn.Program on {self.device_name}: {', '.join(self.entries)}>"
+
+
+@lru_cache(_KEPT_UNPICKLED)
+def _unpickled(origin: bytes, process: int) -> Loaded:
+    """A worker is sent the program again with every task, and loads it once."""
+    program: Program = pickle.loads(origin)()
+    return program.loaded

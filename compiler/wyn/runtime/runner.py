@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from wyn.artifact.descriptor import Buffer, Entry, Group, Kernel, fields_of
 from wyn.artifact.plan import Swap
-from wyn.errors import DeviceError
-from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Binding, Region, Storage, storage_size
+from wyn.errors import CapacityError, DeviceError
+from wyn.runtime.array import Array, on_host
+from wyn.runtime.devices.base import Binding, Storage, storage_size
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.packing import (
     DTYPES,
+    Host,
     Place,
     Position,
     Shape,
@@ -28,15 +29,16 @@ from wyn.runtime.packing import (
     position_of,
     shape_of,
 )
-from wyn.runtime.status import STATUS_BYTES, Outcome, ledger_of
+from wyn.runtime.status import STATUS_BYTES, Outcome, in_doubt, ledger_of
 from wyn.runtime.stretch import Launcher
-from wyn.runtime.values import Arguments, Leaf, assemble, check_updatable
+from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
 
 _KEPT_SIZINGS: Final = 64
 
 _Values: TypeAlias = tuple[tuple[str, int], ...]
 """Of variables, in a form that can be a key."""
+_Contents: TypeAlias = Sequence[Host | Array] | Mapping[int, Host | Array]
 
 
 class Sizing(NamedTuple):
@@ -95,24 +97,31 @@ class PlanRunner:
         self.result_parts: Final = lru_cache(_KEPT_SIZINGS)(self._result_parts)
 
     def run(self, arguments: Arguments) -> Any:
-        self._bring(arguments)
+        sizings = self._bring(arguments)
         with self._device.session():
-            walker = self._walk(arguments)
-            if arguments.arrays:
-                return self._resident_result(walker, arguments)
-            return assemble(self.result, download(self._result_places(walker), walker.read))
+            walker = self._start(arguments, sizings)
+            try:
+                self._walk(walker)
+                if arguments.stays:
+                    return self._resident_result(walker, arguments)
+                return assemble(self.result, download(self._result_places(walker), walker.read))
+            except CapacityError as error:
+                if (self.written or self.consumed) and arguments.stays:
+                    raise DeviceError(str(error)) from None  # Too late to start again elsewhere.
+                raise
 
     def time(
         self, arguments: Arguments, timing: Timing, calls: int = 1
     ) -> list[tuple[Kernel | None, float]]:
-        self._bring(arguments)
+        arguments.may_consume = False
+        sizings = self._bring(arguments)
         with self._device.session():
             try:
-                walker = self._walk(arguments, timing)
+                walker = self._timed(arguments, sizings, timing, [])
                 for _ in range(calls - 1):
                     timed = walker.timed
                     del walker  # So that its storage serves the next call.
-                    walker = self._walk(arguments, timing, timed)
+                    walker = self._timed(arguments, sizings, timing, timed)
                 walker.mark_end()
             finally:
                 times = self._device.take_times()
@@ -123,34 +132,55 @@ class PlanRunner:
         spans = zip(walker.timed, times[::2], times[1::2], strict=True)
         return [(kernel, (end - start) / 1e9) for kernel, start, end in spans]
 
-    def _bring(self, arguments: Arguments) -> None:
+    def _timed(
+        self,
+        arguments: Arguments,
+        sizings: list[Sizing],
+        timing: Timing,
+        timed: list[Kernel | None],
+    ) -> Walker:
+        walker = self._start(arguments, sizings)
+        walker.timing = timing
+        walker.timed.extend(timed)
+        self._walk(walker)
+        return walker
+
+    def release(self) -> None:
+        for name in ("_whole", "_route", "launchers"):
+            vars(self).pop(name, None)
+        self._pipelines, self._tables = {}, {}
+
+    def _bring(self, arguments: Arguments) -> list[Sizing]:
         """Outside the session, since waiting for a second device inside it could deadlock."""
         if self.written:
             check_updatable(arguments.flat[n] for n in self.written)
+        sizings = self.sizings(tuple(arguments.variables.items()))
         for array in arguments.arrays:
-            array.move_to(self._device)
+            array.leave_for(self._device)
+        return sizings
 
-    def _walk(
-        self,
-        arguments: Arguments,
-        timing: Timing | None = None,
-        timed: Sequence[Kernel | None] = (),
-    ) -> Walker:
+    def _start(self, arguments: Arguments, sizings: list[Sizing]) -> Walker:
         walker = Walker(self.executor, arguments.variables)
-        walker.timing = timing
-        walker.timed.extend(timed)
-        for array in arguments.arrays:
-            if array.outcome and not array.outcome.is_success:
-                walker.upstream.append(array.outcome)
-        for sizing in self.sizings(tuple(arguments.variables.items())):
-            self._prepare(walker, sizing, arguments.flat)
+        walker.upstream = in_doubt([arguments.after, *[x.outcome for x in arguments.arrays]])
+        contents = [leaf.data for leaf in arguments.flat]
+        for sizing in sizings:
+            buffer, size, tenants = sizing
+            if buffer.role == "constants":
+                packed = [(position, on_host(contents[n])) for n, position in tenants]
+                walker.constants[buffer.name] = pack_constants(storage_size(size), packed)
+                continue
+            walker.storages[buffer.name] = self.storage_for(sizing, contents)
+            if buffer.role == "status":
+                walker.status = walker.storages[buffer.name]
         for name in self.exclusive:
             self._unshare(walker, name)
-        for name in self.consumed if timing else ():
-            walker.storages[name] = self._clone(walker.storages[name])
-        is_whole = self._device.runs_plans and timing != "kernels"
-        walker.run(self._whole if is_whole else self._route)
+        for name in () if arguments.may_consume else self.consumed:
+            walker.storages[name] = self.executor.clone(walker.storages[name])
         return walker
+
+    def _walk(self, walker: Walker) -> None:
+        is_whole = self._device.runs_plans and walker.timing != "kernels"
+        walker.run(self._whole if is_whole else self._route)
 
     @cached_property
     def _whole(self) -> list[Action]:
@@ -160,12 +190,13 @@ class PlanRunner:
 
     @cached_property
     def _route(self) -> list[Action]:
-        return Route(self.launchers, self.executor.limits).actions(self.entry.steps)
+        return Route(self.launchers).actions(self.entry.steps)
 
     def _sizings(self, values: _Values) -> list[Sizing]:
         variables, sizings = Variables(values), []
         for buffer in self.entry.buffers:
             size = 0 if buffer.bytes is None else max(0, formula(buffer.bytes)(variables))
+            self.executor.check_size(f"`{buffer.name}`", size)
             if buffer.space == "push":
                 allowed = self.executor.limits.push_constant_bytes
                 self._check_limit(self.entry.name, size, "bytes of push constants", allowed)
@@ -177,30 +208,28 @@ class PlanRunner:
             sizings.append(Sizing(buffer, size, tenants))
         return sizings
 
-    def _prepare(self, walker: Walker, sizing: Sizing, leaves: list[Leaf]) -> None:
+    def storage_for(self, sizing: Sizing, contents: _Contents) -> Storage:
+        """For any buffer but the constants. `contents` has the tenants, by number."""
         buffer, size, tenants = sizing
-        name, role = buffer.name, buffer.role
-        if role == "constants":
-            contents = [(position, np.asarray(leaves[n].data)) for n, position in tenants]
-            walker.constants[name] = pack_constants(storage_size(size), contents)
-        elif role == "status":
-            walker.status = walker.allocate(name, STATUS_BYTES)
-            self._device.clear(walker.status)
-        elif role == "table":
-            walker.storages[name] = self.table(buffer, size)
-        elif not tenants:
-            walker.allocate(name, size)
-        elif storage := self._fitting_storage(sizing, leaves):
-            walker.storages[name] = storage
-        else:
-            storage = walker.allocate(name, size)
-            contents = [(position, np.asarray(leaves[n].data)) for n, position in tenants]
-            self._device.write(storage, pack(size, contents))
+        if buffer.role == "table":
+            return self._table(buffer, size)
+        if storage := tenants and self._fitting_storage(sizing, contents):
+            return storage
+        if buffer.role == "status":
+            storage = self._device.allocate(STATUS_BYTES)
+            self._device.clear(storage)
+            return storage
+        storage = self._device.allocate(size)
+        if tenants:
+            self._device.write(
+                storage, pack(size, [(at, on_host(contents[n])) for n, at in tenants])
+            )
             for number, position in tenants:
-                if isinstance(array := leaves[number].data, Array):
+                if isinstance(array := contents[number], Array):
                     array.place = Place(storage, position)  # So that the next call finds it there.
+        return storage
 
-    def table(self, buffer: Buffer, size: int) -> Storage:
+    def _table(self, buffer: Buffer, size: int) -> Storage:
         if buffer.name not in self._tables:
             data = base64.b64decode(buffer.initial or "")
             data += bytes(-len(data) % 4)
@@ -209,11 +238,11 @@ class PlanRunner:
             self._tables[buffer.name] = storage
         return self._tables[buffer.name]
 
-    def _fitting_storage(self, sizing: Sizing, leaves: list[Leaf]) -> Storage | None:
+    def _fitting_storage(self, sizing: Sizing, contents: _Contents) -> Storage | None:
         """The storage in which all the tenants already lie as the entry wants them, if any."""
         storage = None
         for number, wanted in sizing.tenants:
-            array = leaves[number].data
+            array = contents[number]
             if not isinstance(array, Array) or not isinstance(place := array.place, Place):
                 return None
             storage = storage or place.storage
@@ -226,12 +255,7 @@ class PlanRunner:
         """Gives a buffer storage of its own, if two parameters were given the same array."""
         storage = walker.storages[name]
         if sum(other is storage for other in walker.storages.values()) > 1:
-            walker.storages[name] = self._clone(storage)
-
-    def _clone(self, storage: Storage) -> Storage:
-        clone = self._device.allocate(storage.size)
-        self._device.copy(Region(storage, 0, storage.size), clone, 0)
-        return clone
+            walker.storages[name] = self.executor.clone(storage)
 
     def _result_parts(self, values: _Values) -> list[ResultPart]:
         variables, parts = Variables(values), []
@@ -259,7 +283,7 @@ class PlanRunner:
         self._update_written(walker, arguments, outcome)
         for name in self.borrowed:
             # Shared with an argument, it would change when that is next updated in place.
-            walker.storages[name] = self._clone(walker.storages[name])
+            walker.storages[name] = self.executor.clone(walker.storages[name])
         places = self._result_places(walker)
         return assemble(self.result, [Array(s, dtype, at, outcome) for at, s, dtype in places])
 
@@ -279,7 +303,8 @@ class PlanRunner:
         for kernel in self.entry.kernels:
             names = tuple(None if use.name == constants else use.name for use in kernel.uses)
             own = (constants, self.entry.constants) if None in names else (None, ())
-            launchers[kernel.name] = Launcher(kernel, partial(self._pipeline, kernel), names, *own)
+            pipeline = partial(self._pipeline, kernel)
+            launchers[kernel.name] = Launcher(kernel, pipeline, names, *own, self.executor.limits)
         return launchers
 
     def _pipeline(self, kernel: Kernel) -> Any:
@@ -302,4 +327,5 @@ class PlanRunner:
     def _check_limit(self, name: str, needed: int, what: str, allowed: int) -> None:
         if needed > allowed:
             owner = self.executor.limits.name
-            raise DeviceError(f"`{name}` needs {needed} {what}, and {owner} allows {allowed}")
+            reason = f"`{name}` needs {needed} {what}, and {owner} allows {allowed}"
+            raise CapacityError(reason, "compile it for this device, or run it on another")

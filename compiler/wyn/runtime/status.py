@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Final
 
@@ -78,33 +78,48 @@ class Outcome:
             raise RunError(*error.args)  # A fresh one, lest tracebacks pile up on it.
 
 
+def in_doubt(outcomes: Iterable[Outcome | None]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome and not outcome.is_success]
+
+
 class Ledger:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._storage = device.allocate(_LEDGER_CALLS * STATUS_BYTES)
+        self._pages: list[Storage] = []
+        """More than one only while a session holds its commands back."""
         self._pending: list[tuple[Outcome, bool]] = []
 
     def record(self, checks: Checks, status: Storage | None, upstream: list[Outcome]) -> Outcome:
-        if len(self._pending) == _LEDGER_CALLS:
+        if len(self._pending) >= _LEDGER_CALLS and not self._device.is_held:
             self.settle()
+        page, row = divmod(len(self._pending), _LEDGER_CALLS)
+        if page == len(self._pages):
+            self._pages.append(self._device.allocate(_LEDGER_CALLS * STATUS_BYTES))
         if status:
-            offset = len(self._pending) * STATUS_BYTES
-            self._device.copy(Region(status, 0, STATUS_BYTES), self._storage, offset)
+            self._device.copy(
+                Region(status, 0, STATUS_BYTES), self._pages[page], row * STATUS_BYTES
+            )
         outcome = Outcome(self, checks, upstream)
         self._pending.append((outcome, status is not None))
         return outcome
 
-    def settle(self) -> None:
+    def make_room(self) -> None:
+        """Before a session that holds its commands, in which the ledger only grows."""
+        if len(self._pending) >= _LEDGER_CALLS:
+            self.settle()
+
+    def settle(self, regions: Sequence[Region] = ()) -> list[Bytes]:
+        """Returns the contents of the regions, which come back in the same transfer."""
         with self._device.session():
             if not self._pending:
-                return
-            (data,) = self._device.read(
-                [Region(self._storage, 0, len(self._pending) * STATUS_BYTES)]
-            )
-            pending, self._pending = self._pending, []
-            rows = data.reshape(-1, STATUS_BYTES)
-            for (outcome, has_status), status in zip(pending, rows, strict=True):
+                return self._device.read(regions) if regions else []
+            pages = [Region(page, 0, _LEDGER_CALLS * STATUS_BYTES) for page in self._pages]
+            contents = self._device.read([*regions, *pages])
+            pending, self._pending, self._pages = self._pending, [], self._pages[:1]
+            rows = np.concatenate(contents[len(regions) :]).reshape(-1, STATUS_BYTES)
+            for (outcome, has_status), status in zip(pending, rows, strict=False):
                 outcome.settle(status if has_status else None)
+            return contents[: len(regions)]
 
 
 @cache

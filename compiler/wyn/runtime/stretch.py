@@ -15,8 +15,8 @@ from wyn.artifact import plan
 from wyn.artifact.descriptor import Constant, Kernel
 from wyn.artifact.expression import Expression, variables_of
 from wyn.artifact.profile import Profile
-from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Command, Launch, Move, Script, Storage
+from wyn.errors import CapacityError, DeviceError
+from wyn.runtime.devices.base import SMALLER, Command, Launch, Move, Script, Storage
 from wyn.runtime.formula import Formula, UndefinedVariableError, Variables, formula, formulas
 
 WORD: Final = struct.Struct("<I")
@@ -36,6 +36,7 @@ class Launcher:
     constants: str | None
     """The name of that buffer."""
     words: tuple[Constant, ...]
+    limits: Profile
 
 
 class Recording(NamedTuple):
@@ -114,10 +115,9 @@ class Stretch:
         self,
         steps: Sequence[plan.Step],
         launchers: Mapping[str, Launcher],
-        limits: Profile,
         counter: str | None = None,
     ) -> None:
-        self._launchers, self._limits = launchers, limits
+        self._launchers = launchers
         self.buffers: Final[dict[str, None]] = {}
         """In the order by which commands name their storages."""
         self.length = 0
@@ -190,7 +190,8 @@ class Stretch:
         self.buffers.update({name: None for name in buffers if name is not None})
 
     def _dispatch(self, step: plan.Dispatch) -> _Action:
-        launcher, limits, indirect = self._launchers[step.kernel], self._limits, step.indirect
+        launcher, indirect = self._launchers[step.kernel], step.indirect
+        limits = launcher.limits
         grid, name = self._reads(*step.grid), launcher.constants
         words = [(word.offset, formula(word.value)) for word in launcher.words]
         self._note_inputs(each for word in launcher.words for each in variables_of(word.value))
@@ -204,9 +205,10 @@ class Stretch:
             if min(x, y, z) <= 0:
                 return
             if max(x, y, z) > limits.max_workgroups:
-                raise DeviceError(
+                raise CapacityError(
                     f"`{launcher.kernel.name}` needs a grid of {x} by {y} by {z} workgroups, and "
-                    f"{limits.name} allows {limits.max_workgroups} in each dimension"
+                    f"{limits.name} allows {limits.max_workgroups} in each dimension",
+                    SMALLER,
                 )
             operands = tuple(map(recorder.positions.get, launcher.buffers))  # type: ignore[arg-type]
             constants = (

@@ -14,6 +14,7 @@ from wyn.artifact.expression import Expression
 from wyn.errors import ArgumentError
 from wyn.runtime.array import Array
 from wyn.runtime.packing import DTYPES, Host
+from wyn.runtime.status import Outcome
 
 _PLAIN: Final = (list, tuple, range, numbers.Number, np.generic)
 
@@ -37,6 +38,12 @@ class Arguments:
     flat: list[Leaf]
     variables: dict[str, int]
     arrays: list[Array]
+    stays: bool
+    """Whether the results stay on the device."""
+    may_consume: bool = True
+    """Whether the call may overwrite the arrays of its `*` parameters."""
+    after: Outcome | None = None
+    """Of an earlier call, whose failure is to be this one's too."""
 
 
 def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -> Arguments:
@@ -46,7 +53,7 @@ def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -
     }
     flat = [leaf for each in leaves.values() for leaf in each]
     arrays = [leaf.resident for leaf in flat if leaf.resident is not None]
-    return Arguments(leaves, flat, _measure(flat), arrays)
+    return Arguments(leaves, flat, _measure(flat), arrays, bool(arrays))
 
 
 def check_updatable(leaves: Iterable[Leaf]) -> None:
@@ -121,16 +128,18 @@ def leaves_of(value: object, layout: Layout, path: str) -> Iterator[Leaf]:
         resident = value if isinstance(value, Array) else None
         yield Leaf(layout, path, _convert(value, layout, path), resident)
         return
-    members = _members(value, layout, layout.rank, path)
+    members = members_of(value, layout, layout.rank, path)
     for name, member in layout.members.items():
         yield from leaves_of(members[name], member, f"{path}.{name}")
 
 
-def _members(value: object, group: Group, rank: int, path: str) -> Mapping[str, object]:
+def members_of(value: object, group: Group, rank: int, path: str) -> Mapping[str, object]:
     """By name. Inside `rank` arrays, a list holds rows, which are turned into columns."""
     names = member_order(group)
+    if hasattr(type(value), "__array__") and not isinstance(value, Array | np.generic):
+        value = np.asarray(value)
     if rank and isinstance(value, list):
-        rows = [_members(row, group, rank - 1, f"{path}[{i}]") for i, row in enumerate(value)]
+        rows = [members_of(row, group, rank - 1, f"{path}[{i}]") for i, row in enumerate(value)]
         return {name: [row[name] for row in rows] for name in names}
     named = _named_members(value)
     if named is not None and set(named) == set(names):

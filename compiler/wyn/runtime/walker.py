@@ -10,7 +10,6 @@ import numpy as np
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Kernel
-from wyn.artifact.profile import Profile
 from wyn.runtime.devices.base import Bytes, Launch, Region, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
@@ -38,7 +37,6 @@ class Walker:
         self.status: Storage | None = None
         self.upstream: list[Outcome] = []
         """Of the calls that made the arguments."""
-        self.submits_early = True
         self.timing: Timing | None = None
         self.timed: Final[list[Kernel | None]] = []
         """What each marked start is of: None for the whole call."""
@@ -93,7 +91,8 @@ class Walker:
             self.timed.append(None)
             self._device.mark_start()
         self.is_marked = False
-        if self.submits_early and not self.timing and self._unsubmitted >= _COMMANDS_AT_ONCE // 2:
+        is_due = self._unsubmitted >= _COMMANDS_AT_ONCE // 2
+        if is_due and not self.timing and not self._device.is_held:
             self._device.submit()
             self._unsubmitted = 0
         self._executor.play(recording.script, storages)
@@ -113,8 +112,8 @@ class Walker:
 class Route:
     """Turns steps into the actions that walk them. An action among the steps stays as it is."""
 
-    def __init__(self, launchers: Mapping[str, Launcher], limits: Profile) -> None:
-        self._launchers, self._limits = launchers, limits
+    def __init__(self, launchers: Mapping[str, Launcher]) -> None:
+        self._launchers = launchers
 
     def actions(self, steps: Sequence[plan.Step | Action]) -> list[Action]:
         actions: list[Action] = []
@@ -129,7 +128,7 @@ class Route:
         return actions
 
     def _straight(self, steps: Sequence[plan.Step]) -> Action:
-        stretch = Stretch(steps, self._launchers, self._limits)
+        stretch = Stretch(steps, self._launchers)
         return lambda walker: walker.play(stretch)
 
     def _reads(self, steps: Sequence[plan.Read]) -> Action:
@@ -158,7 +157,7 @@ class Route:
 
     def _repeat_straight(self, step: plan.Repeat) -> Action:
         count = formula(step.count)
-        stretch = Stretch(step.steps, self._launchers, self._limits, step.counter)
+        stretch = Stretch(step.steps, self._launchers, step.counter)
         # Even, so that alternating buffers end where they began and the same commands come again.
         at_once = 2 * max(1, _COMMANDS_AT_ONCE // 2 // max(1, stretch.length))
 

@@ -24,10 +24,12 @@ from numpy.typing import NDArray
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import BUFFER_GRAIN
 from wyn.artifact.profile import Profile
-from wyn.errors import DeviceError
+from wyn.errors import CapacityError, DeviceError
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Grid: TypeAlias = tuple[int, int, int]
+
+SMALLER: Final = "work on smaller pieces, or on another device"
 
 _MAX_IDLE_BYTES: Final = 1 << 30
 _MAX_IDLE_BLOCKS: Final = 1024
@@ -40,6 +42,13 @@ def round_up(size: int, multiple: int) -> int:
 def storage_size(size: int) -> int:
     """Never 0, as binding an empty range aborts wgpu."""
     return round_up(max(size, 1), BUFFER_GRAIN)
+
+
+def no_room(device: str, size: int, where: str = "") -> CapacityError:
+    return CapacityError(
+        f"{device} has no room for another {size:,} bytes{where}",
+        "drop arrays that are no longer needed, or work on smaller pieces",
+    )
 
 
 def nanoseconds(ticks: list[int], period: float) -> list[int]:
@@ -167,20 +176,27 @@ class Device(ABC):
         """All of them, or one would be finalised along with its storage in a garbage cycle."""
         self._serials = itertools.count()
         self._lock = threading.RLock()
+        self.is_held = False
 
     @contextmanager
-    def session(self) -> Iterator[None]:
-        """Keeps other threads out, submits at the end, and turns failures into `DeviceError`."""
+    def session(self, *, holds: bool = False) -> Iterator[None]:
+        """Keeps other threads out, submits at the end, and turns failures into `DeviceError`.
+
+        One that `holds` keeps back the commands of the sessions inside it.
+        """
         if self.process != os.getpid() and not self.survives_fork:
             raise DeviceError(
                 "a GPU cannot be used after `fork`: start processes with `spawn`, or run on `wasm`"
             )
         with self._lock:
+            was_held, self.is_held = self.is_held, self.is_held or holds
             try:
                 try:
                     yield
                 finally:
-                    self.submit()
+                    self.is_held = was_held
+                    if not was_held:
+                        self.submit()
             except self.failures as error:
                 reason = str(error).strip() or type(error).__name__
                 raise DeviceError(f"{self.name} failed: {reason}") from error
@@ -188,14 +204,24 @@ class Device(ABC):
     def allocate(self, size: int) -> Storage:
         """Storage of at least `size` bytes, holding anything."""
         size = storage_size(size)
-        while self.released:
-            block = self.released.popleft()
-            heapq.heappush(self._idle[block.capacity], block)
+        self._collect_released()
         # Eight capacities to each power of two: near sizes share blocks, and little is wasted.
         capacity = round_up(size, 1 << max(8, size.bit_length() - 4))
         capacity = max(size, min(capacity, self.profile.max_binding_bytes & -BUFFER_GRAIN))
         idle = self._idle[capacity]
         return Storage(self, heapq.heappop(idle) if idle else self._new_block(capacity), size)
+
+    def _collect_released(self) -> None:
+        while self.released:
+            block = self.released.popleft()
+            heapq.heappush(self._idle[block.capacity], block)
+
+    def trim(self) -> None:
+        """Gives the system all the memory that no array has. Call it outside a session."""
+        if self.process == os.getpid() or self.survives_fork:
+            with self.session():
+                self._collect_released()
+                self._empty_pool()
 
     def _new_block(self, capacity: int) -> Block:
         idle = [block.capacity for blocks in self._idle.values() for block in blocks]
@@ -206,10 +232,7 @@ class Device(ABC):
             self._empty_pool()
             handle = self._create(capacity)
         if handle is None:
-            raise DeviceError(
-                f"{self.name} has no room for another {capacity:,} bytes: "
-                "drop arrays that are no longer needed, or work on smaller pieces"
-            )
+            raise no_room(self.name, capacity)
         block = Block(next(self._serials), capacity, handle)
         self._blocks[block.serial] = block
         return block

@@ -12,8 +12,7 @@ import wasmtime
 
 from wyn.artifact import plan, team
 from wyn.artifact.descriptor import Entry
-from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Region, Storage
+from wyn.runtime.devices.base import Region, Storage, no_room
 from wyn.runtime.devices.wasm.crew import available_cores
 from wyn.runtime.devices.wasm.device import Ending, Module, WasmDevice
 from wyn.runtime.devices.wasm.engine import Engine, Export
@@ -63,7 +62,8 @@ class Finish(NamedTuple):
 class Chain:
     """Use it inside the device's session."""
 
-    def __init__(self, device: WasmDevice, calls: Sequence[Call]) -> None:
+    def __init__(self, device: WasmDevice, calls: Sequence[Call], slots: int = 0) -> None:
+        """`slots` counts the storages, if there are more than the calls use."""
         self._device, self._calls = device, calls
         plans = {(call.module, call.entry.name): call.entry for call in calls}
         self._plans = {key: number for number, key in enumerate(plans)}
@@ -78,7 +78,7 @@ class Chain:
         for call in calls:
             self._frames.append(end)
             end += len(call.slots) + len(call.entry.variables)
-        slots = 1 + max((slot for call in calls for slot in call.slots), default=-1)
+        slots = max([slots, *(slot + 1 for call in calls for slot in call.slots)])
         self._room = device.allocate(4 * end + 8 * slots)
         self._words = device.view(Region(self._room, 0, 4 * end + 8 * slots)).view(np.uint32)
         self._cells, self._start = self._words[end:], self._room.block.handle
@@ -145,10 +145,7 @@ class Chain:
             module, entry, _ = self._calls[number]
             if wanted > (limit := module.profile.max_binding_bytes):
                 raise too_large(f"an array of `{entry.name}`", wanted, limit, module.profile.name)
-            raise DeviceError(
-                f"{self._device.name} has no room for another {wanted:,} bytes in its 4 GiB: "
-                "drop arrays that are no longer needed, or work on smaller pieces"
-            )
+            raise no_room(self._device.name, wanted, " in its 4 GiB")
         return number
 
     def _plan(self, worker: int) -> Export:

@@ -1,0 +1,267 @@
+"""`wyn.pipeline`"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Final, Self, overload
+
+import numpy as np
+
+from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
+from wyn.runtime.array import Array
+from wyn.runtime.devices.base import Device
+from wyn.runtime.pipelines.execution import Execution
+from wyn.runtime.pipelines.handles import OUTSIDE, Handle, violation
+from wyn.runtime.pipelines.nests import leaves_in, map_nest, outline
+from wyn.runtime.pipelines.trace import Argument, Trace, trace
+from wyn.runtime.program import TRACER
+
+_KEPT_TRACES: Final = 8
+
+
+@overload
+def pipeline(function: Callable[..., Any], /) -> Pipeline: ...
+@overload
+def pipeline(
+    function: Callable[..., Any],
+    /,
+    *,
+    constants: Mapping[str, Any] | None = None,
+    fuse: bool = True,
+) -> Pipeline: ...
+@overload
+def pipeline(
+    *, constants: Mapping[str, Any] | None = None, fuse: bool = True
+) -> Callable[[Callable[..., Any]], Pipeline]: ...
+def pipeline(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    constants: Mapping[str, Any] | None = None,
+    fuse: bool = True,
+) -> Any:
+    """Makes one plan of the entries that a function calls.
+
+    The function runs once, at the first call, on opaque handles; `constants` are passed to it as
+    they are, by keyword. With `fuse=False` the calls run one by one, on the `generic` executor.
+    """
+    if function is None:
+        return functools.partial(pipeline, constants=constants, fuse=fuse)
+    return Pipeline(function, constants or {}, fuse)
+
+
+class _Traced:
+    """A trace, on its programs' device and, once that has proved too small, on Wasm."""
+
+    def __init__(self, trace: Trace, fuses: bool) -> None:
+        self.trace, self._fuses = trace, fuses
+        self._execution = Execution(trace, {program: program for program in trace.programs}, fuses)
+        self._on_wasm: Execution | None = None
+        self.state = self._execution.kind, self._execution.fallback_reason
+
+    @property
+    def devices(self) -> list[Device]:
+        return [each.device for each in (self._execution, self._on_wasm) if each and each.device]
+
+    def run(self, arguments: list[Any]) -> Any:
+        if any(program.closed for program in self.trace.programs):
+            raise ClosedError("the pipeline calls a program that is closed")
+        try:
+            return self._execution.run(arguments)
+        except CapacityError as error:
+            moved = {program: program.moved_to_wasm(error) for program in self.trace.programs}
+            reason = error.reason
+        finally:
+            self.state = self._execution.kind, self._execution.fallback_reason
+        self._on_wasm = self._on_wasm or Execution(self.trace, moved, self._fuses)
+        try:
+            return self._on_wasm.run(arguments)
+        finally:
+            self.state = self._on_wasm.kind, self._on_wasm.fallback_reason or reason
+
+
+class Pipeline:
+    """A function's calls of entries, traced once and then replayed. See `wyn.pipeline`."""
+
+    def __init__(
+        self, function: Callable[..., Any], constants: Mapping[str, Any], fuse: bool
+    ) -> None:
+        if not callable(function):
+            raise ArgumentError(
+                f"a pipeline is made of a function, not a {type(function).__name__}"
+            )
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._fuses = function, fuse
+        self._name = getattr(function, "__name__", "pipeline")
+        self._signature = inspect.signature(function)
+        self._constants = dict(constants)
+        try:
+            self._signature.bind_partial(**self._constants)
+        except TypeError as error:
+            raise ArgumentError(f"`{self._name}` cannot take its `constants`: {error}") from None
+        self.closed = False
+        self._traces: dict[Hashable, _Traced] = {}
+        """By the form of the arguments."""
+        self._latest: _Traced | None = None
+        self._process = os.getpid()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._tracing, self._running = threading.RLock(), threading.RLock()
+        self._worker: ThreadPoolExecutor | None = None
+        self._worker_thread: threading.Thread | None = None
+        self._last_submitted: Future[Any] | None = None
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return dict(self._constants)
+
+    @property
+    def executor_kind(self) -> str | None:
+        """Of the last call: `generic`, `fused-encoder`, `fused-wasm` or `fused-wasm-threads`."""
+        return self._latest.state[0] if self._latest else None
+
+    @property
+    def fallback_reason(self) -> str | None:
+        """Why the last call was not fused, or why it left the GPU."""
+        return self._latest.state[1] if self._latest else None
+
+    def set_constants(self, /, **constants: Any) -> None:
+        """Changes some of the constants. The next call traces the function again."""
+        with self._tracing:
+            self._check_open()
+            if unknown := [name for name in constants if name not in self._constants]:
+                known = ", ".join(f"`{name}`" for name in self._constants) or "none"
+                raise ArgumentError(
+                    f"`{unknown[0]}` is not a constant of `{self._name}`; it has {known}"
+                )
+            self._constants, self._traces = self._constants | constants, {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if TRACER.get():  # Its calls become part of the pipeline that is being traced.
+            self._check_open()
+            return self._function(*args, **kwargs, **self._constants)
+        traced, arguments = self._prepare(args, kwargs)
+        if self._last_submitted and threading.current_thread() is not self._worker_thread:
+            wait([self._last_submitted])
+        return self._run(traced, arguments)
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """Calls it on another thread, after those submitted before. NumPy arguments are copied."""
+        if TRACER.get():
+            raise violation("a pipeline cannot `submit` another: call it instead")
+        try:
+            traced, arguments = self._prepare(args, kwargs)
+        except ClosedError:
+            raise
+        except Error as error:
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+        sampled = [x if isinstance(x, Array) else copy.deepcopy(x) for x in arguments]
+        with self._tracing:
+            self._check_open()
+            self._worker = self._worker or ThreadPoolExecutor(1, f"wyn-{self._name}")
+            future = self._worker.submit(self._run_submitted, traced, sampled)
+            self._last_submitted = self._worker.submit(
+                int
+            )  # Holds no result, and is not cancelled.
+        return future
+
+    def _run_submitted(self, traced: _Traced, arguments: list[Any]) -> Any:
+        self._worker_thread = threading.current_thread()
+        return self._run(traced, arguments)
+
+    def _run(self, traced: _Traced, arguments: list[Any]) -> Any:
+        with self._running:
+            try:
+                return traced.run(arguments)
+            finally:
+                self._latest = traced
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Traced, list[Any]]:
+        if self._process != os.getpid():  # The threads that held its locks are gone.
+            self._process = os.getpid()
+            self._start_afresh()
+        arguments: list[Any] = []
+
+        def number(value: object) -> Argument:
+            if isinstance(value, Handle):
+                raise violation(OUTSIDE)
+            arguments.append(value)
+            return Argument(len(arguments) - 1)
+
+        with self._tracing:
+            self._check_open()
+            bound = self._bind(args, kwargs)
+            given = {name: x for name, x in bound.arguments.items() if name not in self._constants}
+            for name, parameter in self._signature.parameters.items():
+                if parameter.kind is parameter.VAR_KEYWORD and name in given:
+                    given[name] = {k: x for k, x in given[name].items() if k not in self._constants}
+            markers = map_nest(number, given, _holds_arrays)
+            key = outline(markers)
+            if key not in self._traces:
+                traced = trace(self._function, markers, functools.partial(self._apply, bound))
+                if len(self._traces) == _KEPT_TRACES:
+                    del self._traces[next(iter(self._traces))]
+                self._traces[key] = _Traced(traced, self._fuses)
+            return self._traces[key], arguments
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        if fixed := kwargs.keys() & self._constants.keys():
+            raise ArgumentError(
+                f"`{min(fixed)}` is a constant of `{self._name}`: change it with `set_constants`"
+            )
+        try:
+            return self._signature.bind(*args, **kwargs, **self._constants)
+        except TypeError as error:
+            raise ArgumentError(f"in the call of `{self._name}`: {error}") from None
+
+    def _apply(self, bound: inspect.BoundArguments, handles: dict[str, Any]) -> Any:
+        for name, value in handles.items():
+            is_rest = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            bound.arguments[name] = bound.arguments[name] | value if is_rest else value
+        return self._function(*bound.args, **bound.kwargs)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ClosedError(f"the pipeline `{self._name}` is closed")
+
+    def close(self) -> None:
+        """Finishes the submitted calls, and frees its plans and memory. Its programs stay open."""
+        with self._tracing:
+            self.closed = True
+            worker, self._worker = self._worker, None
+        if worker and self._process == os.getpid():
+            worker.shutdown(wait=threading.current_thread() is not self._worker_thread)
+        with self._running:
+            devices = {device for traced in self._traces.values() for device in traced.devices}
+            self._traces, self._latest = {}, None
+        for device in devices:
+            device.trim()
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._check_open()
+        return Pipeline, (self._function, self._constants, self._fuses)
+
+    def __repr__(self) -> str:
+        state = "closed" if self.closed else self.executor_kind or "not traced yet"
+        return f"<wyn.Pipeline {self._name}{self._signature}, {state}>"
+
+
+def _holds_arrays(items: list[Any]) -> bool:
+    """A list of arrays is several arguments, and any other list is the contents of one."""
+    return any(isinstance(x, np.ndarray | Array | Handle) for x in leaves_in(items[:1]))
