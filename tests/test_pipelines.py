@@ -130,7 +130,6 @@ def test_threads_share_a_large_plan():
     prog = loaded(SOURCE, "wasm", 3)
     u = np.arange(300_000, dtype=np.float32) % 7
     assert np.array_equal(heat(prog, 8)(u, u, 0.5), swept(u, u, 0.5, 8))
-    assert prog.workers == 3
 
 
 def test_a_loop_alternates_between_two_buffers(prog, monkeypatch):

@@ -128,7 +128,7 @@ class Kernel:
     operator: str = ""
     """For people: what it computes, such as `map` or `reduce`."""
     lines: tuple[int, ...] = ()
-    """For people: the source lines of the operators in it."""
+    """For people: the lines of its operators, of those that are in the compiled file."""
 
 
 @dataclass(frozen=True, slots=True)

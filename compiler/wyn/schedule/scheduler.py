@@ -63,7 +63,7 @@ def schedule(
         else:
             result = Planner(launcher, residence.levels, plan_control).entry()
         bindings.close_constants(profile, numbering)
-        entries.append(_describe(launcher, result))
+        entries.append(_describe(launcher, result, root))
         kernels += launcher.kernels
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
@@ -73,7 +73,7 @@ def schedule(
     return Schedule(whole, kernels, notes, shared.lowered)
 
 
-def _describe(launcher: Launcher, result: descriptor.Layout | None) -> descriptor.Entry:
+def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -> descriptor.Entry:
     bindings, shared = launcher.estate.bindings, launcher.estate.shared
     interface = bindings.interface
     reached = {binding for kernel in launcher.kernels for binding in kernel.bindings}
@@ -90,7 +90,7 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None) -> descripto
         result,
         tuple(buffer.describe() for buffer in buffers),
         bindings.constants.computed(),
-        tuple(map(_describe_kernel, launcher.kernels)),
+        tuple(_describe_kernel(kernel, root) for kernel in launcher.kernels),
         tuple(launcher.steps),
         _describe_images(interface),
         tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
@@ -112,12 +112,13 @@ def _frame_variables(
     return tuple(dict.fromkeys(name for each in expressions for name in variables_of(each)))
 
 
-def _describe_kernel(kernel: KernelCode) -> descriptor.Kernel:
+def _describe_kernel(kernel: KernelCode, root: str) -> descriptor.Kernel:
     uses = tuple(
         descriptor.Use(name, "write" if _is_written(binding) else "read")
         for binding, name in kernel.bindings.items()
     )
-    lines = sorted({origin.span.position[0] for origin in kernel.origins if origin.span})
+    spans = [origin.span for origin in kernel.origins if origin.span]
+    lines = sorted({span.position[0] for span in spans if span.source.path == root})
     return descriptor.Kernel(
         kernel.name, kernel.workgroup_size, uses, kernel.operator, tuple(lines)
     )

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
+from functools import cache
 
 from wyn.artifact.profile import Target
 from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Device
+from wyn.runtime.devices.base import AFTER_FORK, Device, keep_free_at_fork
 
-_opening = threading.Lock()
+_opening = threading.RLock()
+keep_free_at_fork(_opening)
 _devices: dict[Target, Device] = {}
+
+
+@cache
+def _drivers_process() -> int:
+    """The first to load a GPU's driver. None that is forked from it afterwards can use one."""
+    return os.getpid()
 
 
 def open_device(target: Target) -> Device:
     with _opening:
-        if target not in _devices:
+        if target != "wasm" and _drivers_process() != os.getpid():
+            raise DeviceError(AFTER_FORK)
+        if target not in _devices or _devices[target].is_lost:
             _devices[target] = _create(target)
         return _devices[target]
 
@@ -24,15 +35,9 @@ def best_device() -> Device:
     """A hardware GPU if there is one, and otherwise Wasm."""
     from wyn.runtime.devices.webgpu import has_hardware_adapter
 
-    with _opening:
-        has_gpu = has_hardware_adapter()
-    if has_gpu:
-        try:
-            device = open_device("wgsl")
-        except DeviceError:
-            return open_device("wasm")
-        if device.process == os.getpid():
-            return device
+    with _opening, contextlib.suppress(DeviceError):
+        if _drivers_process() == os.getpid() and has_hardware_adapter():
+            return open_device("wgsl")
     return open_device("wasm")
 
 

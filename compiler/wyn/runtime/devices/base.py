@@ -29,6 +29,9 @@ from wyn.errors import CapacityError, DeviceError
 Bytes: TypeAlias = NDArray[np.uint8]
 Grid: TypeAlias = tuple[int, int, int]
 
+AFTER_FORK: Final = (
+    "a GPU cannot be used after `fork`: start processes with `spawn`, or run on `wasm`"
+)
 SMALLER: Final = "work on smaller pieces, or on another device"
 
 _MAX_IDLE_BYTES: Final = 1 << 30
@@ -42,6 +45,14 @@ def round_up(size: int, multiple: int) -> int:
 def storage_size(size: int) -> int:
     """Never 0, as binding an empty range aborts wgpu."""
     return round_up(max(size, 1), BUFFER_GRAIN)
+
+
+def keep_free_at_fork(lock: Any) -> None:
+    """A fork waits for the lock, as the thread that held it would not exist in the child."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
 
 
 def no_room(device: str, size: int, where: str = "") -> CapacityError:
@@ -176,7 +187,9 @@ class Device(ABC):
         """All of them, or one would be finalised along with its storage in a garbage cycle."""
         self._serials = itertools.count()
         self._lock = threading.RLock()
-        self.is_held = False
+        self.is_held = self.is_lost = False
+        if self.survives_fork:
+            keep_free_at_fork(self._lock)
 
     @contextmanager
     def session(self, *, holds: bool = False) -> Iterator[None]:
@@ -185,10 +198,10 @@ class Device(ABC):
         One that `holds` keeps back the commands of the sessions inside it.
         """
         if self.process != os.getpid() and not self.survives_fork:
-            raise DeviceError(
-                "a GPU cannot be used after `fork`: start processes with `spawn`, or run on `wasm`"
-            )
+            raise DeviceError(AFTER_FORK)
         with self._lock:
+            if self.is_lost:
+                raise self._lost()
             was_held, self.is_held = self.is_held, self.is_held or holds
             try:
                 try:
@@ -198,8 +211,20 @@ class Device(ABC):
                     if not was_held:
                         self.submit()
             except self.failures as error:
+                if self._is_loss(error):
+                    self.is_lost = True
+                    raise self._lost() from error
                 reason = str(error).strip() or type(error).__name__
                 raise DeviceError(f"{self.name} failed: {reason}") from error
+
+    def _is_loss(self, error: Exception) -> bool:
+        return False
+
+    def _lost(self) -> DeviceError:
+        return DeviceError(
+            f"{self.name} was lost, with its arrays, as when a kernel runs for too long or the "
+            "driver is reset: load the program again, and split long calls or run them on `wasm`"
+        )
 
     def allocate(self, size: int) -> Storage:
         """Storage of at least `size` bytes, holding anything."""
@@ -218,7 +243,7 @@ class Device(ABC):
 
     def trim(self) -> None:
         """Gives the system all the memory that no array has. Call it outside a session."""
-        if self.process == os.getpid() or self.survives_fork:
+        if (self.process == os.getpid() or self.survives_fork) and not self.is_lost:
             with self.session():
                 self._collect_released()
                 self._empty_pool()

@@ -101,6 +101,9 @@ class VulkanDevice(GpuDevice[Passage]):
         self._marks = 0
         self._times: list[int] = []
 
+    def _is_loss(self, error: Exception) -> bool:
+        return isinstance(error, vk.VkErrorDeviceLost)
+
     def _create(self, capacity: int) -> Allocation | None:
         try:
             return self.context.device_buffer(capacity)

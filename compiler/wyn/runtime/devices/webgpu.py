@@ -133,14 +133,19 @@ class WebGpuDevice(GpuDevice[_Passage]):
         self._marks = 0
         self._times: list[int] = []
 
+    def _is_loss(self, error: Exception) -> bool:
+        return "device is lost" in str(error) or "device was lost" in str(error)
+
     def _buffer(self, size: int, usage: int) -> Any:
         return self.native.create_buffer(size=size, usage=usage)
 
     def _create(self, capacity: int) -> Any:
         try:
             return self._buffer(capacity, _BLOCK_USAGE)
-        except wgpu.GPUOutOfMemoryError:
-            return None
+        except wgpu.GPUError as error:
+            if isinstance(error, wgpu.GPUOutOfMemoryError) or "Not enough memory" in str(error):
+                return None
+            raise
 
     def _free(self, handle: Any) -> None:
         handle.destroy()

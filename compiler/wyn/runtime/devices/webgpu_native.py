@@ -6,6 +6,7 @@ in a command surfaces when its encoder is finished, so only the `_checked` funct
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
@@ -21,6 +22,15 @@ _checked: Final = _api.libf
 
 Call: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 """A function, and its arguments after the compute pass. It keeps none of them alive."""
+
+
+def _never_release() -> None:
+    """In a forked child, whose copies of the objects share the parent's driver."""
+    _api.GPUObjectBase._release = lambda _: None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_release)
 
 
 def set_pipeline(pipeline: Any) -> Call:

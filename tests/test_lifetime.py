@@ -1,0 +1,292 @@
+"""Closing, pickling, Dask, and the failures that must not take the process down."""
+
+import gc
+import inspect
+import os
+import pickle
+import pydoc
+import shutil
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import dask.array
+import numpy as np
+import pytest
+import vulkan
+import wgpu
+from distributed import Client, LocalCluster
+
+import wyn
+from wyn.backends import validate
+from wyn.cli.main import execute
+from wyn.runtime import devices
+from wyn.runtime.devices import loop_probe, open_device, webgpu
+from wyn.runtime.devices import vulkan as vulkan_device
+
+ROOT = Path(__file__).parent.parent
+SOURCE = """
+#[compute] entry scale(xs: []f32, by: f32) []f32 = map(|x| x * by, xs)
+#[compute] entry total(xs: []f32) f32 = reduce((+), 0.0, xs)
+#[compute] entry gather(xs: []f32, is: []i32) []f32 = map(|i| xs[i], is)
+#[compute] entry ramp(n: i32) []f32 = map(|i| f32.i32(i), iota(n))
+"""
+XS = np.arange(4, dtype=np.float32)
+
+
+@cache
+def loaded(on):
+    return wyn.loads(SOURCE, on=on)
+
+
+def held(device):
+    return sum(block.capacity for block in device._blocks.values())
+
+
+def python(script):
+    env = os.environ | {"PYTHONPATH": str(ROOT / "compiler")}
+    script = f"import os, wyn, numpy as np\nSOURCE = {SOURCE!r}\n{script}"
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=env, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_entries_describe_themselves():
+    prog = wyn.loads(
+        "-- Shifts.\n#[compute]\nentry f(from: i32, x': i32, by: []f32) i32 = from + x'", on="wasm"
+    )
+    assert str(inspect.signature(prog.f)) == "(from_: 'i32', x_: 'i32', /, by: '[]f32') -> 'i32'"
+    assert "Shifts." in pydoc.render_doc(prog.f)
+    assert "f(from: i32, x': i32, by: []f32) i32" in pydoc.render_doc(prog)
+
+
+def test_closing_frees_the_kernels_and_idle_memory(target):
+    device = open_device(target)
+    gc.collect()
+    device.trim()
+    before = held(device)
+    with wyn.loads(SOURCE, on=target) as prog:
+        scale, kept = prog.scale, prog.scale(prog.to_device(np.ones(1 << 20, np.float32)), 2)
+        pipe = wyn.pipeline(lambda xs: scale(xs, 2))
+        module = weakref.ref(prog.loaded.executor.module)
+    assert module() is None and held(device) - before < 1.1 * kept.nbytes
+    assert kept.numpy()[-1] == 2
+    for use in (lambda: scale(XS, 1), lambda: prog.total, prog.sync, lambda: pipe(XS)):
+        with pytest.raises(wyn.ClosedError):
+            use()
+    prog.close()
+
+
+def test_a_pipeline_raises_once_its_program_is_closed():
+    with wyn.loads(SOURCE, on="wasm") as prog:
+        pipe = wyn.pipeline(lambda xs: prog.total(xs))
+        assert pipe(XS) == 6
+    with pytest.raises(wyn.ClosedError):
+        pipe(XS)
+
+
+def test_ten_thousand_calls_leave_memory_flat(target):
+    prog, device = loaded(target), open_device(target)
+    pipe = wyn.pipeline(lambda xs, by: prog.scale(xs, by))
+    array, indices = prog.to_device(XS), prog.to_device([3, 2, 1, 0])
+
+    def calls(count):
+        result = array
+        for number in range(count // 2):
+            result = prog.gather(pipe(result, -1), indices)
+            if number % 50 == 0:
+                prog.total(np.ones(1000 + number % 500, np.float32))
+        assert np.array_equal(result, XS)
+        gc.collect()
+        return sys.getallocatedblocks(), held(device)
+
+    objects, size = calls(1000)
+    objects_after, size_after = calls(10_000)
+    assert objects_after - objects < 500 and size_after <= size
+
+
+def test_eight_threads_call_one_program(target):
+    prog = loaded(target)
+
+    def work(n):
+        xs = np.arange(1 + 1000 * n, dtype=np.float32)
+        for by in range(10):
+            assert np.array_equal(prog.scale(xs, by), xs * by)
+            with pytest.raises(wyn.RunError, match=f"index {-n - 1} "):
+                prog.gather(prog.to_device(xs), [-n - 1]).numpy()
+        return float(prog.gather(prog.scale(prog.to_device(xs), 2), [1000 * n]).numpy()[0])
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [2000 * n for n in range(8)]
+
+
+@pytest.fixture
+def small_gpu(monkeypatch):
+    """The software GPU, taken by `auto` and holding only 4 KiB in a buffer."""
+    device = open_device("wgsl")
+    monkeypatch.setattr(webgpu, "has_hardware_adapter", lambda: True)
+    monkeypatch.setattr(device, "profile", replace(device.profile, max_binding_bytes=4096))
+    return device
+
+
+def test_auto_moves_what_the_gpu_cannot_hold(small_gpu):
+    prog, large = wyn.loads(SOURCE, threads=1), np.ones(2000, np.float32)
+    assert (prog.total(XS), prog.on, prog.fallback_reason) == (6, "wgsl", None)
+    with pytest.warns(RuntimeWarning, match="on Wasm, because `xs` needs 8,000 bytes"):
+        assert prog.total(large) == 2000
+    assert "allows 4,096" in prog.fallback_reason
+    total = prog.total(prog.scale(prog.to_device(large), 2))
+    assert "wasmtime" in repr(total) and prog.scale(XS, total).numpy()[1] == 4000
+
+    pipe = wyn.pipeline(lambda n: prog.total(prog.ramp(n)))
+    assert (pipe(2000), pipe.executor_kind) == (1999000, "fused-wasm")
+    assert "needs 8,000 bytes" in pipe.fallback_reason
+    assert (pipe(4), pipe.executor_kind, pipe.fallback_reason) == (6, "fused-encoder", None)
+    with pytest.raises(wyn.DeviceError, match="smaller pieces"):
+        wyn.loads(SOURCE, on="wgsl").total(large)
+
+
+def test_auto_moves_work_when_memory_runs_out(small_gpu, monkeypatch):
+    prog = wyn.loads(SOURCE)
+    small_gpu.trim()
+    monkeypatch.setattr(small_gpu, "_create", lambda size: None)
+    with pytest.warns(RuntimeWarning, match="no room"):
+        assert prog.total(XS) == 6
+
+
+def test_a_build_moves_to_its_own_wasm(small_gpu, tmp_path):
+    (tmp_path / "p.wyn").write_text(SOURCE)
+    profiles = "--profile", "webgpu-baseline", "--profile", "wasm-baseline"
+    assert execute(["build", str(tmp_path / "p.wyn"), "-o", str(tmp_path / "out"), *profiles]) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(small_gpu, "profile", replace(small_gpu.profile, max_binding_bytes=1 << 27))
+        prog = wyn.open_manifest(tmp_path / "out").load("p")
+    with pytest.warns(RuntimeWarning, match="on Wasm"):
+        assert prog.ramp((1 << 25) + 4).shape == ((1 << 25) + 4,)
+    assert pickle.loads(pickle.dumps(prog)).total(XS) == 6
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_exhausted_memory_is_a_device_error(on, monkeypatch):
+    """The driver's refusal is staged, as lavapipe grants any amount."""
+    prog, device = loaded(on), open_device(on)
+
+    def refuse(*_, **__):
+        if on == "spirv":
+            raise vulkan.VkErrorOutOfDeviceMemory
+        raise wgpu.GPUValidationError("In wgpuDeviceCreateBuffer\n  Not enough memory left.")
+
+    device.trim()
+    with monkeypatch.context() as patch, pytest.raises(wyn.DeviceError, match=r"no room.*drop"):
+        owner = (vulkan, "vkAllocateMemory") if on == "spirv" else (device.native, "create_buffer")
+        patch.setattr(*owner, refuse)
+        prog.ramp(1000)
+    assert prog.ramp(1000)[-1] == 999
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_a_lost_device_is_replaced_at_the_next_load(on, monkeypatch):
+    monkeypatch.setattr(devices, "_devices", {})
+    prog = wyn.loads(SOURCE, on=on)
+    array = prog.scale(prog.to_device(XS), 2)
+    with monkeypatch.context() as patch:
+        if on == "wgsl":
+            open_device(on).native.destroy()
+        else:
+            check = vulkan_device._check
+            patch.setattr(vulkan_device, "_check", lambda _: check(vulkan.VK_ERROR_DEVICE_LOST))
+        for use in (lambda: prog.scale(array, 2), array.numpy, prog.sync):
+            with pytest.raises(wyn.DeviceError, match=r"was lost.*load the program again"):
+                use()
+    prog.close()
+    assert wyn.loads(SOURCE, on=on).total(XS) == 6
+
+
+def test_after_a_fork_only_wasm_runs():
+    script = """
+import gc, sys, threading
+gpu, cpu = wyn.loads(SOURCE, on="wgsl"), wyn.loads(SOURCE, on="wasm")
+pipe = wyn.pipeline(lambda xs: cpu.total(xs))
+array, busy = gpu.scale(gpu.to_device([1.0]), 2), True
+pipe.submit([1]).result()
+def call():
+    while busy:
+        pipe(np.ones(1 << 20, np.float32))
+(thread := threading.Thread(target=call)).start()
+if not os.fork():
+    for use in (lambda: gpu.total([1]), array.numpy, lambda: wyn.loads(SOURCE, on="spirv")):
+        try:
+            use()
+        except wyn.DeviceError as error:
+            print("spawn" in str(error))
+    gpu.close()
+    gc.collect()
+    print(wyn.loads(SOURCE).on, cpu.total([1, 2]), pipe.submit([3, 4]).result(), flush=True)
+    os._exit(0)
+busy = False
+print(os.wait()[1], gpu.total(array).numpy())
+"""
+    assert python(script).splitlines() == [*["True"] * 3, "wasm 3.0 7.0", "0 2.0"]
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_a_driver_that_cuts_loops_short_gets_a_warning(on, monkeypatch, recwarn):
+    device, probe = open_device(on), loop_probe.warn_if_loops_are_cut_short.__wrapped__
+    probe(device)
+    assert not recwarn
+    write, capped = device.write, np.array([65_535], np.uint32).view(np.uint8)
+    monkeypatch.setattr(device, "write", lambda storage, _: write(storage, capped))
+    with pytest.warns(RuntimeWarning, match="upgrade Mesa"):
+        probe(device)
+    assert validate.complaints(loop_probe._spirv(), "spirv") == []
+
+
+@pytest.mark.parametrize("on", ["wasm", "interp"])
+def test_a_program_pickles_with_its_imports_and_options(on, tmp_path):
+    (folder := tmp_path / "project" / "app").mkdir(parents=True)
+    (folder / "../lib.wyn").write_text("def at(xs: []f32, i: i32) f32 = xs[i]")
+    (folder / "main.wyn").write_text(
+        'import "../lib"\n#[compute] entry main(xs: []f32, i: i32) f32 = at(xs, i) + ???'
+    )
+    with wyn.load(folder / "main.wyn", on=on, fill_holes=True) as prog:
+        pickled = pickle.dumps((prog, prog.main, prog.to_device(XS)))
+    shutil.rmtree(folder.parent)
+    copy, main, array = pickle.loads(pickled)
+    assert "not loaded" in repr(copy)
+    assert (main(XS, 2), float(copy.main(array, 3)), copy.on) == (2, 3, on)
+    with pytest.raises(wyn.RunError, match=r"lib\.wyn:1"):
+        main(XS, 4)
+    again = pickle.loads(pickle.dumps(copy))
+    assert again.loaded is copy.loaded
+    copy.close()
+    assert again.main(XS, 1) == 1
+
+
+def test_dask_on_two_worker_processes(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "compiler"))
+    prog = wyn.loads(SOURCE)
+    xs = np.arange(4096, dtype=np.float32) % 13
+
+    @wyn.pipeline
+    def quadruple(block):
+        return prog.scale(prog.scale(block, 2), 2)
+
+    def total(block, axis, keepdims):
+        return np.reshape(prog.total(block), (1,) * keepdims)
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        blocks = dask.array.from_array(xs, chunks=256)
+        scaled = blocks.map_blocks(prog.scale, 3, dtype=np.float32)
+        assert np.array_equal(scaled.map_blocks(quadruple, dtype=np.float32).compute(), 12 * xs)
+        tree = dask.array.reduction(scaled, total, total, dtype=np.float32, split_every=2)
+        assert tree.compute() == 3 * xs.sum()
+        ran = client.run(lambda: (os.getpid(), prog.total([1, 2]))).values()
+    assert [result for _, result in ran] == [3, 3]
+    assert len({os.getpid(), *(process for process, _ in ran)}) == 3
