@@ -74,10 +74,15 @@ def cancel_terms(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
 
 @rule("mul", INTEGERS)
 def gather_factors(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
-    """(x * 2) * 3 = x * 6."""
-    if (inner := x.operands("mul")) and y.value is not None and inner[1].value is not None:
-        return graph.op("mul", inner[0], graph.op("mul", inner[1], y))
-    return None
+    """(x * 2 + 1) * 3 = x * 6 + 3. On a long chain of these, Mesa runs out of memory."""
+    form = linear(x, depth=3) if x.prim and y.integer is not None else None
+    if not form or len(form.terms) != 1:
+        return None
+    ((atom, factor),) = form.terms.items()
+    if factor == 1 or atom.type is not x.type:
+        return None
+    scaled = graph.op("mul", atom, graph.op("mul", y, factor))
+    return graph.op("add", scaled, graph.op("mul", y, form.constant))
 
 
 @rule("div rem", INTEGERS)

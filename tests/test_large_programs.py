@@ -1,0 +1,195 @@
+"""Long and deep programs work on every target, and those past a limit are told which."""
+
+import gc
+from functools import cache, reduce
+
+import numpy as np
+import pytest
+
+import wyn
+from wyn import stages
+from wyn.artifact.profile import BASELINES
+from wyn.backends import validate
+from wyn.diagnostics.source import Source
+from wyn.options import Options
+
+XS = np.array([0, 1, 2, 7, 63, 150, 199, 777, 999, 2997, 6993, 19999], np.int32)
+
+
+def lines(line, count):
+    return "\n".join(map(line, range(count)))
+
+
+def entry(body, declarations=""):
+    return f"{declarations}\n#[compute] entry main(x: i32) i32 = {body}"
+
+
+def steps(step, count):
+    return lambda x: reduce(step, range(count), x)
+
+
+def first(holds, result, count):
+    return lambda x: next((result(x, i) for i in range(count) if holds(x, i)), -1)
+
+
+PROGRAMS = {
+    "lets": (
+        entry(lines(lambda i: f"let x = x {'*^'[i % 2]} {i | 1}", 10_000) + " in x"),
+        steps(lambda x, i: (x ^ (i | 1) if i % 2 else x * (i | 1)) % 2**32, 10_000),
+    ),
+    "affine lets": (
+        entry(lines(lambda i: f"let x = x * 3 + {i}", 3000) + " in x"),
+        steps(lambda x, i: (x * 3 + i) % 2**32, 3000),
+    ),
+    "else if": (
+        entry(lines(lambda i: f"if x < {3 * i} then x * {i} else", 1000) + " -1"),
+        first(lambda x, i: x < 3 * i, lambda x, i: x * i, 1000),
+    ),
+    "cases": (
+        entry("match x " + lines(lambda i: f"case {7 * i} -> x + {i}", 1000) + " case _ -> -1"),
+        first(lambda x, i: x == 7 * i, lambda x, i: x + i, 1000),
+    ),
+    "sum": (
+        entry(lines(lambda i: f"(x ^ {i}) +", 5000) + " 0"),
+        lambda x: sum(x ^ i for i in range(5000)),
+    ),
+    "table": (
+        entry("table[x]", f"def table = {[i * i % 1009 for i in range(20_000)]}"),
+        lambda x: x * x % 1009,
+    ),
+    "definitions": (
+        entry(
+            "g2000(x)",
+            "def g0(x: i32) = x\n" + lines(lambda i: f"def g{i + 1}(x) = g{i}(x) * 3 ^ {i}", 2000),
+        ),
+        steps(lambda x, i: (x * 3 ^ i) % 2**32, 2000),
+    ),
+    "parentheses": (
+        entry(lines(lambda i: f"({199 - i} + 3 * ", 200) + "x" + ")" * 200),
+        steps(lambda x, i: i + 3 * x, 200),
+    ),
+    "nested branches": (
+        entry(
+            lines(lambda i: f"if x > {i} then 1 + (", 200)
+            + "x"
+            + lines(lambda i: f") else x / {201 - i}", 200)
+        ),
+        lambda x: x + 200 if x >= 200 else x + x // (x + 2),
+    ),
+    "branches through calls": (
+        entry(
+            "g200(x)",
+            "def g0(x: i32) = x\n"
+            + lines(lambda i: f"def g{i + 1}(x) = if x == {i} then 0 else g{i}(x) * 3 + 1", 200),
+        ),
+        lambda x: reduce(lambda total, i: 0 if x == i else total * 3 + 1, range(200), x),
+    ),
+    "helpers": (
+        entry(
+            "g60(x)",
+            "def g0(x: i32) = x * x + 1\n"
+            + lines(lambda i: f"def g{i + 1}(x) = g{i}(x) * 5 + (g{i}(x) ^ {i})", 60),
+        ),
+        lambda x: steps(lambda y, i: (y * 5 + (y ^ i)) % 2**32, 60)(x * x + 1),
+    ),
+    "steps": (
+        entry("x" + " |> step" * 64, "def step(x) = x * x + x + 1"),
+        steps(lambda x, _: (x * x + x + 1) % 2**32, 64),
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def no_collection():
+    """As on the command line."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@cache
+def core_of(text):
+    return stages.parse(Source("large.wyn", text)).resolve().check().monomorphize(Options())
+
+
+def compiled(text, target):
+    first_order = core_of(text).defunctionalize(BASELINES[target], Options())
+    return first_order.optimise().fuse().settle().plan().elaborate().emit()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_it_is_valid_and_right(name, target):
+    text, reference = PROGRAMS[name]
+    artifact = compiled(text, target)
+    assert validate.complaints(artifact.module, target) == []
+    main = wyn.Program.from_artifact(artifact)["main"]
+    assert [int(main(x)) % 2**32 for x in XS] == [reference(int(x)) % 2**32 for x in XS]
+
+
+COLLATZ = entry(
+    "g60(x)",
+    "def g0(x: i32) = x\n"
+    + lines(lambda i: f"def g{i + 1}(x) = if x % 2 == 0 then g{i}(x / 2) else g{i}(3 * x + 1)", 60),
+)
+
+
+def test_sixty_helpers_with_two_different_calls_stay_sixty(target):
+    """A GPU's driver would inline them all, so only Wasm runs them."""
+    artifact = compiled(COLLATZ, target)
+    assert len(artifact.module) < 100_000
+    assert validate.complaints(artifact.module, target) == []
+    if target == "wasm":
+        reference = steps(lambda x, _: 3 * x + 1 if x % 2 else x // 2, 60)
+        assert wyn.Program.from_artifact(artifact)["main"](27) == reference(27)
+
+
+def test_a_huge_constant_is_not_built(target):
+    text = entry("zeros[x] + length(zeros)", "def zeros = replicate(2000000000, 0)")
+    assert wyn.Program.from_artifact(compiled(text, target))["main"](5) == 2_000_000_000
+
+
+def doubling(start, line):
+    return start + "\n" + lines(line, 60)
+
+
+PAST_A_LIMIT = {
+    "abbreviations": (
+        doubling("type t0 = i32", lambda i: f"type t{i + 1} = (t{i}, t{i})"),
+        "10,000 parts",
+    ),
+    "constants": (doubling("def v0 = 1", lambda i: f"def v{i + 1} = (v{i}, v{i})"), "10,000 parts"),
+    "instances": (
+        entry("g60(x)", doubling("def g0(_) = 1", lambda i: f"def g{i + 1}(x) = g{i}((x, x))")),
+        "20,000 parts",
+    ),
+    "module types": (
+        doubling(
+            "module type s0 = {}",
+            lambda i: f"module type s{i + 1} = {{ module a: s{i} module b: s{i} }}",
+        ),
+        "50,000 uses of module types",
+    ),
+    "functors": (
+        doubling(
+            "functor F0(m: {}) = {}",
+            lambda i: f"functor F{i + 1}(m: {{}}) = {{ module a = F{i}(m) module b = F{i}(m) }}",
+        )
+        + "\nmodule all = F60({})",
+        "2,000 applications",
+    ),
+    "choices": (
+        entry("let f = (+ x)" + " let f = if x > 0 then |y| f(y / 2) else f" * 60 + " in f(x)"),
+        "20,000 other values",
+    ),
+    "brackets": (entry("(" * 6000 + "x" + ")" * 6000), "5000 open constructs"),
+}
+
+
+@pytest.mark.parametrize("name", PAST_A_LIMIT)
+def test_one_error_names_the_limit(name):
+    text, limit = PAST_A_LIMIT[name]
+    with pytest.raises(wyn.CompileError) as refusal:
+        compiled(text, "wgsl")
+    (error,) = [each for each in refusal.value.diagnostics if each.severity == "error"]
+    assert f"limit of {limit}" in error.message
+    assert error.primary
