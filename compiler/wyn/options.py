@@ -23,5 +23,5 @@ class Options:
             raise ArgumentError(f"`f64` should be 'exact' or 'fast', not {self.f64!r}")
 
     def is_parallel(self, profile: Profile) -> bool:
-        """Whether array operators get threads."""
+        """Whether array operators get a thread for each element. A CPU has far fewer."""
         return profile.target != "wasm" and not self.single_stage

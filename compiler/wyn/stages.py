@@ -248,6 +248,10 @@ class Planned:
 
         kernels = emulate(self.schedule.kernels, job.profile, library, job.options)
         module = elaborate(kernels, target, library)
+        if target == "wasm":
+            from wyn.ssa.simd import vectorise
+
+            module = vectorise(module, job.profile, optimize=job.options.optimize)
         if job.options.verify:
             ssa_verifier.verify(module, target)
         return Ssa(job, module, self.schedule.descriptor)

@@ -3,6 +3,7 @@
 import re
 import traceback
 from collections import Counter
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from unittest import mock
 
@@ -14,7 +15,16 @@ from wyn.artifact.profile import BASELINES
 from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
 from wyn.runtime.devices import open_device
+from wyn.runtime.devices.wasm import chain
 from wyn.runtime.values import map_arrays
+from wyn.schedule.cpu import chunks, histograms, thread
+
+_CRAMPS = [
+    (chunks, "_CHUNK_WORK", 64),
+    (histograms, "_VALUES_PER_BIN", 1),
+    (thread, "_WORTH_STAGING", 0),
+    (chain, "_workers_for", lambda *_: 3),
+]
 
 
 @dataclass(frozen=True)
@@ -48,11 +58,14 @@ def judge(case, tally=None):
     for build in case.builds:
         call = None
         try:
-            program = _load(source, build)
+            with _cramping(build):
+                program = _load(source, build)
             if complaints := _complaints(program):
                 return Fault("invalid module", "\n".join(complaints), build)
             for call, wanted in expected.items():
-                got = program["main"](*case.arguments(call))
+                with _cramping(build):
+                    got = program["main"](*case.arguments(call))
+                tally["calls on several threads"] += program.workers > 1
                 if not _equal(got, wanted):
                     return Fault("wrong answer", f"expected {wanted}\nbut got {got}", build, call)
                 tally["calls compared"] += 1
@@ -89,9 +102,20 @@ def _reference(case, source, tally):
     return expected
 
 
+@contextmanager
+def _cramping(build):
+    """On Wasm, the least work is cut into chunks, and any call has three workers."""
+    with ExitStack() as stack:
+        for owner, name, value in _CRAMPS * ((build.on, build.limits) == ("wasm", "cramped")):
+            stack.enter_context(mock.patch.object(owner, name, value))
+        yield
+
+
 def _load(source, build):
     profile = open_device(build.on).profile if build.limits == "device" else BASELINES[build.on]
-    if build.limits == "cramped":
+    if build.limits == "cramped" and build.on == "wasm":
+        profile = replace(open_device("wasm").profile, name="cramped")
+    elif build.limits == "cramped":
         profile = replace(profile, max_workgroup_size=32, max_workgroups=3, max_storage_buffers=6)
     return wyn.loads(
         source,

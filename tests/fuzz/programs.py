@@ -170,7 +170,13 @@ def _builds(g):
         single_stage=g.chance(0.08),
         limits=g.pick("baseline", "baseline", "cramped", "cramped", "device"),
     )
-    return Build("wasm", optimize=not gpu.optimize or g.chance(0.75), checks=g.chance(0.5)), gpu
+    cpu = Build(
+        "wasm",
+        optimize=not gpu.optimize or g.chance(0.75),
+        checks=g.chance(0.5),
+        limits=g.pick("baseline", "device", "cramped", "cramped"),
+    )
+    return cpu, gpu
 
 
 cases = st.randoms(use_true_random=True).map(random_case)

@@ -15,10 +15,10 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Final
 
-from wyn.backends import limits, survey
+from wyn.backends import limits
 from wyn.prims.scalars import BOOL
 from wyn.prims.table import prim
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 _LEFT_NESTED: Final = 16
 """How many of the innermost levels stay as they are."""

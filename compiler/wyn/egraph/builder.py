@@ -70,6 +70,10 @@ class Builder(Graph):
         _assume(block, condition, truth)
         return block
 
+    def assume(self, condition: Node) -> None:
+        """For the rest of this block, which is not reached otherwise."""
+        _assume(self.block, condition, True)
+
     def decide(self, condition: Node, depth: int = _CONDITION_DEPTH) -> Node:
         """The condition, simplified by what is known here. The answer is valid only here."""
         if condition.value is not None or not self.optimize:

@@ -20,6 +20,7 @@ from wyn.prims.scalars import (
     BOOL,
     F16,
     F32,
+    F64,
     FLOATS,
     INTEGERS,
     SCALARS,
@@ -246,3 +247,16 @@ NATIVE_HALF: Final = {
 }
 """What a device with `f16` rounds correctly, on `f16` values that are held in `f32`. Elaboration
 adds the conversions, so the scheduler never has an `f16` to pass between kernels."""
+
+FUSED: Final = {
+    (name, scalar): Prim(
+        name, (scalar,) * 3, scalar, _fitted(function, scalar, 3), None, None, text
+    )
+    for scalar, shape in ((F32, "f32x4"), (F64, "f64x2"))
+    for name, function in (
+        ("madd", lambda x, y, z: z + x * y),
+        ("nmadd", lambda x, y, z: z - x * y),
+    )
+    for text in [f"{shape}.relaxed_{name} {shape}.extract_lane 0"]
+}
+"""The multiply-adds of relaxed SIMD. Wasm has them only on vectors, so operands are splatted."""

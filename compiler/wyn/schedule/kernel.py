@@ -19,6 +19,7 @@ from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.constants import ConstantBlock
+from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.estate import Estate
 from wyn.schedule.layout import exact_quotient
 from wyn.schedule.places import Place, reinterpret
@@ -79,7 +80,7 @@ class Kernel(Frame):
         super().__init__(estate.shared, watchful)
         self.estate, self.arrangement, self.bounds = estate, arrangement, estate.host.bounds
         self.body = self.builder.block = Block(self.builder.root)
-        self.thread = Thread(self, estate.live)
+        self.thread = (CpuThread if estate.shared.is_cpu else Thread)(self, estate.live)
         self.quads = False
         """Whether loads and stores may take four scalars at once."""
         self.shares_loads = False
@@ -272,7 +273,7 @@ class Kernel(Frame):
         return place
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
-        """The threads' slices are interleaved, so that neighbours touch neighbouring words."""
+        """On a GPU the threads' slices are interleaved, so neighbours touch neighbouring words."""
         if fits_in_variable(self.estate, array):
             return super().allocate(array, spare=spare)
         size = self.estate.bytes_of(array)
@@ -285,6 +286,9 @@ class Kernel(Frame):
         self.contended.add(buffer)
         self.extents[buffer] = times(size, threads)
         place = self.at(buffer, array.type, 0, len(array.shape))
+        if self.shared.is_cpu:
+            capacity = self.count(apply("div", size, array.type.bytes))
+            return replace(place, offset=self.builder.op("mul", self.thread_number(), capacity))
         offset = self.builder.op("add", place.offset, self.thread_number())
         return replace(place, offset=offset, strides=(*place.strides[:-1], self.count(threads)))
 

@@ -15,6 +15,7 @@ from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
+from wyn.schedule.cpu.work import Work
 from wyn.schedule.estate import Estate
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variable
 
@@ -115,6 +116,10 @@ class Launcher:
         for buffer, memory in kernel.memories.items():
             buffer.written |= memory.writable
         code.operator = launch.operator
+        if self.estate.shared.is_cpu:
+            work = Work(launch.statements, self.estate.host.bounds)
+            repeats = threads if self.estate.entry.interface.per_invocation else 1
+            code.work, code.is_bounded = times(work.total, repeats), work.is_bounded
         operators = [s for s in nested(launch.statements) if isinstance(s, ir.Operator)]
         code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
         self.kernels.append(code)

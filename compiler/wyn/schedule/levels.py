@@ -9,7 +9,7 @@ from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
-from wyn.egraph.walk import constant_size, is_small, size_and_cost
+from wyn.egraph.walk import constant_size, is_small, size_and_cost, writes
 from wyn.records import dataclass
 from wyn.schedule.ownership import storage_of
 
@@ -20,9 +20,8 @@ _WORTH_A_KERNEL = 512
 @dataclass
 class Levels:
     parallel: bool
-    """Whether operators get kernels of their own."""
-    swaps: bool
-    """Whether to swap buffers rather than have one thread copy an array."""
+    """Whether operators get kernels of their own, and buffers are swapped rather than copied."""
+    on_cpu: bool
     capacity: Callable[[Node], Expression | None]
     """The bound on an array's size that is known when the call starts."""
     _known: dict[ir.Statement, bool] = field(default_factory=dict)
@@ -32,16 +31,23 @@ class Levels:
             self._known[statement] = self._decide(statement)
         return self._known[statement]
 
+    def obstacle(self, operator: ir.Operator) -> str | None:
+        """Why it cannot have threads, however long it is."""
+        is_scatter = isinstance(operator, ir.Scatter)
+        fold = None if isinstance(operator, ir.Split) else operator.fold
+        if not self.on_cpu:
+            is_locked = is_scatter and fold and not suits_atomics(fold)
+            return "its operator cannot be applied atomically" if is_locked else None
+        if writes(operator) or (is_scatter and not fold):
+            return "its writes may collide, and on a CPU the last one always wins"
+        return "it folds many rows" if fold and len(operator.shape) > 1 else None
+
     def _decide(self, statement: ir.Statement) -> bool:
         if isinstance(statement, ir.Operator):
             size = constant_size(statement.shape)
             if not self.parallel or (size is not None and size <= 1):
                 return False
-            if (
-                isinstance(statement, ir.Scatter)
-                and statement.fold
-                and not suits_atomics(statement.fold)
-            ):
+            if self.obstacle(statement):
                 return False
             work = size_and_cost(statement.body)[1] * (size or 1)
             return not is_small(statement.shape) or work >= _WORTH_A_KERNEL
@@ -52,7 +58,7 @@ class Levels:
             any(map(self.is_planned, inside))
             or any(self.capacity(r) is None for s in (statement, *inside) for r in s.results)
             or (isinstance(statement, ir.Loop) and statement.reshapes)
-            or (self.swaps and not all(is_small(array.shape) for array in _moved(statement)))
+            or (self.parallel and not all(is_small(array.shape) for array in _moved(statement)))
         )
 
 

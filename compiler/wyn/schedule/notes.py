@@ -40,7 +40,9 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
                 inside, "it is inside another operator, each of whose threads runs it"
             )
         elif not levels.parallel:
-            yield from _inner([statement], "this target or option uses one thread")
+            yield from _inner([statement], "`--single-stage` asks for one thread")
+        elif isinstance(statement, ir.Operator) and (obstacle := levels.obstacle(statement)):
+            yield from _inner([statement], obstacle)
         else:
             yield from _inner([statement], "it is too short to be worth a kernel")
         if isinstance(statement, ir.Sweep):
@@ -58,10 +60,6 @@ def _inner(statements: list[ir.Statement], reason: str) -> Iterator[Note]:
     for operator in nested(statements):
         if isinstance(operator, ir.Operator) and operator.origins:
             why = "it is too short to be worth threads" if is_small(operator.shape) else reason
-            if isinstance(operator, ir.Scatter) and operator.fold and "too short" in reason:
-                why = (
-                    why if is_small(operator.shape) else "its operator cannot be applied atomically"
-                )
             yield Note(operator.origins[-1].span, f"{_name(operator)} is sequential: {why}")
 
 

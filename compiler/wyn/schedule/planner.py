@@ -21,6 +21,8 @@ from wyn.egraph.unbounded.survey import known_before
 from wyn.egraph.walk import arrays_used
 from wyn.prims.scalars import I32, SCALARS
 from wyn.schedule.common import common_work
+from wyn.schedule.cpu.launching import launch_on_cpu
+from wyn.schedule.cpu.sweeps import Totals
 from wyn.schedule.gpu.folds import Unfinished
 from wyn.schedule.gpu.launching import launch_on_gpu
 from wyn.schedule.gpu.rows import Chain, find_chain, launch_chain
@@ -41,7 +43,7 @@ class Planner:
     ) -> None:
         self.launcher, self.levels, self._control = launcher, levels, control
         self.estate, self.host = launcher.estate, launcher.estate.host
-        self._unfinished: Unfinished | None = None
+        self._unfinished: Unfinished | Totals | None = None
         self._waiting: list[ir.Statement] = []
         self._epilogue: list[Recipe] = []
         self._allocated: set[str] = set()
@@ -89,7 +91,7 @@ class Planner:
                 self._postpone(rest.popleft())
                 continue
             shared += self._share_work(rest[0])
-            if chain := find_chain(estate, block, rest):
+            if not self.levels.on_cpu and (chain := find_chain(estate, block, rest)):
                 self._launch_chain(chain)
                 rest = deque(list(rest)[len(chain.sweeps) :])
             elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
@@ -106,7 +108,7 @@ class Planner:
 
     def _share_work(self, statement: ir.Statement) -> Nodes:
         """Computes once what each of the statement's threads would."""
-        if not self.estate.shared.options.optimize:
+        if not self.estate.shared.options.optimize or self.levels.on_cpu:
             return ()
         nodes = common_work(statement, self.estate.slots, is_free=self._has_work())
         if nodes:
@@ -126,7 +128,8 @@ class Planner:
         self._make_way(operator)
         if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
             return
-        unfinished = launch_on_gpu(self.launcher, operator)
+        launch = launch_on_cpu if self.levels.on_cpu else launch_on_gpu
+        unfinished = launch(self.launcher, operator)
         if unfinished and any(total in self.estate.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
 
@@ -262,7 +265,7 @@ class Planner:
 
 
 def _serial_code(
-    unfinished: Unfinished | None,
+    unfinished: Unfinished | Totals | None,
     statements: list[ir.Statement],
     epilogue: list[Recipe],
     kernel: Kernel,

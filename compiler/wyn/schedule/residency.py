@@ -62,9 +62,8 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     bindings = Bindings(entry.interface, profile)
     bounds = initial_host(entry, bindings).bounds
 
-    levels = Levels(
-        options.is_parallel(profile), not options.single_stage, lambda x: bounds.capacity(x.shape)
-    )
+    on_cpu = profile.target == "wasm"
+    levels = Levels(not options.single_stage, on_cpu, lambda x: bounds.capacity(x.shape))
     if entry.interface.per_invocation:
         return Residence(entry, levels, Homes())
     outputs = zip(entry.body.results, bindings.outputs, strict=True)

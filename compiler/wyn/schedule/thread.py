@@ -78,7 +78,10 @@ class Thread(Rewriter):
         return self._places[array]
 
     def _room_for(self, array: Node) -> Place:
-        return self._frame.home(array) or self._frame.allocate(array)
+        return self._frame.home(array) or self._allocate(array)
+
+    def _allocate(self, array: Node, *, spare: bool = False) -> Place:
+        return self._frame.allocate(array, spare=spare)
 
     def _shaped(self, place: Place, array: Node) -> Place:
         return replace(place, shape=self.nodes(array.shape))
@@ -319,7 +322,7 @@ class Thread(Rewriter):
     def _room(self, loop: ir.Loop, state: Node, first: Node) -> Place:
         if not loop.reshapes:
             return self.place(first)
-        room = self._frame.allocate(state)
+        room = self._allocate(state)
         self.copy(self.place(first), self._shaped(room, first))
         return room
 
@@ -329,7 +332,7 @@ class Thread(Rewriter):
             if state.shape and storage_of(after) is not state:
                 source = self.place(after)
                 if storage_of(after) in rooms:  # About to be overwritten itself.
-                    spare = self._shaped(self._frame.allocate(state, spare=True), after)
+                    spare = self._shaped(self._allocate(state, spare=True), after)
                     self.copy(source, spare)
                     source = spare
                 moves.append((source, self._shaped(rooms[state], after)))

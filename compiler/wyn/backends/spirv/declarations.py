@@ -8,10 +8,10 @@ from wyn.backends import gpu
 from wyn.backends.spirv import grammar
 from wyn.backends.spirv.assembler import Assembler, string
 from wyn.backends.spirv.grammar import Capability, Decoration, StorageClass
-from wyn.backends.survey import Resource
 from wyn.prims.machine import Aggregate, CallExtern, Constants, Image, Member, Memory, Port, Slot
 from wyn.prims.scalars import F32, U32, Scalar
 from wyn.ssa import ir
+from wyn.ssa.survey import Resource
 
 STORAGE_CLASSES: Final = {
     "storage": StorageClass.STORAGE_BUFFER,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.backends import survey
 from wyn.backends.wasm import team
 from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.writer import Writer
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
-from wyn.ssa import ir
+from wyn.prims.table import FUSED
+from wyn.ssa import ir, survey
 
 GRID_X, GRID_Y, GRID_Z, GROUP_X, GROUP_Y, GROUP_Z, LOCAL_X, GLOBAL_X = INVOCATION = tuple(
     ir.Variable(U32) for _ in range(8)
@@ -34,7 +34,11 @@ def run(out: Writer, block: ir.Block) -> None:
         match instruction:
             case ir.Compute(prim):
                 assert prim.wasm is not None, f"{prim} has no spelling in Wasm"
-                out.push(*instruction.args)
+                is_fused = (prim.name, prim.type) in FUSED
+                for arg in instruction.args:
+                    out.push(arg)
+                    if is_fused:
+                        out.emit(f"{prim.wasm.partition('.')[0]}.splat")
                 out.emit(prim.wasm)
                 out.pop((instruction.result,))
             case ir.Operate():

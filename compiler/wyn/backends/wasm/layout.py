@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.backends import survey
-from wyn.backends.survey import Resource
 from wyn.prims.machine import Memory
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
+from wyn.ssa.survey import Resource
 
 _ALIGNMENT: Final = 16
 

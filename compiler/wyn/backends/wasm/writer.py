@@ -10,14 +10,13 @@ from collections.abc import Iterable, Sequence
 from typing import Final, TypeAlias
 
 from wyn.artifact.profile import Profile
-from wyn.backends import survey
 from wyn.backends.wasm import encoding
 from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.opcodes import OPCODES, unsigned
 from wyn.prims.scalars import I32, Scalar
 from wyn.records import dataclass
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 MAX_LOCALS: Final = 50_000
 

@@ -6,10 +6,10 @@ from typing import Final
 
 from wyn.backends import gpu
 from wyn.backends.names import Scope
-from wyn.backends.survey import Resource
 from wyn.backends.wgsl.expressions import Expression, lanes_of, literal, vector_type
 from wyn.prims.machine import Constants, Image, Member, Memory, Slot
 from wyn.ssa import ir
+from wyn.ssa.survey import Resource
 
 INDENT: Final = "    "
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wyn.artifact.artifact import ENABLE_SUBGROUPS
 from wyn.artifact.profile import Profile
-from wyn.backends import gpu, limits, survey
+from wyn.backends import gpu, limits
 from wyn.backends.names import Scope
 from wyn.backends.nesting import shallow
 from wyn.backends.wgsl.declarations import INDENT, Declarations, array_type, struct
@@ -15,7 +15,7 @@ from wyn.backends.wgsl.statements import fields, run
 from wyn.backends.wgsl.writer import Writer
 from wyn.prims.machine import Memory, Port
 from wyn.prims.scalars import F16
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 
 def emit(module: ir.Module, profile: Profile) -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from wyn.backends import survey
 from wyn.backends.limits import MAX_GPU_PARAMETERS
 from wyn.backends.wgsl.expressions import Expression, apply, call, negation
 from wyn.backends.wgsl.operations import operate
 from wyn.backends.wgsl.writer import Writer
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 
 def fields(count: int) -> list[str]:

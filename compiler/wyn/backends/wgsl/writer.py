@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from wyn.backends import survey
 from wyn.backends.names import Scope
 from wyn.backends.wgsl.declarations import INDENT, Declarations
 from wyn.backends.wgsl.expressions import Expression, constant
 from wyn.prims.machine import Memory, Port
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 _MAX_FOLDED_DEPTH: Final = 3
 

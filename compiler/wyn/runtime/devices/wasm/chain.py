@@ -20,7 +20,7 @@ from wyn.runtime.packing import too_large
 
 _WORTH_A_THREAD: Final = 100
 """The microseconds of work that must be left to share for one more worker to repay its waking."""
-_BRIEF: Final = 50_000
+_BRIEF: Final = 10_000
 """The microseconds for which Ctrl-C may have to wait."""
 _PROGRESS: Final = team.SEATS + 4
 """In each worker's seat, the number of the call that it is in."""
@@ -114,9 +114,7 @@ class Chain:
         """`storages` has one for each slot, and is left with what the slots have at the end. The
         constants are in storage like any other buffer. `threads` limits the workers."""
         totals, spares, widths = zip(*self._estimates, strict=True)
-        workers = min(max(widths), 1 + sum(spares) // _WORTH_A_THREAD) if self._has_threads else 1
-        if workers > 1:
-            workers = min(workers, threads or available_cores())
+        workers = _workers_for(sum(spares), max(widths), threads) if self._has_threads else 1
         before = [word for storage in storages for word in (storage.block.handle, storage.size)]
         struct.pack_into(f"<{len(before)}I", self._cells.data, 0, *before)
         alone = len(self._calls) == 1
@@ -124,7 +122,7 @@ class Chain:
             self._plan if alone else self._driver,
             self._start + 4 * self._frames[0] * alone,
             self._stack_bytes,
-            max(workers, 1),
+            workers,
             sum(totals) < _BRIEF,
             *[self._device.heap] * self._allocates,
         )
@@ -166,6 +164,11 @@ class Chain:
                 driver["plans"].grow(store, 1, function)
             self._drivers[worker] = Export(store, driver, "run", 4)
         return self._drivers[worker]
+
+
+def _workers_for(spare: int, width: int, threads: int | None) -> int:
+    useful = min(width, 1 + spare // _WORTH_A_THREAD)
+    return min(useful, threads or available_cores()) if useful > 1 else 1
 
 
 @cache

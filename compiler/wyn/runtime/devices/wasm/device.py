@@ -20,7 +20,7 @@ from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Block, Bytes, Device, Grid, Region, Storage, round_up
 from wyn.runtime.devices.wasm.crew import Crew, available_cores
-from wyn.runtime.devices.wasm.engine import MAX_PAGES, PAGE, Engine, Export
+from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, Export
 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64
@@ -75,6 +75,8 @@ class WasmDevice(Device):
     def _create(self, capacity: int) -> int | None:
         self._destroy([])
         for start, end in self._gaps:
+            # Small blocks tend to last, and must not end up between the large ones.
+            start = start if capacity <= PAGE else max(start, LOW_BYTES)
             if start + capacity <= end and self.engine.reach(start + capacity):
                 self._occupy(start, capacity)
                 return start
@@ -104,7 +106,8 @@ class WasmDevice(Device):
 
         def widest() -> tuple[int, int]:
             self._destroy([])
-            return max(self._gaps, key=lambda gap: gap[1] - gap[0], default=(PAGE, PAGE))
+            gaps = [(max(start, LOW_BYTES), end) for start, end in self._gaps]
+            return max([(PAGE, PAGE), *gaps], key=lambda gap: gap[1] - gap[0])
 
         start, end = widest()
         if end - start < _AMPLE_HEAP:

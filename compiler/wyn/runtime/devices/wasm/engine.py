@@ -19,12 +19,13 @@ from wyn.runtime.devices.base import Bytes
 
 PAGE: Final = 1 << 16
 MAX_PAGES: Final = 1 << 16
+LOW_BYTES: Final = 8 << 20
+"""The start of the memory, which is for small blocks."""
 
 _IMPORT_SECTION: Final = 2
 _MEMORY_IMPORT: Final = b"\1\3env\6memory\2"
 _LIMITS: Final = {False: b"\0\0", True: b"\3\0\x80\x80\4"}
 """By whether the memory is shared."""
-_SMALL_PAGES_BELOW: Final = 8 << 20
 
 
 class _SharedMemory(wasmtime.SharedMemory):
@@ -111,7 +112,7 @@ def _ask_for_huge_pages(address: int) -> None:
     """As NumPy does for large arrays. They are quicker to touch first, and to stream through."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, AttributeError):
-            start, size = address + _SMALL_PAGES_BELOW, PAGE * MAX_PAGES - _SMALL_PAGES_BELOW
+            start, size = address + LOW_BYTES, PAGE * MAX_PAGES - LOW_BYTES
             advise = ctypes.CDLL(None).madvise
             advise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 

@@ -1,4 +1,4 @@
-"""What the printers ask about a module before they print it."""
+"""What passes and printers ask about a module."""
 
 from __future__ import annotations
 

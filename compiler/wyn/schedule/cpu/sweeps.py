@@ -1,0 +1,85 @@
+"""`map`, `reduce` and `scan` in chunks. A scan first reduces every chunk but the last."""
+
+from __future__ import annotations
+
+from wyn.artifact.expression import Expression, plus
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes
+from wyn.records import dataclass
+from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
+from wyn.schedule.cpu.thread import CpuThread
+from wyn.schedule.cpu.widths import lane_axis
+from wyn.schedule.gpu.folds import Partials
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Launcher
+
+
+def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
+    shape = sweep.shape[: lane_axis(sweep) + 1]
+
+    def code(kernel: Kernel, thread: CpuThread, _: Node, start: Node, end: Node) -> None:
+        builder, (*outer, length) = kernel.builder, thread.nodes(shape)
+        if not outer:
+            thread.map_row(sweep, (), start, end)
+            return
+        first, last = (builder.quotient(x, length) for x in (start, builder.op("sub", end, 1)))
+        rows = builder.op("add", builder.op("sub", last, first), 1)
+
+        def row(step: Node) -> None:
+            number = builder.op("add", first, step)
+            left, right = (
+                builder.op("sub", x, builder.op("mul", number, length)) for x in (start, end)
+            )
+            at = builder.unravel(number, tuple(outer))
+            thread.map_row(sweep, at, builder.op("max", left, 0), builder.op("min", right, length))
+
+        builder.each(builder.select(builder.op("lt", start, end), rows, builder.i32(0)), row)
+
+    Chunks(launcher, sweep, shape).run("map", code)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The folds of chunks, which wait for the one thread that goes on with their fold."""
+
+    sweep: ir.Sweep
+    partials: Partials
+    count: Expression
+    workgroup_size: int = 1
+
+    def before(self, kernel: Kernel, chunk: Node) -> Nodes:
+        assert self.sweep.fold
+        fold, thread = self.sweep.fold, kernel.thread
+
+        def add(total: Nodes, number: Node) -> Nodes:
+            return thread.combine(fold, total, self.partials.load(kernel, number))
+
+        return kernel.builder.loop(thread.nodes(fold.neutral), chunk, add)
+
+    def totals(self, kernel: Kernel) -> Nodes:
+        if self.sweep.post:
+            return self.partials.load(kernel, kernel.count(plus(self.count, -1)))
+        return self.before(kernel, kernel.count(self.count))
+
+
+def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:
+    assert sweep.fold
+    chunks, partials = (
+        Chunks(launcher, sweep, sweep.shape),
+        Partials(launcher, sweep.fold, MOST_CHUNKS),
+    )
+    totals, last = Totals(sweep, partials, chunks.count), plus(chunks.count, -1)
+
+    def reduce(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
+        partials.store(kernel, chunk, thread.reduce(sweep, (), start, end))
+
+    def scan(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
+        total = thread.scan(sweep, (), start, end, totals.before(kernel, chunk))
+        is_last = kernel.builder.op("eq", chunk, kernel.count(last))
+        kernel.builder.when(is_last, lambda: partials.store(kernel, chunk, total))
+
+    if not sweep.post or last != 0:
+        chunks.run("reduce", reduce, last if sweep.post else None)
+    if sweep.post:
+        chunks.run("scan", scan)
+    return totals

@@ -1,0 +1,252 @@
+"""What one thread of a CPU does: its loops over elements go a gang at a time.
+
+    for i < n: f(i)  =>  for k < n / 8: (gang lane < 8: f(8 * k + lane)); for the rest: f(i)
+
+`wyn.ssa.simd` turns each gang into vectors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import field, replace
+from functools import partial
+from typing import Final
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import is_ordered, is_small, size_and_cost
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import Scalar
+from wyn.records import dataclass
+from wyn.schedule.cpu.widths import lane_axis, width_of
+from wyn.schedule.places import Place
+from wyn.schedule.shared import Frame
+from wyn.schedule.thread import Thread
+
+Consume = Callable[[Nodes, Node, Nodes], Sequence[Node]]
+"""Takes a state, an index and what the body yields there, and gives the next state."""
+
+_WORTH_STAGING: Final = 32
+"""The cost from which a body repays the trip of its values through memory."""
+_SHORT_FOLD: Final = 32
+
+
+@dataclass
+class _Gang:
+    lane: Node
+    width: int
+    rooms: dict[tuple[Node, bool], Memory] = field(default_factory=dict)
+
+
+class CpuThread(Thread):
+    def __init__(self, frame: Frame, live: Liveness) -> None:
+        super().__init__(frame, live)
+        self._bounds, shared = frame.bounds, frame.shared
+        # Grouping must not depend on the profile, so there are gangs even without SIMD.
+        self._has_gangs = shared.options.optimize
+        self._gangs: list[_Gang] = []
+        """The one that the code is in, if any. All scopes share the list."""
+
+    def width(self, operator: ir.Operator) -> int:
+        return width_of(operator, self._bounds) if self._has_gangs and not self._gangs else 1
+
+    def _gang(self, width: int, visit: Callable[[Node], object]) -> None:
+        def run(lane: Node) -> None:
+            self._gangs.append(_Gang(lane, width))
+            visit(lane)
+            self._gangs.pop()
+
+        self.builder.each(self.builder.i32(width), run)
+        loop = self.builder.block.statements[-1]
+        assert isinstance(loop, ir.Loop)
+        loop.is_gang = True
+
+    def _allocate(self, array: Node, *, spare: bool = False) -> Place:
+        """The lanes' arrays are interleaved, so that an element of them all is a vector."""
+        if not self._gangs:
+            return super()._allocate(array, spare=spare)
+        (gang,), capacity = self._gangs, self._bounds.capacity(array.shape)
+        assert isinstance(capacity, int)
+        memory = Memory(
+            array.name or "items", "function", array.type, max(capacity, 1) * gang.width
+        )
+        memory = gang.rooms.setdefault((array, spare), memory)
+        place = Place.dense(self.builder, memory, array.type, len(array.shape))
+        strides = (*place.strides[:-1], self.builder.i32(gang.width))
+        return replace(place, offset=gang.lane, strides=strides)
+
+    def _stage(self, types: Sequence[Scalar], width: int) -> list[Place]:
+        """Room for a scalar of each type from each lane."""
+        return [Place.dense(self.builder, Memory("lanes", "function", t, width), t) for t in types]
+
+    def _divide(self, start: Node, end: Node, width: int) -> tuple[Node, Node]:
+        """How many whole gangs a range holds, and where they end."""
+        builder = self.builder
+        gangs = builder.op("shr", builder.op("sub", end, start), width.bit_length() - 1)
+        return gangs, self._at(start, gangs, width)
+
+    def _at(self, start: Node, count: Node, size: Node | int, lane: Node | int = 0) -> Node:
+        builder = self.builder
+        return builder.op("add", builder.op("add", start, builder.op("mul", count, size)), lane)
+
+    def one_by_one(
+        self, start: Node, end: Node, state: Nodes, step: Callable[[Nodes, Node], Sequence[Node]]
+    ) -> Nodes:
+        builder = self.builder
+        count = builder.op("sub", end, start)
+        return builder.loop(state, count, lambda now, k: step(now, builder.op("add", start, k)))
+
+    def map_row(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> None:
+        """Along `lane_axis`, whose earlier dimensions are at `outer`."""
+        inner, element = self.nodes(sweep.shape[len(outer) + 1 :]), partial(self.element, sweep)
+        self.across(sweep, start, end, lambda index: self.each(inner, element, (*outer, index)))
+
+    def across(
+        self, operator: ir.Operator, start: Node, end: Node, visit: Callable[[Node], object]
+    ) -> None:
+        """For work that is independent."""
+        builder = self.builder
+        if (width := self.width(operator)) > 1:
+            first, (gangs, start) = start, self._divide(start, end, width)
+            builder.each(
+                gangs,
+                lambda k: self._gang(width, lambda lane: visit(self._at(first, k, width, lane))),
+            )
+        builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
+
+    def reduce(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> Nodes:
+        """Each lane has a total of its own. Unless the operator commutes, it takes a run of
+        neighbours; else every so many elements, so that the lanes together take neighbours."""
+        assert sweep.fold
+        builder, fold = self.builder, sweep.fold
+        neutral = self.nodes(fold.neutral)
+
+        def step(total: Nodes, index: Node) -> Nodes:
+            return self.combine(fold, total, self.element(sweep, (*outer, index))[: fold.width])
+
+        width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
+        if width == 1:
+            return self.one_by_one(start, end, neutral, step)
+        gangs, rest = self._divide(start, end, width)
+        totals = self._stage([unit.type for unit in neutral], width)
+
+        def run(lane: Node) -> None:
+            def index(k: Node) -> Node:
+                return self._at(start, *((k, width, lane) if fold.commutes else (lane, gangs, k)))
+
+            own = builder.loop(neutral, gangs, lambda total, k: step(total, index(k)))
+            for place, value in zip(totals, own, strict=True):
+                place.store((lane,), value)
+
+        def add(total: Nodes, lane: Node) -> Nodes:
+            return self.combine(fold, total, tuple([place.load((lane,)) for place in totals]))
+
+        def in_gangs() -> Nodes:
+            self._gang(width, run)
+            return builder.loop(neutral, builder.i32(width), add)
+
+        total = builder.branch(builder.op("lt", builder.i32(0), gangs), in_gangs, lambda: neutral)
+        return self.one_by_one(rest, end, total, step)
+
+    def in_order(
+        self,
+        operator: ir.Operator,
+        outer: Nodes,
+        start: Node,
+        end: Node,
+        state: Nodes,
+        consume: Consume,
+    ) -> Nodes:
+        """For work that is sequential. A costly body still runs in gangs, a little ahead of it."""
+        builder, body = self.builder, operator.body
+
+        def produce(index: Node) -> Nodes:
+            return self.inline(body, (*outer, index))
+
+        is_plain = not is_ordered(operator) and not any(value.shape for value in body.results)
+        width = self.width(operator) if is_plain and size_and_cost(body)[1] >= _WORTH_STAGING else 1
+        if width > 1:
+            first, (gangs, start) = start, self._divide(start, end, width)
+            stage = self._stage([value.type for value in body.results], width)
+
+            def fill(k: Node, lane: Node) -> None:
+                for place, value in zip(
+                    stage, produce(self._at(first, k, width, lane)), strict=True
+                ):
+                    place.store((lane,), value)
+
+            def drain(k: Node, now: Nodes, lane: Node) -> Sequence[Node]:
+                values = tuple([place.load((lane,)) for place in stage])
+                return consume(now, self._at(first, k, width, lane), values)
+
+            def step(now: Nodes, k: Node) -> Nodes:
+                self._gang(width, partial(fill, k))
+                return builder.loop(now, builder.i32(width), partial(drain, k))
+
+            state = builder.loop(state, gangs, step)
+        return self.one_by_one(start, end, state, lambda now, i: consume(now, i, produce(i)))
+
+    def scan(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes) -> Nodes:
+        assert sweep.fold
+        fold = sweep.fold
+
+        def step(total: Nodes, index: Node, values: Nodes) -> Nodes:
+            total = self.combine(fold, total, values[: fold.width])
+            self.finish(sweep, (*outer, index), total + values[fold.width :])
+            return total
+
+        return self.in_order(sweep, outer, start, end, before, step)
+
+    def scatter(
+        self,
+        scatter: ir.Scatter,
+        start: Node,
+        end: Node,
+        apply: Callable[[ir.Scatter, list[ir.Write]], object],
+    ) -> None:
+        def step(_: Nodes, index: Node, values: Nodes) -> Nodes:
+            self.builder.when(values[0], lambda: apply(scatter, scatter.writes(values)))
+            return ()
+
+        self.in_order(scatter, (), start, end, (), step)
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        if not old.shape or self.width(old) == 1:
+            super().on_sweep(old)
+            return
+        for array in old.results:
+            if array.shape:
+                self._new(array)
+        axis, zero = lane_axis(old), self.builder.i32(0)
+        *outer, length = self.nodes(old.shape[: axis + 1])
+        length = self.builder.op("max", length, 0)
+
+        def row(at: Nodes) -> None:
+            if not old.fold:
+                self.map_row(old, at, zero, length)
+            elif old.post:
+                self.deliver(
+                    old, at, self.scan(old, at, zero, length, self.nodes(old.fold.neutral))
+                )
+            else:
+                self.deliver(old, at, self.reduce(old, at, zero, length))
+
+        self.each(tuple(outer), row)
+
+    def on_scatter(self, old: ir.Scatter) -> None:
+        if len(old.shape) != 1:
+            super().on_scatter(old)
+            return
+        length = self.builder.op("max", self.node(old.shape[0]), 0)
+        self.scatter(old, self.builder.i32(0), length, self.apply_writes)
+        self._places.update(zip(old.results, map(self.place, old.arrays), strict=False))
+
+    def on_check(self, old: ir.Check) -> None:
+        """A failure ends the call, so what follows needs no guard against it."""
+        super().on_check(old)
+        self.builder.assume(self.node(old.condition))
+
+    def on_read(self, old: ir.Read) -> None:
+        guard = self.builder.decide(self.node(old.guard))
+        self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])

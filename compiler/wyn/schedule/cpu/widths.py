@@ -1,0 +1,108 @@
+"""How many neighbouring elements of an operator run together, each in a lane of vectors.
+
+The outermost operator that suits lanes gets them, since all that is inside it then comes for free.
+One that would walk along a different row in each lane leaves them to the operators inside it.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from wyn.egraph import ir
+from wyn.egraph.bounds import Bounds
+from wyn.egraph.ir import Node
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import is_small, nested, operands, reachable, size_and_cost, writes
+
+WIDEST: Final = 16
+"""Four vectors of 32-bit lanes: enough independent work to hide the latency of an addition."""
+_NARROWEST: Final = 4
+_LIGHT: Final = 48
+"""The cost up to which a body leaves registers for the widest gang."""
+_LONG: Final = 500
+"""The size from which one vector has work enough, and more would only take longer to compile."""
+_LANE_ARRAY_BYTES: Final = 4096
+_WORK_PER_GATHER: Final = 16
+"""With less, a loop whose lanes read apart and end apart is quicker without them."""
+
+
+def lane_axis(sweep: ir.Sweep) -> int:
+    """The dimension along which lanes lie: the last that is not short."""
+    long = [axis for axis, size in enumerate(sweep.shape) if not is_small((size,), WIDEST - 1)]
+    return long[-1] if long and not sweep.fold else len(sweep.shape) - 1
+
+
+def width_of(operator: ir.Operator, bounds: Bounds) -> int:
+    """1 if it is better run one element at a time."""
+    axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else len(operator.shape) - 1
+    body, length = operator.body, operator.shape[axis]
+    inside = list(nested(s for block in operator.blocks for s in block.statements))
+    if length.high < 2 * _NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
+        return 1
+    nodes = reachable([*body.results, *operands(body.statements)])
+    if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
+        return 1
+    size, cost = size_and_cost(body)
+    carried = sum(len(s.results) for s in inside if _is_loop(s))
+    if isinstance(operator, ir.Sweep) and not operator.post:
+        carried += operator.width
+    is_light = carried <= 2 and (size if any(map(_is_loop, inside)) else cost) <= _LIGHT
+    width = WIDEST if is_light else _NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
+    if any(node.type.bits == 64 for node in nodes):
+        width //= 2
+    while width > length.high:
+        width //= 2
+    return max(width, _NARROWEST)
+
+
+def _is_loop(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Loop) or (
+        isinstance(statement, ir.Sweep) and statement.width > 0
+    )
+
+
+def _may_be_in_lanes(statement: ir.Statement, bounds: Bounds) -> bool:
+    if isinstance(statement, ir.Split | ir.Operate):
+        return False
+    if isinstance(statement, ir.Scatter | ir.Call) and writes(statement):
+        return False
+    state = statement.state if isinstance(statement, ir.Loop) else ()
+    for array in (*statement.results, *state):
+        capacity = bounds.capacity(array.shape)
+        if not isinstance(capacity, int) or capacity * array.type.bytes > _LANE_ARRAY_BYTES:
+            return False
+    return True
+
+
+def _varying(nodes: list[Node], body: ir.Block, index: Node) -> set[Node]:
+    """Those that may differ between lanes."""
+    varying = {index}
+    for node in sorted(nodes, key=lambda node: node.id):
+        if node.block.depth >= body.depth and not node.extent:
+            is_read = isinstance(node.source, ir.Read | ir.Call)
+            causes = node.source.args if node.source and is_read else node.args
+            if not causes or not varying.isdisjoint(causes):
+                varying.add(node)
+    return varying
+
+
+def _gathers_too_much(inside: list[ir.Statement], varying: set[Node], index: Node) -> bool:
+    def is_gather(read: ir.Statement) -> bool:
+        if not isinstance(read, ir.Read) or read.array.table:
+            return False
+        *outer, last = read.indices
+        terms = [(atom, n) for atom, n in linear(last).terms.items() if atom in varying]
+        return not varying.isdisjoint(outer) or terms not in ([], [(index, 1)])
+
+    for statement in inside:
+        if isinstance(statement, ir.Sweep) and not is_small(statement.shape):
+            reads = [s for s in nested(statement.body.statements) if isinstance(s, ir.Read)]
+            counter = statement.body.params[-1]
+            runs = [r for r in reads if linear(r.indices[-1]).terms.get(counter) == 1]
+            if any(map(is_gather, runs)):
+                return True
+        elif isinstance(statement, ir.Loop) and (not statement.count or statement.count in varying):
+            gathers = sum(map(is_gather, nested([statement])))
+            if gathers * _WORK_PER_GATHER > size_and_cost(statement.body)[1]:
+                return True
+    return False

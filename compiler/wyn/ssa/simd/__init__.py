@@ -1,0 +1,17 @@
+"""Runs each round of a gang in a lane of Wasm's vectors.
+
+    for lane < 8: ys[i + lane] = f(xs[i + lane])  =>  ys[i:i + 8] = f(xs[i:i + 8])
+
+The scheduler decides what is a gang and how wide, and writes the scalar tails. A gang means what
+its loop means, so a profile without SIMD just runs the loop.
+
+Requires: the rounds of a gang touch no memory that another one writes.
+Ensures: no gang is left.
+Preserves: each lane's arithmetic, bit for bit, and the addresses that may be touched.
+
+After Pharr and Mark, "ispc: A SPMD Compiler for High-Performance CPU Programming" (2012).
+"""
+
+from wyn.ssa.simd.gangs import vectorise
+
+__all__ = ["vectorise"]

@@ -1,0 +1,73 @@
+"""What the widening of a body needs to know about it beforehand."""
+
+from __future__ import annotations
+
+from wyn.prims import machine
+from wyn.ssa import ir, survey
+
+ACCESSES = machine.Load, machine.Store, machine.LoadPart, machine.StorePart
+_HEAVY = 128
+
+
+class Facts:
+    def __init__(self) -> None:
+        self.used: set[ir.Value] = set()
+        self.steering: set[ir.Value] = set()
+        """The values that decide an address or a branch."""
+        self.definitions: dict[ir.Value, ir.Compute] = {}
+        self._sizes: dict[ir.Function, int] = {}
+        self._has_arrays: dict[ir.Function, bool] = {}
+
+    def learn(self, body: ir.Block) -> None:
+        pending: list[ir.Value] = []
+        for block in survey.blocks(body):
+            self.used.update(block.yields)
+            for instruction in block.instructions:
+                self.used.update(survey.operands(instruction))
+                if isinstance(instruction, ir.Compute):
+                    self.definitions[instruction.result] = instruction
+                elif isinstance(instruction, ir.If):
+                    pending.append(instruction.condition)
+                elif isinstance(instruction, ir.Operate) and isinstance(
+                    instruction.operation, ACCESSES
+                ):
+                    pending.append(instruction.args[0])
+        while pending:
+            if (value := pending.pop()) not in self.steering:
+                self.steering.add(value)
+                pending += self.definitions[value].args if value in self.definitions else ()
+
+    def size(self, function: ir.Function) -> int:
+        """Its instructions, with all its calls inlined."""
+        if function not in self._sizes:
+            self.learn(function.body)
+            self._sizes[function] = sum(
+                self.size(each.function) if isinstance(each, ir.Call) else 1
+                for each in survey.instructions(function.body)
+            )
+        return self._sizes[function]
+
+    def has_arrays(self, function: ir.Function) -> bool:
+        """Whether it has memory of its own, which its lanes would share."""
+        if function not in self._has_arrays:
+            self._has_arrays[function] = any(
+                isinstance(memory, machine.Memory) and memory.space == "function"
+                for memory in survey.resources(function.body)
+            )
+        return self._has_arrays[function]
+
+
+def weight(block: ir.Block) -> int:
+    """The cost of all its branches, as far as `_HEAVY`, which a loop or a call is at once."""
+    total = 0
+    for instruction in survey.instructions(block):
+        if isinstance(instruction, ir.Loop | ir.Call):
+            return _HEAVY
+        total += instruction.prim.cost if isinstance(instruction, ir.Compute) else 1
+        if total >= _HEAVY:
+            break
+    return total
+
+
+def is_pure(block: ir.Block) -> bool:
+    return all(isinstance(each, ir.Compute | ir.If) for each in survey.instructions(block))

@@ -1,0 +1,122 @@
+"""Loads and stores across lanes. An idle lane writes nothing, and reads only the first scalar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from wyn.prims import machine
+from wyn.prims.machine import AccessLanes
+from wyn.prims.scalars import BOOL, U32, V128, Scalar
+from wyn.ssa import ir
+from wyn.ssa.simd.values import ZEROS, Affine, Code, Lanes, Mask, Varying, constant
+
+Access: TypeAlias = machine.Load | machine.Store | machine.LoadPart | machine.StorePart
+
+
+def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
+    def gather() -> Sequence[ir.Value]:
+        safe = code.each("v128.and", index.type, index, mask) if mask else index
+        return _gather(code, access, scalar, safe)
+
+    def whole() -> Sequence[ir.Value]:
+        if not isinstance(index, Affine) or index.step != 1:
+            return _gather(code, access, scalar, index)
+        size = _size(access)
+        name = {1: "v128.load32_zero", 2: "v128.load16x4_u"}.get(size, "v128.load")
+        parts: list[ir.Value] = []
+        for part in range(code.count(scalar)):
+            operation = AccessLanes(access.memory, name, size, part * size * 128 // scalar.bits)
+            parts += code.operate(operation, [index.first], [V128])
+        widen = "i16x8.extend_low_i8x16_u i32x4.extend_low_i16x8_u"
+        return [code.simd(widen, part) for part in parts] if size == 1 else parts
+
+    value = Varying(scalar, _either(code, index, mask, whole, gather))
+    return code.each("i32x4.ne", BOOL, value, constant(U32, 0)) if scalar is BOOL else value
+
+
+def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
+    vectors, size = code.spread(value), _size(access)
+    if value.type is BOOL:
+        vectors = code.each("v128.and", U32, vectors, constant(U32, 1))
+
+    def scatter(running: Mask) -> Sequence[ir.Value]:
+        for lane in range(code.width):
+            part, position = divmod(lane, 128 // value.type.bits)
+            with code.block() as one:
+                # Lane 0 may be idle, and its index far below the memory's start.
+                at, offset = (
+                    (code.lane(index, lane), 0) if running else _at(code, index, lane, size)
+                )
+                name, position = f"v128.store{8 * size}_lane", position * value.type.bytes // size
+                operation = AccessLanes(access.memory, name, size, offset, position)
+                code.operate(operation, [at, vectors.parts[part]])
+            if running:
+                code.branch(code.lane(running, lane), one)
+            else:
+                code.instructions += one.instructions
+        return ()
+
+    def whole() -> Sequence[ir.Value]:
+        if not isinstance(index, Affine) or index.step != 1:
+            return scatter(None)
+        for number, part in enumerate(vectors.parts):
+            if size >= 4:
+                operation = AccessLanes(access.memory, "v128.store", size, 16 * number)
+            else:
+                low = " ".join(str(4 * lane + byte) for lane in range(4) for byte in range(size))
+                part = code.simd(f"i8x16.shuffle {' '.join([low] * (4 // size))}", part, part)
+                name = f"v128.store{32 * size}_lane"
+                operation = AccessLanes(access.memory, name, size, 4 * size * number, 0)
+            code.operate(operation, [index.first, part])
+        return ()
+
+    _either(code, index, mask, whole, lambda: scatter(mask))
+
+
+def _size(access: Access) -> int:
+    if isinstance(access, machine.LoadPart | machine.StorePart):
+        return access.bits // 8
+    return access.memory.element.bytes
+
+
+def _either(
+    code: Code,
+    index: Lanes,
+    mask: Mask,
+    whole: Callable[[], Sequence[ir.Value]],
+    partial: Callable[[], Sequence[ir.Value]],
+) -> tuple[ir.Value, ...]:
+    if not mask:
+        return tuple(whole())
+    if not isinstance(index, Affine) or index.step != 1:
+        return tuple(partial())
+    with code.block() as quick:
+        quick.yields = tuple(whole())
+    with code.block() as general:
+        general.yields = tuple(partial())
+    return code.branch(code.all(mask), quick, general)
+
+
+def _at(code: Code, index: Lanes, lane: int, size: int) -> tuple[ir.Value, int]:
+    """A lane's index, and further bytes."""
+    if isinstance(index, Affine) and 0 < (step := index.step or 0) < 1 << 20:
+        return index.first, lane * step * size
+    return code.lane(index, lane), 0
+
+
+def _gather(code: Code, access: Access, scalar: Scalar, index: Lanes) -> list[ir.Value]:
+    size, parts = _size(access), []
+    for start in range(0, code.width, each := 128 // scalar.bits):
+        part: ir.Value = ZEROS
+        for lane in range(each):
+            at, offset = _at(code, index, start + lane, size)
+            if lane == 0 and size >= 4:
+                operation = AccessLanes(access.memory, f"v128.load{8 * size}_zero", size, offset)
+                (part,) = code.operate(operation, [at], [V128])
+            else:
+                name, position = f"v128.load{8 * size}_lane", lane * scalar.bytes // size
+                operation = AccessLanes(access.memory, name, size, offset, position)
+                (part,) = code.operate(operation, [at, part], [V128])
+        parts.append(part)
+    return parts
