@@ -197,6 +197,8 @@ def _require_determined(
         return
     is_generic = definition.result or any(isinstance(part, Function) for part in generic)
     for array in inference.empty_arrays:
+        if array in inference.faults.nodes:
+            continue
         (element,) = map(head, types.parts(array.type))
         chosen = is_generic and element in generic
         if isinstance(element, Variable) and element.kinds & types.AGGREGATE and not chosen:

@@ -40,6 +40,12 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_dir()
 
 
+class _Clash(click.ClickException):
+    """Wrong usage that a reminder of the syntax would not help with."""
+
+    exit_code = 2
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuses outputs that would overwrite an input or one another."""
     read = {_identity(path): path for path in inputs}
@@ -49,9 +55,9 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             continue
         identity = _identity(path)
         if identity in read:
-            raise click.UsageError(f"writing `{path}` would overwrite the input `{read[identity]}`")
+            raise _Clash(f"writing `{path}` would overwrite the input `{read[identity]}`")
         if identity in written:
-            raise click.UsageError(f"two outputs would both be written to `{path}`")
+            raise _Clash(f"two outputs would both be written to `{path}`")
         written.add(identity)
 
 

@@ -23,7 +23,8 @@ def parse(text: str, subject: str) -> ast.Expr:
     try:
         return parse_expression(Source(subject, text))
     except CompileError as error:
-        problem = error.diagnostics[0].message
+        first = error.diagnostics[0]
+        problem = f"{first.message}; {first.help}" if first.help else first.message
         raise ArgumentError(f"cannot read `{text:.80}` for `{subject}`: {problem}") from None
 
 

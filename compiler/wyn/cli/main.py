@@ -70,6 +70,8 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() == "ascii":  # No accent in a path or argument would survive.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     gc.disable()  # Collecting doubles the time to compile. Commands that run for long undo this.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for the kernel.
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"

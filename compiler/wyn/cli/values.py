@@ -9,6 +9,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
@@ -20,8 +21,18 @@ from wyn.cli import literals
 from wyn.errors import ArgumentError
 from wyn.runtime.packing import DTYPES, Host
 from wyn.runtime.values import leaves_of
+from wyn.syntax.files import text_of
+from wyn.syntax.messages import stray
 
 _IMAGE_MODES: Final = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_JSON_HINTS: Final = (
+    (r"\0(//|/\*|#|--)", "JSON has no comments"),
+    (r",\0[\]}]|\0,[\]}]", "JSON allows no comma after the last item"),
+    (r"\0-?\.", "a number has a digit on each side of its point"),
+    (r"\0'|\{\0[A-Za-z_]", "JSON puts names in double quotes"),
+    (r"\0\(", "JSON writes a tuple as a list"),
+)
+"""Each pattern is sought around the fault, which has a NUL before it."""
 
 
 def split_assignments(assignments: tuple[str, ...]) -> dict[str, str]:
@@ -89,13 +100,22 @@ def _read_json(data: bytes) -> Any:
         return literals.NON_FINITE.get(value, value) if isinstance(value, str) else value
 
     try:
-        return restore(json.loads(data, parse_float=number, object_pairs_hook=record))
+        return restore(json.loads(text_of(data), parse_float=number, object_pairs_hook=record))
     except json.JSONDecodeError as error:
-        line = error.doc.split("\n")[error.lineno - 1]
-        near = line[max(0, error.colno - 20) : error.colno + 20].strip()
-        where = f"at line {error.lineno} column {error.colno}, near `{near}`"
-        problem = f"it is not valid JSON {where}" if error.doc.strip() else "it is empty"
-        raise ValueError(problem) from None
+        raise ValueError(_json_fault(error) if error.doc.strip() else "it is empty") from None
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    line = error.doc.split("\n")[error.lineno - 1]
+    near = line[max(0, error.colno - 20) : error.colno + 20].strip()
+    fault = f"it is not valid JSON at line {error.lineno} column {error.colno}, near `{near}`"
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after[:1].isascii():
+        name, advice = stray(after[0])
+        return f"{fault}: it has the character {name}" + (f"; {advice}" if advice else "")
+    marked = f"{before[-1:]}\0{after[:2]}"
+    hints = (hint for pattern, hint in _JSON_HINTS if re.search(pattern, marked))
+    return ": ".join([fault, *islice(hints, 1)])
 
 
 def _read_numpy(data: bytes) -> Any:

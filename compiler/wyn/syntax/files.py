@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
+import sys
 
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
@@ -39,22 +40,29 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 def import_path(importer: Source, name: str) -> str:
     """The file that `import "name"` means."""
     folder = os.path.dirname(importer.path)
+    if sys.getfilesystemencoding() == "ascii":
+        name = os.fsdecode(name.encode())
     return os.path.normpath(os.path.join(folder, name.removesuffix(".wyn") + ".wyn"))
 
 
 def decode(path: str, data: bytes) -> Source:
-    """UTF-8 unless a mark says otherwise, with Latin-1 for stray bytes. Lines end in `\\n`."""
     if len(data) > LARGEST:
         raise _unreadable(path, f"it is larger than the limit of {LARGEST >> 20} MiB")
+    text = text_of(data)
+    if "\0" in text:
+        raise _unreadable(path, "it is a binary file, not Wyn source")
+    return Source(path, text)
+
+
+def text_of(data: bytes) -> str:
+    """UTF-8 unless a mark says otherwise, with Latin-1 for stray bytes. Lines end in `\\n`."""
     encoding = next((name for marks, name in _MARKS if data.startswith(marks)), None)
     if encoding:
         text = data.decode(encoding, "replace")
     else:
         text = data.decode("utf-8-sig", "surrogateescape")
         text = _ESCAPED_BYTE.sub(lambda byte: chr(ord(byte[0]) & 0xFF), text)
-    if "\0" in text:
-        raise _unreadable(path, "it is a binary file, not Wyn source")
-    return Source(path, text.replace("\r\n", "\n").replace("\r", "\n"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _unreadable(path: str, why: str) -> CompileError:

@@ -176,24 +176,25 @@ def _hint(token: Span, previous: Span, expected: set[str]) -> str | None:
     return None
 
 
-def _stray_character(token: Span) -> Diagnostic:
-    character = token.text[0]
+def stray(character: str) -> tuple[str, str | None]:
+    """Its name, and what to do about it if it was likely pasted in place of something."""
     name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
     plain = next(
         (ascii for lookalikes, ascii in _LOOKALIKES.items() if character in lookalikes),
         unicodedata.normalize("NFKC", character),
     )
     if character.isspace():
-        help = "replace it with a plain space"
-    elif unicodedata.category(character) in ("Cc", "Cf"):
-        help = "it is invisible: delete it"
-    elif plain.isascii() and not plain.isalnum():
-        help = f"write `{plain}`"
-    else:
-        help = "outside comments, a program is ASCII"
+        return name, "replace it with a plain space"
+    if unicodedata.category(character) in ("Cc", "Cf"):
+        return name, "it is invisible: delete it"
+    return name, f"write `{plain}`" if plain.isascii() and not plain.isalnum() else None
+
+
+def _stray_character(token: Span) -> Diagnostic:
+    name, help = stray(token.text[0])
     return Diagnostic(
         code="stray-character",
         message=f"the character {name} cannot appear in code",
         primary=Label(token),
-        help=help,
+        help=help or "outside comments, a program is ASCII",
     )
