@@ -39,6 +39,8 @@ class _Group:
     members: list[ir.Statement]
     position: int
     needs: set[_Group] = field(default_factory=set)
+    arrays: set[Node] = field(default_factory=set)
+    """That it reads."""
 
     @property
     def sweeps(self) -> list[ir.Sweep]:
@@ -56,7 +58,15 @@ class _Grouping:
         """For each sweep, those whose arrays it reads at its own index."""
         self.groups: list[_Group] = []
         last_ordered: list[ir.Statement] = []
-        for position, statement in enumerate(statements):
+        used = {array for statement in statements for array in arrays_used(statement)}
+
+        def can_wait(numbered: tuple[int, ir.Statement]) -> bool:
+            """Such a map chooses last, as the best company for it may come later."""
+            sweep = numbered[1]
+            is_map = isinstance(sweep, ir.Sweep) and not sweep.fold
+            return is_map and not has_writes and used.isdisjoint(sweep.results)
+
+        for position, statement in sorted(enumerate(statements), key=can_wait):
             waits = self._dependencies(statement)
             if has_writes and is_ordered(statement):
                 waits.update(last_ordered)
@@ -104,12 +114,14 @@ class _Grouping:
             # A group that another dependency waits for must finish before this sweep starts.
             closed = blocking | _ancestors(blocking | feeding)
             candidates = [g for g in reversed(self.groups) if g.sweeps and g not in closed]
-            candidates.sort(key=lambda group: group not in feeding)
+            inputs = set(arrays_used(statement))
+            candidates.sort(key=lambda g: (g not in feeding, inputs.isdisjoint(g.arrays)))
             home = next((g for g in candidates if self._fits(statement, g, g in feeding)), None)
         if not home:
             self.groups.append(home := _Group([], position))
         home.members.append(statement)
-        home.position = position
+        home.position = max(home.position, position)
+        home.arrays.update(arrays_used(statement))
         home.needs |= (blocking | feeding) - {home}
         self._group[statement] = home
 

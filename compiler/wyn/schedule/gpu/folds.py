@@ -146,7 +146,8 @@ class _Share:
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold = sweep, sweep.fold
         self._team = team_of(kernel, Monoid.of(kernel, sweep.fold))
-        self._spans = Spans(kernel, sweep.shape[0], run)
+        self._in_order = bool(sweep.post) or not sweep.fold.commutes
+        self._spans = Spans(kernel, sweep.shape[0], run, in_order=self._in_order)
 
     def reduce(self, partials: Partials, backwards: bool) -> None:
         builder, team, commutes = self._builder, self._team, self._fold.commutes
@@ -160,8 +161,7 @@ class _Share:
             own = own if commutes else team.reduce(own)
             return team.combine(own, total) if backwards else team.combine(total, own)
 
-        is_free = commutes and not self._sweep.post
-        walk = self._spans.walk_abreast if is_free else self._spans.walk
+        walk = self._spans.walk if self._in_order else self._spans.walk_abreast
         total = walk(team.neutral, tile, backwards=backwards)
         total = team.reduce(total) if commutes else total
         builder.when(team.leads, lambda: partials.store(self._kernel, self._spans.group, total))
@@ -208,7 +208,11 @@ class _Share:
         builder, width = self._builder, self._fold.width
 
         def step(prefix: Nodes, lane: Node) -> Nodes:
-            at = (builder.op("add", start, lane),)
+            index = self._spans.index(start, lane)
+            exists = builder.within(index, self._spans.length)
+            return builder.branch(exists, partial(visit, prefix, (index,)), lambda: prefix)
+
+        def visit(prefix: Nodes, at: Nodes) -> Nodes:
             values = self._thread.element(self._sweep, at)
             prefix = self._team.combine(prefix, values[:width])
             if finishes:
@@ -217,4 +221,4 @@ class _Share:
 
         if self._spans.run == 1:
             return before
-        return builder.loop(before, builder.op("sub", self._spans.length, start), step)
+        return builder.loop(before, builder.i32(self._spans.run - 1), step)

@@ -1,8 +1,8 @@
 """`reduce` and `scan` along every row of an array.
 
 The plan picks by the shape how many threads a row gets. A team has from one thread to a whole
-workgroup; when the rows are still too few to fill the device, each is cut into parts, a team for
-each, and a second kernel joins the parts.
+workgroup; when the rows are still too few to fill the device, each is cut into parts, a
+workgroup for each, and a second kernel joins the parts.
 """
 
 from __future__ import annotations
@@ -33,29 +33,23 @@ _LEAST_WORK = 16
 class _Division:
     levels: Expression
     """A team has `2 ** levels` threads."""
-    parts: Expression
-    partials: Partials
+    parts: Expression = 1
+    partials: Partials | None = None
+    """With more parts than one."""
 
 
 def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
     assert sweep.fold
-    size = workgroup_size(launcher.estate.profile, bytes_of(sweep.fold.neutral))
+    fold, along = sweep.fold, _reads_along_rows(sweep)
+    size = workgroup_size(launcher.estate.profile, bytes_of(fold.neutral))
     rows = launcher.variable("rows", bound(launcher, sweep.shape[:-1]))
     most = apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
     needed = apply("div", MOST_GROUPS * size, apply("max", rows, 1))
     useful = launcher.variable("useful", apply("min", most, needed))
-    along = _reads_along_rows(sweep)
-    levels = levels_for(
-        launcher, apply("max", useful, apply("min", most, _COALESCED)) if along else useful, size
-    )
-    parts = launcher.variable("parts", apply("max", apply("div", useful, size), 1))
-    division = _Division(levels, parts, Partials(launcher, sweep.fold, MOST_GROUPS))
-    wanted = ceiling_quotient(times(rows, parts, apply("shl", 1, levels)), size)
-    grid = (launcher.groups(wanted, size, sweep), 1, 1)
 
-    def run(operator: str, code: Callable[[_Rows], None], groups: Expression = grid[0]) -> None:
-        launch = Launch(f"segmented {operator}", [sweep], (groups, 1, 1), size)
-
+    def run(
+        name: str, code: Callable[[_Rows], None], division: _Division, groups: Expression
+    ) -> None:
         def recipe(kernel: Kernel) -> None:
             def in_runs(length: int) -> None:
                 code(_Rows(kernel, sweep, division, length))
@@ -65,15 +59,25 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
             else:
                 in_runs(1)
 
-        launcher.run(launch, recipe)
+        grid = (launcher.groups(groups, size, sweep), 1, 1)
+        launcher.run(Launch(f"segmented {name}", [sweep], grid, size), recipe)
 
-    if_cut = partial(launcher.either, apply("lt", 1, parts))
-    if sweep.post:
-        if_cut(lambda: run("reduce", _Rows.reduce))
-        run("scan", _Rows.scan)
-    else:
-        run("reduce", _Rows.reduce)
-        if_cut(lambda: run("join", _Rows.join, launcher.groups(rows, size, sweep)))
+    def whole() -> None:
+        threads = apply("max", useful, apply("min", most, _COALESCED)) if along else useful
+        levels = levels_for(launcher, threads, size)
+        groups = ceiling_quotient(times(rows, apply("shl", 1, levels)), size)
+        run(sweep.kind, _Rows.scan if sweep.post else _Rows.reduce, _Division(levels), groups)
+
+    def cut() -> None:
+        parts = launcher.variable("parts", apply("div", useful, size))
+        division = _Division(size.bit_length() - 1, parts, Partials(launcher, fold, MOST_GROUPS))
+        run("reduce", _Rows.reduce, division, times(rows, parts))
+        if sweep.post:
+            run("scan", _Rows.scan, division, times(rows, parts))
+        else:
+            run("join", _Rows.join, division, rows)
+
+    launcher.either(apply("lt", useful, 2 * size), whole, cut)
 
 
 def _reads_along_rows(sweep: ir.Sweep) -> bool:
@@ -115,15 +119,10 @@ class _Rows:
         def part(number: Node, exists: Node) -> None:
             total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
-            leads = builder.all(exists, team.leads)
-            is_cut = builder.op("lt", builder.i32(1), self._parts)
-            builder.when(
-                builder.all(leads, is_cut),
-                lambda: self._partials.store(self._kernel, number, total),
+            publish = (
+                partial(self._partials.store, self._kernel) if self._partials else self._deliver
             )
-            builder.when(
-                builder.all(leads, builder.op("not", is_cut)), lambda: self._deliver(number, total)
-            )
+            builder.when(builder.all(exists, team.leads), lambda: publish(number, total))
 
         each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
@@ -131,9 +130,7 @@ class _Rows:
         builder, team = self._builder, self._team
 
         def row(number: Node, exists: Node) -> None:
-            count = builder.select(exists, self._parts, builder.i32(0))
-            first = builder.op("mul", number, self._parts)
-            total = self._partials.fold(self._kernel, team, first, count, self._parts)
+            total = self._fold_parts(builder.op("mul", number, self._parts), self._parts)
             builder.when(builder.all(exists, team.leads), lambda: self._deliver(number, total))
 
         each_team(self._kernel, team, self._rows, row)
@@ -158,15 +155,7 @@ class _Rows:
 
         def part(number: Node, exists: Node) -> None:
             row, before = builder.unravel(number, (self._rows, self._parts))
-            first, count = (
-                builder.op("sub", number, before),
-                builder.select(exists, before, builder.i32(0)),
-            )
-            carry = builder.branch(
-                builder.op("lt", builder.i32(1), self._parts),
-                lambda: self._partials.fold(self._kernel, team, first, count, self._parts),
-                lambda: team.neutral,
-            )
+            carry = self._fold_parts(builder.op("sub", number, before), before)
             total = self._tiles(number, exists, carry, tile)
             is_last = builder.op("eq", builder.op("add", before, 1), self._parts)
             builder.when(
@@ -174,6 +163,11 @@ class _Rows:
             )
 
         each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
+
+    def _fold_parts(self, first: Node, count: Node) -> Nodes:
+        if not self._partials:
+            return self._team.neutral
+        return self._partials.fold(self._kernel, self._team, first, count, self._parts)
 
     def _deliver(self, row: Node, total: Nodes) -> None:
         self._thread.deliver(self._sweep, self._builder.unravel(row, self._outer), total)

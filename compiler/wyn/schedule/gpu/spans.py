@@ -30,12 +30,16 @@ def groups_for(launcher: Launcher, operator: ir.Operator, size: int, run: int) -
 
 
 class Spans:
-    def __init__(self, kernel: Kernel, length: Node, run: int) -> None:
+    def __init__(self, kernel: Kernel, length: Node, run: int, *, in_order: bool = True) -> None:
+        """Unless `in_order`, a run is made of quads that lie apart, so that each load of the
+        workgroup is of one stretch."""
         self._builder = builder = kernel.builder
         self.length, self.run = kernel.extent(length), run
         self.group, self.groups = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
         self.own = thread_in_group(kernel)
         self._tile = kernel.arrangement.workgroup_size * run
+        self._together = run if in_order else min(run, 4)
+        self._apart = kernel.arrangement.workgroup_size * self._together
         self._tiles = spans(builder, self.length, self._tile)
 
     def walk(self, initial: Nodes, visit: Visit, *, backwards: bool = False) -> Nodes:
@@ -64,7 +68,9 @@ class Spans:
                 number = builder.op("sub", builder.op("sub", count, 1), number)
             tile = builder.op("add", first, builder.op("mul", number, gap))
             start = builder.op(
-                "add", builder.op("mul", tile, self._tile), builder.op("mul", self.own, self.run)
+                "add",
+                builder.op("mul", tile, self._tile),
+                builder.op("mul", self.own, self._together),
             )
             start.name = "start"
             return visit(carried, start)
@@ -73,7 +79,18 @@ class Spans:
 
     def is_whole(self, start: Node) -> Node:
         """Whether the array holds all of the run."""
-        return self._builder.op("le", start, self._builder.op("sub", self.length, self.run))
+        last = self._offset(self._builder.i32(self.run - 1))
+        return self._builder.op("lt", start, self._builder.op("sub", self.length, last))
 
     def indices(self, start: Node) -> list[Node]:
-        return [self._builder.op("add", start, lane) for lane in range(self.run)]
+        return [self.index(start, self._builder.i32(lane)) for lane in range(self.run)]
+
+    def index(self, start: Node, lane: Node) -> Node:
+        return self._builder.op("add", start, self._offset(lane))
+
+    def _offset(self, lane: Node) -> Node:
+        builder = self._builder
+        if self._together == self.run:
+            return lane
+        quad, within = builder.unravel(lane, (lane, builder.i32(self._together)))
+        return builder.op("add", builder.op("mul", quad, self._apart), within)

@@ -27,7 +27,8 @@ from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
 
-_RUN = 12
+_FILTER_RUN = 8
+_SORT_RUN = 12
 """Below 16, so that four bits can count a thread's keys."""
 _SORTING_THREADS = 128
 """Larger workgroups wait longer at the many barriers."""
@@ -38,7 +39,9 @@ _HALF = DIGITS // 2
 
 def launch_split(launcher: Launcher, split: ir.Split) -> None:
     estate = launcher.estate
-    run = _RUN if suits_quads(estate, split) and len(split.yielded) <= _NARROW else 1
+    run = 1
+    if suits_quads(estate, split) and len(split.yielded) <= _NARROW:
+        run = _FILTER_RUN if split.count else _SORT_RUN
     buckets = 1 if split.count else DIGITS
     widest = max((value.type.bytes for value in split.yielded), default=4)
     size = workgroup_size(estate.profile, run * widest + 2 * buckets + 2, 8 * buckets)
