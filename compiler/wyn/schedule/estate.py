@@ -42,6 +42,7 @@ class Estate:
         self.slots: dict[Node, int] = {}
         """The byte offsets in `scalars` of what kernels have computed."""
         self._scalars: Buffer | None = None
+        self._workspace: Buffer | None = None
         self._buffers: dict[Home, Buffer] = {}
         self._variables = {*self.entry.sizes, *self.host.variables.values()}
         self._adopt_outputs()
@@ -82,6 +83,14 @@ class Estate:
         buffer.has_quads = element.bits == 32
         buffer.slot = self.shared.numbering.take(self.bindings.buffers.values())
         return self.bindings.add(buffer)
+
+    def workspace(self, size: int) -> Buffer:
+        """Room for what an operator's kernels pass to one another. All operators use the same."""
+        if not self._workspace:
+            self._workspace = self.scratch("partials", U32, 0)
+            self._workspace.has_quads = False
+        self._workspace.bytes = apply("max", self._workspace.bytes or 0, size)
+        return self._workspace
 
     def buffer_of(self, home: Home) -> Buffer:
         if home not in self._buffers:

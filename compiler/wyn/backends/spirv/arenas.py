@@ -10,10 +10,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Final
 
-from wyn.backends import survey
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import Scalar
-from wyn.ssa import ir
+from wyn.ssa import ir, survey
 
 _SMALL: Final = 256
 """Small arrays are kept apart, so that a kernel with only those needs no large variable."""

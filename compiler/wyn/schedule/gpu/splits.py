@@ -47,7 +47,7 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
     size = workgroup_size(estate.profile, run * widest + 2 * buckets + 2, 8 * buckets)
     size = size if split.count else min(size, _SORTING_THREADS)
     groups = groups_for(launcher, split, size, run)
-    counts = estate.scratch("counts", I32, 4 * buckets * (MOST_GROUPS + 1))
+    counts = estate.workspace(4 * buckets * (MOST_GROUPS + 1))
     slot = estate.new_slot(I32) if split.count else None
     shared = _Shared(split, run, buckets, groups, counts)
     grid = (groups, 1, 1)
