@@ -25,7 +25,7 @@ import wyn
 from wyn.backends import validate
 from wyn.cli.main import execute
 from wyn.runtime import devices
-from wyn.runtime.devices import loop_probe, open_device, webgpu
+from wyn.runtime.devices import loop_probe, open_device, webgpu, webgpu_native
 from wyn.runtime.devices import vulkan as vulkan_device
 
 ROOT = Path(__file__).parent.parent
@@ -100,15 +100,17 @@ def test_ten_thousand_calls_leave_memory_flat(target):
         result = array
         for number in range(count // 2):
             result = prog.gather(pipe(result, -1), indices)
-            if number % 50 == 0:
+            if number % 10 == 0:
                 prog.total(np.ones(1000 + number % 500, np.float32))
         assert np.array_equal(result, XS)
         gc.collect()
-        return sys.getallocatedblocks(), held(device)
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return sys.getallocatedblocks(), held(device), pages * os.sysconf("SC_PAGE_SIZE")
 
-    objects, size = calls(1000)
-    objects_after, size_after = calls(10_000)
+    objects, size, resident = calls(1000)
+    objects_after, size_after, resident_after = calls(10_000)
     assert objects_after - objects < 500 and size_after <= size
+    assert resident_after - resident < 16 << 20
 
 
 def test_eight_threads_call_one_program(target):
@@ -150,6 +152,18 @@ def test_auto_moves_what_the_gpu_cannot_hold(small_gpu):
     assert (pipe(4), pipe.executor_kind, pipe.fallback_reason) == (6, "fused-encoder", None)
     with pytest.raises(wyn.DeviceError, match="smaller pieces"):
         wyn.loads(SOURCE, on="wgsl").total(large)
+
+
+def test_auto_moves_a_program_that_passes_a_limit_of_the_gpu(small_gpu, monkeypatch):
+    monkeypatch.setattr(small_gpu, "profile", replace(small_gpu.profile, max_storage_buffers=1))
+    source = """#[compute] entry dot(
+      #[storage(set=1, binding=0)] xs: []f32, #[storage(set=1, binding=1)] ys: []f32
+    ) f32 = reduce((+), 0.0, map(|(x, y)| x * y, zip(xs, ys)))"""
+    with pytest.warns(RuntimeWarning, match="on Wasm, because.*storage buffers"):
+        prog = wyn.loads(source)
+    assert (prog.on, prog.dot(XS, XS)) == ("wasm", 14) and "buffers" in prog.fallback_reason
+    with pytest.raises(wyn.CompileError, match="nobody"):
+        wyn.loads(source + " + nobody")
 
 
 def test_auto_moves_work_when_memory_runs_out(small_gpu, monkeypatch):
@@ -197,11 +211,13 @@ def test_a_lost_device_is_replaced_at_the_next_load(on, monkeypatch):
     array = prog.scale(prog.to_device(XS), 2)
     with monkeypatch.context() as patch:
         if on == "wgsl":
-            open_device(on).native.destroy()
+            native, poll = open_device(on).native, webgpu_native._checked.wgpuDevicePoll
+            dying = lambda *args: (native.destroy(), poll(*args))  # noqa: E731
+            patch.setattr(webgpu_native._checked, "wgpuDevicePoll", dying)
         else:
             check = vulkan_device._check
             patch.setattr(vulkan_device, "_check", lambda _: check(vulkan.VK_ERROR_DEVICE_LOST))
-        for use in (lambda: prog.scale(array, 2), array.numpy, prog.sync):
+        for use in (array.numpy, lambda: prog.scale(array, 2), prog.sync):
             with pytest.raises(wyn.DeviceError, match=r"was lost.*load the program again"):
                 use()
     prog.close()
@@ -268,6 +284,16 @@ def test_a_program_pickles_with_its_imports_and_options(on, tmp_path):
     assert again.main(XS, 1) == 1
 
 
+@wyn.pipeline(constants={"by": 2})
+def scaled(xs, *, by):
+    return loaded("wasm").scale(xs, by)
+
+
+def test_a_pipeline_pickles_with_its_constants():
+    scaled.set_constants(by=3)
+    assert np.array_equal(pickle.loads(pickle.dumps(scaled))(XS), 3 * XS)
+
+
 def test_dask_on_two_worker_processes(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "compiler"))
     prog = wyn.loads(SOURCE)
@@ -283,9 +309,9 @@ def test_dask_on_two_worker_processes(monkeypatch):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
         blocks = dask.array.from_array(xs, chunks=256)
-        scaled = blocks.map_blocks(prog.scale, 3, dtype=np.float32)
-        assert np.array_equal(scaled.map_blocks(quadruple, dtype=np.float32).compute(), 12 * xs)
-        tree = dask.array.reduction(scaled, total, total, dtype=np.float32, split_every=2)
+        triple = blocks.map_blocks(prog.scale, 3, dtype=np.float32)
+        assert np.array_equal(triple.map_blocks(quadruple, dtype=np.float32).compute(), 12 * xs)
+        tree = dask.array.reduction(triple, total, total, dtype=np.float32, split_every=2)
         assert tree.compute() == 3 * xs.sum()
         ran = client.run(lambda: (os.getpid(), prog.total([1, 2]))).values()
     assert [result for _, result in ran] == [3, 3]

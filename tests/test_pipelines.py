@@ -197,6 +197,8 @@ def test_arguments_may_be_nested(prog, fused):
         return prog.flat(prog.lift(xs, offset))
 
     fused(nested, {"xs": XS, "pairs": (XS, -XS)}, [XS, XS], (1, 2), expected=5 * XS + 3)
+    optional = wyn.pipeline(lambda xs, by: xs if by is None else prog.scale(xs, by))
+    assert [optional(XS, by)[0] for by in (None, 2, None)] == [-2, -4, -2]
     gap = wyn.pipeline(lambda pairs: prog.gap(pairs))
     assert gap([(3, 1), (5, 1)]).tolist() == gap(np.array([(3, 1), (5, 1)], "f4,f4")).tolist()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import find_profile
 from wyn.artifact.profile import BASELINES, Float64Mode, Profile, Target
 from wyn.diagnostics.source import Source
-from wyn.errors import ArgumentError
+from wyn.errors import ArgumentError, CompileError
 from wyn.options import Options
 from wyn.records import dataclass
 from wyn.syntax.files import decode, read_source
@@ -153,9 +154,29 @@ class _Recipe:
         on, profile = self.on, self.profile
         if profile is None:
             profile = (best_device() if on == "auto" else open_device(cast(Target, on))).profile
-        compiled = cache.compile(source, profile, self.options)
+        try:
+            compiled = cache.compile(source, profile, self.options)
+        except CompileError as error:
+            if on != "auto" or self.profile or profile.target == "wasm":
+                raise
+            return self._compile_for_wasm(source, error)
         loaded = Loaded.of(compiled.artifact(), os.path.dirname(self.path), self.threads)
         return loaded, compiled.sources
+
+    def _compile_for_wasm(
+        self, source: Source, error: CompileError
+    ) -> tuple[Loaded, Iterable[Source]]:
+        """In case the error is only a limit of the GPU."""
+        try:
+            loaded, sources = replace(self, on="wasm")._compile(source)
+        except CompileError:
+            raise error from None
+        first = next(each for each in error.diagnostics if each.severity == "error")
+        loaded.left_gpu_because = f"{first.message} ({first.code})"
+        warnings.warn(
+            f"running on Wasm, because {loaded.left_gpu_because}", RuntimeWarning, stacklevel=6
+        )
+        return loaded, sources
 
 
 def _text_source(text: str) -> Source:

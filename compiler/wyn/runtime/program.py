@@ -81,6 +81,8 @@ class Loaded:
     load_on_wasm: Callable[[], Program] | None = None
     """Under `auto`, for the work that the GPU cannot hold."""
     on_wasm: Program | None = None
+    left_gpu_because: str | None = None
+    """If all of it is on Wasm, though `auto` found a GPU."""
 
     @staticmethod
     def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
@@ -236,8 +238,10 @@ class Program:
     def fallback_reason(self) -> str | None:
         """Why some of its work has moved to Wasm, or why it has only one thread there."""
         executor = self.loaded.executor
-        return self._moved_because or (
-            executor.fallback_reason if isinstance(executor, DeviceExecutor) else None
+        return (
+            self._moved_because
+            or self.loaded.left_gpu_because
+            or (executor.fallback_reason if isinstance(executor, DeviceExecutor) else None)
         )
 
     @property

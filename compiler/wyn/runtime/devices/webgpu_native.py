@@ -70,6 +70,7 @@ class Encoder:
     def __init__(self, device: Any) -> None:
         self._device, self._queue = device._internal, device.queue._internal
         self._marks_inside_passes = "timestamp-query-inside-passes" in device.features
+        self._nowhere = device.create_buffer(size=4, usage="COPY_DST")
         self._commands: Any = None
         self._pass: Any = None
         self._has_writes = False
@@ -169,11 +170,15 @@ class Encoder:
                 _checked.wgpuDevicePoll(self._device, True, _ffi.NULL)
             if self._map_statuses != [_lib.WGPUMapAsyncStatus_Success]:
                 raise DeviceError("the device did not give its results back")
+            self._check_alive()  # A loss during the wait unmaps the buffer, and asking would abort.
             address = _lib.wgpuBufferGetMappedRange(buffer._internal, 0, size)
             return np.frombuffer(_ffi.buffer(address, size), np.uint8)
         except KeyboardInterrupt:
             self.unmap(buffer)  # Submitting a mapped buffer would abort.
             raise
+
+    def _check_alive(self) -> None:
+        _checked.wgpuQueueWriteBuffer(self._queue, self._nowhere._internal, 0, b"\0", 0)
 
     def unmap(self, buffer: Any) -> None:
         _checked.wgpuBufferUnmap(buffer._internal)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
 import os
+import pkgutil
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -108,7 +110,10 @@ class Pipeline:
         self.closed = False
         self._traces: dict[Hashable, _Traced] = {}
         """By the form of the arguments."""
-        self._latest: _Traced | None = None
+        self.executor_kind: str | None = None
+        """Of the last call: `generic`, `fused-encoder`, `fused-wasm` or `fused-wasm-threads`."""
+        self.fallback_reason: str | None = None
+        """Why the last call was not fused, or why it left the GPU."""
         self._process = os.getpid()
         self._start_afresh()
 
@@ -121,16 +126,6 @@ class Pipeline:
     @property
     def constants(self) -> dict[str, Any]:
         return dict(self._constants)
-
-    @property
-    def executor_kind(self) -> str | None:
-        """Of the last call: `generic`, `fused-encoder`, `fused-wasm` or `fused-wasm-threads`."""
-        return self._latest.state[0] if self._latest else None
-
-    @property
-    def fallback_reason(self) -> str | None:
-        """Why the last call was not fused, or why it left the GPU."""
-        return self._latest.state[1] if self._latest else None
 
     def set_constants(self, /, **constants: Any) -> None:
         """Changes some of the constants. The next call traces the function again."""
@@ -183,7 +178,7 @@ class Pipeline:
             try:
                 return traced.run(arguments)
             finally:
-                self._latest = traced
+                self.executor_kind, self.fallback_reason = traced.state
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Traced, list[Any]]:
         if self._process != os.getpid():  # The threads that held its locks are gone.
@@ -191,7 +186,9 @@ class Pipeline:
             self._start_afresh()
         arguments: list[Any] = []
 
-        def number(value: object) -> Argument:
+        def number(value: object) -> Argument | None:
+            if value is None:
+                return None
             if isinstance(value, Handle):
                 raise violation(OUTSIDE)
             arguments.append(value)
@@ -205,7 +202,7 @@ class Pipeline:
                 if parameter.kind is parameter.VAR_KEYWORD and name in given:
                     given[name] = {k: x for k, x in given[name].items() if k not in self._constants}
             markers = map_nest(number, given, _holds_arrays)
-            key = outline(markers)
+            key = outline(markers, type)
             if key not in self._traces:
                 traced = trace(self._function, markers, functools.partial(self._apply, bound))
                 if len(self._traces) == _KEPT_TRACES:
@@ -242,7 +239,7 @@ class Pipeline:
             worker.shutdown(wait=threading.current_thread() is not self._worker_thread)
         with self._running:
             devices = {device for traced in self._traces.values() for device in traced.devices}
-            self._traces, self._latest = {}, None
+            self._traces = {}
         for device in devices:
             device.trim()
 
@@ -255,11 +252,21 @@ class Pipeline:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._check_open()
-        return Pipeline, (self._function, self._constants, self._fuses)
+        function = self._function
+        name = f"{function.__module__}:{getattr(function, '__qualname__', '')}"
+        with contextlib.suppress(ValueError, AttributeError, ImportError):
+            if function.__module__ != "__main__" and pkgutil.resolve_name(name) is self:
+                return _imported, (name, self._constants, self._fuses)
+        return Pipeline, (function, self._constants, self._fuses)
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else self.executor_kind or "not traced yet"
         return f"<wyn.Pipeline {self._name}{self._signature}, {state}>"
+
+
+def _imported(name: str, constants: dict[str, Any], fuse: bool) -> Pipeline:
+    """`pickle` cannot find a decorated function, since its name is the pipeline's."""
+    return Pipeline(pkgutil.resolve_name(name).__wrapped__, constants, fuse)
 
 
 def _holds_arrays(items: list[Any]) -> bool:

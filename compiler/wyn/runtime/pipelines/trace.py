@@ -71,9 +71,11 @@ class Trace:
 def trace(
     function: Callable[..., Any], arguments: dict[str, Any], call: Callable[..., Any]
 ) -> Trace:
-    """`arguments` are nests of `Argument`s. `call` passes them, as handles, to `function`."""
+    """`arguments` are nests of `Argument`s and None. `call` gives their handles to `function`."""
     tracer = _Tracer()
-    handles = map_nest(lambda argument: Handle(tracer, argument=argument.number), arguments)
+    handles = map_nest(
+        lambda x: None if x is None else Handle(tracer, argument=x.number), arguments
+    )
     with no_global_draws():
         token = TRACER.set(tracer)
         try:
