@@ -39,6 +39,11 @@ SOURCE = """
 #[compute] entry narrow(xs: []f32) []i16 = map(|x| i16.f32(x), xs)
 #[compute] entry lift(xs: []f32, by: vec2f32) []vec3f32 = map(|x| @[x, by.x, by.y], xs)
 #[compute] entry flat(ps: []vec3f32) []f32 = map(|p| p.x + p.y + p.z, ps)
+#[compute] entry woven(#[storage(set=1, binding=1)] ps: [](f32, f32)) []f32 =
+  map(|(a, b)| a - b, ps)
+#[compute] entry span(#[uniform(set=1, binding=2)] b: {low: vec2f32, high: vec2f32}) vec2f32 =
+  b.high - b.low
+#[compute] entry ends(xs: []f32) vec2f32 = @[xs[0], xs[length(xs) - 1]]
 #[fragment] entry shade() #[location(0)] vec4f32 = @[0.0, 0.0, 0.0, 1.0]
 """
 OTHER = """
@@ -130,6 +135,7 @@ def test_threads_share_a_large_plan():
     prog = loaded(SOURCE, "wasm", 3)
     u = np.arange(300_000, dtype=np.float32) % 7
     assert np.array_equal(heat(prog, 8)(u, u, 0.5), swept(u, u, 0.5, 8))
+    assert prog.workers == 3
 
 
 def test_a_loop_alternates_between_two_buffers(prog, monkeypatch):
@@ -235,6 +241,14 @@ def test_parts_of_results_pass_between_steps(prog, fused):
     fused(parts, XS, expected=(2 * XS, 2 * XS))
 
 
+def test_arrays_are_copied_into_a_buffer_that_they_share(prog, fused):
+    def shared(xs):
+        high = prog.span({"low": [1, 2], "high": prog.ends(xs)})
+        return prog.span({"low": prog.ends(prog.scale(xs, -2)), "high": high})
+
+    fused(shared, XS, expected=[-7, 13])
+
+
 def test_plain_values_are_frozen_and_resident_ones_are_not(prog):
     plain, factor, resident = XS.copy(), [2], prog.to_device(XS)
 
@@ -328,6 +342,9 @@ def test_what_cannot_be_fused_says_why(prog):
     assert np.array_equal(widened(XS), 2 * XS)
     assert widened.executor_kind == "generic"
     assert "convert int16 to float32 for `xs` of `scale`" in widened.fallback_reason
+    woven = wyn.pipeline(lambda xs: prog.woven(prog.pair(xs)))
+    assert np.array_equal(woven(XS), 2 * XS) and woven.executor_kind == "generic"
+    assert "repack the elements of `ps`" in woven.fallback_reason
 
 
 def test_the_interpreter_runs_step_by_step():
