@@ -13,7 +13,6 @@ from functools import partial
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims.scalars import U32
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
@@ -37,8 +36,7 @@ class Partials:
 
     def __init__(self, launcher: Launcher, fold: ir.Fold, capacity: int) -> None:
         self._fold, self._stride = fold, capacity * max(node.type.bytes for node in fold.neutral)
-        self.buffer: Buffer = launcher.estate.scratch("partials", U32, fold.width * self._stride)
-        self.buffer.has_quads = False
+        self.buffer: Buffer = launcher.estate.workspace(fold.width * self._stride)
 
     def _places(self, kernel: Kernel) -> list[Place]:
         scalars = [node.type for node in self._fold.neutral]
