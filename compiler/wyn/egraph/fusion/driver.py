@@ -1,4 +1,4 @@
-"""Applies the four kinds of fusion until none has anything left to do."""
+"""Applies the kinds of fusion until none has anything left to do."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
+from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.producers import inline_producers
+from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.unbounded import bound_arrays
@@ -32,12 +34,15 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
             lambda block: flatten_nests(block, distribute=False),
             lambda block: inline_producers(block, optimize, whole_arrays, graphics),
             mask_filters,
+            lambda block: sink_branches(block, lift_folds=False),
             lambda block: merge_siblings(block, max_arrays),
         ]
         if _has_sweeps(body):
             body = _until_settled(body, passes if optimize else passes[1:2], optimize)
             if optimize and parallel and whole_arrays:
                 passes[0] = lambda block: flatten_nests(block, distribute=True)
+                passes[3] = lambda block: sink_branches(block, lift_folds=True)
+                passes.append(rotate_loops)
                 body = _until_settled(body, passes, optimize)
         elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
             return body

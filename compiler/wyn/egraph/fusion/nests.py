@@ -5,7 +5,8 @@
         =>  let ss = reduce(|i, j| f(i, j)) in map(|i, j| g(ss[i], j))
 
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
-stores what crosses a cut, so it is for when threads are wanted.
+stores what crosses a cut, so it is for when threads are wanted. A counted loop around inner folds
+changes places with the outer map.
 """
 
 from __future__ import annotations
@@ -16,13 +17,21 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
+from wyn.egraph.rewriter import Rewriter, pick
+from wyn.egraph.walk import (
+    arrays_used,
+    constant_size,
+    is_small,
+    nested,
+    operands,
+    reachable,
+    writes,
+)
 
 _REPEATABLE_STATEMENTS = 12
 
 _Piece = list[ir.Statement]
-"""One inner sweep that will join the outer index space, or a run of other statements."""
+"""One inner sweep or loop that will join the outer index space, or a run of other statements."""
 
 
 def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
@@ -31,7 +40,7 @@ def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
     return flat if flattener.flattened else None
 
 
-def _is_regular(statement: ir.Statement, outer: Block) -> bool:
+def is_regular(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a sweep whose shapes and operator are the same at every outer index."""
     if not isinstance(statement, ir.Sweep):
         return False
@@ -42,7 +51,20 @@ def _is_regular(statement: ir.Statement, outer: Block) -> bool:
     return all(node.block is not outer for node in reachable(shared))
 
 
-def _is_repeatable(piece: _Piece) -> bool:
+def _is_interchangeable(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a loop around long folds, with the same rounds and shapes at every index."""
+    if not isinstance(statement, ir.Loop) or not statement.count or not statement.results:
+        return False
+    shared = [statement.count, *(size for array in statement.state for size in array.shape)]
+    folds = [s for s in statement.body.statements if isinstance(s, ir.Sweep) and s.fold]
+    return all(node.block.depth < outer.depth for node in shared) and any(
+        constant_size(fold.shape) is None and all(n.block.depth < outer.depth for n in fold.shape)
+        for fold in folds
+    )
+
+
+def is_repeatable(piece: _Piece) -> bool:
+    """Whether it is cheap enough to run again for each inner index."""
     inside = list(nested(piece))
     return len(inside) <= _REPEATABLE_STATEMENTS and all(
         isinstance(s, ir.Read | ir.Check | ir.If) and not any(r.shape for r in s.results)
@@ -80,15 +102,17 @@ class _Flattener(Rewriter):
         if sweep.fold or not statements:
             return None
         *before, last = statements
-        is_map = isinstance(last, ir.Sweep) and not last.fold and _is_regular(last, sweep.body)
-        if is_map and _is_repeatable(before) and all(v.source is last for v in sweep.yielded):
+        is_map = isinstance(last, ir.Sweep) and not last.fold and is_regular(last, sweep.body)
+        if is_map and is_repeatable(before) and all(v.source is last for v in sweep.yielded):
             return [(False, before), (True, [last])]
         return None
 
     def _cuts(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
         def joins(statement: ir.Statement) -> bool:
             wide = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
-            return wide and _is_regular(statement, sweep.body)
+            if wide:
+                return is_regular(statement, sweep.body)
+            return _is_interchangeable(statement, sweep.body)
 
         statements = self._live(sweep)
         if (sweep.fold and len(sweep.shape) > 1) or sweep.post or writes(sweep):
@@ -120,10 +144,11 @@ class _Nest:
 
     def emit(self, pieces: list[tuple[bool, _Piece]]) -> None:
         for number, (joined, piece) in enumerate(pieces):
-            if joined:
-                assert isinstance(piece[0], ir.Sweep)
+            if joined and isinstance(piece[0], ir.Sweep):
                 self._join(piece[0])
-            elif number + 1 < len(pieces) and not _is_repeatable(piece):
+            elif joined and isinstance(piece[0], ir.Loop):
+                self._interchange(piece[0])
+            elif number + 1 < len(pieces) and not is_repeatable(piece):
                 self._store(piece)
             self._done.append(piece)
         self._finish()
@@ -184,6 +209,27 @@ class _Nest:
         new.origins = self._outer.origins + inner.origins
         rows = [rewriter.nodes(array.shape[len(inner.shape) :]) for array in inner.stored]
         self._expanded.update(zip(inner.results, builder.sweep(new, rows), strict=True))
+
+    def _interchange(self, loop: ir.Loop) -> None:
+        """The loop goes outside, and each of its rounds is a map over all the outer indices."""
+        assert loop.count
+        builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
+        kept = rewriter.alive(loop.state)
+
+        def round_of(state: Nodes, counter: Node) -> Nodes:
+            def body(indices: Nodes) -> Nodes:
+                row = self._resume(indices)
+                row.bind(pick(loop.state, kept), [self._element(x, indices) for x in state])
+                row.bind(loop.body.params, [counter])
+                return row.run(loop.body, pick(loop.body.results, kept))
+
+            return builder.tabulate(self._shape, body, *origins)
+
+        first = builder.tabulate(
+            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
+        )
+        results = builder.loop(first, rewriter.node(loop.count), round_of)
+        self._expanded.update(zip(pick(loop.results, kept), results, strict=True))
 
     def _finish(self) -> None:
         """What is left of the outer sweep. It is dead if all its results have been stored."""

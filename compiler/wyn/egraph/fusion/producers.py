@@ -24,6 +24,7 @@ from wyn.records import dataclass
 
 _CHEAP = 12
 """The cost per result up to which recomputing an element is as good as storing it."""
+_MOST_COPIES = 2
 REPEATABLE = 100
 """The cost up to which work may go into a scan or a split, whose parallel forms do it twice."""
 
@@ -42,6 +43,9 @@ def inline_producers(
 class _Site:
     read: ir.Read
     block: Block
+
+    def repeats(self, first: _Site) -> bool:
+        return self.read.args[1:] == first.read.args[1:] and first.block in self.block.outwards()
 
 
 @dataclass
@@ -110,14 +114,22 @@ class _Uses:
         return {sweep for sweep in self.maps if sweep in costs}
 
     def _read_once(self, sweep: ir.Sweep, cost: int) -> bool:
-        first, *others = self.sites[sweep]
-        place = (first.read.guard, first.read.indices)
-        if any(
-            (site.read.guard, site.read.indices) != place
-            or first.block not in site.block.outwards()
-            for site in others
-        ):
-            return False
+        """A read that repeats an earlier one is free, as is one on the other side of a branch."""
+        firsts: list[_Site] = []
+        for site in self.sites[sweep]:
+            if not any(site.repeats(first) for first in firsts):
+                if len(firsts) == _MOST_COPIES or not all(self._exclude(site, x) for x in firsts):
+                    return False
+                firsts.append(site)
+        return all(self._visits_once(first, sweep, cost) for first in firsts)
+
+    def _exclude(self, first: _Site, second: _Site) -> bool:
+        """Whether they are on the two sides of one branch."""
+        own, other = (set(site.block.outwards()) for site in (first, second))
+        branches = (self.owners[block] for block in own - other)
+        return any(isinstance(x, ir.If) and {*x.blocks} & (other - own) for x in branches)
+
+    def _visits_once(self, first: _Site, sweep: ir.Sweep, cost: int) -> bool:
         unclaimed = list(first.read.indices)
         for block in first.block.outwards():
             if block.depth < sweep.body.depth:
