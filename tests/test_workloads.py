@@ -27,8 +27,8 @@ def assert_matches(actual, expected, tolerance):
 
 
 @pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
-def test_workload(path, target):
-    program = wyn.load(path, on=target, profile=BASELINES[target], verify=True)
+def test_workload(path, on):
+    program = wyn.load(path, on=on, profile=BASELINES.get(on), verify=True)
     unseen = set(program.entries)
     for entry, args, expected, tolerance in runpy.run_path(path.with_suffix(".py"))["cases"]():
         assert_matches(program[entry](*args), expected, tolerance)

@@ -1,0 +1,63 @@
+"""The parallel operators against NumPy, at awkward and large lengths, under baseline limits."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import wyn
+from wyn.artifact.profile import BASELINES
+
+SOURCE = """
+type stretch = (i32, i32, i32, i32)
+def single(x: i32) stretch = let gain = i32.max(x, 0) in (gain, gain, gain, x)
+def join(a: stretch, b: stretch) stretch =
+  (i32.max(i32.max(a.0, b.0), a.2 + b.1), i32.max(a.1, a.3 + b.1),
+   i32.max(b.2, a.2 + b.3), a.3 + b.3)
+
+#[compute] entry mapped(xs: []i32) []i32 = map(|x| 3 * x + 1, xs)
+#[compute] entry total(xs: []i32) i32 = reduce((+), 0, map(|x| x * x, xs))
+#[compute] entry prefixes(xs: []i32) []i32 = scan((+), 0, xs)
+#[compute] entry best(xs: []i32) i32 = (reduce(join, (0, 0, 0, 0), map(single, xs))).0
+#[compute] entry latest(xs: []i32) []i32 = scan(|a, b| if b == 0 then a else b, 0, xs)
+#[compute] entry kept(xs: []i32) ?k. [k]i32 = map(|x| x + 1, filter(|x| x > 0, xs))
+#[compute] entry counts(xs: []i32) [7]i32 =
+  reduce_by_index(replicate(7, 0), (+), 0, xs, map(|_| 1, xs))
+#[compute] entry ordered(xs: []i32) []i32 = sort(xs)
+"""
+
+
+def best(xs):
+    sums = np.cumsum(np.r_[0, xs])
+    return (sums - np.minimum.accumulate(sums)).max()
+
+
+REFERENCES = {
+    "mapped": lambda xs: 3 * xs + 1,
+    "total": lambda xs: (xs * xs).sum(),
+    "prefixes": np.cumsum,
+    "best": best,
+    "latest": lambda xs: xs[np.maximum.accumulate(np.where(xs, np.arange(len(xs)), 0))],
+    "kept": lambda xs: xs[xs > 0] + 1,
+    "counts": lambda xs: np.bincount(xs[(xs >= 0) & (xs < 7)], minlength=7),
+}
+
+
+@cache
+def program(target):
+    return wyn.loads(SOURCE, on=target, profile=BASELINES[target])
+
+
+@pytest.mark.parametrize("length", [0, 1, 255, 256, 257, 65_537, 2**22 + 1, 2**24])
+def test_operators(length):
+    xs = np.random.default_rng(length).integers(-9, 10, length, np.int32)
+    for entry, reference in REFERENCES.items():
+        expected = reference(xs)
+        for target in BASELINES:
+            assert np.array_equal(program(target)[entry](xs), expected), (entry, target)
+
+
+@pytest.mark.parametrize("length", [0, 1, 1535, 1536, 1537, 65_537])
+def test_sort(length, target):
+    xs = np.random.default_rng(length).integers(-(2**31), 2**31, length, np.int32)
+    assert np.array_equal(program(target).ordered(xs), np.sort(xs))

@@ -1,0 +1,112 @@
+"""What the e-graph does to scalar code, shown by counting the instructions that are left."""
+
+import pytest
+
+from wyn import stages
+from wyn.artifact.profile import BASELINES
+from wyn.diagnostics.source import Source
+from wyn.options import Options
+
+HEAVY = "def heavy(x: f32) f32 = " + "f32.cos(x + " * 14 + "x" + ")" * 14
+PARTLY = "def partly(a: f32, x: f32) f32 = f32.exp(a) * " + "f32.cos(x + " * 14 + "x" + ")" * 14
+
+CASES = {
+    "equal values are one": ("f32.sin(a + b) * f32.sin(b + a)", {"sin": 1, "add": 1}),
+    "constants fold": ("a * f32.sin(1.0 + 2.0)", {"sin": 0, "add": 0}),
+    "rules apply": (
+        "f32((i + 1) + 2 - i + (i ^ i)) * 1.0 + a / 4.0",
+        {"div": 0, "xor": 0, "add": 1},
+    ),
+    "no rule takes floats for finite": ("a * 0.0 + (b - b)", {"mul": 1, "sub": 1}),
+    "dead code goes": ("let (x, _) = (a, f32.exp(b)) in x", {"exp": 0}),
+    "a value serves the branches below it": (
+        "let s = f32.sin(a) in s + (if i > 0 then f32.exp(f32.sin(a)) else b)",
+        {"sin": 1},
+    ),
+    "invariants leave loops": (
+        "loop s = a for k < i do s * f32.sin(b)",
+        {"sin": 1, "sin@loop": 0, "mul@loop": 1},
+    ),
+    "a small power is multiplications": ("a ** 4", {"pow": 0, "mul": 2, "loop": 0}),
+    "a known condition folds": (
+        "if i > 0 then (if i > 0 then f32.sin(a) else f32.exp(a)) else b",
+        {"sin": 1, "exp": 0},
+    ),
+    "an implied condition folds": (
+        "if i > 5 then (if i > 0 then f32.sin(a) else f32.exp(a)) else b",
+        {"sin": 1, "exp": 0},
+    ),
+    "a constant branch vanishes": ("if 1 < 2 then a else f32.exp(b)", {"if": 0, "exp": 0}),
+    "state that never changes is not carried": (
+        "(loop (s, t) = (a, b) for k < i do (s + f32.sin(t), t)).0",
+        {"sin": 1, "sin@loop": 0},
+    ),
+    "state that nothing uses is not carried": (
+        "(loop (s, t) = (a, b) for k < i do (s + 1.0, f32.sin(t))).0",
+        {"sin": 0},
+    ),
+    "a large function stays one": ("heavy(a) + heavy(b)", {"cos": 14, "call": 2}),
+    "an invariant call leaves a loop": (
+        "loop s = a for k < i do s + heavy(b)",
+        {"call@loop": 0, "cos@loop": 0},
+    ),
+    "a partly invariant call is inlined": (
+        "loop s = partly(a, b) for k < i do partly(b, s)",
+        {"call@loop": 0, "exp@loop": 0, "cos@loop": 14},
+    ),
+    "a guarded call stays guarded": (
+        "loop s = heavy(a) for k < i do if s > 0.0 then heavy(b) else s + 1.0",
+        {"call@loop": 1},
+    ),
+    "a guarded loop stays guarded": (
+        "loop s = a for k < i do if s > 0.0 then (loop t = b while t > 1.0 do t - 1.0) else -s",
+        {"loop": 2, "loop@loop": 1},
+    ),
+    "a guarded check stays guarded": (
+        "loop s = a for k < i do if s > 0.0 then xs[i] else s + 1.0",
+        {"call": 1, "call@loop": 1, "atomic": 1},
+    ),
+    "a counter needs no check": ("loop s = a for k < length(xs) do s + xs[k]", {"atomic": 0}),
+    "a tested index needs no check": (
+        "let k = i32(a) in if k > 0 && k < length(xs) then xs[k - 1] + xs[k] else a",
+        {"atomic": 0},
+    ),
+    "an untested index is checked": ("xs[i32(a)]", {"atomic": 1}),
+    "a positive divisor needs no guard": (
+        "f32(loop s = 0 for k < i do s + k / (k + 1))",
+        {"div": 1, "select": 0},
+    ),
+}
+
+
+def census(source, **options):
+    seen = {}
+    stages.compile(
+        Source("test.wyn", source), BASELINES["spirv"], Options(**options), seen.__setitem__
+    )
+    return seen["ssa"].census()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_counts(name):
+    body, expected = CASES[name]
+    entry = f"#[compute] entry main(a: f32, b: f32, i: i32, xs: []f32) f32 = {body}"
+    counts = census("\n".join([HEAVY, PARTLY, entry]), checks=True)
+    assert {operation: counts[operation] for operation in expected} == expected
+
+
+def test_a_guarded_derivative_stays_guarded():
+    counts = census("""#[fragment]
+      entry main(#[builtin(position)] p: vec4f32) #[location(0)] vec4f32 =
+        loop c = p for k < i32(p.x) do if c.x > 0.0 then c * f32.dFdx(p.y) else -c""")
+    assert counts["derivative@loop"] == 1
+
+
+def test_a_range_bounds_an_array_inside_a_thread():
+    source = """#[compute] entry main(ks: []i32) []i32 =
+      map(|k| let ys = scan((+), 0, iota(k & 15)) in if k & 15 > 0 then ys[(k & 15) / 2] else 0, ks)
+    """
+    (entry,) = stages.compile(
+        Source("test.wyn", source), BASELINES["spirv"], Options()
+    ).descriptor.entries
+    assert [buffer.role for buffer in entry.buffers if buffer.role == "scratch"] == []
