@@ -63,15 +63,21 @@ def with_wyn(target: str, case: Case, args: tuple[Any, ...]) -> Prepared:
     return Prepared(call, lambda: listed(entry(*resident), np.asarray), device_time)
 
 
+def hold_clocks() -> None:
+    """A CUDA context holds them up. Without one they sag between Vulkan's short calls, and the
+    contenders would be timed on different machines."""
+    import cupy
+
+    cupy.zeros(1)
+
+
 def peers() -> dict[str, Contender]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import cupy
     import jax
     import torch
 
-    # A CUDA context holds the clocks up. Without one they sag between Vulkan's short calls, and
-    # the contenders would be timed on different machines.
-    torch.zeros(1, device="cuda")
+    hold_clocks()
     warnings.filterwarnings("ignore", message=".*(Profiler clears events|Sparse)")
 
     def traced(call: Callable[[], object], calls: int) -> float:

@@ -13,7 +13,7 @@ from contenders import Prepared, listed, moved
 
 _WARM_UP_SECONDS = 0.5
 _TIMED_SECONDS = 0.2
-_MOST_CALLS = 50
+_MOST_CALLS = 200
 
 
 @dataclass(frozen=True)

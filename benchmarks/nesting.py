@@ -5,13 +5,14 @@ Exits with 1 if a result is wrong, or if one shape takes over three times as lon
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from functools import partial
 
 import click
 import numpy as np
 from cases import Case
-from contenders import with_wyn
+from contenders import hold_clocks, with_wyn
 from gpu import TARGETS, print_head, print_row, run
 
 SHAPES = ((10**6, 4), (1000, 1000), (4, 10**6))
@@ -24,6 +25,8 @@ WORK = {
 
 @click.command(help=__doc__)
 def main() -> None:
+    with contextlib.suppress(ImportError):
+        hold_clocks()
     rng, spreads = np.random.default_rng(0), []
     contenders = {target: partial(with_wyn, target) for target in TARGETS}
     print_head("Device µs", *[f"[{m}][{n}]" for m, n in SHAPES], "Slowest over fastest")
