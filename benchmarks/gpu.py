@@ -90,7 +90,7 @@ def draw(rows: list[Row], path: Path) -> None:
         axes.barh(lines + shift, ratios - 1, 0.38, left=1, color=colour, label=target)
         goals = [row.case.target_on(target) for row in rows]
         label = "target" if shift > 0 else None
-        axes.scatter(goals, lines + shift, 60, "black", "|", label=label, zorder=3)
+        axes.scatter(goals, lines + shift, 60, "black", marker="|", label=label, zorder=3)
     axes.set(xscale="log", xlabel="Wyn's time over the fastest peer's (left is faster)")
     axes.set_xticks([0.01, 0.03, 0.1, 0.3, 1, 3], ["0.01", "0.03", "0.1", "0.3", "1", "3"])
     axes.xaxis.set_minor_formatter(ticker.NullFormatter())

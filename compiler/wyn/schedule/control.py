@@ -19,7 +19,8 @@ from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
 
 _LEAST_BATCH = 8
-_LARGEST_BATCH = 64
+_LARGEST_BATCH = 128
+_ELEMENTS_PER_IDLE_ROUND = 1 << 15
 
 
 def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
@@ -162,6 +163,18 @@ class _Loop:
                 return False
         return not loop.head.statements
 
+    def _batch_after(self, sent: str) -> Expression:
+        """Batches double. Heavy rounds start with more, as idle ones cost little beside them."""
+        arrays = [self._host.bounds.capacity(x.shape) for x in self._loop.state if x.shape]
+        first = apply("div", next(filter(None, arrays), 0), _ELEMENTS_PER_IDLE_ROUND)
+        batch = apply("min", apply("max", sent, apply("max", first, _LEAST_BATCH)), _LARGEST_BATCH)
+        most = self._most_rounds()
+        return (
+            batch
+            if most is None
+            else apply("min", batch, apply("max", apply("sub", most, sent), 1))
+        )
+
     def _most_rounds(self) -> Expression | None:
         """If the condition holds a counter under a limit that the host knows."""
         loop, conditions = self._loop, [self._loop.head.results[0]]
@@ -184,7 +197,7 @@ class _Loop:
         false, their kernels do nothing; the swaps that they still made are undone afterwards."""
         planner, estate, loop = self._planner, self._estate, self._loop
         flag, done = estate.new_slot(BOOL), estate.new_slot(I32)
-        going, sent, ran = map(estate.new_variable, ("going", "submitted", "rounds"))
+        going, batch, sent, ran = map(estate.new_variable, ("going", "batch", "sent", "rounds"))
 
         def decide(values: Nodes, kernel: Kernel) -> None:
             scalars = {s: value for s, value in zip(loop.state, values, strict=True) if not s.shape}
@@ -203,17 +216,13 @@ class _Loop:
         planner.launcher.active = flag
         steps = self._round(partial(decide, loop.body.results), count)
         planner.launcher.active = None
-        batch = apply("min", apply("max", sent, _LEAST_BATCH), _LARGEST_BATCH)
-        if (most := self._most_rounds()) is not None:
-            batch = apply("min", batch, apply("max", apply("sub", most, sent), 1))
         submit = (
+            plan.Set({batch: self._batch_after(sent)}),
             plan.Repeat(estate.new_variable("round"), batch, steps),
             plan.Set({sent: plus(sent, batch)}),
+            plan.Read(going, estate.scalars.name, flag),
         )
-        planner.emit(
-            plan.Set({sent: 0}),
-            plan.While((plan.Read(going, estate.scalars.name, flag),), going, submit),
-        )
+        planner.emit(plan.Set({sent: 0, going: 1}), plan.While((), going, submit))
         if undo := _swaps(planner, loop.body)[::-1]:
             surplus = plan.Repeat(
                 estate.new_variable("surplus"), apply("sub", sent, ran), tuple(undo)
