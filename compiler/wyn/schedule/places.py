@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import TypeAlias
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -119,32 +120,47 @@ class Place:
         return first, self.builder.op("add", first, 1)
 
 
+_Store: TypeAlias = tuple[Place, Nodes, Node]
+
+
 class QuadStores:
     """Collects the stores of a thread that owns whole quads, to make them four at a time."""
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._quads: dict[tuple[Memory, Node], dict[int, tuple[Place, Nodes, Node]]] = defaultdict(
-            dict
-        )
+        self._quads: dict[tuple[Memory, int, Node], dict[int, _Store]] = defaultdict(dict)
 
     def add(self, place: Place, indices: Nodes, value: Node) -> None:
-        found = place.quad_stores and _quad_of(self._builder, place.address(indices))
-        if found:
-            self._quads[place.memory, found[0]][found[1]] = place, indices, value
+        bits, can_join = place.stored.bits, place.quad_stores or place.stored.bits < 32
+        if found := can_join and _quad_of(self._builder, place.address(indices)):
+            self._quads[place.memory, bits, found[0]][found[1]] = place, indices, value
         else:
             place.store(indices, value)
 
     def flush(self) -> None:
         builder = self._builder
-        for (memory, quad), lanes in self._quads.items():
-            if len(lanes) == 4:
-                memory.writable = memory.quads = True
-                words = [reinterpret(builder, lanes[n][2], memory.element) for n in range(4)]
-                builder.operate(machine.StoreQuad(memory), (quad, *words))
-            else:
+        for (memory, bits, quad), lanes in self._quads.items():
+            if len(lanes) < 4:
                 for place, indices, value in lanes.values():
                     place.store(indices, value)
+                continue
+            memory.writable, values = True, [lanes[lane][2] for lane in range(4)]
+            if bits < 32:
+                self._store_packed(memory, bits, quad, values)
+            else:
+                memory.quads = True
+                words = [reinterpret(builder, value, memory.element) for value in values]
+                builder.operate(machine.StoreQuad(memory), (quad, *words))
+
+    def _store_packed(self, memory: Memory, bits: int, quad: Node, values: list[Node]) -> None:
+        """They fill their words, which therefore need no atomics."""
+        builder, share = self._builder, 32 // bits
+        for number in range(4 // share):
+            word = builder.constant(U32, 0)
+            for lane, value in enumerate(values[number * share : (number + 1) * share]):
+                word = builder.op("or", word, builder.op("shl", value, lane * bits))
+            at = builder.op("add", builder.op("mul", quad, 4 // share), number)
+            builder.operate(machine.Store(memory), (at, word))
 
 
 def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:

@@ -60,18 +60,22 @@ class _Grouping:
         last_ordered: list[ir.Statement] = []
         used = {array for statement in statements for array in arrays_used(statement)}
 
-        def can_wait(numbered: tuple[int, ir.Statement]) -> bool:
-            """Such a map chooses last, as the best company for it may come later."""
-            sweep = numbered[1]
-            is_map = isinstance(sweep, ir.Sweep) and not sweep.fold
-            return is_map and not has_writes and used.isdisjoint(sweep.results)
+        def turn(statement: ir.Statement) -> int:
+            """A map that nothing here reads chooses after all that follow it: its best company may
+            be among them."""
+            is_map = isinstance(statement, ir.Sweep) and not statement.fold
+            can_wait = is_map and not has_writes and used.isdisjoint(statement.results)
+            return len(statements) - positions[statement] if can_wait else 0
 
-        for position, statement in sorted(enumerate(statements), key=can_wait):
+        positions = {statement: position for position, statement in enumerate(statements)}
+        for statement in sorted(statements, key=turn):
             waits = self._dependencies(statement)
             if has_writes and is_ordered(statement):
                 waits.update(last_ordered)
                 last_ordered = [statement]
-            self._place(statement, position, waits)
+            self._place(statement, positions[statement], waits)
+        for group in self.groups:
+            group.members.sort(key=positions.__getitem__)
 
     def _dependencies(self, statement: ir.Statement) -> set[ir.Statement]:
         """What must finish before it starts. Fills in `feeds` with the rest."""
