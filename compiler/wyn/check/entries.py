@@ -34,7 +34,7 @@ from wyn.syntax import ast
 _STAGES: tuple[Literal["compute", "vertex", "fragment"], ...] = ("compute", "vertex", "fragment")
 _ON_ENTRIES = (*_STAGES, "dispatch")
 _ON_PARAMETERS = (*ports.ATTRIBUTES, *bindings.EXPLICIT, "view", "size_hint")
-_KNOWN = (*_ON_ENTRIES, *_ON_PARAMETERS, "linked")
+ATTRIBUTES = (*_ON_ENTRIES, *_ON_PARAMETERS, "linked")
 _BLANKS = re.compile(r"(?:\s|--.*)+")
 
 
@@ -132,7 +132,7 @@ def _spelling(type: ast.Type) -> str:
 def _allow(words: Sequence[ast.Word], allowed: Collection[str], place: str) -> None:
     for word in words:
         name = word.name.text
-        if name not in _KNOWN:
+        if name not in ATTRIBUTES:
             message = f"there is no attribute `#[{name}]`"
             help = attributes.suggestion(name, allowed)
             raise fault(word.name.span, code="unknown-attribute", message=message, help=help)

@@ -28,6 +28,7 @@ _COMMANDS: Final = {
     "render": "Draw a graphics program into an image file.",
     "build": "Precompile programs for several profiles, and write a manifest.",
     "profiles": "List the profiles, or print one as JSON.",
+    "lsp": "Serve an editor, by the Language Server Protocol.",
 }
 
 

@@ -85,7 +85,7 @@ class Resolver(Context):
         while idle := [
             (syntax.parameter.span, functor)
             for syntax, functor in self._functors.items()
-            if functor and syntax.span.source is self.sources[0]
+            if functor and syntax.span.source.path == self.sources[0].path
         ]:
             for span, functor in idle:
                 functor.apply(BROKEN, span, Place(application=span))

@@ -1,0 +1,1 @@
+"""The language server, on the front end of the compiler."""
