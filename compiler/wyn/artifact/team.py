@@ -18,3 +18,6 @@ WANTED: Final = 16
 SEATS: Final = 192
 SEAT_BYTES: Final = 64
 """What each worker adds to the size."""
+
+STAGGER: Final = 576
+"""Arrays start about this far apart in a page, or their elements fight for cache sets."""

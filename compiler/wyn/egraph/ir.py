@@ -134,8 +134,10 @@ class Loop(Statement):
     head: Block
     body: Block
     count: Node | None
-    is_gang: bool = False
-    """Whether the rounds are independent and few, so that each may be a lane of vectors."""
+    lanes: int = 0
+    """If its rounds are independent, how many should run at once in vectors."""
+    is_brief: bool = False
+    """Whether it surely ends too soon to need interrupting."""
 
     @property
     def state(self) -> Nodes:

@@ -255,7 +255,9 @@ class Simd:
 
 @dataclass(frozen=True, slots=True)
 class AccessLanes:
-    """(index, any vector) -> any vector. A vector load or store of Wasm, by its name."""
+    """(two terms of an index, any vector) -> any vector. A vector load or store of Wasm, by name.
+
+    The terms are scaled apart, so that an engine can take the first out of a loop."""
 
     memory: Memory
     name: str

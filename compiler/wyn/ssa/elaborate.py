@@ -125,10 +125,8 @@ class _Body:
             body.yields += (_compute(body, prim("add", scalar), counter, ssa.Constant(scalar, 1)),)
             results += (ssa.Variable(scalar),)
         assert test.yields[0].type is BOOL
-        rounds = loop.count.high if loop.count else None
-        is_brief = rounds is not None and rounds <= _BRIEF
-        lanes = rounds if rounds and loop.is_gang else 0
-        return ssa.Loop(params, initial, test, body, results, is_brief, lanes)
+        is_brief = loop.is_brief or bool(loop.count and loop.count.high <= _BRIEF)
+        return ssa.Loop(params, initial, test, body, results, is_brief, loop.lanes)
 
     def _alive(self, nodes: Sequence[Node]) -> list[int]:
         return [index for index, node in enumerate(nodes) if node in self._live.nodes]

@@ -85,7 +85,7 @@ class Loop:
     is_brief: bool = False
     """Whether it surely has too few rounds to need interrupting."""
     lanes: int = 0
-    """Of a gang: its one parameter counts so many independent rounds."""
+    """As in the graph. If it has any, its one parameter is the counter."""
 
 
 Instruction: TypeAlias = Compute | Operate | Call | If | Loop

@@ -70,15 +70,19 @@ def _if(out: Writer, instruction: ir.If) -> None:
 def _loop(out: Writer, loop: ir.Loop) -> None:
     out.push(*loop.initial)
     out.pop(loop.params)
-    out.emit("block loop")
+    # A short test is repeated at the end, which saves each round a jump.
+    is_inverted = len(loop.test.instructions) == 1 and loop.is_brief
+    out.emit("block" if is_inverted else "block loop")
     run(out, loop.test)
-    out.emit("i32.eqz br_if 1")
+    out.emit("i32.eqz br_if 0 loop" if is_inverted else "i32.eqz br_if 1")
     inside = survey.instructions(loop.body)
     if not loop.is_brief or any(isinstance(each, ir.Loop | ir.Call) for each in inside):
         _poll(out)
     run(out, loop.body)
     out.pop(loop.params)
-    out.emit("br 0 end end")
+    if is_inverted:
+        run(out, loop.test)
+    out.emit("br_if 0 end end" if is_inverted else "br 0 end end")
     out.push(*loop.params)
     out.release(loop.params)
     out.pop(loop.results)
@@ -132,16 +136,20 @@ def _access(
     lane: str = "",
 ) -> None:
     """A load or a store, `offset` bytes past an index that counts elements of `size` bytes."""
-    index, *values = args
+    terms = 2 if name.startswith("v128") else 1
     if memory.space == "storage":
         out.emit(out.global_(out.layout.globals[memory]))
     else:
         out.emit(out.global_("stack"))
         offset += out.layout.offsets[memory]
-    if isinstance(index, ir.Constant):
-        offset = (offset + int(index.value) * size) % (1 << 32)
-    else:
-        out.push(index)
-        out.emit(f"i32.const {size.bit_length() - 1} i32.shl i32.add")
-    out.push(*values)
+    for term in args[:terms]:
+        # An offset does not wrap, as a sum of terms may.
+        if isinstance(term, ir.Constant) and term.value == 0:
+            continue
+        if isinstance(term, ir.Constant) and terms == 1:
+            offset = (offset + int(term.value) * size) % (1 << 32)
+        else:
+            out.push(term)
+            out.emit(f"i32.const {size.bit_length() - 1} i32.shl i32.add")
+    out.push(*args[terms:])
     out.emit(f"{name} {offset} {lane}")

@@ -15,7 +15,8 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U8, U32
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
-from wyn.schedule.cpu.thread import CpuThread
+from wyn.schedule.cpu.thread import CpuThread, Reduction
+from wyn.schedule.cpu.widths import WIDEST
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import Place, reinterpret
@@ -60,11 +61,10 @@ class _Split:
 
         thread.across(split, start, end, note)
         if split.count:
-            add = partial(builder.op, "add")
-            (kept,) = thread.one_by_one(
-                start, end, (builder.i32(0),), lambda total, index: [add(total[0], key_at(index))]
-            )
-            own.store((builder.i32(0),), kept)
+            zero, add = builder.i32(0), partial(builder.op, "add")
+            summing = Reduction(lambda i: (key_at(i),), lambda x, y: (add(*x, *y),), (zero,))
+            (kept,) = thread.total(summing, start, end, WIDEST)
+            own.store((zero,), kept)
             return
         builder.each(builder.i32(ir.DIGITS), lambda digit: own.store((digit,), builder.i32(0)))
         thread.one_by_one(start, end, (), lambda _, index: _advance(own, key_at(index))[:0])

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
@@ -19,7 +19,7 @@ from wyn.egraph.walk import is_ordered, is_small, size_and_cost
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
-from wyn.schedule.cpu.widths import lane_axis, width_of
+from wyn.schedule.cpu.widths import is_strip, lane_axis, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
@@ -30,6 +30,14 @@ Consume = Callable[[Nodes, Node, Nodes], Sequence[Node]]
 _WORTH_STAGING: Final = 32
 """The cost from which a body repays the trip of its values through memory."""
 _SHORT_FOLD: Final = 32
+
+
+class Reduction(NamedTuple):
+    element: Callable[[Node], Nodes]
+    combine: Callable[[Nodes, Nodes], Nodes]
+    neutral: Nodes
+    commutes: bool = True
+    is_light: bool = True
 
 
 @dataclass
@@ -51,16 +59,18 @@ class CpuThread(Thread):
     def width(self, operator: ir.Operator) -> int:
         return width_of(operator, self._bounds) if self._has_gangs and not self._gangs else 1
 
-    def _gang(self, width: int, visit: Callable[[Node], object]) -> None:
+    def _gang(self, width: int, visit: Callable[[Node], object], count: Node | None = None) -> None:
         def run(lane: Node) -> None:
             self._gangs.append(_Gang(lane, width))
             visit(lane)
             self._gangs.pop()
 
-        self.builder.each(self.builder.i32(width), run)
-        loop = self.builder.block.statements[-1]
-        assert isinstance(loop, ir.Loop)
-        loop.is_gang = True
+        builder, count = self.builder, count or self.builder.i32(width)
+        if count.high > 0:
+            builder.each(count, run)
+            loop = builder.block.statements[-1]
+            assert isinstance(loop, ir.Loop)
+            loop.lanes = width
 
     def _allocate(self, array: Node, *, spare: bool = False) -> Place:
         """The lanes' arrays are interleaved, so that an element of them all is a vector."""
@@ -106,8 +116,12 @@ class CpuThread(Thread):
         self, operator: ir.Operator, start: Node, end: Node, visit: Callable[[Node], object]
     ) -> None:
         """For work that is independent."""
-        builder = self.builder
-        if (width := self.width(operator)) > 1:
+        builder, width = self.builder, self.width(operator)
+        if width > 1 and is_strip(operator):
+            count = builder.op("sub", end, start)
+            self._gang(width, lambda k: visit(builder.op("add", start, k)), count)
+            return
+        if width > 1:
             first, (gangs, start) = start, self._divide(start, end, width)
             builder.each(
                 gangs,
@@ -116,16 +130,26 @@ class CpuThread(Thread):
         builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
 
     def reduce(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> Nodes:
+        assert sweep.fold
+        fold = sweep.fold
+        reduction = Reduction(
+            lambda index: self.element(sweep, (*outer, index))[: fold.width],
+            partial(self.combine, fold),
+            self.nodes(fold.neutral),
+            fold.commutes,
+            is_strip(sweep),
+        )
+        width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
+        return self.total(reduction, start, end, width)
+
+    def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
         neighbours; else every so many elements, so that the lanes together take neighbours."""
-        assert sweep.fold
-        builder, fold = self.builder, sweep.fold
-        neutral = self.nodes(fold.neutral)
+        builder, (element, combine, neutral, commutes, is_light) = self.builder, reduction
 
         def step(total: Nodes, index: Node) -> Nodes:
-            return self.combine(fold, total, self.element(sweep, (*outer, index))[: fold.width])
+            return combine(total, element(index))
 
-        width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
         if width == 1:
             return self.one_by_one(start, end, neutral, step)
         gangs, rest = self._divide(start, end, width)
@@ -133,14 +157,16 @@ class CpuThread(Thread):
 
         def run(lane: Node) -> None:
             def index(k: Node) -> Node:
-                return self._at(start, *((k, width, lane) if fold.commutes else (lane, gangs, k)))
+                return self._at(start, *((k, width, lane) if commutes else (lane, gangs, k)))
 
             own = builder.loop(neutral, gangs, lambda total, k: step(total, index(k)))
+            if isinstance(loop := next(reversed(builder.block.statements), None), ir.Loop):
+                loop.is_brief = is_light
             for place, value in zip(totals, own, strict=True):
                 place.store((lane,), value)
 
         def add(total: Nodes, lane: Node) -> Nodes:
-            return self.combine(fold, total, tuple([place.load((lane,)) for place in totals]))
+            return combine(total, tuple([place.load((lane,)) for place in totals]))
 
         def in_gangs() -> Nodes:
             self._gang(width, run)

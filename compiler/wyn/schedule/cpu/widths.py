@@ -18,7 +18,10 @@ WIDEST: Final = 16
 """Four vectors of 32-bit lanes: enough independent work to hide the latency of an addition."""
 _NARROWEST: Final = 4
 _LIGHT: Final = 48
-"""The cost up to which a body leaves registers for the widest gang."""
+"""The size up to which a loop leaves registers for the widest gang."""
+_FEW_READS: Final = 3
+"""An engine makes all of a gang's loads first, so they have to fit in registers."""
+_STRIP: Final = 400
 _LONG: Final = 500
 """The size from which one vector has work enough, and more would only take longer to compile."""
 _LANE_ARRAY_BYTES: Final = 4096
@@ -42,17 +45,31 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
         return 1
-    size, cost = size_and_cost(body)
+    size = size_and_cost(body)[0]
     carried = sum(len(s.results) for s in inside if _is_loop(s))
     if isinstance(operator, ir.Sweep) and not operator.post:
         carried += operator.width
-    is_light = carried <= 2 and (size if any(map(_is_loop, inside)) else cost) <= _LIGHT
+    is_light = carried <= 2 and size <= _LIGHT if carried else size < _LONG
+    is_light = is_light and sum(isinstance(s, ir.Read) for s in inside) <= _FEW_READS
     width = WIDEST if is_light else _NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
     if any(node.type.bits == 64 for node in nodes):
         width //= 2
     while width > length.high:
         width //= 2
     return max(width, _NARROWEST)
+
+
+def is_strip(operator: ir.Operator) -> bool:
+    """Whether it is so light that testing each gang would matter, and that scalar edges do not."""
+    inside = list(nested(operator.body.statements))
+    axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else 0
+    return (
+        axis == len(operator.shape) - 1
+        and all(isinstance(s, ir.Read | ir.Check | ir.If) for s in inside)
+        and not any(value.shape for s in inside for value in s.results)
+        and not any(value.shape for value in operator.body.results)
+        and size_and_cost(operator.body)[1] <= _STRIP
+    )
 
 
 def _is_loop(statement: ir.Statement) -> bool:

@@ -2,8 +2,9 @@
 
     for lane < 8: ys[i + lane] = f(xs[i + lane])  =>  ys[i:i + 8] = f(xs[i:i + 8])
 
-The scheduler decides what is a gang and how wide, and writes the scalar tails. A gang means what
-its loop means, so a profile without SIMD just runs the loop.
+The scheduler decides what is a gang and how wide. A gang has a round for each lane, or else it is a
+strip: any number of rounds of a body without loops. Either means what its loop means, so a profile
+without SIMD just runs the loop.
 
 Requires: the rounds of a gang touch no memory that another one writes.
 Ensures: no gang is left.

@@ -9,8 +9,12 @@ from __future__ import annotations
 
 from collections import Counter
 
-from wyn.prims.table import FUSED, prim
+from wyn.prims.table import FUSED
 from wyn.ssa import ir, survey
+
+_NAMES = {"add": "madd", "sub": "nmadd"}
+_SHORT_ROUND = 20
+"""A loop with less in it waits on its accumulator, and a sum is quicker than a fused one."""
 
 
 def contract(body: ir.Block) -> None:
@@ -32,22 +36,20 @@ def _contract(
     products: dict[ir.Value, ir.Compute] = {}
     fused: set[ir.Instruction] = set()
     instructions: list[ir.Instruction] = []
+    is_short = len(block.instructions) < _SHORT_ROUND
     for each in block.instructions:
         if isinstance(each, ir.Compute) and ("madd", each.prim.type) in FUSED:
             name, scalar = each.prim.name, each.prim.type
             if name == "mul" and uses[each.result] == 1:
                 products[each.result] = each
-            # An accumulator waits half as long for a sum as for a fused one.
-            elif name in ("add", "sub") and not any((x, each.result) in carried for x in each.args):
+            elif name in _NAMES and not (
+                is_short and any((x, each.result) in carried for x in each.args)
+            ):
                 left, right = each.args
-                product = products.get(right) or products.get(left)
-                other = left if right in products else right
-                if product and name == "sub" and other is right:
-                    other = ir.Variable(scalar)
-                    instructions.append(ir.Compute(prim("neg", scalar), (right,), other))
+                product = products.get(right) or (products.get(left) if name == "add" else None)
                 if product:
-                    kind = "nmadd" if name == "sub" and other is left else "madd"
                     fused.add(product)
-                    each = ir.Compute(FUSED[kind, scalar], (*product.args, other), each.result)
+                    args = (*product.args, left if right in products else right)
+                    each = ir.Compute(FUSED[_NAMES[name], scalar], args, each.result)
         instructions.append(each)
     block.instructions = [each for each in instructions if each not in fused]

@@ -71,3 +71,10 @@ def weight(block: ir.Block) -> int:
 
 def is_pure(block: ir.Block) -> bool:
     return all(isinstance(each, ir.Compute | ir.If) for each in survey.instructions(block))
+
+
+def is_check(branch: ir.If) -> bool:
+    """Whether all that it does is to fail if its condition holds."""
+    last = branch.then.instructions[-1:]
+    fails = any(isinstance(x, ir.Operate) and isinstance(x.operation, machine.Fail) for x in last)
+    return fails and not branch.otherwise.instructions and not branch.results

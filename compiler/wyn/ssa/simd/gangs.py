@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wyn.artifact.profile import Profile
-from wyn.prims import machine
 from wyn.prims.scalars import BOOL
 from wyn.ssa import ir, survey
 from wyn.ssa.simd.contraction import contract
 from wyn.ssa.simd.facts import Facts
+from wyn.ssa.simd.strips import widen_strip
 from wyn.ssa.simd.values import Code
 from wyn.ssa.simd.widening import Widener
 
@@ -56,7 +56,11 @@ class _Gangs:
             for instruction in block.instructions:
                 if isinstance(instruction, ir.Loop) and instruction.lanes:
                     widener = self._widener(instruction.lanes)
-                    widener.gang(instruction)
+                    count = survey.operands(instruction.test.instructions[-1])[1]
+                    if isinstance(count, ir.Constant) and count.value == instruction.lanes:
+                        widener.gang(instruction)
+                    else:
+                        widen_strip(widener, instruction, count)
                     instructions += widener.code.instructions
                 else:
                     instructions.append(instruction)
@@ -93,7 +97,7 @@ def _drop_unused(block: ir.Block, used: set[ir.Value]) -> None:
     kept = []
     for instruction in reversed(block.instructions):
         is_pure = isinstance(instruction, ir.Compute) or (
-            isinstance(instruction, ir.Operate) and isinstance(instruction.operation, machine.Simd)
+            isinstance(instruction, ir.Operate) and bool(instruction.results)
         )
         if not is_pure or not used.isdisjoint(survey.results(instruction)):
             for inner in reversed(survey.children(instruction)):

@@ -2,10 +2,10 @@
 
 Note [Wagers]
 
-`x == 0`, `max(x - 1, 0)` and `(i + 1) % n` are not affine, but in nearly every gang they are the
-same in all lanes, or step as their operand does. So a block has a quick version that takes this for
-granted, behind a few scalar tests that it is so. A stencil's interior then has no mask and no
-gather, and a bounds check is one scalar branch. The edges take the block's general version.
+`x == 0`, `max(x - 1, 0)` and `(i + 1) % n` are not affine, but over long runs of elements they stay
+the same, or step as their operand does. So a block has a quick version that takes this for granted,
+behind scalar code that works out for how many lanes it is so. A stencil's interior then has no mask
+and no gather, and a bounds check is one scalar branch. The edges take another version.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from wyn.prims.table import Prim
 from wyn.ssa import ir
 from wyn.ssa.simd.values import Affine, Code, Lanes, Varying, constant, identity
 
-_LONGEST_STEP: Final = 1 << 16
 _ODDS: Final = 4
 """A wager that is sure to be lost more than once in so many gangs is not laid."""
 
@@ -28,7 +27,7 @@ def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_wager: bool) 
     name, forms = primitive.name, [_form(arg) for arg in args if not isinstance(arg, Varying)]
     if len(forms) < len(args) or primitive.type not in (I32, U32):
         return None
-    x, y = forms[0], forms[-1 if len(forms) < 3 else 1]
+    x, y = forms[0], forms[:2][-1]
     if name in ("add", "sub"):
         return _made(code.op(name, x.first, y.first), code.op(name, x.stride, y.stride))
     if name in ("to_i32", "to_u32"):
@@ -37,10 +36,9 @@ def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_wager: bool) 
         x, y = y, x
     if name in ("mul", "shl") and y.step == 0:
         return _made(code.op(name, x.first, y.first), code.op(name, x.stride, y.first))
-    if name == "select" and identity(x.stride) == identity(y.stride) and forms[2].step == 0:
+    if name == "select" and identity(x.stride) == identity(y.stride):
         return _made(code.op(name, x.first, y.first, forms[2].first), x.stride)
-    steps = [form.step for form in forms if form.step is not None]
-    if not may_wager or len(steps) < len(forms) or max(map(abs, steps)) > _LONGEST_STEP:
+    if not may_wager or x.step is None or y.step is None:
         return None
     if name == "select":
         return _choose(code, x, y, forms[2].first)
@@ -60,32 +58,29 @@ def _made(first: ir.Value, stride: ir.Value) -> Lanes:
     return first if form.step == 0 else form
 
 
-def _expect(code: Code, condition: ir.Value) -> None:
-    wager = code.wager_on(condition)
+def _limit(code: Code, room: ir.Value) -> None:
+    wager = code.wager_on(room)
     assert wager
-    if not (isinstance(condition, ir.Constant) and condition.value):
-        wager.conditions[condition] = None
+    wager.rooms[room] = None
 
 
-def _reach(code: Code, form: Affine) -> tuple[ir.Value, ir.Value]:
-    """The lowest lane, and how far above it the highest is, as `u32`."""
-    reach = (form.step or 0) * (code.width - 1)
-    return code.op("add", code.unsigned(form.first), min(reach, 0)), constant(U32, abs(reach))
+def expect(code: Code, condition: ir.Value) -> None:
+    _limit(code, code.op("select", constant(U32, U32.highest), 0, condition))
 
 
-def _expect_no_wrap(code: Code, form: Affine) -> None:
-    if form.step:
-        lowest, reach = _reach(code, form)
-        _expect(
-            code, code.op("le", reach, code.op("sub", constant(U32, form.type.highest), lowest))
-        )
+def _stay_clear(code: Code, form: Affine, edge: ir.Value) -> None:
+    """Of the edge just below a value: the lanes do not go over it, from whichever side."""
+    if step := form.step:
+        first, edge = code.unsigned(form.first), code.unsigned(edge)
+        gap = code.op("sub", *((code.op("sub", edge, 1), first) if step > 0 else (first, edge)))
+        _limit(code, code.op("div", gap, abs(step)))
 
 
 def _choose(code: Code, then: Affine, otherwise: Affine, condition: ir.Value) -> Lanes | None:
     """Between an index and something fixed, such as a clamp or a guard, the index nearly always."""
     if (then.step and otherwise.step) or not code.wager_on(condition):
         return None
-    _expect(code, condition if then.step else code.op("not", condition))
+    expect(code, condition if then.step else code.op("not", condition))
     return then if then.step else otherwise
 
 
@@ -94,19 +89,16 @@ def _compare(code: Code, name: str, x: Affine, y: Affine) -> Lanes | None:
         if x.step and y.step:
             return None
         moving, fixed = (x, y) if x.step else (y, x)
-        lowest, reach = _reach(code, moving)
-        above = code.op("sub", code.unsigned(fixed.first), lowest)
-        if name != "eq" and (name == "lt") == (moving is x):
-            above = code.op("sub", above, 1)  # The answer changes below `fixed`, and not above it.
-        _expect(code, code.op("lt" if name == "eq" else "le", reach, above))
-    if name != "eq":
-        _expect_no_wrap(code, x)
-        _expect_no_wrap(code, y)
+        changes_below = (name == "lt") == (moving is x)
+        for above in (0, 1) if name == "eq" else (0,) if changes_below else (1,):
+            _stay_clear(code, moving, code.op("add", fixed.first, above))
+    for form in (x, y) if name != "eq" else ():
+        _stay_clear(code, form, constant(form.type, form.type.lowest))
     return code.op(name, x.first, y.first)
 
 
 def _divide(code: Code, name: str, x: Affine, y: ir.Value) -> Lanes | None:
-    """All lanes lie in one row of a length that `y` gives."""
+    """All lanes lie in one row, of a length that `y` gives."""
     known = int(y.value) if isinstance(y, ir.Constant) else None
     if name == "shr" and known is not None:
         known = 1 << known % 32
@@ -116,17 +108,15 @@ def _divide(code: Code, name: str, x: Affine, y: ir.Value) -> Lanes | None:
         return None
     if known is not None and not _ODDS * code.width * abs(x.step or 0) <= known <= I32.highest:
         return None
-    length = code.unsigned(y) if known is None else constant(U32, known)
-    lowest, reach = _reach(code, x)
+    first, length = code.unsigned(x.first), constant(U32, known) if known else code.unsigned(y)
     # Below 2^31, signed and unsigned division agree.
-    highest = code.op("add", lowest, reach)
-    _expect(code, code.op("le", code.op("or", code.op("or", lowest, highest), length), I32.highest))
-    safe = code.op("select", constant(U32, 1), length, code.op("eq", length, 0))
-    row = code.op("div", lowest, safe)
-    start = code.op("mul", row, length)
-    _expect(code, code.op("lt", code.op("sub", highest, start), length))
-    if name in ("div", "shr"):
-        return row if x.type is U32 else code.op("to_i32", row)
-    return Affine(
-        code.op("sub", x.first, start if x.type is U32 else code.op("to_i32", start)), x.stride
+    expect(code, code.op("le", code.op("or", first, code.op("sub", length, 1)), I32.highest - 1))
+    _stay_clear(code, x, constant(I32, I32.lowest))
+    row = code.op(
+        "div", first, code.op("select", constant(U32, 1), length, code.op("eq", length, 0))
     )
+    start = code.op("mul", row, length)
+    _stay_clear(code, x, code.op("add", start, length) if (x.step or 0) > 0 else start)
+    if x.type is I32:
+        row, start = code.op("to_i32", row), code.op("to_i32", start)
+    return row if name in ("div", "shr") else Affine(code.op("sub", x.first, start), x.stride)

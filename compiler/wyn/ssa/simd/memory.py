@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.prims import machine
 from wyn.prims.machine import AccessLanes
-from wyn.prims.scalars import BOOL, U32, V128, Scalar
+from wyn.prims.scalars import BOOL, I32, U32, V128, Scalar
 from wyn.ssa import ir
 from wyn.ssa.simd.values import ZEROS, Affine, Code, Lanes, Mask, Varying, constant
 
 Access: TypeAlias = machine.Load | machine.Store | machine.LoadPart | machine.StorePart
+
+_ZERO: Final = constant(I32, 0)
+
+
+def load_splat(code: Code, access: machine.Load, index: ir.Value, scalar: ir.Value) -> None:
+    """Loads it into every lane as well, which is free where moving it there is not."""
+    size = scalar.type.bytes
+    operation = AccessLanes(access.memory, f"v128.load{8 * size}_splat", size)
+    (code.splats[scalar],) = code.operate(operation, [index, _ZERO], [V128])
 
 
 def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
@@ -22,12 +31,12 @@ def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -
     def whole() -> Sequence[ir.Value]:
         if not isinstance(index, Affine) or index.step != 1:
             return _gather(code, access, scalar, index)
-        size = _size(access)
+        size, first = _size(access), (index.first, code.advance(index))
         name = {1: "v128.load32_zero", 2: "v128.load16x4_u"}.get(size, "v128.load")
         parts: list[ir.Value] = []
         for part in range(code.count(scalar)):
             operation = AccessLanes(access.memory, name, size, part * size * 128 // scalar.bits)
-            parts += code.operate(operation, [index.first], [V128])
+            parts += code.operate(operation, first, [V128])
         widen = "i16x8.extend_low_i8x16_u i32x4.extend_low_i16x8_u"
         return [code.simd(widen, part) for part in parts] if size == 1 else parts
 
@@ -46,11 +55,13 @@ def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) ->
             with code.block() as one:
                 # Lane 0 may be idle, and its index far below the memory's start.
                 at, offset = (
-                    (code.lane(index, lane), 0) if running else _at(code, index, lane, size)
+                    ((code.lane(index, lane), _ZERO), 0)
+                    if running
+                    else _at(code, index, lane, size)
                 )
                 name, position = f"v128.store{8 * size}_lane", position * value.type.bytes // size
                 operation = AccessLanes(access.memory, name, size, offset, position)
-                code.operate(operation, [at, vectors.parts[part]])
+                code.operate(operation, [*at, vectors.parts[part]])
             if running:
                 code.branch(code.lane(running, lane), one)
             else:
@@ -60,6 +71,7 @@ def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) ->
     def whole() -> Sequence[ir.Value]:
         if not isinstance(index, Affine) or index.step != 1:
             return scatter(None)
+        first = index.first, code.advance(index)
         for number, part in enumerate(vectors.parts):
             if size >= 4:
                 operation = AccessLanes(access.memory, "v128.store", size, 16 * number)
@@ -68,7 +80,7 @@ def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) ->
                 part = code.simd(f"i8x16.shuffle {' '.join([low] * (4 // size))}", part, part)
                 name = f"v128.store{32 * size}_lane"
                 operation = AccessLanes(access.memory, name, size, 4 * size * number, 0)
-            code.operate(operation, [index.first, part])
+            code.operate(operation, [*first, part])
         return ()
 
     _either(code, index, mask, whole, lambda: scatter(mask))
@@ -98,11 +110,11 @@ def _either(
     return code.branch(code.all(mask), quick, general)
 
 
-def _at(code: Code, index: Lanes, lane: int, size: int) -> tuple[ir.Value, int]:
-    """A lane's index, and further bytes."""
+def _at(code: Code, index: Lanes, lane: int, size: int) -> tuple[Sequence[ir.Value], int]:
+    """The terms of a lane's index, and further bytes."""
     if isinstance(index, Affine) and 0 < (step := index.step or 0) < 1 << 20:
-        return index.first, lane * step * size
-    return code.lane(index, lane), 0
+        return (index.first, code.advance(index)), lane * step * size
+    return (code.lane(index, lane), _ZERO), 0
 
 
 def _gather(code: Code, access: Access, scalar: Scalar, index: Lanes) -> list[ir.Value]:
@@ -113,10 +125,10 @@ def _gather(code: Code, access: Access, scalar: Scalar, index: Lanes) -> list[ir
             at, offset = _at(code, index, start + lane, size)
             if lane == 0 and size >= 4:
                 operation = AccessLanes(access.memory, f"v128.load{8 * size}_zero", size, offset)
-                (part,) = code.operate(operation, [at], [V128])
+                (part,) = code.operate(operation, at, [V128])
             else:
                 name, position = f"v128.load{8 * size}_lane", lane * scalar.bytes // size
                 operation = AccessLanes(access.memory, name, size, offset, position)
-                (part,) = code.operate(operation, [at, part], [V128])
+                (part,) = code.operate(operation, [*at, part], [V128])
         parts.append(part)
     return parts

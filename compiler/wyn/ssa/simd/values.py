@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
+from functools import reduce
 from typing import Final, TypeAlias
 
 from wyn.prims import machine
@@ -75,7 +76,8 @@ class Wager:
     """The scalar code that runs before a block, to see whether its quick version applies."""
 
     prologue: list[ir.Instruction] = field(default_factory=list)
-    conditions: dict[ir.Value, None] = field(default_factory=dict)
+    rooms: dict[ir.Value, None] = field(default_factory=dict)
+    """Each is a `u32` that limits how many lanes after the first it applies to."""
     known: dict[object, ir.Variable] = field(default_factory=dict)
 
 
@@ -87,6 +89,10 @@ class Code:
         self.width, self.is_relaxed = width, is_relaxed
         self.instructions: list[ir.Instruction] = []
         self.wagers: list[Wager] = []
+        self.splats: dict[Lanes, ir.Value] = {}
+        """The vectors of scalars that were loaded in both forms."""
+        self.offset: ir.Value = constant(I32, 0)
+        """In a strip, how far this gang's first lane is from the one that `Affine` describes."""
         self._levels: dict[ir.Value, int] = {}
         """The first of `wagers` that can use a variable."""
 
@@ -135,7 +141,7 @@ class Code:
         known = [arg.value if isinstance(arg, ir.Constant) else None for arg in args]
         if None not in known:
             return ir.Constant(primitive.result, primitive.evaluate(*known))
-        neutral = {"add": 0, "sub": 0, "mul": 1}.get(name, "none")
+        neutral = {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(name, "none")
         if known[-1] == neutral:
             return first
         if known[0] == neutral and primitive.commutes:
@@ -143,6 +149,9 @@ class Code:
         if name == "mul" and 0 in known:
             return constant(first.type, 0)
         return self.compute(primitive, *args)
+
+    def least(self, values: Sequence[ir.Value]) -> ir.Value:
+        return reduce(lambda x, y: self.op("select", x, y, self.op("lt", x, y)), values)
 
     def unsigned(self, value: ir.Value) -> ir.Value:
         return value if value.type is U32 else self.op("to_u32", value)
@@ -181,6 +190,8 @@ class Code:
         scalar, count = value.type, self.count(value.type)
         if isinstance(value, ir.Constant):
             return Varying(scalar, (packed(scalar, [value.value] * (128 // scalar.bits)),) * count)
+        if value in self.splats:
+            return Varying(scalar, (self.splats[value],) * count)
         if isinstance(value, ir.Variable):
             negate = "i32.const -1 i32.mul " if scalar is BOOL else ""
             return Varying(scalar, (self.simd(f"{negate}{shape(scalar)}.splat", value),) * count)
@@ -189,11 +200,17 @@ class Code:
         offsets = Varying(scalar, tuple(ramps))
         if value.step is None:
             offsets = self.each("i32x4.mul", scalar, offsets, value.stride)
-        return self.each("i32x4.add", scalar, value.first, offsets)
+        return self.each("i32x4.add", scalar, self.lane(value, 0), offsets)
+
+    def advance(self, value: Affine) -> ir.Value:
+        """What `offset` adds to it."""
+        offset = self.unsigned(self.offset) if value.type is U32 else self.offset
+        return self.op("mul", value.stride, offset)
 
     def lane(self, value: Lanes, lane: int) -> ir.Value:
         if isinstance(value, Affine):
-            return self.op("add", value.first, self.op("mul", value.stride, lane))
+            first = self.op("add", value.first, self.advance(value))
+            return self.op("add", first, self.op("mul", value.stride, lane))
         if not isinstance(value, Varying):
             return value
         scalar = value.type

@@ -7,16 +7,15 @@ sides of a branch run under masks, and a loop runs until its last lane is done.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Final, TypeAlias
 
 from wyn.prims import machine
-from wyn.prims.scalars import BOOL, I32, Scalar
-from wyn.prims.table import prim
+from wyn.prims.scalars import BOOL, I32, U32, Scalar
 from wyn.ssa import ir
 from wyn.ssa.simd import arithmetic, indices, memory
-from wyn.ssa.simd.facts import ACCESSES, Facts, is_pure, weight
+from wyn.ssa.simd.facts import ACCESSES, Facts, is_check, is_pure, weight
+from wyn.ssa.simd.pacing import Pacer
 from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Varying, Wager, constant, identity
 
 Step: TypeAlias = int | None
@@ -24,9 +23,7 @@ Step: TypeAlias = int | None
 
 _UNTESTED: Final = 24
 """The weight up to which a pure branch is run without asking whether any lane wants it."""
-_LIGHT: Final = 96
-"""The weight up to which a gang that loses its wager is as quick without vectors."""
-_INLINED: Final = 160
+_INLINED: Final = 400
 _MOST_VECTORS: Final = 900
 """That a function may take or return."""
 
@@ -50,19 +47,23 @@ class Widener:
     ) -> None:
         self.code, self._facts, self._version = code, facts, version
         self._copies: dict[ir.Value, Lanes] = {}
+        self._pacer = Pacer(code)
+        self._decided: dict[ir.Value, bool] | None = None
+        self.invariants: list[ir.Value] = []
+        """The conditions of branches that go one way for all of a strip's run."""
         self._may_wager = True
         self._loops: dict[tuple[ir.Loop, bool], tuple[list[Step], bool]] = {}
         """How far each loop has had to be widened, lest nested ones try everything again."""
 
     def gang(self, loop: ir.Loop) -> None:
         self._copies[loop.params[0]] = Affine(constant(I32, 0), constant(I32, 1))
-        body = ir.Block(loop.body.instructions)
+        self._wagering(ir.Block(loop.body.instructions), None)
 
-        def one_by_one() -> list[Lanes]:
-            self.code.instructions.append(replace(loop, lanes=0))
-            return []
-
-        self._wagering(body, None, one_by_one if weight(body) <= _LIGHT else None)
+    def strip_gang(self, loop: ir.Loop, start: ir.Value, decided: dict[ir.Value, bool]) -> None:
+        """A gang of a strip, at `code.offset` from `start`. It takes the `decided` branches."""
+        self._copies[loop.params[0]] = Affine(start, constant(I32, 1))
+        self._decided = decided
+        self._run(ir.Block(loop.body.instructions), None)
 
     def inline(self, function: ir.Function, args: Sequence[Lanes], mask: Mask) -> list[Lanes]:
         self._bind(function.params, args)
@@ -78,7 +79,9 @@ class Widener:
         for instruction in block.instructions:
             match instruction:
                 case ir.Compute():
-                    self._copies[instruction.result] = self._compute(instruction, mask)
+                    result = self._copies[instruction.result] = self._compute(instruction, mask)
+                    if isinstance(result, Varying):
+                        self._pacer.note(instruction.prim, self._get(instruction.args), result)
                 case ir.Operate():
                     self._bind(instruction.results, self._operate(instruction, mask))
                 case ir.Call():
@@ -89,9 +92,7 @@ class Widener:
                     self._bind(instruction.results, self._loop(instruction, mask))
         return self._get(block.yields)
 
-    def _wagering(
-        self, block: ir.Block, mask: Mask, otherwise: Callable[[], list[Lanes]] | None = None
-    ) -> list[Lanes]:
+    def _wagering(self, block: ir.Block, mask: Mask) -> list[Lanes]:
         """See Note [Wagers]."""
         code = self.code
         if not self._may_wager:
@@ -101,15 +102,13 @@ class Widener:
             results = self._run(block, mask)
         code.wagers.pop()
         code.instructions += wager.prologue
-        if not wager.conditions:
+        if not wager.rooms:
             code.instructions += quick.instructions
             return results
-        won, *others = wager.conditions
-        for condition in others:
-            won = code.compute(prim("and", BOOL), won, condition, stays=True)
+        won = code.op("le", constant(U32, code.width - 1), code.least(list(wager.rooms)))
         self._may_wager = False
         with code.block() as general:
-            general_results = otherwise() if otherwise else self._run(block, mask)
+            general_results = self._run(block, mask)
         self._may_wager = True
         return self._merge(won, (quick, results), (general, general_results))
 
@@ -137,7 +136,10 @@ class Widener:
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
         if (plain := _uniform(args)) is not None:
-            return code.operate(operation, plain, [result.type for result in old.results])
+            results = code.operate(operation, plain, [result.type for result in old.results])
+            if isinstance(operation, machine.Load) and results[0].type is not BOOL:
+                memory.load_splat(code, operation, plain[0], results[0])
+            return results
         if isinstance(operation, machine.Fail):
             return code.operate(operation, [code.first_running(arg, mask) for arg in args])
         assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a gang"
@@ -176,6 +178,13 @@ class Widener:
     def _branch(self, old: ir.If, mask: Mask) -> list[Lanes]:
         code, (condition,) = self.code, self._get([old.condition])
         if not isinstance(condition, Affine | Varying):
+            if self._decided is not None and code.wager_on(condition):
+                if condition in self._decided:
+                    return self._run(old.then if self._decided[condition] else old.otherwise, mask)
+                if is_check(old):
+                    indices.expect(code, code.op("not", condition))
+                    return []
+                self.invariants.append(condition)
             sides = []
             for side in (old.then, old.otherwise):
                 with code.block() as block:
@@ -265,7 +274,10 @@ class Widener:
         """What crosses from block to block."""
         flat: list[ir.Value] = []
         for value, step in zip(values, steps, strict=True):
-            flat += self.code.spread(value).parts if step is None else [self.code.lane(value, 0)]
+            if step is None or isinstance(value, Varying):
+                flat += self.code.spread(value).parts
+            else:
+                flat.append(value.first if isinstance(value, Affine) else value)
         return tuple(flat)
 
     def _gathered(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import struct
 import time
 from collections import deque
@@ -24,6 +25,7 @@ from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, 
 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64
+_CACHE_WAY: Final = 4096
 _AMPLE_HEAP: Final = 3 << 30
 _TEAM_HEADER: Final = struct.Struct("<4IQ")
 
@@ -64,6 +66,7 @@ class WasmDevice(Device):
         self.unclaimed: Final[deque[Block]] = deque()
         """Filled by the garbage collector, as `released` is."""
         self._crew = Crew()
+        self._staggers = itertools.cycle(range(0, _CACHE_WAY - team.STAGGER, team.STAGGER))
         self._gaps = [(PAGE, PAGE * MAX_PAGES - _LINE)]
         """The free address ranges, in order."""
         self._times: list[int] = []
@@ -74,9 +77,11 @@ class WasmDevice(Device):
 
     def _create(self, capacity: int) -> int | None:
         self._destroy([])
+        stagger = next(self._staggers)
         for start, end in self._gaps:
             # Small blocks tend to last, and must not end up between the large ones.
-            start = start if capacity <= PAGE else max(start, LOW_BYTES)
+            if capacity > PAGE:
+                start = round_up(max(start, LOW_BYTES), _CACHE_WAY) + stagger
             if start + capacity <= end and self.engine.reach(start + capacity):
                 self._occupy(start, capacity)
                 return start
