@@ -39,6 +39,16 @@ ROWS = {
     "spread(n, -1.0, map((+ 3), iota(n)), ws)[i]": [-1, -1, -1, *WEIGHTS[:5]],
     "hist(ws, (+), 0.0, map((/ 3), iota(n)), ws)[i]": WEIGHTS
     + np.bincount(np.arange(8) // 3, WEIGHTS, 8),
+    "hist(map(|w| [w, 1.0], ws), $map2((+), _, _), [0, 0], [1, 1], [[2, 3], [4, 5]])[i / 2, i % 2]": [
+        5,
+        1,
+        3,
+        9,
+        8,
+        1,
+        0,
+        1,
+    ],
     "(if i % 2 == 0 then scan((+), 0.0, ws) else ws with [1] = 9.0)[i]": each(
         lambda i: 9 if i == 1 else WEIGHTS[i] if i % 2 else WEIGHTS[: i + 1].sum()
     ),

@@ -25,8 +25,7 @@ def measured(
     """A body in which fewer sizes lack a bound, with the arrays that still do."""
     wanted: dict[Node, ir.Operator] = {}
     for sizes, operator in found.values():
-        if operator and not writes(operator):
-            # The size of a branch's or a loop's result follows from those of the arrays in it.
+        if operator and not any(map(writes, operator.body.statements)):
             wanted |= {size: operator for size in sizes if _is_measurable(size, operator)}
     for size, operator in wanted.items():
         bounder = _Bounder(Builder(optimize=optimize), Liveness(body), operator, size)

@@ -19,7 +19,6 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import is_ordered, writes
-from wyn.prims.scalars import I32
 
 
 def recomputed(body: Block, arrays: set[Node], *, optimize: bool) -> Block:
@@ -34,11 +33,9 @@ def recomputed(body: Block, arrays: set[Node], *, optimize: bool) -> Block:
 
 
 def _can_repeat(source: ir.Statement) -> bool:
-    if isinstance(source, ir.Scatter):
-        return not source.fold or all(len(array.shape) == 1 for array in source.arrays)
     if isinstance(source, ir.Split):
         return source.count is not None
-    return isinstance(source, ir.Sweep | ir.If)
+    return isinstance(source, ir.Sweep | ir.Scatter | ir.If)
 
 
 class _Recomputer(Rewriter):
@@ -122,26 +119,41 @@ class _Recomputer(Rewriter):
             last = builder.op("sub", self.node(split.shape[0]), 1)
             return builder.all(builder.op("le", state[1], index), builder.op("lt", state[0], last))
 
-        position, _ = builder.loop((builder.constant(I32, -1), zero), is_short, step)
+        position, _ = builder.loop((builder.i32(-1), zero), is_short, step)
         return self._results(split.body, (position,), [which])[0]
 
     def _scattered(self, scatter: ir.Scatter, which: int, at: Nodes) -> Node:
+        """A fold needs all the scalars of the bin, and otherwise the one asked for will do."""
         builder, fold = self.builder, scatter.fold
-        followed = scatter.targets if fold else (which,)
+        writes = dict(enumerate(scatter.writes(scatter.body.results)))
+        followed = {
+            number: (at[0], *self.nodes(write.indices[1:])) if fold else at
+            for number, write in writes.items()
+            if fold or write.array == which
+        }
+
+        def matches(ours: Nodes, theirs: Nodes) -> Node:
+            return builder.all(
+                *[builder.op("eq", *pair) for pair in zip(ours, theirs, strict=True)]
+            )
 
         def write(cells: Nodes, index: Nodes) -> Nodes:
             yielded = self._results(scatter.body, index)
-            hits = [each for each in scatter.writes(yielded) if each.array in followed]
-            values = tuple([each.value for each in hits])
-            same = [builder.op("eq", x, y) for x, y in zip(hits[0].indices, at, strict=True)]
+            made, first = scatter.writes(yielded), min(followed)
+            values = tuple([made[number].value for number in followed])
             return builder.branch(
-                builder.all(yielded[0], *same),
+                builder.all(yielded[0], matches(made[first].indices, followed[first])),
                 lambda: self._results(fold.operator, cells + values) if fold else values,
                 lambda: cells,
             )
 
-        before = tuple([self._element(scatter.arrays[target], at) for target in followed])
-        return self._across(self.nodes(scatter.shape), write, before)[followed.index(which)]
+        before = [self._element(scatter.arrays[writes[n].array], followed[n]) for n in followed]
+        after = self._across(self.nodes(scatter.shape), write, tuple(before))
+        element = builder.constant(scatter.results[which].type, 0)
+        for (number, place), cell in zip(followed.items(), after, strict=True):
+            if writes[number].array == which:
+                element = builder.select(matches(place, at), cell, element)
+        return element
 
     def _across(
         self, shape: Nodes, step: Callable[[Nodes, Nodes], Nodes], state: Nodes, index: Nodes = ()
