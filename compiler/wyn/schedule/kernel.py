@@ -251,11 +251,19 @@ class Kernel(Frame):
         if buffer.name in estate.bindings.blocks:
             return self._unpacked(array)
         if array not in estate.fields:
-            self.extents[buffer] = estate.bytes_of(array)
+            self._reach(buffer, estate.bytes_of(array))
             return self.at(buffer, array.type, 0, len(array.shape))
         if buffer.role == "output":
-            self.extents[buffer] = estate.bytes_of_output(buffer)
+            self._reach(buffer, estate.bytes_of_output(buffer))
         return self.field(estate.fields[array])
+
+    def _reach(self, buffer: Buffer, size: Expression | None) -> None:
+        """Arrays of different sizes may take turns in one buffer."""
+        before = self.extents.get(buffer)
+        if before is None or before == size:
+            self.extents[buffer] = size
+        elif size is not None:
+            self.extents[buffer] = apply("max", before, size)
 
     def _unpacked(self, array: Node) -> Place:
         """A fixed array among the constants, copied to where it can be indexed."""
