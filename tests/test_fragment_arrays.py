@@ -9,6 +9,7 @@ WEIGHTS = np.array([5, -3, 8, 0, 8, 2, -7, 4], np.float32)
 KEPT = WEIGHTS[WEIGHTS > 1]
 HEADER = """
 def as_colour(value: f32) vec2f32 = vec2f32((@[i32(value), i32(value)] >> @[0, 8]) & 255) / 255.0
+def add(xs, ys) = map2((+), xs, ys)
 def lengthy(n: i32) f32 = sort(map(|i| f32(i * 5 % 7), iota(n)))[n / 2]
 #[fragment]
 entry show(#[builtin(frag_coord)] at: vec4f32, ws: [n]f32, #[texture(binding=0)] a: texture2d,
@@ -39,16 +40,9 @@ ROWS = {
     "spread(n, -1.0, map((+ 3), iota(n)), ws)[i]": [-1, -1, -1, *WEIGHTS[:5]],
     "hist(ws, (+), 0.0, map((/ 3), iota(n)), ws)[i]": WEIGHTS
     + np.bincount(np.arange(8) // 3, WEIGHTS, 8),
-    "hist(map(|w| [w, 1.0], ws), $map2((+), _, _), [0, 0], [1, 1], [[2, 3], [4, 5]])[i / 2, i % 2]": [
-        5,
-        1,
-        3,
-        9,
-        8,
-        1,
-        0,
-        1,
-    ],
+    "let b = map(|w| [w, 1.0], ws) in hist(b, add, [0, 0], [1, 1], b[..2])[i / 2, i % 2]": (
+        (5, 1, -1, 3, 8, 1, 0, 1)
+    ),
     "(if i % 2 == 0 then scan((+), 0.0, ws) else ws with [1] = 9.0)[i]": each(
         lambda i: 9 if i == 1 else WEIGHTS[i] if i % 2 else WEIGHTS[: i + 1].sum()
     ),

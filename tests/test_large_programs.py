@@ -126,6 +126,12 @@ def test_it_is_valid_and_right(name, target):
     assert [int(main(x)) % 2**32 for x in XS] == [reference(int(x)) % 2**32 for x in XS]
 
 
+@pytest.mark.parametrize("name", ["sum", "definitions", "nested branches"])
+def test_the_interpreter_goes_as_deep(name):
+    text, reference = PROGRAMS[name]
+    assert int(wyn.loads(text, on="interp")["main"](150)) % 2**32 == reference(150) % 2**32
+
+
 COLLATZ = entry(
     "g60(x)",
     "def g0(x: i32) = x\n"
@@ -146,6 +152,12 @@ def test_sixty_helpers_with_two_different_calls_stay_sixty(target):
 def test_a_huge_constant_is_not_built(target):
     text = entry("zeros[x] + length(zeros)", "def zeros = replicate(2000000000, 0)")
     assert wyn.Program.from_artifact(compiled(text, target))["main"](5) == 2_000_000_000
+
+
+def test_the_interpreter_refuses_to_build_it():
+    main = wyn.loads(entry("replicate(2000000000, 0)[x]"), on="interp")["main"]
+    with pytest.raises(wyn.DeviceError, match="limit of 100,000,000"):
+        main(5)
 
 
 def doubling(start, line):
@@ -180,6 +192,12 @@ PAST_A_LIMIT = {
     "choices": (
         entry("let f = (+ x)" + " let f = if x > 0 then |y| f(y / 2) else f" * 60 + " in f(x)"),
         "20,000 other values",
+    ),
+    "recomputation": (
+        "#[fragment] entry main(xs: []i32) f32 ="
+        + " let xs = map2((*), xs, rotate(1, xs))" * 60
+        + " in f32(xs[0])",
+        "10,000 repeated statements",
     ),
     "brackets": (entry("(" * 6000 + "x" + ")" * 6000), "5000 open constructs"),
 }

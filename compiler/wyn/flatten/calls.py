@@ -72,7 +72,7 @@ class Calls:
         return self._packed(special.result, folded or builder.call(function, nodes))
 
     def specialise(self, callee: Closure, args: tuple[Value, ...]) -> Specialisation | None:
-        """None if the result has an array that cannot travel as scalars."""
+        """None if the result is too large to travel as scalars."""
         context, given = self._context, (callee, args)
         key = (skeleton(given), context.checks, context.has_scratch, context.numbered_handles)
         if key not in self._specialisations:
@@ -85,7 +85,7 @@ class Calls:
                 assert isinstance(inner, Closure)
                 result = self._enter(inner, items(params))
                 returned = leaves(result)
-                fits = _fits(returned) or not any(leaf.shape for leaf in returned)
+                fits = _fits(returned)
                 body.results = self._unpacked(returned) if fits else ()
             builder.span = outer
             name = code.name if isinstance(code, core.Function) else "lambda"

@@ -171,6 +171,7 @@ def cycle(what: str, name: str, span: Span) -> Diagnostic:
 
 
 def import_cycle(span: Span, paths: list[str]) -> Diagnostic:
+    paths = paths if len(paths) <= 6 else [*paths[:3], "...", *paths[-2:]]
     return Diagnostic(
         "import-cycle",
         f"files import each other: {' -> '.join(paths)}",

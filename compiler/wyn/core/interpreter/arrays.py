@@ -9,9 +9,19 @@ from typing import Final
 
 from wyn.core.interpreter.values import Array, Buffer, Closure, Fault, Value, snapshot, zero_like
 from wyn.core.ir import Failure
+from wyn.errors import DeviceError
 
 _LONGEST_FOLD: Final = 256
 """A longer reduction is halved, or a sum of floats would be less accurate than any executor's."""
+_LONGEST_ARRAY: Final = 100_000_000
+
+
+def _affordable(count: int) -> int:
+    if count > _LONGEST_ARRAY:
+        raise DeviceError(
+            f"an array of {count:,} elements passes the interpreter's limit of {_LONGEST_ARRAY:,}"
+        )
+    return count
 
 
 class Arrays:
@@ -67,11 +77,11 @@ class Arrays:
         return xs.holding(items)
 
     def iota(self, count: int) -> Array:
-        return Array(list(range(count)), 0)
+        return Array(list(range(_affordable(count))), 0)
 
     def replicate(self, count: int, item: Value) -> Array:
         item = snapshot(item)
-        return Array([item] * count, item)
+        return Array([item] * _affordable(count), item)
 
     def zip(self, *arrays: Array) -> Array:
         for xs in arrays:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,12 +14,10 @@ from wyn.core import ir
 from wyn.core.interpreter.evaluator import Evaluator, run_error
 from wyn.core.interpreter.images import Image
 from wyn.core.interpreter.values import Fault, Value, snapshot
+from wyn.depth import deep
 from wyn.prims.scalars import F32
 
 WORKGROUP_SIZE: Final = 64
-
-_PYTHON_FRAMES: Final = 10_000
-"""Wyn has no recursion, but each level of a program's nesting is a few Python calls."""
 
 
 def supplied_parameters(interface: Interface) -> list[Parameter]:
@@ -32,9 +29,9 @@ def supplied_parameters(interface: Interface) -> list[Parameter]:
     ]
 
 
+@deep
 def interpret(entry: ir.Entry, args: Sequence[Value], checks: bool) -> Value:
     """The entry's result, given its `supplied_parameters`. Buffers and images change in place."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
     interface = entry.interface
     if interface.stage == "fragment":
         return _Fragment(entry, args).shade()

@@ -4,7 +4,7 @@
 
 Preserves: work. Unless `f` is about as cheap as a read, there must be one place that reads the
 array, and it must visit each element at most once. The exception is an array inside a thread whose
-size has no bound: it cannot be stored, so it is always recomputed.
+size has no bound: finding room for it takes a dry run, so it is recomputed unless that is dear.
 """
 
 from __future__ import annotations
@@ -109,7 +109,7 @@ class _Uses:
                 and not any(value.shape for value in sweep.yielded)
                 and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, cost))
             )
-            if worthwhile or sweep in self.unbounded:
+            if worthwhile or (sweep in self.unbounded and cost <= REPEATABLE):
                 costs[sweep] = cost
         return {sweep for sweep in self.maps if sweep in costs}
 

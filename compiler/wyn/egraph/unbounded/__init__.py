@@ -20,5 +20,5 @@ def bound_arrays(body: ir.Block, entry: ir.Entry, *, optimize: bool) -> ir.Block
     while found and (bounded := measured(body, found, entry.interface, optimize=optimize)):
         body, found = bounded
     if found:
-        body = tidy(recomputed(body, set(found), optimize=optimize), optimize=optimize)
+        body = tidy(recomputed(body, set(found)), optimize=optimize)
     return body

@@ -13,15 +13,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import is_ordered, writes
+from wyn.egraph.walk import is_ordered, nested, writes
+from wyn.errors import CompileError
+
+_MOST_REPEATED: Final = 10_000
+"""An array that reads the one before it twice doubles the code."""
 
 
-def recomputed(body: Block, arrays: set[Node], *, optimize: bool) -> Block:
+def recomputed(body: Block, arrays: set[Node]) -> Block:
+    """Unoptimised, so that too much of it is found out soon."""
     has_writes = any(map(writes, body.statements))
     chosen = {
         array
@@ -29,7 +36,7 @@ def recomputed(body: Block, arrays: set[Node], *, optimize: bool) -> Block:
         if array.source and _can_repeat(array.source)
         if not (has_writes and is_ordered(array.source))
     }
-    return _Recomputer(Builder(optimize=optimize), Liveness(body), chosen).body(body)
+    return _Recomputer(Builder(optimize=False), Liveness(body), chosen).body(body)
 
 
 def _can_repeat(source: ir.Statement) -> bool:
@@ -38,10 +45,22 @@ def _can_repeat(source: ir.Statement) -> bool:
     return isinstance(source, ir.Sweep | ir.Scatter | ir.If)
 
 
+def _too_much(span: Span | None) -> CompileError:
+    message = (
+        "arrays without a bound on their size are computed again at each read, "
+        f"which here passes the limit of {_MOST_REPEATED:,} repeated statements"
+    )
+    label = Label(span) if span else None
+    advice = "cap the size with a constant, as in `i32.min(n, 64)`, so that they can be stored"
+    return CompileError([Diagnostic("code-size", message, label, help=advice)])
+
+
 class _Recomputer(Rewriter):
     def __init__(self, builder: Builder, live: Liveness, chosen: set[Node]) -> None:
         super().__init__(builder, live)
         self._chosen: Final = chosen
+        self._repeated: Final = [0]
+        """Statements so far. The scopes share it."""
 
     def on_read(self, old: ir.Read) -> None:
         if old.array not in self._chosen:
@@ -78,6 +97,9 @@ class _Recomputer(Rewriter):
         self, block: Block, args: Nodes, which: list[int] | None = None, at: Nodes = ()
     ) -> Nodes:
         """Runs a block again, for some of its results or for an element of each."""
+        self._repeated[0] += 1 + sum(1 for _ in nested(block.statements))
+        if self._repeated[0] > _MOST_REPEATED:
+            raise _too_much(self.builder.span)
         inner = self.scope(block.depth)
         inner.bind(block.params, args)
         inner.run(block, ())
@@ -88,7 +110,7 @@ class _Recomputer(Rewriter):
         builder, rank, width = self.builder, len(sweep.shape), sweep.width
         index, rest = at[:rank], at[rank:]
 
-        def total(count: Node) -> Nodes:
+        def total(length: Node) -> Nodes:
             assert sweep.fold
             operator = sweep.fold.operator
 
@@ -96,7 +118,7 @@ class _Recomputer(Rewriter):
                 place = (*index[: rank - 1], position)
                 return self._results(operator, before + self._results(sweep.body, place, folded))
 
-            return builder.loop(self.nodes(sweep.fold.neutral), count, step)
+            return builder.loop(self.nodes(sweep.fold.neutral), length, step)
 
         folded = list(range(width))
         if which < width:
