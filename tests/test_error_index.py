@@ -47,7 +47,14 @@ def test_example(code, tmp_path):
 def codes_in_source():
     """The strings that are assigned to a variable `code`, or passed to a parameter of that name."""
     files = (ROOT / "compiler").rglob("*.py")
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))]
+    texts = {file: file.read_text("utf-8") for file in files}
+    # Elsewhere, `code` is more likely the code of a kernel.
+    reporting = [
+        text
+        for file, text in texts.items()
+        if "Diagnostic" in text or {"syntax", "resolve", "check", "flatten"} & set(file.parts[-3:])
+    ]
+    nodes = [node for text in reporting for node in ast.walk(ast.parse(text))]
     parameters = {"Diagnostic": ["code"]}
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and "code" in (

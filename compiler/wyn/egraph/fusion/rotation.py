@@ -25,7 +25,7 @@ def rotate_loops(body: Block) -> Block | None:
 
 def _outer_loops(block: Block) -> set[ir.Loop]:
     """Those with operators inside, and none around."""
-    found = set()
+    found: set[ir.Loop] = set()
     for statement in block.statements:
         if isinstance(statement, ir.If | ir.Loop):
             found.update(*map(_outer_loops, statement.blocks))
