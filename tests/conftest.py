@@ -24,7 +24,7 @@ def cache_folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_cached_programs(cache_folder):
-    """No test finds what another compiled. The grammar's tables stay, as they are slow to make."""
+    """No test finds what another compiled."""
     shutil.rmtree(cache_folder / "programs", ignore_errors=True)
 
 

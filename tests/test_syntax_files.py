@@ -1,6 +1,5 @@
-"""Reading source files, and caching the parser's tables."""
+"""Reading source files, and the parser's tables."""
 
-import os
 import subprocess
 import sys
 
@@ -37,42 +36,19 @@ def test_unreadable(tmp_path, name, why):
         files.read_source(tmp_path / name)
 
 
-@pytest.fixture
-def builds(tmp_path, monkeypatch):
-    """Counts the builds of the tables, with an empty cache."""
-    built, log = tables.tables(), []
-    monkeypatch.setenv("WYN_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.delenv("WYN_CACHE", raising=False)
-    monkeypatch.setattr(tables, "_build", lambda: log.append(1) or built)
-
-    def after_loading():
-        assert tables.tables.__wrapped__() == built
-        return len(log)
-
-    return after_loading
+def test_the_stored_tables_are_those_of_the_grammar():
+    assert tables.grammar_digest() in tables.STORED.read_text(), "run scripts/write_tables.py"
+    assert tables.tables() == tables.build()
 
 
-def test_a_damaged_cache_is_replaced(tmp_path, builds):
-    assert (builds(), builds()) == (1, 1)
-    [path] = (tmp_path / "cache").iterdir()
-    path.write_bytes(path.read_bytes().replace(b'"def"', b'"fed"'))
-    assert (builds(), builds()) == (2, 2)
+def test_a_changed_grammar_takes_effect_at_once(tmp_path, monkeypatch):
+    changed = tmp_path / "grammar.lark"
+    changed.write_text(tables.GRAMMAR.read_text().replace('"while"', '"whilst"'))
+    monkeypatch.setattr(tables, "GRAMMAR", changed)
+    assert any("whilst" in row for row in tables.tables.__wrapped__().actions)
 
 
-def test_a_cache_that_cannot_be_written(tmp_path, builds):
-    (tmp_path / "cache").write_text("a file is in the way")
-    assert (builds(), builds()) == (1, 2)
-
-
-def test_caching_turned_off(tmp_path, builds, monkeypatch):
+def test_parsing_needs_neither_lark_nor_a_cache(monkeypatch):
     monkeypatch.setenv("WYN_CACHE", "0")
-    assert (builds(), builds()) == (1, 2)
-    assert not (tmp_path / "cache").exists()
-
-
-def test_only_the_first_process_imports_lark(tmp_path):
     script = "import sys, wyn.syntax.tables as t; t.tables(); print('lark' in sys.modules)"
-    environment = os.environ | {"WYN_CACHE_DIR": str(tmp_path), "WYN_CACHE": "1"}
-    command = [sys.executable, "-c", script]
-    outputs = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
-    assert outputs == ["True\n", "False\n"]
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,25 +1,22 @@
-"""The LALR(1) tables of `grammar.lark`: built by Lark, and cached as plain data.
+"""The LALR(1) tables of `grammar.lark`, which Lark builds and `tables.json` keeps.
 
-Building takes most of a second, and importing Lark longer than parsing a large shader, so a
-process that finds the cache does neither. The cache is JSON under a checksum, never a pickle.
+Building takes half a second, and importing Lark longer than parsing a large shader. After changing
+the grammar, run `scripts/write_tables.py`. Until then every process builds its own.
 """
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
-import os
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-from wyn.cache_directory import cache_directory
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 if TYPE_CHECKING:
     from lark.grammar import Rule as LarkRule
 
-_GRAMMAR = Path(__file__).with_name("grammar.lark")
+GRAMMAR: Final = Path(__file__).with_name("grammar.lark")
+STORED: Final = Path(__file__).with_name("tables.json")
 
 
 class Rule(NamedTuple):
@@ -45,75 +42,53 @@ class Tables(NamedTuple):
 
 @cache
 def tables() -> Tables:
-    directory = cache_directory()
-    if directory is None:
-        return _build()
-    version = _checksum(_GRAMMAR.read_bytes() + Path(__file__).read_bytes())
-    path = directory / f"grammar-{version[:16].decode()}"
-    found = _load(path)
-    if found is None:
-        found = _build()
-        _store(path, found)
-    return found
+    stored = json.loads(STORED.read_bytes())
+    if stored.pop("grammar") != grammar_digest():
+        return build()
+    return Tables(**stored | {"rules": [Rule(*rule) for rule in stored["rules"]]})
 
 
-def _checksum(data: bytes) -> bytes:
-    return hashlib.sha256(data).hexdigest().encode()
+def grammar_digest() -> str:
+    return hashlib.sha256(GRAMMAR.read_text("utf-8").encode()).hexdigest()
 
 
-def _load(path: Path) -> Tables | None:
-    try:
-        checksum, _, payload = path.read_bytes().partition(b"\n")
-    except OSError:
-        return None
-    if checksum != _checksum(payload):
-        return None
-    loaded = Tables(*json.loads(payload))
-    return loaded._replace(rules=[Rule(*rule) for rule in loaded.rules])
-
-
-def _store(path: Path, built: Tables) -> None:
-    """A cache that cannot be written costs only time."""
-    payload = json.dumps(built, separators=(",", ":")).encode()
-    draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(_checksum(payload) + b"\n" + payload)
-        draft.replace(path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-
-
-def _build() -> Tables:
+def build() -> Tables:
+    """Lark's numbers and orders vary from run to run. These do not."""
     from lark import Lark
     from lark.parsers.grammar_analysis import calculate_sets
     from lark.parsers.lalr_analysis import Shift
 
-    lark = Lark(_GRAMMAR.read_text("utf-8"), parser="lalr", start=["file", "expression"])
+    lark = Lark(GRAMMAR.read_text("utf-8"), parser="lalr", start=["file", "expression"])
     table = lark.parse_interactive("", start="file").parser_state.parse_conf.parse_table
     spellings = {terminal.name: terminal.pattern.value for terminal in lark.terminals}
     numbers = {rule: number for number, rule in enumerate(lark.rules)}
     nonterminals = {rule.origin.name for rule in lark.rules}
+    met: list[int] = []
 
-    built = Tables(dict(table.start_states), [], [], [], [_rule(rule) for rule in lark.rules], {})
-    for state in range(len(table.states)):
+    def renumbered(state: int) -> int:
+        if state not in met:
+            met.append(state)
+        return met.index(state)
+
+    starts = {goal: renumbered(state) for goal, state in sorted(table.start_states.items())}
+    built = Tables(starts, [], [], [], [_rule(rule) for rule in lark.rules], {})
+    for state in met:
         actions, gotos = {}, {}
-        for symbol, (action, target) in table.states[state].items():
+        for symbol, (action, target) in sorted(table.states[state].items()):
             if symbol in nonterminals:
-                gotos[str(symbol)] = target
+                gotos[str(symbol)] = renumbered(target)
             else:
                 kind = str(spellings.get(symbol, symbol))
-                actions[kind] = target if action is Shift else ~numbers[target]
+                actions[kind] = renumbered(target) if action is Shift else ~numbers[target]
         choices = set(actions.values())
         default = min(choices) if len(choices) == 1 and min(choices) < 0 else None
         built.actions.append(actions if default is None else {})
         built.gotos.append(gotos)
         built.defaults.append(default)
     first, _, _ = calculate_sets(lark.rules)  # type: ignore[no-untyped-call]
-    for symbol, kinds in first.items():
-        if not symbol.is_term:
-            built.first[str(symbol.name)] = [str(spellings.get(k.name, k.name)) for k in kinds]
+    for rule in lark.rules:
+        kinds = [str(spellings.get(kind.name, kind.name)) for kind in first[rule.origin]]
+        built.first[str(rule.origin.name)] = sorted(kinds)
     return built
 
 
