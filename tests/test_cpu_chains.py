@@ -43,7 +43,7 @@ def test_arrays_pass_from_plan_to_plan(threads):
     xs = np.random.default_rng(0).integers(0, 1000, LENGTH, np.int32)
     finish, result = run_joined([SHIFT, LOOK_UP, SHIFT], xs, threads)
     shifted = np.roll(xs, -3) + 3
-    assert finish.failed is None
+    assert finish == (threads, None)
     assert np.array_equal(result, np.roll(shifted[shifted], -3) + 3)
 
 

@@ -8,7 +8,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.records import dataclass
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.thread import CpuThread
-from wyn.schedule.cpu.widths import lane_axis
+from wyn.schedule.cpu.widths import is_flat, lane_axis
 from wyn.schedule.gpu.folds import Partials
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
@@ -19,6 +19,9 @@ def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
 
     def code(kernel: Kernel, thread: CpuThread, _: Node, start: Node, end: Node) -> None:
         builder, (*outer, length) = kernel.builder, thread.nodes(shape)
+        if is_flat(sweep):
+            thread.map_flat(sweep, start, end)
+            return
         if not outer:
             thread.map_row(sweep, (), start, end)
             return

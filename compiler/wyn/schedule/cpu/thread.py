@@ -19,7 +19,7 @@ from wyn.egraph.walk import is_ordered, is_small, size_and_cost
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
-from wyn.schedule.cpu.widths import is_strip, lane_axis, width_of
+from wyn.schedule.cpu.widths import is_flat, is_strip, lane_axis, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
@@ -111,6 +111,13 @@ class CpuThread(Thread):
         """Along `lane_axis`, whose earlier dimensions are at `outer`."""
         inner, element = self.nodes(sweep.shape[len(outer) + 1 :]), partial(self.element, sweep)
         self.across(sweep, start, end, lambda index: self.each(inner, element, (*outer, index)))
+
+    def map_flat(self, sweep: ir.Sweep, start: Node, end: Node) -> None:
+        """The divisions that find an index cancel against the products that find its address."""
+        unravel, shape = self.builder.unravel, self.nodes(sweep.shape)
+        self.across(
+            sweep, start, end, lambda position: self.element(sweep, unravel(position, shape))
+        )
 
     def across(
         self, operator: ir.Operator, start: Node, end: Node, visit: Callable[[Node], object]
@@ -245,6 +252,9 @@ class CpuThread(Thread):
             if array.shape:
                 self._new(array)
         axis, zero = lane_axis(old), self.builder.i32(0)
+        if is_flat(old):
+            self.map_flat(old, zero, self.builder.product(self.nodes(old.shape)))
+            return
         *outer, length = self.nodes(old.shape[: axis + 1])
         length = self.builder.op("max", length, 0)
 

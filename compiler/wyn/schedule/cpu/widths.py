@@ -6,6 +6,7 @@ One that would walk along a different row in each lane leaves them to the operat
 
 from __future__ import annotations
 
+from math import prod
 from typing import Final
 
 from wyn.egraph import ir
@@ -29,18 +30,32 @@ _WORK_PER_GATHER: Final = 16
 """With less, a loop whose lanes read apart and end apart is quicker without them."""
 
 
+def is_flat(sweep: ir.Sweep) -> bool:
+    """Whether it is a map that reads only where it writes, so that its rows may be run together."""
+    body = sweep.body
+    if sweep.fold or len(sweep.shape) < 2 or any(value.shape for value in sweep.yielded):
+        return False
+    reads = [s for s in body.statements if isinstance(s, ir.Read) and s.indices == body.params]
+    aligned = [read for read in reads if read.array.shape[1:] == sweep.shape[1:]]
+    others = operands(s for s in body.statements if s not in aligned)
+    used = reachable([*body.results, *others, *(read.guard for read in aligned)])
+    return set(body.params).isdisjoint(used)
+
+
 def lane_axis(sweep: ir.Sweep) -> int:
     """The dimension along which lanes lie: the last that is not short."""
     long = [axis for axis, size in enumerate(sweep.shape) if not is_small((size,), WIDEST - 1)]
-    return long[-1] if long and not sweep.fold else len(sweep.shape) - 1
+    return long[-1] if long and not sweep.fold and not is_flat(sweep) else len(sweep.shape) - 1
 
 
 def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     """1 if it is better run one element at a time."""
     axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else len(operator.shape) - 1
-    body, length = operator.body, operator.shape[axis]
+    body, length = operator.body, operator.shape[axis].high
+    if isinstance(operator, ir.Sweep) and is_flat(operator):
+        length = prod(size.high for size in operator.shape)
     inside = list(nested(s for block in operator.blocks for s in block.statements))
-    if length.high < 2 * _NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
+    if length < 2 * _NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
         return 1
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
@@ -54,7 +69,7 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     width = WIDEST if is_light else _NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
     if any(node.type.bits == 64 for node in nodes):
         width //= 2
-    while width > length.high:
+    while width > length:
         width //= 2
     return max(width, _NARROWEST)
 
