@@ -9,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin, on the cor
 
 import argparse
 import ctypes
+import platform
 import statistics
 import subprocess
 import sys
@@ -30,10 +31,10 @@ TOLERANCE = 2e-3
 
 
 @cache
-def c_library():
+def c_library(*flags):
     with tempfile.TemporaryDirectory() as folder:
         run = partial(subprocess.run, check=True, cwd=folder)
-        run(["gcc", *C_FLAGS, "-c", KERNELS.resolve().with_name("peers.c")])
+        run(["gcc", *C_FLAGS, *flags, "-c", KERNELS.resolve().with_name("peers.c")])
         # Linked apart, or the library would make the whole process flush subnormals.
         run(["gcc", "-shared", "peers.o", "-o", "peers.so", "-lm"])
         return ctypes.CDLL(str(Path(folder, "peers.so")))
@@ -70,6 +71,8 @@ def contenders(case, args, expected):
     if case.for_loops:
         calls["Numba"] = into_arrays(getattr(with_numba, case.name), lambda x: x)
         calls["C"] = into_arrays(c_library()[case.name], for_c)
+        narrow = c_library(*["-mprefer-vector-width=128"] * (platform.machine() == "x86_64"))
+        calls["C, 128 bits"] = into_arrays(narrow[case.name], for_c)
     return calls
 
 
@@ -160,7 +163,7 @@ def main():
                 times[case] = times.get(case) or measure(case, options.seconds)
                 yield case, times[case]
 
-    columns = ("NumPy", "Numba", "C", "Wyn 1", "Wyn 2")
+    columns = ("NumPy", "Numba", "C", "C, 128 bits", "Wyn 1", "Wyn 2")
     head("Work", "Size", *columns, "Wyn 1 / C", "Wyn 1 / Numba", "Wyn 1 / Wyn 2")
     for case, ms in timed(PRIMITIVES + ARITHMETIC):
         to_c, to_numba, gain = (ms["Wyn 1"] / ms[name] for name in ("C", "Numba", "Wyn 2"))
@@ -181,7 +184,7 @@ def main():
         )
     if not options.names:
         one, two = map(statistics.geometric_mean, zip(*gains, strict=True))
-        row("geometric mean", *[""] * 4, f"{one:.2f}", targets.judge(two, least=3))
+        row("geometric mean", *[""] * 4, *(targets.judge(x, least=3) for x in (one, two)))
 
     if "heat" in options.names or not options.names:
         ms, workers = measure_heat(options.seconds)

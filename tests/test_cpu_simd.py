@@ -68,7 +68,8 @@ def test_the_arithmetic_of_a_workload_is_in_vectors(name, instruction):
 @pytest.mark.parametrize("type", ["f32", "f64"])
 def test_every_function_of_the_prelude_is_in_vectors(type):
     """A call for each lane would have to take the lanes apart, and put them together again."""
-    calls = [f"{type}.{name}(x)" for name in "sin cos tan asin atan exp exp2 log tanh".split()]
+    names = ("sin", "cos", "tan", "asin", "atan", "exp", "exp2", "log", "tanh")
+    calls = [f"{type}.{name}(x)" for name in names]
     body = " + ".join([*calls, f"{type}.pow(x, x)", f"{type}.atan2(x, 2.0)"])
     text = ssa_of(f"#[compute] entry main(xs: []{type}) []{type} = map(|x| {body}, xs)")
     gang = text[text.index("v128.load ") : text.rindex("v128.store ")]
@@ -102,7 +103,7 @@ BODIES = [
     "if i == k || 2 * i > n + k || n - 3 * i <= k then xs[i] else -xs[i]",
     "if i + 2147483600 < k then xs[i] else if u32(i - 90) < u32(k) then 1 else xs[0]",
     "if xs[i] > 0 && i > 0 then xs[i - 1] / xs[i] + 1000 % xs[i] else xs[abs(xs[i]) % n]",
-    "let (s, j) = loop (s, j) = (0, i) while j < n && xs[j] != k do (s * 3 + xs[j], j + 7) in s + j",
+    "let (s, j) = loop (s, j) = (0, i) while j < n && xs[j] != k do (s ^ xs[j], j + 7) in s + j",
     "loop s = 0 for a < xs[i] & 3 do loop s = s for b < a + (i & 1) do s * 5 + a - b",
     "i32.sum(tabulate(40, |j| if i + j < n then xs[i + j] * j else k))",
     "(loop ys = replicate(5, i) for j < xs[i] & 7 do ys with [(j + i) % 5] = xs[i] + j)[k & 3]",

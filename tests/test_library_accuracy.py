@@ -37,12 +37,13 @@ def interpreted(path, dtype, *columns):
     return np.array([call(*row) for row in zip(*(c.tolist() for c in columns), strict=True)], dtype)
 
 
-def compiled(name, type, on, *columns):
+def compiled(name, type, on, *columns, profile=None):
     names = "xy"[: len(columns)]
     params = ", ".join(f"{x}s: [n]{type}" for x in names)
     elements = ", ".join(f"{x}s[i]" for x in names)
     body = f"tabulate(n, |i| {type}.{name}({elements}))"
-    return wyn.loads(f"#[compute] entry main({params}) [n]{type} = {body}", on).main(*columns)
+    source = f"#[compute] entry main({params}) [n]{type} = {body}"
+    return wyn.loads(source, on, profile=profile).main(*columns)
 
 
 def edges(dtype):
@@ -138,6 +139,14 @@ def test_on_wasm(name, type):
     assert_within(
         4 if name in STOOD_IN else 6, compiled(name, type, "wasm", *columns), function, columns
     )
+
+
+@pytest.mark.parametrize("type", FLOATS)
+@pytest.mark.parametrize("name", STOOD_IN)
+def test_on_wasm_without_fused_multiply_adds(name, type):
+    columns = arguments(STOOD_IN[name], FLOATS[type], 20_000)
+    got = compiled(name, type, "wasm", *columns, profile="wasm-baseline")
+    assert_within(4, got, STOOD_IN[name], columns)
 
 
 @pytest.mark.parametrize("gpu", ["spirv", "wgsl"])

@@ -247,7 +247,7 @@ class Planned:
             return self.schedule.lowered(job.library(name))
 
         kernels = emulate(self.schedule.kernels, job.profile, library, job.options)
-        module = elaborate(kernels, target, library)
+        module = elaborate(kernels, job.profile, library)
         if target == "wasm":
             from wyn.ssa.simd import vectorise
 

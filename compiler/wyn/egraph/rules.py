@@ -72,6 +72,15 @@ def cancel_terms(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     return graph.op("add", atom, constant)
 
 
+@rule("add", INTEGERS)
+def cancel_subtrahend(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
+    """x + (y - x) = y, however many terms y has: the position of an index that it was cut into."""
+    for term, difference in ((x, y.operands("sub")), (y, x.operands("sub"))):
+        if difference and difference[1] is term:
+            return difference[0]
+    return None
+
+
 @rule("mul", INTEGERS)
 def gather_factors(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     """(x * 2 + 1) * 3 = x * 6 + 3. On a long chain of these, Mesa runs out of memory."""

@@ -22,6 +22,7 @@ from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variabl
 Grid = tuple[Expression, Expression, Expression]
 Recipe = Callable[[Kernel], object]
 
+_LANES = 4
 _SCRATCH_BUDGET = 256 << 20
 """What the threads of one kernel may take for one array of their own."""
 
@@ -119,7 +120,11 @@ class Launcher:
         if self.estate.shared.is_cpu:
             work = Work(launch.statements, self.estate.host.bounds)
             repeats = threads if self.estate.entry.interface.per_invocation else 1
-            code.work, code.is_bounded = times(work.total, repeats), work.is_bounded
+            has_gangs = any(
+                isinstance(s, ir.Loop) and s.lanes for s in nested(code.body.statements)
+            )
+            code.work = apply("div", times(work.total, repeats), _LANES if has_gangs else 1)
+            code.is_bounded = work.is_bounded
         operators = [s for s in nested(launch.statements) if isinstance(s, ir.Operator)]
         code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
         self.kernels.append(code)

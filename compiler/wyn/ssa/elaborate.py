@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from wyn.artifact.profile import Target
+from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import pick
 from wyn.prims.scalars import BOOL, F16, F32
-from wyn.prims.table import NATIVE_HALF, Prim, prim
+from wyn.prims.table import FUSED, NATIVE_HALF, Prim, prim
 from wyn.schedule.kernel import KernelCode
 from wyn.ssa import ir as ssa
 from wyn.ssa.placement import place_nodes
@@ -22,10 +22,10 @@ _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 
 
 def elaborate(
-    kernels: Sequence[KernelCode], target: Target, library: Callable[[str], ir.Function]
+    kernels: Sequence[KernelCode], profile: Profile, library: Callable[[str], ir.Function]
 ) -> ssa.Module:
     """`library` gives the prelude's stand-ins for the primitives that the target lacks."""
-    functions = _Functions(target, library)
+    functions = _Functions(profile, library)
     done = [
         ssa.Kernel(
             kernel.name,
@@ -45,8 +45,9 @@ def elaborate(
 
 
 class _Functions:
-    def __init__(self, target: Target, library: Callable[[str], ir.Function]) -> None:
-        self.target, self._library = target, library
+    def __init__(self, profile: Profile, library: Callable[[str], ir.Function]) -> None:
+        self.target, self._library = profile.target, library
+        self.is_relaxed = profile.target == "wasm" and profile.simd and profile.relaxed_simd
         self.elaborated: dict[ir.Function, ssa.Function] = {}
         self.called: set[ssa.Function] = set()
         self._stand_ins: dict[Prim, ssa.Function] = {}
@@ -159,6 +160,8 @@ class _Body:
             halves = [_compute(block, prim("to_f16", F32), arg) for arg in args]
             result = _compute(block, _IN_HALF[primitive], *halves)
             return _compute(block, prim("to_f32", F16), result)
+        if primitive.name == "fma" and self._functions.is_relaxed:
+            return _compute(block, FUSED["madd", primitive.type], *args)
         if primitive.name == "rem":
             quotient = _compute(block, prim("div", primitive.type), *args)
             whole = _compute(block, prim("mul", primitive.type), quotient, args[1])

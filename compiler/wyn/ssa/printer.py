@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from wyn.prims.machine import describe
+from wyn.prims.scalars import V128
 from wyn.ssa import ir
 
 
@@ -86,6 +87,6 @@ class _Printer:
 
     def _value(self, value: ir.Value) -> str:
         if isinstance(value, ir.Constant):
-            return str(value.value).lower()
+            return f"{value.value:#034x}" if value.type is V128 else str(value.value).lower()
         number = self._numbers.setdefault(value, len(self._numbers))
         return f"%{value.name}.{number}" if value.name else f"%{number}"
