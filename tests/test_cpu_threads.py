@@ -1,5 +1,6 @@
 """Threads on Wasm: that there are several, that they change no result, and that they stop."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -31,8 +32,6 @@ SOURCE = """
 #[compute] entry look_up(xs: [n]i32) [n]i32 = map(|x| xs[x], xs)
 #[compute] entry spin(xs: [n]i32) [n]i32 =
   map(|x| let i = loop i = xs[x] while i & 1 == 1 do i + 2 in i, xs)
-#[compute] entry spin_in_the_plan(xs: [n]i32) [n]i32 =
-  loop ys = xs while ys[0] & 1 == 1 do map(|y| y + 2, ys)
 """
 N = 300_007
 XS = np.random.default_rng(0).random(N, np.float32)
@@ -119,10 +118,19 @@ def test_a_failure_stops_a_worker_that_would_never_end():
         program(2).spin(xs)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("entry", ["spin", "spin_in_the_plan"])
-def test_ctrl_c_stops_an_endless_loop(entry, threads):
-    function = program(threads)[entry]
+@pytest.mark.parametrize("profile", ["wasm-baseline", "wasm-threads"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "map(|x| loop i = x while i & 1 == 1 do i + 2, xs)",
+        "map(|x| loop s = 0 for a < x << 30 do loop s = s for b < x << 30 do s * 3 + b, xs)",
+        "loop ys = xs while ys[0] & 1 == 1 do map(|y| y + 2, ys)",
+        "loop ys = xs for t < xs[0] << 30 do map(|y| y * 3, ys)",
+    ],
+)
+def test_ctrl_c_stops_an_endless_loop(body, profile):
+    source = f"#[compute] entry main(xs: [n]i32) [n]i32 = {body}"
+    function = wyn.loads(source, profile=profile, threads=2).main
     function(np.zeros(N, np.int32))
     timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -141,7 +149,11 @@ def test_running_out_of_memory_is_a_clear_error():
     main = wyn.loads(source, on="wasm").main
     with pytest.raises(wyn.DeviceError, match="in one buffer"):
         main([1 << 29])
-    ballast = [open_device("wasm").allocate(15 << 27) for _ in range(2)]
+    ballast = []
+    with contextlib.suppress(wyn.DeviceError):
+        while True:
+            ballast.append(open_device("wasm").allocate(1 << 28))
+    ballast.pop()
     with pytest.raises(wyn.DeviceError, match=r"no room .* 4 GiB"):
         main([1 << 27])
     del ballast

@@ -50,7 +50,9 @@ def cost_export(entry: descriptor.Entry, kernels: Mapping[str, ir.Kernel]) -> Ro
             case plan.If(_, then, otherwise):
                 return each(then + otherwise, weight)
             case plan.Set(values):
-                return variables.assign(values)
+                # What changes from round to round may grow, unseen by one pass over the steps.
+                is_carried = weight != 1 and any(name in variables for name in values)
+                return f"{add(1, LARGEST, 0) if is_carried else ''} {variables.assign(values)}"
             case plan.Read(variable):
                 return f"{add(1, LARGEST, 0)} {variables.assign({variable: _UNREAD})}"
             case plan.Copy(_, _, size):

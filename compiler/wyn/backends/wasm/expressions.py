@@ -47,6 +47,9 @@ class Variables:
     def __init__(self) -> None:
         self._locals: dict[str, str] = {}
 
+    def __contains__(self, variable: str) -> bool:
+        return variable in self._locals
+
     def local(self, variable: str) -> str:
         return self._locals.setdefault(variable, f"variable{len(self._locals)}")
 
