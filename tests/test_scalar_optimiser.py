@@ -110,3 +110,12 @@ def test_a_range_bounds_an_array_inside_a_thread():
         Source("test.wyn", source), BASELINES["spirv"], Options()
     ).descriptor.entries
     assert [buffer.role for buffer in entry.buffers if buffer.role == "scratch"] == []
+
+
+def test_a_stencil_that_shrinks_its_array_needs_no_guards():
+    counts = census(
+        """#[compute] entry main(u: []f32) ?m. [m]f32 =
+      tabulate(length(u) - 2, |i| u[i] + u[i + 1] + u[i + 2])""",
+        single_stage=True,
+    )
+    assert counts["select@loop"] == counts["if@loop"] == 0

@@ -49,8 +49,11 @@ class Builder(Graph):
 
     def fill(self, block: Block, build: Callable[[Nodes], Sequence[Node]]) -> Block:
         """Builds the contents of a block from its parameters."""
-        with self.inside(block):
+        outer, self.block = self.block, block
+        try:
             block.results = tuple(build(block.params))
+        finally:
+            self.block = outer
         return block
 
     def block_taking(self, types: Sequence[Scalar], parent: Block | None = None) -> Block:

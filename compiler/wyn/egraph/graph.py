@@ -28,7 +28,8 @@ class Graph:
 
     def constant(self, scalar: Scalar, number: Number) -> Node:
         value = scalar.fit(number)
-        key = (scalar, scalar.to_bits(value))  # Keyed as floats, 0.0 and -0.0 would merge.
+        # Keyed as floats, 0.0 and -0.0 would merge.
+        key = (scalar, scalar.to_bits(value) if scalar.is_float else value)
         node = self._interned.get(key)
         if node is None:
             bound = 0 if scalar.is_float else int(value)
@@ -63,8 +64,10 @@ class Graph:
 
     def op(self, name: str, first: Node, *rest: Node | Number) -> Node:
         """Applies a primitive by name. Plain numbers take the type of the first operand."""
-        others = [x if isinstance(x, Node) else self.constant(first.type, x) for x in rest]
-        return self.apply(PRIMS[name, first.type], (first, *others))
+        args = [first]
+        for each in rest:
+            args.append(each if isinstance(each, Node) else self.constant(first.type, each))
+        return self.apply(PRIMS[name, first.type], tuple(args))
 
     def select(self, condition: Node, then: Node, otherwise: Node) -> Node:
         return self.op("select", then, otherwise, condition)
@@ -102,8 +105,7 @@ class Graph:
         return self.op("div", x, self.op("max", y, 1))
 
     def _simplified(self, prim: Prim, args: Nodes) -> Node | None:
-        values = [arg.value for arg in args]
-        if None not in values:
+        if args[0].value is not None and None not in (values := [arg.value for arg in args]):
             value = prim.evaluate(*values)
             # A Python float would lose a NaN's payload, which `to_bits` can observe.
             if not (prim.name == "from_bits" and math.isnan(value)):
@@ -128,4 +130,4 @@ class Graph:
 
 def _out_of_order(x: Node, y: Node) -> bool:
     """Constants go right, and otherwise the older node goes left."""
-    return (x.value is not None, x.id) > (y.value is not None, y.id)
+    return x.id > y.id if (x.value is None) is (y.value is None) else y.value is None

@@ -46,6 +46,8 @@ class Node:
     mutable: bool = False
     """Whether it is a bound buffer that the entry writes."""
     name: str = ""
+    examples: Examples | None = None
+    """Kept here by `examples.py`."""
 
     @property
     def integer(self) -> int | None:
@@ -58,6 +60,8 @@ class Node:
 
 
 Nodes: TypeAlias = tuple[Node, ...]
+Examples: TypeAlias = tuple[int | None, int | None]
+"""A node's value in each of two runs. None if it has none there, as an index into nothing."""
 
 
 class Block:

@@ -17,7 +17,9 @@ class Linear:
     constant: int = 0
 
     def plus(self, other: Linear, times: int = 1) -> Linear:
-        terms = dict(self.terms)
+        if not other.terms:
+            return Linear(self.terms, self.constant + other.constant * times)
+        terms = self.terms.copy()
         for atom, factor in other.terms.items():
             if total := terms.get(atom, 0) + factor * times:
                 terms[atom] = total
@@ -29,13 +31,15 @@ class Linear:
         return Linear(self.terms, self.constant + by)
 
     def scaled(self, times: int) -> Linear:
-        return Linear({}).plus(self, times)
+        terms = {atom: factor * times for atom, factor in self.terms.items()} if times else {}
+        return Linear(terms, self.constant * times)
 
     @property
     def low(self) -> int:
-        return self.constant + sum(
-            factor * (atom.low if factor > 0 else atom.high) for atom, factor in self.terms.items()
-        )
+        total = self.constant
+        for atom, factor in self.terms.items():
+            total += factor * (atom.low if factor > 0 else atom.high)
+        return total
 
 
 def linear(
@@ -45,8 +49,8 @@ def linear(
 
     A node whose form `accept` refuses stays an atom: that is how a caller rules out wrapping.
     """
-    if node.integer is not None:
-        return Linear({}, node.integer)
+    if isinstance(node.value, int):
+        return Linear({}, node.value)
     form = None
     if node.prim and depth:
         name, args = node.prim.name, node.args

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Final, NamedTuple
 
+from wyn.egraph.examples import is_refuted
 from wyn.egraph.ir import Block, Node, Split
 from wyn.egraph.linear import Linear, linear
 
@@ -113,7 +114,7 @@ class Ranges:
         if goal.low >= 0:
             return True
         self._steps -= 1
-        if depth == 0 or self._steps < 0:
+        if depth == 0 or self._steps < 0 or is_refuted(goal, self._facts):
             return False
         # Newer nodes are defined in terms of older ones, so they are eliminated first.
         for atom in sorted(goal.terms, key=lambda node: -node.id):
@@ -152,6 +153,8 @@ def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
     """Nodes that it does not exceed, and whether it is even less."""
     if atom.extent:
         yield atom.extent, True
+        if (args := atom.extent.operands("max")) and args[1].high <= 0:
+            yield args[0], True  # There is an index, so the extent is not the 0.
     if isinstance(atom.source, Split):
         yield atom.source.shape[0], False
     for operand in atom.operands("min"):

@@ -6,7 +6,6 @@ parameters bound.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeAlias
 
@@ -34,7 +33,8 @@ class Rewriter:
         outer: Rewriter = self
         while outer._outer and outer._depth >= depth:
             outer = outer._outer
-        inner = copy.copy(self)
+        inner = object.__new__(type(self))  # As `copy.copy` would, but ten times sooner.
+        vars(inner).update(vars(self))
         inner.copies, inner._outer, inner._depth = {}, outer, depth
         return inner
 
@@ -50,6 +50,8 @@ class Rewriter:
         return owner
 
     def node(self, root: Node) -> Node:
+        if root in self.copies:
+            return self.copies[root]
         owner = self._owner(root)
         if owner is not self:
             return owner.node(root)

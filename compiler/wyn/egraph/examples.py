@@ -1,0 +1,67 @@
+"""The values of an integer node in two runs: with every unknown at its least, and at its greatest.
+
+Most of the claims that `ranges` is asked to prove are false. An example shows that at once, where
+the search for a proof would use up its budget. A bad example can only cost a proof.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wyn.egraph.ir import Examples, Node, Split
+from wyn.egraph.linear import Linear
+
+
+def is_refuted(goal: Linear, facts: Sequence[Linear]) -> bool:
+    """Whether the goal is negative in a run in which no fact is."""
+    for run in (0, 1):
+        if _is_negative(goal, run) and all(_is_negative(fact, run) is False for fact in facts):
+            return True
+    return False
+
+
+def _is_negative(form: Linear, run: int) -> bool | None:
+    total = form.constant
+    for atom, factor in form.terms.items():
+        value = (atom.examples or _examples(atom))[run]
+        if value is None:
+            return None
+        total += factor * value
+    return total < 0
+
+
+def _examples(root: Node) -> Examples:
+    stack = [root]
+    while stack:
+        node = stack[-1]
+        inputs = _inputs(node)
+        if missing := [each for each in inputs if not each.examples]:
+            stack += missing
+        else:
+            known = [each.examples for each in inputs if each.examples]
+            least, greatest = zip(*known, strict=True) if known else ((), ())
+            node.examples = _value(node, least, node.low), _value(node, greatest, node.high)
+            stack.pop()
+    assert root.examples
+    return root.examples
+
+
+def _inputs(node: Node) -> tuple[Node, ...]:
+    """What is made of floats counts as an unknown."""
+    if node.prim:
+        return () if node.prim.type.is_float else node.args
+    if node.extent:
+        return (node.extent,)
+    return node.source.shape if isinstance(node.source, Split) else ()
+
+
+def _value(node: Node, inputs: tuple[int | None, ...], extreme: int) -> int | None:
+    if not inputs:
+        return extreme
+    if None in inputs:
+        return None
+    if node.prim:
+        return int(node.prim.evaluate(*inputs))
+    assert inputs[0] is not None
+    value = min(extreme, inputs[0] - bool(node.extent))
+    return value if value >= node.low else None
