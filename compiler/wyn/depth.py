@@ -6,8 +6,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import CompileError
@@ -31,33 +30,41 @@ def deep(function: Callable[_P, _R]) -> Callable[_P, _R]:
     def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         if getattr(_local, "is_deep", False):
             return function(*args, **kwargs)
-        outcome: Future[_R] = Future()
-        job = functools.partial(function, *args, **kwargs)
+        thread = _DeepThread(functools.partial(function, *args, **kwargs))
         usual = threading.stack_size(_STACK_BYTES)
         try:
-            threading.Thread(target=_run, args=(job, outcome), daemon=True).start()
+            thread.start()
         finally:
             threading.stack_size(usual)
-        return outcome.result()
+        thread.join()
+        if thread.error:
+            raise thread.error
+        return thread.result
 
     return wrapper
 
 
-def _run(job: Callable[[], _R], outcome: Future[_R]) -> None:
-    _local.is_deep = True
-    with _turn:
-        usual = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(usual, _FRAMES))
-        try:
-            outcome.set_result(job())
-        except RecursionError:
-            message = "the program nests too deeply to be compiled"
-            advice = "name some of its inner parts with `def`"
-            outcome.set_exception(
-                CompileError([Diagnostic("too-deep", message, None, help=advice)])
-            )
-        except BaseException as error:
-            outcome.set_exception(error)
-        finally:
-            if sys.getrecursionlimit() == _FRAMES:
-                sys.setrecursionlimit(usual)
+class _DeepThread(threading.Thread, Generic[_R]):
+    result: _R
+    error: BaseException | None = None
+
+    def __init__(self, job: Callable[[], _R]) -> None:
+        super().__init__(daemon=True)
+        self._job = job
+
+    def run(self) -> None:
+        _local.is_deep = True
+        with _turn:
+            usual = sys.getrecursionlimit()
+            sys.setrecursionlimit(max(usual, _FRAMES))
+            try:
+                self.result = self._job()
+            except RecursionError:
+                message = "the program nests too deeply to be compiled"
+                advice = "name some of its inner parts with `def`"
+                self.error = CompileError([Diagnostic("too-deep", message, None, help=advice)])
+            except BaseException as error:
+                self.error = error
+            finally:
+                if sys.getrecursionlimit() == _FRAMES:
+                    sys.setrecursionlimit(usual)

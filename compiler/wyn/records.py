@@ -11,8 +11,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, fields
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["dataclass"]
@@ -55,35 +56,50 @@ class _Initialiser:
         self._cls = cls
 
     def __get__(self, instance: object, owner: type) -> Any:
-        self._cls.__init__ = method = _compile_initialiser(self._cls)
+        self._cls.__init__ = method = _initialiser(self._cls)
         return method.__get__(instance, owner)
 
 
-def _compile_initialiser(cls: Any) -> Any:
-    positional, body = ["self"], []
-    keyword_only: list[str] = []
+def _initialiser(cls: Any) -> Any:
+    """It is written with numbers for names, so that all classes of one form share its text."""
+    names = {f"_{number}": field for number, field in enumerate(fields(cls))}
     scope: dict[str, Any] = {"MISSING": MISSING}
-    for field in fields(cls):
-        name = parameter = value = field.name
+    positional, keyword_only, defaults, body = ["self"], [], {}, []
+    for name, field in names.items():
+        value = name if field.init else f"default{name}"
         if field.default is not MISSING:
-            scope[f"default_{name}"] = field.default
-            parameter = f"{name}=default_{name}"
-            value = name if field.init else f"default_{name}"
+            defaults[name] = scope[f"default{name}"] = field.default
         elif field.default_factory is not MISSING:
-            scope[f"make_{name}"] = field.default_factory
-            parameter = f"{name}=MISSING"
-            value = f"make_{name}()" + (f" if {name} is MISSING else {name}" if field.init else "")
+            defaults[name], scope[f"make{name}"] = MISSING, field.default_factory
+            value = f"make{name}()" + (f" if {name} is MISSING else {name}" if field.init else "")
         elif not field.init:
             continue
-        if field.init:
-            (keyword_only if field.kw_only else positional).append(parameter)
+        if field.init and field.kw_only:
+            keyword_only.append(name)
+        elif field.init:
+            positional.append(name)
         body.append(f"self.{name} = {value}")
     if hasattr(cls, "__post_init__"):
         body.append("self.__post_init__()")
     parameters = [*positional, "*", *keyword_only] if keyword_only else positional
-    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body) or 'pass'}", scope)
-    scope["__init__"].__qualname__ = f"{cls.__qualname__}.__init__"
-    return scope["__init__"]
+    code = _code(f"def __init__({', '.join(parameters)}): {'; '.join(body) or 'pass'}")
+
+    def spelt(words: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple([names[word].name if word in names else word for word in words])
+
+    code = code.replace(co_varnames=spelt(code.co_varnames), co_names=spelt(code.co_names))
+    method = FunctionType(code, scope)
+    method.__defaults__ = tuple([defaults[name] for name in positional if name in defaults])
+    method.__kwdefaults__ = {names[n].name: defaults[n] for n in keyword_only if n in defaults}
+    method.__qualname__ = f"{cls.__qualname__}.__init__"
+    return method
+
+
+@cache
+def _code(definition: str) -> CodeType:
+    scope: dict[str, FunctionType] = {}
+    exec(definition, scope)
+    return scope["__init__"].__code__
 
 
 def _comparisons(cls: Any, *, is_hashable: bool) -> dict[str, Callable[..., Any] | None]:

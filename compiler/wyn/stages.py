@@ -1,4 +1,7 @@
-"""The chain of stages. Each is a class whose one method returns the next."""
+"""The chain of stages. Each is a class whose one method returns the next.
+
+Printers and verifiers are imported where they are used, as most runs need none.
+"""
 
 from __future__ import annotations
 
@@ -16,34 +19,24 @@ from wyn.backends.names import entry_point
 from wyn.check import program as checking
 from wyn.check.interface import Resource
 from wyn.core import ir as core
-from wyn.core import printer as core_printer
-from wyn.core import verify as core_verifier
 from wyn.core.monomorphize.functions import monomorphize
 from wyn.depth import deep
-from wyn.diagnostics.annotate import annotated
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
 from wyn.egraph import ir as graph
-from wyn.egraph import printer as graph_printer
-from wyn.egraph import verify as graph_verifier
 from wyn.egraph.fusion.driver import fuse
 from wyn.egraph.simplify import simplify
 from wyn.errors import CompileError
 from wyn.flatten.program import Flattener
 from wyn.options import Options
 from wyn.records import dataclass
-from wyn.resolve import printer as tree_printer
 from wyn.resolve.modules import Resolver
-from wyn.schedule import explain, residency
+from wyn.schedule import residency
 from wyn.schedule.scheduler import Schedule, schedule
-from wyn.schedule.verify import verify_residences, verify_schedule
 from wyn.ssa import ir as ssa
-from wyn.ssa import printer as ssa_printer
-from wyn.ssa import verify as ssa_verifier
 from wyn.ssa.elaborate import elaborate
 from wyn.ssa.emulation import emulate
 from wyn.syntax import ast, parser
-from wyn.syntax import printer as ast_printer
 
 
 @deep
@@ -87,7 +80,9 @@ class Parsed:
         return Resolved(self.file.source, resolver)
 
     def dump(self) -> str:
-        return ast_printer.dump(self.file)
+        from wyn.syntax.printer import dump
+
+        return dump(self.file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +104,9 @@ class Resolved:
         return Checked(self.source, program, tuple(diagnostics), tuple(holes))
 
     def dump(self) -> str:
-        return tree_printer.dump(self.resolver.program.definitions)
+        from wyn.resolve.printer import dump
+
+        return dump(self.resolver.program.definitions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,11 +124,15 @@ class Checked:
             raise CompileError(self.holes)
         program = monomorphize(self.program)
         if options.verify:
-            core_verifier.verify(program)
+            from wyn.core.verify import verify
+
+            verify(program)
         return Monomorphic(self.source, program, self.warnings)
 
     def dump(self) -> str:
-        return tree_printer.dump_types(self.program.definitions)
+        from wyn.resolve.printer import dump_types
+
+        return dump_types(self.program.definitions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +153,9 @@ class Monomorphic:
 
     @deep
     def dump(self) -> str:
-        return core_printer.dump(self.program)
+        from wyn.core.printer import dump
+
+        return dump(self.program)
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,13 +177,19 @@ class _InGraph:
 
     def __post_init__(self) -> None:
         if self.job.options.verify:
-            graph_verifier.verify(self.program.entries)
+            from wyn.egraph.verify import verify
+
+            verify(self.program.entries)
 
     def dump(self) -> str:
-        return graph_printer.dump(self.program.entries)
+        from wyn.egraph.printer import dump
+
+        return dump(self.program.entries)
 
     def census(self) -> Counter[str]:
-        return graph_printer.census(self.program.entries)
+        from wyn.egraph.printer import census
+
+        return census(self.program.entries)
 
 
 class FirstOrder(_InGraph):
@@ -206,6 +215,8 @@ class Fused(_InGraph):
     def settle(self) -> Resident:
         residences = residency.settle(self.program, self.job.profile, self.job.options)
         if self.job.options.verify:
+            from wyn.schedule.verify import verify_residences
+
             verify_residences(residences)
         return Resident(self.job, residences, self.program.resources)
 
@@ -225,6 +236,8 @@ class Resident:
             self.residences, self.resources, job.profile, job.options, job.source.path, namer
         )
         if job.options.verify:
+            from wyn.schedule.verify import verify_schedule
+
             verify_schedule(made)
         return Planned(job, made)
 
@@ -253,14 +266,20 @@ class Planned:
 
             module = vectorise(module, job.profile, optimize=job.options.optimize)
         if job.options.verify:
-            ssa_verifier.verify(module, target)
+            from wyn.ssa.verify import verify
+
+            verify(module, target)
         return Ssa(job, module, self.schedule.descriptor)
 
     def dump(self) -> str:
-        return explain.dump(self.schedule)
+        from wyn.schedule.explain import dump
+
+        return dump(self.schedule)
 
     def explain(self) -> str:
-        return explain.explain(self.schedule)
+        from wyn.schedule.explain import explain
+
+        return explain(self.schedule)
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,15 +298,20 @@ class Ssa:
         )
 
     def dump(self) -> str:
-        return ssa_printer.dump(self.module)
+        from wyn.ssa.printer import dump
+
+        return dump(self.module)
 
     def census(self) -> Counter[str]:
-        return ssa_printer.census(self.module)
+        from wyn.ssa.printer import census
+
+        return census(self.module)
 
 
 def annotate(checked: Checked, planned: Planned) -> str:
     """The source, with inferred types and the kernels that its array operators went to."""
-    remarks = checking.inferred_types(checked.program) + explain.kernels_by_operator(
-        planned.schedule
-    )
+    from wyn.diagnostics.annotate import annotated
+    from wyn.schedule.explain import kernels_by_operator
+
+    remarks = checking.inferred_types(checked.program) + kernels_by_operator(planned.schedule)
     return annotated(checked.source, remarks)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from fractions import Fraction
 
 from wyn.diagnostics.source import Span
 from wyn.syntax import ast
@@ -39,17 +38,21 @@ def floating(span: Span) -> ast.FloatLiteral:
 def _narrowing(value: float, digits: str) -> float:
     """Moves `value` towards the exact number if it could be a tie between two narrower floats."""
     could_tie = value != 0 and (math.frexp(value)[0] * 2**25).is_integer()
-    if not could_tie or (exact := _exact(digits)) == value:
+    if not could_tie:
         return value
-    return math.nextafter(value, math.inf if exact > value else 0)
+    (top, bottom), (near_top, near_bottom) = _exact(digits), value.as_integer_ratio()
+    excess = top * near_bottom - near_top * bottom
+    return math.nextafter(value, math.inf if excess > 0 else 0) if excess else value
 
 
-def _exact(digits: str) -> Fraction:
-    if not digits.startswith("0x"):
-        return Fraction(digits)
-    mantissa, _, exponent = digits[2:].partition("p")
+def _exact(digits: str) -> tuple[int, int]:
+    """A numerator and a denominator."""
+    is_hex = digits.startswith("0x")
+    mantissa, _, exponent = digits.partition("p" if is_hex else "e")
     whole, _, fraction = mantissa.partition(".")
-    return int(whole + fraction, 16) * Fraction(2) ** (int(exponent) - 4 * len(fraction))
+    top, base = (int(whole + fraction, 16), 2) if is_hex else (int(whole + fraction), 10)
+    power = int(exponent or 0) - len(fraction) * (4 if is_hex else 1)
+    return top * base ** max(power, 0), base ** max(-power, 0)
 
 
 def negated(
