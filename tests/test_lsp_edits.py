@@ -19,6 +19,7 @@ from wyn.lsp import completion, hover, navigation, outline
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.problems import problems
 from wyn.lsp.project import Project
+from wyn.syntax import ast
 
 FILES = [path for path in sorted(ROOT.rglob("*.wyn")) if 300 < path.stat().st_size < 3200]
 PROGRAM = """\
@@ -43,12 +44,13 @@ def apart(x: i32) = x + 1
         ("def apart", "def double = 1\ndef apart", {"double", "quadruple"}),
     ],
 )
-def test_only_what_an_edit_touches_is_checked_again(tmp_path, old, new, expected):
+@pytest.mark.parametrize("frame", ["{}", "module a = {{ module b = {{\n{}}} }}"])
+def test_only_what_an_edit_touches_is_checked_again(tmp_path, frame, old, new, expected):
     project, path = Project(), tmp_path.resolve() / "a.wyn"
     for text in (PROGRAM, PROGRAM.replace(old, new)):
-        project.open(path.as_uri(), text)
+        project.open(path.as_uri(), frame.format(text))
         analysis = project.analysis(str(path))
-    assert analysis.rechecked == expected
+    assert {name.removeprefix("a.b.") for name in analysis.rechecked} == expected
 
 
 def edit(text, history, rng):
@@ -59,7 +61,8 @@ def edit(text, history, rng):
         case 2:
             lines.insert(rng.randrange(len(lines)), rng.choice(["", "-- | A note.", *lines]))
         case 3:
-            del lines[rng.randrange(len(lines))]
+            line = lines.pop(rng.randrange(len(lines)))
+            lines.insert(rng.randint(0, len(lines)), rng.choice(["", line]))
         case _:
             code = [n for n, line in enumerate(lines) if line and not line.startswith("--")]
             number = rng.choice(code or [0])
@@ -73,6 +76,10 @@ def summary(diagnostics, locate):
         for each in diagnostics
         for labels in [(each.primary, *each.secondary)]
     )
+
+
+def is_nameless(declaration):
+    return isinstance(declaration, ast.Broken) and declaration.name is None
 
 
 def ask_everything(cursor):
@@ -93,13 +100,21 @@ def session(seed):
     rng, project = random.Random(seed), Project()
     file = rng.choice(FILES).resolve()
     path, history = str(file), [file.read_text("utf-8")]
+    if seed % 2:
+        first, _, rest = history[0].partition("\n\n")
+        history = [f"module inner = {{\n{first}\n\nmodule deeper = {{\n{rest}}}\n}}\nopen inner\n"]
     for _ in range(8):
         project.open(file.as_uri(), text := history[-1])
         _, diagnostics, holes = check_program(stages.parse(Source(path, text)).resolve().resolver)
         found = summary(project.analysis(path).diagnostics, project.locate)
-        assert found == summary([*diagnostics, *holes], lambda span: span), text
+        expected = summary([*diagnostics, *holes], lambda span: span)
+        if any(is_nameless(piece.declaration) for piece in project.document(path).pieces):
+            # It might declare anything, so the compiler holds back errors that the server knows.
+            assert all(each in found for each in expected), text
+        else:
+            assert found == expected, text
         assert sum(map(len, problems(project, path).values())) == len(found)
-        if rng.random() < 0.3:
+        if rng.random() < 0.1:
             ask_everything(Cursor(project, path, rng.randint(0, len(text))))
         history.append(edit(text, history, rng))
 

@@ -17,7 +17,8 @@ from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
 from wyn.errors import CompileError
 from wyn.lsp import changes
-from wyn.lsp.document import Document, Piece, covers
+from wyn.lsp.document import Document
+from wyn.lsp.pieces import Piece, covers
 from wyn.lsp.recorder import Key, Mention, Recorder, Symbol, Unit
 from wyn.resolve import tree
 from wyn.resolve.types import UNIT

@@ -2,7 +2,8 @@
 
 A declaration is affected if it mentions a name that has changed. A name changes when its
 declaration comes, goes or moves, or when that of a type, module or constant is edited or affected:
-their users see right through them. The users of a function see only its `contract`.
+their users see right through them. The users of a function see only its `contract`. A module's
+members count as declarations of their own.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from difflib import SequenceMatcher
 
 from wyn.check.aliases import starred
 from wyn.check.schemes import Scheme
-from wyn.lsp.document import WORD, Piece, unwrapped
+from wyn.lsp.pieces import WORD, Piece, unwrapped
 from wyn.prims.scalars import Scalar
 from wyn.resolve import tree, types
 from wyn.syntax import ast
@@ -51,11 +52,13 @@ def _is_opaque(piece: Piece) -> bool:
 
 
 def _outline(piece: Piece) -> Hashable:
+    if piece.bodies:
+        return piece.heading
     if not _is_opaque(piece):
-        return piece.declaration
+        return piece.heading, piece.declaration
     inner = unwrapped(piece.declaration)
     kind = inner.kind if isinstance(inner, ast.Broken) else type(inner).__name__
-    return inner is piece.declaration, kind, *_declared(piece)
+    return piece.heading, inner is piece.declaration, kind, *_declared(piece)
 
 
 def _declared(piece: Piece) -> list[str]:

@@ -13,7 +13,7 @@ from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.descriptions import comment, markdown, signature, type_of
-from wyn.lsp.document import WORD
+from wyn.lsp.pieces import WORD
 from wyn.lsp.recorder import CURSOR, Symbol
 from wyn.resolve import tree, types
 from wyn.syntax.lexer import KEYWORDS

@@ -6,39 +6,15 @@ was parsed. `Document.locate` says where such a span is now.
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
 from typing import Final
 
 from wyn.diagnostics.source import Source, Span
-from wyn.records import dataclass
+from wyn.lsp.pieces import WORD, Piece, structures, unwrapped, without_members
 from wyn.syntax import ast
 from wyn.syntax.lexer import scan
 from wyn.syntax.parser import parse
-
-WORD: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_']*")
-
-
-@dataclass(slots=True, eq=False)
-class Piece:
-    """An outermost declaration, and where it is in the current text."""
-
-    declaration: ast.Declaration
-    start: int
-    words: frozenset[str]
-    """Include every name that it declares or uses, but for operators."""
-    is_sound: bool
-    """Whether it is free of syntax errors."""
-
-    @property
-    def shift(self) -> int:
-        return self.start - self.declaration.span.start
-
-    @property
-    def end(self) -> int:
-        return self.declaration.span.end + self.shift
 
 
 class Document:
@@ -46,68 +22,26 @@ class Document:
         self.source = Source(path, "")
         self.file = ast.File(self.source, (), ())
         self.pieces: list[Piece] = []
+        """At every depth, in the order in which they start."""
+        self._outermost: list[Piece] = []
         self._by_origin: dict[Source, list[Piece]] = {}
 
     def update(self, text: str) -> None:
         if text == self.source.text:
             return
-        untouched, pieces = self._untouched(text), []
-
-        def skip(position: int) -> int:
-            while piece := untouched.pop(position, None):
-                pieces.append(piece)
-                position = piece.end
-            return position
-
-        source = Source(self.source.path, text)
-        parsed = parse(source, skip(0), skip=skip)
-        kept = {piece.declaration for piece in pieces}
-        spare = {
-            _wording(piece.declaration): piece
-            for piece in self.pieces
-            if piece.is_sound and piece.declaration not in kept
-        }
-        errors = [each.primary.span.start for each in parsed.diagnostics if each.primary]
-        for declaration in parsed.declarations:
-            span = declaration.span
-            is_sound = not isinstance(declaration, ast.Broken) and not any(
-                span.start <= error < span.end for error in errors
-            )
-            if is_sound and (same := spare.pop(_wording(declaration), None)):
-                pieces.append(replace(same, start=span.start))
-            else:
-                words = frozenset(WORD.findall(span.text))
-                pieces.append(Piece(declaration, span.start, words, is_sound))
-
-        self.source, self.pieces = source, sorted(pieces, key=lambda piece: piece.start)
-        declarations = tuple(piece.declaration for piece in self.pieces)
-        self.file = ast.File(source, declarations, parsed.diagnostics)
+        revision = _Revision(self.source.text, text, self._outermost)
+        self.file = parse(Source(self.source.path, text), reuse=revision.reuse)
+        self.source, self._outermost = self.file.source, revision.pieces(self.file)
+        self.pieces = [piece for outer in self._outermost for piece in outer.family()]
         self._by_origin = {}
-        for piece in sorted(pieces, key=lambda piece: piece.declaration.span.start):
+        for piece in sorted(self.pieces, key=_first_place):
             self._by_origin.setdefault(piece.declaration.span.source, []).append(piece)
 
-    def _untouched(self, text: str) -> dict[int, Piece]:
-        """The pieces that would parse as before, by where the declaration before each will end.
-
-        A piece depends on the comments above it, and on the token after it.
-        """
-        old = self.source.text
-        head = _shared(old, text)
-        tail = _shared(old[head:][::-1], text[head:][::-1])
-        growth, found, lead = len(text) - len(old), {}, 0
-        for piece, following in zip(self.pieces, [*self.pieces[1:], None], strict=False):
-            if piece.is_sound and (following is None or following.is_sound):
-                if lead > len(old) - tail:
-                    found[lead + growth] = replace(piece, start=piece.start + growth)
-                elif scan(old, piece.end, ())[2] < head:
-                    found[lead] = piece
-            lead = piece.end
-        return found
-
     def piece_at(self, offset: int) -> Piece | None:
-        """The last that starts at or before an offset."""
-        count = bisect_right(self.pieces, offset, key=lambda piece: piece.start)
-        return self.pieces[count - 1] if count else None
+        """The innermost that an offset is in or just after, or else the last before it."""
+        before = self.pieces[: bisect_right(self.pieces, offset, key=lambda piece: piece.start)]
+        around = (piece for piece in reversed(before) if offset <= piece.end)
+        return next(around, before[-1] if before else None)
 
     def origin(self, offset: int) -> Span:
         """The point that the trees know this offset by."""
@@ -125,11 +59,90 @@ class Document:
         return Span(self.source, span.start + piece.shift, span.end + piece.shift)
 
     def owner(self, span: Span) -> Piece | None:
-        """None if the declaration has been edited since."""
+        """The innermost. None if the declaration has been edited since."""
         pieces = self._by_origin.get(span.source, [])
-        count = bisect_right(pieces, span.start, key=lambda piece: piece.declaration.span.start)
-        piece = pieces[count - 1] if count else None
-        return piece if piece and span.end <= piece.declaration.span.end else None
+        for index in reversed(range(bisect_right(pieces, span.start, key=_first_place))):
+            if span.end <= pieces[index].declaration.span.end:
+                return pieces[index]
+        return None
+
+
+class _Revision:
+    """Hands the parser the declarations of the last version that still hold."""
+
+    def __init__(self, old: str, new: str, outermost: list[Piece]) -> None:
+        self._old, self._growth = old, len(new) - len(old)
+        self._head = _shared(old, new)
+        self._tail = len(old) - _shared(old[self._head :][::-1], new[self._head :][::-1])
+        """With `_head`, the bounds of the edit in the old text."""
+        self._earlier: Final = {
+            piece.declaration: piece for outer in outermost for piece in outer.family()
+        }
+        self._untouched: Final = dict(self._following(outermost))
+        self._spare: Final = {
+            _wording(piece.declaration): piece
+            for piece in self._earlier.values()
+            if piece.is_sound and not piece.bodies
+        }
+        self._starts: Final[dict[ast.Declaration, int]] = {}
+        """Of those that have been reused."""
+
+    def _following(self, body: list[Piece]) -> Iterator[tuple[int, tuple[Piece, int]]]:
+        """Those that would parse as before and how far they move, by where the one before ends.
+
+        A declaration depends on the comments above it, and on the token after it.
+        """
+        for before, piece, after in zip(body, body[1:], [*body[2:], None], strict=False):
+            if piece.is_sound and (after is None or after.is_sound):
+                if before.end > self._tail:
+                    yield before.end + self._growth, (piece, self._growth)
+                elif scan(self._old, piece.end, ())[2] < self._head:
+                    yield before.end, (piece, 0)
+        for piece in body:
+            for inner in piece.bodies:
+                yield from self._following(inner)
+
+    def reuse(self, declarations: list[ast.Declaration], is_sound: bool) -> int:
+        position = declarations[-1].span.end
+        same = self._spare.get(_wording(declarations[-1])) if is_sound else None
+        if same and self._claim(same, declarations[-1].span.start - same.start):
+            declarations[-1] = same.declaration
+        while (found := self._untouched.get(position)) and self._claim(*found):
+            declarations.append(found[0].declaration)
+            position = found[0].end + found[1]
+        return position
+
+    def _claim(self, piece: Piece, move: int) -> bool:
+        """A tree can be in only one place, though its text has been copied."""
+        starts = {each.declaration: each.start + move for each in piece.family()}
+        if is_free := self._starts.keys().isdisjoint(starts):
+            self._starts.update(starts)
+        return is_free
+
+    def pieces(self, file: ast.File) -> list[Piece]:
+        errors = [each.primary.span.start for each in file.diagnostics if each.primary]
+
+        def piece(declaration: ast.Declaration, heading: str) -> Piece:
+            span, earlier = declaration.span, self._earlier.get(declaration)
+            inner = structures(declaration)
+            heading += without_members(declaration) if inner else ""
+            if earlier and earlier.heading == heading:
+                words = earlier.words
+            else:
+                words = frozenset(WORD.findall(heading if inner else f"{heading} {span.text}"))
+            bodies = [[piece(member, heading) for member in each.declarations] for each in inner]
+            is_sound = earlier is not None or not (
+                isinstance(declaration, ast.Broken)
+                or any(span.start <= error < span.end for error in errors)
+            )
+            start = self._starts.get(declaration, span.start)
+            return Piece(declaration, start, is_sound, heading, words, bodies)
+
+        return [piece(declaration, "") for declaration in file.declarations]
+
+
+def _first_place(piece: Piece) -> int:
+    return piece.declaration.span.start
 
 
 def _shared(one: str, other: str) -> int:
@@ -140,27 +153,3 @@ def _shared(one: str, other: str) -> int:
 
 def _wording(declaration: ast.Declaration) -> tuple[str, str]:
     return declaration.span.text, getattr(unwrapped(declaration), "doc", "")
-
-
-def unwrapped(declaration: ast.Declaration) -> ast.Declaration:
-    """Without `local`."""
-    while isinstance(declaration, ast.Local):
-        declaration = declaration.declaration
-    return declaration
-
-
-def covers(span: Span, point: Span) -> bool:
-    """A cursor just after a span is still on it."""
-    return span.source is point.source and span.start <= point.start <= span.end
-
-
-def nodes(root: object) -> Iterator[object]:
-    """A node of the syntax tree and all those inside it, outermost first."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, tuple):
-            stack += node
-        elif is_dataclass(node) and not isinstance(node, Span):
-            yield node
-            stack += [getattr(node, field.name) for field in fields(node)]

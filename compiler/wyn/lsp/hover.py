@@ -8,7 +8,7 @@ from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis, is_typed
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.descriptions import Signature, comment, markdown, signature, type_of
-from wyn.lsp.document import covers, nodes
+from wyn.lsp.pieces import covers, nodes
 from wyn.lsp.recorder import CURSOR, Mention
 from wyn.resolve import tree, types
 from wyn.syntax import ast

@@ -12,7 +12,8 @@ from lsprotocol import types as lsp
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
-from wyn.lsp.document import WORD, Document, covers, nodes
+from wyn.lsp.document import Document
+from wyn.lsp.pieces import WORD, covers, nodes
 from wyn.lsp.project import Project
 from wyn.lsp.recorder import Mention
 from wyn.syntax import ast
@@ -152,12 +153,12 @@ def _require_resolved(programs: list[Analysis], name: str) -> None:
     binders = {each.symbol.syntax for program in programs for each in program.recorder.mentions}
     for document in {document for program in programs for document in program.documents}:
         for piece in document.pieces:
-            if name not in piece.words:
+            if name not in piece.declaration.span.text:
                 continue
             where = document.locate(piece.declaration.span)
-            if not piece.is_sound:
+            if not piece.is_sound and name in piece.words:
                 raise Refusal(f"mend the syntax error in the declaration at {where} first")
-            for node in nodes(piece.declaration):
+            for node in nodes(piece.declaration) if piece.bodies else ():
                 if not isinstance(node, ast.Functor) or node in binders:
                     continue
                 if name in WORD.findall(node.body.span.text):

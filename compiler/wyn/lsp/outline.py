@@ -10,7 +10,7 @@ from lsprotocol import types as lsp
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import is_typed
 from wyn.lsp.descriptions import printer
-from wyn.lsp.document import unwrapped
+from wyn.lsp.pieces import unwrapped
 from wyn.lsp.project import Project
 from wyn.lsp.recorder import Unit
 from wyn.resolve import tree, types

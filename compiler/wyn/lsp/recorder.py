@@ -11,7 +11,7 @@ from typing import Final, NamedTuple, TypeAlias
 from wyn.check.schemes import Scheme
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
-from wyn.lsp.document import covers
+from wyn.lsp.pieces import covers
 from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.modules import Resolver

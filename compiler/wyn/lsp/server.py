@@ -20,6 +20,7 @@ from wyn.lsp.cursor import Cursor
 from wyn.lsp.problems import Problems, problems
 from wyn.lsp.project import Project, is_library, path_of
 
+_OBJECTS_PER_COLLECTION: Final = 20_000
 _PAUSE: Final = 0.002
 """Seconds. Edits that queued up during one check arrive within this, and are checked as one."""
 
@@ -197,6 +198,7 @@ def serve(version: str) -> bool:
     _follow_files(server)
     _answer_questions(server)
     gc.freeze()  # The protocol's classes would otherwise be searched at every collection.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.enable()
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:  # pygls closes what it is given.
         server.start_io(stdout=output)

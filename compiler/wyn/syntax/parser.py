@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Source, Span
@@ -21,16 +21,17 @@ DEEPEST = 5000
 """The limit on nesting, in unfinished symbols: a bracket is one, and an `if ... then` three."""
 MOST_ERRORS = 100
 
+Reuse: TypeAlias = Callable[[list[ast.Declaration], bool], int]
+"""Is shown a body after each new declaration, and whether that is free of errors. It may replace
+that one and add those that follow, and says where to go on from."""
+
 
 def parse(
-    source: Source, start: int = 0, end: int | None = None, skip: Callable[[int], int] | None = None
+    source: Source, start: int = 0, end: int | None = None, reuse: Reuse | None = None
 ) -> ast.File:
-    """Parses `source.text[start:end]`, and never fails: a syntax error breaks one declaration.
-
-    `skip` is told where each outermost declaration ends, and says where to go on from.
-    """
+    """Parses `source.text[start:end]`, and never fails: a syntax error breaks one declaration."""
     parser = _Parser(source, "file", start, end)
-    parser.skip = skip
+    parser.reuse = reuse
     while (token := parser.run()) is not None:
         parser.report(token)
         parser.recover(token)
@@ -76,7 +77,7 @@ class _Parser:
         self.starts = [start]
         self.position = start
         """The end of the last token that was shifted."""
-        self.skip: Callable[[int], int] | None = None
+        self.reuse: Reuse | None = None
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         found = self.builder.diagnostics
@@ -118,8 +119,12 @@ class _Parser:
             if origin == self.goal:
                 return None
             states[-1] = gotos[states[-2]][origin]
-            if self.skip and origin == "many{decl}" and len(states) == 2:
-                kind, position = "", self.skip(position)
+            if self.reuse and origin == "many{decl}":
+                kind, position = "", self.reuse(values[-1], self._is_sound(values[-1][-1]))
+
+    def _is_sound(self, newest: ast.Declaration) -> bool:
+        errors = [each.primary.span.start for each in self.builder.diagnostics if each.primary]
+        return not isinstance(newest, ast.Broken) and max(errors, default=-1) < newest.span.start
 
     def report(self, token: Token) -> None:
         span = Span(self.source, token[1], token[2])
