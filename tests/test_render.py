@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.ImageSequence import Iterator
 
 import wyn
 from wyn.cli.main import execute
@@ -358,13 +359,30 @@ def test_a_compiled_module(tmp_path, target, suffix):
     assert Image.open(output).getpixel((799, 599)) == (51, 51, 2, 255)
 
 
+def test_a_module_of_a_build(cli, tmp_path):
+    (tmp_path / "scene.wyn").write_text(GRADIENT)
+    cli("build", "scene.wyn", "-o", "dist", "--profile", "webgpu-baseline")
+    (module,) = tmp_path.glob("dist/*/*.wgsl")
+    cli("render", str(module), "-o", "out.png", "--size", "1x1", "iTime=0.2")
+    assert Image.open("out.png").getpixel((0, 0))[2] == 51
+
+
+def test_options_in_the_source(render):
+    source = f"""-- render-options: by=0.1 'state=[0, 0.2]'
+    -- render-options: --feedback advance:state=advance_output{COUNTER}"""
+    assert render(source, "--frames", "3")[0, 0] == near([51, 102, 2])
+    assert render(source, "--frames", "3", "by=0.2")[0, 0] == near([102, 153, 2])
+
+
 @pytest.mark.parametrize("suffix", [".gif", ".webp"])
 def test_animations(tmp_path, suffix):
     source, output = tmp_path / "scene.wyn", tmp_path / f"out{suffix}"
     source.write_text(GRADIENT)
     options = "--size", "4x4", "--frames", "3", "--fps", "5"
     assert execute(["render", str(source), "-o", str(output), *options]) == 0
-    assert Image.open(output).n_frames == 3
+    image = Image.open(output)
+    frames = [(x.convert("RGB").getpixel((0, 0))[2], x.info["duration"]) for x in Iterator(image)]
+    assert frames == [(0, 200), (51, 200), (102, 200)]
 
 
 def test_alpha_is_dropped_unless_wanted(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
@@ -11,7 +12,8 @@ import numpy as np
 from wyn.artifact.descriptor import Entry, Field, Layout, Parameter, fields_of
 from wyn.errors import ArgumentError
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.packing import DTYPES, Host
+from wyn.runtime.packing import DTYPES, Host, shape_of
+from wyn.runtime.render.inputs import KEY_TABLE, KEYBOARD
 from wyn.runtime.render.passes import BufferKeys, Key, find_entry, is_written, result_parts
 from wyn.runtime.render.settings import Fill, Settings, listed
 from wyn.runtime.values import (
@@ -32,7 +34,6 @@ class Buffers:
         self._executor = executor
         self._keys = BufferKeys(entries)
         self._given = settings.values
-        self._random = np.random.default_rng(0)
         self._values: dict[Key, Any] = {}
         self._defaults: dict[tuple[str, str], Any] = {}
         """The zeros that belong to one parameter of one entry."""
@@ -45,6 +46,10 @@ class Buffers:
         self._feedback = [_feedback_keys(entries, self._keys, *each) for each in settings.feedback]
         self.automatic: Mapping[str, Sequence[float]] = {}
         """This frame's `iTime` and the like."""
+        self.key_table: Host = np.zeros(KEY_TABLE, np.uint8)
+        used = [(self._keys.of(e, p), p, is_written(e, p)) for e in entries for p in e.parameters]
+        self.keyboards: Final = {key for key, p, _ in used if p.name in KEYBOARD and _key_shape(p)}
+        self.keyboards.difference_update(self._names, (key for key, _, writes in used if writes))
 
     def arguments(self, entry: Entry, parameters: Sequence[Parameter]) -> Arguments:
         """Zeros come last, as their sizes may have to agree with those of the other values."""
@@ -80,10 +85,12 @@ class Buffers:
         if key in self._values:
             return self._values[key]
         layout, name = parameter.layout, self._names.get(key, parameter.name)
+        if key in self.keyboards and (shape := _key_shape(parameter)):
+            return self.key_table.reshape(shape).astype(DTYPES[fields_of(layout)[0].scalar])
         given = self._given.get(name)
         if isinstance(given, Fill):
-            given = self._filled(given, layout, name)
-        elif not any(field.shape for field in fields_of(layout)):
+            given = fill_value(given, layout, name)
+        elif _is_completed(layout):
             return self._completed(given, layout, name)
         if given is not None:
             self._values[key] = self._resident(coerce(given, layout, name))
@@ -97,7 +104,7 @@ class Buffers:
         if isinstance(layout, Field):
             if given is not None:
                 return given
-            value = np.zeros(layout.lanes, DTYPES[layout.scalar])
+            value = np.zeros(shape_of(layout, {}), DTYPES[layout.scalar])
             numbers = self.automatic.get(name, ())[: value.size]
             with np.errstate(over="ignore", invalid="ignore"):
                 value.flat[: len(numbers)] = np.array(numbers, float).astype(value.dtype)
@@ -126,19 +133,37 @@ class Buffers:
                 self._values[key] = zeros
         return self._defaults[own]
 
-    def _filled(self, fill: Fill, layout: Layout, name: str) -> Any:
-        if isinstance(layout, Field):
-            fits = element_type(fill.element) == (layout.scalar, layout.lanes)
-        else:
-            fits = element_type(fill.element) is None
-        if not fits:
-            raise ArgumentError(f"the elements of `{name}` are not `{fill.element}`")
-        arrays = []
-        for field in fields_of(layout):
-            inner = [x for x in field.shape[len(fill.shape) :] if isinstance(x, int)]
-            shape = *fill.shape, *inner, *field.lanes
-            arrays.append(filled(shape, field.scalar, self._random if fill.random else None))
-        return assemble(layout, arrays)
+
+def _is_completed(layout: Layout) -> bool:
+    """Whether it is made afresh each frame: its sizes are fixed, and it is not just arrays."""
+    shapes = [field.shape for field in fields_of(layout)]
+    is_fixed = all(isinstance(size, int) for shape in shapes for size in shape)
+    return is_fixed and not (shapes and all(shapes))
+
+
+def _key_shape(parameter: Parameter) -> tuple[int, ...] | None:
+    """The shape in which a parameter can take the table of keys: flat, or as rows."""
+    layout = parameter.layout
+    if not isinstance(layout, Field) or layout.lanes or len(layout.shape) not in (1, 2):
+        return None
+    shape = KEY_TABLE if len(layout.shape) == 2 else (math.prod(KEY_TABLE),)
+    pairs = zip(layout.shape, shape, strict=True)
+    return shape if all(isinstance(size, str) or size == n for size, n in pairs) else None
+
+
+def fill_value(fill: Fill, layout: Layout, name: str) -> Any:
+    if isinstance(layout, Field):
+        fits = element_type(fill.element) == (layout.scalar, layout.lanes)
+    else:
+        fits = element_type(fill.element) is None
+    if not fits:
+        raise ArgumentError(f"the elements of `{name}` are not `{fill.element}`")
+    random = np.random.default_rng(list(name.encode())) if fill.random else None
+    arrays = []
+    for field in fields_of(layout):
+        inner = [x for x in field.shape[len(fill.shape) :] if isinstance(x, int)]
+        arrays.append(filled((*fill.shape, *inner, *field.lanes), field.scalar, random))
+    return assemble(layout, arrays)
 
 
 def element_type(text: str) -> tuple[str, tuple[int, ...]] | None:

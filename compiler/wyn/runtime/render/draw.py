@@ -21,7 +21,7 @@ INDICES: Final = "indices"
 _VERTEX_FORMATS: Final = {"f32": "float32", "i32": "sint32", "u32": "uint32"}
 
 
-def _array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
+def array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
     """Vertex and index buffers get their values as an entry's own arrays do."""
     shape = () if lanes == 1 else (lanes,)
     return Parameter(name, "", Field(scalar, shape, (size,), buffer="", offset=0, strides=()))
@@ -78,12 +78,12 @@ class Draw:
         vertex, buffers = self._pass.vertex, self._scene.buffers
         if vertex is None:
             return [], None
-        parameters = [_array_parameter(p.name, p.scalar, p.lanes, "n") for p in self._attributes]
+        parameters = [array_parameter(p.name, p.scalar, p.lanes, "n") for p in self._attributes]
         own = [parameter.name for entry in self._pass.entries for parameter in entry.parameters]
         own += [port.name for port in vertex.inputs]
         is_indexed = buffers.has(INDICES) and INDICES not in own
         if is_indexed:
-            parameters.append(_array_parameter(INDICES, "u32", 1, "m"))
+            parameters.append(array_parameter(INDICES, "u32", 1, "m"))
         leaves = buffers.arguments(vertex, parameters).leaves
         arrays = [np.asarray(leaves[parameter.name][0].data) for parameter in parameters]
         return (arrays[:-1], arrays[-1]) if is_indexed else (arrays, None)

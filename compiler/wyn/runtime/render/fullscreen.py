@@ -10,6 +10,7 @@ import wgpu
 from wyn.artifact.descriptor import Port
 
 ENTRY_POINT: Final = "cover"
+UV: Final = Port("uv", "f32", 2, location=0)
 
 _COPY: Final = """
 @group(0) @binding(0) var source: texture_2d<f32>;

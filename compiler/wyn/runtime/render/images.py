@@ -12,6 +12,7 @@ from wyn.errors import ArgumentError, DeviceError
 from wyn.runtime.packing import Host
 from wyn.runtime.render import texels
 from wyn.runtime.render.fullscreen import HalfPrecisionCopier
+from wyn.runtime.render.inputs import KEY_TABLE, KEYBOARD
 from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
 from wyn.runtime.render.settings import Settings, listed
 
@@ -39,7 +40,10 @@ class Images:
         """Everything by which a user may name an image."""
         self.written: Final[set[Key]] = set()
         """So far in this frame."""
-        self._device, self._settings = device, settings
+        self.keyboards: Final[set[Key]] = set()
+        self._device, self._settings, self._size = device, settings, settings.size
+        self._following: set[Key] = set()
+        """Those that have the screen's size."""
         self._textures: dict[Key, Any] = {}
         self._samplers: dict[Key, tuple[Any, bool]] = {}
         self._depths: dict[Key, Any] = {}
@@ -75,8 +79,8 @@ class Images:
                 self._given.setdefault(name, self._given[previous(name)])
             if resource.history and name in self._given:
                 self._given.setdefault(previous(name), self._given[name])
-            for key in (name, previous(name))[: 1 + resource.history]:
-                self._create(key, resource.format, resource.size, is_storage=is_storage)
+            for age in (name, previous(name))[: 1 + resource.history]:
+                self._create(age, resource.format, resource.size, is_storage=is_storage)
         for image in bindings:
             if image.kind == "storage_image":
                 self._create(self.keys.of(image), image.format, image.size, is_storage=True)
@@ -85,10 +89,15 @@ class Images:
             stored = "rgba8unorm" if is_screen else _TARGET_FORMATS[port.scalar]
             self._create(self.keys.of_target(target_of(port)), stored)
         for image in bindings:
-            if image.kind == "texture":
-                self._create(self.keys.of(image), None)
+            key = self.keys.of(image)
+            is_free = key not in self._textures and key not in self._given
+            if image.kind == "texture" and image.name in KEYBOARD and is_free:
+                self.keyboards.add(key)
+                self._create(key, None, KEY_TABLE[::-1])
+            elif image.kind == "texture":
+                self._create(key, None)
             elif image.kind == "sampler":
-                self._create_sampler(self.keys.of(image))
+                self._create_sampler(key)
 
     def _create(
         self, key: Key, stored: str | None, size: Size | None = None, *, is_storage: bool = False
@@ -106,8 +115,13 @@ class Images:
             stored = stored or texels.natural_format(contents)
         usage = _USAGE | (_Usage.STORAGE_BINDING if is_storage else 0)
         texture = self._textures[key] = self._texture(
-            size or self._settings.size, stored or "rgba8unorm", usage, max(1, len(levels))
+            size or self._size, stored or "rgba8unorm", usage, max(1, len(levels))
         )
+        if size is None:
+            self._following.add(key)
+        self._write(texture, levels)
+
+    def _write(self, texture: Any, levels: Sequence[Host]) -> None:
         for level, contents in enumerate(levels):
             data = texels.encode(contents, texture.format)
             where, layout = (
@@ -138,6 +152,19 @@ class Images:
         sampler = self._device.create_sampler(**filters, **modes)
         self._samplers[key] = sampler, filtering == "linear"
 
+    def resize(self, size: Size) -> set[Key]:
+        """Returns the images that follow the screen, which are blank now."""
+        for key in self._following:
+            old = self._textures[key]
+            self._textures[key] = self._texture(size, old.format, old.usage)
+        self._size = size
+        self._depths.clear()
+        return self._following
+
+    def write_keyboards(self, table: Host) -> None:
+        for key in self.keyboards:
+            self._write(self._textures[key], [texels.as_rgba(table * 255, "keyboard")])
+
     def start_frame(self) -> None:
         self.written.clear()
         self._cleared_depths.clear()
@@ -156,7 +183,7 @@ class Images:
         return self._texture(self._size_of(beside), BLANK_FORMAT, _USAGE)
 
     def _size_of(self, key: Key) -> Size:
-        return self._textures[key].size[:2] if key in self._textures else self._settings.size
+        return self._textures[key].size[:2] if key in self._textures else self._size
 
     def depth(self, key: Key) -> tuple[Any, bool]:
         """The depth buffer that goes with a target, and whether it is new to this frame."""

@@ -19,8 +19,9 @@ from wyn.runtime.render import passes
 from wyn.runtime.render.buffers import Buffers
 from wyn.runtime.render.draw import INDICES, Draw
 from wyn.runtime.render.images import Images
+from wyn.runtime.render.inputs import Inputs
 from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered
-from wyn.runtime.render.settings import Settings, listed
+from wyn.runtime.render.settings import Settings, listed, unknown_name
 from wyn.runtime.render.stages import Scene, Stage
 
 
@@ -73,9 +74,26 @@ class Renderer:
         state = self._settings.draw_state(vertex, each.entry.name)
         return Draw(self._scene, each, state)
 
-    def draw(self, time: float) -> None:
-        """Runs the passes of the next frame."""
+    @property
+    def reads_keyboard(self) -> bool:
+        return bool(self._scene.buffers.keyboards or self._scene.images.keyboards)
+
+    @property
+    def texture(self) -> Any:
+        """The `GPUTexture` that holds the picture of the last frame."""
+        return self._scene.images.texture(self._shown)
+
+    def resize(self, size: tuple[int, int]) -> None:
+        """Frames count from 0 again if an image loses its contents, so that it is filled anew."""
+        self._settings = replace(self._settings, size=size)
+        with self._scene.device.session():
+            if self._scene.images.resize(size) - {SCREEN}:
+                self._frame = 0
+
+    def draw(self, time: float, delta: float | None = None, inputs: Inputs | None = None) -> None:
+        """Runs the passes of the next frame, `delta` seconds after the last."""
         settings, buffers, images = self._settings, self._scene.buffers, self._scene.images
+        inputs = inputs or Inputs()
         if self._frame:
             buffers.feed_back()
             images.age()
@@ -83,11 +101,13 @@ class Renderer:
         buffers.automatic = {
             "iResolution": (*settings.size, 1),
             "iTime": (time,),
-            "iTimeDelta": (1 / settings.frames_per_second,),
+            "iTimeDelta": (1 / settings.frames_per_second if delta is None else delta,),
             "iFrame": (self._frame,),
-            "iMouse": (0, 0, 0, 0),
+            "iMouse": inputs.mouse,
         }
+        buffers.key_table = inputs.keys
         with self._scene.device.session():
+            images.write_keyboards(inputs.keys)
             for each, runnable in self._passes.items():
                 if not self._frame or each.entry.name not in settings.once:
                     runnable.run()
@@ -127,4 +147,4 @@ def _check_names(ordered: list[Pass], images: Images, settings: Settings) -> Non
             known += [*(port.name for port in numbered(entry.inputs)), INDICES]
     for name in settings.values:
         if name not in known:
-            raise ArgumentError(f"nothing is called `{name}`; the program takes {listed(known)}")
+            raise unknown_name(name, known)

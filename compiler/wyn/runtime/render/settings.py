@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
+from wyn.errors import ArgumentError
+
 TOPOLOGIES: Final = ("triangle-list", "triangle-strip", "line-list", "line-strip", "point-list")
 DEPTH_TESTS: Final = ("off", "less", "less-equal", "greater", "greater-equal", "always")
 CULLS: Final = ("none", "back", "front")
@@ -69,3 +71,7 @@ class Settings:
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in dict.fromkeys(names)) or "none"
+
+
+def unknown_name(name: str, known: Iterable[str]) -> ArgumentError:
+    return ArgumentError(f"nothing is called `{name}`; the program takes {listed(known)}")

@@ -112,6 +112,7 @@ class Stage(DeviceExecutor):
     def run(self) -> None:
         entry, images = self.entry, self.scene.images
         arguments = self.scene.buffers.arguments(entry, entry.parameters)
+        arguments.may_consume = False  # Other passes, and later frames, have the same values.
         self.variables = arguments.variables
         for image in entry.images:
             if image.kind != "sampler":
