@@ -58,14 +58,36 @@ install_tools() {
     elif command -v spirv-val >/dev/null && [ -n "$(lavapipe)" ]; then
         return
     elif command -v apt-get >/dev/null; then
-        local as_root=(env DEBIAN_FRONTEND=noninteractive)
-        [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
-        "${as_root[@]}" apt-get update -qq >&2
-        "${as_root[@]}" apt-get install -qq --no-install-recommends \
-            spirv-tools libvulkan1 mesa-vulkan-drivers >&2
+        install_packages spirv-tools libvulkan1 mesa-vulkan-drivers
     else
         fail "the tests need spirv-val, the Vulkan loader and lavapipe: install those, or micromamba"
     fi
+}
+
+# Chromium, a virtual display, Node, and the checkers of the JavaScript.
+install_web_tools() {
+    local missing=() pair stamp="$root/node_modules/.installed"
+    for pair in chromium:chromium Xvfb:xvfb xdotool:xdotool node:nodejs npm:npm; do
+        command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    if [ ${#missing[@]} -gt 0 ]; then
+        command -v apt-get >/dev/null || fail "the tests need these: ${missing[*]}"
+        install_packages "${missing[@]}"
+    fi
+    node -e 'process.exit(Number(parseInt(process.versions.node) < 20))' ||
+        fail "the tests need Node 20 or later"
+    if ! cmp -s "$root/package-lock.json" "$stamp"; then
+        (cd "$root" && npm ci --silent --no-audit --no-fund >&2) || fail "could not install tsc and Biome"
+        cp "$root/package-lock.json" "$stamp"
+    fi
+}
+
+install_packages() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    echo "Installing $*" >&2
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" apt-get install -qq --no-install-recommends "$@" >&2
 }
 
 lavapipe() {

@@ -57,6 +57,8 @@ def test_an_installed_wyn_compiles_and_runs(source, checkout, tmp_path):
     wyn = home / "bin" / "wyn"
     assert run(wyn, "run", "roots.wyn", "--on", "wasm", "xs=[4, 9]", cwd=tmp_path) == "5.0\n"
     assert "@compute" in run(wyn, "compile", "roots.wyn", "-t", "wgsl", "-o", "-", cwd=tmp_path)
+    run(wyn, "build", "roots.wyn", "--web", "--profile=wasm-baseline", "-o", "site", cwd=tmp_path)
+    assert "function openManifest" in (tmp_path / "site" / "wyn.js").read_text()
     where = "from wyn.resolve.prelude import ROOT; print(ROOT)"
     assert run(home / "bin" / "python", "-c", where, cwd=tmp_path).startswith(str(packages))
     assert (packages / "wyn" / "py.typed").exists()

@@ -33,11 +33,19 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
+class ListedFile:
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
 class ListedProgram:
     source: str
     """Relative to the innermost folder that holds all the sources of the build."""
     artifacts: tuple[Listing, ...]
     """The best comes first."""
+    scene: ListedFile | None = None
+    """In a build for the web, the source's `render-options` as the options of `animate`."""
 
 
 @dataclass(frozen=True, slots=True)

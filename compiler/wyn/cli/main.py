@@ -26,6 +26,7 @@ _COMMANDS: Final = {
     "explain": "Show each entry's kernels and buffers, and why.",
     "bench": "Time a compute entry and each of its kernels.",
     "render": "Draw a graphics program into an image file.",
+    "view": "Draw a graphics program live, in a window or a browser.",
     "build": "Precompile programs for several profiles, and write a manifest.",
     "profiles": "List the profiles, or print one as JSON.",
     "lsp": "Serve an editor, by the Language Server Protocol.",

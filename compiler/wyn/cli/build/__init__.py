@@ -33,6 +33,9 @@ from wyn.errors import CompileError
 )
 @compiler_options(checks=False)
 @click.option("--bundle", is_flag=True, help="Write one zip: DIR/bundle.zip, unless -o names one.")
+@click.option(
+    "--web", is_flag=True, help="Add wyn.js and a page, and default to browsers' profiles."
+)
 @click.option("--keep-going", is_flag=True, help="Leave out what fails, with a warning.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(1), help="How many processes.  [default: one per core]"
@@ -74,11 +77,13 @@ def _report(outcomes: list[Outcome], keep_going: bool) -> int:
                 said.add(text)
                 report.diagnostics([diagnostic])
 
+    has_gpu = any(outcome.profile.target != "wasm" for outcome in outcomes)
     statuses = []
     failed: dict[Path, list[str]] = {}
     for outcome in outcomes:
         if outcome.compiled:
-            say(outcome.compiled.diagnostics)
+            found = outcome.compiled.diagnostics  # What Wasm leaves out, a GPU's artifact has.
+            say(tuple(each for each in found if not (has_gpu and each.code == "entry-left-out")))
         elif isinstance(error := outcome.error, CompileError):
             failed.setdefault(outcome.path, []).append(outcome.profile.name)
             if keep_going:

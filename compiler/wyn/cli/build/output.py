@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import sys
 import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ from wyn.artifact.codec import manifest_from_json, manifest_to_json
 from wyn.artifact.manifest import (
     CODEGEN_VERSION,
     MANIFEST_NAME,
+    ListedFile,
     ListedProgram,
     Listing,
     Manifest,
@@ -29,28 +31,46 @@ from wyn.cache.entries import Compiled
 from wyn.cli.build.jobs import Outcome
 from wyn.cli.build.settings import Settings
 from wyn.cli.files import write_all, write_atomically
-from wyn.errors import FormatError
+from wyn.errors import ArgumentError, FormatError
+from wyn.web.site import PAGE_MARK, PAGE_NAME, site_files
 
 
 def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, dict[str, bytes]]:
-    """The manifest, and the contents of each path in it. A module without entries is left out."""
+    """The manifest, and the contents of each other file."""
     files: dict[str, bytes] = {}
     listings: dict[Path, list[Listing]] = {source: [] for source in settings.sources}
+    scenes: dict[Path, ListedFile | None] = {}
     for outcome in sorted(outcomes, key=lambda outcome: strength(outcome.profile), reverse=True):
-        if compiled := outcome.compiled:
-            listing = _listing(outcome.path.stem, outcome.profile, compiled)
-            if listing.entries:
-                listings[outcome.path].append(listing)
-                files[listing.path] = compiled.module
-                files[listing.descriptor_path] = compiled.descriptor
+        path, profile, compiled = outcome.path, outcome.profile, outcome.compiled
+        if compiled and (listing := add_artifact(files, path.stem, profile, compiled)):
+            listings[path].append(listing)
+            if settings.web and profile.target == "wgsl" and path not in scenes:
+                scenes[path] = add_scene(files, path.stem, _scene_of(compiled))
     programs = {
         name: ListedProgram(
-            Path(os.path.relpath(source, settings.root)).as_posix(), tuple(listings[source])
+            Path(os.path.relpath(source, settings.root)).as_posix(),
+            tuple(listings[source]),
+            scenes.get(source),
         )
         for name, source in _name_programs(filter(listings.get, listings)).items()
     }
     profiles = {p.name: p for p in sorted(settings.profiles, key=lambda profile: profile.name)}
-    return Manifest(wyn.__version__, settings.options, profiles, programs), files
+    site = site_files() if settings.web else {}
+    return Manifest(wyn.__version__, settings.options, profiles, programs), files | site
+
+
+def _scene_of(compiled: Compiled) -> bytes | None:
+    source = compiled.sources[0]
+    if "render-options" not in source.text:  # Which spares most builds NumPy and wgpu.
+        return None
+    from wyn.cli.scene import Request
+    from wyn.web.scenes import scene_to_json
+
+    descriptor, request = compiled.artifact().descriptor, Request.of(source)
+    try:
+        return scene_to_json(request.settings(descriptor), descriptor)
+    except ArgumentError as error:
+        raise ArgumentError(f"in the `render-options` of `{source.path}`: {error}") from None
 
 
 def _name_programs(sources: Iterable[Path]) -> dict[str, Path]:
@@ -64,23 +84,40 @@ def _name_programs(sources: Iterable[Path]) -> dict[str, Path]:
     return programs
 
 
-def _listing(program: str, profile: Profile, compiled: Compiled) -> Listing:
-    """The name's hash covers both files, so no build changes a file that an older one lists."""
+def add_artifact(
+    files: dict[str, bytes], program: str, profile: Profile, compiled: Compiled
+) -> Listing | None:
+    """The name's hash covers both files, so no build changes a file that an older one lists.
+
+    A module without entries is left out.
+    """
     descriptor = json.loads(compiled.descriptor)
+    if not descriptor["entries"]:
+        return None
     module_hash, descriptor_hash = _sha256(compiled.module), _sha256(compiled.descriptor)
     both = _sha256((module_hash + descriptor_hash).encode())
     stem = f"{_plain(profile.name)}/{_plain(program)}.{both[:12]}"
+    path, descriptor_path = stem + SUFFIXES[profile.target], stem + ".meta.json"
+    files[path], files[descriptor_path] = compiled.module, compiled.descriptor
     return Listing(
         profile.target,
         profile.name,
         {entry["name"]: entry["stage"] for entry in descriptor["entries"]},
-        stem + SUFFIXES[profile.target],
+        path,
         module_hash,
-        stem + ".meta.json",
+        descriptor_path,
         descriptor_hash,
         descriptor["format"],
         CODEGEN_VERSION,
     )
+
+
+def add_scene(files: dict[str, bytes], program: str, scene: bytes | None) -> ListedFile | None:
+    if scene is None:
+        return None
+    listed = ListedFile(f"scenes/{_plain(program)}.{_sha256(scene)[:12]}.json", _sha256(scene))
+    files[listed.path] = scene
+    return listed
 
 
 def _sha256(data: bytes) -> str:
@@ -94,7 +131,10 @@ def _plain(name: str) -> str:
 
 def write_folder(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
     """Touches only what differs. What only the previous manifest listed goes once it has gone."""
-    previous = _listed_files(folder / MANIFEST_NAME)
+    previous, page = _listed_files(folder / MANIFEST_NAME), folder / PAGE_NAME
+    if PAGE_NAME in files and page.is_file() and PAGE_MARK not in page.read_bytes():
+        print(f"note: `{page}` is not Wyn's, and stays as it is", file=sys.stderr)
+        files = {path: data for path, data in files.items() if path != PAGE_NAME}
     for group in (files, {MANIFEST_NAME: manifest_to_json(manifest).encode()}):
         write_all({folder / p: data for p, data in group.items() if not _holds(folder / p, data)})
     for path in previous - files.keys():
@@ -121,6 +161,7 @@ def _listed_files(path: Path) -> set[str]:
             ) from None
         return set()
     paths = {p for each in programs for a in each.artifacts for p in (a.path, a.descriptor_path)}
+    paths |= {each.scene.path for each in programs if each.scene}
     generated = re.compile(r"[^/]+/[^/]+\.[0-9a-f]{12}\.[a-z.]+")
     return {p for p in paths if stays_inside(p) and generated.fullmatch(p)}
 

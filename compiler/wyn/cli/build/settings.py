@@ -27,7 +27,9 @@ _KEYS: Final[dict[str, tuple[type, str]]] = {
     "checks": _FLAG,
     "bundle": _FLAG,
     "keep-going": _FLAG,
+    "web": _FLAG,
 }
+_WEB_PROFILES: Final = ("webgpu-baseline", "webgpu-full", "wasm-baseline", "wasm-threads")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,7 @@ class Settings:
     options: BuildOptions
     output: Path
     bundle: bool
+    web: bool
     keep_going: bool
     jobs: int
 
@@ -59,14 +62,20 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
     bundle = is_zip or values.get("bundle", False)
     paths: list[Path] = list(values["files"])
     folders = [os.path.abspath(path if path.is_dir() else path.parent) for path in paths]
+    web = values.get("web", False)
+    choices = values.get("profiles") or (_WEB_PROFILES if web else BASELINES.values())
+    profiles = _profiles(choices, values.get("f64"))
+    if web and all(profile.target == "spirv" for profile in profiles):
+        raise click.UsageError("a browser cannot run SPIR-V: `--web` needs another profile")
     return Settings(
         _each_once(find_sources(paths)),
         frozenset(paths),
         Path(os.path.commonpath(folders)),
-        _profiles(values.get("profiles") or BASELINES.values(), values.get("f64")),
+        profiles,
         BuildOptions(**{f.name: values[f.name] for f in fields(BuildOptions) if f.name in values}),
         output / "bundle.zip" if bundle and not is_zip else output,
         bundle,
+        web,
         values.get("keep_going", False),
         values.get("jobs") or _cores(),
     )

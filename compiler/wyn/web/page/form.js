@@ -1,0 +1,68 @@
+// A form for a compute entry's arguments, and its result.
+
+import { element, save } from "./dom.js";
+import { literalText, parseLiteral, sampleText } from "./literals.js";
+
+/** @import { Program, Signature, Type } from "../runtime/wyn.js" */
+
+/** Of each array, by the deepest nesting in the result. */
+const MOST_SHOWN = [200, 200, 24, 8];
+
+/** @param {Program} program @param {Signature} entry @param {Type} result */
+export function formFor(program, entry, result) {
+  const fields = entry.parameters.map(({ name, layout }) =>
+    element("textarea", { name, value: sampleText(layout), rows: 1, spellcheck: false }),
+  );
+  const labels = entry.parameters.map(({ name, type }, i) =>
+    element("label", {}, element("code", {}, `${name}: ${type}`), fields[i]),
+  );
+  const button = element("button", {}, "Run");
+  const hint = element("span", { className: "hint" });
+  const shown = element("pre", { role: "status" });
+  const heading = element("h2", {}, `${entry.name} → ${entry.resultType}`);
+  const doc = element("p", { hidden: !entry.doc }, entry.doc);
+  const form = element(
+    "form",
+    { name: entry.name },
+    heading,
+    doc,
+    ...labels,
+    element("div", {}, button, " ", hint),
+    shown,
+  );
+
+  const run = async () => {
+    const args = Object.fromEntries(
+      fields.map(({ name, value }) => [name, parseLiteral(value, name)]),
+    );
+    const start = performance.now();
+    const value = await program.run(entry.name, args);
+    const took = `${(performance.now() - start).toFixed(1)} ms `;
+    const json = () =>
+      new Blob([literalText(value, result, { asJson: true })], { type: "application/json" });
+    const onclick = () => save(json(), `${entry.name}.json`);
+    hint.replaceChildren(took, element("button", { type: "button", onclick }, "Save as JSON"));
+    return literalText(value, result, { most: MOST_SHOWN[deepestRank(result)] ?? 4 });
+  };
+  // A field called `addEventListener` would hide the form's own.
+  EventTarget.prototype.addEventListener.call(form, "submit", async (event) => {
+    event.preventDefault();
+    button.disabled = true;
+    shown.className = shown.textContent = hint.textContent = "";
+    try {
+      shown.textContent = await run();
+    } catch (error) {
+      shown.className = "failed";
+      shown.textContent = String(error);
+    }
+    button.disabled = false;
+  });
+  return form;
+}
+
+/** @param {Type} type @returns {number} */
+function deepestRank(type) {
+  return "members" in type
+    ? Math.max(0, ...Object.values(type.members).map(deepestRank))
+    : type.shape.length;
+}

@@ -1,0 +1,108 @@
+// The picture, with its buttons and its clock.
+
+import { controlsFor, setAt } from "./controls.js";
+import { find, save, showProblem } from "./dom.js";
+
+/** @import { Playback, Program, SceneValue } from "../runtime/wyn.js" */
+
+const CLOCK_MILLISECONDS = 250;
+const SHORTCUTS = new Map([
+  [" ", "#pause"],
+  ["p", "#pause"],
+  ["r", "#restart"],
+  ["s", "#screenshot"],
+]);
+
+export class Picture {
+  #canvas = /** @type {HTMLCanvasElement} */ (find("canvas"));
+  #name = "";
+  /** @type {Playback | null} */
+  #playback = null;
+  /** @type {Map<string, SceneValue>} */
+  #choices = new Map();
+  #query;
+
+  /** @param {URLSearchParams} query May have `size`, `time` and `frames`, as `wyn render` does. */
+  constructor(query) {
+    this.#query = query;
+    find("#pause").onclick = () => {
+      this.#playback?.[this.#playback.paused ? "play" : "pause"]();
+      this.#showClock();
+    };
+    find("#restart").onclick = () =>
+      this.#playback?.restart().then(() => this.#showClock(), showProblem);
+    find("#screenshot").onclick = () =>
+      this.#playback?.screenshot().then((png) => save(png, `${this.#name}.png`), showProblem);
+    addEventListener("keydown", (event) => this.#onKey(event));
+    setInterval(() => this.#showClock(), CLOCK_MILLISECONDS);
+  }
+
+  /**
+   * The last picture stays if this fails. A new build of the same program goes on from it.
+   * @param {string} name
+   * @param {Program} program
+   */
+  async show(name, program) {
+    const before = name === this.#name ? this.#playback : null;
+    const start = Number(this.#query.get("time") ?? NaN);
+    const frames = Number(this.#query.get("frames"));
+    const size = /** @type {[number, number] | undefined} */ (
+      this.#query.get("size")?.split("x").map(Number)
+    );
+    const paused = frames > 0 || before?.paused;
+    find("#picture").hidden = false;
+    this.#canvas.classList.toggle("fills", !size);
+    const time = Number.isNaN(start) ? undefined : start;
+    const playback = await program.animate(this.#canvas, {
+      size,
+      time,
+      paused,
+      onerror: showProblem,
+    });
+    this.#name = name;
+    this.#playback = playback;
+
+    if (!before) this.#choices.clear();
+    for (const [path, value] of this.#choices) {
+      try {
+        setAt(playback, path, value);
+      } catch {
+        this.#choices.delete(path); // The edit has removed it, or changed its type.
+      }
+    }
+    find("#controls").replaceChildren(...controlsFor(playback, this.#choices));
+    if (before && !frames) playback.time = before.time;
+    for (let frame = 1; frame < frames; frame++) await playback.step();
+    this.#showClock();
+  }
+
+  hide() {
+    this.#playback?.stop();
+    this.#playback = null;
+    find("#picture").hidden = true;
+  }
+
+  #showClock() {
+    if (!this.#playback) return;
+    const { time, frame, frameTime, paused } = this.#playback;
+    find("#pause").textContent = paused ? "Play" : "Pause";
+    find("#clock").textContent =
+      `${time.toFixed(1)} s · frame ${frame} · ${frameTime.toFixed(1)} ms`;
+  }
+
+  /**
+   * A program that reads the keyboard gets every key.
+   * @param {KeyboardEvent} event
+   */
+  #onKey(event) {
+    const button = SHORTCUTS.get(event.key.toLowerCase());
+    const isTaken =
+      event.target instanceof Element &&
+      event.target.closest(event.key === " " ? "input, button" : "input");
+    if (!button || isTaken || event.ctrlKey || event.metaKey || event.altKey || event.repeat)
+      return;
+    if (!this.#playback || this.#playback.readsKeyboard) return;
+    event.preventDefault();
+    find(button).click();
+  }
+}

@@ -1,0 +1,112 @@
+// The files of a build: fetching them, and making sure that they are what the manifest lists.
+
+import { FormatError, messageOf } from "./errors.js";
+import { absoluteUrl, fetchUrl } from "./platform.js";
+import { sha256 } from "./sha256.js";
+
+const MANIFEST_NAME = "manifest.json";
+
+export class Files {
+  #fetch;
+  #manifestName;
+
+  /**
+   * @param {(path: string, cache: RequestCache) =>
+   *   ReturnType<NonNullable<import("./wyn.js").OpenOptions["fetch"]>>} fetch
+   * @param {string} manifestName For errors.
+   */
+  constructor(fetch, manifestName = MANIFEST_NAME) {
+    this.#fetch = fetch;
+    this.#manifestName = manifestName;
+  }
+
+  /** @param {string | URL} location Of the manifest, or of its folder. */
+  static async at(location) {
+    const url = await absoluteUrl(location);
+    if (!url.pathname.endsWith(".json"))
+      url.pathname = url.pathname.replace(/\/?$/, `/${MANIFEST_NAME}`);
+    return new Files(
+      (path, cache) => fetchUrl(path === MANIFEST_NAME ? url : new URL(path, url), cache),
+      url.href,
+    );
+  }
+
+  /** @returns {Promise<Manifest>} */
+  async manifest() {
+    const name = this.#manifestName;
+    const manifest = parseJson(await this.#bytes(MANIFEST_NAME, "no-cache", name), name);
+    if (!Number.isInteger(manifest?.format)) {
+      throw new FormatError(`\`${name}\` is not a Wyn manifest: it has no \`format\` number`);
+    }
+    const why = unknownVersion(name, "format", manifest.format);
+    if (why) throw new FormatError(why);
+    if (!isWhole(manifest)) throw new FormatError(`\`${name}\` is damaged: build it again`);
+    return manifest;
+  }
+
+  /** @param {string} path @param {string} hash */
+  async checked(path, hash) {
+    if (!staysInside(path)) throw new FormatError(`\`${path}\` is outside the manifest's folder`);
+    // The second try gets past a bad copy in the browser's cache.
+    for (const cache of /** @type {const} */ (["default", "reload"])) {
+      const bytes = await this.#bytes(path, cache);
+      if ((await sha256(bytes)) === hash) return bytes;
+    }
+    throw new FormatError(
+      `\`${path}\` is damaged: its hash is not the one in the manifest. Build or upload it again`,
+    );
+  }
+
+  /** @param {string} path @param {RequestCache} cache */
+  async #bytes(path, cache, name = path) {
+    try {
+      const found = await this.#fetch(path, cache);
+      if (ArrayBuffer.isView(found)) {
+        return new Uint8Array(found.buffer, found.byteOffset, found.byteLength).slice();
+      }
+      if (found instanceof ArrayBuffer) return new Uint8Array(found);
+      if (!(found instanceof Response))
+        throw new Error("`fetch` gave neither bytes nor a Response");
+      if (!found.ok)
+        throw new Error(`the server answered ${found.status} ${found.statusText}`.trim());
+      return new Uint8Array(await found.arrayBuffer());
+    } catch (cause) {
+      throw new FormatError(`cannot fetch \`${name}\`: ${messageOf(cause)}`, { cause });
+    }
+  }
+}
+
+/** @param {Uint8Array} bytes @param {string} name */
+export function parseJson(bytes, name) {
+  try {
+    return JSON.parse(new TextDecoder().decode(bytes));
+  } catch (error) {
+    throw new FormatError(`\`${name}\` is not JSON: ${messageOf(error)}`);
+  }
+}
+
+/**
+ * Every version that this runtime knows is 1.
+ * @param {string} name
+ * @param {string} what
+ * @param {number} found
+ */
+export function unknownVersion(name, what, found) {
+  if (found === 1) return null;
+  const advice = found > 1 ? "use the wyn.js of the release that built it" : "build it again";
+  return `\`${name}\` has ${what} ${found}, and this wyn.js reads 1: ${advice}`;
+}
+
+/** @param {Manifest} manifest */
+function isWhole({ programs, profiles }) {
+  /** @param {Listing} listing */
+  const isListing = (listing) =>
+    profiles?.[listing?.profile] &&
+    [listing.path, listing.descriptor_path].every((path) => typeof path === "string");
+  return programs && Object.values(programs).every((each) => each?.artifacts?.every?.(isListing));
+}
+
+/** @param {string} path */
+function staysInside(path) {
+  return !/[\\:%?#\p{Cc}]/u.test(path) && path.split("/").every((part) => /[^. ]/.test(part));
+}

@@ -1,0 +1,73 @@
+// Opening WebGPU, with all that the adapter can do.
+
+import { DeviceError, messageOf } from "../errors.js";
+import { GpuDevice } from "./device.js";
+
+const WANTED_FEATURES = [
+  "shader-f16",
+  "subgroups",
+  // For pictures.
+  "float32-blendable",
+  "float32-filterable",
+  "texture-formats-tier1",
+  "texture-formats-tier2",
+];
+
+/** @type {Promise<GpuDevice> | null} */
+let opening = null;
+
+/** All programs share one device, until it is lost. */
+export function openGpu() {
+  if (!opening) {
+    opening = requestGpu();
+    const forget = () => {
+      opening = null;
+    };
+    opening.then((device) => device.native.lost).then(forget, forget);
+  }
+  return opening;
+}
+
+async function requestGpu() {
+  const gpu = globalThis.navigator?.gpu;
+  if (!gpu) {
+    const isInsecure = globalThis.isSecureContext === false;
+    throw new DeviceError(
+      isInsecure ? "WebGPU needs HTTPS or localhost" : "there is no WebGPU here",
+    );
+  }
+  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) throw new DeviceError("WebGPU has no adapter here");
+  const { description, vendor, architecture } = adapter.info ?? {};
+  const name = description || `${vendor ?? ""} ${architecture ?? ""}`.trim() || "the GPU";
+
+  /** @type {Record<string, number>} */
+  const requiredLimits = {};
+  for (const limit in adapter.limits) {
+    if (limit.startsWith("max")) requiredLimits[limit] = Reflect.get(adapter.limits, limit);
+  }
+  const requiredFeatures = /** @type {GPUFeatureName[]} */ (
+    WANTED_FEATURES.filter((x) => adapter.features.has(x))
+  );
+  const native = await adapter
+    .requestDevice({ requiredFeatures, requiredLimits })
+    .catch((error) => {
+      throw new DeviceError(`${name} could not be opened: ${messageOf(error)}`);
+    });
+
+  const { features, limits } = native;
+  return new GpuDevice(native, {
+    name,
+    target: "wgsl",
+    float16: features.has("shader-f16"),
+    subgroups: features.has("subgroups") && Boolean(gpu.wgslLanguageFeatures?.has("subgroup_id")),
+    max_workgroup_size: Math.min(
+      limits.maxComputeInvocationsPerWorkgroup,
+      limits.maxComputeWorkgroupSizeX,
+    ),
+    max_workgroups: limits.maxComputeWorkgroupsPerDimension,
+    max_workgroup_bytes: limits.maxComputeWorkgroupStorageSize,
+    max_storage_buffers: limits.maxStorageBuffersPerShaderStage,
+    max_binding_bytes: Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize),
+  });
+}

@@ -1,0 +1,210 @@
+// A WebGPU device. Commands gather in a batch, which is submitted when something must be read, when
+// it is long, or else when the page next has nothing to do.
+
+import { Allocation, Turns } from "../device.js";
+import { DeviceError, messageOf } from "../errors.js";
+import { roundUp } from "../expression.js";
+import { GpuModule } from "./module.js";
+import { Pool } from "./pool.js";
+
+/** @import { Device, Region } from "../device.js" */
+
+/** Enough to repay a submit, and few enough that the GPU works while more are encoded. */
+const COMMANDS_AT_ONCE = 128;
+const SMALL_BUFFER_BYTES = 1 << 16;
+const OFFSET_ALIGNMENT = 256;
+const ERROR_SCOPES = /** @type {const} */ (["validation", "out-of-memory", "internal"]);
+
+/** @implements {Device} */
+export class GpuDevice {
+  turns = new Turns();
+  /** @type {Device["outcomes"]} */
+  outcomes = [];
+  #pool;
+  #batch = 0;
+  #commands = 0;
+  /** @type {GPUCommandEncoder | null} */
+  #encoder = null;
+  /** @type {GPUComputePassEncoder | null} */
+  #pass = null;
+  #constants;
+  #staging;
+  /** @type {string | null} */
+  #lost = null;
+
+  /** @param {GPUDevice} native @param {Profile} profile */
+  constructor(native, profile) {
+    this.native = native;
+    this.name = profile.name;
+    this.profile = profile;
+    this.#pool = new Pool(native);
+    this.#constants = this.#newConstants(SMALL_BUFFER_BYTES);
+    this.#staging = this.#newStaging(SMALL_BUFFER_BYTES);
+    native.lost.then(({ message }) => {
+      this.#lost = `${this.name} was lost; load the program again. ${message}`;
+    });
+    for (const scope of ERROR_SCOPES) native.pushErrorScope(scope);
+  }
+
+  /** @param {Uint8Array} code @param {Descriptor} descriptor */
+  async load(code, descriptor) {
+    this.native.pushErrorScope("validation");
+    const shader = this.native.createShaderModule({ code: new TextDecoder().decode(code) });
+    const error = await this.native.popErrorScope();
+    if (error) throw new DeviceError(`this browser refuses the module: ${error.message}`);
+    return new GpuModule(this, shader, descriptor);
+  }
+
+  async singleThreadedBecause() {
+    return null;
+  }
+
+  /** @param {number} size @param {Uint8Array} [contents] @returns {Allocation<GPUBuffer>} */
+  allocate(size, contents) {
+    // The queue's write overtakes the batch, so its buffer must have no part in that.
+    const buffer = this.#pool.take(size, contents && this.#encoder ? this.#batch : Infinity);
+    if (contents?.length)
+      this.native.queue.writeBuffer(buffer, 0, /** @type {BufferSource} */ (contents));
+    return new Allocation(buffer, size, () =>
+      this.#pool.give(buffer, this.#batch - Number(!this.#encoder)),
+    );
+  }
+
+  /**
+   * Where the next command finds these constants.
+   * @param {Uint8Array} contents
+   */
+  placeConstants(contents) {
+    if (this.#constants.used + contents.length > this.#constants.bytes.length) {
+      this.#writeConstants();
+      this.#constants = this.#newConstants(
+        2 * Math.max(contents.length, this.#constants.bytes.length),
+      );
+    }
+    const { buffer, bytes, used: offset } = this.#constants;
+    bytes.set(contents, offset);
+    this.#constants.used = roundUp(offset + contents.length, OFFSET_ALIGNMENT);
+    return { buffer, offset };
+  }
+
+  /** @type {Device["copy"]} */
+  copy(source, from, target, to, size) {
+    this.encoder().copyBufferToBuffer(source.handle, from, target.handle, to, size);
+  }
+
+  /** For any command but a dispatch. */
+  encoder() {
+    this.#pass?.end();
+    this.#pass = null;
+    if (!this.#encoder) {
+      this.#encoder = this.native.createCommandEncoder();
+      const batch = this.#batch;
+      setTimeout(() => batch === this.#batch && this.turns.take(() => this.submit()));
+    }
+    return this.#encoder;
+  }
+
+  /** @param {(pass: GPUComputePassEncoder) => void} encode */
+  dispatch(encode) {
+    this.#pass ??= this.encoder().beginComputePass();
+    encode(this.#pass);
+    if (++this.#commands >= COMMANDS_AT_ONCE) this.submit();
+  }
+
+  submit() {
+    if (this.#encoder) {
+      this.#writeConstants();
+      this.native.queue.submit([this.encoder().finish()]);
+      this.#encoder = null;
+      this.#commands = 0;
+      this.#batch++;
+    }
+    this.#pool.trim();
+  }
+
+  /** @param {Region[]} regions */
+  async read(regions) {
+    const groups = this.#stage(regions);
+    this.submit();
+    const maps = groups.map(({ staging, size }) => staging.mapAsync(GPUMapMode.READ, 0, size));
+    const waits = Promise.allSettled(
+      maps.length ? maps : [this.native.queue.onSubmittedWorkDone()],
+    );
+    try {
+      const [error, ends] = await Promise.all([this.#takeError(), waits]);
+      const refusal = ends.find((end) => end.status === "rejected");
+      if (error || refusal || this.#lost) {
+        this.#pool.distrust();
+        throw new DeviceError(
+          this.#lost ?? `${this.name} failed: ${error ?? messageOf(refusal?.reason)}`,
+        );
+      }
+      return groups.flatMap(({ staging, size, parts }) => {
+        const mapped = staging.getMappedRange(0, size);
+        return parts.map(([start, end]) => new Uint8Array(mapped.slice(start, end)));
+      });
+    } finally {
+      for (const { staging } of groups) staging[staging === this.#staging ? "unmap" : "destroy"]();
+    }
+  }
+
+  /**
+   * Copies them into as few mappable buffers as can hold them.
+   * @param {Region[]} regions
+   */
+  #stage(regions) {
+    /** @type {{ size: number, members: Region[] }[]} */
+    const groups = [];
+    for (const region of regions) {
+      const size = region.end - region.start;
+      if ((groups.at(-1)?.size ?? Infinity) + size > this.native.limits.maxBufferSize) {
+        groups.push({ size: 0, members: [] });
+      }
+      groups[groups.length - 1].size += size;
+      groups[groups.length - 1].members.push(region);
+    }
+    return groups.map(({ size, members }, i) => {
+      const staging =
+        i === 0 && size <= this.#staging.size ? this.#staging : this.#newStaging(size);
+      let used = 0;
+      const parts = members.map(({ allocation, start, end }) => {
+        const offset = used;
+        this.encoder().copyBufferToBuffer(allocation.handle, start, staging, offset, end - start);
+        used += end - start;
+        return [offset, used];
+      });
+      return { staging, size, parts };
+    });
+  }
+
+  /** The first since the last read. Running out of memory is the cause of any other. */
+  async #takeError() {
+    const pops = ERROR_SCOPES.map(() => this.native.popErrorScope().catch(() => null));
+    for (const scope of ERROR_SCOPES) this.native.pushErrorScope(scope);
+    return (await Promise.all(pops)).find(Boolean)?.message;
+  }
+
+  #writeConstants() {
+    const { buffer, bytes, used } = this.#constants;
+    if (used) this.native.queue.writeBuffer(buffer, 0, bytes, 0, Math.min(used, bytes.length));
+    this.#constants.used = 0;
+  }
+
+  /** @param {number} size */
+  #newConstants(size) {
+    const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST;
+    return {
+      buffer: this.native.createBuffer({ size, usage }),
+      bytes: new Uint8Array(size),
+      used: 0,
+    };
+  }
+
+  /** @param {number} size */
+  #newStaging(size) {
+    return this.native.createBuffer({
+      size,
+      usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
+    });
+  }
+}

@@ -1,0 +1,194 @@
+// A draw: a vertex stage, a fragment stage, and their targets.
+
+import { Call } from "../call.js";
+import { ArgumentError, DeviceError, messageOf } from "../errors.js";
+import { BindGroups, boundTo } from "../gpu/bindings.js";
+import { COVER, coverShader } from "./fullscreen.js";
+import { Geometry, INDICES } from "./geometry.js";
+import { BLANK } from "./images.js";
+import { entriesOf } from "./passes.js";
+import { numbered, SCREEN, targetOf } from "./sharing.js";
+
+/** @import { Bound } from "../gpu/bindings.js" */
+/** @import { GpuModule } from "../gpu/module.js" */
+/** @import { Buffers } from "./buffers.js" */
+/** @import { Images } from "./images.js" */
+/** @import { Pass } from "./passes.js" */
+
+/**
+ * @type {Record<string, [GPUBlendFactor, GPUBlendFactor]>} The factors of the new colour and of the
+ *   old one.
+ */
+const BLENDS = {
+  alpha: ["src-alpha", "one-minus-src-alpha"],
+  premultiplied: ["one", "one-minus-src-alpha"],
+  add: ["one", "one"],
+};
+
+export class Draw {
+  #module;
+  #buffers;
+  #images;
+  #pass;
+  #state;
+  #depthTest;
+  /** @type {(string | null)[]} By location. */
+  #targets;
+  /** @type {Geometry | undefined} */
+  #geometry;
+  /** @type {Map<string, { groups: BindGroups, pipeline: GPURenderPipeline }>} */
+  #pipelines = new Map();
+
+  /**
+   * @param {GpuModule} module
+   * @param {Buffers} buffers
+   * @param {Images} images
+   * @param {Pass} pass
+   * @param {ReturnType<typeof import("./scene.js").drawStateOf>} state
+   */
+  constructor(module, buffers, images, pass, state) {
+    this.#module = module;
+    this.#buffers = buffers;
+    this.#images = images;
+    this.#pass = pass;
+    this.#state = state;
+    const { name, outputs } = pass.entry;
+    const targets = [];
+    for (const port of numbered(outputs))
+      targets[port.location] = images.keys.ofTarget(targetOf(port));
+    this.#targets = targets.length ? Array.from(targets, (key) => key ?? null) : [BLANK];
+    const read = entriesOf(pass)
+      .flatMap((entry) => entry.images)
+      .find((image) => this.#targets.includes(images.keys.of(image)));
+    if (read) {
+      throw new ArgumentError(
+        `\`${name}\` draws to the image that it has as \`${read.name}\`: ` +
+          "declare a resource with `history = 1`, and view its `previous` contents",
+      );
+    }
+    const writesDepth = outputs.some(({ builtin }) => builtin === "frag_depth");
+    this.#depthTest = writesDepth && state.depth === "off" ? "always" : state.depth;
+  }
+
+  async run() {
+    const [module, buffers, images] = [this.#module, this.#buffers, this.#images];
+    const stages = entriesOf(this.#pass).map(
+      (entry) => new Call(module, entry, buffers.leaves(entry, entry.parameters)),
+    );
+    const geometry = this.#currentGeometry();
+    const mesh = geometry?.call(module, buffers);
+    const calls = mesh ? [mesh, ...stages] : stages;
+    try {
+      for (const call of calls) await call.prepare(false, images.sizesFor(call.entry));
+      const count = (mesh && geometry?.count(mesh)) ?? this.#state.vertices ?? 3;
+      const bound = stages.flatMap((call) =>
+        boundTo(module.device, call, call.entry.kernels[0], images.bind),
+      );
+      const key = JSON.stringify([geometry?.isIndexed, bound.map(({ layout }) => layout)]);
+      const compiled = this.#pipelines.get(key) ?? (await this.#compile(bound));
+      this.#pipelines.set(key, compiled);
+
+      const pass = module.device.encoder().beginRenderPass(this.#attachments());
+      if (count && this.#state.instances) {
+        pass.setPipeline(compiled.pipeline);
+        compiled.groups.set(pass, bound);
+        if (mesh) geometry?.set(pass, mesh);
+        pass[geometry?.isIndexed ? "drawIndexed" : "draw"](count, this.#state.instances);
+      }
+      pass.end();
+      for (const call of stages) call.updateWritten(null);
+    } finally {
+      for (const call of calls) call.release();
+    }
+  }
+
+  #currentGeometry() {
+    const { vertex } = this.#pass;
+    if (!vertex) return undefined;
+    const own = [
+      ...entriesOf(this.#pass).flatMap(({ parameters }) => parameters),
+      ...vertex.inputs,
+    ];
+    const isIndexed = this.#buffers.has(INDICES) && own.every(({ name }) => name !== INDICES);
+    if (this.#geometry?.isIndexed !== isIndexed)
+      this.#geometry = new Geometry(vertex, isIndexed, this.#state);
+    return this.#geometry;
+  }
+
+  /**
+   * The first to write an image in a frame clears it.
+   * @returns {GPURenderPassDescriptor}
+   */
+  #attachments() {
+    const images = this.#images;
+    /** @type {(GPURenderPassColorAttachment | null)[]} */
+    const colorAttachments = this.#targets.map((key) =>
+      key === null
+        ? null
+        : {
+            view: images.get(key).view,
+            loadOp: images.written.has(key) ? "load" : "clear",
+            clearValue: [0, 0, 0, Number(key === SCREEN)],
+            storeOp: "store",
+          },
+    );
+    if (this.#depthTest === "off") return { colorAttachments };
+    const [first] = numbered(this.#pass.entry.outputs).map((port) =>
+      images.keys.ofTarget(targetOf(port)),
+    );
+    const { view, isNew } = images.depth(first ?? (images.names.has(SCREEN) ? SCREEN : BLANK));
+    const depthClearValue = this.#depthTest.startsWith("greater") ? 0 : 1;
+    const depthLoadOp = isNew ? "clear" : "load";
+    return {
+      colorAttachments,
+      depthStencilAttachment: { view, depthLoadOp, depthClearValue, depthStoreOp: "store" },
+    };
+  }
+
+  /** @param {Bound[]} bound */
+  async #compile(bound) {
+    const { device, shader } = this.#module;
+    const { entry, vertex } = this.#pass;
+    const { topology, cull } = this.#state;
+    const groups = new BindGroups(device.native, bound);
+    const depthCompare = this.#depthTest;
+    const restarts = this.#geometry?.isIndexed && topology.endsWith("strip");
+    const creating = device.native.createRenderPipelineAsync({
+      layout: groups.layout,
+      vertex: vertex
+        ? { module: shader, entryPoint: vertex.kernels[0].name, buffers: this.#geometry?.layouts() }
+        : {
+            module: device.native.createShaderModule({ code: coverShader(numbered(entry.inputs)) }),
+            entryPoint: COVER,
+          },
+      primitive: { topology, cullMode: cull, stripIndexFormat: restarts ? "uint32" : undefined },
+      depthStencil:
+        depthCompare === "off"
+          ? undefined
+          : { format: "depth32float", depthWriteEnabled: true, depthCompare },
+      fragment: {
+        module: shader,
+        entryPoint: entry.kernels[0].name,
+        targets: this.#targets.map((key) => (key === null ? null : this.#target(key))),
+      },
+    });
+    try {
+      return { groups, pipeline: await creating };
+    } catch (error) {
+      await device.read([]); // Throws the cause, if that lies in the layout.
+      throw new DeviceError(`${device.name} cannot draw \`${entry.name}\`: ${messageOf(error)}`);
+    }
+  }
+
+  /** @param {string} key @returns {GPUColorTargetState} */
+  #target(key) {
+    const { format } = this.#images.get(key).texture;
+    if (key === BLANK) return { format, writeMask: 0 };
+    if (this.#state.blend === "off" || format.endsWith("int")) return { format };
+    const [srcFactor, dstFactor] = BLENDS[this.#state.blend];
+    return {
+      format,
+      blend: { color: { srcFactor, dstFactor }, alpha: { srcFactor: "one", dstFactor } },
+    };
+  }
+}

@@ -1,0 +1,165 @@
+// Draws the frames of a program, one after another. docs/rendering.md has the rules.
+
+import { Call } from "../call.js";
+import { ArgumentError, listed } from "../errors.js";
+import { readAndSettle } from "../outcomes.js";
+import { Buffers } from "./buffers.js";
+import { Draw } from "./draw.js";
+import { Copier } from "./fullscreen.js";
+import { INDICES } from "./geometry.js";
+import { Images } from "./images.js";
+import { choosePasses, entriesOf, inOrder, writtenImages } from "./passes.js";
+import { drawStateOf } from "./scene.js";
+import { numbered, SCREEN } from "./sharing.js";
+
+/** @import { GpuModule } from "../gpu/module.js" */
+/** @import { Inputs } from "./inputs.js" */
+
+/** Use it inside a turn of its device. */
+export class Renderer {
+  /** The number of the next. */
+  frame = 0;
+  #module;
+  #once;
+  #passes;
+  #shown;
+  #names;
+  /** @type {Set<unknown>} */
+  #failures = new Set();
+  /** @type {Set<string>} The images whose values have been set since the last frame. */
+  #stale = new Set();
+
+  /**
+   * @param {GpuModule} module
+   * @param {import("../wyn.js").AnimateOptions} options
+   * @param {Size} size
+   */
+  constructor(module, options, size) {
+    const { device, descriptor } = module;
+    const given = new Map(Object.entries(options.values ?? {}));
+    const chosen = choosePasses(descriptor, options);
+    const entries = chosen.flatMap(entriesOf);
+    this.#module = module;
+    this.#once = options.once ?? [];
+    this.copier = new Copier(device);
+    const images = new Images(device, descriptor, this.copier, given, size);
+    const buffers = new Buffers(device, entries, given, options.feedback);
+    this.images = images;
+    this.buffers = buffers;
+    this.#passes = inOrder(chosen, images.keys).map((pass) => {
+      const { entry, vertex } = pass;
+      const state = drawStateOf(options, vertex?.name, entry.name);
+      const draw =
+        entry.stage === "fragment" ? new Draw(module, buffers, images, pass, state) : null;
+      return { entry, draw, writes: writtenImages(pass, images.keys) };
+    });
+    this.#shown = this.#shownImage(options.image);
+    this.#names = [
+      ...entries.flatMap((entry) => [...entry.parameters, ...entry.images].map(({ name }) => name)),
+      ...images.names.keys(),
+      ...entries.flatMap(({ stage, inputs }) =>
+        stage === "vertex" ? [...numbered(inputs).map(({ name }) => name), INDICES] : [],
+      ),
+    ];
+    for (const name of given.keys()) this.#checkName(name);
+  }
+
+  /** The picture of the last frame. */
+  get texture() {
+    return this.images.get(this.#shown).texture;
+  }
+
+  /**
+   * For the next frame. It needs no turn.
+   * @param {string} name
+   * @param {unknown} value
+   */
+  set(name, value) {
+    this.#checkName(name);
+    this.buffers.set(name, this.images.checked(name, value));
+    this.#stale.add(name);
+  }
+
+  /**
+   * Returns when the device has finished, and throws if a check failed.
+   * @param {Size} size
+   * @param {number} time
+   * @param {number} delta
+   * @param {ReturnType<Inputs["take"]>} inputs
+   */
+  async draw(size, time, delta, { mouse, keys }) {
+    const { buffers, images } = this;
+    for (const name of this.#stale) images.forget(name);
+    // Frames count from 0 again if an image loses its contents, so that it is filled anew.
+    if (images.resize(size)) this.frame = 0;
+    if (this.frame) {
+      buffers.feedBack(this.#stale);
+      images.age();
+    }
+    this.#stale.clear();
+    images.startFrame(keys);
+    buffers.keyTable = keys;
+    const automatic = {
+      iResolution: [...size, 1],
+      iTime: [time],
+      iTimeDelta: [delta],
+      iFrame: [this.frame],
+      iMouse: mouse,
+    };
+    buffers.automatic = new Map(Object.entries(automatic));
+    for (const { entry, draw, writes } of this.#passes) {
+      if (this.frame && this.#once.includes(entry.name)) continue;
+      await (draw ? draw.run() : this.#compute(entry));
+      for (const key of writes) images.written.add(key);
+    }
+    buffers.sweep();
+    await readAndSettle(this.#module.device, []);
+    const [failure] = this.#failures;
+    this.#failures.clear();
+    if (failure) throw failure;
+    this.frame++;
+  }
+
+  /** Frees all that the frames have made. */
+  reset() {
+    this.buffers.clear();
+    this.images.forget();
+    this.frame = 0;
+  }
+
+  /** @param {Entry} entry */
+  async #compute(entry) {
+    const call = new Call(this.#module, entry, this.buffers.leaves(entry, entry.parameters));
+    try {
+      await call.prepare(false, this.images.sizesFor(entry));
+      await this.#module.execute(call, this.images.bind);
+      this.buffers.record(entry, await call.residentResult(this.#failures));
+    } finally {
+      call.release();
+    }
+  }
+
+  /** @param {string | undefined} name */
+  #shownImage(name) {
+    const { names } = this.images;
+    const written = this.#passes.flatMap(({ writes }) => writes);
+    const key =
+      name === undefined ? (written.includes(SCREEN) ? SCREEN : written.at(-1)) : names.get(name);
+    if (key) return key;
+    if (name !== undefined)
+      throw new ArgumentError(
+        `the program has no image \`${name}\`; it has ${listed(names.keys())}`,
+      );
+    throw new ArgumentError(
+      "the program draws nothing: it needs a fragment entry, or an entry that writes an image",
+    );
+  }
+
+  /** @param {string} name */
+  #checkName(name) {
+    if (this.#names.includes(name)) return;
+    throw new ArgumentError(
+      `nothing is called \`${name}\`; the program takes ${listed(this.#names)}`,
+    );
+  }
+}

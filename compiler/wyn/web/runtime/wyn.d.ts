@@ -1,0 +1,211 @@
+// The types of wyn.js, which runs what `wyn build` made: on WebGPU, or on Wasm.
+
+export function openManifest(location?: string | URL, options?: OpenOptions): Promise<Build>;
+
+export interface OpenOptions {
+  /** Gives the bytes of a file of the build, by its path from the manifest's folder. */
+  fetch?: (path: string) => Promise<Response | BufferSource> | Response | BufferSource;
+}
+
+export interface Build {
+  readonly programs: string[];
+  load(name: string, options?: LoadOptions): Promise<Program>;
+}
+
+export interface LoadOptions {
+  /** `auto`, the default, is WebGPU if there is any, and else Wasm. The others never fall back. */
+  on?: "auto" | "wgsl" | "wasm";
+  /** The one to take, in place of the best that the device satisfies. */
+  profile?: string;
+  /** The most that a call may use on Wasm. The default is one for each core. */
+  threads?: number;
+}
+
+export interface Program {
+  readonly on: "wgsl" | "wasm";
+  readonly profile: string;
+  readonly deviceName: string;
+  /** Why it runs on less than it might: without WebGPU, or on one thread. */
+  readonly fallbackReason: string | null;
+  /** How many threads ran the last call on Wasm. */
+  readonly workers: number;
+  readonly entries: Record<string, Signature>;
+  /** Whether it has a picture for `animate`. */
+  readonly draws: boolean;
+
+  /** With any `DeviceArray` among the arguments, the result is made of them and does not wait. */
+  run<Result = any>(
+    entry: string,
+    args?: Record<string, Value>,
+    options?: RunOptions,
+  ): Promise<Result>;
+  /** Its type is that of the typed array, unless `scalar` is given. */
+  toDevice(value: NumberArray | HostArray | PlainArray[number], scalar?: Scalar): DeviceArray;
+  /** Waits for all calls so far, and throws the first failure that has not been thrown. */
+  sync(): Promise<void>;
+  /** Resolves when the first frame is drawn. Whatever played on the canvas stops only then. */
+  animate(canvas: HTMLCanvasElement | OffscreenCanvas, options?: AnimateOptions): Promise<Playback>;
+}
+
+export interface Signature {
+  name: string;
+  stage: "compute" | "vertex" | "fragment";
+  doc: string;
+  parameters: { name: string; type: string; layout: Type }[];
+  resultType: string;
+  /** Null if the entry draws or uses images, and so cannot be run by itself. */
+  result: Type | null;
+}
+
+/** An array of tuples or records is a group of arrays, and `rank` counts those around it. */
+export type Type =
+  | { scalar: Scalar; lanes: number[]; shape: unknown[] }
+  | { kind: "tuple" | "record"; members: Record<string, Type>; rank: number };
+
+export interface RunOptions {
+  /** Whether the result stays on the device, whatever the arguments are. */
+  resident?: boolean;
+}
+
+export type Scalar = "bool" | `${"i" | "u"}${8 | 16 | 32 | 64}` | `f${16 | 32 | 64}`;
+
+export type NumberArray =
+  | Int8Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Int16Array
+  | Uint16Array
+  | Int32Array
+  | Uint32Array
+  | BigInt64Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+/** Row by row. Vectors and matrices add their dimensions to `shape`. */
+export interface HostArray<Data extends NumberArray = NumberArray> {
+  data: Data;
+  shape: number[];
+}
+
+export type PlainArray = readonly (number | bigint | boolean | PlainArray)[];
+
+export type Value =
+  | number
+  | bigint
+  | boolean
+  | NumberArray
+  | HostArray
+  | DeviceArray
+  | readonly Value[]
+  | { readonly [field: string]: Value };
+
+export class DeviceArray {
+  private constructor();
+  readonly scalar: Scalar;
+  readonly shape: number[];
+  /** A `HostArray`, or a scalar if it has no dimensions. */
+  read<Contents = any>(): Promise<Contents>;
+  /** Frees its memory now, rather than when it is collected. */
+  destroy(): void;
+}
+
+export interface AnimateOptions {
+  /** By the name of a parameter, a vertex buffer, an image or a sampler, or `indices`. */
+  values?: Record<string, SceneValue>;
+  /** In pixels. Without it the picture follows the canvas's size on the screen. */
+  size?: [width: number, height: number];
+  /** `iTime` in the first frame. */
+  time?: number;
+  /** Draws only the first frame, until `play` or `step`. */
+  paused?: boolean;
+  /** The entries that draw to the screen, in order. */
+  fragments?: string[];
+  /** Their vertex entries: one for all, or one each. */
+  vertices?: string[];
+  /** By the name of either entry of a draw. The name "" is for all. */
+  draws?: Record<string, DrawState>;
+  /** Each frame, the parameter `read` of `entry` holds what `write` held after the last. */
+  feedback?: [entry: string, read: string, write: string][];
+  /** Entries that run only in the first frame. */
+  once?: string[];
+  skip?: string[];
+  /** The image to show in place of the screen. */
+  image?: string;
+  onframe?: (playback: Playback) => void;
+  /** For a failure after the first frame, which pauses it. The default is `reportError`. */
+  onerror?: (error: Error) => void;
+}
+
+/** A string is for a sampler, such as "nearest,repeat". */
+export type SceneValue =
+  Value | Zeros | string | ImageData | Exclude<CanvasImageSource, VideoFrame>;
+
+export interface DrawState {
+  topology?: "triangle-list" | "triangle-strip" | "line-list" | "line-strip" | "point-list";
+  depth?: "off" | "less" | "less-equal" | "greater" | "greater-equal" | "always";
+  blend?: "off" | "alpha" | "premultiplied" | "add";
+  cull?: "none" | "back" | "front";
+  vertices?: number;
+  instances?: number;
+}
+
+export interface Zeros {
+  readonly sizes: number[];
+}
+
+/** Stands for an array of zeros, of whatever its parameter holds. */
+export function zeros(...sizes: number[]): Zeros;
+
+export interface Playback {
+  readonly paused: boolean;
+  /**
+   * `iTime` of the picture on the canvas. The next frame counts on from it, also if it is changed.
+   */
+  time: number;
+  /** Its `iFrame`. */
+  readonly frame: number;
+  /** The milliseconds that it took to draw. */
+  readonly frameTime: number;
+  readonly readsKeyboard: boolean;
+  /** The scalars, vectors, matrices and arrays of fixed size that only `set` changes. */
+  readonly uniforms: Uniform[];
+  /** The names of the textures that nothing writes. */
+  readonly textures: string[];
+
+  /** Of a record, the fields that are left out stay as they are. */
+  set(name: string, value: SceneValue): void;
+  pause(): void;
+  play(): void;
+  /** Draws one frame, this many seconds after the last. The default is 1/60. */
+  step(seconds?: number): Promise<void>;
+  /** Goes back to the first frame, with the values as they are now. */
+  restart(): Promise<void>;
+  /** A PNG. */
+  screenshot(): Promise<Blob>;
+  /** Ends it for good, and frees what it holds. The picture stays. */
+  stop(): void;
+}
+
+export interface Uniform extends HostArray {
+  /** The parameter's name, and then those of the fields that lead to it. */
+  path: string[];
+  scalar: Scalar;
+}
+
+export class WynError extends Error {}
+/** A value does not fit its parameter, or nothing has that name. */
+export class ArgumentError extends WynError {}
+/** The device is missing, lacks something that the program needs, or failed. */
+export class DeviceError extends WynError {}
+/** A file of the build is missing, damaged, or of another version. */
+export class FormatError extends WynError {}
+/** A run-time check failed. */
+export class RunError extends WynError {
+  private constructor();
+  readonly path: string;
+  readonly line: number;
+  readonly column: number;
+  /** The source line, and a second line that underlines the failing expression. */
+  readonly excerpt: string;
+}

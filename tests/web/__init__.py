@@ -1,0 +1,1 @@
+"""The JavaScript runtime in Chromium and in Node, its page, and `wyn view`."""

@@ -1,0 +1,243 @@
+"""What a canvas shows is what `wyn render` writes."""
+
+import io
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import test_render as drawn
+from test_gallery import GALLERY
+from test_precompiled import FROZEN
+from web.browsing import canvas_pixels, python_environment, rgb, settle
+
+SEVERAL_FRAMES = {"coral": 3, "galaxies": 2, "marbles": 2}
+LAYERS = shlex.join(drawn.triangles((0.25, [1, 0, 0, 1]), (0.75, [0, 1, 0, 0.5])))
+
+TRADING_BUFFERS = """
+#[fragment]
+entry show(#[storage(binding=1, access=read)] cells: []i32) vec4f32 =
+  @[f32(cells[0]) / 255.0, f32(cells[2]) / 255.0, f32(length(cells)) / 255.0, 1.0]
+#[compute]
+entry seed(#[storage(binding=0)] old: *[]i32) () = let _ = scatter(old, [0], [5]) in ()
+#[compute]
+entry double(#[storage(binding=0, access=read)] old: []i32, #[storage(binding=1)] new: *[]i32) () =
+  let _ = scatter(new, iota(length(old)), map(|x| 2 * x, old)) in ()
+"""
+CHAINED_TARGETS = """
+#[fragment]
+entry show(#[texture(binding=0)] second: texture2d, #[texture(binding=2)] other: texture2d) f32 =
+  texture_load(second, @[0, 0], 0).r + texture_load(other, @[0, 0], 0).g
+#[fragment]
+entry halve(#[texture(binding=1)] first: texture2d) #[target(second)] vec4f32 =
+  texture_load(first, @[0, 0], 0) / 2.0
+#[fragment]
+entry start() (#[target(first)] vec4f32, #[target(other)] vec2f32) =
+  (@[0.8, 0.0, 0.0, 0.0], @[0.0, 0.2])
+"""
+SHARED_SLOTS = """
+#[vertex]
+entry place(#[vertex_slot(0)] grow_output: vec3f32, #[uniform(binding=0)] scale: f32, shifts: []f32)
+    #[builtin(position)] vec4f32 =
+  @[grow_output.x * scale + shifts[0], grow_output.y * scale, 0.0, 1.0]
+#[fragment]
+entry shade(#[uniform(binding=0)] gain: f32, shifts: []f32,
+            #[uniform(binding=1)] u: {iFrame: i32, green: f32})
+    (#[location(0)] vec4f32, #[location(2)] vec2i32, #[builtin(frag_depth)] f32) =
+  (@[gain, u.green + f32(u.iFrame) / 9.0, f32(length(shifts)) / 255.0, 1.0], @[1, -2], 0.5)
+#[compute]
+entry grow(corners: []vec3f32) []vec3f32 = map(|c| c * 2.0, corners)
+"""
+CONSUMED = """
+#[compute] entry bump(xs: *[]f32) []f32 = loop xs = xs for i < 2 do map(|x| x + 0.1, reverse(xs))
+#[fragment] entry show(xs: []f32, bump_output: []f32) vec2f32 = @[xs[0], bump_output[0]]
+"""
+MARKING = """
+#[fragment]
+entry show(#[storage(binding=0, access=read)] marks: []f32) vec2f32 = @[marks[3], marks[40]]
+#[fragment]
+entry mark(#[builtin(position)] at: vec4f32, #[storage(binding=0)] marks: *[]f32) () =
+  let _ = scatter(marks, [i32(at.x)], [1.0]) in ()
+"""
+IN_PLACE = """
+#[compute]
+entry brighten(#[storage_image(binding=0, format={}, access=readwrite)] it: storage_image,
+               #[builtin(global_invocation_id)] id: vec3u32) () =
+  it with [vec2i32(id.xy)] = image_load(it, vec2i32(id.xy)) + 0.2
+"""
+SCENES = {
+    "gradient": (drawn.GRADIENT, ""),
+    "depth": (drawn.MESH, f"{LAYERS} --depth less"),
+    "blend": (drawn.MESH, f"{LAYERS} --blend shade=alpha"),
+    "indices": (drawn.MESH, f"{LAYERS} indices=[3,4,5,0,1,2] --cull back"),
+    "feedback": (
+        drawn.COUNTER,
+        "state=random:[7]f32 by=0.1 --feedback advance:state=advance_output",
+    ),
+    "defaults": (drawn.COUNTER, ""),
+    "floats": (drawn.SAMPLED, "picture=[[0.001,0.801]]"),
+    "sampler": (drawn.SAMPLED, "picture=[[0.2,0.8]] lookup=nearest,repeat shift=0.5"),
+    "mips": (drawn.SAMPLED, "picture=random:[9][14]vec4f32 level=2"),
+    "screens": (drawn.TWO_SCREENS, "--fragment red --fragment green --blend green=add"),
+    "trading": (TRADING_BUFFERS, "old=[0,0,1] new=[3]i32 --once seed --feedback double:old=new"),
+    "targets": (CHAINED_TARGETS, ""),
+    "named": (CHAINED_TARGETS, "--image first"),
+    "slots": (SHARED_SLOTS, "scale=0.5 corners=[[-1,-1,0],[3,-1,0],[-1,3,0]] u={green=0.3}"),
+    "consumed": (CONSUMED, "xs=[0.2,0.4]"),
+    "marking": (MARKING, ""),
+    "r32float": (IN_PLACE.format("r32float"), ""),
+}
+
+
+@pytest.fixture(scope="module")
+def scenes(site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    for name, (source, options) in SCENES.items():
+        (folder / f"{name}.wyn").write_text(f"-- render-options: {options}\n{source}")
+    return folder, site.build("scenes", folder, "--profile=webgpu-baseline")
+
+
+def shown(page, build, name, size, frames):
+    page.goto(f"{build}?size={size}&time=0.5&frames={frames}#{name}")
+    page.locator(f"a[href='#{name}'][aria-current]").wait_for()
+    assert settle(page) == ""
+    return canvas_pixels(page)
+
+
+def render_command(source, size, frames):
+    output = f"{source.stem}.png"
+    return [
+        "render",
+        str(source),
+        "-o",
+        output,
+        f"--size={size}",
+        "--time=.5",
+        f"--frames={frames}",
+    ]
+
+
+def both(page, cli, build, source, size, frames):
+    cli(*render_command(source, size, frames))
+    return shown(page, build, source.stem, size, frames), rgb(f"{source.stem}.png")
+
+
+def test_the_gallery(tab, site, tmp_path):
+    """`wyn render` gets Chromium's own driver. Another would round `sin` its own way, and so move
+    rays and edges."""
+    build = site.build("gallery", GALLERY, "--profile=webgpu-baseline")
+    frames = {source: SEVERAL_FRAMES.get(source.stem, 1) for source in GALLERY.glob("*.wyn")}
+    commands = [render_command(source, "48x27", count) for source, count in frames.items()]
+    script = f"from wyn.cli.main import execute; exit(any(map(execute, {commands!r})))"
+    (driver,) = Path("/usr").glob("lib*/chromium*/vk_swiftshader_icd.json")
+    environment = python_environment(VK_DRIVER_FILES=str(driver))
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    for source, count in frames.items():
+        picture, wanted = (
+            shown(tab, build, source.stem, "48x27", count),
+            rgb(tmp_path / f"{source.stem}.png"),
+        )
+        assert np.ptp(wanted, axis=(0, 1)).min() > 50, f"{source.stem} is too plain to tell"
+        np.testing.assert_allclose(picture, wanted, atol=1, err_msg=source.stem)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_scene(tab, cli, scenes, name):
+    folder, build = scenes
+    picture, wanted = both(tab, cli, build, folder / f"{name}.wyn", "8x4", 3)
+    assert wanted.any()
+    np.testing.assert_allclose(picture, wanted, atol=1)
+
+
+def test_an_argument_is_not_consumed_from_frame_to_frame(tab, cli, scenes):
+    folder, build = scenes
+    for picture in both(tab, cli, build, folder / "consumed.wyn", "1x1", 3):
+        assert picture[0, 0].tolist() == [51, 102, 0]
+
+
+def test_floats_are_filtered_on_a_device_that_cannot(page, cli, scenes):
+    page.add_init_script("""const has = GPUSupportedFeatures.prototype.has;
+        GPUSupportedFeatures.prototype.has = function (name) {
+          return name !== "float32-filterable" && has.call(this, name);
+        };""")
+    folder, build = scenes
+    np.testing.assert_allclose(*both(page, cli, build, folder / "floats.wyn", "8x4", 1), atol=1)
+
+
+@pytest.mark.parametrize("bundle", FROZEN, ids=lambda path: path.stem)
+def test_a_frozen_picture_in_a_users_page(blank, site, programs, bundle):
+    zipfile.ZipFile(bundle).extractall(site.folder / bundle.stem)
+    script = """async (build) => {
+      const built = await (await import("/programs/wyn.js")).openManifest(build);
+      const canvas = document.body.appendChild(document.createElement("canvas"));
+      const program = await built.load("picture");
+      const playback = await program.animate(canvas, { size: [2, 1], paused: true });
+      await playback.step(0.2);
+      return [...new Uint8Array(await (await playback.screenshot()).arrayBuffer())];
+    }"""
+    picture = rgb(io.BytesIO(bytes(blank.evaluate(script, f"/{bundle.stem}"))))
+    assert picture.tolist() == [[[102, 0, 51], [102, 255, 51]]]
+
+
+@pytest.mark.parametrize(
+    ("style", "pixels"),
+    [("", [600, 300]), ("width: 100px", [200, 100]), ("width: 25%; height: 30px", [312, 60])],
+)
+def test_a_canvas_keeps_its_size_on_a_dense_display(page, site, scenes, style, pixels):
+    page.add_init_script("window.devicePixelRatio = 2")
+    page.goto(f"{site.url}/blank.html")
+    script = """async (style) => {
+      const built = await (await import("/scenes/wyn.js")).openManifest("/scenes");
+      const canvas = document.body.appendChild(document.createElement("canvas"));
+      canvas.style = style;
+      const playback = await (await built.load("gradient")).animate(canvas, { paused: true });
+      for (let i = 0; i < 3; i++) await playback.step();
+      return [canvas.width, canvas.height, 2 * canvas.clientWidth, 2 * canvas.clientHeight];
+    }"""
+    assert page.evaluate(script, style) == pixels * 2
+
+
+def test_values_from_a_script(blank, scenes):
+    script = """async () => {
+      const built = await (await import("/scenes/wyn.js")).openManifest("/scenes");
+      const program = await built.load("feedback");
+      const canvas = document.body.appendChild(document.createElement("canvas"));
+      const values = { state: program.toDevice(Float32Array.of(0.2, 0)) };
+      window.playback = await program.animate(canvas, { values, size: [2, 2], paused: true });
+      const mistakes = [
+        () => playback.set("by", "much"),
+        () => playback.set("bye", 1),
+        () => program.animate(canvas, { feedback: [["advance", "state", "next"]] }),
+        () => program.animate(canvas, { draws: { "": { blend: "mix" } } }),
+        () => program.animate(document.body),
+        () => program.run("show", {}),
+      ];
+      return Promise.all(mistakes.map((each) => Promise.try(each).catch(String)));
+    }"""
+    wanted = ['"much" is not one', "nothing is called `bye`", "nothing writes `next`", "not `mix`"]
+    wanted += ["needs a canvas", "use `animate`"]
+    for problem, part in zip(blank.evaluate(script), wanted, strict=True):
+        assert problem.startswith("ArgumentError") and part in problem
+
+    def after(action):
+        blank.evaluate(action)
+        return canvas_pixels(blank)[0, 0].tolist()
+
+    assert after("playback.step().then(() => playback.step())") == [102, 51, 2]
+    assert after("playback.restart()") == [51, 0, 2]
+    assert after("playback.set('state', [1, 0, 0]), playback.step()") == [255, 0, 3]
+
+
+def test_a_texture_from_a_file_of_the_users(tab, scenes, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "in.png")
+    tab.goto(f"{scenes[1]}?size=4x2&frames=1#floats")
+    settle(tab)
+    tab.set_input_files("[aria-label=picture]", tmp_path / "in.png")
+    tab.get_by_text("frame 1").wait_for()
+    assert canvas_pixels(tab).tolist() == pixels.tolist()
