@@ -24,27 +24,21 @@ def vectorise(module: ir.Module, profile: Profile, *, optimize: bool) -> ir.Modu
     gangs = _Gangs(profile.relaxed_simd)
     for kernel in module.kernels:
         gangs.replace_in(kernel.body)
-    bodies = [kernel.body for kernel in module.kernels]
-    functions = []
-    for function in reversed([*module.functions, *gangs.versions.values()]):
-        if function in gangs.called(bodies):
-            functions.append(function)
-            bodies = [function.body]
-    return replace(module, functions=functions[::-1])
+    called = {callee for kernel in module.kernels for callee in _callees(kernel.body)}
+    functions = [*module.functions, *gangs.versions.values()]
+    for function in reversed(functions):
+        called.update(_callees(function.body) if function in called else ())
+    return replace(module, functions=[function for function in functions if function in called])
+
+
+def _callees(body: ir.Block) -> list[ir.Function]:
+    return [each.function for each in survey.instructions(body) if isinstance(each, ir.Call)]
 
 
 class _Gangs:
     def __init__(self, is_relaxed: bool) -> None:
         self._is_relaxed, self._facts = is_relaxed, Facts()
         self.versions: dict[tuple[ir.Function, int], ir.Function] = {}
-        self._called: set[ir.Function] = set()
-
-    def called(self, bodies: list[ir.Block]) -> set[ir.Function]:
-        """By these bodies, or by those of an earlier question."""
-        while bodies:
-            inside = survey.instructions(bodies.pop())
-            self._called.update(each.function for each in inside if isinstance(each, ir.Call))
-        return self._called
 
     def replace_in(self, body: ir.Block) -> None:
         blocks = [b for b in survey.blocks(body) if any(map(_is_gang, b.instructions))]
