@@ -41,6 +41,13 @@ class Linear:
             total += factor * (atom.low if factor > 0 else atom.high)
         return total
 
+    @property
+    def high(self) -> int:
+        total = self.constant
+        for atom, factor in self.terms.items():
+            total += factor * (atom.high if factor > 0 else atom.low)
+        return total
+
 
 def linear(
     node: Node, accept: Callable[[Node, Linear], bool] | None = None, depth: int = _DEPTH

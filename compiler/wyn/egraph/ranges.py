@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from operator import attrgetter
 from typing import Final, NamedTuple
 
 from wyn.egraph.examples import is_refuted
 from wyn.egraph.ir import Block, Node, Split
 from wyn.egraph.linear import Linear, linear
 
+_AGE = attrgetter("id")
 _STEPS = 150
 _DEPTH = 4
 _FACTS = 24
@@ -105,8 +107,9 @@ class Ranges:
         return linear(node, self._never_wraps)
 
     def _never_wraps(self, node: Node, form: Linear) -> bool:
-        return self._holds(form.shifted(-node.type.lowest), 2) and self._holds(
-            form.scaled(-1).shifted(node.type.highest), 2
+        low, high = node.type.lowest, node.type.highest
+        return (form.high <= high or self._holds(form.scaled(-1).shifted(high), 2)) and (
+            form.low >= low or self._holds(form.shifted(-low), 2)
         )
 
     def _holds(self, goal: Linear, depth: int = _DEPTH) -> bool:
@@ -117,7 +120,7 @@ class Ranges:
         if depth == 0 or self._steps < 0 or is_refuted(goal, self._facts):
             return False
         # Newer nodes are defined in terms of older ones, so they are eliminated first.
-        for atom in sorted(goal.terms, key=lambda node: -node.id):
+        for atom in sorted(goal.terms, key=_AGE, reverse=True):
             factor = goal.terms[atom]
             for fact in self._bounds(atom, factor > 0):
                 times, rest = divmod(factor, fact.terms[atom])
@@ -135,18 +138,17 @@ class Ranges:
             factor = fact.terms.get(atom)
             if factor and (factor > 0) == from_below:
                 yield fact
-        itself = Linear({atom: 1})
         if from_below:
             for operand in atom.operands("max"):
-                yield itself.plus(self._exact(operand), -1)
+                yield Linear({atom: 1}).plus(self._exact(operand), -1)
             return
         for limit, strict in _limits(atom):
-            yield self._exact(limit).plus(itself, -1).shifted(-strict)
+            yield self._exact(limit).plus(Linear({atom: 1}, strict), -1)
 
 
 def _cases(atom: Node) -> tuple[Node, ...]:
     """The nodes of which it equals one."""
-    return atom.operands("min") or atom.operands("max") or atom.operands("select")[:2]
+    return atom.args[:2] if atom.prim and atom.prim.name in ("min", "max", "select") else ()
 
 
 def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
@@ -157,12 +159,10 @@ def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
             yield args[0], True  # There is an index, so the extent is not the 0.
     if isinstance(atom.source, Split):
         yield atom.source.shape[0], False
-    for operand in atom.operands("min"):
-        yield operand, False
-    if (args := atom.operands("rem")) and args[1].low > 0:
+    name, args = atom.prim and atom.prim.name, atom.args
+    if name == "rem" and args[1].low > 0:
         yield args[1], True
-    if (args := atom.operands("div") or atom.operands("shr")) and min(a.low for a in args) >= 0:
+    elif name in ("div", "shr") and min(args[0].low, args[1].low) >= 0:
         yield args[0], False
-    for operand in atom.operands("and"):
-        if operand.low >= 0:
-            yield operand, False
+    elif name in ("min", "and"):
+        yield from [(arg, False) for arg in args if name == "min" or arg.low >= 0]

@@ -213,11 +213,16 @@ class Kernel(Frame):
         if buffer in self.arrangement.packed:
             base = apply("div", self.arrangement.packed[buffer][1], scalar.bytes)
             start = self.builder.op("add", start, self.count(base, f"{buffer.name}_start"))
-        place = replace(Place.dense(self.builder, self.memory(buffer), scalar, rank), offset=start)
         quads = self.quads and buffer.has_quads and buffer not in self.arrangement.packed
         quads = quads and buffer not in self.contended
-        place = replace(place, by_parts=self.shared.is_cpu, shares_loads=self.shares_loads)
-        return replace(place, quad_loads=quads, quad_stores=quads)
+        return replace(
+            Place.dense(self.builder, self.memory(buffer), scalar, rank),
+            offset=start,
+            quad_loads=quads,
+            quad_stores=quads,
+            by_parts=self.shared.is_cpu,
+            shares_loads=self.shares_loads,
+        )
 
     def field(self, field: Field) -> Place:
         """The caller fills in the shape."""

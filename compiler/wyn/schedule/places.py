@@ -166,8 +166,10 @@ class QuadStores:
 def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
     """The quad that holds an address, and the lane, if the lane is constant."""
     form = linear(address, depth=10)
-    if any(factor % 4 and not _is_whole_quads(builder, x) for x, factor in form.terms.items()):
-        return None
+    if doubtful := [atom for atom, factor in form.terms.items() if factor % 4]:
+        filled = _known_to_fill_quads(builder)
+        if not all(_is_whole_quads(atom, filled) for atom in doubtful):
+            return None
     lane = form.constant % 4
     start = builder.i32(form.constant - lane)
     for atom in sorted(form.terms, key=lambda node: node.id):
@@ -182,14 +184,24 @@ def fills_quads(builder: Builder, count: Node) -> Node:
     return builder.op("eq", builder.op("and", count, 3), 0)
 
 
-def _is_whole_quads(builder: Builder, node: Node, depth: int = 6) -> bool:
+def _known_to_fill_quads(builder: Builder) -> set[Node]:
+    """The counts whose `fills_quads` is assumed here."""
+    return {
+        masked[0]
+        for block in builder.block.outwards()
+        for condition, truth in block.assumed.items()
+        if truth and (sides := condition.operands("eq")) and sides[1].value == 0
+        if (masked := sides[0].operands("and")) and masked[1].value == 3
+    }
+
+
+def _is_whole_quads(node: Node, filled: set[Node], depth: int = 6) -> bool:
     if node.integer is not None:
         return node.integer % 4 == 0
-    condition = fills_quads(builder, node)
-    if any(block.assumed.get(condition) for block in builder.block.outwards()):
+    if node in filled:
         return True
     name = node.prim.name if node.prim and depth else ""
-    operands = (_is_whole_quads(builder, arg, depth - 1) for arg in node.args[:2])
+    operands = (_is_whole_quads(arg, filled, depth - 1) for arg in node.args[:2])
     if name in ("add", "sub", "min", "max", "select"):
         return all(operands)
     return name in ("mul", "and") and any(operands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wyn.artifact.profile import Profile
-from wyn.egraph import ir, printer
+from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
 from wyn.egraph.walk import functions_called
@@ -73,6 +73,8 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
 
 
 def dump(residence: Residence) -> str:
+    from wyn.egraph import printer
+
     numbers: dict[Home, int] = {}
 
     def note(array: Node) -> str:

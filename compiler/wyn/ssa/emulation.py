@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import Final, NamedTuple, TypeAlias
 
@@ -78,17 +79,25 @@ _FLOAT64: Final = {
 def emulate(
     kernels: list[KernelCode], profile: Profile, library: Library, options: Options
 ) -> list[KernelCode]:
+    types = cache(lambda body: types_in([body]))
     for scheme in (_FLOAT64[profile.float64_mode], _INT64):
         if profile.emulates(scheme.types[0]):
-            kernels = _Emulator(scheme, library, options.optimize).kernels(kernels)
+            kernels = _Emulator(scheme, library, options.optimize, types).kernels(kernels)
     return kernels
 
 
 class _Emulator:
     """The new functions and bindings of a module."""
 
-    def __init__(self, scheme: Scheme, library: Library, optimize: bool) -> None:
+    def __init__(
+        self,
+        scheme: Scheme,
+        library: Library,
+        optimize: bool,
+        types: Callable[[Block], set[Scalar]],
+    ) -> None:
         self.scheme, self._library, self._optimize = scheme, library, optimize
+        self._types_in = types
         self._functions: dict[ir.Function, ir.Function] = {}
         self._primitives: dict[Prim, ir.Function] = {}
         self._memories: dict[Memory, Memory] = {}
@@ -107,7 +116,7 @@ class _Emulator:
         ]
 
     def _affects(self, body: Block) -> bool:
-        return not types_in([body]).isdisjoint(self.scheme.types)
+        return not self._types_in(body).isdisjoint(self.scheme.types)
 
     def _body(self, body: Block) -> Block:
         return _Body(self, Builder(optimize=self._optimize), body).build()

@@ -23,6 +23,9 @@ from wyn.egraph.walk import arrays_used, is_ordered, is_small, nested
 
 
 def sink_branches(body: Block, *, lift_folds: bool) -> Block | None:
+    sides = [b for s in nested(body.statements) if isinstance(s, ir.If) for b in s.blocks]
+    if not any(isinstance(s, ir.Sweep) for side in sides for s in side.statements):
+        return None
     sinker = _Sinker(body, lift_folds)
     sunk = sinker.body(body)
     return sunk if sinker.changed else None

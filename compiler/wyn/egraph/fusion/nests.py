@@ -11,6 +11,7 @@ changes places with the outer map.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import groupby
 
 from wyn.egraph import ir
@@ -35,9 +36,15 @@ _Piece = list[ir.Statement]
 
 
 def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
+    if not any(any(_sweeps_in(sweep.body)) for sweep in _sweeps_in(body)):
+        return None
     flattener = _Flattener(Liveness(body, whole_sweeps=True), distribute)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
+
+
+def _sweeps_in(block: Block) -> Iterator[ir.Sweep]:
+    return (statement for statement in nested(block.statements) if isinstance(statement, ir.Sweep))
 
 
 def is_regular(statement: ir.Statement, outer: Block) -> bool:

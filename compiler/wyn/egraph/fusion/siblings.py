@@ -26,6 +26,9 @@ _WIDEST_FOLD = 16
 
 
 def merge_siblings(body: Block, max_arrays: int) -> Block | None:
+    blocks = [body, *(block for each in nested(body.statements) for block in each.blocks)]
+    if all(sum(isinstance(s, ir.Sweep) for s in block.statements) < 2 for block in blocks):
+        return None
     live = Liveness(body, whole_sweeps=True)
     merger = _Merger(live, max_arrays, any(map(writes, body.statements)))
     merged = merger.body(body)
