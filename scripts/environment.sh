@@ -40,6 +40,8 @@ install_wyn() {
         fi
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
             --editable "$root[$1]" >&2 </dev/null || fail "could not install Wyn's dependencies"
+        # Pip leaves an editable package uncompiled, and Python may have been told not to save any.
+        "$venv/bin/python" -m compileall -q "$root/compiler" >&2
         cp "$root/pyproject.toml" "$stamp"
     ) 9<"$root/pyproject.toml"
 }

@@ -31,6 +31,8 @@ _COMMANDS: Final = {
     "profiles": "List the profiles, or print one as JSON.",
     "lsp": "Serve an editor, by the Language Server Protocol.",
 }
+_ONLY_COMPILE: Final = frozenset({"check", "compile", "explain"})
+"""These leave no device, process or file open."""
 
 
 class _LazyGroup(click.Group):
@@ -88,5 +90,7 @@ def main() -> NoReturn:
     except OSError:
         # Already reported. Python would try again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if _ONLY_COMPILE.intersection(sys.argv[1:2]) and not (sys.gettrace() or sys.getprofile()):
+        os._exit(status)  # Freeing every object, one by one, would only take time.
     gc.freeze()  # Or Python would search all that is left for cycles, on its way out.
     sys.exit(status)

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Field, Layout
@@ -21,17 +22,16 @@ from wyn.egraph.unbounded.survey import known_before
 from wyn.egraph.walk import arrays_used
 from wyn.prims.scalars import I32, SCALARS
 from wyn.schedule.common import common_work
-from wyn.schedule.cpu.launching import launch_on_cpu
-from wyn.schedule.cpu.sweeps import Totals
-from wyn.schedule.gpu.folds import Unfinished
-from wyn.schedule.gpu.launching import launch_on_gpu
-from wyn.schedule.gpu.rows import Chain, find_chain, launch_chain
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
 from wyn.schedule.layout import with_sizes
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import reinterpret
+
+if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of device.
+    from wyn.schedule.cpu.sweeps import Totals
+    from wyn.schedule.gpu.folds import Unfinished
 
 
 class Planner:
@@ -91,9 +91,8 @@ class Planner:
                 self._postpone(rest.popleft())
                 continue
             shared += self._share_work(rest[0])
-            if not self.levels.on_cpu and (chain := find_chain(estate, block, rest)):
-                self._launch_chain(chain)
-                rest = deque(list(rest)[len(chain.sweeps) :])
+            if not self.levels.on_cpu and (launched := self._launch_chain(block, rest)):
+                rest = deque(list(rest)[launched:])
             elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
                 self._control(self, statement)
             elif isinstance(statement, ir.Operator):
@@ -128,15 +127,29 @@ class Planner:
         self._make_way(operator)
         if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
             return
-        launch = launch_on_cpu if self.levels.on_cpu else launch_on_gpu
-        unfinished = launch(self.launcher, operator)
+        unfinished: Unfinished | Totals | None
+        if self.levels.on_cpu:
+            from wyn.schedule.cpu.launching import launch_on_cpu
+
+            unfinished = launch_on_cpu(self.launcher, operator)
+        else:
+            from wyn.schedule.gpu.launching import launch_on_gpu
+
+            unfinished = launch_on_gpu(self.launcher, operator)
         if unfinished and any(total in self.estate.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
 
-    def _launch_chain(self, chain: Chain) -> None:
+    def _launch_chain(self, block: Block, rest: Sequence[ir.Statement]) -> int:
+        """Returns how many of the statements it took."""
+        from wyn.schedule.gpu.launching import launch_on_gpu
+        from wyn.schedule.gpu.rows import find_chain, launch_chain
+
+        if not (chain := find_chain(self.estate, block, rest)):
+            return 0
         self._make_way(*chain.sweeps)
         launcher = self.launcher
         launch_chain(launcher, chain, lambda: [launch_on_gpu(launcher, s) for s in chain.sweeps])
+        return len(chain.sweeps)
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
         """A sweep that only copies whole buffers needs no kernel."""
