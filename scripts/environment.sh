@@ -79,7 +79,7 @@ install_web_tools() {
     node -e 'process.exit(Number(parseInt(process.versions.node) < 20))' ||
         fail "the tests need Node 20 or later"
     if ! cmp -s "$root/package-lock.json" "$stamp"; then
-        (cd "$root" && npm ci --silent --no-audit --no-fund >&2) || fail "could not install tsc and Biome"
+        (cd "$root" && npm ci --silent --no-audit --no-fund >&2) || fail "could not install from npm"
         cp "$root/package-lock.json" "$stamp"
     fi
 }
