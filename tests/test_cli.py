@@ -156,6 +156,15 @@ def test_options_reach_the_compiler(cli):
     assert kernels("--single-stage") < kernels() < kernels("-O0")
 
 
+def test_the_values_given_choose_among_entries(cli):
+    entries = {"a": "x", "b": "y", "c": "y"}
+    Path("several.wyn").write_text(
+        "".join(f"#[compute] entry {name}({x}: i32) i32 = -{x}\n" for name, x in entries.items())
+    )
+    assert cli("run", "several.wyn", "--on=interp", "x=1").out == "-1\n"
+    assert "with -e: a, b, c" in cli("run", "several.wyn", "--on=interp", "y=1", status=2).err
+
+
 def test_explain(cli):
     out = cli("explain", "squares.wyn").out
     assert "main" in out and "reduce" in out

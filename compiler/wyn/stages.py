@@ -279,7 +279,7 @@ class Planned:
     def explain(self) -> str:
         from wyn.schedule.explain import explain
 
-        return explain(self.schedule)
+        return explain(self.schedule, self.job.source)
 
 
 @dataclass(frozen=True, slots=True)

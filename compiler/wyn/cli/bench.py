@@ -33,7 +33,7 @@ _EXCERPT_WIDTH: Final = 60
 @click.command("bench")
 @click.argument("file", type=PATH)
 @click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
-@click.option("-e", "--entry", help="Which entry.  [default: the only one, or `main`]")
+@click.option("-e", "--entry", help="Which entry.  [default: `main`, or the only one that fits]")
 @click.option(
     "--on",
     type=click.Choice(["auto", *BASELINES]),
@@ -69,7 +69,7 @@ def command(
     source = read_source(file)
     program = api.load_source(source, on, profile, Options(**options))
     report.diagnostics(program.diagnostics)
-    function = choose_entry(program, entry)
+    function = choose_entry(program, entry, texts)
     gc.enable()
     figures = _measure(program, function, _arguments(program, function, texts), seconds)
     if form == "json":

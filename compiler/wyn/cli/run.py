@@ -25,7 +25,7 @@ from wyn.syntax.files import read_source
 @click.command("run")
 @click.argument("file", type=PATH)
 @click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
-@click.option("-e", "--entry", help="Which entry.  [default: the only one, or `main`]")
+@click.option("-e", "--entry", help="Which entry.  [default: `main`, or the only one that fits]")
 @click.option("--on", type=WHERE, default="auto", show_default=True, help="Where to run.")
 @click.option("-o", "--output", type=PATH, help="Write the result to .npy, .npz, .json or .png.")
 @profile_option
@@ -53,7 +53,7 @@ def command(
 
     program = api.load_source(read_source(file), on, profile, Options(**options))
     report.diagnostics(program.diagnostics)
-    function = choose_entry(program, entry)
+    function = choose_entry(program, entry, texts)
     signature = function.signature
     arguments = {
         parameter.name: values.read_value(str(text), parameter.layout, parameter.name)
@@ -67,15 +67,18 @@ def command(
         print(literals.show(result, layout))
 
 
-def choose_entry(program: Program, name: str | None) -> EntryPoint:
+def choose_entry(program: Program, name: str | None, given: Collection[str]) -> EntryPoint:
     if name is not None:
         return program[name]
     names = [name for name, entry in program.entries.items() if entry.signature.result]
     if not names:
         raise ArgumentError("the program has no compute entry to run")
-    if len(names) > 1 and "main" not in names:
+    if len(names) == 1 or "main" in names:
+        return program["main" if "main" in names else names[0]]
+    fitting = [n for n in names if {p.name for p in program[n].signature.parameters} == {*given}]
+    if len(fitting) != 1 or not given:
         raise click.UsageError(f"choose an entry with -e: {', '.join(names)}")
-    return program[names[0] if len(names) == 1 else "main"]
+    return program[fitting[0]]
 
 
 def _shown_buffers(signature: Signature, written: Collection[str]) -> dict[str, Layout]:

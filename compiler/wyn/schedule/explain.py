@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from wyn.artifact import descriptor, plan
 from wyn.artifact.expression import Expression
-from wyn.diagnostics.source import Span
+from wyn.diagnostics.source import Source, Span
 from wyn.egraph import ir
 from wyn.schedule.kernel import KernelCode
 from wyn.schedule.scheduler import Schedule
@@ -34,12 +34,12 @@ def dump(schedule: Schedule) -> str:
     return "\n".join(lines)
 
 
-def explain(schedule: Schedule) -> str:
+def explain(schedule: Schedule, root: Source) -> str:
     codes = {kernel.name: kernel for kernel in schedule.kernels}
     lines = []
     for entry in schedule.descriptor.entries:
-        kernels = [line for kernel in entry.kernels for line in _kernel(codes[kernel.name])]
-        notes = [f"{_where(note.span)}{note.text}" for note in schedule.notes[entry.name]]
+        kernels = [line for kernel in entry.kernels for line in _kernel(codes[kernel.name], root)]
+        notes = [f"{_where(note.span, root)}{note.text}" for note in schedule.notes[entry.name]]
         sections = [*_section("kernels", kernels), *_buffers(entry), *_plan(entry)]
         lines += [
             f"{entry.stage} {entry.name}",
@@ -49,8 +49,12 @@ def explain(schedule: Schedule) -> str:
     return "\n".join(lines)
 
 
-def _where(span: Span | None) -> str:
-    return f"line {span.position[0]}: " if span else ""
+def _line(span: Span, root: Source) -> str:
+    return f"line {span.position[0]}" + ("" if span.source is root else f" of {span.source.path}")
+
+
+def _where(span: Span | None, root: Source) -> str:
+    return f"{_line(span, root)}: " if span else ""
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
@@ -61,15 +65,15 @@ def _section(title: str, lines: list[str]) -> list[str]:
     return [f"{title}:", *_indented(lines)] if lines else []
 
 
-def _kernel(kernel: KernelCode) -> Iterator[str]:
+def _kernel(kernel: KernelCode, root: Source) -> Iterator[str]:
     threads = f", {kernel.workgroup_size} threads a workgroup" if kernel.workgroup_size > 1 else ""
     yield f"{kernel.name}: {kernel.operator}{threads}"
-    if operators := list(dict.fromkeys(map(_origin, kernel.origins))):
+    if operators := list(dict.fromkeys(_origin(each, root) for each in kernel.origins)):
         yield f"  {'fuses' if len(operators) > 1 else 'runs'} {', '.join(operators)}"
 
 
-def _origin(origin: ir.Origin) -> str:
-    return f"{origin.name} (line {origin.span.position[0]})" if origin.span else origin.name
+def _origin(origin: ir.Origin, root: Source) -> str:
+    return f"{origin.name} ({_line(origin.span, root)})" if origin.span else origin.name
 
 
 def _buffers(entry: descriptor.Entry) -> list[str]:
