@@ -182,6 +182,24 @@ def test_it_says_where_it_runs_and_why(page, site, setup, query, on, profile, re
     assert reason in why
 
 
+def test_a_lost_device(page, site):
+    page.goto(f"{site.url}/blank.html")
+    script = """async () => {
+      const request = GPUAdapter.prototype.requestDevice;
+      let device;
+      GPUAdapter.prototype.requestDevice = async function (wanted) {
+        return (device = await request.call(this, wanted));
+      };
+      const built = await (await import("/programs/wyn.js")).openManifest("/programs");
+      const xs = await (await built.load("calls")).run("count", { n: 2 }, { resident: true });
+      device.destroy();
+      await device.lost;
+      return xs.read().catch(String);
+    }"""
+    assert re.match("DeviceError: .* was lost; load the program again", page.evaluate(script))
+    assert page.evaluate(LOAD, ["/programs", {}]) == ["webgpu-baseline", None, [3, 6]]
+
+
 def test_an_explicit_choice_never_falls_back(page, site):
     page.add_init_script(WITHOUT_WEBGPU)
     page.goto(f"{site.url}/blank.html")

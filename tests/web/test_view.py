@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,18 @@ from pathlib import Path
 import pytest
 from PIL import ImageGrab
 
+import wyn
 from web.browsing import PATIENCE, canvas_pixels, eventually, python_environment, rgb
+from wyn.runtime.render import Renderer, Settings
+from wyn.viewer.player import Player, Show
 
 INPUTS = Path(__file__).parent / "programs" / "inputs.wyn"
 PAINT = """import "colours"
 #[fragment] entry paint(#[uniform(binding=0)] blue: f32) vec3f32 = @[RED, 0.0, blue]
+"""
+FAILS_LATE = """#[compute] entry at(xs: []f32, #[uniform(binding=0)] iFrame: i32) []f32 =
+  map(|_| xs[iFrame], xs)
+#[fragment] entry paint(at_output: []f32) f32 = at_output[0]
 """
 
 
@@ -118,6 +126,8 @@ def test_the_tab(page, project):
         (project / "colours.wyn").write_text("def RED: f32 = true -- <b>bold</b>")
         problem = page.locator("#problem:not([hidden])").text_content()
         assert "colours.wyn:1:" in problem and "<b>bold</b>" in problem
+        page.get_by_text("Restart").click()
+        assert page.text_content("#problem") == problem
         eventually(colour, [51, 0, 204])
         (project / "colours.wyn").write_text("def RED: f32 = 1.0")
         eventually(colour, [255, 0, 204])
@@ -130,6 +140,28 @@ def test_the_tab(page, project):
 
         assert [status(path) for path in ("/wyn.js", "/paint.wyn")] == [200, 404]
         assert status("/wyn.js", Host="elsewhere.invalid") == 403
+
+
+def test_a_frame_that_fails_in_the_tab(page, project):
+    (project / "late.wyn").write_text(FAILS_LATE)
+    with viewing(project, "late.wyn", "--web", "--no-browser", "--checks", "xs=[0.2, 0.4]") as view:
+        page.goto(view.stdout.readline().split()[-1])
+        problem = page.locator("#problem:not([hidden])").text_content()
+        assert "index 2 is out of bounds" in problem and "late.wyn:2:" in problem
+        assert canvas_pixels(page)[-1, 0, 0] == 102
+        (project / "late.wyn").write_text(FAILS_LATE.replace("[iFrame]", "[iFrame % 2]"))
+        page.get_by_text(re.compile(r"frame ([3-9]|\d\d+) ")).wait_for()
+        assert page.locator("#problem").is_hidden()
+
+
+def test_a_frame_that_fails_in_the_window():
+    artifact = wyn.compile(FAILS_LATE, Renderer.profile("wgsl"), checks=True)
+    player = Player(0, str)
+    player.offer(Show(artifact, Settings(values={"xs": [0.2, 0.4]}), ""))
+    assert [player.advance((2, 2)) is None for _ in range(4)] == [False, False, True, True]
+    assert "index 2 is out of bounds" in player.problem
+    player.restart()
+    assert player.advance((2, 2)) is not None and not player.problem
 
 
 def test_without_a_display(cli, project, monkeypatch):

@@ -23,7 +23,7 @@ from wyn.artifact.profile import BASELINES, PRESETS, Profile, Target
 from wyn.cli import report, scene
 from wyn.cli.build.output import add_artifact, add_scene
 from wyn.cli.options import PATH, compiler_options
-from wyn.errors import DeviceError, Error
+from wyn.errors import ArgumentError, DeviceError, Error
 from wyn.options import Options
 from wyn.runtime.render import Renderer
 from wyn.viewer.player import Show
@@ -149,5 +149,7 @@ def _has_display() -> bool:
 
 def _complain(error: Exception) -> str:
     """Reports it in the terminal, and returns the text to show."""
+    if isinstance(error, click.UsageError):
+        error = ArgumentError(error.format_message())
     report.exception(error)
     return report.describe(error)

@@ -23,15 +23,20 @@ class Player:
     def __init__(self, start: float, complain: Callable[[Exception], str]) -> None:
         self.inputs: Final = Inputs()
         self.is_paused = False
-        self.problem = ""
-        """The text of the error that stands, if any."""
+        self._build_problem = self._frame_problem = ""
         self._start, self._complain = start, complain
         self._time, self._last_tick = start, time.perf_counter()
         self._size = (0, 0)
         self._show: Show | None = None
         """The last that drew a frame."""
+        self._newest: Show | None = None
         self._next: Show | None = None
         self._renderer: Renderer | None = None
+
+    @property
+    def problem(self) -> str:
+        """The text of the error that stands, if any."""
+        return self._build_problem or self._frame_problem
 
     @property
     def reads_keyboard(self) -> bool:
@@ -40,9 +45,10 @@ class Player:
     def offer(self, outcome: Show | Exception) -> None:
         """The old program plays on until a new one has drawn its first frame."""
         if isinstance(outcome, Exception):
-            self.problem = self._complain(outcome)
+            self._build_problem = self._complain(outcome)
         else:
-            self._next, self.problem = outcome, ""
+            self._newest = self._next = outcome
+            self._build_problem = ""
 
     def restart(self) -> None:
         self._time, self._next = self._start, self._next or self._show
@@ -56,7 +62,7 @@ class Player:
         try:
             return self._begin(show, size) if show else self._go_on(delta, size)
         except Error as error:
-            self.problem = self._complain(error)
+            self._frame_problem = self._complain(error)
             self._renderer = self._renderer if show else None
             return None
 
@@ -66,6 +72,8 @@ class Player:
         self.inputs.end_frame()
         self._show, self._renderer, self._size = show, renderer, size
         self._last_tick = time.perf_counter()
+        if show is self._newest:
+            self._frame_problem = ""
         return renderer.texture
 
     def _go_on(self, delta: float, size: tuple[int, int]) -> Any:

@@ -15,7 +15,7 @@ _FOLDER: Final = Path(__file__).parent
 _RUNTIME: Final = _FOLDER / "runtime" / "index.js"
 _LINK: Final = re.compile(r'^(import|export) (\{[^}]*\}) from "(.*)";\n', re.MULTILINE)
 _EXPORT: Final = re.compile(r"^export ", re.MULTILINE)
-_TYPE_IMPORT: Final = re.compile(r"^/\*\* @import .*\n", re.MULTILINE)
+_JSDOC: Final = re.compile(r"^ */\*\*(?:(?!\*/).)*\*/\n|/\*\*.*?\*/ ?", re.MULTILINE | re.DOTALL)
 
 
 @cache
@@ -32,6 +32,7 @@ def _joined(entry: Path) -> str:
     """One module with the exports of `entry`, in which each file follows those that it imports.
 
     The files then share a scope, so no two may declare one name, and none may rename an import.
+    JSDoc is left out, as users have `wyn.d.ts`.
     """
     links, bodies, seen = [], [], {entry}
 
@@ -46,7 +47,7 @@ def _joined(entry: Path) -> str:
             elif other not in seen:
                 seen.add(other)
                 add(other)
-        for pattern in (_LINK, _EXPORT, _TYPE_IMPORT):
+        for pattern in (_LINK, _EXPORT, _JSDOC):
             text = pattern.sub("", text)
         bodies.append(re.sub(r"\n{3,}", "\n\n", text).strip())
 

@@ -1,6 +1,6 @@
 // A control for each uniform of a picture, and for each texture that it is given.
 
-import { element, showProblem } from "./dom.js";
+import { element, setProblem } from "./dom.js";
 import { literalText, parseLiteral, scalarText } from "./literals.js";
 
 /** @import { Playback, SceneValue, Uniform } from "../runtime/wyn.js" */
@@ -19,9 +19,9 @@ export function controlsFor(playback, choices) {
       const value = await read();
       setAt(playback, path, value);
       choices.set(path, value);
-      showProblem();
+      setProblem("control");
     } catch (error) {
-      showProblem(error);
+      setProblem("control", error);
     }
   };
   const uniforms = playback.uniforms

@@ -18,13 +18,19 @@ export function find(selector) {
   return /** @type {HTMLElement} */ (document.querySelector(selector));
 }
 
+/** @type {Map<string, string>} */
+const problems = new Map();
+
 /**
- * Over the picture, or with no argument not at all.
+ * Shows it over the picture, until its source has another or none.
+ * @param {"build" | "frame" | "control"} source
  * @param {unknown} [problem]
  */
-export function showProblem(problem) {
-  find("#problem").textContent = problem ? String(problem) : "";
-  find("#problem").hidden = !problem;
+export function setProblem(source, problem) {
+  if (problem) problems.set(source, String(problem));
+  else if (!problems.delete(source)) return;
+  find("#problem").textContent = [...problems.values()].join("\n\n");
+  find("#problem").hidden = !problems.size;
 }
 
 /** @param {Blob} blob @param {string} name */

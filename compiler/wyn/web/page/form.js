@@ -8,11 +8,18 @@ import { literalText, parseLiteral, sampleText } from "./literals.js";
 /** Of each array, by the deepest nesting in the result. */
 const MOST_SHOWN = [200, 200, 24, 8];
 
+/** @type {Map<string, string>} What the user has put in each field. It outlasts a reload. */
+const typed = new Map();
+
 /** @param {Program} program @param {Signature} entry @param {Type} result */
 export function formFor(program, entry, result) {
-  const fields = entry.parameters.map(({ name, layout }) =>
-    element("textarea", { name, value: sampleText(layout), rows: 1, spellcheck: false }),
-  );
+  const fields = entry.parameters.map(({ name, type, layout }) => {
+    const key = `${location.hash} ${entry.name} ${name} ${type}`;
+    const value = typed.get(key) ?? sampleText(layout);
+    const field = element("textarea", { name, value, rows: 1, spellcheck: false });
+    field.oninput = () => typed.set(key, field.value);
+    return field;
+  });
   const labels = entry.parameters.map(({ name, type }, i) =>
     element("label", {}, element("code", {}, `${name}: ${type}`), fields[i]),
   );

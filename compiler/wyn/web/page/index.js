@@ -1,7 +1,7 @@
 // The page that `wyn build --web` writes, and `wyn view --web` serves.
 
 import { openManifest } from "../runtime/index.js";
-import { element, find, showProblem } from "./dom.js";
+import { element, find, setProblem } from "./dom.js";
 import { formFor } from "./form.js";
 import { Picture } from "./picture.js";
 
@@ -23,7 +23,7 @@ function change(work) {
     try {
       await work();
     } catch (error) {
-      showProblem(error);
+      setProblem("build", error);
     }
     document.body.ariaBusy = "false";
   });
@@ -59,7 +59,7 @@ async function showProgram() {
   );
   if (program.draws) await picture.show(name, program);
   else picture.hide();
-  showProblem();
+  setProblem("build");
 }
 
 /**
@@ -72,12 +72,12 @@ function followEdits() {
     change(async () => {
       // A tab that opens during an error still gets the last good build.
       if (problem && !build) await showBuild().catch(() => {});
-      await (problem ? showProblem(problem) : showBuild());
+      await (problem ? setProblem("build", problem) : showBuild());
     });
   };
   events.onerror = () =>
     change(() =>
-      showProblem("`wyn view` has stopped. This page will go on when it is started again."),
+      setProblem("build", "`wyn view` has stopped. This page will go on when it is started again."),
     );
 }
 

@@ -1,7 +1,7 @@
 // The picture, with its buttons and its clock.
 
 import { controlsFor, setAt } from "./controls.js";
-import { find, save, showProblem } from "./dom.js";
+import { find, save, setProblem } from "./dom.js";
 
 /** @import { Playback, Program, SceneValue } from "../runtime/wyn.js" */
 
@@ -21,18 +21,22 @@ export class Picture {
   /** @type {Map<string, SceneValue>} */
   #choices = new Map();
   #query;
+  #start;
+  /** Whether an error paused it, and not the user. */
+  #hasFailed = false;
 
   /** @param {URLSearchParams} query May have `size`, `time` and `frames`, as `wyn render` does. */
   constructor(query) {
     this.#query = query;
+    this.#start = Number(query.get("time"));
     find("#pause").onclick = () => {
       this.#playback?.[this.#playback.paused ? "play" : "pause"]();
       this.#showClock();
     };
-    find("#restart").onclick = () =>
-      this.#playback?.restart().then(() => this.#showClock(), showProblem);
-    find("#screenshot").onclick = () =>
-      this.#playback?.screenshot().then((png) => save(png, `${this.#name}.png`), showProblem);
+    find("#restart").onclick = () => this.#restart().catch((error) => this.#fail(error));
+    find("#screenshot").onclick = async () => {
+      if (this.#playback) save(await this.#playback.screenshot(), `${this.#name}.png`);
+    };
     addEventListener("keydown", (event) => this.#onKey(event));
     setInterval(() => this.#showClock(), CLOCK_MILLISECONDS);
   }
@@ -44,20 +48,20 @@ export class Picture {
    */
   async show(name, program) {
     const before = name === this.#name ? this.#playback : null;
-    const start = Number(this.#query.get("time") ?? NaN);
     const frames = Number(this.#query.get("frames"));
     const size = /** @type {[number, number] | undefined} */ (
       this.#query.get("size")?.split("x").map(Number)
     );
-    const paused = frames > 0 || before?.paused;
+    const paused = frames > 0 || (before?.paused && !this.#hasFailed);
     find("#picture").hidden = false;
     this.#canvas.classList.toggle("fills", !size);
-    const time = Number.isNaN(start) ? undefined : start;
+    const time = before && !frames ? before.time : this.#start;
     const playback = await program.animate(this.#canvas, {
       size,
       time,
       paused,
-      onerror: showProblem,
+      onframe: () => this.#fail(null),
+      onerror: (error) => this.#fail(error),
     });
     this.#name = name;
     this.#playback = playback;
@@ -71,7 +75,8 @@ export class Picture {
       }
     }
     find("#controls").replaceChildren(...controlsFor(playback, this.#choices));
-    if (before && !frames) playback.time = before.time;
+    setProblem("control");
+    if (this.#choices.size) await playback.restart();
     for (let frame = 1; frame < frames; frame++) await playback.step();
     this.#showClock();
   }
@@ -80,6 +85,21 @@ export class Picture {
     this.#playback?.stop();
     this.#playback = null;
     find("#picture").hidden = true;
+    this.#fail(null);
+    setProblem("control");
+  }
+
+  async #restart() {
+    const resumes = this.#hasFailed;
+    await this.#playback?.restart(this.#start);
+    if (resumes) this.#playback?.play();
+    this.#showClock();
+  }
+
+  /** @param {unknown} error Null after a frame that succeeds. */
+  #fail(error) {
+    this.#hasFailed = Boolean(error);
+    setProblem("frame", error);
   }
 
   #showClock() {

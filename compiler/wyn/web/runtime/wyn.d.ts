@@ -159,11 +159,8 @@ export function zeros(...sizes: number[]): Zeros;
 
 export interface Playback {
   readonly paused: boolean;
-  /**
-   * `iTime` of the picture on the canvas. The next frame counts on from it, also if it is changed.
-   */
-  time: number;
-  /** Its `iFrame`. */
+  /** `iTime` and `iFrame` of the picture on the canvas. */
+  readonly time: number;
   readonly frame: number;
   /** The milliseconds that it took to draw. */
   readonly frameTime: number;
@@ -180,7 +177,7 @@ export interface Playback {
   /** Draws one frame, this many seconds after the last. The default is 1/60. */
   step(seconds?: number): Promise<void>;
   /** Goes back to the first frame, with the values as they are now. */
-  restart(): Promise<void>;
+  restart(time?: number): Promise<void>;
   /** A PNG. */
   screenshot(): Promise<Blob>;
   /** Ends it for good, and frees what it holds. The picture stays. */

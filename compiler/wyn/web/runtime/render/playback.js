@@ -102,15 +102,15 @@ export class Playback {
   }
 
   async step(seconds = USUAL_SECONDS) {
-    if (!Number.isFinite(seconds))
-      throw new ArgumentError(`\`step\` takes a number of seconds, not ${seconds}`);
+    checkSeconds(seconds, "step");
     return this.#device.turns.take(() => this.#draw(this.time + seconds, seconds));
   }
 
-  restart() {
+  async restart(time = this.#options.time ?? 0) {
+    checkSeconds(time, "restart");
     return this.#device.turns.take(() => {
       this.#renderer.reset();
-      return this.#draw(this.#options.time ?? 0, USUAL_SECONDS);
+      return this.#draw(time, USUAL_SECONDS);
     });
   }
 
@@ -183,4 +183,10 @@ export class Playback {
   #show() {
     this.#surface.show(this.#renderer.texture, this.#size, this.#renderer.copier);
   }
+}
+
+/** @param {number} seconds @param {string} method */
+function checkSeconds(seconds, method) {
+  if (Number.isFinite(seconds)) return;
+  throw new ArgumentError(`\`${method}\` takes a number of seconds, not ${seconds}`);
 }
