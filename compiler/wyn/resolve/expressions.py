@@ -210,13 +210,17 @@ class Expressions:
     def _indices(
         self, indices: Iterable[ast.Expr | ast.Slice], scope: Scope
     ) -> tuple[tree.Expr | tree.Slice, ...]:
-        resolved = [
-            tree.Slice(i.span, self._optional(i.start, scope), self._optional(i.stop, scope))
-            if isinstance(i, ast.Slice)
-            else self.expr(i, scope)
-            for i in indices
-        ]
-        return tuple(resolved)
+        return tuple([self._subscript(index, scope) for index in indices])
+
+    def _subscript(self, index: ast.Expr | ast.Slice, scope: Scope) -> tree.Expr | tree.Slice:
+        match index:
+            case ast.Slice(start, stop, span):
+                return tree.Slice(span, self._optional(start, scope), self._optional(stop, scope))
+            case ast.Ascription(start, ast.NamedType(ast.Path((name,)), ()), False, span):
+                if scope.find("value", name.text) and not scope.find("type", name.text):
+                    self._context.report(messages.foreign_slice(name))
+                    return self._subscript(ast.Slice(start, ast.Variable(name, span), span), scope)
+        return self.expr(index, scope)
 
     def _index(self, expr: ast.Index, scope: Scope) -> tree.Expr:
         subject = self.expr(expr.subject, scope)

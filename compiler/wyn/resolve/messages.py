@@ -84,6 +84,15 @@ def unknown(name: Name, what: str, candidates: list[str], is_math: bool) -> Diag
     return Diagnostic("unknown-name", message, Label(name.span), help=help)
 
 
+def foreign_slice(stop: Name) -> Diagnostic:
+    return Diagnostic(
+        "unknown-type",
+        f"there is no type named `{stop.text}`",
+        Label(stop.span),
+        help="a `:` gives a type: a slice is written `xs[i..j]`",
+    )
+
+
 def foreign_comment(name: Name) -> Diagnostic:
     return Diagnostic(
         "unknown-name",
