@@ -43,7 +43,7 @@ def illegal_fusion():
 
 def early_reuse():
     """An operator overwrites its input, whatever indices it reads that at."""
-    return mock.patch.object(homes, "_may_overwrite", lambda statement, array: True)
+    return mock.patch.object(homes, "_may_replace", lambda new, old: True)
 
 
 PLANTS = {"wrong-rule": wrong_rule, "illegal-fusion": illegal_fusion, "early-reuse": early_reuse}

@@ -110,7 +110,7 @@ class _Finder:
                     inherited = self.homes.of.get(storage_of(array))
                     if isinstance(statement, ir.Scatter | ir.Loop):
                         inherited = self.homes.of[statement.args[statement.results.index(array)]]
-                    self._settle(array, inherited or self._vacancy(array, statement, dying))
+                    self._settle(array, inherited or self._vacancy(array, dying))
 
     def _branch(self, branch: ir.If, dying: set[Node]) -> None:
         before = dict(self._tenants)
@@ -143,11 +143,11 @@ class _Finder:
                 swaps.append((goal, place))
                 places = [goal if p is place else place if p is goal else p for p in places]
 
-    def _vacancy(self, array: Node, statement: ir.Statement, dying: set[Node]) -> Home:
+    def _vacancy(self, array: Node, dying: set[Node]) -> Home:
         capacity = self._levels.capacity(array)
         for home in self._static:
             tenant = self._tenants.get(home)
-            is_free = not tenant or (tenant in dying and _may_overwrite(statement, tenant))
+            is_free = not tenant or (tenant in dying and _may_replace(array, tenant))
             if is_free and capacity is not None and self._suits(home, array, capacity):
                 home.capacities = list(dict.fromkeys([*home.capacities, capacity]))
                 return home
@@ -184,13 +184,13 @@ class _Finder:
                 del self._tenants[home]
 
 
-def _may_overwrite(statement: ir.Statement, array: Node) -> bool:
-    """Whether it reads the array only at the index that it is about to write."""
-    if not isinstance(statement, ir.Sweep) or any(value.shape for value in statement.yielded):
+def _may_replace(new: Node, old: Node) -> bool:
+    """Whether what makes `new` reads `old` only at the index that it is about to write."""
+    sweep = new.source
+    if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
         return False
-    body = statement.body
     aligned = sum(
-        isinstance(read, ir.Read) and read.array is array and read.indices == body.params
-        for read in nested(body.statements)
+        isinstance(read, ir.Read) and read.array is old and read.indices == sweep.body.params
+        for read in nested(sweep.body.statements)
     )
-    return array.shape == statement.shape and aligned == list(operands([statement])).count(array)
+    return new.shape == old.shape == sweep.shape and aligned == list(operands([sweep])).count(old)
