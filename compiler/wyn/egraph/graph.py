@@ -104,6 +104,13 @@ class Graph:
         """Of a count by another, which may be 0 only if the result goes unused."""
         return self.op("div", x, self.op("max", y, 1))
 
+    def spans(self, count: Node, size: int | Node) -> Node:
+        """How many spans of a size cover a count, without overflow."""
+        size = self.i32(size) if isinstance(size, int) else size
+        whole = self.quotient(count, size)
+        exact = self.op("eq", self.op("mul", whole, size), count)
+        return self.select(exact, whole, self.op("add", whole, 1))
+
     def _simplified(self, prim: Prim, args: Nodes) -> Node | None:
         if args[0].value is not None and None not in (values := [arg.value for arg in args]):
             value = prim.evaluate(*values)

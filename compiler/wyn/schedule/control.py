@@ -25,7 +25,8 @@ _ELEMENTS_PER_IDLE_ROUND = 1 << 15
 
 def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
     if isinstance(statement, ir.If):
-        _plan_branch(planner, statement)
+        is_blind = planner.launcher.active and planner.host.expression(statement.condition) is None
+        (_submit_both_sides if is_blind else _plan_branch)(planner, statement)
     elif statement.count:
         _Loop(planner, statement).repeat(statement.count)
     else:
@@ -59,6 +60,47 @@ def _plan_branch(planner: Planner, branch: ir.If) -> None:
         sides.append(tuple(steps))
     planner.emit(plan.If(condition, *sides))
     _define(planner, branch.results, variables, slots)
+
+
+def _submit_both_sides(planner: Planner, branch: ir.If) -> None:
+    """For a branch in a batch, where the host cannot wait. The side not taken does nothing."""
+    estate = planner.estate
+    slots = [estate.new_slot(result.type) for result in branch.results]
+    flags = {side: estate.new_slot(BOOL) for side in branch.blocks if side.statements}
+
+    def choose(kernel: Kernel) -> None:
+        condition = kernel.thread.node(branch.condition)
+        for side, flag in flags.items():
+            taken = condition if side is branch.then else kernel.builder.op("not", condition)
+            kernel.slot(flag, BOOL).store((), taken)
+
+    planner.later(choose)
+    for side in branch.blocks:
+        if side not in flags:  # If the other is taken, it overwrites these.
+            planner.assign(slots, side.results)
+    for side, flag in flags.items():
+        with planner.only_if(flag) as steps:
+            planner.block(side)
+            planner.assign(slots, side.results)
+        planner.emit(*steps)
+    estate.slots.update(zip(branch.results, slots, strict=True))
+
+
+def _can_idle(planner: Planner, statement: ir.Statement) -> bool:
+    """Whether the host can run its steps blindly, and no harm comes of idle kernels."""
+    estate = planner.estate
+    if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
+        return (
+            isinstance(statement, ir.If)
+            and not any(result.shape for result in statement.results)
+            and all(_can_idle(planner, s) for side in statement.blocks for s in side.statements)
+        )
+    shape = statement.shape if isinstance(statement, ir.Operator) else ()
+    return (
+        planner.host.bounds.capacity(shape) is not None
+        and all(estate.homes.of[array].is_static for array in statement.results if array.shape)
+        and all(estate.bytes_of(x) is not None for x, _ in estate.thread_arrays([statement]))
+    )
 
 
 def _set(planner: Planner, variables: dict[int, str], values: Nodes) -> list[plan.Step]:
@@ -97,7 +139,7 @@ class _Loop:
             for index in on_host:
                 self._host.define(head.params[index], "?")
             is_on_host = self._host.expression(head.results[0]) is not None
-        if not is_on_host and not self._estate.shared.is_cpu and self._can_be_batched():
+        if not is_on_host and self._can_be_batched():
             self._batches()
             return
         self._house(on_host)
@@ -153,15 +195,9 @@ class _Loop:
 
     def _can_be_batched(self) -> bool:
         """Whether every round has the same steps, so that surplus ones can do nothing."""
-        loop, planner = self._loop, self._planner
-        for statement in loop.body.statements:
-            if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
-                return False
-            shape = statement.shape if isinstance(statement, ir.Operator) else ()
-            homes = [self._estate.homes.of[array] for array in statement.results if array.shape]
-            if self._host.bounds.capacity(shape) is None or not all(h.is_static for h in homes):
-                return False
-        return not loop.head.statements
+        if self._estate.shared.is_cpu or self._loop.head.statements:
+            return False
+        return all(_can_idle(self._planner, statement) for statement in self._loop.body.statements)
 
     def _batch_after(self, sent: str) -> Expression:
         """Batches double. Heavy rounds start with more, as idle ones cost little beside them."""
@@ -213,9 +249,8 @@ class _Loop:
         planner.later(partial(decide, loop.initial))
         planner.later(lambda kernel: kernel.slot(done, I32).store((), kernel.builder.i32(0)))
         self._enter()
-        planner.launcher.active = flag
-        steps = self._round(partial(decide, loop.body.results), count)
-        planner.launcher.active = None
+        with planner.only_if(flag):
+            steps = self._round(partial(decide, loop.body.results), count)
         submit = (
             plan.Set({batch: self._batch_after(sent)}),
             plan.Repeat(estate.new_variable("round"), batch, steps),

@@ -63,8 +63,8 @@ class Arrangement:
     slices: dict[tuple[Node, bool], Buffer] = field(default_factory=dict)
     packed: Mapping[Buffer, tuple[Buffer, Expression]] = field(default_factory=dict)
     """For a buffer that has no binding of its own: the one that it is copied to, and where."""
-    active: int | None = None
-    """The slot of a flag without which the kernel must do nothing."""
+    active: tuple[int, ...] = ()
+    """The slots of flags. Unless all are set, the kernel must do nothing."""
 
 
 def fits_in_variable(estate: Estate, array: Node) -> bool:
@@ -149,15 +149,12 @@ class Kernel(Frame):
         return node
 
     def extent(self, size: Node) -> Node:
-        """How far an operator is to go: nowhere, in a round after a `while` has ended."""
+        """How far an operator is to go: nowhere, if the kernel is not active."""
         return self.builder.select(self.is_active(), self.thread.node(size), self.builder.i32(0))
 
     def is_active(self) -> Node:
-        slot = self.arrangement.active
-        if slot is None:
-            return self.builder.true
         with self.builder.inside(self.body):
-            return self.slot(slot, BOOL).load()
+            return self.builder.all(*[self.slot(s, BOOL).load() for s in self.arrangement.active])
 
     def slot(self, offset: int, scalar: Scalar) -> Place:
         return self.at(self.estate.scalars, scalar, offset)

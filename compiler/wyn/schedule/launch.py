@@ -47,7 +47,8 @@ class Launcher:
     steps: list[plan.Step] = field(default_factory=list)
     """Of the block of the plan that is being built."""
     kernels: list[KernelCode] = field(default_factory=list)
-    active: int | None = None
+    active: tuple[int, ...] = ()
+    """As in `Arrangement`."""
     _went_backwards: bool = True
 
     def __post_init__(self) -> None:

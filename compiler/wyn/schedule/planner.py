@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Field, Layout
-from wyn.artifact.expression import Expression
+from wyn.artifact.expression import Expression, apply, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
 from wyn.egraph.walk import arrays_used
-from wyn.prims.scalars import I32, SCALARS
+from wyn.prims.scalars import BOOL, I32, SCALARS
 from wyn.schedule.common import common_work
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
@@ -81,6 +81,16 @@ class Planner:
             yield self.launcher.steps
             self.flush()
         self.launcher.steps = outer
+
+    @contextmanager
+    def only_if(self, flag: int) -> Iterator[list[plan.Step]]:
+        """Like `nested`, for steps whose kernels do nothing unless a slot is set."""
+        self.flush()
+        outer = self.launcher.active
+        self.launcher.active = (*outer, flag)
+        with self.nested() as steps:
+            yield steps
+        self.launcher.active = outer
 
     def block(self, block: Block) -> None:
         estate = self.estate
@@ -169,16 +179,26 @@ class Planner:
                 copies.append(plan.Copy(source.name, target.name, size))
         reads_only = all(isinstance(statement, ir.Read) for statement in sweep.body.statements)
         crosses = {copy.source for copy in copies} & {copy.target for copy in copies}
-        if not reads_only or crosses or self.launcher.active is not None:
+        if not reads_only or crosses or self.launcher.active:
             return False
         self.emit(*copies)
         return True
 
     def _check_on_host(self, check: ir.Check) -> bool:
         known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
-        if len(known) == len(check.args):
-            self.emit(plan.Check(known[0], self.estate.shared.site(check), tuple(known[1:])))
-        return len(known) == len(check.args)
+        if len(known) < len(check.args):
+            return False
+        estate, (holds, *values) = self.estate, known
+        failure = partial(plan.Check, site=estate.shared.site(check), values=tuple(values))
+        if not self.launcher.active:
+            self.emit(failure(holds))
+            return True
+        # Only the device knows whether this is reached, so ask it before failing.
+        flags = {estate.new_variable("active"): slot for slot in self.launcher.active}
+        reads = [plan.Read(flag, estate.scalars.name, slot) for flag, slot in flags.items()]
+        is_idle = apply("eq", times(*flags), 0)
+        self.emit(plan.If(holds, (), (*reads, failure(is_idle))))
+        return True
 
     def _prepare(self, statement: ir.Statement) -> None:
         """Bounds the sizes of the arrays that it makes, and allocates those that vary."""
@@ -230,7 +250,8 @@ class Planner:
             self.later(partial(_store_as_i32, node, slot))
 
         def read() -> Expression:
-            variable = self.estate.new_variable(node.name or "size")
+            hint = "condition" if node.type is BOOL else "size"
+            variable = self.estate.new_variable(node.name or hint)
             self.emit(plan.Read(variable, self.estate.scalars.name, slot))
             self.host.define(node, variable)
             return variable

@@ -18,7 +18,6 @@ from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
 from wyn.schedule.gpu.team import Monoid, Team, bytes_of, team_of, workgroup_size
-from wyn.schedule.gpu.threads import spans
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, QuadStores
@@ -52,7 +51,7 @@ class Partials:
     def fold(self, kernel: Kernel, team: Team, first: Node, count: Node, most: Node) -> Nodes:
         """Of `count` partials, which is no more than `most`, in every thread of the team."""
         builder = kernel.builder
-        share = spans(builder, most, team.size)
+        share = builder.spans(most, team.size)
         start = builder.op("mul", team.lane, share)
         own = builder.op("min", builder.op("sub", count, start), share)
         start = builder.op("add", first, start)

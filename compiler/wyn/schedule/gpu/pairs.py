@@ -19,7 +19,7 @@ from wyn.schedule.estate import Estate
 from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
 from wyn.schedule.gpu.team import workgroup_size
-from wyn.schedule.gpu.threads import bound, extents, spans, stride
+from wyn.schedule.gpu.threads import bound, extents, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
@@ -102,7 +102,7 @@ class _Tiles:
 
     def run(self) -> None:
         builder, kernel, tiling = self._builder, self._kernel, self._tiling
-        down, across = map(partial(spans, builder), (self._height, self._width), tiling.block)
+        down, across = map(builder.spans, (self._height, self._width), tiling.block)
         grid = (*self._leading, down, across)
         first, step = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
 

@@ -19,7 +19,7 @@ from wyn.schedule.gpu.folds import Partials, finish_run, load_run
 from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
 from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of, workgroup_size
-from wyn.schedule.gpu.threads import bound, extents, spans
+from wyn.schedule.gpu.threads import bound, extents
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
@@ -190,7 +190,7 @@ class _Rows:
         tiles = builder.op(
             "shr", builder.op("add", runs, builder.op("sub", team.size, 1)), team.levels
         )
-        count = spans(builder, tiles, self._parts)
+        count = builder.spans(tiles, self._parts)
         first = builder.op("mul", part, count)
 
         def step(carried: Nodes, tile: Node) -> Nodes:

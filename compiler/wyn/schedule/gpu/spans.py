@@ -12,7 +12,7 @@ from wyn.artifact.expression import Expression, apply, ceiling_quotient
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.schedule.gpu.team import thread_in_group
-from wyn.schedule.gpu.threads import bound, spans
+from wyn.schedule.gpu.threads import bound
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 
@@ -40,12 +40,12 @@ class Spans:
         self._tile = kernel.arrangement.workgroup_size * run
         self._together = run if in_order else min(run, 4)
         self._apart = kernel.arrangement.workgroup_size * self._together
-        self._tiles = spans(builder, self.length, self._tile)
+        self._tiles = builder.spans(self.length, self._tile)
 
     def walk(self, initial: Nodes, visit: Visit, *, backwards: bool = False) -> Nodes:
         """Each workgroup takes a stretch of tiles, the first the earliest."""
         builder = self._builder
-        share = spans(builder, self._tiles, self.groups)
+        share = builder.spans(self._tiles, self.groups)
         first = builder.op("mul", self.group, share)
         count = builder.op("min", builder.op("sub", self._tiles, first), share)
         return self._loop(initial, visit, first, builder.i32(1), count, backwards)
@@ -54,7 +54,7 @@ class Spans:
         """The workgroups take turns, and so cross the array together."""
         builder = self._builder
         left = builder.op("max", builder.op("sub", self._tiles, self.group), 0)
-        count = spans(builder, left, self.groups)
+        count = builder.spans(left, self.groups)
         return self._loop(initial, visit, self.group, self.groups, count, backwards)
 
     def _loop(

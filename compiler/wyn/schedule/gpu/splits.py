@@ -22,7 +22,7 @@ from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
 from wyn.schedule.gpu.team import Monoid, each_team, team_of, workgroup_size
-from wyn.schedule.gpu.threads import spans, stride
+from wyn.schedule.gpu.threads import stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
@@ -82,7 +82,7 @@ def _offsets(shared: _Shared, slot: int | None, kernel: Kernel) -> None:
     builder, counts = kernel.builder, kernel.at(shared.counts, I32, 0, 1)
     team = team_of(kernel, Monoid.sums(builder))
     groups = kernel.count(shared.groups)
-    share = spans(builder, groups, team.size)
+    share = builder.spans(groups, team.size)
     first = builder.op("mul", team.lane, share)
     own = builder.op("min", builder.op("sub", groups, first), share)
 

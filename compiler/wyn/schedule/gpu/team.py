@@ -18,7 +18,7 @@ from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, U32
 from wyn.records import dataclass
-from wyn.schedule.gpu.threads import WORKGROUP, spans
+from wyn.schedule.gpu.threads import WORKGROUP
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import reinterpret
@@ -88,14 +88,14 @@ def each_team(kernel: Kernel, team: Team, count: Node, visit: Callable[[Node, No
     teams = builder.op("shr", builder.i32(kernel.arrangement.workgroup_size), team.levels)
     own = builder.op("shr", thread_in_group(kernel), team.levels)
     group, groups = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
-    left = builder.op("max", builder.op("sub", spans(builder, count, teams), group), 0)
+    left = builder.op("max", builder.op("sub", builder.spans(count, teams), group), 0)
 
     def turn(number: Node) -> None:
         batch = builder.op("add", group, builder.op("mul", number, groups))
         index = builder.op("add", builder.op("mul", batch, teams), own)
         visit(index, builder.op("lt", index, count))
 
-    builder.each(spans(builder, left, groups), turn)
+    builder.each(builder.spans(left, groups), turn)
 
 
 class Team(ABC):

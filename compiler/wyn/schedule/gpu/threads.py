@@ -44,7 +44,7 @@ def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> La
     launch = Launch(operator.kind, [operator], (groups, 1, 1), size, total)
     is_exact = all(launcher.estate.host.expression(n) is not None for n in operator.shape)
     # A round after the end of a `while` would find no grid.
-    if not is_exact and groups != 1 and launcher.active is None:
+    if not is_exact and groups != 1 and not launcher.active:
         launch.indirect = _compute_grid(launcher, operator.shape, size * elements, groups)
     return launch
 
@@ -56,7 +56,7 @@ def _compute_grid(launcher: Launcher, shape: Nodes, per_group: int, most: Expres
 
     def code(kernel: Kernel) -> None:
         builder = kernel.builder
-        needed = spans(builder, builder.product(kernel.thread.nodes(shape)), per_group)
+        needed = builder.spans(builder.product(kernel.thread.nodes(shape)), per_group)
         groups = builder.op("max", builder.op("min", needed, kernel.count(most, "groups")), 0)
         for slot, value in zip(slots, (groups, builder.i32(1), builder.i32(1)), strict=True):
             kernel.slot(slot, I32).store((), value)
@@ -97,11 +97,3 @@ def across_grid(
 
 def extents(kernel: Kernel, shape: Nodes) -> Nodes:
     return (kernel.extent(shape[0]), *kernel.thread.nodes(shape[1:]))
-
-
-def spans(builder: Builder, count: Node, size: int | Node) -> Node:
-    """How many spans of a size cover a count, without overflow."""
-    size = builder.i32(size) if isinstance(size, int) else size
-    whole = builder.quotient(count, size)
-    exact = builder.op("eq", builder.op("mul", whole, size), count)
-    return builder.select(exact, whole, builder.op("add", whole, 1))
