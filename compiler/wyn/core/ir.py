@@ -188,6 +188,8 @@ class Op(Enum):
     """(xs, i). Checks."""
     SLICE = auto()
     """(xs, start, end). Checks `0 <= start <= end <= length`."""
+    COPY = auto()
+    """(xs): an ordinary array that no later update of `xs` has to keep anything for."""
     UPDATE = auto()
     """(xs, i, j, ..., value): a changed copy. Checks the indices and the value's shape."""
     IOTA = auto()
@@ -201,7 +203,7 @@ class Op(Enum):
     TRANSPOSE = auto()
     """(xss)"""
     FLATTEN = auto()
-    """(xss)"""
+    """(xss). Checks that the length fits an `i32`."""
     UNFLATTEN = auto()
     """(n, m, xs). Checks that there are n * m."""
     TABULATE = auto()
@@ -270,6 +272,7 @@ class Failure(Enum):
     INDEX = "index {0} is out of bounds for an array of length {1}"
     SLICE = "slice {0}..{1} is out of bounds for an array of length {2}"
     SIZE = "an array has length {0} where {1} is required"
+    LENGTH = "{0} rows of {1} elements are too many for one array"
     ASSERT = "assertion failed"
 
 

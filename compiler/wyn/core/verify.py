@@ -207,6 +207,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (first, I32), element(first)
         case Op.SLICE:
             return (first, I32, I32), ArrayType(element(first))
+        case Op.COPY:
+            return (first,), ArrayType(element(first))
         case Op.UPDATE:
             place = first
             for _ in args[1:-1]:

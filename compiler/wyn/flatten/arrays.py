@@ -124,6 +124,11 @@ class Arrays:
 
         return map_views(cut, array)
 
+    def copy(self, array: Value) -> Value:
+        """A view would keep its base alive. Fusion undoes this, unless the base is then updated."""
+        builder = self._builder
+        return map_views(lambda leaf: wrap(builder, manifest(builder, self.snapshot(leaf))), array)
+
     def iota(self, size: Node) -> Value:
         return View(I32, (self.count(size),), lambda _, at: at[0], self._builder.block)
 
@@ -174,6 +179,9 @@ class Arrays:
 
         def join(leaf: View) -> View:
             outer = leaf.shape[:2]
+            is_parameter = leaf.buffers or (leaf.stored and not leaf.stored.source)
+            if not is_parameter:
+                self._context.check(self._is_countable(outer), Failure.LENGTH, *outer)
             shape = (self.count(builder.product(outer)), *leaf.shape[2:])
             return self._derive(leaf, shape, lambda at: builder.unravel(at[0], outer) + at[1:])
 
@@ -185,8 +193,7 @@ class Arrays:
         total = self.count(builder.product(outer))
         fits = builder.op("eq", size, total)
         if total is not size:
-            room = builder.quotient(builder.i32(I32.highest), outer[1])
-            fits = builder.all(fits, builder.op("le", outer[0], room))
+            fits = builder.all(fits, self._is_countable(outer))
         self._context.check(fits, Failure.SIZE, size, total)
         return map_views(
             lambda leaf: self._derive(
@@ -197,6 +204,11 @@ class Arrays:
             ),
             array,
         )
+
+    def _is_countable(self, shape: Nodes) -> Node:
+        """Whether the product of two sizes fits an `i32`."""
+        builder, (rows, columns) = self._builder, shape
+        return builder.op("le", rows, builder.quotient(builder.i32(I32.highest), columns))
 
     def resize(self, value: Value, path: Path, size: Node, axis: int = 0) -> Value:
         if path and path[0] == ELEMENT:

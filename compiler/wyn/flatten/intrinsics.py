@@ -39,6 +39,7 @@ def intrinsics(
     return {
         Op.INDEX: arrays.index,
         Op.SLICE: arrays.slice,
+        Op.COPY: arrays.copy,
         Op.IOTA: arrays.iota,
         Op.REPLICATE: arrays.replicate,
         Op.ZIP: arrays.zip,

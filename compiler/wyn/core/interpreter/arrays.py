@@ -10,6 +10,7 @@ from typing import Final
 from wyn.core.interpreter.values import Array, Buffer, Closure, Fault, Value, snapshot, zero_like
 from wyn.core.ir import Failure
 from wyn.errors import DeviceError
+from wyn.prims.scalars import I32
 
 _LONGEST_FOLD: Final = 256
 """A longer reduction is halved, or a sum of floats would be less accurate than any executor's."""
@@ -100,6 +101,9 @@ class Arrays:
         return Array(columns, self.replicate(len(rows), item))
 
     def flatten(self, rows: Array) -> Array:
+        if (count := len(rows) * len(rows.sample)) > I32.highest:
+            self._fail(Failure.LENGTH, len(rows), len(rows.sample))
+        _affordable(count)
         return Array(list(chain.from_iterable(row.items for row in rows.items)), rows.sample.sample)
 
     def unflatten(self, height: int, width: int, xs: Array) -> Array:

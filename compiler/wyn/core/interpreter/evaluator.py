@@ -218,6 +218,7 @@ class Evaluator:
         operations: dict[Op, Callable[..., Value]] = {
             Op.INDEX: arrays.index,
             Op.SLICE: arrays.slice,
+            Op.COPY: lambda xs: arrays.slice(xs, 0, len(xs)),
             Op.UPDATE: arrays.update,
             Op.IOTA: arrays.iota,
             Op.REPLICATE: arrays.replicate,

@@ -198,7 +198,7 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _Outline(_count(length), _outline(xs).element)
         case Op.UPDATE | Op.SCATTER | Op.REDUCE_BY_INDEX | Op.OVERWRITE, [xs, *_]:
             return _sizes_only(xs)
-        case Op.SCAN | Op.SORT_BY_DIGIT, [*_, xs]:
+        case Op.COPY | Op.SCAN | Op.SORT_BY_DIGIT, [*_, xs]:
             return _sizes_only(xs)
         case Op.REDUCE | Op.REDUCE_COMM, [op, total, Array() as xs]:
             for item in xs.items:

@@ -63,11 +63,8 @@ def _transpose(span: Span, matrix: ir.Expr) -> ir.Expr:
 
 
 def _copy(span: Span, value: ir.Expr) -> ir.Expr:
-    """A slice of a bound buffer is an ordinary array. See Note [Bound buffers]."""
     if isinstance(value.type, ir.ArrayType):
-        return sharing(
-            [value], lambda xs: build.section(span, xs, const(span, 0), build.length(xs))
-        )
+        return ir.Intrinsic(ir.ArrayType(value.type.element), span, ir.Op.COPY, (value,))
     if isinstance(value.type, ir.TupleType):
         return sharing([value], lambda whole: pack(span, [_copy(span, p) for p in unpack(whole)]))
     return value
