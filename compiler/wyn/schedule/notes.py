@@ -46,31 +46,46 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
         else:
             yield from _inner([statement], "it is too short to be worth a kernel")
         if isinstance(statement, ir.Sweep):
-            for array in statement.stored:
-                if reason := _why_stored(array, block, position):
-                    what = f"`{array.name}`" if array.name else f"the result of {_name(statement)}"
-                    yield Note(statement.span, f"{what} is stored: {reason}")
+            for array, value in zip(statement.stored, statement.yielded, strict=True):
+                if reason := _why_stored(statement, array, block, position):
+                    yield Note(statement.span, f"{_storing(statement, array, value)}: {reason}")
 
 
-def _name(operator: ir.Operator) -> str:
-    return f"`{operator.origins[-1].name}`" if operator.origins else "a copy"
+def _storing(sweep: ir.Sweep, array: Node, value: Node) -> str:
+    read = value.source
+    if not sweep.origins and isinstance(read, ir.Read) and read.array.shape == array.shape:
+        return f"`{read.array.name}` is copied" if read.array.name else "an array is copied"
+    if array.name:
+        return f"`{array.name}` is stored"
+    # A reduction that has been merged into the sweep stores nothing.
+    makers = [origin.name for origin in sweep.origins if origin.name != "reduce"]
+    return f"the result of `{makers[-1]}` is stored" if makers else "an array is stored"
 
 
 def _inner(statements: list[ir.Statement], reason: str) -> Iterator[Note]:
     for operator in nested(statements):
         if isinstance(operator, ir.Operator) and operator.origins:
             why = "it is too short to be worth threads" if is_small(operator.shape) else reason
-            yield Note(operator.origins[-1].span, f"{_name(operator)} is sequential: {why}")
+            origin = operator.origins[-1]
+            yield Note(origin.span, f"`{origin.name}` is sequential: {why}")
 
 
-def _why_stored(array: Node, block: Block, position: int) -> str | None:
-    users = [s for s in block.statements[position + 1 :] if array in arrays_used(s)]
+def _why_stored(sweep: ir.Sweep, array: Node, block: Block, position: int) -> str | None:
+    later = block.statements[position + 1 :]
+    users = [statement for statement in later if array in arrays_used(statement)]
     if array in block.results or not users:
         return None
     if any(array in user.args and not isinstance(user, ir.Read) for user in users):
         return "it is updated, or carried by a loop"
-    if isinstance(array.source, ir.Sweep) and array.source.fold:
-        return f"a {array.source.kind} makes it, and has to finish before it is used"
+    if sweep.fold:
+        return f"it is made along with a {sweep.kind}, which has to finish before it is used"
+    updated = {x for s in nested(later) if isinstance(s, ir.Scatter) for x in s.arrays}
+    if not updated.isdisjoint(arrays_used(sweep)):
+        return "it is made from an array that is then updated in place"
+    if any(value.shape for value in sweep.yielded):
+        return "a thread makes each of its rows whole"
     if len(users) > 1:
         return f"{len(users)} operators read it, and computing it again would cost more"
+    if isinstance(users[0], ir.Split) or (isinstance(users[0], ir.Sweep) and users[0].post):
+        return f"a {users[0].kind} reads it twice, and computing it again would cost more"
     return "an element may be read more than once, and computing it again would cost more"
