@@ -38,6 +38,12 @@ COMPOSITIONS = """
   map(|u| map(|v| i32.sum(map(|(x, y)| x * y, zip(u, v))), ys), xs)
 #[compute] entry ragged(starts: []i32, xs: []i32) []i32 =
   tabulate(length(starts) - 1, |r| i32.sum(xs[starts[r]..starts[r + 1]]))
+#[compute] entry limited(xs: []i32, limit: i32) ([]i32, i32) =
+  loop (u, k) = (xs, 0) while k < limit && i32.maximum(u) > 1 do (map(|x| x - 1, u), k + 1)
+#[compute] entry walks(n: i32, steps: i32) ([]i32, i32) =
+  let peaks = tabulate(n, |p| i32.maximum(scan((+), 0, tabulate(steps, |t| (p + t) % 3 - 1)))) in
+  (peaks, reduce(|a, b| if b == 0 then a else b, 0, map2((*), peaks, iota(n))))
+#[compute] entry nested(xs: [][][]i32) i32 = i32.sum(map(|x| i32.maximum(map(i32.sum, x)), xs))
 #[compute] entry weights(keys: [n]i32, xs: [n]f32, bins: i32) []f32 =
   reduce_by_index(replicate(bins, 1.0), (+), 0.0, keys, xs)
 """
@@ -191,6 +197,22 @@ def test_folds_inside_a_map_are_segmented(name):
     assert any("segmented" in operator for operator in operators(entries(COMPOSITIONS)[name]))
 
 
+@pytest.mark.parametrize("name", ["walks", "nested"])
+def test_no_inner_fold_is_left_to_a_thread(name, cli):
+    Path("all.wyn").write_text(COMPOSITIONS)
+    section = cli("explain", "all.wyn").out.split(f"compute {name}\n")[1].split("\n\n")[0]
+    assert "segmented" in section
+    assert "is sequential" not in section
+
+
+def test_rows_of_a_consumed_array_are_exchanged_in_place():
+    entry = only("""#[compute] entry main(a: *[n][m]f32, p: i32, q: i32) [n][m]f32 =
+      let (x, y) = (copy(a[p]), copy(a[q]))
+      let a = a with [p] = y in a with [q] = x""")
+    assert operators(entry) == ["map", "scatter", "scatter"]
+    assert not steps(entry, plan.Copy)
+
+
 @pytest.mark.parametrize("preset", ["webgpu-full", "vulkan-full"])
 def test_kernels_with_subgroups_are_valid(preset):
     for source in (COMPOSITIONS, (WORKLOADS / "conjugate_gradient.wyn").read_text()):
@@ -225,6 +247,19 @@ def test_rows_of_every_proportion(composed, shape):
     assert np.array_equal(composed.columns(xs), xs.sum(0))
 
 
+@pytest.mark.parametrize(("n", "length"), [(0, 5), (7, 0), (300, 40), (5, 3_000_000)])
+def test_rows_that_exist_nowhere_are_made_in_chunks(composed, n, length):
+    peaks, last = composed.walks(n, length)
+    expected = [[0, 1, 1][p % 3] if length else -(2**31) for p in range(n)]
+    assert peaks.tolist() == expected
+    assert last == next(filter(None, (np.int32(expected) * np.arange(n, dtype=np.int32))[::-1]), 0)
+
+
+def test_folds_three_deep(composed):
+    xs = integers(2, 3, 9001)
+    assert composed.nested(xs) == xs.sum(2).max(1).sum()
+
+
 @pytest.mark.parametrize(("m", "k", "n"), [(256, 8, 256), (301, 7, 259), (5, 6, 7)])
 def test_tiled_products(composed, m, k, n):
     xs, ys = integers(m, k), integers(n, k)[::-1]
@@ -251,3 +286,8 @@ def test_a_while_reads_its_flag_once_in_a_batch(on):
     before = device.readbacks
     assert program.halving(np.int32([100, 3, 102])).tolist() == [1, 0, 3]
     assert device.readbacks - before <= 8
+    for limit, rounds in [(0, 0), (37, 37), (500, 99)]:
+        before = device.readbacks
+        u, k = program.limited(np.int32([100, 3]), limit)
+        assert (u.tolist(), k) == ([100 - rounds, 3 - rounds], rounds)
+        assert device.readbacks - before <= 9

@@ -29,10 +29,10 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
 
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         whole_arrays = entry is not None and not entry.interface.per_invocation
-        graphics = entry is not None and entry.interface.stage != "compute"
+        interface = entry.interface if entry else None
         passes: list[Callable[[ir.Block], ir.Block | None]] = [
             lambda block: flatten_nests(block, distribute=False),
-            lambda block: inline_producers(block, optimize, whole_arrays, graphics),
+            lambda block: inline_producers(block, interface, optimize=optimize, parallel=parallel),
             mask_filters,
             lambda block: sink_branches(block, lift_folds=False),
             lambda block: merge_siblings(block, max_arrays),

@@ -5,7 +5,8 @@
         =>  let ss = reduce(|i, j| f(i, j)) in map(|i, j| g(ss[i], j))
 
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
-stores what crosses a cut, so it is for when threads are wanted. A counted loop around inner folds
+stores what crosses a cut, so it is for when threads are wanted. If that could be more than any
+array that exists anyway, it goes a chunk of rows at a time. A counted loop around inner folds
 changes places with the outer map.
 """
 
@@ -16,12 +17,15 @@ from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.chunks import CHUNK, Locate, by_chunks, can_cut
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
+from wyn.egraph.ranges import Ranges
 from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import (
     arrays_used,
     constant_size,
+    is_ordered,
     is_small,
     nested,
     operands,
@@ -30,6 +34,8 @@ from wyn.egraph.walk import (
 )
 
 _REPEATABLE_STATEMENTS = 12
+_LOCAL_ARRAY = 512
+"""The constant length up to which an array is better off in a thread than in chunks."""
 
 _Piece = list[ir.Statement]
 """One inner sweep or loop that will join the outer index space, or a run of other statements."""
@@ -58,6 +64,12 @@ def is_regular(statement: ir.Statement, outer: Block) -> bool:
     return all(node.block is not outer for node in reachable(shared))
 
 
+def is_wide(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a sweep that could join the index space around it, and is worth threads."""
+    is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
+    return is_long and is_regular(statement, outer)
+
+
 def _is_interchangeable(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a loop around long folds, with the same rounds and shapes at every index."""
     if not isinstance(statement, ir.Loop) or not statement.count or not statement.results:
@@ -79,6 +91,37 @@ def is_repeatable(piece: _Piece) -> bool:
     )
 
 
+def _too_large(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]]) -> list[Nodes]:
+    """The shapes that would be stored for every index, and then exceed any array that exists."""
+    last = max(number for number, (joined, _) in enumerate(pieces) if joined)
+    results = [r for _, piece in pieces[: last + 1] for s in piece for r in s.results]
+    existing = [array.shape for array in (*arrays_used(sweep), *sweep.results)]
+
+    def fits(shape: Nodes) -> bool:
+        return any(
+            all(Ranges().at_most(x, y) for x, y in zip(shape, other, strict=False))
+            for other in existing
+            if len(other) >= len(shape)
+        )
+
+    rows = dict.fromkeys(() if is_small(result.shape) else result.shape for result in results)
+    return [row for row in rows if not fits(sweep.shape + row)]
+
+
+def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list[Nodes]) -> bool:
+    """Whether a fold would gain threads, and no thread would be left with an array to fill."""
+    inner = [piece[0] for joined, piece in pieces if joined]
+    others = [r for joined, piece in pieces if not joined for s in piece for r in s.results]
+    return (
+        not (sweep.fold and len(sweep.shape) > 1)
+        and not is_ordered(sweep)
+        and can_cut([*sweep.shape, *(size for row in rows for size in row)])
+        and any(isinstance(s, ir.Loop) or (isinstance(s, ir.Sweep) and s.fold) for s in inner)
+        and all(is_small(result.shape) for result in others)
+        and (rows == [()] or not all(is_small(row, _LOCAL_ARRAY) for row in rows))
+    )
+
+
 class _Flattener(Rewriter):
     def __init__(self, live: Liveness, distribute: bool) -> None:
         super().__init__(Builder(optimize=True), live)
@@ -86,14 +129,30 @@ class _Flattener(Rewriter):
         self.flattened: list[ir.Sweep] = []
 
     def on_sweep(self, old: ir.Sweep) -> None:
-        pieces = self._perfect(old) or (self._cuts(old) if self._distribute else None)
         outer, self._distribute = self._distribute, False
-        if pieces:
+        if (results := self._flattened(old, outer)) is not None:
             self.flattened.append(old)
-            _Nest(self, old).emit(pieces)
+            self.bind(old.results, results)
         else:
             super().on_sweep(old)
         self._distribute = outer
+
+    def _flattened(self, old: ir.Sweep, distribute: bool) -> Nodes | None:
+        perfect = self._perfect(old)
+        pieces = perfect or (self._cuts(old) if distribute else None)
+        if not pieces:
+            return None
+
+        def run(shape: Nodes, locate: Locate) -> Nodes:
+            return _Nest(self, old, shape, locate).emit(pieces)
+
+        rows = [] if perfect else _too_large(old, pieces)
+        if rows and _suits_chunks(old, pieces, rows):
+            if not all(is_small(old.shape + row, CHUNK) for row in rows):
+                return by_chunks(self, old, rows, run)
+        elif any(rows) or (rows and len(old.shape) > 1):
+            return None  # Only a scalar for each index of one dimension is worth the risk.
+        return run(self.nodes(old.shape), lambda at: at)
 
     def statement(self, statement: ir.Statement) -> None:
         outer = self._distribute
@@ -116,22 +175,11 @@ class _Flattener(Rewriter):
 
     def _cuts(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
         def joins(statement: ir.Statement) -> bool:
-            wide = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
-            if wide:
-                return is_regular(statement, sweep.body)
-            return _is_interchangeable(statement, sweep.body)
+            return is_wide(statement, sweep.body) or _is_interchangeable(statement, sweep.body)
 
         statements = self._live(sweep)
-        if (sweep.fold and len(sweep.shape) > 1) or sweep.post or writes(sweep):
+        if sweep.post or writes(sweep) or not any(map(joins, statements)):
             return None
-        if not any(map(joins, statements)):
-            return None
-        # Arrays are stored for all rows at once, which is safe if one as large exists anyway.
-        sizes = {array.shape for array in (*arrays_used(sweep), *sweep.results)}
-        last = max(index for index, statement in enumerate(statements) if joins(statement))
-        for array in (r for s in statements[: last + 1] for r in s.results if r.shape):
-            if not is_small(array.shape) and sweep.shape + array.shape not in sizes:
-                return None
         pieces: list[tuple[bool, _Piece]] = []
         for joined, run in groupby(statements, joins):
             piece = list(run)
@@ -140,16 +188,16 @@ class _Flattener(Rewriter):
 
 
 class _Nest:
-    """Emits the pieces of one outer sweep."""
+    """Emits the pieces of one outer sweep, over all of its indices or a chunk of them."""
 
-    def __init__(self, rewriter: Rewriter, outer: ir.Sweep) -> None:
+    def __init__(self, rewriter: Rewriter, outer: ir.Sweep, shape: Nodes, locate: Locate) -> None:
         self._rewriter, self._builder, self._outer = rewriter, rewriter.builder, outer
-        self._shape = rewriter.nodes(outer.shape)
+        self._shape, self._locate = shape, locate
         self._done: list[_Piece] = []
         self._expanded: dict[Node, Node] = {}
         """For a value of the outer body, the array that holds it for every outer index."""
 
-    def emit(self, pieces: list[tuple[bool, _Piece]]) -> None:
+    def emit(self, pieces: list[tuple[bool, _Piece]]) -> Nodes:
         for number, (joined, piece) in enumerate(pieces):
             if joined and isinstance(piece[0], ir.Sweep):
                 self._join(piece[0])
@@ -158,12 +206,12 @@ class _Nest:
             elif number + 1 < len(pieces) and not is_repeatable(piece):
                 self._store(piece)
             self._done.append(piece)
-        self._finish()
+        return self._finish()
 
     def _resume(self, indices: Nodes) -> Rewriter:
         """A rewriter in which everything from the earlier pieces is bound, at an outer index."""
         row = self._rewriter.scope(self._outer.body.depth)
-        row.bind(self._outer.body.params, indices)
+        row.bind(self._outer.body.params, self._locate(indices))
         for piece in self._done:
             results = [r for s in piece for r in s.results if r in self._expanded]
             if results:
@@ -238,17 +286,14 @@ class _Nest:
         results = builder.loop(first, rewriter.node(loop.count), round_of)
         self._expanded.update(zip(pick(loop.results, kept), results, strict=True))
 
-    def _finish(self) -> None:
+    def _finish(self) -> Nodes:
         """What is left of the outer sweep. It is dead if all its results have been stored."""
         builder, rewriter, outer = self._builder, self._rewriter, self._outer
         body = builder.fill(
             builder.block_over(self._shape), lambda at: self._resume(at).nodes(outer.body.results)
         )
         new = ir.Sweep(self._shape, body, rewriter.fold(outer.fold), None, outer.origins)
-        rows = [rewriter.nodes(array.shape[len(self._shape) :]) for array in outer.stored]
+        rows = [rewriter.nodes(array.shape[len(outer.shape) :]) for array in outer.stored]
         results = builder.sweep(new, rows)
-        rewriter.bind(outer.totals, results[: outer.width])
-        for array, value, fresh in zip(
-            outer.stored, outer.yielded, results[outer.width :], strict=True
-        ):
-            rewriter.bind([array], [self._expanded.get(value, fresh)])
+        stored = zip(outer.yielded, results[outer.width :], strict=True)
+        return (*results[: outer.width], *[self._expanded.get(old, new) for old, new in stored])

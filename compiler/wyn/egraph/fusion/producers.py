@@ -12,9 +12,11 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import field
 
+from wyn.check.interface import Interface
 from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.nests import is_wide
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
@@ -30,11 +32,14 @@ REPEATABLE = 100
 
 
 def inline_producers(
-    body: Block, optimize: bool, whole_arrays: bool, graphics: bool
+    body: Block, interface: Interface | None, *, optimize: bool, parallel: bool
 ) -> Block | None:
+    """`interface` is None for a function."""
     live = Liveness(body, whole_sweeps=True)
-    uses = _Uses(live, graphics)
-    uses.survey(body, None if whole_arrays else body)
+    graphics = interface is not None and interface.stage != "compute"
+    consumes = interface is not None and any(p.consumed for p in interface.parameters)
+    uses = _Uses(live, graphics, consumes, parallel)
+    uses.survey(body, None if interface and not interface.per_invocation else body)
     chosen = uses.choose(optimize, any(map(writes, body.statements)))
     return _Inliner(Builder(optimize=optimize), live, chosen).body(body) if chosen else None
 
@@ -52,8 +57,13 @@ class _Site:
 class _Uses:
     live: Liveness
     graphics: bool
+    consumes: bool
+    """Whether the entry may update an input in place."""
+    parallel: bool
     maps: list[ir.Sweep] = field(default_factory=list)
     unbounded: set[ir.Sweep] = field(default_factory=set)
+    nests: set[ir.Sweep] = field(default_factory=set)
+    """Maps whose inner folds will get threads."""
     sites: dict[ir.Statement | None, list[_Site]] = field(default_factory=lambda: defaultdict(list))
     stored: set[ir.Statement | None] = field(default_factory=set)
     """Producers of arrays that are used otherwise than by a read."""
@@ -79,6 +89,8 @@ class _Uses:
                 self.maps.append(statement)
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
                     self.unbounded.add(statement)
+                if self.parallel and not thread and _has_wide_fold(statement):
+                    self.nests.add(statement)
         self.stored.update(result.source for result in block.results if result.shape)
 
     def _bounds(self, thread: Block) -> Bounds:
@@ -102,7 +114,9 @@ class _Uses:
                 if read.array.source
             )
             # Reading an array after its update would force a copy of it.
-            blocked = any(read.array in self.updated and _is_own(read.array) for read in reads)
+            blocked = any(self._is_overwritten(read.array) for read in reads)
+            # A fold inside a scatter would be left to one thread.
+            blocked |= sweep in self.nests and any(map(self._is_in_scatter, self.sites[sweep]))
             worthwhile = (
                 optimize
                 and not blocked
@@ -112,6 +126,14 @@ class _Uses:
             if worthwhile or (sweep in self.unbounded and cost <= REPEATABLE):
                 costs[sweep] = cost
         return {sweep for sweep in self.maps if sweep in costs}
+
+    def _is_overwritten(self, array: Node) -> bool:
+        """An update of a table, or of an input that is only lent, makes a copy anyway."""
+        is_own = array.source or array.block.depth > 1 or (self.consumes and not array.table)
+        return bool(is_own) and array in self.updated
+
+    def _is_in_scatter(self, site: _Site) -> bool:
+        return any(isinstance(self.owners.get(x), ir.Scatter) for x in site.block.outwards())
 
     def _read_once(self, sweep: ir.Sweep, cost: int) -> bool:
         """A read that repeats an earlier one is free, as is one on the other side of a branch."""
@@ -154,9 +176,9 @@ class _Uses:
         return True
 
 
-def _is_own(array: Node) -> bool:
-    """Whether an update could have been in place: it is not an input or a table."""
-    return array.source is not None or array.block.depth > 1
+def _has_wide_fold(sweep: ir.Sweep) -> bool:
+    inner = (s for s in sweep.body.statements if isinstance(s, ir.Sweep) and s.fold)
+    return any(is_wide(fold, sweep.body) for fold in inner)
 
 
 def _follows(index: Node, counter: Node, indices: Nodes, producer: ir.Sweep) -> bool:
