@@ -19,7 +19,7 @@ from wyn.egraph.walk import is_ordered, is_small, size_and_cost
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
-from wyn.schedule.cpu.widths import is_flat, is_strip, lane_axis, width_of
+from wyn.schedule.cpu.widths import WIDEST, is_flat, is_strip, lane_axis, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
@@ -38,6 +38,8 @@ class Reduction(NamedTuple):
     neutral: Nodes
     commutes: bool = True
     is_light: bool = True
+    streams: int = 1
+    """How many parts of the range to walk at once. A core fetches two faster than one."""
 
 
 @dataclass
@@ -138,13 +140,14 @@ class CpuThread(Thread):
 
     def reduce(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> Nodes:
         assert sweep.fold
-        fold = sweep.fold
+        fold, is_light = sweep.fold, is_strip(sweep)
         reduction = Reduction(
             lambda index: self.element(sweep, (*outer, index))[: fold.width],
             partial(self.combine, fold),
             self.nodes(fold.neutral),
             fold.commutes,
-            is_strip(sweep),
+            is_light,
+            2 if is_light and len(sweep.body.statements) == 1 else 1,
         )
         width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
         return self.total(reduction, start, end, width)
@@ -152,7 +155,7 @@ class CpuThread(Thread):
     def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
         neighbours; else every so many elements, so that the lanes together take neighbours."""
-        builder, (element, combine, neutral, commutes, is_light) = self.builder, reduction
+        builder, (element, combine, neutral, commutes, is_light, streams) = self.builder, reduction
 
         def step(total: Nodes, index: Node) -> Nodes:
             return combine(total, element(index))
@@ -160,23 +163,31 @@ class CpuThread(Thread):
         if width == 1:
             return self.one_by_one(start, end, neutral, step)
         gangs, rest = self._divide(start, end, width)
+        streams = streams if commutes and width == WIDEST else 1
+        lanes, count = width // streams, len(neutral)
         totals = self._stage([unit.type for unit in neutral], width)
 
         def run(lane: Node) -> None:
-            def index(k: Node) -> Node:
-                return self._at(start, *((k, width, lane) if commutes else (lane, gangs, k)))
+            def index(stream: int, k: Node) -> Node:
+                first = self._at(start, gangs, stream * lanes)
+                return self._at(first, *((k, lanes, lane) if commutes else (lane, gangs, k)))
 
-            own = builder.loop(neutral, gangs, lambda total, k: step(total, index(k)))
+            def advance(own: Nodes, k: Node) -> Nodes:
+                parts = [step(own[n * count :][:count], index(n, k)) for n in range(streams)]
+                return tuple([value for part in parts for value in part])
+
+            own = builder.loop(neutral * streams, gangs, advance)
             if isinstance(loop := next(reversed(builder.block.statements), None), ir.Loop):
                 loop.is_brief = is_light
-            for place, value in zip(totals, own, strict=True):
-                place.store((lane,), value)
+            for number, value in enumerate(own):
+                at = builder.op("add", lane, number // count * lanes)
+                totals[number % count].store((at,), value)
 
         def add(total: Nodes, lane: Node) -> Nodes:
             return combine(total, tuple([place.load((lane,)) for place in totals]))
 
         def in_gangs() -> Nodes:
-            self._gang(width, run)
+            self._gang(lanes, run)
             return builder.loop(neutral, builder.i32(width), add)
 
         total = builder.branch(builder.op("lt", builder.i32(0), gangs), in_gangs, lambda: neutral)
