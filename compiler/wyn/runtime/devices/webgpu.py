@@ -156,7 +156,10 @@ class WebGpuDevice(GpuDevice[_Passage]):
     def load(self, artifact: Artifact) -> _Module:
         if isinstance(artifact.module, bytes):
             return _Module(self, self.native.create_shader_module(code=artifact.module))
-        return _Module(self, trusted_module(self.native, for_naga(artifact.module)))
+        code = for_naga(artifact.module)
+        if self.is_software_gpu:  # Lavapipe crashes on some loops that lack naga's counters.
+            return _Module(self, self.native.create_shader_module(code=code))
+        return _Module(self, trusted_module(self.native, code))
 
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         self._encoder.copy(source, start, target, offset, size)
