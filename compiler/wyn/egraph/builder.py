@@ -16,7 +16,6 @@ from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.graph import Graph
 from wyn.egraph.ir import Block, Fold, Node, Nodes, Origin
-from wyn.egraph.ranges import Assumptions
 from wyn.egraph.walk import constant_size, reachable
 from wyn.prims.machine import Operation
 from wyn.prims.scalars import BOOL, I32, Scalar
@@ -37,7 +36,6 @@ class Builder(Graph):
         self.block = self.root
         self.span: Span | None = None
         """Given to each new statement."""
-        self._assumptions = Assumptions()
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -90,7 +88,7 @@ class Builder(Graph):
         if prim and prim.type is BOOL and depth and knows_ranges:
             return self.apply(prim, tuple([self.decide(arg, depth - 1) for arg in condition.args]))
         if prim and prim.type.is_integer and knows_ranges:
-            truth = self._assumptions.ranges(self.block).compare(prim.name, *condition.args)
+            truth = self.assumptions.ranges(self.block).compare(prim.name, *condition.args)
             return condition if truth is None else self.constant(BOOL, truth)
         return condition
 

@@ -10,6 +10,7 @@ from itertools import count
 
 from wyn.egraph.intervals import interval
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.ranges import Assumptions
 from wyn.egraph.rules import RULES
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
 from wyn.prims.table import PRIMS, Prim
@@ -19,6 +20,7 @@ class Graph:
     def __init__(self, *, optimize: bool) -> None:
         self.optimize = optimize
         self.root = Block(None)
+        self.assumptions = Assumptions()
         self._ids = count()
         self._interned: dict[Hashable, Node] = {}
         self.true, self.false = self.constant(BOOL, True), self.constant(BOOL, False)

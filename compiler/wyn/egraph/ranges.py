@@ -28,9 +28,8 @@ class Knowledge(NamedTuple):
     facts: tuple[Linear, ...]
     gaps: tuple[Linear, ...]
     """Forms that are not zero."""
-
-
-_NOTHING: Final = Knowledge((), ())
+    wrapping: dict[Node, bool]
+    """Whether each node may wrap, as far as that has been asked."""
 
 
 class Assumptions:
@@ -38,9 +37,13 @@ class Assumptions:
 
     def __init__(self) -> None:
         self._known: Final[dict[Block, Knowledge]] = {}
+        self._nothing: Final = Knowledge((), (), {})
+
+    def everywhere(self) -> Ranges:
+        return Ranges(self._nothing)
 
     def ranges(self, block: Block) -> Ranges:
-        known, unread = _NOTHING, []
+        known, unread = self._nothing, []
         for scope in block.outwards():
             if scope in self._known:
                 known = self._known[scope]
@@ -55,9 +58,9 @@ class Assumptions:
 class Ranges:
     """Answers one question."""
 
-    def __init__(self, known: Knowledge = _NOTHING) -> None:
+    def __init__(self, known: Knowledge | None = None) -> None:
         self._steps = _STEPS
-        self._facts = known.facts
+        self._facts, _, self._wrapping = known or Knowledge((), (), {})
 
     def compare(self, name: str, x: Node, y: Node) -> bool | None:
         """The truth of `lt`, `le` or `eq`, if it can be shown."""
@@ -91,14 +94,14 @@ class Ranges:
                     new += [gap, gap.scaled(-1)]
                 else:
                     unsettled.append(gap)
-        self._facts = (*new, *self._facts)[:_FACTS]
+        self._facts, self._wrapping = (*new, *self._facts)[:_FACTS], {}
         # An inequality may turn `x != y` into `x < y`.
         atoms = {atom for fact in new for atom in fact.terms}
         for gap in unsettled + [gap for gap in gaps if not atoms.isdisjoint(gap.terms)]:
             self._steps = _STEPS
             strict = [side.shifted(-1) for side in (gap, gap.scaled(-1)) if self._holds(side)]
             self._facts = (*strict, *self._facts)[:_FACTS]
-        return Knowledge(self._facts, (*unsettled, *gaps)[:_FACTS])
+        return Knowledge(self._facts, (*unsettled, *gaps)[:_FACTS], {})
 
     def _difference(self, x: Node, y: Node) -> Linear:
         return self._exact(x).plus(self._exact(y), -1)
@@ -107,10 +110,15 @@ class Ranges:
         return linear(node, self._never_wraps)
 
     def _never_wraps(self, node: Node, form: Linear) -> bool:
+        if node in self._wrapping:
+            return not self._wrapping[node]
         low, high = node.type.lowest, node.type.highest
-        return (form.high <= high or self._holds(form.scaled(-1).shifted(high), 2)) and (
+        fits = (form.high <= high or self._holds(form.scaled(-1).shifted(high), 2)) and (
             form.low >= low or self._holds(form.shifted(-low), 2)
         )
+        if fits or self._steps >= 0:
+            self._wrapping[node] = not fits
+        return fits
 
     def _holds(self, goal: Linear, depth: int = _DEPTH) -> bool:
         """Whether `goal >= 0`."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Final, TypeAlias
 
 from wyn.egraph.ir import Node
 from wyn.egraph.linear import linear
-from wyn.egraph.ranges import Ranges
 from wyn.prims.scalars import BOOL, FLOATS, I32, INTEGERS, SCALARS, U32, Scalar
 from wyn.prims.table import Prim, prim
 
@@ -157,7 +156,7 @@ def equal_to_truth(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
 @rule("lt le eq", INTEGERS)
 def compare_ranges(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     """i < n, if that follows from what i and n are."""
-    truth = Ranges().compare(name, x, y)
+    truth = graph.assumptions.everywhere().compare(name, x, y)
     return None if truth is None else graph.constant(BOOL, truth)
 
 
@@ -174,7 +173,7 @@ def compare_choice(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
 def ordered_operands(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     """min(x, y) = x, if x <= y follows from what they are."""
     for small, large in ((x, y), (y, x)):
-        if Ranges().at_most(small, large):
+        if graph.assumptions.everywhere().at_most(small, large):
             return small if name == "min" else large
     return None
 
