@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -119,20 +120,27 @@ async def editing(file: Path, edits: int) -> float:
 
 
 def measure(file: Path, targets: Sequence[str], rounds: int) -> dict[tuple[str, str], Cost]:
-    """Medians. The cases take turns, so that a change in the machine's load falls on them all."""
+    """B, and for each case the median of its ratios to a run just before it: a machine drifts."""
     short, large, huge = short_programs(), shader(1), shader(GROWTH)
     costs = defaultdict(list)
+
+    def record(case: str, target: str, text: str | None, unit: Cost | None = None) -> Cost:
+        if unit is None:
+            costs["B", ""].append(unit := python("-c", "import click, lark"))
+        cost = compiling(file, target, text)
+        costs[case, target].append(Cost(*map(truediv, cost, unit)))
+        return cost
+
     for turn in range(rounds):
         for target in targets:
             for name, text in short.items():
-                costs["B", ""].append(python("-c", "import click, lark"))
-                costs[name, target].append(compiling(file, target, text))
-                costs["cached", target].append(compiling(file, target))
+                record(name, target, text)
+            record("cached", target, None)
             if target != "wasm":
-                costs["shader", target].append(compiling(file, target, large))
-                costs["cached shader", target].append(compiling(file, target))
+                one = record("shader", target, large)
+                record("cached shader", target, None)
                 if turn % 3 == 0:
-                    costs["huge", target].append(compiling(file, target, huge))
+                    record("huge", target, huge, one)
     return {key: Cost(*map(median, zip(*found, strict=True))) for key, found in costs.items()}
 
 
@@ -146,20 +154,17 @@ def report(case: str, ratios: Sequence[float | None], most: float | None = None)
 
 @click.command(help=__doc__)
 @click.option("-t", "--target", "targets", multiple=True, default=("spirv", "wgsl", "wasm"))
-@click.option("--rounds", default=5, show_default=True, type=click.IntRange(1))
+@click.option("--rounds", default=9, show_default=True, type=click.IntRange(1))
 @click.option("--cpu", is_flag=True, help="Count CPU time, which is steadier on a busy machine.")
 def main(targets: tuple[str, ...], rounds: int, cpu: bool) -> None:
     compileall.compile_dir(Path(wyn.__file__).parent, quiet=1)  # As installing does.
     with TemporaryDirectory() as folder:
         os.environ.update(WYN_CACHE="1", WYN_CACHE_DIR=folder)
         costs = measure(Path(folder, "program.wyn"), targets, rounds)
-        edit = asyncio.run(editing(Path(folder, "program.wyn"), 20 * rounds))
+        edit = asyncio.run(editing(Path(folder, "program.wyn"), 10 * rounds))
 
-    def ratios(case: str, to: str = "B", of: str = "cpu" if cpu else "wall") -> list[float | None]:
-        def amount(case: str, target: str) -> float:
-            return getattr(costs.get((case, target)) or costs[case, ""], of)
-
-        return [amount(case, t) / amount(to, t) if (case, t) in costs else None for t in targets]
+    def ratios(case: str, of: str = "cpu" if cpu else "wall") -> list[float | None]:
+        return [getattr(costs.get((case, target)), of, None) for target in targets]
 
     unit, text = costs["B", ""], shader(1)
     print(f"B is {1000 * unit.wall:.0f} ms, and {1000 * unit.cpu:.0f} ms of CPU time.")
@@ -176,8 +181,8 @@ def main(targets: tuple[str, ...], rounds: int, cpu: bool) -> None:
         report("20 lines, cached, in B", ratios("cached"), 1),
         report("The shader, cached, in B", ratios("cached shader"), 1),
         report("Diagnostics after an edit, in B", [edit / unit.wall], 0.5),
-        report(f"{GROWTH} shaders, in the time of one", ratios("huge", "shader"), 12),
-        report(f"{GROWTH} shaders, in the memory of one", ratios("huge", "shader", "memory"), 12),
+        report(f"{GROWTH} shaders, in the time of one", ratios("huge"), 12),
+        report(f"{GROWTH} shaders, in the memory of one", ratios("huge", "memory"), 12),
     ]
     sys.exit(not all(met))
 
