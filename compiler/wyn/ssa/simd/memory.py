@@ -16,13 +16,6 @@ Access: TypeAlias = machine.Load | machine.Store | machine.LoadPart | machine.St
 _ZERO: Final = constant(I32, 0)
 
 
-def load_splat(code: Code, access: machine.Load, index: ir.Value, scalar: ir.Value) -> None:
-    """Loads it into every lane as well, which is free where moving it there is not."""
-    size = scalar.type.bytes
-    operation = AccessLanes(access.memory, f"v128.load{8 * size}_splat", size)
-    (code.splats[scalar],) = code.operate(operation, [index, _ZERO], [V128])
-
-
 def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
     def gather() -> Sequence[ir.Value]:
         safe = code.each("v128.and", index.type, index, mask) if mask else index

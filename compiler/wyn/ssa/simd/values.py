@@ -89,8 +89,6 @@ class Code:
         self.width, self.is_relaxed = width, is_relaxed
         self.instructions: list[ir.Instruction] = []
         self.wagers: list[Wager] = []
-        self.splats: dict[Lanes, ir.Value] = {}
-        """The vectors of scalars that were loaded in both forms."""
         self.offset: ir.Value = constant(I32, 0)
         """In a strip, how far this gang's first lane is from the one that `Affine` describes."""
         self._levels: dict[ir.Value, int] = {}
@@ -190,8 +188,6 @@ class Code:
         scalar, count = value.type, self.count(value.type)
         if isinstance(value, ir.Constant):
             return Varying(scalar, (packed(scalar, [value.value] * (128 // scalar.bits)),) * count)
-        if value in self.splats:
-            return Varying(scalar, (self.splats[value],) * count)
         if isinstance(value, ir.Variable):
             negate = "i32.const -1 i32.mul " if scalar is BOOL else ""
             return Varying(scalar, (self.simd(f"{negate}{shape(scalar)}.splat", value),) * count)

@@ -136,10 +136,7 @@ class Widener:
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
         if (plain := _uniform(args)) is not None:
-            results = code.operate(operation, plain, [result.type for result in old.results])
-            if isinstance(operation, machine.Load) and results[0].type is not BOOL:
-                memory.load_splat(code, operation, plain[0], results[0])
-            return results
+            return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):
             return code.operate(operation, [code.first_running(arg, mask) for arg in args])
         assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a gang"
