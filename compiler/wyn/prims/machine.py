@@ -35,7 +35,7 @@ class Memory:
     name: str
     space: Space
     element: Scalar
-    """Never `bool` in `storage`."""
+    """Never `bool` in `storage` or `workgroup`."""
     length: int | None = None
     """None in `storage`."""
     slot: Slot | None = None

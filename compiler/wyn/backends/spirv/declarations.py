@@ -34,7 +34,6 @@ class Declarations(Assembler):
         self.member_indices: dict[Constants, dict[Member, int]] = {}
         """Of the blocks that are declared member by member."""
         self._variables: dict[Resource, int] = {}
-        self._buffer_types: dict[int, int] = {}
         self._externs: dict[CallExtern, int] = {}
 
     def resource(self, resource: Resource) -> int:
@@ -74,13 +73,15 @@ class Declarations(Assembler):
         return self.variable(memory.name, storage, declared, self.composite(declared, items))
 
     def _buffer_type(self, memory: Memory) -> int:
+        """Each buffer has its own. NVIDIA's driver takes all those of one type for read-only if
+        one of them is, and then moves their loads past their stores."""
         lanes = 4 if memory.quads else 1
-        element = self.vector(memory.element, lanes)
-        if element not in self._buffer_types:
-            array = self.distinct_type("TypeRuntimeArray", element)
-            self.decorate(array, Decoration.ARRAY_STRIDE, memory.element.bytes * lanes)
-            self._buffer_types[element] = self._block_type("", [("items", array, 0)])
-        return self._buffer_types[element]
+        array = self.distinct_type("TypeRuntimeArray", self.vector(memory.element, lanes))
+        self.decorate(array, Decoration.ARRAY_STRIDE, memory.element.bytes * lanes)
+        block = self._block_type(f"{memory.name}_block", [("items", array, 0)])
+        if not memory.writable:
+            self.annotations.add("MemberDecorate", block, 0, Decoration.NON_WRITABLE)
+        return block
 
     def _block_type(self, name: str, members: list[tuple[str, int, int]]) -> int:
         """Each member is a name, a type and an offset."""

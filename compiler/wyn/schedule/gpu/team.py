@@ -16,7 +16,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import BOOL, U32
+from wyn.prims.scalars import BOOL, U32, Scalar
 from wyn.records import dataclass
 from wyn.schedule.gpu.threads import WORKGROUP
 from wyn.schedule.kernel import Kernel
@@ -56,6 +56,11 @@ def levels_for(launcher: Launcher, threads: Expression, size: int) -> Expression
     threads = launcher.variable("threads", threads)
     enough = [apply("le", 1 << level, threads) for level in range(1, size.bit_length())]
     return launcher.variable("levels", reduce(plus, enough) if enough else 0)
+
+
+def _word(scalar: Scalar) -> Scalar:
+    """Through wgpu, NVIDIA's driver gives wrong values from `bool`s in workgroup memory."""
+    return U32 if scalar is BOOL else scalar
 
 
 def team_of(kernel: Kernel, monoid: Monoid, levels: Node | None = None) -> Team:
@@ -104,7 +109,7 @@ class Team(ABC):
     def __init__(self, kernel: Kernel, monoid: Monoid, levels: Node | None, cells: int) -> None:
         self._builder = builder = kernel.builder
         self.levels = levels or builder.i32(kernel.arrangement.workgroup_size.bit_length() - 1)
-        self._cells = [Memory("cells", "workgroup", node.type, cells) for node in monoid.neutral]
+        self._cells = [Memory("cells", "workgroup", _word(x.type), cells) for x in monoid.neutral]
         self._own, self._operator = thread_in_group(kernel), monoid.operator
         self.size = self._power(self.levels)
         self.lane = builder.op("and", self._own, builder.op("sub", self.size, 1))
@@ -129,11 +134,13 @@ class Team(ABC):
 
     def _put(self, index: Node, values: Nodes) -> None:
         for cell, value in zip(self._cells, values, strict=True):
-            self._builder.operate(machine.Store(cell), (index, value))
+            word = reinterpret(self._builder, value, cell.element)
+            self._builder.operate(machine.Store(cell), (index, word))
 
     def _get(self, index: Node) -> Nodes:
-        operate = self._builder.operate
-        return tuple([operate(machine.Load(c), (index,), [c.element])[0] for c in self._cells])
+        builder = self._builder
+        words = [builder.operate(machine.Load(c), (index,), [c.element])[0] for c in self._cells]
+        return tuple(map(partial(reinterpret, builder), words, [x.type for x in self.neutral]))
 
     def _barrier(self) -> None:
         self._builder.operate(machine.Barrier(), ())
@@ -264,7 +271,7 @@ class _Shuffling(Team):
         builder, source = self._builder, self._builder.convert(seat, U32)
 
         def fetch(value: Node) -> Node:
-            word = reinterpret(builder, value, U32) if value.type is BOOL else value
+            word = reinterpret(builder, value, _word(value.type))
             (found,) = builder.operate(machine.Shuffle(), (word, source), [word.type])
             return reinterpret(builder, found, value.type)
 
