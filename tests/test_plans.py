@@ -1,6 +1,8 @@
 """The shape of plans: what is launched, what is stored, and when the host waits."""
 
 import itertools
+import re
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -219,6 +221,21 @@ def test_kernels_with_subgroups_are_valid(preset):
         module = wyn.compile(source, profile=preset, checks=True).module
         assert ("subgroup" if isinstance(module, str) else b"subgroup") in module
         assert complaints(module, PRESETS[preset].target) == []
+
+
+def test_no_bool_is_kept_in_workgroup_memory():
+    source = "#[compute] entry main(xs: []i32) bool = all(|x| x > 0, xs)"
+    declared = re.findall(
+        r"var<workgroup> \w+: array<(\w+)", wyn.compile(source, profile="webgpu-baseline").module
+    )
+    assert set(declared) == {"u32"}
+
+
+def test_no_two_buffers_share_a_block_type():
+    module = wyn.compile((WORKLOADS / "jacobi.wyn").read_text(), profile="vulkan-baseline").module
+    text = subprocess.run(["spirv-dis", "-"], input=module, capture_output=True, check=True).stdout
+    pointers = re.findall(rb"OpVariable (%\S+) StorageBuffer", text)
+    assert len(pointers) == len(set(pointers)) > 2
 
 
 @pytest.fixture(scope="module", params=["wgsl", "spirv", "wasm", "webgpu-baseline"])

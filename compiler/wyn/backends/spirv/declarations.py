@@ -73,8 +73,8 @@ class Declarations(Assembler):
         return self.variable(memory.name, storage, declared, self.composite(declared, items))
 
     def _buffer_type(self, memory: Memory) -> int:
-        """Each buffer has its own. NVIDIA's driver takes all those of one type for read-only if
-        one of them is, and then moves their loads past their stores."""
+        """Each buffer has its own. On NVIDIA's driver, a buffer that shares its type with a
+        read-only one has given stale values after its own stores."""
         lanes = 4 if memory.quads else 1
         array = self.distinct_type("TypeRuntimeArray", self.vector(memory.element, lanes))
         self.decorate(array, Decoration.ARRAY_STRIDE, memory.element.bytes * lanes)
