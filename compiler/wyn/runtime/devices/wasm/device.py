@@ -26,6 +26,7 @@ from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64
 _CACHE_WAY: Final = 4096
+_HUGE: Final = 1 << 28
 _AMPLE_HEAP: Final = 3 << 30
 _TEAM_HEADER: Final = struct.Struct("<4IQ")
 
@@ -76,6 +77,8 @@ class WasmDevice(Device):
         return self.engine.bytes[start : start + region.size]
 
     def _create(self, capacity: int) -> int | None:
+        if capacity >= _HUGE:  # Placed above idle blocks, it would split the room for the next.
+            self._empty_pool()
         self._destroy([])
         stagger = next(self._staggers)
         for start, end in self._gaps:
@@ -116,7 +119,7 @@ class WasmDevice(Device):
 
         start, end = widest()
         if end - start < _AMPLE_HEAP:
-            self.allocate(0)  # Brings what has been released into the pool.
+            self._collect_released()
             self._empty_pool()
         return widest()
 
