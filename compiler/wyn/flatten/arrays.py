@@ -228,12 +228,12 @@ class Arrays:
 
         return map_views(fit, value)
 
-    def reshaped(self, leaf: View, shape: Nodes) -> View:
+    def reshaped(self, leaf: View, shape: Nodes, *, may_be_empty: bool = False) -> View:
         """The same array, checked to have this shape. Zeros make up for any that is missing."""
         builder = self._builder
         changed = [axis for axis, size in enumerate(shape) if size is not leaf.shape[axis]]
         for axis in changed:
-            self._check_size(leaf, axis, shape[axis])
+            self._check_size(leaf, axis, shape[axis], may_be_empty)
 
         def read(guard: Node, at: Nodes) -> Node:
             inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
@@ -243,17 +243,21 @@ class Arrays:
             View(leaf.element, shape, read, builder.block, None, leaf.buffers) if changed else leaf
         )
 
-    def conformed(self, value: Value, shapes: Sequence[Nodes]) -> list[Leaf]:
+    def conformed(
+        self, value: Value, shapes: Sequence[Nodes], *, may_be_empty: bool = False
+    ) -> list[Leaf]:
         """The value's leaves, with these shapes."""
         return [
-            self.reshaped(leaf, shape) if isinstance(leaf, View) else leaf
+            self.reshaped(leaf, shape, may_be_empty=may_be_empty)
+            if isinstance(leaf, View)
+            else leaf
             for leaf, shape in zip(leaves(value), shapes, strict=True)
         ]
 
-    def _check_size(self, leaf: View, axis: int, size: Node) -> None:
+    def _check_size(self, leaf: View, axis: int, size: Node, may_be_empty: bool = False) -> None:
         builder = self._builder
         holds = builder.op("eq", leaf.shape[axis], size)
-        for outer in leaf.shape[:axis]:
+        for outer in leaf.shape[: axis + may_be_empty]:
             holds = builder.op("or", holds, builder.op("eq", outer, 0))
         self._context.check(holds, Failure.SIZE, leaf.shape[axis], size)
 

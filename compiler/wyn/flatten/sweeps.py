@@ -48,7 +48,7 @@ class Elements:
     def __init__(self, context: Context, arrays: Arrays, neutral: Value, array: Value) -> None:
         self._context, self._arrays, self._neutral = context, arrays, neutral
         self.shapes = [
-            unit.shape if constant_size(unit.shape) is not None else leaf.shape[1:]
+            unit.shape if constant_size(unit.shape) else leaf.shape[1:]
             for unit, leaf in zip(leaves(neutral), views(array), strict=True)
         ]
         self.sizes = [constant_size(shape) or 0 for shape in self.shapes]
@@ -57,10 +57,14 @@ class Elements:
         )
 
     def conformed(self, value: Value) -> Value:
-        return rebuilt(value, self._arrays.conformed(value, self.shapes))
+        return rebuilt(value, self._fitted(value))
+
+    def _fitted(self, value: Value) -> list[Leaf]:
+        """The unused payload of a sum is empty where its size is not known."""
+        return self._arrays.conformed(value, self.shapes, may_be_empty=True)
 
     def unpack(self, value: Value) -> Nodes:
-        parts = self._arrays.conformed(value, self.shapes)
+        parts = self._fitted(value)
         return tuple([node for part in parts for node in self._arrays.unpacked(part)])
 
     def gather(self, nodes: Nodes) -> list[Node]:
