@@ -222,6 +222,21 @@ def test_a_consumed_array_cannot_be_used_again(prog):
             use()
 
 
+def test_a_call_that_fails_halfway_has_consumed_its_array(prog):
+    source = """
+    #[compute] entry double(xs: *[]i32, i: i32) []i32 =
+      loop ys = map(|x| x + 100, xs) while ys[i] + i32.sum(ys) < 1000 do map(|y| y * 2, ys)
+    """
+    double, array = wyn.loads(source, on=prog.on).double, prog.to_device([1, 2, 3])
+    with pytest.raises(wyn.ArgumentError, match="`i` holds i32"):
+        double(array, 0.5)
+    same(array.numpy(), i32(1, 2, 3))
+    with pytest.raises(wyn.RunError, match="index 7"):
+        double(array, 7).numpy()
+    with pytest.raises(wyn.ArgumentError, match="consumed by `xs` of `double`"):
+        array.numpy()
+
+
 def test_a_storage_parameter_is_written_only_on_the_device(prog):
     host = i32(2, 0, 2, 9)
     assert prog.mark(host, [1]) == ()

@@ -17,7 +17,7 @@ from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import Kernel
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
+from wyn.errors import ArgumentError, CapacityError, ClosedError, DeviceError, Error, RunError
 from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
@@ -125,12 +125,11 @@ class EntryPoint:
             result = runner.run(arguments)
         except CapacityError as error:
             moved = self.program.moved_to_wasm(error)[self.__name__]
+        except (RunError, DeviceError, KeyboardInterrupt):
+            _consume(signature, arguments)  # The plan may have overwritten them by now.
+            raise
         else:
-            for parameter in signature.parameters:
-                if parameter.consumed and parameter.name not in signature.storage:
-                    for leaf in arguments.leaves[parameter.name]:
-                        if leaf.resident is not None:
-                            leaf.resident.consumed_by = f"`{parameter.name}` of `{self.__name__}`"
+            _consume(signature, arguments)
             return result
         return moved(*args, **kwargs)
 
@@ -159,6 +158,14 @@ class EntryPoint:
 def _check(sig: Signature, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
     is_plain = not kwargs and len(args) == len(sig.parameters) and sig.result
     return check_arguments(sig.parameters, args if is_plain else sig.in_order(args, kwargs))
+
+
+def _consume(signature: Signature, arguments: Arguments) -> None:
+    for parameter in signature.parameters:
+        if parameter.consumed and parameter.name not in signature.storage:
+            for leaf in arguments.leaves[parameter.name]:
+                if leaf.resident is not None:
+                    leaf.resident.consumed_by = f"`{parameter.name}` of `{signature.name}`"
 
 
 class UnknownEntryError(ArgumentError, AttributeError, KeyError):
