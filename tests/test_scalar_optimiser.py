@@ -46,6 +46,7 @@ CASES = {
         {"sin": 0},
     ),
     "a large function stays one": ("heavy(a) + heavy(b)", {"cos": 14, "call": 2}),
+    "a call on constants folds": ("a * heavy(1.0)", {"cos": 0, "call": 0}),
     "an invariant call leaves a loop": (
         "loop s = a for k < i do s + heavy(b)",
         {"call@loop": 0, "cos@loop": 0},
@@ -93,6 +94,13 @@ def test_counts(name):
     entry = f"#[compute] entry main(a: f32, b: f32, i: i32, xs: []f32) f32 = {body}"
     counts = census("\n".join([HEAVY, PARTLY, entry]), checks=True)
     assert {operation: counts[operation] for operation in expected} == expected
+
+
+def test_equal_specialisations_are_one():
+    calls = " + ".join(f"heavy(|x| x + 1.0, {value})" for value in ("a", "b", "-a"))
+    generic = HEAVY.replace("(x: f32)", "(f: f32 -> f32, x: f32)").replace("x)", "f(x))", 1)
+    counts = census(f"{generic}\n#[compute] entry main(a: f32, b: f32) f32 = {calls}")
+    assert (counts["cos"], counts["call"]) == (14, 3)
 
 
 def test_a_guarded_derivative_stays_guarded():
