@@ -308,3 +308,8 @@ def test_a_while_reads_its_flag_once_in_a_batch(on):
         u, k = program.limited(np.int32([100, 3]), limit)
         assert (u.tolist(), k) == ([100 - rounds, 3 - rounds], rounds)
         assert device.readbacks - before <= 9
+
+
+def test_one_thread_filters_a_length_from_the_device(target):
+    path = WORKLOADS.parent / "regressions/filter_of_a_length_from_the_device.wyn"
+    assert wyn.load(path, on=target, single_stage=True).main([4]).tolist() == [1, 3]

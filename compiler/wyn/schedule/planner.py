@@ -203,6 +203,8 @@ class Planner:
     def _prepare(self, statement: ir.Statement) -> None:
         """Bounds the sizes of the arrays that it makes, and allocates those that vary."""
         estate = self.estate
+        if isinstance(statement, ir.Split):  # This bounds its count, which does not exist yet.
+            self._bound(statement.shape)
         # Those that it uses may have to be packed into one buffer, which needs their sizes too.
         for array in arrays_used(statement):
             if array in estate.homes.of and estate.profile.target != "wasm":
