@@ -1,6 +1,7 @@
 """The plan walker and the three devices, on hand-made artifacts."""
 
 import base64
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -168,7 +169,11 @@ def test_warm_calls_allocate_nothing_and_copy_no_argument(target, monkeypatch):
 def test_a_warm_loop_is_replayed(target, monkeypatch):
     main = program(target, [LOAD, Repeat("i", "k", AGAIN)], k="i", source="spare").main
     expected = [20 + sum(range(301))]
-    open_device(target).trim()  # Else what other tests recorded might overflow during the call.
+    # Else other tests' buffers might join the pool between calls, or their recordings overflow.
+    gc.collect()
+    open_device(target).trim()
+    with open_device(target).session():
+        open_device(target)._forget()
     assert main([20], 301).tolist() == expected
     monkeypatch.setattr(open_device(target), "_prepare", lambda *_: pytest.fail("prepared again"))
     assert [main([20], 301).tolist() for _ in range(3)] == [expected] * 3
