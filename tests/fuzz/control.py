@@ -31,7 +31,10 @@ def introduce(g, name, type, scope):
         return scope.bind(name, type), ""
     size = Size(g.name("k"), type.size.estimate)
     inner = scope.bind_size(size).bind(name, Array(type.element, size))
-    return inner, f"let {size.name} = length({name}) in "
+    # Lengths outgrow their estimates, and a loop could square one in each round. Such a call fails
+    # in the interpreter and is discarded. Unlike a cut, a check gives the compiler no bound.
+    is_modest = f"length({name}) <= {4 * size.estimate + 16}"
+    return inner, f"let {size.name} = assert({is_modest}, length({name})) in "
 
 
 def binding(g, scope, fuel, rest):
