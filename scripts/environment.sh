@@ -66,10 +66,10 @@ install_tools() {
     fi
 }
 
-# Chromium, a virtual display, Node, and the checkers of the JavaScript.
-install_web_tools() {
+# Chromium, a virtual display, Node, the checkers of the JavaScript, and a C compiler.
+install_test_tools() {
     local missing=() pair stamp="$root/node_modules/.installed"
-    for pair in chromium:chromium Xvfb:xvfb xdotool:xdotool node:nodejs npm:npm; do
+    for pair in chromium:chromium Xvfb:xvfb xdotool:xdotool node:nodejs npm:npm cc:build-essential; do
         command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
     done
     if [ ${#missing[@]} -gt 0 ]; then

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import json
 import os
 import pickle
 import pydoc
@@ -24,9 +25,7 @@ from distributed import Client, LocalCluster
 import wyn
 from wyn.backends import validate
 from wyn.cli.main import execute
-from wyn.runtime import devices
-from wyn.runtime.devices import loop_probe, open_device, webgpu, webgpu_native
-from wyn.runtime.devices import vulkan as vulkan_device
+from wyn.runtime.devices import loop_probe, open_device, webgpu
 
 ROOT = Path(__file__).parent.parent
 SOURCE = """
@@ -47,8 +46,8 @@ def held(device):
     return sum(block.capacity for block in device._blocks.values())
 
 
-def python(script):
-    env = os.environ | {"PYTHONPATH": str(ROOT / "compiler")}
+def python(script, **variables):
+    env = os.environ | variables | {"PYTHONPATH": str(ROOT / "compiler")}
     script = f"import os, wyn, numpy as np\nSOURCE = {SOURCE!r}\n{script}"
     done = subprocess.run(
         [sys.executable, "-c", script], env=env, capture_output=True, text=True, timeout=120
@@ -204,24 +203,64 @@ def test_exhausted_memory_is_a_device_error(on, monkeypatch):
     assert prog.ramp(1000)[-1] == 999
 
 
+@pytest.fixture(scope="module")
+def losable_driver(tmp_path_factory):
+    """The variables under which Vulkan is losable_driver.c, around the driver of the tests."""
+    folder, manifest = tmp_path_factory.mktemp("driver"), Path(os.environ["VK_DRIVER_FILES"])
+    description, library = json.loads(manifest.read_text()), folder / "losable.so"
+    real = description["ICD"]["library_path"]
+    real = manifest.parent / real if "/" in real else real
+    source = Path(__file__).with_name("losable_driver.c")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f'-DREAL="{real}"', "-o", library, source], check=True
+    )
+    description["ICD"]["library_path"] = str(library)
+    (folder / "driver.json").write_text(json.dumps(description))
+    return {"VK_DRIVER_FILES": str(folder / "driver.json"), "LOSABLE": str(library)}
+
+
 @pytest.mark.parametrize("on", ["wgsl", "spirv"])
-def test_a_lost_device_is_replaced_at_the_next_load(on, monkeypatch):
-    monkeypatch.setattr(devices, "_devices", {})
-    prog = wyn.loads(SOURCE, on=on)
-    array = prog.scale(prog.to_device(XS), 2)
-    with monkeypatch.context() as patch:
-        if on == "wgsl":
-            native, poll = open_device(on).native, webgpu_native._checked.wgpuDevicePoll
-            dying = lambda *args: (native.destroy(), poll(*args))  # noqa: E731
-            patch.setattr(webgpu_native._checked, "wgpuDevicePoll", dying)
-        else:
-            check = vulkan_device._check
-            patch.setattr(vulkan_device, "_check", lambda _: check(vulkan.VK_ERROR_DEVICE_LOST))
-        for use in (array.numpy, lambda: prog.scale(array, 2), prog.sync):
-            with pytest.raises(wyn.DeviceError, match=r"was lost.*load the program again"):
-                use()
+def test_a_lost_device_is_an_error_and_is_replaced_at_the_next_load(on, losable_driver):
+    script = f"""
+import ctypes, pickle
+driver = ctypes.CDLL(os.environ["LOSABLE"])
+lost, doomed = (ctypes.c_int.in_dll(driver, name) for name in ("lost", "doomed"))
+ways = [
+    (lost, lambda: prog.scale(array, 2)),
+    (lost, lambda: prog.sync()),
+    (doomed, lambda: array.numpy()),
+    (doomed, lambda: wyn.pipeline(lambda xs: prog.total(xs))([1.0])),
+]
+for flag, first_use in ways:
+    prog = wyn.loads(SOURCE, on="{on}")
+    array = prog.scale(prog.to_device([1.0]), 2)
+    print(prog.total([1, 2]), pickle.loads(pickle.dumps(prog)).total([3]))
+    prog.scale(array, 2)
+    flag.value = 1
+    for use in (first_use, array.numpy, lambda: prog.total([1])):
+        try:
+            use()
+        except wyn.DeviceError as error:
+            print("was lost" in str(error) and "load the program again" in str(error))
     prog.close()
-    assert wyn.loads(SOURCE, on=on).total(XS) == 6
+    lost.value = doomed.value = 0
+"""
+    assert python(script, **losable_driver).splitlines() == ["3.0 3.0", "True", "True", "True"] * 4
+
+
+def test_a_device_that_is_lost_while_drawing_is_an_error(losable_driver, tmp_path):
+    shader = tmp_path / "black.wyn"
+    shader.write_text("#[fragment] entry shade() #[location(0)] vec4f32 = @[0.0, 0.0, 0.0, 1.0]")
+    script = f"""
+import ctypes, sys
+from wyn.cli.main import execute
+command = ["render", {str(shader)!r}, "-o", {str(tmp_path / "black.png")!r}]
+sys.stderr, statuses = sys.stdout, [execute(command)]
+ctypes.c_int.in_dll(ctypes.CDLL(os.environ["LOSABLE"]), "doomed").value = 1
+print(*statuses, execute(command))
+"""
+    *_, error, statuses = python(script, **losable_driver).splitlines()
+    assert "was lost" in error and statuses == "0 1"
 
 
 def test_after_a_fork_only_wasm_runs():

@@ -206,7 +206,7 @@ class Program:
             raise ClosedError("the program is closed")
         if loaded is None:
             assert isinstance(self._origin, bytes)
-            loaded = self._loaded = _unpickled(self._origin, os.getpid())
+            loaded = self._loaded = _shared(self._origin)
         return loaded
 
     @property
@@ -339,8 +339,15 @@ class Program:
         return f"<wyn.Program on {self.device_name}: {', '.join(self.entries)}>"
 
 
+def _shared(origin: bytes) -> Loaded:
+    """A worker is sent the program again with every task, and loads it once for each device."""
+    executor = _unpickled(origin, os.getpid()).executor
+    if isinstance(executor, DeviceExecutor) and executor.device.is_lost:
+        _unpickled.cache_clear()
+    return _unpickled(origin, os.getpid())
+
+
 @lru_cache(_KEPT_UNPICKLED)
 def _unpickled(origin: bytes, process: int) -> Loaded:
-    """A worker is sent the program again with every task, and loads it once."""
     program: Program = pickle.loads(origin)()
     return program.loaded

@@ -11,6 +11,8 @@ import wgpu
 from PIL import Image, ImageDraw, ImageFont
 
 from wyn.errors import DeviceError
+from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.render import fullscreen
 
 _Usage: Final = wgpu.TextureUsage
@@ -30,8 +32,9 @@ fn stretch(@location(0) uv: vec2<f32>) -> @location(0) vec4<f32> {{
 
 
 class Screen:
-    def __init__(self, device: Any, surface: dict[str, Any], size: tuple[int, int]) -> None:
-        self._device = device
+    def __init__(self, owner: WebGpuDevice, surface: dict[str, Any], size: tuple[int, int]) -> None:
+        self._owner = owner
+        self._device = device = owner.native
         self._context = wgpu.gpu.get_canvas_context(surface)
         try:
             # Without `-srgb`, the surface shows the values that `wyn render` writes.
@@ -54,10 +57,8 @@ class Screen:
     def picture(self) -> Image.Image | None:
         if self._picture is None:
             return None
-        width, height, _ = size = self._picture.size
-        layout = {"bytes_per_row": 4 * width}
-        data = self._device.queue.read_texture({"texture": self._picture}, layout, size)
-        return Image.frombytes("RGBA", (width, height), bytes(data))
+        data = self._owner.read_texture(self._picture, 4)
+        return Image.frombytes("RGBA", self._picture.size[:2], data)
 
     def present(self, size: tuple[int, int], message: str, scale: float) -> None:
         layers = [] if self._picture is None else [(self._picture, False)]
@@ -102,7 +103,7 @@ class Screen:
             drawing.set_bind_group(0, group)
             drawing.draw(3)
         drawing.end()
-        self._device.queue.submit([encoder.finish()])
+        submit(self._device, encoder)
 
     def _pipeline(self, source: str, target: str, has_alpha: bool) -> Any:
         key = source, target, has_alpha

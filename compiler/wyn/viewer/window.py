@@ -43,7 +43,7 @@ class Window:
         device = open_device("wgsl")
         assert isinstance(device, WebGpuDevice)
         self._device = device
-        self._screen = Screen(device.native, get_glfw_present_info(self._handle), self._size())
+        self._screen = Screen(device, get_glfw_present_info(self._handle), self._size())
         self._frame_seconds: list[float] = []
         self._frame_time, self._measured_at, self._title = "", 0.0, ""
         glfw.set_key_callback(self._handle, self._on_key)

@@ -183,9 +183,9 @@ class GpuDevice(Device, Generic[_Prepared]):
     def _submit(self) -> bool:
         """Returns whether anything was pending."""
 
-    @abstractmethod
     def _last_ticket(self) -> int:
-        """Stands for all the submits so far."""
+        """Stands for all the submits so far, if `_map` has to be told what to wait for."""
+        return 0
 
     @abstractmethod
     def _prepare(self, commands: Sequence[Command], storages: Sequence[Storage]) -> _Prepared:
@@ -220,7 +220,7 @@ class GpuDevice(Device, Generic[_Prepared]):
 
     @abstractmethod
     def _map(self, stage: Stage) -> None:
-        """Waits for its ticket."""
+        """Waits for its last use."""
 
     def _unmap(self, stage: Stage) -> None:
         """Gives it back to the device."""

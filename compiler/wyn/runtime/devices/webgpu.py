@@ -33,6 +33,7 @@ from wyn.runtime.devices.webgpu_native import (
     dispatch_indirect,
     set_bind_group,
     set_pipeline,
+    submit,
     trusted_module,
 )
 
@@ -179,14 +180,11 @@ class WebGpuDevice(GpuDevice[_Passage]):
 
     def _map(self, stage: Stage) -> None:
         size = STAGE_BYTES if stage.is_upload else stage.used
-        stage.contents = self._encoder.map(stage.buffer, size, stage.is_upload, stage.ticket)
+        stage.contents = self._encoder.map(stage.buffer, size, stage.is_upload)
 
     def _unmap(self, stage: Stage) -> None:
         stage.contents = _UNMAPPED
         self._encoder.unmap(stage.buffer)
-
-    def _last_ticket(self) -> int:
-        return self._encoder.ticket
 
     def _submit(self) -> bool:
         self._constants.write(self._encoder)
@@ -203,7 +201,20 @@ class WebGpuDevice(GpuDevice[_Passage]):
 
     def _await_submits(self) -> None:
         self._submits_in_flight = 0
-        self.native._poll_wait()
+        self._encoder.wait()
+
+    def read_texture(self, texture: Any, texel_bytes: int) -> bytes:
+        """Its first level, row by row."""
+        width, height, _ = texture.size
+        stride = round_up(width * texel_bytes, _OFFSET_ALIGNMENT)
+        storage = self.allocate(stride * height)
+        self.submit()  # The storage's last user may be pending.
+        encoder = self.native.create_command_encoder()
+        target = {"buffer": storage.block.handle, "bytes_per_row": stride}
+        encoder.copy_texture_to_buffer({"texture": texture}, target, (width, height, 1))
+        submit(self.native, encoder)
+        (rows,) = self.read([Region(storage, 0, stride * height)])
+        return rows.reshape(height, stride)[:, : width * texel_bytes].tobytes()
 
     def layout(self, bindings: tuple[Binding, ...]) -> Any:
         if bindings not in self._layouts:

@@ -2,12 +2,19 @@
 
 This is where Wyn reaches past wgpu-py's public interface, and why its version is pinned. An error
 in a command surfaces when its encoder is finished, so only the `_checked` functions can raise.
+
+A submit, or a poll of a device, aborts the process if it is the first to learn that the device is
+lost. A poll of the whole instance only notes the loss, so that is how Wyn waits, and it comes
+before every submit.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -19,6 +26,10 @@ from wyn.runtime.devices.base import Bytes, Grid
 _ffi: Final = _api.ffi
 _lib: Final = _api.lib
 _checked: Final = _api.libf
+
+_MAPPED: Final = _lib.WGPUMapAsyncStatus_Success
+_SPIN_SECONDS: Final = 2e-3
+_LONGEST_NAP_SECONDS: Final = 1e-3
 
 Call: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 """A function, and its arguments after the compute pass. It keeps none of them alive."""
@@ -64,28 +75,63 @@ def trusted_module(device: Any, code: str) -> Any:
     return _api.GPUShaderModule("", module, device)
 
 
+def _poll() -> None:
+    _lib.wgpuInstanceProcessEvents(_api.get_wgpu_instance())
+
+
+def submit(device: Any, encoder: Any) -> None:
+    """For one of wgpu-py's own encoders."""
+    _poll()
+    device.queue.submit([encoder.finish()])
+
+
+class _Replies:
+    """Takes the callbacks of one kind of request."""
+
+    def __init__(self, struct: str, status: str) -> None:
+        self._numbers = itertools.count(1)
+        self._statuses: dict[int, int] = {}
+        self._interrupts: list[BaseException] = []
+        self._callback = _ffi.callback(
+            f"void({status}, WGPUStringView, void *, void *)",
+            self._take,
+            onerror=lambda _, error, __: self._interrupts.append(error),
+        )
+        mode = _lib.WGPUCallbackMode_AllowProcessEvents
+        self._info = _api.new_struct(struct, mode=mode, callback=self._callback)
+
+    def _take(self, status: int, _: Any, number: Any, __: Any) -> None:
+        self._statuses[int(_ffi.cast("uintptr_t", number))] = status
+
+    def status_of(self, request: Callable[[Any], None], check_alive: Callable[[], None]) -> int:
+        """Makes the request, and waits. A nap is at most 2% of the wait so far."""
+        number, start = next(self._numbers), time.perf_counter()
+        self._info.userdata1 = _ffi.cast("void *", number)
+        request(self._info)
+        while True:
+            _poll()
+            check_alive()
+            if self._interrupts:
+                raise self._interrupts.pop()
+            if number in self._statuses:
+                return self._statuses.pop(number)
+            if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
+                time.sleep(min(waited / 50, _LONGEST_NAP_SECONDS))
+
+
 class Encoder:
     """The commands of the next submit, and the queue that takes them."""
 
     def __init__(self, device: Any) -> None:
         self._device, self._queue = device._internal, device.queue._internal
+        _lib.wgpuDeviceAddRef(self._device)  # For good, as its last release polls it.
         self._marks_inside_passes = "timestamp-query-inside-passes" in device.features
         self._nowhere = device.create_buffer(size=4, usage="COPY_DST")
         self._commands: Any = None
         self._pass: Any = None
         self._has_writes = False
-        self.ticket = 0
-        """Of the last submit."""
-        self._map_statuses: list[int] = []
-        self._on_mapped = _ffi.callback(
-            "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)",
-            lambda status, *_: self._map_statuses.append(status),
-        )
-        self._map_callback = _api.new_struct(
-            "WGPUBufferMapCallbackInfo",
-            mode=_lib.WGPUCallbackMode_AllowProcessEvents,
-            callback=self._on_mapped,
-        )
+        self._mapped = _Replies("WGPUBufferMapCallbackInfo", "WGPUMapAsyncStatus")
+        self._done = _Replies("WGPUQueueWorkDoneCallbackInfo", "WGPUQueueWorkDoneStatus")
 
     @property
     def is_open(self) -> bool:
@@ -148,29 +194,30 @@ class Encoder:
         if self._commands is None and not self._has_writes:
             return False
         self._has_writes = False
+        _poll()
         try:
             finished = _checked.wgpuCommandEncoderFinish(self._outside_pass(), _ffi.NULL)
         finally:
             commands, self._commands = self._commands, None  # Finishing one twice would abort.
             _lib.wgpuCommandEncoderRelease(commands)
         try:
-            self.ticket = _checked.wgpuQueueSubmitForIndex(self._queue, 1, [finished])
+            _checked.wgpuQueueSubmit(self._queue, 1, [finished])
         finally:
             _lib.wgpuCommandBufferRelease(finished)
         return True
 
-    def map(self, buffer: Any, size: int, to_write: bool, ticket: int) -> Bytes:
-        """Waits for the ticket, which should be that of the buffer's last use."""
+    def wait(self) -> None:
+        """For all that has been submitted."""
+        request = partial(_checked.wgpuQueueOnSubmittedWorkDone, self._queue)
+        self._done.status_of(request, self._check_alive)
+
+    def map(self, buffer: Any, size: int, to_write: bool) -> Bytes:
+        """Waits for the buffer's last use."""
         mode = _lib.WGPUMapMode_Write if to_write else _lib.WGPUMapMode_Read
-        self._map_statuses.clear()
-        _checked.wgpuBufferMapAsync(buffer._internal, mode, 0, size, self._map_callback)
+        request = partial(_checked.wgpuBufferMapAsync, buffer._internal, mode, 0, size)
         try:
-            _checked.wgpuDevicePoll(self._device, ticket > 0, [ticket])
-            while not self._map_statuses:
-                _checked.wgpuDevicePoll(self._device, True, _ffi.NULL)
-            if self._map_statuses != [_lib.WGPUMapAsyncStatus_Success]:
+            if self._mapped.status_of(request, self._check_alive) != _MAPPED:
                 raise DeviceError("the device did not give its results back")
-            self._check_alive()  # A loss during the wait unmaps the buffer, and asking would abort.
             address = _lib.wgpuBufferGetMappedRange(buffer._internal, 0, size)
             return np.frombuffer(_ffi.buffer(address, size), np.uint8)
         except KeyboardInterrupt:

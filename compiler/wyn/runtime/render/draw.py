@@ -9,6 +9,7 @@ import wgpu
 
 from wyn.artifact.descriptor import Field, Parameter, Port
 from wyn.errors import ArgumentError
+from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.packing import Host
 from wyn.runtime.render import fullscreen
 from wyn.runtime.render.images import BLANK_FORMAT
@@ -68,7 +69,7 @@ class Draw:
                 commands.set_index_buffer(self._upload(indices, wgpu.BufferUsage.INDEX), "uint32")
                 commands.draw_indexed(count, self._state.instances)
         commands.end()
-        native.queue.submit([encoder.finish()])
+        submit(native, encoder)
 
     def _upload(self, data: Host, usage: int) -> Any:
         native = self._scene.device.native

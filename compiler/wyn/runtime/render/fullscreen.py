@@ -8,6 +8,7 @@ from typing import Any, Final
 import wgpu
 
 from wyn.artifact.descriptor import Port
+from wyn.runtime.devices.webgpu_native import submit
 
 ENTRY_POINT: Final = "cover"
 UV: Final = Port("uv", "f32", 2, location=0)
@@ -89,5 +90,5 @@ class HalfPrecisionCopier:
             )
             drawing.draw(3)
             drawing.end()
-        device.queue.submit([encoder.finish()])
+        submit(device, encoder)
         return copy

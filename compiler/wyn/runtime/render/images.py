@@ -9,6 +9,7 @@ import wgpu
 
 from wyn.artifact.descriptor import Descriptor, ImageBinding, Port
 from wyn.errors import ArgumentError, DeviceError
+from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.packing import Host
 from wyn.runtime.render import texels
 from wyn.runtime.render.fullscreen import HalfPrecisionCopier
@@ -34,7 +35,7 @@ def can_filter_f32(device: Any) -> bool:
 
 
 class Images:
-    def __init__(self, device: Any, descriptor: Descriptor, settings: Settings) -> None:
+    def __init__(self, device: WebGpuDevice, descriptor: Descriptor, settings: Settings) -> None:
         self.keys: Final = ImageKeys(descriptor)
         self.names: Final[dict[str, Key]] = {}
         """Everything by which a user may name an image."""
@@ -48,7 +49,7 @@ class Images:
         self._samplers: dict[Key, tuple[Any, bool]] = {}
         self._depths: dict[Key, Any] = {}
         self._cleared_depths: set[Key] = set()
-        self._copier = None if can_filter_f32(device) else HalfPrecisionCopier(device)
+        self._copier = None if can_filter_f32(device.native) else HalfPrecisionCopier(device.native)
         self._histories = [r.name for r in descriptor.resources if r.history]
 
         bindings = [image for entry in descriptor.entries for image in entry.images]
@@ -128,13 +129,13 @@ class Images:
                 {"texture": texture, "mip_level": level},
                 {"bytes_per_row": data[0].nbytes},
             )
-            self._device.queue.write_texture(where, data, layout, (*data.shape[1::-1], 1))
+            self._device.native.queue.write_texture(where, data, layout, (*data.shape[1::-1], 1))
 
     def _texture(self, size: Size, stored: str, usage: int, levels: int = 1) -> Any:
-        limit = self._device.limits["max-texture-dimension-2d"]
+        limit = self._device.native.limits["max-texture-dimension-2d"]
         if max(size) > limit:
             raise DeviceError(f"an image of {_shown(size)} passes the device's limit of {limit}")
-        return self._device.create_texture(
+        return self._device.native.create_texture(
             size=(*size, 1), format=stored, usage=usage, mip_level_count=levels
         )
 
@@ -149,7 +150,7 @@ class Images:
             addressing = _ADDRESSING.get(word, addressing)
         filters = dict.fromkeys(("mag_filter", "min_filter", "mipmap_filter"), filtering)
         modes = dict.fromkeys(("address_mode_u", "address_mode_v"), addressing)
-        sampler = self._device.create_sampler(**filters, **modes)
+        sampler = self._device.native.create_sampler(**filters, **modes)
         self._samplers[key] = sampler, filtering == "linear"
 
     def resize(self, size: Size) -> set[Key]:
@@ -221,8 +222,7 @@ class Images:
     def read(self, key: Key) -> Host:
         texture = self._textures[key]
         width, height, _ = texture.size
-        layout = {"bytes_per_row": width * texels.bytes_per_texel(texture.format)}
-        data = self._device.queue.read_texture({"texture": texture}, layout, (width, height, 1))
+        data = self._device.read_texture(texture, texels.bytes_per_texel(texture.format))
         return texels.decode(data, texture.format, height, width)
 
 

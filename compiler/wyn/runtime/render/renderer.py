@@ -57,7 +57,7 @@ class Renderer:
         self._settings = settings
         self._frame = 0
         with device.session():
-            images = Images(device.native, descriptor, settings)
+            images = Images(device, descriptor, settings)
             ordered = passes.in_order(chosen, images.keys)
             self._shown = _shown_image(ordered, images, settings)
             _check_names(ordered, images, settings)

@@ -21,6 +21,7 @@ from wyn.artifact.expression import evaluate
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Grid, Script, Storage, step_through
 from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.render.buffers import Buffers
 from wyn.runtime.render.images import Images
@@ -158,7 +159,7 @@ class _Pipeline:
             commands.set_immediates(0, constants, 0, len(constants))
         commands.dispatch_workgroups(*grid)
         commands.end()
-        device.native.queue.submit([encoder.finish()])
+        submit(device.native, encoder)
 
     def _compile(self, bound: list[Bound], constant_bytes: int) -> tuple[BindGroups, Any]:
         scene, name = self._stage.scene, self._kernel.name

@@ -84,7 +84,7 @@ def encode(rgba: Host, stored: str) -> Host:
         return np.ascontiguousarray(rgba[..., :channels], dtype)
 
 
-def decode(data: memoryview, stored: str, height: int, width: int) -> Host:
+def decode(data: bytes, stored: str, height: int, width: int) -> Host:
     """Four channels of `float32`, or of the integers that an integer target holds."""
     dtype, channels = _FORMATS[stored]
     array = np.frombuffer(data, dtype).reshape(height, width, channels)
