@@ -442,6 +442,28 @@ def test_concurrent_calls_are_serialised(prog):
     assert solve.traces == 1
 
 
+def test_uses_of_a_resident_array_wait_for_the_submitted_calls_before_them(prog):
+    array, gate = prog.to_device(XS), threading.Event()
+    with (
+        wyn.pipeline(lambda xs: prog.at(xs, 0)) as first,
+        wyn.pipeline(lambda: prog.bump(array)) as bump,
+    ):
+        first.submit(XS).result()
+        first._worker.submit(gate.wait)
+        before, _, between = first.submit(array), bump.submit(), first.submit(array)
+        threading.Timer(0.2, gate.set).start()
+        spent = prog.spend(array)
+    assert [float(before.result()), float(between.result()), spent.numpy()[0]] == [-2, -1, 0]
+
+
+def test_a_handle_that_changes_cannot_be_copied_by_to_device(wasm):
+    assert wyn.pipeline(lambda xs: wasm.total(wasm.to_device(xs)))(XS) == 12
+    for change in (wasm.bump, wasm.spend):
+        for make in (lambda xs: xs, lambda xs: wasm.scale(xs, 2)):
+            with pytest.raises(wyn.TraceError, match="cannot copy a handle"):
+                wyn.pipeline(lambda xs, f=change, g=make: f(wasm.to_device(g(xs))))(XS)
+
+
 def test_submit_samples_at_once_and_close_waits(prog):
     u = XS.copy()
     with heat(prog, 3) as solve:

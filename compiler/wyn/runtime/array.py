@@ -13,12 +13,13 @@ from wyn.errors import ArgumentError
 from wyn.runtime.devices.base import Device
 from wyn.runtime.packing import Host, Place, download, view
 from wyn.runtime.status import Outcome
+from wyn.runtime.turns import Turn
 
 
 class Array:
     """An array on a device, from `Program.to_device` or an entry. Dropping it frees its memory."""
 
-    __slots__ = ("consumed_by", "dtype", "outcome", "place", "shape")
+    __slots__ = ("consumed_by", "dtype", "outcome", "place", "shape", "turn")
 
     def __init__(
         self,
@@ -34,6 +35,8 @@ class Array:
         self.outcome = outcome
         """Of the call that made the contents, if that may have failed."""
         self.consumed_by: str | None = None
+        self.turn: Turn | None = None
+        """Of the last submitted call that uses it."""
 
     @property
     def ndim(self) -> int:
@@ -50,11 +53,15 @@ class Array:
 
     def numpy(self) -> Any:
         """Waits for the contents, and returns a copy: a NumPy scalar if there are no dimensions."""
-        contents = self.download()
+        contents = self.contents()
         return contents if self.shape else contents[()]
 
-    def download(self) -> Host:
+    def contents(self) -> Host:
         self.check_usable("this array")
+        return self.download()
+
+    def download(self) -> Host:
+        """For a call that has checked the array, and so may hold its device."""
         if self.outcome:
             self.outcome.check()
         place = self.place
@@ -71,13 +78,15 @@ class Array:
             self.place, self.outcome = self.download(), None
 
     def check_usable(self, subject: str) -> None:
+        if self.turn:
+            self.turn.give_way()
         if self.consumed_by:
             raise ArgumentError(f"{subject} was consumed by {self.consumed_by}, a `*` parameter")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Host:
         if copy is False:
             return np.asarray(self.view(), dtype, copy=False)
-        return np.asarray(self.download(), dtype)
+        return np.asarray(self.contents(), dtype)
 
     def view(self) -> Host:
         """On Wasm, the contents without a copy. They are read-only, and outlive the array."""
@@ -96,7 +105,7 @@ class Array:
         return self.shape[0]
 
     def __bool__(self) -> bool:
-        return bool(self.download())
+        return bool(self.contents())
 
     def __int__(self) -> int:
         return int(self.numpy())
@@ -106,7 +115,7 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy waits on the host, until a call takes it to its device."""
-        return Array, (self.shape, self.dtype, self.download())
+        return Array, (self.shape, self.dtype, self.contents())
 
     def __index__(self) -> int:
         return operator.index(self.numpy())

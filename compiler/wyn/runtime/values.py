@@ -212,7 +212,7 @@ def _holds(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
 
 def _as_array(value: object, path: str) -> Host:
     if isinstance(value, Array):
-        return value.download()
+        return value.contents()
     if isinstance(value, range) and max(abs(value.start), abs(value.stop)) < 1 << 48:
         return np.arange(value.start, value.stop, value.step)
     try:

@@ -10,21 +10,26 @@ import os
 import pkgutil
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Final, Self, overload
 
 import numpy as np
 
 from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Device
+from wyn.runtime.devices.base import Device, keep_free_at_fork
 from wyn.runtime.pipelines.execution import Execution
 from wyn.runtime.pipelines.handles import OUTSIDE, Handle, violation
 from wyn.runtime.pipelines.nests import leaves_in, map_nest, outline
 from wyn.runtime.pipelines.trace import Argument, Trace, trace
 from wyn.runtime.program import TRACER
+from wyn.runtime.turns import Turn, keep_turn, own_turn
 
 _KEPT_TRACES: Final = 8
+
+_submitting: Final = threading.Lock()
+"""Puts the submits of all pipelines in one order, so that no two wait for each other."""
+keep_free_at_fork(_submitting)
 
 
 @overload
@@ -63,6 +68,7 @@ class _Traced:
 
     def __init__(self, trace: Trace, fuses: bool) -> None:
         self.trace, self._fuses = trace, fuses
+        self._captured = [x for feed in trace.feeds for x in _arrays_in(feed.nest)]
         self._execution = Execution(trace, {program: program for program in trace.programs}, fuses)
         self._on_wasm: Execution | None = None
         self.state = self._execution.kind, self._execution.fallback_reason
@@ -70,6 +76,9 @@ class _Traced:
     @property
     def devices(self) -> list[Device]:
         return [each.device for each in (self._execution, self._on_wasm) if each and each.device]
+
+    def arrays(self, arguments: list[Any]) -> list[Array]:
+        return self._captured + [x for x in arguments if isinstance(x, Array)]
 
     def run(self, arguments: list[Any]) -> Any:
         if any(program.closed for program in self.trace.programs):
@@ -121,7 +130,7 @@ class Pipeline:
         self._tracing, self._running = threading.RLock(), threading.RLock()
         self._worker: ThreadPoolExecutor | None = None
         self._worker_thread: threading.Thread | None = None
-        self._last_submitted: Future[Any] | None = None
+        self._last_submitted: Turn | None = None
 
     @property
     def constants(self) -> dict[str, Any]:
@@ -143,12 +152,17 @@ class Pipeline:
             self._check_open()
             return self._function(*args, **kwargs, **self._constants)
         traced, arguments = self._prepare(args, kwargs)
-        if self._last_submitted and threading.current_thread() is not self._worker_thread:
-            wait([self._last_submitted])
-        return self._run(traced, arguments)
+        for turn in (self._last_submitted, *(x.turn for x in traced.arrays(arguments))):
+            if turn:
+                turn.give_way()
+        with own_turn():
+            return self._run(traced, arguments)
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
-        """Calls it on another thread, after those submitted before. NumPy arguments are copied."""
+        """Calls it on another thread, after those submitted before.
+
+        NumPy arguments are copied. Any later use of a `wyn.Array` among them waits for the call.
+        """
         if TRACER.get():
             raise violation("a pipeline cannot `submit` another: call it instead")
         try:
@@ -160,18 +174,22 @@ class Pipeline:
             failed.set_exception(error)
             return failed
         sampled = [x if isinstance(x, Array) else copy.deepcopy(x) for x in arguments]
-        with self._tracing:
+        arrays = traced.arrays(arguments)
+        with self._tracing, _submitting:
             self._check_open()
-            self._worker = self._worker or ThreadPoolExecutor(1, f"wyn-{self._name}")
-            future = self._worker.submit(self._run_submitted, traced, sampled)
-            self._last_submitted = self._worker.submit(
-                int
-            )  # Holds no result, and is not cancelled.
+            worker = self._worker or ThreadPoolExecutor(1, f"wyn-{self._name}", self._start_worker)
+            for earlier in {array.turn for array in arrays if array.turn}:
+                worker.submit(earlier.wait)
+            future = worker.submit(self._run, traced, sampled)
+            # A job of its own marks the end: it holds no result, and is never cancelled.
+            self._worker, self._last_submitted = worker, Turn(worker.submit(int))
+            for array in arrays:
+                array.turn = self._last_submitted
         return future
 
-    def _run_submitted(self, traced: _Traced, arguments: list[Any]) -> Any:
+    def _start_worker(self) -> None:
         self._worker_thread = threading.current_thread()
-        return self._run(traced, arguments)
+        keep_turn()
 
     def _run(self, traced: _Traced, arguments: list[Any]) -> Any:
         with self._running:
@@ -267,6 +285,10 @@ class Pipeline:
 def _imported(name: str, constants: dict[str, Any], fuse: bool) -> Pipeline:
     """`pickle` cannot find a decorated function, since its name is the pipeline's."""
     return Pipeline(pkgutil.resolve_name(name).__wrapped__, constants, fuse)
+
+
+def _arrays_in(nest: Any) -> list[Array]:
+    return [x for x in leaves_in(nest) if isinstance(x, Array)]
 
 
 def _holds_arrays(items: list[Any]) -> bool:

@@ -82,6 +82,7 @@ def trace(
             result = call(handles)
         finally:
             TRACER.reset(token)
+    tracer.check_placed()
     code = getattr(function, "__code__", None)
     where = (code.co_filename, code.co_firstlineno) if code else users_line()
     tracer.trace.result = tracer.returned(result, where)
@@ -95,6 +96,8 @@ class _Tracer:
         self._fed: dict[Hashable, tuple[int, ...]] = {}
         self._alike: defaultdict[Hashable, list[int]] = defaultdict(list)
         """Frozen values, by their shape and first elements."""
+        self._placed: list[tuple[Handle, tuple[str, int]]] = []
+        """Given to `to_device`, which passes a handle on where it would copy an array."""
 
     def record(self, entry: EntryPoint, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         signature, name = entry.signature, entry.__name__
@@ -121,8 +124,23 @@ class _Tracer:
 
     def place(self, value: object) -> Any:
         if isinstance(value, Handle):
-            return self._own(value)
+            placed = self._own(value)
+            self._placed += [(handle, users_line()) for handle in leaves_in(placed)]
+            return placed
         return Handle(self, value=self._freeze(natural_array(value, "value")))
+
+    def check_placed(self) -> None:
+        steps, feeds = self.trace.steps, self.trace.feeds
+        changed = {value for step in steps for value in (*step.written, *step.consumed)}
+        fed = [x for feed in feeds if changed & {*feed.values} for x in leaves_in(feed.nest)]
+        arguments = {x.number for x in fed if isinstance(x, Argument)}
+        for handle, where in self._placed:
+            if handle._value in changed or handle._argument in arguments:
+                raise TraceError(
+                    "`to_device` cannot copy a handle, and an entry writes or consumes this one: "
+                    "leave the call out, or copy in an entry",
+                    *where,
+                )
 
     def returned(self, nest: Any, where: tuple[str, int]) -> Any:
         def leaf(value: object) -> Any:
