@@ -238,6 +238,14 @@ def test_no_two_buffers_share_a_block_type():
     assert len(pointers) == len(set(pointers)) > 2
 
 
+def test_a_truth_that_a_loop_carries_back_is_newer_than_its_phi():
+    source = WORKLOADS.parent / "regressions" / "loop_carries_an_earlier_truth.wyn"
+    module = wyn.compile(source, profile="vulkan-baseline").module
+    text = subprocess.run(["spirv-dis", "-"], input=module, capture_output=True, check=True).stdout
+    phis = list(re.finditer(rb"OpPhi %bool \S+ \S+ (\S+) \S+\n(?=(?:.*OpPhi.*\n)*.*OpLoopM)", text))
+    assert len(phis) >= 4 and all(text.index(phi[1] + b" = ") > phi.end() for phi in phis)
+
+
 @pytest.fixture(scope="module", params=["wgsl", "spirv", "wasm", "webgpu-baseline"])
 def composed(request):
     """On the live devices, which have subgroups, and without them."""

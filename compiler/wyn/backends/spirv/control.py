@@ -8,6 +8,7 @@ from wyn.backends.limits import MAX_GPU_PARAMETERS
 from wyn.backends.spirv.grammar import NO_CONTROL
 from wyn.backends.spirv.operations import compute, operate
 from wyn.backends.spirv.writer import Writer
+from wyn.prims.scalars import BOOL
 from wyn.ssa import ir
 
 
@@ -76,9 +77,11 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
 
     out.start(body)
     carried, _ = _leave(out, loop.body, latch)
-    for hole, value in zip(holes, carried, strict=True):
-        out.code[hole] = value
     out.start(latch)
+    for hole, param, value in zip(holes, loop.params, carried, strict=True):
+        if param.type is BOOL:  # NVIDIA's driver crashes if this one is older than its phi.
+            value = out.emit("CopyObject", out.module.scalar(BOOL), value)
+        out.code[hole] = value
     out.code.add("Branch", header)
 
     out.start(merge)

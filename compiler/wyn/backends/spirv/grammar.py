@@ -34,6 +34,7 @@ OPCODES: Final = _numbered(
         68: "ArrayLength",
         71: "Decorate MemberDecorate",
         80: "CompositeConstruct CompositeExtract",
+        83: "CopyObject",
         86: "SampledImage",
         88: "ImageSampleExplicitLod",
         95: "ImageFetch",
