@@ -12,10 +12,12 @@ from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import OPERATORS, Expression, arity
 from wyn.artifact.plan import Step
 from wyn.errors import FormatError
+from wyn.records import field_names
 
 _T = TypeVar("_T")
 
 _WIDTH: Final = 100
+_SCALARS: Final = (int, float, str)
 _JSON_NAMES: Final = {
     int: "an integer",
     str: "a string",
@@ -33,14 +35,14 @@ _STEPS: Final = {step_name(step): step for step in get_args(Step)}
 
 
 def encode(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        tag = {"step": step_name(type(value))} if isinstance(value, Step) else {}
-        return tag | {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: encode(member) for key, member in value.items()}
+    if value is None or isinstance(value, _SCALARS):
+        return value
     if isinstance(value, tuple):
         return [encode(item) for item in value]
-    return value
+    if isinstance(value, dict):
+        return {key: encode(member) for key, member in value.items()}
+    tag = {"step": step_name(type(value))} if isinstance(value, Step) else {}
+    return tag | {name: encode(getattr(value, name)) for name in field_names(type(value))}
 
 
 def format_json(data: Any) -> str:

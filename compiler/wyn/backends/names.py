@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Set
+from functools import lru_cache
 from typing import Final
 
 from wyn.prims.table import PRIMS
@@ -47,6 +48,7 @@ RESERVED: Final = frozenset(
 _ILLEGAL: Final = re.compile(r"[^A-Za-z0-9_]+")
 
 
+@lru_cache
 def _legal(name: str) -> str:
     name = _ILLEGAL.sub("_", name)
     if not name.strip("_"):

@@ -61,7 +61,8 @@ class _Heights:
         self.of_body: dict[ir.Block, int] = {}
         for owner in self._owners:
             for block in reversed(list(survey.blocks(owner.body))):
-                self.of_body[block] = max(map(self.of, block.instructions), default=0)
+                others = [i for i in block.instructions if not isinstance(i, ir.Compute)]
+                self.of_body[block] = max(map(self.of, others), default=0)
 
     def of(self, instruction: ir.Instruction) -> int:
         if isinstance(instruction, ir.Compute | ir.Operate):

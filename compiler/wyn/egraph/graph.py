@@ -10,6 +10,7 @@ from itertools import count
 
 from wyn.egraph.intervals import interval
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import Forms
 from wyn.egraph.ranges import Assumptions
 from wyn.egraph.rules import RULES
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
@@ -21,6 +22,7 @@ class Graph:
         self.optimize = optimize
         self.root = Block(None)
         self.assumptions = Assumptions()
+        self.forms = Forms()
         self._ids = count()
         self._interned: dict[Hashable, Node] = {}
         self.true, self.false = self.constant(BOOL, True), self.constant(BOOL, False)
@@ -29,6 +31,8 @@ class Graph:
         return next(self._ids)
 
     def constant(self, scalar: Scalar, number: Number) -> Node:
+        if not scalar.is_float and (known := self._interned.get((scalar, number))):
+            return known
         value = scalar.fit(number)
         # Keyed as floats, 0.0 and -0.0 would merge.
         key = (scalar, scalar.to_bits(value) if scalar.is_float else value)
@@ -56,23 +60,24 @@ class Graph:
         return Node(next(self._ids), scalar, block, low, high, shape=shape, name=name)
 
     def apply(self, prim: Prim, args: Nodes) -> Node:
-        if prim.commutes and _out_of_order(*args):
-            args = args[::-1]
-        key = (prim, args)
-        node = self._interned.get(key)
+        node = self._interned.get((prim, args))
         if node is None:
-            node = self._interned[key] = self._simplified(prim, args) or self._new(prim, args)
+            if prim.commutes and _out_of_order(args[0], args[1]):
+                node = self.apply(prim, args[::-1])
+            else:
+                node = self._simplified(prim, args) or self._new(prim, args)
+            self._interned[prim, args] = node
         return node
 
     def op(self, name: str, first: Node, *rest: Node | Number) -> Node:
         """Applies a primitive by name. Plain numbers take the type of the first operand."""
-        args = [first]
+        args: Nodes = (first,)
         for each in rest:
-            args.append(each if isinstance(each, Node) else self.constant(first.type, each))
-        return self.apply(PRIMS[name, first.type], tuple(args))
+            args += (each if isinstance(each, Node) else self.constant(first.type, each),)
+        return self.apply(PRIMS[name, first.type], args)
 
     def select(self, condition: Node, then: Node, otherwise: Node) -> Node:
-        return self.op("select", then, otherwise, condition)
+        return self.apply(PRIMS["select", then.type], (then, otherwise, condition))
 
     def convert(self, node: Node, scalar: Scalar) -> Node:
         return node if node.type is scalar else self.op(f"to_{scalar}", node)
@@ -89,9 +94,10 @@ class Graph:
 
     def ravel(self, indices: Nodes, shape: Nodes) -> Node:
         """The row-major position of an index."""
-        position = self.i32(0)
-        for index, size in zip(indices, shape, strict=True):
-            position = self.op("add", self.op("mul", position, size), index)
+        assert len(indices) == len(shape)
+        position = indices[0] if indices else self.i32(0)
+        for axis in range(1, len(shape)):
+            position = self.op("add", self.op("mul", position, shape[axis]), indices[axis])
         return position
 
     def unravel(self, position: Node, shape: Nodes) -> Nodes:
@@ -121,8 +127,9 @@ class Graph:
                 return self.constant(prim.result, value)
         # Sizes are integers, and the scheduler needs them in normal form even at -O0.
         if self.optimize or prim.type is I32 or prim.type is BOOL:
+            given = (self, prim.name, *args)
             for rule in RULES.get(prim, ()):
-                if simpler := rule(self, prim.name, *args):
+                if simpler := rule(*given):
                     return simpler
         return None
 

@@ -49,23 +49,41 @@ class Linear:
         return total
 
 
-def linear(
-    node: Node, accept: Callable[[Node, Linear], bool] | None = None, depth: int = _DEPTH
-) -> Linear:
-    """A form that equals `node` modulo its width.
+def linear(node: Node) -> Linear:
+    """A form that equals `node` modulo its width."""
+    return Forms().of(node)
+
+
+class Forms:
+    """Finds the forms of nodes, and remembers them: neighbouring addresses share most of theirs.
 
     A node whose form `accept` refuses stays an atom: that is how a caller rules out wrapping.
     """
-    if isinstance(node.value, int):
-        return Linear({}, node.value)
-    form = None
-    if node.prim and depth:
-        name, args = node.prim.name, node.args
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Node, int], Linear] = {}
+
+    def of(
+        self, node: Node, depth: int = _DEPTH, accept: Callable[[Node, Linear], bool] | None = None
+    ) -> Linear:
+        if isinstance(node.value, int):
+            return Linear({}, node.value)
+        if not (depth and node.prim):
+            return Linear({node: 1})
+        if known := self._known.get((node, depth)):
+            return known
+        name, args, form = node.prim.name, node.args, None
         if name in ("add", "sub"):
-            left, right = linear(args[0], accept, depth - 1), linear(args[1], accept, depth - 1)
+            left, right = self.of(args[0], depth - 1, accept), self.of(args[1], depth - 1, accept)
             form = left.plus(right, 1 if name == "add" else -1)
         elif name == "mul" and args[1].integer is not None:
-            form = linear(args[0], accept, depth - 1).scaled(args[1].integer)
+            form = self.of(args[0], depth - 1, accept).scaled(args[1].integer)
         elif name in ("to_i32", "to_u32") and args[0].type.name in ("i32", "u32"):
-            form = linear(args[0], accept, depth - 1)
-    return form if form and (not accept or accept(node, form)) else Linear({node: 1})
+            form = self.of(args[0], depth - 1, accept)
+        if not form or (accept and not accept(node, form)):
+            form = Linear({node: 1})
+        self._known[node, depth] = form
+        return form
+
+    def forget(self) -> None:
+        self._known.clear()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wyn.egraph.ir import Block, Fold, If, Loop, Node, Split, Statement, Sweep
+from wyn.egraph.ir import Block, Fold, If, Loop, Node, Operate, Read, Split, Statement, Sweep
 from wyn.egraph.walk import has_own_effect, nested, writes
 
 
@@ -29,11 +29,12 @@ class Liveness:
         self._survey(block, None)
         for statement in self._effects.get(None, ()) if effects else ():
             self._keep(statement)
-        while self._pending:
-            node = self._pending.pop()
-            if node not in self.nodes:
-                self.nodes.add(node)
-                self._pending += node.args or (*node.shape, *self._needs.get(node, ()))
+        pending, nodes = self._pending, self.nodes
+        while pending:
+            node = pending.pop()
+            if node not in nodes:
+                nodes.add(node)
+                pending += node.args or (*node.shape, *self._needs.get(node, ()))
                 if node.source:
                     self._keep(node.source)
 
@@ -41,10 +42,13 @@ class Liveness:
         """Notes what each result needs. Returns whether the block has an effect."""
         found = False
         for statement in block.statements:
-            inside = [self._survey(inner, statement) for inner in statement.blocks]
-            self._link(statement)
-            # An operator whose results are unused need not be checked.
-            if has_own_effect(statement) or (any(inside) and self._passes_effects(statement)):
+            has_effect = has_own_effect(statement)
+            if blocks := statement.blocks:
+                inside = [self._survey(inner, statement) for inner in blocks]
+                self._link(statement)
+                # An operator whose results are unused need not be checked.
+                has_effect = has_effect or (any(inside) and self._passes_effects(statement))
+            if has_effect:
                 self._effects.setdefault(owner, []).append(statement)
                 found = True
         return found
@@ -83,6 +87,8 @@ class Liveness:
             return
         self.statements.add(statement)
         match statement:
+            case Operate() | Read():
+                self._pending += statement.args
             case If(condition):
                 self._pending.append(condition)
             case Loop(_, head, _, count):

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import Final, NamedTuple
+from typing import Final
 
 from wyn.egraph.examples import is_refuted
 from wyn.egraph.ir import Block, Node, Split
-from wyn.egraph.linear import Linear, linear
+from wyn.egraph.linear import Forms, Linear
 
 _AGE = attrgetter("id")
 _STEPS = 150
@@ -22,14 +22,19 @@ _FACTS = 24
 """Only the innermost assumptions are used."""
 
 
-class Knowledge(NamedTuple):
-    """What the conditions around a block say of integers, the innermost first."""
+class Knowledge:
+    """What the conditions around a block say of integers, and what has been worked out from it."""
 
-    facts: tuple[Linear, ...]
-    gaps: tuple[Linear, ...]
-    """Forms that are not zero."""
-    wrapping: dict[Node, bool]
-    """Whether each node may wrap, as far as that has been asked."""
+    def __init__(self, facts: tuple[Linear, ...] = (), gaps: tuple[Linear, ...] = ()) -> None:
+        self.facts: Final = facts
+        """The innermost first."""
+        self.gaps: Final = gaps
+        """Forms that are not zero."""
+        self.wrapping: Final[dict[Node, bool]] = {}
+        """Whether each node may wrap."""
+        self.forms: Final = Forms()
+        """Those that do not wrap."""
+        self.comparisons: Final[dict[tuple[str, Node, Node], bool | None]] = {}
 
 
 class Assumptions:
@@ -37,7 +42,7 @@ class Assumptions:
 
     def __init__(self) -> None:
         self._known: Final[dict[Block, Knowledge]] = {}
-        self._nothing: Final = Knowledge((), (), {})
+        self._nothing: Final = Knowledge()
 
     def everywhere(self) -> Ranges:
         return Ranges(self._nothing)
@@ -60,10 +65,16 @@ class Ranges:
 
     def __init__(self, known: Knowledge | None = None) -> None:
         self._steps = _STEPS
-        self._facts, _, self._wrapping = known or Knowledge((), (), {})
+        self._known = known or Knowledge()
 
     def compare(self, name: str, x: Node, y: Node) -> bool | None:
         """The truth of `lt`, `le` or `eq`, if it can be shown."""
+        answers = self._known.comparisons
+        if (name, x, y) not in answers:
+            answers[name, x, y] = self._compare(name, x, y)
+        return answers[name, x, y]
+
+    def _compare(self, name: str, x: Node, y: Node) -> bool | None:
         gap = self._difference(y, x)
         if name == "eq":
             if not gap.terms:
@@ -94,30 +105,37 @@ class Ranges:
                     new += [gap, gap.scaled(-1)]
                 else:
                     unsettled.append(gap)
-        self._facts, self._wrapping = (*new, *self._facts)[:_FACTS], {}
+        self._add(new)
         # An inequality may turn `x != y` into `x < y`.
         atoms = {atom for fact in new for atom in fact.terms}
         for gap in unsettled + [gap for gap in gaps if not atoms.isdisjoint(gap.terms)]:
             self._steps = _STEPS
-            strict = [side.shifted(-1) for side in (gap, gap.scaled(-1)) if self._holds(side)]
-            self._facts = (*strict, *self._facts)[:_FACTS]
-        return Knowledge(self._facts, (*unsettled, *gaps)[:_FACTS], {})
+            self._add([side.shifted(-1) for side in (gap, gap.scaled(-1)) if self._holds(side)])
+        return Knowledge(self._known.facts, (*unsettled, *gaps)[:_FACTS])
+
+    def _add(self, facts: Sequence[Linear]) -> None:
+        if facts:
+            self._known = Knowledge((*facts, *self._known.facts)[:_FACTS])
 
     def _difference(self, x: Node, y: Node) -> Linear:
         return self._exact(x).plus(self._exact(y), -1)
 
     def _exact(self, node: Node) -> Linear:
-        return linear(node, self._never_wraps)
+        form = self._known.forms.of(node, accept=self._never_wraps)
+        if self._steps < 0:  # A question with more of its budget left may see further.
+            self._known.forms.forget()
+        return form
 
     def _never_wraps(self, node: Node, form: Linear) -> bool:
-        if node in self._wrapping:
-            return not self._wrapping[node]
+        wrapping = self._known.wrapping
+        if node in wrapping:
+            return not wrapping[node]
         low, high = node.type.lowest, node.type.highest
         fits = (form.high <= high or self._holds(form.scaled(-1).shifted(high), 2)) and (
             form.low >= low or self._holds(form.shifted(-low), 2)
         )
         if fits or self._steps >= 0:
-            self._wrapping[node] = not fits
+            wrapping[node] = not fits
         return fits
 
     def _holds(self, goal: Linear, depth: int = _DEPTH) -> bool:
@@ -125,7 +143,7 @@ class Ranges:
         if goal.low >= 0:
             return True
         self._steps -= 1
-        if depth == 0 or self._steps < 0 or is_refuted(goal, self._facts):
+        if depth == 0 or self._steps < 0 or is_refuted(goal, self._known.facts):
             return False
         # Newer nodes are defined in terms of older ones, so they are eliminated first.
         for atom in sorted(goal.terms, key=_AGE, reverse=True):
@@ -142,7 +160,7 @@ class Ranges:
         return False
 
     def _bounds(self, atom: Node, from_below: bool) -> Iterator[Linear]:
-        for fact in self._facts:
+        for fact in self._known.facts:
             factor = fact.terms.get(atom)
             if factor and (factor > 0) == from_below:
                 yield fact

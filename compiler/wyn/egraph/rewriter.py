@@ -7,13 +7,14 @@ parameters bound.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Self, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Sizes
 from wyn.egraph.ir import Block, Fold, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import function_of, nested
+from wyn.egraph.walk import function_of, nested, operands_first
 
 Callee: TypeAlias = Callable[[ir.Function], ir.Function]
 """Gives the function to call in place of another."""
@@ -34,7 +35,7 @@ class Rewriter:
         while outer._outer and outer._depth >= depth:
             outer = outer._outer
         inner = object.__new__(type(self))  # As `copy.copy` would, but ten times sooner.
-        vars(inner).update(vars(self))
+        inner.__dict__ = self.__dict__.copy()
         inner.copies, inner._outer, inner._depth = {}, outer, depth
         return inner
 
@@ -54,18 +55,13 @@ class Rewriter:
             return self.copies[root]
         owner = self._owner(root)
         if owner is not self:
-            return owner.node(root)
-        copies, stack = self.copies, [root]
-        while stack:
-            node = stack[-1]
-            if node in copies:
-                stack.pop()
-            elif node.block.depth < self._depth:
+            return owner.copies.get(root) or owner.node(root)
+        copies = self.copies
+        for node in operands_first(root, copies, self._is_given):
+            if node.block.depth < self._depth:
                 copies[node] = self._owner(node).node(node)
             elif self.is_leaf(node):
                 copies[node] = self.leaf(node)
-            elif missing := [arg for arg in node.args if arg not in copies]:
-                stack += reversed(missing)
             else:
                 assert node.prim
                 new = self.builder.apply(node.prim, tuple([copies[arg] for arg in node.args]))
@@ -74,7 +70,10 @@ class Rewriter:
         return copies[root]
 
     def nodes(self, nodes: Iterable[Node]) -> Nodes:
-        return tuple([self.node(node) for node in nodes])
+        return tuple([self.copies.get(node) or self.node(node) for node in nodes])
+
+    def _is_given(self, node: Node) -> bool:
+        return node.block.depth < self._depth or self.is_leaf(node)
 
     def is_leaf(self, node: Node) -> bool:
         return not node.prim
@@ -116,7 +115,7 @@ class Rewriter:
     def statement(self, statement: ir.Statement) -> None:
         builder = self.builder
         outer, builder.span = builder.span, statement.span or builder.span
-        getattr(self, f"on_{type(statement).__name__.lower()}")(statement)
+        getattr(self, _handler(type(statement)))(statement)
         builder.span = outer
 
     def alive(self, nodes: Nodes) -> list[int]:
@@ -253,6 +252,11 @@ class Rewriter:
 
     def origins(self, origins: tuple[ir.Origin, ...]) -> tuple[ir.Origin, ...]:
         return tuple([ir.Origin(o.name, o.span or self.builder.span) for o in origins])
+
+
+@cache
+def _handler(kind: type) -> str:
+    return f"on_{kind.__name__.lower()}"
 
 
 def pick(nodes: Nodes, indices: Iterable[int]) -> Nodes:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 from wyn.egraph.ir import Node
-from wyn.egraph.linear import linear
 from wyn.prims.scalars import BOOL, FLOATS, I32, INTEGERS, SCALARS, U32, Scalar
 from wyn.prims.table import Prim, prim
 
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 Rule: TypeAlias = Callable[..., Node | None]
 RULES: Final[dict[Prim, list[Rule]]] = defaultdict(list)
+_NEAR: Final = 3
+"""How deep into an operand the rules look for its terms."""
 
 
 def rule(names: str, types: Iterable[Scalar]) -> Callable[[Rule], Rule]:
@@ -61,7 +62,7 @@ def cancel_terms(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     """(x + y) - y = x, (x + 1) + 2 = x + 3: a sum that is left with one term. Integers wrap."""
     if not (x.prim or y.prim or x is y):
         return None
-    form = linear(x, depth=3).plus(linear(y, depth=3), 1 if name == "add" else -1)
+    form = graph.forms.of(x, _NEAR).plus(graph.forms.of(y, _NEAR), 1 if name == "add" else -1)
     constant = graph.constant(x.type, form.constant)
     if not form.terms:
         return constant
@@ -83,7 +84,7 @@ def cancel_subtrahend(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
 @rule("mul", INTEGERS)
 def gather_factors(graph: Graph, name: str, x: Node, y: Node) -> Node | None:
     """(x * 2 + 1) * 3 = x * 6 + 3. On a long chain of these, Mesa runs out of memory."""
-    form = linear(x, depth=3) if x.prim and y.integer is not None else None
+    form = graph.forms.of(x, _NEAR) if x.prim and y.integer is not None else None
     if not form or len(form.terms) != 1:
         return None
     ((atom, factor),) = form.terms.items()

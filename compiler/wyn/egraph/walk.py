@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from math import prod
 
 from wyn.diagnostics.source import Span
@@ -75,6 +75,21 @@ def reachable(roots: Iterable[Node], newer_than: int = -1) -> list[Node]:
     return list(seen)
 
 
+def operands_first(
+    root: Node, done: Container[Node], is_leaf: Callable[[Node], bool] | None = None
+) -> Iterator[Node]:
+    """What `root` is computed from, and then `root`. The caller adds each to `done` in turn."""
+    stack = [] if root in done else [root]
+    while stack:
+        node = stack[-1]
+        for arg in node.args:
+            if arg not in done and not (is_leaf and is_leaf(node)):
+                stack.append(arg)
+                break
+        else:
+            yield stack.pop()
+
+
 def arrays_used(statement: Statement) -> list[Node]:
     return list(dict.fromkeys(node for node in operands([statement]) if node.shape))
 
@@ -114,12 +129,12 @@ def is_small(shape: Nodes, limit: int = SMALL_ARRAY) -> bool:
 def has_own_effect(statement: Statement) -> bool:
     """Whether it must run though its results go unused. Checks count, as do calls with them."""
     match statement:
+        case Operate():
+            return isinstance(statement.operation, _EFFECTS)
         case Check():
             return True
         case Call(function):
             return function.has_effect
-        case Operate(operation):
-            return isinstance(operation, _EFFECTS)
         case Scatter(arrays):
             return arrays[0].mutable
     return False

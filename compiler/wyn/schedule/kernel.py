@@ -40,6 +40,7 @@ class KernelCode:
     name: str
     stage: Literal["compute", "vertex", "fragment"]
     body: Block
+    live: Liveness
     workgroup_size: int
     bindings: dict[Binding, str]
     """With the name of the buffer or image."""
@@ -92,6 +93,7 @@ class Kernel(Frame):
         """How many bytes of each buffer matter."""
         self.variables: dict[str, Node] = {}
         self._ports: dict[Port, tuple[Node, ...]] = {}
+        self._homes: dict[tuple[Node, bool, bool, bool], Place] = {}
 
     def watch(self) -> None:
         """Starts the thread off knowing whether an earlier kernel has failed."""
@@ -252,6 +254,13 @@ class Kernel(Frame):
             return super().home(array)
         if buffer.name in estate.bindings.blocks:
             return self._unpacked(array)
+        key = array, self.quads, self.shares_loads, buffer in self.contended
+        if key not in self._homes:
+            self._homes[key] = self._in_buffer(array, buffer)
+        return self._homes[key]
+
+    def _in_buffer(self, array: Node, buffer: Buffer) -> Place:
+        estate = self.estate
         if array not in estate.fields:
             self._reach(buffer, estate.bytes_of(array))
             return self.at(buffer, array.type, 0, len(array.shape))
@@ -303,8 +312,8 @@ class Kernel(Frame):
         return replace(place, offset=offset, strides=(*place.strides[:-1], self.count(threads)))
 
     def finished(self, name: str) -> KernelCode:
-        live = Liveness(self.body).statements
-        statements = [s for s in nested(self.body.statements) if s in live]
+        live = Liveness(self.body)
+        statements = [s for s in nested(self.body.statements) if s in live.statements]
         for function in functions_called(s for s in statements if isinstance(s, ir.Call)):
             statements += nested(function.body.statements)
         operations = [s.operation for s in statements if isinstance(s, ir.Operate)]
@@ -319,6 +328,7 @@ class Kernel(Frame):
             name,
             self.estate.entry.interface.stage,
             self.body,
+            live,
             self.arrangement.workgroup_size,
             bindings,
             tuple(o.port for o in operations if isinstance(o, machine.ReadPort)),

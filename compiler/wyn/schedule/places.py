@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.linear import linear
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, U32, U64, Scalar, unsigned
@@ -165,7 +164,7 @@ class QuadStores:
 
 def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
     """The quad that holds an address, and the lane, if the lane is constant."""
-    form = linear(address, depth=10)
+    form = builder.forms.of(address, depth=10)
     if doubtful := [atom for atom, factor in form.terms.items() if factor % 4]:
         filled = _known_to_fill_quads(builder)
         if not all(_is_whole_quads(atom, filled) for atom in doubtful):

@@ -56,6 +56,7 @@ class Thread(Rewriter):
         super().__init__(frame.builder, live, frame.callee)
         self._frame = frame
         self._places: dict[Node, Place] = {}
+        self._views: dict[tuple[Place, Nodes], Place] = {}
         self._destinations: dict[Node, Place] = {}
         """Rows that can be built where they are going."""
 
@@ -84,7 +85,10 @@ class Thread(Rewriter):
         return self._frame.allocate(array, spare=spare)
 
     def _shaped(self, place: Place, array: Node) -> Place:
-        return replace(place, shape=self.nodes(array.shape))
+        shape = self.nodes(array.shape)
+        if (place, shape) not in self._views:
+            self._views[place, shape] = replace(place, shape=shape)
+        return self._views[place, shape]
 
     def each(self, shape: Nodes, visit: Callable[[Nodes], object], outer: Nodes = ()) -> None:
         if shape:

@@ -9,6 +9,7 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import pick
+from wyn.egraph.walk import operands_first
 from wyn.prims.scalars import BOOL, F16, F32
 from wyn.prims.table import FUSED, NATIVE_HALF, Prim, prim
 from wyn.schedule.kernel import KernelCode
@@ -30,7 +31,7 @@ def elaborate(
         ssa.Kernel(
             kernel.name,
             kernel.stage,
-            _Body(kernel.body, functions).function("").body,
+            _Body(kernel.body, kernel.live, functions).function("").body,
             kernel.workgroup_size,
             tuple(kernel.bindings),
             kernel.inputs,
@@ -54,7 +55,8 @@ class _Functions:
 
     def of(self, function: ir.Function) -> ssa.Function:
         if function not in self.elaborated:
-            self.elaborated[function] = _Body(function.body, self).function(function.name)
+            body = _Body(function.body, Liveness(function.body), self)
+            self.elaborated[function] = body.function(function.name)
             self.elaborated[function].span = function.span
         return self.elaborated[function]
 
@@ -66,9 +68,8 @@ class _Functions:
 
 
 class _Body:
-    def __init__(self, body: ir.Block, functions: _Functions) -> None:
-        self._body, self._functions = body, functions
-        self._live = Liveness(body)
+    def __init__(self, body: ir.Block, live: Liveness, functions: _Functions) -> None:
+        self._body, self._live, self._functions = body, live, functions
         self._homes = place_nodes(body, self._live)
         self._values: dict[Node, ssa.Value] = {}
         self._blocks: dict[ir.Block, ssa.Block] = {}
@@ -133,23 +134,18 @@ class _Body:
         return [index for index, node in enumerate(nodes) if node in self._live.nodes]
 
     def _all(self, nodes: Iterable[Node]) -> tuple[ssa.Value, ...]:
-        return tuple([self._value(node) for node in nodes])
+        return tuple([self._values.get(node) or self._value(node) for node in nodes])
 
     def _value(self, root: Node) -> ssa.Value:
-        values, stack = self._values, [root]
-        while stack:
-            node = stack[-1]
-            if node in values:
-                stack.pop()
-            elif node.value is not None:
+        values = self._values
+        for node in operands_first(root, values):
+            if node.value is not None:
                 values[node] = ssa.Constant(node.type, node.value)
-            elif missing := [arg for arg in node.args if arg not in values]:
-                stack += reversed(missing)
             else:
                 assert node.prim, f"`{node.name}` is used outside its scope"
                 block = self._blocks[self._homes[node]]
                 value = values[node] = self._apply(block, node.prim, [values[a] for a in node.args])
-                if isinstance(value, ssa.Variable):
+                if node.name and isinstance(value, ssa.Variable):
                     value.name = value.name or node.name
         return values[root]
 

@@ -24,7 +24,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import inline_function, pick
-from wyn.egraph.walk import SMALL_FUNCTION, function_of, types_in
+from wyn.egraph.walk import SMALL_FUNCTION, function_of, operands_first, types_in
 from wyn.options import Options
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
@@ -82,7 +82,7 @@ def emulate(
     types = cache(lambda body: types_in([body]))
     for scheme in (_FLOAT64[profile.float64_mode], _INT64):
         if profile.emulates(scheme.types[0]):
-            kernels = _Emulator(scheme, library, options.optimize, types).kernels(kernels)
+            kernels = list(map(_Emulator(scheme, library, options.optimize, types).kernel, kernels))
     return kernels
 
 
@@ -103,17 +103,17 @@ class _Emulator:
         self._memories: dict[Memory, Memory] = {}
         self._blocks: dict[Constants, Constants] = {}
 
-    def kernels(self, kernels: list[KernelCode]) -> list[KernelCode]:
-        return [
-            replace(
-                kernel,
-                body=self._body(kernel.body),
-                bindings={self._binding(old): name for old, name in kernel.bindings.items()},
-            )
-            if self._affects(kernel.body) or any(self._binding(b) is not b for b in kernel.bindings)
-            else kernel
-            for kernel in kernels
-        ]
+    def kernel(self, old: KernelCode) -> KernelCode:
+        bindings = {self._binding(binding): name for binding, name in old.bindings.items()}
+        types = {node.type for node in old.live.nodes}
+        callees = [s.function for s in old.live.statements if isinstance(s, ir.Call)]
+        is_affected = not types.isdisjoint(self.scheme.types) or any(
+            self._affects(callee.body) for callee in callees
+        )
+        if not is_affected and bindings == old.bindings:
+            return old
+        body = self._body(old.body)
+        return replace(old, body=body, live=Liveness(body), bindings=bindings)
 
     def _affects(self, body: Block) -> bool:
         return not self._types_in(body).isdisjoint(self.scheme.types)
@@ -215,15 +215,10 @@ class _Body:
         return tuple([part for node in nodes for part in self._value(node)])
 
     def _value(self, root: Node) -> Nodes:
-        parts, stack = self._parts, [root]
-        while stack:
-            node = stack[-1]
-            if node in parts:
-                stack.pop()
-            elif node.value is not None:
+        parts = self._parts
+        for node in operands_first(root, parts):
+            if node.value is not None:
                 parts[node] = self._constant(node.type, node.value)
-            elif missing := [arg for arg in node.args if arg not in parts]:
-                stack += reversed(missing)
             else:
                 assert node.prim, f"`{node.name}` is used outside its scope"
                 with self._builder.inside(self._blocks[self._homes[node]]):

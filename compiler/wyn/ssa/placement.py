@@ -9,10 +9,13 @@ After Click, "Global Code Motion / Global Value Numbering" (1995).
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.liveness import Liveness
+
+_AGE = attrgetter("id")
 
 
 def place_nodes(body: Block, live: Liveness) -> dict[Node, Block]:
@@ -22,7 +25,8 @@ def place_nodes(body: Block, live: Liveness) -> dict[Node, Block]:
     def use(nodes: Iterable[Node], block: Block) -> None:
         for node in nodes:
             if node.prim and node in live.nodes:
-                users[node] = _common(users[node], block) if node in users else block
+                if users.setdefault(node, block) is not block:
+                    users[node] = _common(users[node], block)
 
     pending = [body]
     use(body.results, body)
@@ -36,9 +40,9 @@ def place_nodes(body: Block, live: Liveness) -> dict[Node, Block]:
                     use(inner.results, inner)
                     pending.append(inner)
 
-    for node in sorted((node for node in live.nodes if node.prim), key=lambda node: -node.id):
+    for node in sorted([node for node in live.nodes if node.prim], key=_AGE, reverse=True):
         best = block = users[node]
-        while block.parent and block.depth > max(node.block.depth, body.depth):
+        while block.depth > node.block.depth and block is not body and block.parent:
             block = block.parent
             if loops[block] < loops[best]:
                 best = block

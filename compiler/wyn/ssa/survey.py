@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Image, Memory, Operation
 from wyn.ssa import ir
 
 Resource: TypeAlias = Memory | Constants | Image
+
+_NESTING: Final = (ir.If, ir.Loop)
 
 
 def children(instruction: ir.Instruction) -> tuple[ir.Block, ...]:
@@ -22,11 +24,9 @@ def children(instruction: ir.Instruction) -> tuple[ir.Block, ...]:
 
 def operands(instruction: ir.Instruction) -> tuple[ir.Value, ...]:
     """What an instruction reads, apart from what its blocks do."""
-    if isinstance(instruction, ir.If):
-        return (instruction.condition,)
-    if isinstance(instruction, ir.Loop):
-        return instruction.initial
-    return instruction.args
+    if not isinstance(instruction, _NESTING):
+        return instruction.args
+    return (instruction.condition,) if isinstance(instruction, ir.If) else instruction.initial
 
 
 def results(instruction: ir.Instruction) -> tuple[ir.Variable, ...]:
@@ -40,7 +40,8 @@ def blocks(body: ir.Block) -> Iterator[ir.Block]:
         block = pending.pop()
         yield block
         for instruction in reversed(block.instructions):
-            pending += reversed(children(instruction))
+            if isinstance(instruction, _NESTING):
+                pending += reversed(children(instruction))
 
 
 def instructions(body: ir.Block) -> Iterator[ir.Instruction]:
@@ -51,9 +52,11 @@ def instructions(body: ir.Block) -> Iterator[ir.Instruction]:
 def resources(body: ir.Block) -> list[Resource]:
     """Those that a body names itself, once each, in an order that depends on nothing else."""
     found: dict[Resource, None] = {}
-    for instruction in instructions(body):
-        if isinstance(instruction, ir.Operate):
-            found.update(dict.fromkeys(_resources_of(instruction.operation)))
+    for block in blocks(body):
+        for instruction in block.instructions:
+            if isinstance(instruction, ir.Operate):
+                for resource in _resources_of(instruction.operation):
+                    found[resource] = None
     return list(found)
 
 

@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 @dataclass_transform(eq_default=False, frozen_default=True)
 def _node(cls: type[_T]) -> type[_T]:
-    return dataclass(slots=True, eq=False, repr=False)(cls)
+    return dataclass(eq=False, repr=False)(cls)
 
 
 @_node

@@ -19,8 +19,9 @@ from wyn.ssa import ir
 def compute(out: Writer, instruction: ir.Compute) -> None:
     prim, args = instruction.prim, instruction.args
     assert prim.spirv is not None, f"{prim} has no spelling in SPIR-V"
-    if len(args) == 2 and isinstance(args[1], ir.Constant):
-        args = args[0], ir.Constant(args[1].type, gpu.tame_operand(prim, args[1]))
+    if len(args) == 2 and isinstance(right := args[1], ir.Constant):
+        tame = gpu.tame_operand(prim, right)
+        args = args if tame == right.value else (args[0], ir.Constant(right.type, tame))
     ids = out.each(args)
     if prim.name == "select":
         ids = [ids[2], ids[0], ids[1]]

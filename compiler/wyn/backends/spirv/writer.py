@@ -20,7 +20,7 @@ class Writer:
         """These must open the function's first block."""
         self.code = Section()
         self.entry = self.label = module.fresh()
-        self.ids: dict[ir.Variable, int] = {}
+        self.ids: dict[ir.Value, int] = {}
         self.inputs: dict[Port, int] = {}
         self.outputs: dict[Port, int] = {}
         self._memories: dict[Memory, int] = {}
@@ -36,13 +36,15 @@ class Writer:
 
     def define(self, variable: ir.Variable, opcode: str, *operands: int) -> None:
         declared = self.module.scalar(variable.type)
-        self.ids[variable] = self.emit(opcode, declared, *operands, name=variable.name)
+        result = self.ids[variable] = self.module.fresh(variable.name)
+        self.code.add(opcode, declared, result, *operands)
 
     def value(self, value: ir.Value) -> int:
         if isinstance(value, ir.Variable):
             return self.ids[value]
         if math.isfinite(value.value):
-            return self.module.constant(value.type, value.value)
+            self.ids[value] = self.module.constant(value.type, value.value)
+            return self.ids[value]
         # naga refuses an infinity or a NaN as a constant.
         bits = self.module.constant(U32, F32.to_bits(value.value))
         single = self.emit("Bitcast", self.module.scalar(F32), bits)
@@ -51,7 +53,7 @@ class Writer:
         return self.emit("FConvert", self.module.scalar(value.type), single)
 
     def each(self, values: Iterable[ir.Value]) -> list[int]:
-        return [self.value(value) for value in values]
+        return [self.ids.get(value) or self.value(value) for value in values]
 
     def pack(self, declared: int, parts: Sequence[int]) -> int:
         """A vector or struct, unless there is only one part."""

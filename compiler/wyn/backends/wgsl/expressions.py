@@ -50,7 +50,8 @@ def compound(text: str, parts: Sequence[Expression], *, is_operator: bool = Fals
     depth = 0
     reads: frozenset[str] = frozenset()
     for part in parts:
-        depth = max(depth, part.depth)
+        if part.depth > depth:
+            depth = part.depth
         if part.reads:
             reads |= part.reads
     return Expression(text, depth + 1, is_operator, reads)
@@ -123,8 +124,8 @@ def apply(prim: Prim, args: list[Expression]) -> Expression:
     assert template is not None, f"{prim} has no spelling in WGSL"
     right = args[1].constant if len(args) == 2 else None
     is_shift = prim.name in ("shl", "shr")
-    if right is not None:
-        args = [args[0], constant(U32 if is_shift else right.type, gpu.tame_operand(prim, right))]
+    if right is not None and ((tame := gpu.tame_operand(prim, right)) != right.value or is_shift):
+        args = [args[0], constant(U32 if is_shift else right.type, tame)]
     if is_shift and (right is not None or prim.type is U32):
         template = template.replace("u32({})", "{}")
 

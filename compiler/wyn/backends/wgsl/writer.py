@@ -22,7 +22,7 @@ class Writer:
         self.scope = Scope(declarations.scope.taken)
         self.lines: list[str] = []
         self.level = 1
-        self.values: dict[ir.Variable, Expression] = {}
+        self.values: dict[ir.Value, Expression] = {}
         self.memories: dict[Memory, str] = {}
         """The names of the `function` memories."""
         self.inputs: dict[Port, str] = {}
@@ -33,15 +33,15 @@ class Writer:
 
     def _count_uses(self, body: ir.Block) -> None:
         """A value may move to its only use if that is in its own block, so never into a loop."""
-        nearby: list[ir.Variable] = []
+        nearby: set[ir.Variable] = set()
         for block in survey.blocks(body):
-            used = [value for each in block.instructions for value in survey.operands(each)]
-            used += block.yields
-            self.uses.update(used)
-            here = set(used)
+            used, defined = list(block.yields), set[ir.Variable]()
             for each in block.instructions:
-                nearby += [result for result in survey.results(each) if result in here]
-        self._foldable.update(value for value in nearby if self.uses[value] == 1)
+                used += survey.operands(each)
+                defined.update(survey.results(each))
+            self.uses.update(used)
+            nearby |= defined.intersection(used)
+        self._foldable.update([value for value in nearby if self.uses[value] == 1])
 
     def line(self, text: str) -> None:
         self.lines.append(INDENT * self.level + text)
@@ -59,12 +59,12 @@ class Writer:
         self.open(f"}} {header}")
 
     def value(self, value: ir.Value) -> Expression:
-        if isinstance(value, ir.Constant):
-            return constant(value.type, value.value)
+        if value not in self.values and isinstance(value, ir.Constant):
+            self.values[value] = constant(value.type, value.value)
         return self.values[value]
 
     def each(self, values: Iterable[ir.Value]) -> list[Expression]:
-        return [self.value(value) for value in values]
+        return [self.values.get(value) or self.value(value) for value in values]
 
     def let(self, hint: str, expression: Expression) -> Expression:
         """Evaluates an expression here and now."""
