@@ -6,7 +6,6 @@ files' sizes and times, which are quick to list.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
 import time
@@ -15,9 +14,10 @@ from contextlib import suppress
 from typing import Final, NamedTuple
 
 from wyn.cache.store import Store
+from wyn.digest import digest_of
 
 _PACKAGE: Final = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_NOT_THE_COMPILER: Final = ("cli", "lsp", "precompiled", "runtime", "web")
+_NOT_THE_COMPILER: Final = ("cli", "lsp", "precompiled", "runtime", "viewer", "web")
 _PYTHON: Final = f"{sys.version} {sys.platform}"
 """Its `math` folds constants."""
 _COARSEST_CLOCK_NS: Final = 2 * 10**9
@@ -53,7 +53,7 @@ def is_current() -> bool:
 
 
 def _remembered_digest(files: Sequence[_File], store: Store) -> bytes:
-    stamp = hashlib.sha256(ascii((_PYTHON, files)).encode()).hexdigest()
+    stamp = digest_of(ascii((_PYTHON, list(map(tuple, files)))).encode())
     if not (digest := store.read(stamp)):
         # A newer file could change again, and keep its time.
         settled = time.time_ns() - _COARSEST_CLOCK_NS
@@ -64,12 +64,12 @@ def _remembered_digest(files: Sequence[_File], store: Store) -> bytes:
 
 
 def _digest(files: Sequence[_File]) -> bytes:
-    digest = hashlib.sha256(_PYTHON.encode())
+    parts = [_PYTHON.encode()]
     for file in files:
         with open(file.path, "rb") as opened:
             data = opened.read()
-        digest.update(b"%b %d\n%b" % (os.fsencode(file.name), len(data), data))
-    return digest.hexdigest().encode()
+        parts.append(b"%b %d\n%b" % (os.fsencode(file.name), len(data), data))
+    return digest_of(b"".join(parts)).encode()
 
 
 def _survey() -> list[_File]:

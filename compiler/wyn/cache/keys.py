@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.source import Source
+from wyn.digest import digest_of
 from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.syntax.files import import_path, read_source
@@ -52,8 +52,5 @@ def read_imports(root: Source, imports: Sequence[Import]) -> list[Source] | None
 
 
 def _digest(parts: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        data = part.encode("utf-8", "surrogatepass")
-        digest.update(b"%d\n%b" % (len(data), data))
-    return digest.hexdigest()
+    encoded = [part.encode("utf-8", "surrogatepass") for part in parts]
+    return digest_of(b"".join([b"%d\n%b" % (len(data), data) for data in encoded]))

@@ -6,7 +6,6 @@ cannot be read, or written, costs only time.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import time
@@ -14,6 +13,7 @@ from contextlib import suppress
 from typing import Final
 
 from wyn.cache_directory import cache_directory
+from wyn.digest import digest_of
 from wyn.errors import ArgumentError
 
 _DEFAULT_SIZE: Final = "256M"
@@ -92,7 +92,7 @@ class Store:
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).hexdigest().encode() + b"\n"
+    return digest_of(key.encode() + payload).encode() + b"\n"
 
 
 def _remove(path: str) -> None:

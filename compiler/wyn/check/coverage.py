@@ -9,18 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, Number, Scalar
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 
 BUDGET = 1_000_000
 """Rows examined for one `match`, beyond those that comparing each case with each other takes."""
 
 
-class _Constructor(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Constructor:
     opener: str | Number
     """How it starts when printed, or the value of a literal."""
     labels: tuple[str, ...] = ()
@@ -28,7 +30,8 @@ class _Constructor(NamedTuple):
     closer: str = ""
 
 
-class _Built(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Built:
     constructor: _Constructor
     parts: tuple[_Shape, ...]
     family: tuple[_Constructor, ...] | None

@@ -373,7 +373,7 @@ def _range_size(kind: str, start: int, *rest: int) -> int:
 
 _RULES: Final[dict[type, Callable[[Inference, Any, Want | None], Type]]] = {
     tree.Expr: lambda _, __, ___: Variable(),
-    tree.Literal: lambda self, e, want: self.patterns.literal(e, want and want.type),
+    tree.Literal: lambda self, e, want: self.patterns.literal(e, want.type if want else None),
     tree.Hole: Inference._hole,
     tree.Use: Inference._use,
     tree.Reference: lambda self, e, _: self.reference(e),

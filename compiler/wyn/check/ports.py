@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from wyn.check import attributes, boundary
 from wyn.check.attributes import fault
@@ -11,10 +11,12 @@ from wyn.check.interface import Builtin, DataType, Interface, Location, Record, 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, F32, I32, U32
+from wyn.records import dataclass
 from wyn.syntax import ast
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Side:
     stage: str
     direction: Literal["input", "output"]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
 
 from wyn.check import messages
 from wyn.check.faults import Fault
@@ -15,7 +14,8 @@ from wyn.records import dataclass
 from wyn.resolve.types import Kinds, Type, Variable, head
 
 
-class Want(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Want:
     """The type that an expression should have, and the place that says so."""
 
     type: Type

@@ -9,19 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from wyn.check import aliases, uniqueness_messages
 from wyn.check.aliases import NONE, Aliases, FieldPath, Root, Roots, at, flat, leaves, starred
 from wyn.check.bindings import is_read_only
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 
 _Function: TypeAlias = tree.Definition | tree.Lambda
 
 
-class Consumption(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Consumption:
     span: Span
     """The value that is given up."""
     by: tree.Expr
@@ -356,7 +358,7 @@ class Tracker:
         kept = [(starts[root], loop.initial.span) for root in paths if root not in consumed]
         self._give_up(
             [
-                (starts[root], cause._replace(span=loop.initial.span))
+                (starts[root], replace(cause, span=loop.initial.span))
                 for root, cause in consumed.items()
             ],
             [*kept, *[(frozenset({root}), span) for root, span in outer_uses.items()]],
@@ -388,7 +390,7 @@ class Tracker:
         for root in pending:
             cause = consumed[root]
             self.on_carried(root, carried[root], cause)
-            self._give_up([(carried[root], cause._replace(span=body))], [])
+            self._give_up([(carried[root], replace(cause, span=body))], [])
             for source in carried:
                 if source in carried[root] and source not in consumed:
                     consumed[source] = cause

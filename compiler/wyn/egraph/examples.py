@@ -14,10 +14,21 @@ from wyn.egraph.linear import Linear
 
 def is_refuted(goal: Linear, facts: Sequence[Linear]) -> bool:
     """Whether the goal is negative in a run in which no fact is."""
-    for run in (0, 1):
-        if _is_negative(goal, run) and all(_is_negative(fact, run) is False for fact in facts):
-            return True
-    return False
+    return any(_is_negative(goal, run) and _is_possible(facts, run) for run in (0, 1))
+
+
+def runs(x: Node, y: Node, facts: Sequence[Linear]) -> list[tuple[int, int]]:
+    """The values of two nodes in each run in which they exist and no fact is negative."""
+    xs, ys = x.examples or _examples(x), y.examples or _examples(y)
+    return [
+        (first, second)
+        for run, (first, second) in enumerate(zip(xs, ys, strict=True))
+        if first is not None and second is not None and _is_possible(facts, run)
+    ]
+
+
+def _is_possible(facts: Sequence[Linear], run: int) -> bool:
+    return not facts or all(_is_negative(fact, run) is False for fact in facts)
 
 
 def _is_negative(form: Linear, run: int) -> bool | None:
@@ -34,12 +45,14 @@ def _examples(root: Node) -> Examples:
     stack = [root]
     while stack:
         node = stack[-1]
-        inputs = _inputs(node)
-        if missing := [each for each in inputs if not each.examples]:
-            stack += missing
+        least, greatest = [], []
+        for each in _inputs(node):
+            if not each.examples:
+                stack.append(each)
+                break
+            least.append(each.examples[0])
+            greatest.append(each.examples[1])
         else:
-            known = [each.examples for each in inputs if each.examples]
-            least, greatest = zip(*known, strict=True) if known else ((), ())
             node.examples = _value(node, least, node.low), _value(node, greatest, node.high)
             stack.pop()
     assert root.examples
@@ -55,7 +68,7 @@ def _inputs(node: Node) -> tuple[Node, ...]:
     return node.source.shape if isinstance(node.source, Split) else ()
 
 
-def _value(node: Node, inputs: tuple[int | None, ...], extreme: int) -> int | None:
+def _value(node: Node, inputs: list[int | None], extreme: int) -> int | None:
     if not inputs:
         return extreme
     if None in inputs:

@@ -7,15 +7,16 @@ until the numeric bounds of what is left suffice. The search is incomplete and h
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
-from operator import attrgetter
+from itertools import islice, starmap
+from operator import attrgetter, eq, le, lt
 from typing import Final
 
-from wyn.egraph.examples import is_refuted
+from wyn.egraph.examples import is_refuted, runs
 from wyn.egraph.ir import Block, Node, Split
 from wyn.egraph.linear import Forms, Linear
 
 _AGE = attrgetter("id")
+_TESTS = {"lt": lt, "le": le, "eq": eq}
 _STEPS = 150
 _DEPTH = 4
 _FACTS = 24
@@ -75,6 +76,8 @@ class Ranges:
         return answers[name, x, y]
 
     def _compare(self, name: str, x: Node, y: Node) -> bool | None:
+        if len({_TESTS[name](*run) for run in runs(x, y, self._known.facts)}) > 1:
+            return None
         gap = self._difference(y, x)
         if name == "eq":
             if not gap.terms:
@@ -87,7 +90,8 @@ class Ranges:
         return False if self._holds(gap.scaled(-1).shifted(-1)) else None
 
     def at_most(self, x: Node, y: Node) -> bool:
-        return self._holds(self._difference(y, x))
+        is_likely = all(starmap(le, runs(x, y, self._known.facts)))
+        return is_likely and self._holds(self._difference(y, x))
 
     def learn(self, assumed: Mapping[Node, bool], gaps: Sequence[Linear]) -> Knowledge:
         """What it knows, together with these conditions and the gaps that are still open."""

@@ -115,7 +115,7 @@ class Rewriter:
     def statement(self, statement: ir.Statement) -> None:
         builder = self.builder
         outer, builder.span = builder.span, statement.span or builder.span
-        getattr(self, _handler(type(statement)))(statement)
+        getattr(self, _handler(type(statement).__name__))(statement)
         builder.span = outer
 
     def alive(self, nodes: Nodes) -> list[int]:
@@ -255,8 +255,8 @@ class Rewriter:
 
 
 @cache
-def _handler(kind: type) -> str:
-    return f"on_{kind.__name__.lower()}"
+def _handler(kind: str) -> str:
+    return f"on_{kind.lower()}"
 
 
 def pick(nodes: Nodes, indices: Iterable[int]) -> Nodes:

@@ -134,7 +134,7 @@ class Recorder(Resolver):
             return max(known, key=lambda each: bool(each.span and each.span.source.path == path))
         if isinstance(meaning, PreludeModule):
             last = next(reversed(meaning.excerpts.values()), None)
-            return Symbol(last and Span(last.span.source, 0, 0), is_module=True)
+            return Symbol(Span(last.span.source, 0, 0) if last else None, is_module=True)
         return Symbol(None, node=meaning) if isinstance(meaning, tree.Definition) else None
 
     def name(self, scope: Scope, space: Space, name: ast.Name, what: str = "") -> Meaning:

@@ -15,10 +15,11 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.diagnostics.source import Source, Span
 from wyn.prims.scalars import BOOL, SCALARS, Scalar, unsigned
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.scopes import OPERATORS, Meaning, Module, Scope, Space
 
@@ -37,7 +38,8 @@ _BUILT_IN: Final = Span(Source("prelude", "", is_prelude=True), 0, 0)
 _WIDTHS: Final = (2, 3, 4)
 
 
-class Excerpt(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Excerpt:
     """The text of one declaration."""
 
     span: Span

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
@@ -30,6 +30,7 @@ from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
 from wyn.prims.scalars import F32, F64, I64, U32, U64, Number, Scalar
 from wyn.prims.table import Prim, prim
+from wyn.records import dataclass
 from wyn.schedule.kernel import Binding, KernelCode
 from wyn.ssa.placement import place_nodes
 
@@ -53,7 +54,8 @@ _COMPOSED: Final = {"rsqrt", "fma"}
 """With those that no GPU has in 64 bits, what `soft` defines by the other float primitives."""
 
 
-class Scheme(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Scheme:
     module: str
     """Of the prelude. It has a function on `parts` for each primitive."""
     types: tuple[Scalar, ...]

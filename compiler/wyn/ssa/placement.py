@@ -24,9 +24,8 @@ def place_nodes(body: Block, live: Liveness) -> dict[Node, Block]:
 
     def use(nodes: Iterable[Node], block: Block) -> None:
         for node in nodes:
-            if node.prim and node in live.nodes:
-                if users.setdefault(node, block) is not block:
-                    users[node] = _common(users[node], block)
+            if node.prim and node in live.nodes and users.setdefault(node, block) is not block:
+                users[node] = _common(users[node], block)
 
     pending = [body]
     use(body.results, body)

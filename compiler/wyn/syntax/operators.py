@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 from wyn.diagnostics.source import Span
+from wyn.records import dataclass
 from wyn.syntax import ast
 
 RANGE, WITH, TICKED = range(3)
@@ -27,7 +27,8 @@ def level(symbol: str) -> int:
     return next((_LEVELS[prefix] for prefix in prefixes if prefix in _LEVELS), _LEVELS["=="])
 
 
-class Infix(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Infix:
     level: int
     span: Span
     apply: Callable[[ast.Expr, ast.Expr], ast.Expr] | None

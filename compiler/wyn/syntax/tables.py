@@ -6,11 +6,12 @@ the grammar, run `scripts/write_tables.py`. Until then every process builds its 
 
 from __future__ import annotations
 
-import hashlib
 import json
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple
+
+from wyn.digest import digest_of
 
 if TYPE_CHECKING:
     from lark.grammar import Rule as LarkRule
@@ -49,7 +50,7 @@ def tables() -> Tables:
 
 
 def grammar_digest() -> str:
-    return hashlib.sha256(GRAMMAR.read_text("utf-8").encode()).hexdigest()
+    return digest_of(GRAMMAR.read_text("utf-8").encode())
 
 
 def build() -> Tables:

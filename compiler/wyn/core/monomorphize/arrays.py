@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import as_index, choose, const, convert, primitive, sharing
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import I32, unsigned
+from wyn.records import dataclass
 
 
-class Bounds(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Bounds:
     """A slice. No end means the length."""
 
     start: ir.Expr

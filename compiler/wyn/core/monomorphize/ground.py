@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Final, NamedTuple
+from typing import Final
 
 from wyn.check.interface import field_rank
 from wyn.check.unify import TooLarge, pairs
 from wyn.core import ir
 from wyn.prims.scalars import F32, I32, SCALARS, Scalar
+from wyn.records import dataclass
 from wyn.resolve import types
 from wyn.resolve.types import (
     Array,
@@ -46,7 +47,8 @@ def position(type: Type, name: str) -> int:
     return list(type.fields).index(name)
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Layout:
     """Where a sum keeps its payloads. See `wyn.core.ir`."""
 
     slots: tuple[Type, ...]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
 from wyn.core import ir
 from wyn.core.monomorphize import build
@@ -11,11 +11,13 @@ from wyn.core.monomorphize.build import Bindings, const, item, primitive, share
 from wyn.core.monomorphize.ground import Substitution, in_core_order
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, I32
+from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.constants import constant
 
 
-class _Site(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Site:
     """An array within a written type, and the size written for it."""
 
     path: ir.Path
