@@ -73,8 +73,9 @@ def _value(node: Node, inputs: list[int | None], extreme: int) -> int | None:
         return extreme
     if None in inputs:
         return None
-    if node.prim:
-        return int(node.prim.evaluate(*inputs))
     assert inputs[0] is not None
-    value = min(extreme, inputs[0] - bool(node.extent))
-    return value if value >= node.low else None
+    if node.prim:
+        value = int(node.prim.evaluate(*inputs))
+    else:
+        value = min(extreme, inputs[0] - bool(node.extent))
+    return value if node.low <= value <= node.high else None

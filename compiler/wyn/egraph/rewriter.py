@@ -55,7 +55,7 @@ class Rewriter:
             return self.copies[root]
         owner = self._owner(root)
         if owner is not self:
-            return owner.copies.get(root) or owner.node(root)
+            return owner.node(root)
         copies = self.copies
         for node in operands_first(root, copies, self._is_given):
             if node.block.depth < self._depth:
@@ -70,7 +70,7 @@ class Rewriter:
         return copies[root]
 
     def nodes(self, nodes: Iterable[Node]) -> Nodes:
-        return tuple([self.copies.get(node) or self.node(node) for node in nodes])
+        return tuple([self.node(node) for node in nodes])
 
     def _is_given(self, node: Node) -> bool:
         return node.block.depth < self._depth or self.is_leaf(node)
