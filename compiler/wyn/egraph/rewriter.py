@@ -176,6 +176,11 @@ class Rewriter:
         types = [result.type for result in old.results]
         self.bind(old.results, self.builder.operate(old.operation, self.nodes(old.args), types))
 
+    def answer(self, old: ir.Read, element: Node) -> None:
+        """Replaces a read by an element that is at hand."""
+        zero = self.builder.constant(element.type, 0)
+        self.bind(old.results, [self.builder.select(self.node(old.guard), element, zero)])
+
     def on_read(self, old: ir.Read) -> None:
         array, guard, *indices = self.nodes(old.args)
         self.bind(old.results, [self.builder.read(array, guard, tuple(indices))])

@@ -228,8 +228,7 @@ class _Merger(Rewriter):
             indices = self.nodes(old.indices[-len(element.shape) :])
             self.bind(old.results, [builder.read(element, self.node(old.guard), indices)])
         else:
-            zero = builder.constant(element.type, 0)
-            self.bind(old.results, [builder.select(self.node(old.guard), element, zero)])
+            self.answer(old, element)
 
     def _merge(self, members: list[ir.Sweep], grouping: _Grouping) -> None:
         builder, elements = self.builder, self._elements

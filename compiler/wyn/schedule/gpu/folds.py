@@ -13,18 +13,21 @@ from functools import partial
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import arrays_used, size_and_cost
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
-from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, Team, bytes_of, team_of, workgroup_size
+from wyn.schedule.gpu.spans import Spans, groups_for
+from wyn.schedule.gpu.team import Monoid, Team, bytes_of, team_of
+from wyn.schedule.gpu.threads import workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, QuadStores
 
-_REDUCE_RUN = 8
-_SCAN_RUN = 4
-"""How many neighbouring elements a thread takes from a tile."""
+_MOST_PARTIALS = 1056
+"""One wave of an H100's 132 multiprocessors. With 1,024, some would have less to do than others."""
+_LIGHT = 4
+"""The most code in a body that is little more than a load."""
 _REGISTERS = 32
 """How many scalars of a run a thread may keep at once."""
 _UNROLLED = 8
@@ -70,7 +73,7 @@ class Partials:
         return team.reduce(total)
 
     def fold_first(self, kernel: Kernel, team: Team, count: Node) -> Nodes:
-        zero, most = kernel.builder.i32(0), kernel.builder.i32(MOST_GROUPS)
+        zero, most = kernel.builder.i32(0), kernel.builder.i32(_MOST_PARTIALS)
         return self.fold(kernel, team, zero, count, most)
 
 
@@ -92,12 +95,10 @@ class Unfinished:
 def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
     assert sweep.fold
     fold, estate = sweep.fold, launcher.estate
-    size, run = workgroup_size(estate.profile, bytes_of(fold.neutral)), 1
-    if suits_quads(estate, sweep):
-        is_wide = len(sweep.body.results) * _REDUCE_RUN > _REGISTERS
-        run = _SCAN_RUN if is_wide or sweep.post or sweep.stored else _REDUCE_RUN
-    groups = groups_for(launcher, sweep, size, run)
-    partials = Partials(launcher, fold, MOST_GROUPS)
+    size = workgroup_size(estate.profile, bytes_of(fold.neutral))
+    run = _run_length(sweep) if suits_quads(estate, sweep) else 1
+    groups = groups_for(launcher, sweep, size, run, _MOST_PARTIALS)
+    partials = Partials(launcher, fold, _MOST_PARTIALS)
     backwards = bool(sweep.post) or launcher.turn()
     launcher.run(
         Launch("reduce", [sweep], (groups, 1, 1), size),
@@ -109,6 +110,14 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
             lambda kernel: _Share(kernel, sweep, run).scan(partials),
         )
     return Unfinished(sweep, size, partials, groups)
+
+
+def _run_length(sweep: ir.Sweep) -> int:
+    """How many elements a thread takes from a tile: enough to keep several loads in flight."""
+    if sweep.post or sweep.stored or len(sweep.body.results) * 8 > _REGISTERS:
+        return 4
+    is_plain = sweep.width == len(set(arrays_used(sweep))) == 1
+    return 16 if is_plain and size_and_cost(sweep.body)[0] <= _LIGHT else 8
 
 
 def load_run(kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> list[Nodes]:

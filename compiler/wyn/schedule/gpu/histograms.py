@@ -22,8 +22,8 @@ from wyn.schedule.gpu.folds import Partials
 from wyn.schedule.gpu.quads import use_quads
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, team_of, workgroup_size
-from wyn.schedule.gpu.threads import bound, stride
+from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, team_of
+from wyn.schedule.gpu.threads import bound, stride, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret

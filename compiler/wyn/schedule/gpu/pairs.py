@@ -18,8 +18,7 @@ from wyn.records import dataclass
 from wyn.schedule.estate import Estate
 from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.team import workgroup_size
-from wyn.schedule.gpu.threads import bound, extents, stride
+from wyn.schedule.gpu.threads import bound, extents, stride, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 

@@ -25,9 +25,8 @@ from wyn.schedule.gpu.team import (
     each_team,
     levels_for,
     team_of,
-    workgroup_size,
 )
-from wyn.schedule.gpu.threads import bound, extents
+from wyn.schedule.gpu.threads import bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import QuadStores
@@ -136,12 +135,10 @@ class _Holder(Thread):
     held: Mapping[Node, Node] = {}
 
     def on_read(self, old: ir.Read) -> None:
-        if old.array not in self.held:
+        if old.array in self.held:
+            self.answer(old, self.held[old.array])
+        else:
             super().on_read(old)
-            return
-        zero = self.builder.constant(old.array.type, 0)
-        value = self.builder.select(self.node(old.guard), self.held[old.array], zero)
-        self.bind(old.results, [value])
 
 
 class _Rows:

@@ -18,8 +18,8 @@ from wyn.records import dataclass
 from wyn.schedule.gpu.folds import Partials, finish_run, load_run
 from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of, workgroup_size
-from wyn.schedule.gpu.threads import bound, extents
+from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of
+from wyn.schedule.gpu.threads import bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 

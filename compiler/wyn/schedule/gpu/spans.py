@@ -23,9 +23,11 @@ Visit = Callable[[Nodes, Node], Sequence[Node]]
 """Takes what is carried from tile to tile, and the start of this thread's run."""
 
 
-def groups_for(launcher: Launcher, operator: ir.Operator, size: int, run: int) -> Expression:
+def groups_for(
+    launcher: Launcher, operator: ir.Operator, size: int, run: int, most: int = MOST_GROUPS
+) -> Expression:
     wanted = ceiling_quotient(bound(launcher, operator.shape), size * run)
-    allowed = launcher.groups(apply("min", wanted, MOST_GROUPS), size, operator)
+    allowed = launcher.groups(apply("min", wanted, most), size, operator)
     return launcher.variable("groups", apply("max", allowed, 1))
 
 

@@ -21,8 +21,8 @@ from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, each_team, team_of, workgroup_size
-from wyn.schedule.gpu.threads import stride
+from wyn.schedule.gpu.team import Monoid, each_team, team_of
+from wyn.schedule.gpu.threads import stride, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret

@@ -27,11 +27,10 @@ class StreamingThread(Thread):
     loaded: Mapping[ir.Read, Node] = {}
 
     def on_read(self, old: ir.Read) -> None:
-        if old not in self.loaded:
+        if old in self.loaded:
+            self.answer(old, self.loaded[old])
+        else:
             super().on_read(old)
-            return
-        zero = self.builder.constant(old.array.type, 0)
-        self.bind(old.results, [self.builder.select(self.node(old.guard), self.loaded[old], zero)])
 
     def iterate(self, body: Block, depth: int, initial: Nodes, count: Node, step: Step) -> Nodes:
         builder, (first, reads) = self.builder, self._streams(body, depth)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from wyn.artifact.expression import Expression, apply, plus
-from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -18,7 +17,6 @@ from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, U32, Scalar
 from wyn.records import dataclass
-from wyn.schedule.gpu.threads import WORKGROUP
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import reinterpret
@@ -39,12 +37,6 @@ class Monoid:
     def sums(builder: Builder, width: int = 1) -> Monoid:
         add = partial(builder.op, "add")
         return Monoid((builder.i32(0),) * width, lambda left, right: [*map(add, left, right)])
-
-
-def workgroup_size(profile: Profile, bytes_each: int, bytes_besides: int = 0) -> int:
-    """The largest power of two of threads that can each have so much workgroup memory."""
-    room = (profile.max_workgroup_bytes - bytes_besides) // bytes_each
-    return 1 << max(min(WORKGROUP, profile.max_workgroup_size, room), 1).bit_length() - 1
 
 
 def bytes_of(scalars: Iterable[Node]) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from wyn.artifact.expression import Expression, ceiling_quotient
 from wyn.artifact.plan import Indirect
+from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -19,6 +20,12 @@ from wyn.schedule.launch import Launch, Launcher
 WORKGROUP = 256
 DECLARED_WORKGROUP = 64
 """The size that `#[dispatch]` counts in."""
+
+
+def workgroup_size(profile: Profile, bytes_each: int = 0, bytes_besides: int = 0) -> int:
+    """The largest power of two of threads that can each have so much workgroup memory."""
+    room = (profile.max_workgroup_bytes - bytes_besides) // bytes_each if bytes_each else WORKGROUP
+    return 1 << max(min(WORKGROUP, profile.max_workgroup_size, room), 1).bit_length() - 1
 
 
 def bound(launcher: Launcher, shape: Nodes) -> Expression:
@@ -39,7 +46,7 @@ def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> La
             label = Label(operator.span or interface.span)
             raise CompileError([Diagnostic("dispatch-too-small", message, label, help=advice)])
         return Launch(operator.kind, [operator], (x, y, z), DECLARED_WORKGROUP, total)
-    size = 1 << min(WORKGROUP, launcher.estate.profile.max_workgroup_size).bit_length() - 1
+    size = workgroup_size(launcher.estate.profile)
     groups = launcher.groups(ceiling_quotient(total, size * elements), size, operator)
     launch = Launch(operator.kind, [operator], (groups, 1, 1), size, total)
     is_exact = all(launcher.estate.host.expression(n) is not None for n in operator.shape)
