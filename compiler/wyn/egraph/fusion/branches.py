@@ -1,11 +1,6 @@
-"""Moves a branch inside the sweeps that it chooses between, where the other rules can see them.
+"""Moves a branch inside the maps that it chooses between, where the other rules can see them.
 
-    if c then map(f, xs) else map(g, xs)  =>  map(|x| if c then f(x) else g(x), xs)
-    if c then reduce(op, e, xs) else y    =>  let t = reduce(op, e, map(|x| if c then x else e, xs))
-                                              in if c then t else y
-
-The second walks the array even if `c` is false, so it is only for a row of an array that the map
-around it walks anyway.
+if c then map(f, xs) else map(g, xs)  =>  map(|x| if c then f(x) else g(x), xs)
 """
 
 from __future__ import annotations
@@ -15,18 +10,18 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.nests import is_regular, is_repeatable
+from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import arrays_used, is_ordered, is_small, nested
+from wyn.egraph.walk import arrays_used, is_ordered, nested
 
 
-def sink_branches(body: Block, *, lift_folds: bool) -> Block | None:
+def sink_branches(body: Block) -> Block | None:
     sides = [b for s in nested(body.statements) if isinstance(s, ir.If) for b in s.blocks]
     if not any(isinstance(s, ir.Sweep) for side in sides for s in side.statements):
         return None
-    sinker = _Sinker(body, lift_folds)
+    sinker = _Sinker(body)
     sunk = sinker.body(body)
     return sunk if sinker.changed else None
 
@@ -40,7 +35,7 @@ def _others(side: Block) -> list[ir.Statement]:
     return [statement for statement in side.statements if not _is_plain_map(statement)]
 
 
-def _only_maps(side: Block) -> bool:
+def only_maps(side: Block) -> bool:
     """Whether it does little but yield maps, of shapes that are known outside it."""
     used = {array for statement in side.statements for array in arrays_used(statement)}
     sizes = [size for result in side.results for size in result.shape]
@@ -48,36 +43,30 @@ def _only_maps(side: Block) -> bool:
 
 
 class _Sinker(Rewriter):
-    def __init__(self, body: Block, lift_folds: bool) -> None:
+    def __init__(self, body: Block) -> None:
         super().__init__(Builder(optimize=True), Liveness(body, whole_sweeps=True))
         statements = list(nested(body.statements))
         self._stored = {x for s in statements if not isinstance(s, ir.Read) for x in s.args}
         self._stored.update(x for s in statements for block in s.blocks for x in block.results)
         self._stored.update(body.results)
-        self._lifts_folds = lift_folds
         self._around: list[ir.Statement] = []
-        self._lifted: set[ir.Statement] = set()
         self.changed: list[ir.Statement] = []
 
     def statement(self, statement: ir.Statement) -> None:
-        if statement not in self._lifted:
-            self._around.append(statement)
-            super().statement(statement)
-            self._around.pop()
+        self._around.append(statement)
+        super().statement(statement)
+        self._around.pop()
 
     def on_if(self, old: ir.If) -> None:
         if self._may_sink(old):
             self._sink(old)
-            return
-        for side in old.blocks:
-            if fold := self._liftable(old, side):
-                self._lift(old, side, fold)
-        super().on_if(old)
+        else:
+            super().on_if(old)
 
     def _may_sink(self, branch: ir.If) -> bool:
         """A side that yields an older array would now copy it, so that takes a reason."""
         arrays = [n for n in self.alive(branch.results) if branch.results[n].shape]
-        if not arrays or is_ordered(branch) or not all(map(_only_maps, branch.blocks)):
+        if not arrays or is_ordered(branch) or not all(map(only_maps, branch.blocks)):
             return False
         in_thread = any(isinstance(statement, ir.Operator) for statement in self._around)
         for number in arrays:
@@ -124,36 +113,3 @@ class _Sinker(Rewriter):
             for size, new in zip(old.results[numbers[0]].shape, shape, strict=True):
                 if size.source is old:
                     self.bind([size], [new])
-
-    def _liftable(self, branch: ir.If, side: Block) -> ir.Sweep | None:
-        operators = [s for s in self._around if isinstance(s, ir.Operator)]
-        outer = operators[0] if self._lifts_folds and len(operators) == 1 else None
-        if not isinstance(outer, ir.Sweep) or side.parent is not outer.body or is_ordered(branch):
-            return None
-        for position, sweep in enumerate(side.statements):
-            if isinstance(sweep, ir.Sweep) and sweep.kind == "reduce" and not sweep.stored:
-                walks_row = any(x.shape == outer.shape + sweep.shape for x in arrays_used(sweep))
-                is_alike = is_regular(sweep, outer.body) and is_regular(sweep, side)
-                is_wide = len(sweep.shape) == 1 and not is_small(sweep.shape)
-                if walks_row and is_alike and is_wide and is_repeatable(side.statements[:position]):
-                    return sweep if sweep in self.live.statements else None
-        return None
-
-    def _lift(self, branch: ir.If, side: Block, old: ir.Sweep) -> None:
-        builder, fold, shape = self.builder, self.fold(old.fold), self.nodes(old.shape)
-        assert fold
-        condition = self.node(branch.condition)
-        taken = condition if side is branch.then else builder.op("not", condition)
-
-        def element(at: Nodes) -> Nodes:
-            inner, before = self.scope(side.depth), side.statements[: side.statements.index(old)]
-            inner.statements([s for s in before if s in self.live.statements])
-            return inner.inline(old.body, at)
-
-        def masked(at: Nodes) -> Nodes:
-            return builder.branch(taken, partial(element, at), lambda: fold.neutral)
-
-        body = builder.fill(builder.block_over(shape), masked)
-        self.bind(old.results, builder.sweep(ir.Sweep(shape, body, fold, origins=old.origins)))
-        self._lifted.add(old)
-        self.changed.append(old)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.fusion.branches import sink_branches
+from wyn.egraph.fusion.captures import close_operators
+from wyn.egraph.fusion.guards import lift_guarded
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.producers import inline_producers
@@ -16,6 +20,9 @@ from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.unbounded import bound_arrays
 from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options
+
+_Pass: TypeAlias = Callable[[ir.Block], ir.Block | None]
+"""Gives None if it finds nothing to do."""
 
 _ROUNDS = 12
 """A round works through at least one level of nesting."""
@@ -30,20 +37,18 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         whole_arrays = entry is not None and not entry.interface.per_invocation
         interface = entry.interface if entry else None
-        passes: list[Callable[[ir.Block], ir.Block | None]] = [
-            lambda block: flatten_nests(block, distribute=False),
-            lambda block: inline_producers(block, interface, optimize=optimize, parallel=parallel),
-            mask_filters,
-            lambda block: sink_branches(block, lift_folds=False),
-            lambda block: merge_siblings(block, max_arrays),
-        ]
+        inline = partial(
+            inline_producers, interface=interface, optimize=optimize, parallel=parallel
+        )
+        merge = partial(merge_siblings, max_arrays=max_arrays)
+        flatten, distribute = (partial(flatten_nests, distribute=x) for x in (False, True))
+        fusing: list[_Pass] = [inline, mask_filters, sink_branches, merge]
         if _has_sweeps(body):
-            body = _until_settled(body, passes if optimize else passes[1:2], optimize)
+            sequential: list[_Pass] = [flatten, *fusing]
+            body = _until_settled(body, sequential if optimize else [inline], optimize)
             if optimize and parallel and whole_arrays:
-                passes[0] = lambda block: flatten_nests(block, distribute=True)
-                passes[3] = lambda block: sink_branches(block, lift_folds=True)
-                passes.append(rotate_loops)
-                body = _until_settled(body, passes, optimize)
+                nesting: list[_Pass] = [lift_guarded, close_operators, distribute]
+                body = _until_settled(body, [*nesting, *fusing, rotate_loops], optimize)
         elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
             return body
         return tidy(body, optimize=optimize, callee=callee)
@@ -59,9 +64,7 @@ def _has_sweeps(body: ir.Block) -> bool:
     return any(isinstance(statement, ir.Sweep | ir.Split) for statement in nested(body.statements))
 
 
-def _until_settled(
-    body: ir.Block, passes: list[Callable[[ir.Block], ir.Block | None]], optimize: bool
-) -> ir.Block:
+def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Block:
     for _ in range(_ROUNDS):
         before = body
         for improve in passes:

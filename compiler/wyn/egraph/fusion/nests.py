@@ -7,67 +7,50 @@
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
 stores what crosses a cut, so it is for when threads are wanted. If that could be more than any
 array that exists anyway, it goes a chunk of rows at a time. A counted loop around inner folds
-changes places with the outer map.
+changes places with the outer map. Scatters and sorts have modules of their own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.chunks import CHUNK, Locate, by_chunks, can_cut
+from wyn.egraph.fusion.regularity import (
+    is_regular,
+    is_repeatable,
+    is_uniform,
+    is_wide,
+    may_cut,
+    operators_in,
+    spans_an_array,
+)
+from wyn.egraph.fusion.scatters import is_row_scatter, scatter_rows
+from wyn.egraph.fusion.sorts import is_row_sort, sort_rows
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.ranges import Ranges
 from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import (
-    arrays_used,
     constant_size,
     is_ordered,
     is_small,
-    nested,
-    operands,
-    reachable,
-    writes,
 )
 
-_REPEATABLE_STATEMENTS = 12
 _LOCAL_ARRAY = 512
 """The constant length up to which an array is better off in a thread than in chunks."""
 
 _Piece = list[ir.Statement]
-"""One inner sweep or loop that will join the outer index space, or a run of other statements."""
+"""One inner operator or loop that will join the outer index space, or a run of other statements."""
 
 
 def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
-    if not any(any(_sweeps_in(sweep.body)) for sweep in _sweeps_in(body)):
+    sweeps = (operator for operator in operators_in(body) if isinstance(operator, ir.Sweep))
+    if not any(any(operators_in(sweep.body)) for sweep in sweeps):
         return None
     flattener = _Flattener(Liveness(body, whole_sweeps=True), distribute)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
-
-
-def _sweeps_in(block: Block) -> Iterator[ir.Sweep]:
-    return (statement for statement in nested(block.statements) if isinstance(statement, ir.Sweep))
-
-
-def is_regular(statement: ir.Statement, outer: Block) -> bool:
-    """Whether it is a sweep whose shapes and operator are the same at every outer index."""
-    if not isinstance(statement, ir.Sweep):
-        return False
-    shared = [size for result in statement.results for size in result.shape] + list(statement.args)
-    if statement.fold:
-        operator = statement.fold.operator
-        shared += [*operator.results, *operands(operator.statements)]
-    return all(node.block is not outer for node in reachable(shared))
-
-
-def is_wide(statement: ir.Statement, outer: Block) -> bool:
-    """Whether it is a sweep that could join the index space around it, and is worth threads."""
-    is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
-    return is_long and is_regular(statement, outer)
 
 
 def _is_interchangeable(statement: ir.Statement, outer: Block) -> bool:
@@ -76,18 +59,8 @@ def _is_interchangeable(statement: ir.Statement, outer: Block) -> bool:
         return False
     shared = [statement.count, *(size for array in statement.state for size in array.shape)]
     folds = [s for s in statement.body.statements if isinstance(s, ir.Sweep) and s.fold]
-    return all(node.block.depth < outer.depth for node in shared) and any(
-        constant_size(fold.shape) is None and all(n.block.depth < outer.depth for n in fold.shape)
-        for fold in folds
-    )
-
-
-def is_repeatable(piece: _Piece) -> bool:
-    """Whether it is cheap enough to run again for each inner index."""
-    inside = list(nested(piece))
-    return len(inside) <= _REPEATABLE_STATEMENTS and all(
-        isinstance(s, ir.Read | ir.Check | ir.If) and not any(r.shape for r in s.results)
-        for s in inside
+    return is_uniform(shared, outer) and any(
+        constant_size(fold.shape) is None and is_uniform(fold.shape, outer) for fold in folds
     )
 
 
@@ -95,30 +68,24 @@ def _too_large(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]]) -> list[Nodes
     """The shapes that would be stored for every index, and then exceed any array that exists."""
     last = max(number for number, (joined, _) in enumerate(pieces) if joined)
     results = [r for _, piece in pieces[: last + 1] for s in piece for r in s.results]
-    existing = [array.shape for array in (*arrays_used(sweep), *sweep.results)]
-
-    def fits(shape: Nodes) -> bool:
-        return any(
-            all(Ranges().at_most(x, y) for x, y in zip(shape, other, strict=False))
-            for other in existing
-            if len(other) >= len(shape)
-        )
-
-    rows = dict.fromkeys(() if is_small(result.shape) else result.shape for result in results)
-    return [row for row in rows if not fits(sweep.shape + row)]
+    # Even a few bins count, as those of all rows must fit one dimension.
+    bins = [r for r in results if isinstance(r.source, ir.Scatter) and r.source.fold]
+    rows = dict.fromkeys(() if is_small(r.shape) and r not in bins else r.shape for r in results)
+    return [row for row in rows if not spans_an_array(sweep, row)]
 
 
 def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list[Nodes]) -> bool:
     """Whether a fold would gain threads, and no thread would be left with an array to fill."""
     inner = [piece[0] for joined, piece in pieces if joined]
     others = [r for joined, piece in pieces if not joined for s in piece for r in s.results]
+    are_long = rows == [()] or not all(is_small(row, _LOCAL_ARRAY) for row in rows)
     return (
         not (sweep.fold and len(sweep.shape) > 1)
         and not is_ordered(sweep)
         and can_cut([*sweep.shape, *(size for row in rows for size in row)])
-        and any(isinstance(s, ir.Loop) or (isinstance(s, ir.Sweep) and s.fold) for s in inner)
+        and not all(isinstance(s, ir.Sweep) and not s.fold for s in inner)
         and all(is_small(result.shape) for result in others)
-        and (rows == [()] or not all(is_small(row, _LOCAL_ARRAY) for row in rows))
+        and (are_long or any(isinstance(s, ir.Scatter) for s in inner))
     )
 
 
@@ -175,10 +142,15 @@ class _Flattener(Rewriter):
 
     def _cuts(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
         def joins(statement: ir.Statement) -> bool:
-            return is_wide(statement, sweep.body) or _is_interchangeable(statement, sweep.body)
+            return (
+                is_wide(statement, sweep.body)
+                or _is_interchangeable(statement, sweep.body)
+                or is_row_scatter(statement, sweep)
+                or is_row_sort(statement, sweep)
+            )
 
         statements = self._live(sweep)
-        if sweep.post or writes(sweep) or not any(map(joins, statements)):
+        if not may_cut(sweep) or not any(map(joins, statements)):
             return None
         pieces: list[tuple[bool, _Piece]] = []
         for joined, run in groupby(statements, joins):
@@ -199,14 +171,26 @@ class _Nest:
 
     def emit(self, pieces: list[tuple[bool, _Piece]]) -> Nodes:
         for number, (joined, piece) in enumerate(pieces):
-            if joined and isinstance(piece[0], ir.Sweep):
-                self._join(piece[0])
-            elif joined and isinstance(piece[0], ir.Loop):
-                self._interchange(piece[0])
+            if joined:
+                self._spread(piece[0])
             elif number + 1 < len(pieces) and not is_repeatable(piece):
                 self._store(piece)
             self._done.append(piece)
         return self._finish()
+
+    def _spread(self, inner: ir.Statement) -> None:
+        """Runs it for all the outer indices at once."""
+        rewriter, shape, resume = self._rewriter, self._shape, self._resume
+        if isinstance(inner, ir.Sweep):
+            self._join(inner)
+        elif isinstance(inner, ir.Scatter):
+            arrays = scatter_rows(rewriter, inner, shape, resume)
+            self._expanded.update(zip(inner.results, arrays, strict=True))
+        elif isinstance(inner, ir.Loop) and is_row_sort(inner, self._outer):
+            arrays = sort_rows(rewriter, inner, shape, resume)
+            self._expanded.update(zip(inner.results, arrays, strict=True))
+        elif isinstance(inner, ir.Loop):
+            self._interchange(inner)
 
     def _resume(self, indices: Nodes) -> Rewriter:
         """A rewriter in which everything from the earlier pieces is bound, at an outer index."""

@@ -16,12 +16,12 @@ from wyn.check.interface import Interface
 from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.nests import is_wide
+from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import is_ordered, nested, size_and_cost, writes
+from wyn.egraph.walk import is_ordered, is_small, nested, size_and_cost, writes
 from wyn.records import dataclass
 
 _CHEAP = 12
@@ -177,8 +177,8 @@ class _Uses:
 
 
 def _has_wide_fold(sweep: ir.Sweep) -> bool:
-    inner = (s for s in sweep.body.statements if isinstance(s, ir.Sweep) and s.fold)
-    return any(is_wide(fold, sweep.body) for fold in inner)
+    inner = (s for s in nested(sweep.body.statements) if isinstance(s, ir.Sweep) and s.fold)
+    return any(is_uniform(fold.shape, sweep.body) and not is_small(fold.shape) for fold in inner)
 
 
 def _follows(index: Node, counter: Node, indices: Nodes, producer: ir.Sweep) -> bool:

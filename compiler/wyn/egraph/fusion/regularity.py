@@ -1,0 +1,83 @@
+"""Which operators inside a sweep could join its index space, and whether that would pay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import permutations
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.ranges import Ranges
+from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
+
+_REPEATABLE_STATEMENTS = 12
+_TRANSPOSED_RANK = 4
+"""The rank up to which every order of an array's dimensions is tried."""
+
+
+def operators_in(block: Block) -> Iterator[ir.Operator]:
+    return (s for s in nested(block.statements) if isinstance(s, ir.Operator))
+
+
+def distributable(block: Block) -> Iterator[ir.Sweep]:
+    """The outermost sweeps whose bodies may be cut."""
+    for statement in block.statements:
+        if isinstance(statement, ir.If | ir.Loop):
+            for inner in statement.blocks:
+                yield from distributable(inner)
+        elif isinstance(statement, ir.Sweep) and may_cut(statement):
+            yield statement
+
+
+def may_cut(sweep: ir.Sweep) -> bool:
+    return not sweep.post and any(operators_in(sweep.body)) and not writes(sweep)
+
+
+def is_uniform(nodes: Iterable[Node], outer: Block) -> bool:
+    """Whether they are the same at every outer index."""
+    return all(node.block.depth < outer.depth for node in nodes)
+
+
+def sizes_of(operator: ir.Operator) -> list[Node]:
+    return [*operator.shape, *(size for result in operator.results for size in result.shape)]
+
+
+def is_regular(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a sweep or a scatter with the same shapes and operator at every outer index."""
+    if not isinstance(statement, ir.Sweep | ir.Scatter):
+        return False
+    shared = sizes_of(statement)
+    if fold := statement.fold:
+        shared += [*fold.neutral, *fold.operator.results, *operands(fold.operator.statements)]
+    return all(node.block is not outer for node in reachable(shared))
+
+
+def spans_an_array(sweep: ir.Sweep, row: Nodes) -> bool:
+    """Whether it reads or makes an array with room for this row at each index, in any order."""
+    shape = sweep.shape + row
+    return any(
+        all(Ranges().at_most(x, y) for x, y in zip(shape, sizes, strict=True))
+        for other in {array.shape for array in (*arrays_used(sweep), *sweep.results)}
+        for sizes in _orders(other, len(shape))
+    )
+
+
+def _orders(shape: Nodes, rank: int) -> Iterable[Nodes]:
+    if len(shape) <= _TRANSPOSED_RANK:
+        return permutations(shape, rank)
+    return [shape[:rank]] * (len(shape) >= rank)
+
+
+def is_wide(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a sweep that could join the index space around it, and is worth threads."""
+    is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
+    return is_long and is_regular(statement, outer)
+
+
+def is_repeatable(piece: list[ir.Statement]) -> bool:
+    """Whether it is cheap enough to run again for each inner index."""
+    inside = list(nested(piece))
+    return len(inside) <= _REPEATABLE_STATEMENTS and all(
+        isinstance(s, ir.Read | ir.Check | ir.If) and not any(r.shape for r in s.results)
+        for s in inside
+    )
