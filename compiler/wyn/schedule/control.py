@@ -9,18 +9,15 @@ from __future__ import annotations
 from functools import partial
 
 from wyn.artifact import plan
-from wyn.artifact.expression import Expression, apply, plus
+from wyn.artifact.expression import apply, plus
 from wyn.egraph import ir
-from wyn.egraph.bounds import growth
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.rewriter import pick
 from wyn.prims.scalars import BOOL, I32
+from wyn.schedule.batches import batch_after, can_be_batched, undoing
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
-
-_LEAST_BATCH = 8
-_LARGEST_BATCH = 128
-_ELEMENTS_PER_IDLE_ROUND = 1 << 15
 
 
 def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
@@ -65,7 +62,8 @@ def _plan_branch(planner: Planner, branch: ir.If) -> None:
 def _submit_both_sides(planner: Planner, branch: ir.If) -> None:
     """For a branch in a batch, where the host cannot wait. The side not taken does nothing."""
     estate = planner.estate
-    slots = [estate.new_slot(result.type) for result in branch.results]
+    scalars = [number for number, result in enumerate(branch.results) if not result.shape]
+    slots = [estate.new_slot(result.type) for result in pick(branch.results, scalars)]
     flags = {side: estate.new_slot(BOOL) for side in branch.blocks if side.statements}
 
     def choose(kernel: Kernel) -> None:
@@ -77,30 +75,13 @@ def _submit_both_sides(planner: Planner, branch: ir.If) -> None:
     planner.later(choose)
     for side in branch.blocks:
         if side not in flags:  # If the other is taken, it overwrites these.
-            planner.assign(slots, side.results)
+            planner.assign(slots, pick(side.results, scalars))
     for side, flag in flags.items():
         with planner.only_if(flag) as steps:
             planner.block(side)
-            planner.assign(slots, side.results)
+            planner.assign(slots, pick(side.results, scalars))
         planner.emit(*steps)
-    estate.slots.update(zip(branch.results, slots, strict=True))
-
-
-def _can_idle(planner: Planner, statement: ir.Statement) -> bool:
-    """Whether the host can run its steps blindly, and no harm comes of idle kernels."""
-    estate = planner.estate
-    if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
-        return (
-            isinstance(statement, ir.If)
-            and not any(result.shape for result in statement.results)
-            and all(_can_idle(planner, s) for side in statement.blocks for s in side.statements)
-        )
-    shape = statement.shape if isinstance(statement, ir.Operator) else ()
-    return (
-        planner.host.bounds.capacity(shape) is not None
-        and all(estate.homes.of[array].is_static for array in statement.results if array.shape)
-        and all(estate.bytes_of(x) is not None for x, _ in estate.thread_arrays([statement]))
-    )
+    estate.slots.update(zip(pick(branch.results, scalars), slots, strict=True))
 
 
 def _set(planner: Planner, variables: dict[int, str], values: Nodes) -> list[plan.Step]:
@@ -139,7 +120,7 @@ class _Loop:
             for index in on_host:
                 self._host.define(head.params[index], "?")
             is_on_host = self._host.expression(head.results[0]) is not None
-        if not is_on_host and self._can_be_batched():
+        if not is_on_host and can_be_batched(planner, self._loop):
             self._batches()
             return
         self._house(on_host)
@@ -193,41 +174,6 @@ class _Loop:
     def _leave(self) -> None:
         _define(self._planner, self._loop.results, self._variables, self._slots)
 
-    def _can_be_batched(self) -> bool:
-        """Whether every round has the same steps, so that surplus ones can do nothing."""
-        if self._estate.shared.is_cpu or self._loop.head.statements:
-            return False
-        return all(_can_idle(self._planner, statement) for statement in self._loop.body.statements)
-
-    def _batch_after(self, sent: str) -> Expression:
-        """Batches double. Heavy rounds start with more, as idle ones cost little beside them."""
-        arrays = [self._host.bounds.capacity(x.shape) for x in self._loop.state if x.shape]
-        first = apply("div", next(filter(None, arrays), 0), _ELEMENTS_PER_IDLE_ROUND)
-        batch = apply("min", apply("max", sent, apply("max", first, _LEAST_BATCH)), _LARGEST_BATCH)
-        most = self._most_rounds()
-        return (
-            batch
-            if most is None
-            else apply("min", batch, apply("max", apply("sub", most, sent), 1))
-        )
-
-    def _most_rounds(self) -> Expression | None:
-        """If the condition holds a counter under a limit that the host knows."""
-        loop, conditions = self._loop, [self._loop.head.results[0]]
-        for condition in conditions:
-            conditions += condition.operands("and")
-            counter, limit = condition.operands("lt") or (None, None)
-            if counter and limit and counter in loop.state:
-                index = loop.state.index(counter)
-                first, last = map(self._host.expression, (loop.initial[index], limit))
-                if (
-                    first is not None
-                    and last is not None
-                    and growth(loop.body.results[index], counter) == 1
-                ):
-                    return apply("sub", last, first)
-        return None
-
     def _batches(self) -> None:
         """Rounds are submitted without waiting for the condition. Once the device has found it
         false, their kernels do nothing; the swaps that they still made are undone afterwards."""
@@ -252,15 +198,13 @@ class _Loop:
         with planner.only_if(flag):
             steps = self._round(partial(decide, loop.body.results), count)
         submit = (
-            plan.Set({batch: self._batch_after(sent)}),
+            plan.Set({batch: batch_after(self._host, loop, steps, sent)}),
             plan.Repeat(estate.new_variable("round"), batch, steps),
             plan.Set({sent: plus(sent, batch)}),
             plan.Read(going, estate.scalars.name, flag),
         )
         planner.emit(plan.Set({sent: 0, going: 1}), plan.While((), going, submit))
-        if undo := _swaps(planner, loop.body)[::-1]:
-            surplus = plan.Repeat(
-                estate.new_variable("surplus"), apply("sub", sent, ran), tuple(undo)
-            )
+        if undo := undoing(steps):
+            surplus = plan.Repeat(estate.new_variable("surplus"), apply("sub", sent, ran), undo)
             planner.emit(plan.Read(ran, estate.scalars.name, done), surplus)
         self._leave()

@@ -129,7 +129,6 @@ class Planner:
 
     def _make_way(self, *operators: ir.Operator) -> None:
         for operator in operators:
-            self._bound(operator.shape)
             self._prepare(operator)
         self.flush()
 
@@ -201,9 +200,12 @@ class Planner:
         return True
 
     def _prepare(self, statement: ir.Statement) -> None:
-        """Bounds the sizes of the arrays that it makes, and allocates those that vary."""
+        """Bounds its index space and the arrays that it makes, and allocates those that vary."""
         estate = self.estate
-        if isinstance(statement, ir.Split):  # This bounds its count, which does not exist yet.
+        # Even in one thread, a filter's shape is what bounds its count, which does not exist yet.
+        if isinstance(statement, ir.Operator) and (
+            isinstance(statement, ir.Split) or self.levels.is_planned(statement)
+        ):
             self._bound(statement.shape)
         # Those that it uses may have to be packed into one buffer, which needs their sizes too.
         for array in arrays_used(statement):
