@@ -204,6 +204,8 @@ class Op(Enum):
     """(xss)"""
     FLATTEN = auto()
     """(xss). Checks that the length fits an `i32`."""
+    TOTAL_LENGTH = auto()
+    """(n, m): the sum of two lengths. Checks that it fits an `i32`."""
     UNFLATTEN = auto()
     """(n, m, xs). Checks that there are n * m."""
     TABULATE = auto()
@@ -273,6 +275,7 @@ class Failure(Enum):
     SLICE = "slice {0}..{1} is out of bounds for an array of length {2}"
     SIZE = "an array has length {0} where {1} is required"
     LENGTH = "{0} rows of {1} elements are too many for one array"
+    TOTAL = "{0} and {1} elements are too many for one array"
     ASSERT = "assertion failed"
 
 

@@ -236,6 +236,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             item = element(last)
             result = last if expr.op is Op.SCAN else item
             return (FunctionType((item, item), item), item, last), result
+        case Op.TOTAL_LENGTH:
+            return (I32, I32), I32
         case Op.HAS_ROOM:
             return (I32,), BOOL
         case Op.COMPACT:

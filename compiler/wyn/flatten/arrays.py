@@ -187,6 +187,12 @@ class Arrays:
 
         return map_views(join, array)
 
+    def total_length(self, first: Node, second: Node) -> Node:
+        builder = self._builder
+        room = builder.op("sub", builder.i32(I32.highest), second)
+        self._context.check(builder.op("le", first, room), Failure.TOTAL, first, second)
+        return builder.op("add", first, second)
+
     def unflatten(self, rows: Node, columns: Node, array: Value) -> Value:
         builder, size = self._builder, length(array)
         outer = (self.count(rows), self.count(columns))

@@ -22,8 +22,8 @@ def intrinsics(
 ) -> dict[Op, Callable[..., Value]]:
     """`call` applies a function value in place."""
     builder = context.builder
-    sweeps, images = Sweeps(context, arrays), Images(context)
     writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
+    sweeps, images = Sweeps(context, arrays, writes.scatter), Images(context)
 
     def assertion(condition: Node, value: Value) -> Value:
         context.check(condition, Failure.ASSERT)
@@ -46,6 +46,7 @@ def intrinsics(
         Op.UNZIP: arrays.unzip,
         Op.TRANSPOSE: arrays.transpose,
         Op.FLATTEN: arrays.flatten,
+        Op.TOTAL_LENGTH: arrays.total_length,
         Op.UNFLATTEN: arrays.unflatten,
         Op.TABULATE: lambda n, f: sweeps.tabulate(n, partial(call, f), "tabulate"),
         Op.MAP: lambda f, xs: sweeps.map(partial(call, f), xs),

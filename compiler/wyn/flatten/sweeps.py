@@ -98,8 +98,11 @@ class Elements:
 
 
 class Sweeps:
-    def __init__(self, context: Context, arrays: Arrays) -> None:
+    def __init__(
+        self, context: Context, arrays: Arrays, scatter: Callable[[Value, Value, Value], Value]
+    ) -> None:
         self._context, self._builder, self._arrays = context, context.builder, arrays
+        self._scatter = scatter
 
     def origin(self, name: str) -> tuple[Origin, ...]:
         return (Origin(name, self._builder.span),)
@@ -136,10 +139,9 @@ class Sweeps:
         )
         return [tuple(islice(chosen, len(leaf.shape))) for leaf in model]
 
-    def map(self, function: Callable[[Value], Value], array: Value) -> Value:
-        return self.tabulate(
-            length(array), lambda i: function(self._arrays.element(array, i)), "map"
-        )
+    def map(self, function: Callable[[Value], Value], array: Value, name: str = "map") -> Value:
+        element = self._arrays.element
+        return self.tabulate(length(array), lambda i: function(element(array, i)), name)
 
     def reduce(self, operator: Operator, neutral: Value, array: Value, commutes: bool) -> Value:
         elements = Elements(self._context, self._arrays, neutral, array)
@@ -197,7 +199,12 @@ class Sweeps:
             def pair(index: Node) -> Value:
                 left = builder.op("mul", index, 2)
                 right = builder.op("add", left, 1)
-                return self._joined(operator, rows, elements, left, right, left)
+                return branch(
+                    builder,
+                    builder.within(right, size),
+                    lambda: elements.conformed(operator(element(rows, left), element(rows, right))),
+                    lambda: elements.conformed(element(rows, left)),
+                )
 
             size = length(rows)
             return self.tabulate(
@@ -211,41 +218,32 @@ class Sweeps:
         return branch(builder, empty, lambda: neutral, lambda: element(rows, builder.i32(0)))
 
     def _scan_rows(self, operator: Operator, array: Value, elements: Elements) -> Value:
-        """For elements too large for registers: Hillis and Steele's rounds of doubling distance."""
-        builder, size = self._builder, length(array)
+        """For elements too large for registers: Brent and Kung's scan, in place and in linear work.
 
-        def double(state: Value) -> Value:
-            rows, distance = items(state)
+        A round joins into every so many rows the one at `distance` before it. The distance doubles
+        on the way up, and halves on the way down, which fills in the rows between.
+        """
+        builder, size, element = self._builder, length(array), self._arrays.element
+        op = builder.op
 
-            def extend(index: Node) -> Value:
-                earlier = builder.op("sub", index, scalar(distance))
-                return self._joined(operator, rows, elements, earlier, index, index)
+        def one_round(state: Value) -> Value:
+            rows, (distance, is_rising) = items(state)[0], scalars(items(state)[1:])
+            skipped = builder.select(is_rising, builder.i32(0), builder.i32(1))
+            count = op("shr", op("sub", builder.quotient(size, distance), skipped), 1)
 
-            return self.tabulate(size, extend, "scan"), builder.op("mul", scalar(distance), 2)
+            def joined(index: Node) -> Value:
+                spans = op("add", op("add", op("mul", index, 2), 2), skipped)
+                place = op("sub", op("mul", spans, distance), 1)
+                left, right = element(rows, op("sub", place, distance)), element(rows, place)
+                return place, elements.conformed(operator(left, right))
 
-        final = Loop(self._context, (array, builder.i32(1))).build(
-            lambda state: builder.within(scalar(items(state)[1]), size), double
+            changes = self.tabulate(op("min", count, op("shr", size, 1)), joined, "scan")
+            rises = builder.all(is_rising, op("le", distance, op("shr", size, 2)))
+            later = builder.select(rises, op("mul", distance, 2), op("shr", distance, skipped))
+            return self._scatter(rows, *items(changes)), later, rises
+
+        first = self.map(elements.conformed, array, "scan"), builder.i32(1), builder.true
+        final = Loop(self._context, first).build(
+            lambda state: op("lt", builder.i32(0), scalar(items(state)[1])), one_round
         )
         return items(final)[0]
-
-    def _joined(
-        self,
-        operator: Operator,
-        rows: Value,
-        elements: Elements,
-        left: Node,
-        right: Node,
-        lone: Node,
-    ) -> Value:
-        """Two rows combined, or the one of them that exists."""
-        builder, size = self._builder, length(rows)
-
-        def row(index: Node) -> Value:
-            return self._arrays.element(rows, index)
-
-        return branch(
-            builder,
-            builder.all(builder.within(left, size), builder.within(right, size)),
-            lambda: elements.conformed(operator(row(left), row(right))),
-            lambda: elements.conformed(row(lone)),
-        )

@@ -95,7 +95,7 @@ class Writes:
     ) -> Value:
         """Sorts the values by bin and scans each bin's run; its last prefix goes into the bin."""
         builder, element = self._builder, self._arrays.element
-        sweeps, nowhere = Sweeps(self._context, self._arrays), builder.i32(-1)
+        sweeps, nowhere = Sweeps(self._context, self._arrays, self.scatter), builder.i32(-1)
 
         def each(build: Callable[[Node], Value]) -> Value:
             return sweeps.tabulate(count, build, "reduce_by_index")

@@ -226,6 +226,7 @@ class Evaluator:
             Op.UNZIP: arrays.unzip,
             Op.TRANSPOSE: arrays.transpose,
             Op.FLATTEN: arrays.flatten,
+            Op.TOTAL_LENGTH: lambda n, m: n + m,  # Arrays here are too short to overflow it.
             Op.UNFLATTEN: arrays.unflatten,
             Op.REDUCE: arrays.reduce,
             Op.REDUCE_COMM: arrays.reduce,

@@ -225,6 +225,8 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
                 return _Outline(row.length, _Outline(height, row.element))
             size = None if height is None or row.length is None else height * row.length
             return _Outline(size, row.element)
+        case Op.TOTAL_LENGTH, [int(first), int(second)]:
+            return first + second
         case Op.UNFLATTEN, [height, width, xs]:
             return _Outline(_count(height), _Outline(_count(width), _outline(xs).element))
         case Op.TABULATE, [count, function]:
