@@ -321,3 +321,62 @@ def test_a_while_reads_its_flag_once_in_a_batch(on):
 def test_one_thread_filters_a_length_from_the_device(target):
     path = WORKLOADS.parent / "regressions/filter_of_a_length_from_the_device.wyn"
     assert wyn.load(path, on=target, single_stage=True).main([4]).tolist() == [1, 3]
+
+
+ROWS, BATCHES = (WORKLOADS.parent / f"plans/{name}.wyn" for name in ("rows", "batches"))
+
+
+def test_no_operator_on_a_row_is_left_to_a_thread(cli):
+    explained = cli("explain", str(ROWS)).out
+    assert "segmented scan" in explained
+    assert "is sequential" not in explained
+
+
+@pytest.fixture(scope="module", params=["wgsl", "spirv"])
+def by_rows(request):
+    return wyn.load(ROWS, on=request.param, verify=True)
+
+
+@pytest.mark.parametrize("shape", [(4100, 4), (70, 33), (17, 4096), (3, 20_001)])
+def test_branches_histograms_and_sorts_in_rows_of_every_proportion(by_rows, shape):
+    xs, (m, n) = integers(*shape), shape
+    own, sums = np.arange(m, dtype=np.int32) % 5 - 2, xs.cumsum(1)
+    assert np.array_equal(by_rows.some_scanned(xs), np.where(xs[:, :1] > 0, sums, xs))
+    cases = [xs[:, 0] == case for case in range(3)]
+    assert np.array_equal(
+        by_rows.by_case(xs), np.select(cases, [xs.sum(1), xs.max(1), sums.max(1)])
+    )
+    assert np.array_equal(by_rows.own_neutral(xs), xs.max(1))
+    residues, totals = by_rows.own_operator(abs(xs), own + 6)
+    assert np.array_equal(residues, abs(xs).cumsum(1) % (own + 6)[:, None])
+    assert np.array_equal(totals, abs(xs).sum(1) - (n - 1) * (own + 6))
+    counts = (xs[..., None] == np.arange(4)).sum(1)
+    assert np.array_equal(by_rows.counts(xs, 3), counts[:, :3])
+    assert np.array_equal(by_rows.modes(xs), counts.argmax(1))
+    assert np.array_equal(by_rows.permuted(xs, np.arange(n, dtype=np.int32)[::-1]), xs[:, ::-1])
+    assert np.array_equal(by_rows.sorted(xs), np.sort(xs))
+    order = np.argsort(abs(xs - own[:, None]), kind="stable")
+    assert np.array_equal(by_rows.nearest_first(xs, own), np.take_along_axis(xs, order, 1))
+
+
+def test_a_reduction_that_no_row_reaches_walks_nothing(by_rows):
+    assert not by_rows.shared_test(np.arange(100_000, dtype=np.int32), 2_000_000_000).any()
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+@pytest.mark.parametrize("inner", [1, 10, 11])
+def test_a_while_around_a_counted_loop_is_batched(on, inner):
+    program, device = wyn.load(BATCHES, on=on), open_device(on)
+    xs, steps = np.int32([3, 0, 9, 5]) + 99 * inner, 99 * inner
+    before = device.readbacks
+    assert np.array_equal(program.sweeps(xs, inner), np.roll(xs, -steps) - steps)
+    assert device.readbacks - before <= 8
+
+
+def test_concat_checks_its_length(target):
+    source = """#[compute] entry main(n: i32, m: i32) i32 =
+      i32.sum(concat(replicate(n, 1), replicate(m, 2)))"""
+    program = wyn.loads(source, on=target, checks=True)
+    assert program.main(3, 4) == 11
+    with pytest.raises(wyn.RunError, match="2147483647 and 1 elements are too many"):
+        program.main(2**31 - 1, 1)

@@ -1,6 +1,6 @@
 """Productions that make arrays, and that take them apart."""
 
-from fuzz.control import is_open
+from fuzz.control import binding, is_open
 from fuzz.generator import ANY_TYPE, NO_FUEL, production
 from fuzz.operators import operator
 from fuzz.terms import (
@@ -83,6 +83,38 @@ def stencil(g, type, scope, fuel):
     first, second = g.split(fuel, 2)
     combined = g.term(type.element, inner, second + 0.7)
     return term(type, template, g.term(source, scope, first + 0.7), *near, combined)
+
+
+@production(14, Array)
+def by_rows(g, type, scope, fuel):
+    """Operators on each row of a grid, perhaps in a branch, which the compiler tries to flatten."""
+    grids = [v for v in scope.values if isinstance(v.type, Array) and v.type.size == type.size]
+    grid = g.recent([v for v in grids if isinstance(v.type.element, Array)])
+    if is_open(type) or not grid:
+        return None
+    row, i = g.name("x"), g.name("ix")
+    inner = scope.bind_index(i, type.size).times(type.size.estimate).bind(row, grid.type.element)
+    makers = [reduced] * 3 + [summarised] * isinstance(type.element, Scalar)
+    if isinstance(type.element, Array):
+        makers = [scanned, scanned, scanned, histogram, scattered, in_order, updated, mapped]
+
+    def operated(scope, fuel):
+        made = g.pick(*makers)(g, type.element, scope, fuel)
+        return made or g.term(type.element, scope, fuel)
+
+    def side(fuel):
+        if g.chance(0.3):
+            return chosen(fuel / 2)
+        if g.chance(0.3):
+            return binding(g, inner, fuel / 2 + 1, lambda last: operated(last, fuel / 2))
+        return operated(inner, fuel) if g.chance(0.8) else g.leaf(type.element, inner)
+
+    def chosen(fuel):
+        test = g.term(BOOL, g.pick(inner, inner, scope), 1)
+        return term(type.element, "(if {} then {} else {})", test, side(fuel), side(fuel))
+
+    body = chosen(fuel / 2) if g.chance(0.6) else operated(inner, fuel)
+    return term(type, f"tabulate({type.size.name}, |{i}| let {row} = {grid}[{i}] in {{}})", body)
 
 
 @production(3, Array)

@@ -216,6 +216,28 @@ def loop(g, type, scope, fuel):
     return term(type, template, *initial, driver, replace(body, type=None))
 
 
+@production(3, Array)
+def relaxation(g, type, scope, fuel):
+    """A `while` on a reduced value around a `for`, which is submitted in batches."""
+    if is_open(type) or scope.repeats > 1 or g.room(scope) < weight(type) * 4:
+        return None
+    state, again, i, j, x = (g.name(prefix) for prefix in ("s", "s", "ix", "ix", "ix"))
+    outer = scope.bind(state, type).bind(i, I32).times(3)
+    inner = outer.bind(again, type).bind(j, I32).times(3)
+    each = outer.bind_index(x, type.size).times(type.size.estimate)
+    test = f"{i} < 3 && i32.sum(tabulate({type.size.name}, |{x}| {{}})) % 4 != 1"
+    step = f"loop {again} = {{}} for {j} < {{}} % 4 do {{}}"
+    return term(
+        type,
+        f"(loop ({state}, {i}) = ({{}}, 0) while {test} do\n({step}, {i} + 1)).0",
+        g.term(type, scope, fuel / 4),
+        g.term(I32, each, 1),
+        g.term(type, outer, fuel / 4),
+        g.pick(term(I32, "3"), g.leaf(I32, scope)),
+        g.term(type, inner, fuel / 2 + 1),
+    )
+
+
 def counted(g, i, scope, inner, room, fuel):
     """The header of a `for`, the term in it, and the scope of the body."""
     if g.chance(0.25):
