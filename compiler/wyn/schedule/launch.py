@@ -15,14 +15,13 @@ from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
-from wyn.schedule.cpu.work import Work
+from wyn.schedule.cpu.work import kernel_work
 from wyn.schedule.estate import Estate
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variable
 
 Grid = tuple[Expression, Expression, Expression]
 Recipe = Callable[[Kernel], object]
 
-_LANES = 4
 _SCRATCH_BUDGET = 256 << 20
 """What the threads of one kernel may take for one array of their own."""
 
@@ -37,6 +36,8 @@ class Launch:
     busy: Expression | None = None
     """If only the threads numbered below some bound have work, that bound."""
     indirect: plan.Indirect | None = None
+    finishes: bool = False
+    """Whether earlier kernels have done nearly all of the first statement."""
 
 
 @dataclass
@@ -119,13 +120,8 @@ class Launcher:
             buffer.written |= memory.writable
         code.operator = launch.operator
         if self.estate.shared.is_cpu:
-            work = Work(launch.statements, self.estate.host.bounds)
-            repeats = threads if self.estate.entry.interface.per_invocation else 1
-            has_gangs = any(
-                isinstance(s, ir.Loop) and s.lanes for s in nested(code.body.statements)
-            )
-            code.work = apply("div", times(work.total, repeats), _LANES if has_gangs else 1)
-            code.is_bounded = work.is_bounded
+            own = launch.statements[launch.finishes :]
+            code.work, code.is_bounded = kernel_work(self.estate, own, code.body, threads)
         operators = [s for s in nested(launch.statements) if isinstance(s, ir.Operator)]
         code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
         self.kernels.append(code)

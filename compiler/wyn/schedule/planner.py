@@ -293,9 +293,8 @@ class Planner:
         code = partial(_serial_code, unfinished, statements, self._epilogue)
         self._unfinished, self._waiting, self._epilogue = None, [], []
         if unfinished:
-            launch = Launch(
-                "finish", [unfinished.sweep, *statements], workgroup_size=unfinished.workgroup_size
-            )
+            work, size = [unfinished.sweep, *statements], unfinished.workgroup_size
+            launch = Launch("finish", work, workgroup_size=size, finishes=True)
         else:
             launch = Launch("sequential", statements)
         self.launcher.run(launch, code)

@@ -12,13 +12,13 @@ from wyn.egraph.rewriter import pick
 from wyn.egraph.walk import operands_first
 from wyn.prims.scalars import BOOL, F16, F32
 from wyn.prims.table import FUSED, NATIVE_HALF, Prim, prim
+from wyn.schedule.cpu.work import is_brief
 from wyn.schedule.kernel import KernelCode
 from wyn.ssa import ir as ssa
 from wyn.ssa.placement import place_nodes
 
 _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
-_BRIEF = 1 << 16
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 
 
@@ -127,8 +127,8 @@ class _Body:
             body.yields += (_compute(body, prim("add", scalar), counter, ssa.Constant(scalar, 1)),)
             results += (ssa.Variable(scalar),)
         assert test.yields[0].type is BOOL
-        is_brief = loop.is_brief or bool(loop.count and loop.count.high <= _BRIEF)
-        return ssa.Loop(params, initial, test, body, results, is_brief, loop.lanes)
+        ends_soon = self._functions.target == "wasm" and is_brief(loop)
+        return ssa.Loop(params, initial, test, body, results, ends_soon, loop.lanes)
 
     def _alive(self, nodes: Sequence[Node]) -> list[int]:
         return [index for index, node in enumerate(nodes) if node in self._live.nodes]

@@ -85,6 +85,7 @@ class _Split:
             return builder.op("add", index, 1), builder.op("add", position, kept)
 
         builder.loop((start, first), lambda state: builder.op("lt", state[1], limit), step)
+        thread.mark_brief()
 
     def _sort(self, kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
         builder, keys = kernel.builder, kernel.at(self._keys, U8, 0, 1)

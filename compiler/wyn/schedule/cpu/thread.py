@@ -13,11 +13,12 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from wyn.egraph import ir
+from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import is_ordered, is_small, size_and_cost
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import Scalar
+from wyn.prims.scalars import I32, U32, Scalar
 from wyn.records import dataclass
 from wyn.schedule.cpu.widths import WIDEST, is_flat, is_strip, lane_axis, width_of
 from wyn.schedule.places import Place
@@ -73,6 +74,11 @@ class CpuThread(Thread):
             loop = builder.block.statements[-1]
             assert isinstance(loop, ir.Loop)
             loop.lanes = width
+
+    def mark_brief(self) -> None:
+        """Spares the loop that has just been built from looking whether it should stop."""
+        if isinstance(loop := next(reversed(self.builder.block.statements), None), ir.Loop):
+            loop.is_brief = True
 
     def _allocate(self, array: Node, *, spare: bool = False) -> Place:
         """The lanes' arrays are interleaved, so that an element of them all is a vector."""
@@ -177,8 +183,8 @@ class CpuThread(Thread):
                 return tuple([value for part in parts for value in part])
 
             own = builder.loop(neutral * streams, gangs, advance)
-            if isinstance(loop := next(reversed(builder.block.statements), None), ir.Loop):
-                loop.is_brief = is_light
+            if is_light:
+                self.mark_brief()
             for number, value in enumerate(own):
                 at = builder.op("add", lane, number // count * lanes)
                 totals[number % count].store((at,), value)
@@ -250,7 +256,8 @@ class CpuThread(Thread):
         apply: Callable[[ir.Scatter, list[ir.Write]], object],
     ) -> None:
         def step(_: Nodes, index: Node, values: Nodes) -> Nodes:
-            self.builder.when(values[0], lambda: apply(scatter, scatter.writes(values)))
+            fits = _unsigned_bounds(self.builder, values[0])
+            self.builder.when(fits, lambda: apply(scatter, scatter.writes(values)))
             return ()
 
         self.in_order(scatter, (), start, end, (), step)
@@ -291,9 +298,21 @@ class CpuThread(Thread):
 
     def on_check(self, old: ir.Check) -> None:
         """A failure ends the call, so what follows needs no guard against it."""
-        super().on_check(old)
-        self.builder.assume(self.node(old.condition))
+        builder, holds = self.builder, self.node(old.condition)
+        fails = builder.op("not", _unsigned_bounds(builder, builder.decide(holds)))
+        builder.when(fails, lambda: self._frame.report(old, self.nodes(old.values)))
+        builder.assume(holds)
 
     def on_read(self, old: ir.Read) -> None:
         guard = self.builder.decide(self.node(old.guard))
         self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])
+
+
+def _unsigned_bounds(builder: Builder, condition: Node) -> Node:
+    """0 <= i && i < n  =  u32(i) < u32(n), as n is not negative. An engine would test both."""
+    sides = condition.operands("and")
+    for lower, upper in (sides, sides[::-1]) if sides else ():
+        match lower.operands("le"), upper.operands("lt"):
+            case (zero, i), (j, n) if zero.value == 0 and i is j and i.type is I32 and n.low >= 0:
+                return builder.op("lt", builder.convert(i, U32), builder.convert(n, U32))
+    return condition

@@ -9,12 +9,46 @@ from typing import Final
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
-from wyn.egraph.walk import functions_called, nested, operands, reachable
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import functions_called, nested, operands, reachable, size_and_cost
+from wyn.prims.machine import Load, LoadPart, Store, StorePart
+from wyn.schedule.estate import Estate
 
 _GUESSED_ROUNDS: Final = 64
 _ACCESS: Final = 3
 _MOST_TERMS: Final = 8
 """Further loops of unknown length are guessed at, to keep the expression short."""
+_LANES: Final = 4
+_FEW_ROUNDS: Final = 1 << 16
+_LIGHT_ROUND: Final = 96
+"""The cost up to which a round would notice a look at whether it should stop."""
+
+
+def kernel_work(
+    estate: Estate, statements: Sequence[ir.Statement], code: ir.Block, threads: Expression
+) -> tuple[Expression, bool]:
+    """Of the `code` that does the statements, and whether that is a bound rather than a guess."""
+    work = Work(statements, estate.host.bounds)
+    repeats = threads if estate.entry.interface.per_invocation else 1
+    has_gangs = any(isinstance(s, ir.Loop) and s.lanes for s in nested(code.statements))
+    return apply("div", times(work.total, repeats), _LANES if has_gangs else 1), work.is_bounded
+
+
+def is_brief(loop: ir.Loop) -> bool:
+    """Whether a kernel's loop ends too soon to need interrupting. A light one that steps through
+    an array does: it ends within that array."""
+    if loop.is_brief or not loop.count or loop.count.high <= _FEW_ROUNDS:
+        return loop.is_brief or bool(loop.count)
+    body = loop.body
+    if any(isinstance(s, ir.Loop) for s in nested(body.statements)):
+        return False
+    addresses = [
+        s.args[0]
+        for s in body.statements
+        if isinstance(s, ir.Operate) and isinstance(s.operation, Load | LoadPart | Store | StorePart)
+    ]
+    steps = any(body.params[0] in linear(address).terms for address in addresses)
+    return steps and size_and_cost(body)[1] <= _LIGHT_ROUND
 
 
 class Work:

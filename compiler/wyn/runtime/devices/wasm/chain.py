@@ -20,7 +20,7 @@ from wyn.runtime.packing import too_large
 
 _WORTH_A_THREAD: Final = 100
 """The microseconds of work that must be left to share for one more worker to repay its waking."""
-_BRIEF: Final = 10_000
+_BRIEF: Final = 30_000
 """The microseconds for which Ctrl-C may have to wait."""
 _PROGRESS: Final = team.SEATS + 4
 """In each worker's seat, the number of the call that it is in."""
