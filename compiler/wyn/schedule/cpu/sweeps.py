@@ -8,7 +8,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.records import dataclass
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.thread import CpuThread
-from wyn.schedule.cpu.widths import is_flat, lane_axis
+from wyn.schedule.cpu.widths import is_flat, lane_axis, streams_of
 from wyn.schedule.gpu.folds import Partials
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
@@ -74,7 +74,7 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:
     totals, last = Totals(sweep, partials, chunks.count), plus(chunks.count, -1)
 
     def reduce(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
-        partials.store(kernel, chunk, thread.reduce(sweep, (), start, end))
+        partials.store(kernel, chunk, thread.reduce(sweep, (), start, end, streams_of(sweep)))
 
     def scan(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
         total = thread.scan(sweep, (), start, end, totals.before(kernel, chunk))

@@ -20,7 +20,7 @@ from wyn.egraph.walk import is_ordered, is_small, size_and_cost
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
 from wyn.records import dataclass
-from wyn.schedule.cpu.widths import WIDEST, is_flat, is_strip, lane_axis, width_of
+from wyn.schedule.cpu.widths import WIDEST, crowded_fold, is_flat, is_strip, lane_axis, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
@@ -31,6 +31,8 @@ Consume = Callable[[Nodes, Node, Nodes], Sequence[Node]]
 _WORTH_STAGING: Final = 32
 """The cost from which a body repays the trip of its values through memory."""
 _SHORT_FOLD: Final = 32
+_LONG_FOLD: Final = 512
+"""The length from which it costs nothing to combine the totals of a fold's lanes."""
 
 
 class Reduction(NamedTuple):
@@ -40,7 +42,7 @@ class Reduction(NamedTuple):
     commutes: bool = True
     is_light: bool = True
     streams: int = 1
-    """How many parts of the range to walk at once. A core fetches two faster than one."""
+    """How many parts of the range to walk at once. A core fetches several faster than one."""
 
 
 @dataclass
@@ -137,14 +139,20 @@ class CpuThread(Thread):
             self._gang(width, lambda k: visit(builder.op("add", start, k)), count)
             return
         if width > 1:
-            first, (gangs, start) = start, self._divide(start, end, width)
+            first, last = start, end
+            if fold := crowded_fold(operator):
+                is_short = builder.op("lt", self.node(fold.shape[0]), _LONG_FOLD)
+                last = builder.select(is_short, end, start)
+            gangs, start = self._divide(first, last, width)
             builder.each(
                 gangs,
                 lambda k: self._gang(width, lambda lane: visit(self._at(first, k, width, lane))),
             )
         builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
 
-    def reduce(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> Nodes:
+    def reduce(
+        self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, streams: int = 1
+    ) -> Nodes:
         assert sweep.fold
         fold, is_light = sweep.fold, is_strip(sweep)
         reduction = Reduction(
@@ -153,7 +161,7 @@ class CpuThread(Thread):
             self.nodes(fold.neutral),
             fold.commutes,
             is_light,
-            2 if is_light and len(sweep.body.statements) == 1 else 1,
+            streams,
         )
         width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
         return self.total(reduction, start, end, width)

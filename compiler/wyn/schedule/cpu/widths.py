@@ -22,6 +22,8 @@ _LIGHT: Final = 48
 """The size up to which a loop leaves registers for the widest gang."""
 _FEW_READS: Final = 3
 """An engine makes all of a gang's loads first, so they have to fit in registers."""
+_MANY_TOTALS: Final = 3
+_STREAMS: Final = 4
 _STRIP: Final = 400
 _LONG: Final = 500
 """The size from which one vector has work enough, and more would only take longer to compile."""
@@ -60,6 +62,8 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
         return 1
+    if _is_crowded(operator):
+        return _NARROWEST
     size = size_and_cost(body)[0]
     carried = sum(len(s.results) for s in inside if _is_loop(s))
     if isinstance(operator, ir.Sweep) and not operator.post:
@@ -84,6 +88,40 @@ def is_strip(operator: ir.Operator) -> bool:
         and not any(value.shape for s in inside for value in s.results)
         and not any(value.shape for value in operator.body.results)
         and size_and_cost(operator.body)[1] <= _STRIP
+    )
+
+
+def streams_of(sweep: ir.Sweep) -> int:
+    """For a chunk of a fold. A row is too short for the prefetcher to take up several parts."""
+    arrays = len(sweep.body.statements) + len(sweep.stored) * (not sweep.post)
+    return {1: _STREAMS, 2: _STREAMS // 2}.get(arrays, 1) if is_strip(sweep) else 1
+
+
+def crowded_fold(operator: ir.Operator) -> ir.Sweep | None:
+    """The one loop in its body, if that is a fold which should have the lanes whenever it is long.
+
+    A gang of the operator would broadcast each value that the fold reads, and have too few
+    registers for its totals. The fold's own lanes just load neighbours.
+    """
+    body = operator.body
+    loops = [s for s in nested(body.statements) if s.blocks and not isinstance(s, ir.If)]
+    match loops:
+        case [ir.Sweep(shape=(length,)) as fold] if length.block.depth < body.depth:
+            steps = fold.body.params
+            walks = all(isinstance(s, ir.Read) and s.indices == steps for s in fold.body.statements)
+            return fold if walks and _is_crowded(fold) else None
+    return None
+
+
+def _is_crowded(operator: ir.Operator) -> bool:
+    """Whether it is a fold with many totals, and with just the work to hide their latency."""
+    return (
+        isinstance(operator, ir.Sweep)
+        and operator.fold is not None
+        and operator.fold.commutes
+        and operator.width >= _MANY_TOTALS
+        and not operator.post
+        and _LIGHT // 2 <= size_and_cost(operator.body)[1] <= _LIGHT
     )
 
 
