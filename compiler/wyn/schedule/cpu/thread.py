@@ -16,20 +16,27 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import is_ordered, is_small, size_and_cost
+from wyn.egraph.walk import is_small
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
 from wyn.records import dataclass
-from wyn.schedule.cpu.widths import WIDEST, crowded_fold, is_flat, is_strip, lane_axis, width_of
+from wyn.schedule.cpu.widths import (
+    NARROWEST,
+    crowded_fold,
+    has_edges,
+    is_flat,
+    is_strip,
+    lane_axis,
+    repays_staging,
+    width_of,
+)
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
 
-Consume = Callable[[Nodes, Node, Nodes], Sequence[Node]]
-"""Takes a state, an index and what the body yields there, and gives the next state."""
+BLOCK: Final = 512
+"""How many elements one loop hands to the next at a time. They stay in the nearest cache."""
 
-_WORTH_STAGING: Final = 32
-"""The cost from which a body repays the trip of its values through memory."""
 _SHORT_FOLD: Final = 32
 _LONG_FOLD: Final = 512
 """The length from which it costs nothing to combine the totals of a fold's lanes."""
@@ -117,6 +124,19 @@ class CpuThread(Thread):
         count = builder.op("sub", end, start)
         return builder.loop(state, count, lambda now, k: step(now, builder.op("add", start, k)))
 
+    def in_blocks(
+        self, start: Node, end: Node, state: Nodes, step: Callable[[Nodes, Node, Node], Nodes]
+    ) -> Nodes:
+        """`step` takes the state, and the start and the end of at most `BLOCK` elements."""
+        builder = self.builder
+
+        def run(now: Nodes, number: Node) -> Nodes:
+            first = self._at(start, number, BLOCK)
+            length = builder.op("min", builder.op("sub", end, first), BLOCK)
+            return step(now, first, builder.op("add", first, length))
+
+        return builder.loop(state, pieces(builder, start, end, BLOCK), run)
+
     def map_row(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> None:
         """Along `lane_axis`, whose earlier dimensions are at `outer`."""
         inner, element = self.nodes(sweep.shape[len(outer) + 1 :]), partial(self.element, sweep)
@@ -164,6 +184,15 @@ class CpuThread(Thread):
             streams,
         )
         width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
+
+        def block(total: Nodes, first: Node, last: Node) -> Nodes:
+            values = sweep.body.results[: fold.width]
+            fetch = self._staged(sweep, values, reduction.element, first, last)
+            staged = reduction._replace(element=fetch, streams=1)
+            return reduction.combine(total, self.total(staged, first, last, width))
+
+        if width > 1 and is_light and fold.commutes and has_edges(sweep):
+            return self.in_blocks(start, end, reduction.neutral, block)
         return self.total(reduction, start, end, width)
 
     def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
@@ -177,7 +206,7 @@ class CpuThread(Thread):
         if width == 1:
             return self.one_by_one(start, end, neutral, step)
         gangs, rest = self._divide(start, end, width)
-        streams = streams if commutes and width == WIDEST else 1
+        streams = min(streams, width // NARROWEST) if commutes else 1
         lanes, count = width // streams, len(neutral)
         totals = self._stage([unit.type for unit in neutral], width)
 
@@ -207,54 +236,71 @@ class CpuThread(Thread):
         total = builder.branch(builder.op("lt", builder.i32(0), gangs), in_gangs, lambda: neutral)
         return self.one_by_one(rest, end, total, step)
 
-    def in_order(
+    def _staged(
         self,
         operator: ir.Operator,
-        outer: Nodes,
-        start: Node,
-        end: Node,
-        state: Nodes,
-        consume: Consume,
-    ) -> Nodes:
-        """For work that is sequential. A costly body still runs in gangs, a little ahead of it."""
-        builder, body = self.builder, operator.body
+        values: Nodes,
+        produce: Callable[[Node], Nodes],
+        first: Node,
+        last: Node,
+    ) -> Callable[[Node], Nodes]:
+        """Computes some `values` of the body for a block, in gangs. Gives what fetches them."""
+        builder, own_index = self.builder, operator.body.params[-1]
+        # Fetched from memory, the index would no longer be known to step.
+        stored = [value for value in dict.fromkeys(values) if value is not own_index]
+        places = dict(zip(stored, self._stage([x.type for x in stored], BLOCK), strict=True))
 
-        def produce(index: Node) -> Nodes:
-            return self.inline(body, (*outer, index))
+        def fill(index: Node) -> None:
+            made = dict(zip(values, produce(index), strict=True))
+            for value, place in places.items():
+                place.store((builder.op("sub", index, first),), made[value])
 
-        is_plain = not is_ordered(operator) and not any(value.shape for value in body.results)
-        width = self.width(operator) if is_plain and size_and_cost(body)[1] >= _WORTH_STAGING else 1
-        if width > 1:
-            first, (gangs, start) = start, self._divide(start, end, width)
-            stage = self._stage([value.type for value in body.results], width)
+        def fetch(index: Node) -> Nodes:
+            at = (builder.op("sub", index, first),)
+            known = {value: place.load(at) for value, place in places.items()}
+            return tuple([known.get(value, index) for value in values])
 
-            def fill(k: Node, lane: Node) -> None:
-                for place, value in zip(
-                    stage, produce(self._at(first, k, width, lane)), strict=True
-                ):
-                    place.store((lane,), value)
-
-            def drain(k: Node, now: Nodes, lane: Node) -> Sequence[Node]:
-                values = tuple([place.load((lane,)) for place in stage])
-                return consume(now, self._at(first, k, width, lane), values)
-
-            def step(now: Nodes, k: Node) -> Nodes:
-                self._gang(width, partial(fill, k))
-                return builder.loop(now, builder.i32(width), partial(drain, k))
-
-            state = builder.loop(state, gangs, step)
-        return self.one_by_one(start, end, state, lambda now, i: consume(now, i, produce(i)))
+        self.across(operator, first, last, fill)
+        return fetch
 
     def scan(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes) -> Nodes:
         assert sweep.fold
         fold = sweep.fold
 
-        def step(total: Nodes, index: Node, values: Nodes) -> Nodes:
+        def step(total: Nodes, index: Node) -> Nodes:
+            values = self.element(sweep, (*outer, index))
             total = self.combine(fold, total, values[: fold.width])
             self.finish(sweep, (*outer, index), total + values[fold.width :])
             return total
 
-        return self.in_order(sweep, outer, start, end, before, step)
+        if self.width(sweep) > 1 and repays_staging(sweep):
+            return self.in_blocks(start, end, before, partial(self._scan_block, sweep, outer))
+        return self.one_by_one(start, end, before, step)
+
+    def _scan_block(
+        self, sweep: ir.Sweep, outer: Nodes, before: Nodes, first: Node, last: Node
+    ) -> Nodes:
+        """Only the operator is sequential. What comes before it and after it runs in gangs."""
+        assert sweep.fold
+        builder, fold, width = self.builder, sweep.fold, sweep.width
+        fetch = self._staged(
+            sweep, sweep.body.results, lambda i: self.element(sweep, (*outer, i)), first, last
+        )
+        prefixes = self._stage([unit.type for unit in fold.neutral], BLOCK)
+
+        def advance(total: Nodes, index: Node) -> Nodes:
+            total = self.combine(fold, total, fetch(index)[:width])
+            for place, value in zip(prefixes, total, strict=True):
+                place.store((builder.op("sub", index, first),), value)
+            return total
+
+        def finish(index: Node) -> None:
+            own = tuple([place.load((builder.op("sub", index, first),)) for place in prefixes])
+            self.finish(sweep, (*outer, index), own + fetch(index)[width:])
+
+        after = self.one_by_one(first, last, before, advance)
+        self.across(sweep, first, last, finish)
+        return after
 
     def scatter(
         self,
@@ -263,12 +309,25 @@ class CpuThread(Thread):
         end: Node,
         apply: Callable[[ir.Scatter, list[ir.Write]], object],
     ) -> None:
-        def step(_: Nodes, index: Node, values: Nodes) -> Nodes:
+        """Only the writes are sequential. A costly body runs in gangs, by blocks."""
+
+        def produce(index: Node) -> Nodes:
+            return self.inline(scatter.body, (index,))
+
+        def write(fetch: Callable[[Node], Nodes], _: Nodes, index: Node) -> Nodes:
+            values = fetch(index)
             fits = _unsigned_bounds(self.builder, values[0])
             self.builder.when(fits, lambda: apply(scatter, scatter.writes(values)))
             return ()
 
-        self.in_order(scatter, (), start, end, (), step)
+        def block(_: Nodes, first: Node, last: Node) -> Nodes:
+            fetch = self._staged(scatter, scatter.body.results, produce, first, last)
+            return self.one_by_one(first, last, (), partial(write, fetch))
+
+        if self.width(scatter) > 1 and repays_staging(scatter):
+            self.in_blocks(start, end, (), block)
+        else:
+            self.one_by_one(start, end, (), partial(write, produce))
 
     def on_sweep(self, old: ir.Sweep) -> None:
         if not old.shape or self.width(old) == 1:
@@ -314,6 +373,12 @@ class CpuThread(Thread):
     def on_read(self, old: ir.Read) -> None:
         guard = self.builder.decide(self.node(old.guard))
         self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])
+
+
+def pieces(builder: Builder, start: Node, end: Node, size: int) -> Node:
+    """How many of that size, a power of two, cover a range. Nothing overflows."""
+    last = builder.op("sub", builder.op("sub", end, start), 1)
+    return builder.op("add", builder.op("shr", last, size.bit_length() - 1), 1)
 
 
 def _unsigned_bounds(builder: Builder, condition: Node) -> Node:

@@ -13,17 +13,19 @@ from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import is_small, nested, operands, reachable, size_and_cost, writes
+from wyn.egraph.walk import is_ordered, is_small, nested, operands, reachable, size_and_cost, writes
 
 WIDEST: Final = 16
 """Four vectors of 32-bit lanes: enough independent work to hide the latency of an addition."""
-_NARROWEST: Final = 4
+NARROWEST: Final = 4
 _LIGHT: Final = 48
 """The size up to which a loop leaves registers for the widest gang."""
 _FEW_READS: Final = 3
 """An engine makes all of a gang's loads first, so they have to fit in registers."""
 _MANY_TOTALS: Final = 3
 _STREAMS: Final = 4
+_BUSY: Final = 14
+"""The cost from which a body repays a trip through memory, and is not waiting for memory itself."""
 _STRIP: Final = 400
 _LONG: Final = 500
 """The size from which one vector has work enough, and more would only take longer to compile."""
@@ -57,44 +59,69 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     if isinstance(operator, ir.Sweep) and is_flat(operator):
         length = prod(size.high for size in operator.shape)
     inside = list(nested(s for block in operator.blocks for s in block.statements))
-    if length < 2 * _NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
+    if length < 2 * NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
         return 1
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
         return 1
     if _is_crowded(operator):
-        return _NARROWEST
+        return NARROWEST
     size = size_and_cost(body)[0]
     carried = sum(len(s.results) for s in inside if _is_loop(s))
-    if isinstance(operator, ir.Sweep) and not operator.post:
+    if isinstance(operator, ir.Sweep):
         carried += operator.width
     is_light = carried <= 2 and size <= _LIGHT if carried else size < _LONG
     is_light = is_light and sum(isinstance(s, ir.Read) for s in inside) <= _FEW_READS
-    width = WIDEST if is_light else _NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
+    width = WIDEST if is_light else NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
     if any(node.type.bits == 64 for node in nodes):
         width //= 2
     while width > length:
         width //= 2
-    return max(width, _NARROWEST)
+    return max(width, NARROWEST)
 
 
 def is_strip(operator: ir.Operator) -> bool:
     """Whether it is so light that testing each gang would matter, and that scalar edges do not."""
-    inside = list(nested(operator.body.statements))
+    blocks = _element_blocks(operator)
+    inside = list(nested(s for block in blocks for s in block.statements))
     axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else 0
     return (
         axis == len(operator.shape) - 1
         and all(isinstance(s, ir.Read | ir.Check | ir.If) for s in inside)
         and not any(value.shape for s in inside for value in s.results)
-        and not any(value.shape for value in operator.body.results)
-        and size_and_cost(operator.body)[1] <= _STRIP
+        and not any(value.shape for block in blocks for value in block.results)
+        and all(size_and_cost(block)[1] <= _STRIP for block in blocks)
     )
+
+
+def repays_staging(operator: ir.Operator) -> bool:
+    """Whether a scan or a scatter has work enough for gangs, which hand it over in memory."""
+    blocks = _element_blocks(operator)
+    if is_ordered(operator) or any(value.shape for block in blocks for value in block.results):
+        return False
+    totals = operator.width if isinstance(operator, ir.Sweep) else 0
+    return sum(size_and_cost(block)[1] for block in blocks) >= _BUSY + 2 * totals
+
+
+def has_edges(sweep: ir.Sweep) -> bool:
+    """Whether it branches on its index, or clamps or wraps it, which only a strip does for free."""
+    index, inside = sweep.body.params[-1], list(nested(sweep.body.statements))
+    tests = [s.condition for s in inside if isinstance(s, ir.If)]
+    terms = [t for s in inside if isinstance(s, ir.Read) for t in linear(s.indices[-1]).terms]
+    clamps = [t for t in terms if t.prim and t.prim.name in ("min", "max", "rem", "select")]
+    return index in reachable(tests + clamps)
+
+
+def _element_blocks(operator: ir.Operator) -> list[ir.Block]:
+    post = operator.post if isinstance(operator, ir.Sweep) else None
+    return [operator.body, post] if post else [operator.body]
 
 
 def streams_of(sweep: ir.Sweep) -> int:
     """For a chunk of a fold. A row is too short for the prefetcher to take up several parts."""
     arrays = len(sweep.body.statements) + len(sweep.stored) * (not sweep.post)
-    return {1: _STREAMS, 2: _STREAMS // 2}.get(arrays, 1) if is_strip(sweep) else 1
+    waits = is_strip(sweep) and size_and_cost(sweep.body)[1] < _BUSY
+    return {1: _STREAMS, 2: _STREAMS // 2}.get(arrays, 1) if waits else 1
 
 
 def crowded_fold(operator: ir.Operator) -> ir.Sweep | None:

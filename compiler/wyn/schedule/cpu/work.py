@@ -18,6 +18,7 @@ _GUESSED_ROUNDS: Final = 64
 _ACCESS: Final = 3
 _MOST_TERMS: Final = 8
 """Further loops of unknown length are guessed at, to keep the expression short."""
+_ACCESSES: Final = Load, LoadPart, Store, StorePart
 _LANES: Final = 4
 _FEW_ROUNDS: Final = 1 << 16
 _LIGHT_ROUND: Final = 96
@@ -45,7 +46,7 @@ def is_brief(loop: ir.Loop) -> bool:
     addresses = [
         s.args[0]
         for s in body.statements
-        if isinstance(s, ir.Operate) and isinstance(s.operation, Load | LoadPart | Store | StorePart)
+        if isinstance(s, ir.Operate) and isinstance(s.operation, _ACCESSES)
     ]
     steps = any(body.params[0] in linear(address).terms for address in addresses)
     return steps and size_and_cost(body)[1] <= _LIGHT_ROUND
