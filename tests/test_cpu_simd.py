@@ -162,3 +162,49 @@ def test_a_failure_in_a_lane_reports_that_lane(position):
     xs[position:] = np.arange(1000, 1200 - position)
     with pytest.raises(wyn.RunError, match="index 1000 "):
         wyn.loads(source, on="wasm").main(xs)
+
+
+STAGED = """
+def mixed(x: i32) i32 = let y = (x ^ (x >> 3)) * 31 + x / 7 in (y ^ (y >> 5)) * 17 + (y & x)
+#[compute] entry scanned(xs: [n]i32) [n]i32 =
+  map(|(sum, i)| mixed(sum) + xs[i] + i, zip(scan((+), 0, map(mixed, xs)), iota(n)))
+#[compute] entry scattered(xs: [n]i32) [n]i32 =
+  scatter(replicate(n, -1), map(|x| mixed(x) >> 9, xs), iota(n))
+#[compute] entry edged(xs: [n]i32) i32 =
+  i32.sum(tabulate(n, |i| if i == 0 then 5 else xs[i - 1] * xs[min(i + 2, n - 1)]))
+#[compute] entry kept(xs: [n]i32) ?k. [k]i32 = filter(|x| x % 7 != 0 && x < xs[0] + 20, xs)
+#[compute] entry paired(xs: [n]i32) [n]i32 =
+  map(|x|
+    let (a, b, c) = reduce(|(a, b, c), (d, e, f)| (a + d, b ^ e, max(c, f)), (0, 0, i32.lowest),
+                           map(|y| (mixed(x - y), x * y + 3, (x ^ y) * 5 - y), xs)) in
+    a - b + c, xs)
+"""
+
+
+@cache
+def staged(optimize):
+    return wyn.loads(STAGED, on="wasm", optimize=optimize, verify=True)
+
+
+@pytest.mark.parametrize("entry", ["scanned", "scattered", "edged", "kept", "paired"])
+def test_blocks_agree_with_a_loop(entry):
+    for n in (0, 1, 63, 64, 65, 255, 256, 257, 511, 512, 1000, 9001):
+        xs = np.random.default_rng(n).integers(0, 50, n, np.int32)
+        got, wanted = (staged(optimize)[entry](xs) for optimize in (True, False))
+        np.testing.assert_array_equal(got, wanted, f"n = {n}")
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
+@pytest.mark.parametrize("n", [63, 64, 257, 300_007])
+def test_a_filter_of_any_density(n, share):
+    source = "#[compute] entry main(xs: []f32, t: f32) ?k. [k]f32 = filter(|x| x < t, xs)"
+    xs = np.random.default_rng(n).random(n, np.float32)
+    np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(xs, share), xs[xs < share])
+
+
+@pytest.mark.parametrize(
+    "body", ["scan((+), 0.0, map(f32.exp, xs))", "map(f32.exp, scan((+), 0.0, xs))"]
+)
+def test_the_work_around_a_scan_is_in_vectors(body):
+    last_kernel = ssa_of(f"#[compute] entry main(xs: [n]f32) [n]f32 = {body}").split("scan")[-1]
+    assert "simd f32x4.mul" in last_kernel

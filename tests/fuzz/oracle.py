@@ -17,12 +17,13 @@ from wyn.core.interpreter.arrays import Arrays
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.wasm import chain
 from wyn.runtime.values import map_arrays
-from wyn.schedule.cpu import chunks, histograms, thread
+from wyn.schedule.cpu import chunks, histograms, thread, widths
 
 _CRAMPS = [
     (chunks, "_CHUNK_WORK", 64),
     (histograms, "_VALUES_PER_BIN", 1),
-    (thread, "_WORTH_STAGING", 0),
+    (thread, "_LONG_FOLD", 20),
+    (widths, "_BUSY", -99),
     (chain, "_workers_for", lambda *_: 3),
 ]
 

@@ -34,7 +34,7 @@ from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.thread import Thread
 
-BLOCK: Final = 512
+BLOCK: Final = 256
 """How many elements one loop hands to the next at a time. They stay in the nearest cache."""
 
 _SHORT_FOLD: Final = 32
@@ -104,7 +104,7 @@ class CpuThread(Thread):
         return replace(place, offset=gang.lane, strides=strides)
 
     def _stage(self, types: Sequence[Scalar], width: int) -> list[Place]:
-        """Room for a scalar of each type from each lane."""
+        """Room for so many scalars of each type."""
         return [Place.dense(self.builder, Memory("lanes", "function", t, width), t) for t in types]
 
     def _divide(self, start: Node, end: Node, width: int) -> tuple[Node, Node]:
@@ -227,7 +227,7 @@ class CpuThread(Thread):
                 totals[number % count].store((at,), value)
 
         def add(total: Nodes, lane: Node) -> Nodes:
-            return combine(total, tuple([place.load((lane,)) for place in totals]))
+            return combine(total, _load(totals, lane))
 
         def in_gangs() -> Nodes:
             self._gang(lanes, run)
@@ -248,16 +248,14 @@ class CpuThread(Thread):
         builder, own_index = self.builder, operator.body.params[-1]
         # Fetched from memory, the index would no longer be known to step.
         stored = [value for value in dict.fromkeys(values) if value is not own_index]
-        places = dict(zip(stored, self._stage([x.type for x in stored], BLOCK), strict=True))
+        places = self._stage([value.type for value in stored], BLOCK)
 
         def fill(index: Node) -> None:
             made = dict(zip(values, produce(index), strict=True))
-            for value, place in places.items():
-                place.store((builder.op("sub", index, first),), made[value])
+            _store(places, builder.op("sub", index, first), [made[value] for value in stored])
 
         def fetch(index: Node) -> Nodes:
-            at = (builder.op("sub", index, first),)
-            known = {value: place.load(at) for value, place in places.items()}
+            known = dict(zip(stored, _load(places, builder.op("sub", index, first)), strict=True))
             return tuple([known.get(value, index) for value in values])
 
         self.across(operator, first, last, fill)
@@ -274,33 +272,39 @@ class CpuThread(Thread):
             return total
 
         if self.width(sweep) > 1 and repays_staging(sweep):
-            return self.in_blocks(start, end, before, partial(self._scan_block, sweep, outer))
+            return self._scan_blocks(sweep, outer, start, end, before)
         return self.one_by_one(start, end, before, step)
 
-    def _scan_block(
-        self, sweep: ir.Sweep, outer: Nodes, before: Nodes, first: Node, last: Node
+    def _scan_blocks(
+        self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes
     ) -> Nodes:
         """Only the operator is sequential. What comes before it and after it runs in gangs."""
         assert sweep.fold
-        builder, fold, width = self.builder, sweep.fold, sweep.width
-        fetch = self._staged(
-            sweep, sweep.body.results, lambda i: self.element(sweep, (*outer, i)), first, last
-        )
-        prefixes = self._stage([unit.type for unit in fold.neutral], BLOCK)
+        builder, fold, width, zero = self.builder, sweep.fold, sweep.width, self.builder.i32(0)
+        types = [unit.type for unit in fold.neutral]
+        # Live in a register throughout the gangs, a total would be spilled in its own loop too.
+        prefixes, carry = self._stage(types, BLOCK), self._stage(types, 1)
 
-        def advance(total: Nodes, index: Node) -> Nodes:
-            total = self.combine(fold, total, fetch(index)[:width])
-            for place, value in zip(prefixes, total, strict=True):
-                place.store((builder.op("sub", index, first),), value)
-            return total
+        def block(_: Nodes, first: Node, last: Node) -> Nodes:
+            def advance(total: Nodes, index: Node) -> Nodes:
+                total = self.combine(fold, total, fetch(index)[:width])
+                _store(prefixes, builder.op("sub", index, first), total)
+                return total
 
-        def finish(index: Node) -> None:
-            own = tuple([place.load((builder.op("sub", index, first),)) for place in prefixes])
-            self.finish(sweep, (*outer, index), own + fetch(index)[width:])
+            def finish(index: Node) -> None:
+                own = _load(prefixes, builder.op("sub", index, first))
+                self.finish(sweep, (*outer, index), own + fetch(index)[width:])
 
-        after = self.one_by_one(first, last, before, advance)
-        self.across(sweep, first, last, finish)
-        return after
+            fetch = self._staged(
+                sweep, sweep.body.results, lambda i: self.element(sweep, (*outer, i)), first, last
+            )
+            _store(carry, zero, self.one_by_one(first, last, _load(carry, zero), advance))
+            self.across(sweep, first, last, finish)
+            return ()
+
+        _store(carry, zero, before)
+        self.in_blocks(start, end, (), block)
+        return _load(carry, zero)
 
     def scatter(
         self,
@@ -373,6 +377,15 @@ class CpuThread(Thread):
     def on_read(self, old: ir.Read) -> None:
         guard = self.builder.decide(self.node(old.guard))
         self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])
+
+
+def _load(places: Sequence[Place], index: Node) -> Nodes:
+    return tuple([place.load((index,)) for place in places])
+
+
+def _store(places: Sequence[Place], index: Node, values: Sequence[Node]) -> None:
+    for place, value in zip(places, values, strict=True):
+        place.store((index,), value)
 
 
 def pieces(builder: Builder, start: Node, end: Node, size: int) -> Node:
