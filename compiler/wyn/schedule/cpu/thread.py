@@ -42,13 +42,13 @@ _LONG_FOLD: Final = 512
 """The length from which it costs nothing to combine the totals of a fold's lanes."""
 
 
-class Reduction(NamedTuple):
+class _Reduction(NamedTuple):
     element: Callable[[Node], Nodes]
     combine: Callable[[Nodes, Nodes], Nodes]
     neutral: Nodes
-    commutes: bool = True
-    is_light: bool = True
-    streams: int = 1
+    commutes: bool
+    is_light: bool
+    streams: int
     """How many parts of the range to walk at once. A core fetches several faster than one."""
 
 
@@ -175,7 +175,7 @@ class CpuThread(Thread):
     ) -> Nodes:
         assert sweep.fold
         fold, is_light = sweep.fold, is_strip(sweep)
-        reduction = Reduction(
+        reduction = _Reduction(
             lambda index: self.element(sweep, (*outer, index))[: fold.width],
             partial(self.combine, fold),
             self.nodes(fold.neutral),
@@ -189,13 +189,13 @@ class CpuThread(Thread):
             values = sweep.body.results[: fold.width]
             fetch = self._staged(sweep, values, reduction.element, first, last)
             staged = reduction._replace(element=fetch, streams=1)
-            return reduction.combine(total, self.total(staged, first, last, width))
+            return reduction.combine(total, self._total(staged, first, last, width))
 
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
             return self.in_blocks(start, end, reduction.neutral, block)
-        return self.total(reduction, start, end, width)
+        return self._total(reduction, start, end, width)
 
-    def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
+    def _total(self, reduction: _Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
         neighbours; else every so many elements, so that the lanes together take neighbours."""
         builder, (element, combine, neutral, commutes, is_light, streams) = self.builder, reduction

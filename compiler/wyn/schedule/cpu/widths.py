@@ -2,6 +2,7 @@
 
 The outermost operator that suits lanes gets them, since all that is inside it then comes for free.
 One that would walk along a different row in each lane leaves them to the operators inside it.
+See also `crowded_fold`.
 """
 
 from __future__ import annotations
