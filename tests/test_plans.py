@@ -36,6 +36,11 @@ COMPOSITIONS = """
   map(|row| if row[0] > 0 then i32.sum(row) else i32.minimum(row), xs)
 #[compute] entry columns(xs: [][n]i32) [n]i32 =
   reduce(|u, v| map(|(x, y)| x + y, zip(u, v)), replicate(n, 0), xs)
+#[compute] entry down(xs: [][n]i32) ([n]i32, [n]i32) =
+  let last = |c| reduce(|a, b| if b == 0 then a else b, 0, c) in
+  (map(i32.sum, transpose(xs)), map(last, transpose(xs)))
+#[compute] entry turned(xs: [a][b][c]i32) ([a][c][b]i32, [c][b][a]i32) =
+  (map(transpose, xs), tabulate(c, |k| tabulate(b, |j| tabulate(a, |i| xs[i][j][k]))))
 #[compute] entry product(xs: [m][k]i32, ys: [n][k]i32) [m][n]i32 =
   map(|u| map(|v| i32.sum(map(|(x, y)| x * y, zip(u, v))), ys), xs)
 #[compute] entry ragged(starts: []i32, xs: []i32) []i32 =
@@ -270,6 +275,21 @@ def test_rows_of_every_proportion(composed, shape):
     assert np.array_equal(composed.rounds(xs), rounds)
     assert np.array_equal(composed.either(xs), np.where(xs[:, 0] > 0, xs.sum(1), xs.min(1)))
     assert np.array_equal(composed.columns(xs), xs.sum(0))
+
+
+@pytest.mark.parametrize("shape", [(1, 50), (40_001, 3), (9001, 33), (1000, 301), (33, 9000)])
+def test_columns_of_every_proportion(composed, shape):
+    xs = integers(*shape)
+    sums, latest = composed.down(xs)
+    last = np.where(xs, np.arange(shape[0])[:, None], 0).max(0)
+    assert np.array_equal(sums, xs.sum(0))
+    assert np.array_equal(latest, xs[last, np.arange(shape[1])])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (4, 12, 19), (3, 9, 16), (20, 5, 3), (2, 70, 130)])
+def test_transposes(composed, shape):
+    xs = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    np.testing.assert_equal(composed.turned(xs), (xs.swapaxes(1, 2), xs.T))
 
 
 @pytest.mark.parametrize(("n", "length"), [(0, 5), (7, 0), (300, 40), (5, 3_000_000)])

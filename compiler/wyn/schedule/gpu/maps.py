@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Nodes
+from wyn.egraph.walk import nested, reachable
 from wyn.schedule.gpu.quads import each_run, suits_quads, use_quads
 from wyn.schedule.gpu.threads import extents, one_each
 from wyn.schedule.kernel import Kernel
@@ -23,6 +24,18 @@ def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
             stores.flush()
 
         use_quads(kernel, sweep)
-        each_run(kernel, extents(kernel, sweep.shape), by_quads, visit, backwards=backwards)
+        shape, crossing = extents(kernel, sweep.shape), _crossing(sweep)
+        each_run(kernel, shape, by_quads, visit, backwards=backwards, crossing=crossing)
 
     launcher.run(one_each(launcher, sweep, 4 if by_quads else 1), code)
+
+
+def _crossing(sweep: ir.Sweep) -> int | None:
+    """The axis along which a transposed read finds neighbours. Stores find them along the last."""
+    *outer, last = sweep.body.params
+    for read in nested(sweep.body.statements) if outer else ():
+        if isinstance(read, ir.Read) and last in reachable(read.indices[:-1]):
+            along = reachable(read.indices[-1:])
+            if last not in along and (axes := [n for n, x in enumerate(outer) if x in along]):
+                return axes[-1]
+    return None

@@ -18,6 +18,8 @@ from wyn.schedule.places import fills_quads
 
 _MOST_CODE = 160
 _MOST_WORK = 400
+_BAND = 8
+"""So many words fill a sector of the cache, and leave a subgroup four runs to store in each row."""
 
 
 def suits_quads(estate: Estate, operator: ir.Operator) -> bool:
@@ -61,6 +63,20 @@ def if_aligned(builder: Builder, sizes: Sequence[Node], code: Callable[[int], ob
     builder.branch(aligned, partial(for_runs, 4), partial(for_runs, 1))
 
 
+def _in_bands(builder: Builder, first: Node, length: int, shape: Nodes, axis: int) -> Nodes:
+    """Like `unravel`, in an order that cuts an axis into bands, and crosses each with every run."""
+    *others, width = shape
+    height = others.pop(axis)
+    *outer, own = builder.unravel(first, (*others, builder.op("mul", height, width)))
+    most = builder.op("min", height, _BAND)
+    band, own = builder.unravel(own, (height, builder.op("mul", most, width)))
+    top = builder.op("mul", band, most)
+    own_height = builder.op("min", builder.op("sub", height, top), most)
+    run, row = builder.unravel(builder.op("div", own, length), (width, own_height))
+    outer.insert(axis, builder.op("add", top, row))
+    return (*outer, builder.op("mul", run, length))
+
+
 def each_run(
     kernel: Kernel,
     shape: Nodes,
@@ -68,12 +84,17 @@ def each_run(
     visit: Callable[[list[Nodes]], object],
     *,
     backwards: bool = False,
+    crossing: int | None = None,
 ) -> None:
-    """Shares out an index space in runs of four neighbours, or of one."""
+    """Shares out an index space in runs of four neighbours, or of one. Neighbouring threads spread
+    along the last axis, and also along `crossing`."""
     builder, total = kernel.builder, kernel.builder.product(shape)
 
     def run_from(first: Node, length: int) -> None:
-        *outer, last = builder.unravel(first, shape)
+        if crossing is None:
+            *outer, last = builder.unravel(first, shape)
+        else:
+            *outer, last = _in_bands(builder, first, length, shape, crossing)
         visit([(*outer, builder.op("add", last, lane)) for lane in range(length)])
 
     def in_runs(length: int) -> None:

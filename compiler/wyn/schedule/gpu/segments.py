@@ -2,7 +2,8 @@
 
 The plan picks by the shape how many threads a row gets. A team has from one thread to a whole
 workgroup; when the rows are still too few to fill the device, each is cut into parts, a
-workgroup for each, and a second kernel joins the parts.
+team for each, and a second kernel joins the parts. Where rows lie side by side in memory, as the
+columns of a matrix do, a part has one thread, so that neighbouring threads read neighbours.
 """
 
 from __future__ import annotations
@@ -36,12 +37,15 @@ class _Division:
     parts: Expression = 1
     partials: Partials | None = None
     """With more parts than one."""
+    abreast: bool = False
+    """Whether neighbouring teams take the same part of neighbouring rows."""
 
 
 def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
     assert sweep.fold
     fold, along = sweep.fold, _reads_along_rows(sweep)
     size = workgroup_size(launcher.estate.profile, bytes_of(fold.neutral))
+    widest = size.bit_length() - 1
     rows = launcher.variable("rows", bound(launcher, sweep.shape[:-1]))
     most = apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
     needed = apply("div", MOST_GROUPS * size, apply("max", rows, 1))
@@ -62,22 +66,46 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
         grid = (launcher.groups(groups, size, sweep), 1, 1)
         launcher.run(Launch(f"segmented {name}", [sweep], grid, size), recipe)
 
+    def groups_of(teams: Expression, levels: Expression) -> Expression:
+        return ceiling_quotient(times(teams, apply("shl", 1, levels)), size)
+
     def whole() -> None:
         threads = apply("max", useful, apply("min", most, _COALESCED)) if along else useful
         levels = levels_for(launcher, threads, size)
-        groups = ceiling_quotient(times(rows, apply("shl", 1, levels)), size)
-        run(sweep.kind, _Rows.scan if sweep.post else _Rows.reduce, _Division(levels), groups)
+        code = _Rows.scan if sweep.post else _Rows.reduce
+        run(sweep.kind, code, _Division(levels), groups_of(rows, levels))
 
     def cut() -> None:
         parts = launcher.variable("parts", apply("div", useful, size))
-        division = _Division(size.bit_length() - 1, parts, Partials(launcher, fold, MOST_GROUPS))
+        division = _Division(widest, parts, Partials(launcher, fold, MOST_GROUPS))
         run("reduce", _Rows.reduce, division, times(rows, parts))
         if sweep.post:
             run("scan", _Rows.scan, division, times(rows, parts))
         else:
             run("join", _Rows.join, division, rows)
 
-    launcher.either(apply("lt", useful, 2 * size), whole, cut)
+    def cut_abreast() -> None:
+        levels = launcher.variable("levels", apply("select", 0, widest, singly))
+        parts = launcher.variable("parts", apply("shr", useful, levels))
+        partials = Partials(launcher, fold, MOST_GROUPS * size)
+        division = _Division(levels, parts, partials, abreast=True)
+        run("reduce", _Rows.reduce, division, groups_of(times(rows, parts), levels))
+        levels = levels_for(launcher, parts, size)
+        run("join", _Rows.join, _Division(levels, parts, partials), groups_of(rows, levels))
+
+    is_long = apply("le", 2 * size, useful)
+    if along or sweep.stored:
+        launcher.either(is_long, cut, whole)
+    else:
+        singly = launcher.variable("singly", _pays_singly(launcher, rows, useful, size))
+        launcher.either(apply("or", is_long, singly), cut_abreast, whole)
+
+
+def _pays_singly(launcher: Launcher, rows: Expression, useful: Expression, size: int) -> Expression:
+    """Whether there are rows enough to coalesce, and work enough to repay a second kernel."""
+    filling = min(MOST_GROUPS, launcher.estate.profile.max_workgroups) * size
+    is_wide = apply("and", apply("le", min(_COALESCED, size // 4), rows), apply("lt", 1, useful))
+    return apply("and", is_wide, apply("le", filling // _LEAST_WORK, times(rows, useful)))
 
 
 def _reads_along_rows(sweep: ir.Sweep) -> bool:
@@ -102,6 +130,7 @@ class _Rows:
         use_quads(kernel, sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold, self._partials = sweep, sweep.fold, division.partials
+        self._abreast = division.abreast
         self._run, self._parts = run, kernel.count(division.parts, "parts")
         levels = kernel.count(division.levels, "levels")
         self._team = team_of(kernel, Monoid.of(kernel, sweep.fold), levels)
@@ -117,6 +146,9 @@ class _Rows:
             return team.combine(total, own if self._fold.commutes else team.reduce(own))
 
         def part(number: Node, exists: Node) -> None:
+            if self._abreast:
+                which, row = builder.unravel(number, (self._parts, self._rows))
+                number = builder.ravel((row, which), (self._rows, self._parts))
             total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
             publish = (
@@ -130,7 +162,8 @@ class _Rows:
         builder, team = self._builder, self._team
 
         def row(number: Node, exists: Node) -> None:
-            total = self._fold_parts(builder.op("mul", number, self._parts), self._parts)
+            count = builder.select(exists, self._parts, builder.i32(0))
+            total = self._fold_parts(builder.op("mul", number, self._parts), count)
             builder.when(builder.all(exists, team.leads), lambda: self._deliver(number, total))
 
         each_team(self._kernel, team, self._rows, row)
