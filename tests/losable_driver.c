@@ -1,16 +1,17 @@
 /* A Vulkan driver that passes everything to the one named REAL, until a test has it lose its
-   devices: at once with `lost`, or with `doomed` while it works on the next submit. */
+   devices: at once with `lost`, or with `doomed` while it works on the next submit. While `full`
+   is set, it has no memory to give. */
 
 #include <dlfcn.h>
 #include <string.h>
 
-enum { DEVICE_LOST = -4 };
+enum { OUT_OF_DEVICE_MEMORY = -2, DEVICE_LOST = -4 };
 
 /* None of these functions takes more than five words. */
 typedef int (*Function)(void *, void *, void *, void *, void *);
 typedef void *(*Lookup)(void *, const char *);
 
-int lost, doomed;
+int lost, doomed, full;
 static int queries_to_live;
 
 static int submitted(int result) {
@@ -40,6 +41,12 @@ static int queried(int result) {
     }
 WRAPPED(DEFINE)
 
+static Function real_allocate;
+
+static int allocate(void *a, void *b, void *c, void *d, void *e) {
+    return full ? OUT_OF_DEVICE_MEMORY : real_allocate(a, b, c, d, e);
+}
+
 static Lookup real_device_lookup;
 
 static void *device_lookup(void *device, const char *wanted) {
@@ -47,6 +54,7 @@ static void *device_lookup(void *device, const char *wanted) {
 #define REPLACE(name, filter) \
     if (found && !strcmp(wanted, #name)) return real_##name = found, name;
     WRAPPED(REPLACE)
+    if (!strcmp(wanted, "vkAllocateMemory")) return real_allocate = found, allocate;
     return found;
 }
 

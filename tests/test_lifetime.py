@@ -18,8 +18,6 @@ from pathlib import Path
 import dask.array
 import numpy as np
 import pytest
-import vulkan
-import wgpu
 from distributed import Client, LocalCluster
 
 import wyn
@@ -185,24 +183,6 @@ def test_a_build_moves_to_its_own_wasm(small_gpu, tmp_path):
     assert pickle.loads(pickle.dumps(prog)).total(XS) == 6
 
 
-@pytest.mark.parametrize("on", ["wgsl", "spirv"])
-def test_exhausted_memory_is_a_device_error(on, monkeypatch):
-    """The driver's refusal is staged, as lavapipe grants any amount."""
-    prog, device = loaded(on), open_device(on)
-
-    def refuse(*_, **__):
-        if on == "spirv":
-            raise vulkan.VkErrorOutOfDeviceMemory
-        raise wgpu.GPUValidationError("In wgpuDeviceCreateBuffer\n  Not enough memory left.")
-
-    device.trim()
-    with monkeypatch.context() as patch, pytest.raises(wyn.DeviceError, match=r"no room.*drop"):
-        owner = (vulkan, "vkAllocateMemory") if on == "spirv" else (device.native, "create_buffer")
-        patch.setattr(*owner, refuse)
-        prog.ramp(1000)
-    assert prog.ramp(1000)[-1] == 999
-
-
 @pytest.fixture(scope="module")
 def losable_driver(tmp_path_factory):
     """The variables under which Vulkan is losable_driver.c, around the driver of the tests."""
@@ -246,6 +226,60 @@ for flag, first_use in ways:
     lost.value = doomed.value = 0
 """
     assert python(script, **losable_driver).splitlines() == ["3.0 3.0", "True", "True", "True"] * 4
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_exhausted_memory_is_an_error_that_leaves_arrays_readable(on, losable_driver):
+    script = f"""
+import ctypes, pytest
+full = ctypes.c_int.in_dll(ctypes.CDLL(os.environ["LOSABLE"]), "full")
+full.value = 1
+with pytest.raises(wyn.DeviceError, match="did not open"):
+    wyn.loads(SOURCE, on="{on}")
+full.value = 0
+prog, kept = wyn.loads(SOURCE, on="{on}"), []
+array, full.value = prog.to_device(np.ones(1 << 22, np.float32)), 1
+with pytest.raises(wyn.DeviceError, match="no room.*drop"):
+    for _ in range(100):
+        kept.append(prog.to_device(np.ones(1 << 22, np.float32)))
+print(array.numpy().sum() == array.size)
+full.value = 0
+print(prog.ramp(1000)[-1])
+"""
+    assert python(script, **losable_driver).split() == ["True", "999.0"]
+
+
+def test_ctrl_c_at_any_moment_leaves_the_device_sound(target):
+    """A call is interrupted at each start of a function, and each return, in turn."""
+    script = f"""
+import itertools, pickle, sys, pytest
+prog = wyn.loads(SOURCE, on="{target}")
+xs = np.arange(20_000, dtype=np.float32)
+def interrupt(frame, event, _):
+    global moments
+    module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+    if event != "c_call" and name not in ("__del__", "<lambda>", "session"):
+        if module.startswith(("wyn.runtime.devices", "wyn.runtime.status", "wgpu")):
+            if (moments := moments - 1) < 0:
+                raise KeyboardInterrupt
+for moment in itertools.count():
+    array, moments = pickle.loads(pickle.dumps(prog.to_device(xs))), moment
+    failed = prog.gather(prog.to_device([1.0]), [1])
+    try:
+        sys.setprofile(interrupt)
+        prog.gather(array, [7]).numpy()
+    except KeyboardInterrupt:
+        pass
+    sys.setprofile(None)
+    assert np.array_equal(prog.scale(array, moment), xs * moment)
+    with pytest.raises(wyn.RunError):
+        failed.numpy()
+    prog.sync()
+    if moments >= 0:
+        break
+print(moment)
+"""
+    assert int(python(script)) > 50
 
 
 def test_a_device_that_is_lost_while_drawing_is_an_error(losable_driver, tmp_path):

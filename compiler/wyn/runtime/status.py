@@ -62,6 +62,8 @@ class Outcome:
 
     def settle(self, status: Bytes | None) -> None:
         """The outcomes upstream are settled already. A failure there is the cause of any here."""
+        if self._ledger is None:  # By a reading of the ledger that was then interrupted.
+            return
         if cause := next((outcome for outcome in self._upstream if outcome._error), None):
             self._checks, self._error = cause._checks, cause._error
         elif status is not None and (error := self._checks.error_in(status)):
@@ -115,10 +117,10 @@ class Ledger:
                 return self._device.read(regions) if regions else []
             pages = [Region(page, 0, _LEDGER_CALLS * STATUS_BYTES) for page in self._pages]
             contents = self._device.read([*regions, *pages])
-            pending, self._pending, self._pages = self._pending, [], self._pages[:1]
             rows = np.concatenate(contents[len(regions) :]).reshape(-1, STATUS_BYTES)
-            for (outcome, has_status), status in zip(pending, rows, strict=False):
+            for (outcome, has_status), status in zip(self._pending, rows, strict=False):
                 outcome.settle(status if has_status else None)
+            self._pending, self._pages = [], self._pages[:1]
             return contents[: len(regions)]
 
 

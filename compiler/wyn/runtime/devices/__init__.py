@@ -6,10 +6,16 @@ import contextlib
 import os
 import threading
 from functools import cache
+from typing import TYPE_CHECKING
 
 from wyn.artifact.profile import Target
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import AFTER_FORK, Device, keep_free_at_fork
+
+if TYPE_CHECKING:
+    from wyn.runtime.devices.vulkan import VulkanDevice
+    from wyn.runtime.devices.wasm import WasmDevice
+    from wyn.runtime.devices.webgpu import WebGpuDevice
 
 _opening = threading.RLock()
 keep_free_at_fork(_opening)
@@ -27,7 +33,12 @@ def open_device(target: Target) -> Device:
         if target != "wasm" and _drivers_process() != os.getpid():
             raise DeviceError(AFTER_FORK)
         if target not in _devices or _devices[target].is_lost:
-            _devices[target] = _create(target)
+            kind = _kind_of_device(target)
+            try:
+                _devices[target] = kind()
+            except (RuntimeError, *kind.failures) as error:
+                reason = str(error).strip() or type(error).__name__
+                raise DeviceError(f"the device for {target} did not open: {reason}") from error
         return _devices[target]
 
 
@@ -41,15 +52,15 @@ def best_device() -> Device:
     return open_device("wasm")
 
 
-def _create(target: Target) -> Device:
+def _kind_of_device(target: Target) -> type[WasmDevice | WebGpuDevice | VulkanDevice]:
     if target == "wasm":
         from wyn.runtime.devices.wasm import WasmDevice
 
-        return WasmDevice()
+        return WasmDevice
     if target == "wgsl":
         from wyn.runtime.devices.webgpu import WebGpuDevice
 
-        return WebGpuDevice()
+        return WebGpuDevice
     try:
         import vulkan  # noqa: F401
     except ImportError:
@@ -63,4 +74,4 @@ def _create(target: Target) -> Device:
         ) from None
     from wyn.runtime.devices.vulkan import VulkanDevice
 
-    return VulkanDevice()
+    return VulkanDevice

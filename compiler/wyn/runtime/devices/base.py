@@ -3,6 +3,9 @@
 A device takes commands and carries them out in order, each seeing the writes of the last. It may
 hold them back until `submit`. That order is why storage can return to the pool while commands that
 use it are still pending: its next user comes after them.
+
+Ctrl-C may raise in a session wherever a function starts or a call returns. No command that was
+taken may then be lost, so a change of state comes right before the C call that makes it true.
 """
 
 from __future__ import annotations
@@ -222,8 +225,9 @@ class Device(ABC):
 
     def _lost(self) -> DeviceError:
         return DeviceError(
-            f"{self.name} was lost, with its arrays, as when a kernel runs for too long or the "
-            "driver is reset: load the program again, and split long calls or run them on `wasm`"
+            f"{self.name} was lost, with its arrays, as when a kernel runs for too long, the "
+            "driver is reset or it has no memory left: load the program again, and split large "
+            "calls or run them on `wasm`"
         )
 
     def allocate(self, size: int) -> Storage:
@@ -264,9 +268,8 @@ class Device(ABC):
 
     def _empty_pool(self) -> None:
         self.wait()
-        blocks = [self._blocks.pop(b.serial) for blocks in self._idle.values() for b in blocks]
-        self._idle.clear()
-        self._destroy(blocks)
+        idle, self._idle = self._idle, defaultdict(list)
+        self._destroy([self._blocks.pop(b.serial) for blocks in idle.values() for b in blocks])
 
     def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
         step_through(self, commands, storages)

@@ -43,7 +43,7 @@ class Stage:
     is_upload: bool
     buffer: Any
     contents: Bytes
-    """Valid between `_map` and `_unmap`."""
+    """Valid from `_map` until the next submit."""
     used: int = 0
     ticket: int = 0
     """Of the last submit that used it."""
@@ -63,6 +63,12 @@ class GpuDevice(Device, Generic[_Prepared]):
         self._downloads: deque[Stage] = deque()
         self._filling: Stage | None = None
         """The upload that the next submit takes."""
+
+    def _make_stages(self) -> None:
+        """On opening, so that arrays can still be read once memory has run out."""
+        for _ in range(_STAGES):
+            self._uploads.append(self._new_stage(is_upload=True))
+            self._downloads.append(self._new_stage(is_upload=False))
 
     def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
         self._make_room(commands)
@@ -112,9 +118,9 @@ class GpuDevice(Device, Generic[_Prepared]):
             if self._filling and self._filling.used + len(piece) > STAGE_BYTES:
                 self.submit()
             if not self._filling:
-                stage = self._next_stage(self._uploads, is_upload=True)
+                stage = self._next_stage(self._uploads)
                 self._map(stage)
-                self._filling = stage
+                stage.ticket, self._filling = self._next_ticket(), stage
             stage = self._filling
             stage.contents[stage.used : stage.used + len(piece)] = piece
             self._copy(stage.buffer, stage.used, buffer, start, len(piece))
@@ -131,7 +137,7 @@ class GpuDevice(Device, Generic[_Prepared]):
                     piece = result[start : start + STAGE_BYTES]
                     if stage is None or stage.used + len(piece) > STAGE_BYTES:
                         self._send(stage)
-                        stage = self._next_stage(self._downloads, is_upload=False)
+                        stage = self._next_stage(self._downloads)
                     self._copy(buffer, offset + start, stage.buffer, stage.used, len(piece))
                     stage.arrivals.append((piece, stage.used))
                     stage.used += round_up(len(piece), 8)
@@ -144,47 +150,36 @@ class GpuDevice(Device, Generic[_Prepared]):
             raise
         return results
 
-    def _next_stage(self, ring: deque[Stage], *, is_upload: bool) -> Stage:
+    def _next_stage(self, ring: deque[Stage]) -> Stage:
         """The one that was used longest ago."""
-        if len(ring) < _STAGES:
-            ring.append(self._new_stage(is_upload))
-        else:
-            self._collect(ring[0])
-            ring.rotate(-1)
+        self._collect(ring[0])
+        ring.rotate(-1)
         ring[-1].used = 0
         return ring[-1]
 
     def _send(self, download: Stage | None) -> None:
         if download:
             self._show_to_host()
+            download.ticket = self._next_ticket()
             self.submit()
-            download.ticket = self._last_ticket()
 
     def _collect(self, stage: Stage) -> None:
         if stage.arrivals:
             self._map(stage)
-            try:
-                for piece, start in stage.arrivals:
-                    piece[:] = stage.contents[start : start + len(piece)]
-            finally:
-                stage.arrivals.clear()
-                self._unmap(stage)
+            for piece, start in stage.arrivals:
+                piece[:] = stage.contents[start : start + len(piece)]
+            stage.arrivals.clear()
 
     def submit(self) -> None:
-        stage, self._filling = self._filling, None
-        if stage:
-            self._unmap(stage)
-        self._pending_commands = 0
+        self._filling, self._pending_commands = None, 0
         self.submits += self._submit()
-        if stage:
-            stage.ticket = self._last_ticket()
 
     @abstractmethod
     def _submit(self) -> bool:
         """Returns whether anything was pending."""
 
-    def _last_ticket(self) -> int:
-        """Stands for all the submits so far, if `_map` has to be told what to wait for."""
+    def _next_ticket(self) -> int:
+        """Stands for the next submit, if `_map` has to be told what to wait for."""
         return 0
 
     @abstractmethod
@@ -221,9 +216,6 @@ class GpuDevice(Device, Generic[_Prepared]):
     @abstractmethod
     def _map(self, stage: Stage) -> None:
         """Waits for its last use."""
-
-    def _unmap(self, stage: Stage) -> None:
-        """Gives it back to the device."""
 
     def _show_to_host(self) -> None:
         """Makes the copies so far visible to the host, once they are finished."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Final
 
 import vulkan as vk
@@ -36,37 +37,39 @@ def _check(result: int) -> None:
         raise vk.exception_codes.get(result, vk.VkErrorUnknown)
 
 
+def _check_or_lose(result: int) -> None:
+    """Once commands have been dropped, what the buffers hold is unknown."""
+    if result != vk.VK_SUCCESS:
+        raise vk.VkErrorDeviceLost from vk.exception_codes.get(result, vk.VkErrorUnknown)
+
+
 class _Batch:
     """A command buffer, and the fence that says when it may be used again."""
 
-    def __init__(self, device: Any, pool: Any) -> None:
+    def __init__(self, device: Any, queue: Any, pool: Any) -> None:
         info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         self._array = vk.vkAllocateCommandBuffers(device, info)
-        self._commands = self._array[0]
-        signalled = vk.VkFenceCreateInfo(flags=vk.VK_FENCE_CREATE_SIGNALED_BIT)
-        self._fence = _ffi.new("VkFence *", vk.vkCreateFence(device, signalled, None))
-        self._device = device
+        self.commands: Final = self._array[0]
+        fence = _ffi.new("VkFence *", vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None))
         self._begin = vk.VkCommandBufferBeginInfo(
             flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
         )
         self._submit = vk.VkSubmitInfo(commandBufferCount=1, pCommandBuffers=self._array)
-        self._is_in_flight = False
+        self.begin: Final = partial(
+            _lib.vkBeginCommandBuffer, self.commands, _ffi.addressof(self._begin)
+        )
+        self.submission: Final = (
+            partial(_lib.vkEndCommandBuffer, self.commands),
+            partial(_lib.vkResetFences, device, 1, fence),
+            partial(_lib.vkQueueSubmit, queue, 1, _ffi.addressof(self._submit), fence[0]),
+        )
+        self._wait = partial(_lib.vkWaitForFences, device, 1, fence, True, _FOREVER)
+        self.is_in_flight = False
 
     def wait(self) -> None:
-        if self._is_in_flight:
-            _check(_lib.vkWaitForFences(self._device, 1, self._fence, True, _FOREVER))
-            self._is_in_flight = False
-
-    def begin(self) -> Any:
-        self.wait()
-        _check(_lib.vkBeginCommandBuffer(self._commands, _ffi.addressof(self._begin)))
-        return self._commands
-
-    def submit(self, queue: Any) -> None:
-        _check(_lib.vkEndCommandBuffer(self._commands))
-        _check(_lib.vkResetFences(self._device, 1, self._fence))
-        _check(_lib.vkQueueSubmit(queue, 1, _ffi.addressof(self._submit), self._fence[0]))
-        self._is_in_flight = True
+        if self.is_in_flight:
+            _check(self._wait())
+            self.is_in_flight = False
 
 
 class VulkanDevice(GpuDevice[Passage]):
@@ -88,7 +91,9 @@ class VulkanDevice(GpuDevice[Passage]):
             queueFamilyIndex=context.family,
         )
         self._pool = vk.vkCreateCommandPool(device, info, None)
-        self._batches = [_Batch(device, self._pool) for _ in range(_MAX_SUBMITS_IN_FLIGHT)]
+        self._batches = [
+            _Batch(device, context.queue, self._pool) for _ in range(_MAX_SUBMITS_IN_FLIGHT)
+        ]
         self._ticket = 0
         self._open: Any = None
         """The command buffer of the next ticket's batch, once begun."""
@@ -100,6 +105,7 @@ class VulkanDevice(GpuDevice[Passage]):
         self._queries: Any = None
         self._marks = 0
         self._times: list[int] = []
+        self._make_stages()
 
     def _is_loss(self, error: Exception) -> bool:
         return isinstance(error, vk.VkErrorDeviceLost)
@@ -122,7 +128,10 @@ class VulkanDevice(GpuDevice[Passage]):
 
     def _commands(self) -> Any:
         if self._open is None:
-            self._open = self._batch(self._ticket + 1).begin()
+            batch = self._batch(self._ticket + 1)
+            batch.wait()
+            self._open = batch.commands
+            _check_or_lose(batch.begin())
         return self._open
 
     def _commands_for(self, work: Work) -> Any:
@@ -205,15 +214,16 @@ class VulkanDevice(GpuDevice[Passage]):
         function, arguments = barrier("transfer", "host")
         function(self._commands(), *arguments)
 
-    def _last_ticket(self) -> int:
-        return self._ticket
+    def _next_ticket(self) -> int:
+        return self._ticket + 1
 
     def _submit(self) -> bool:
         if self._open is None:
             return False
-        self._open = None
-        self._ticket += 1
-        self._batch(self._ticket).submit(self.context.queue)
+        batch = self._batch(self._ticket + 1)
+        failures = filter(None, map(operator.call, batch.submission))
+        self._open, self._ticket, batch.is_in_flight = None, self._ticket + 1, True
+        _check_or_lose(next(failures, vk.VK_SUCCESS))  # One call into C does it all.
         return True
 
     def wait(self) -> None:

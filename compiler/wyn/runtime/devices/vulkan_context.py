@@ -94,12 +94,7 @@ class Context:
             pEnabledFeatures=features,
             ppEnabledExtensionNames=extensions or None,
         )
-        try:
-            return vk.vkCreateDevice(physical, info, None)
-        except vk.VkError as error:
-            raise DeviceError(
-                f"{self.properties.deviceName} could not be opened: {type(error).__name__}"
-            ) from error
+        return vk.vkCreateDevice(physical, info, None)
 
     def _has(self, feature: str) -> bool:
         return any(getattr(features, feature, False) for features in self._extended.values())

@@ -37,10 +37,9 @@ class Descriptors:
         return len(self._sets)
 
     def clear(self) -> None:
+        self._sets, self._room = {}, 0
         while self._pools:
             vk.vkDestroyDescriptorPool(self.context.device, self._pools.pop(), None)
-        self._sets.clear()
-        self._room = 0
 
     def layout(self, bindings: tuple[Binding, ...]) -> Any:
         if bindings not in self._layouts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 import numpy as np
 import wgpu
@@ -29,16 +29,18 @@ from wyn.runtime.devices.gpu import STAGE_BYTES, GpuDevice, Stage
 from wyn.runtime.devices.webgpu_native import (
     Call,
     Encoder,
+    Part,
+    clear,
+    copy,
     dispatch,
     dispatch_indirect,
+    resolve,
     set_bind_group,
     set_pipeline,
     submit,
+    timestamp,
     trusted_module,
 )
-
-_Passage: TypeAlias = list[list[Call] | tuple[Any, int, Any, int, int]]
-"""The calls of each compute pass, and the copies between them."""
 
 _Usage: Final = wgpu.BufferUsage
 _BLOCK_USAGE: Final = (
@@ -102,7 +104,7 @@ def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Prof
     )
 
 
-class WebGpuDevice(GpuDevice[_Passage]):
+class WebGpuDevice(GpuDevice[list[Part]]):
     """The handle of a block is a `GPUBuffer`."""
 
     failures = (wgpu.GPUError, wgpu.GPUPipelineError)
@@ -116,26 +118,28 @@ class WebGpuDevice(GpuDevice[_Passage]):
             )
         name = adapter.info["device"]
         features = [feature for feature in _WANTED_FEATURES if feature in adapter.features]
-        try:
-            self.native: Final = adapter.request_device_sync(required_features=features)
-        except RuntimeError as error:
-            raise DeviceError(f"{name} could not be opened: {error}") from error
+        self.native: Final = adapter.request_device_sync(required_features=features)
         super().__init__(
             name,
             _live_profile(name, self.native.features, self.native.limits),
             is_software_gpu=adapter.info["adapter_type"] == "CPU",
         )
-        self._encoder = Encoder(self.native)
         self._layouts: dict[tuple[Binding, ...], Any] = {}
         self._bind_groups: dict[object, Any] = {}
-        self._constants = _Constants(self._buffer(_CONSTANTS_BYTES, _BLOCK_USAGE))
         self._submits_in_flight = 0
         self._queries: Any = None
+        self._resolved: Any = None
         self._marks = 0
         self._times: list[int] = []
+        self._encoder = Encoder(self.native)
+        self._constants = _Constants(self._buffer(_CONSTANTS_BYTES, _BLOCK_USAGE))
+        self._make_stages()
 
     def _is_loss(self, error: Exception) -> bool:
-        return "device is lost" in str(error) or "device was lost" in str(error)
+        text = str(error)
+        if "wgpuQueueWriteBuffer" in text and "Not enough memory" in text:
+            return True  # wgpu gives up a device that has no room for its own staging.
+        return "device is lost" in text or "device was lost" in text
 
     def _buffer(self, size: int, usage: int) -> Any:
         return self.native.create_buffer(size=size, usage=usage)
@@ -163,14 +167,14 @@ class WebGpuDevice(GpuDevice[_Passage]):
         return _Module(self, trusted_module(self.native, code))
 
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
-        self._encoder.copy(source, start, target, offset, size)
+        self._encoder.pending.append(copy(source, start, target, offset, size))
 
     def clear(self, storage: Storage) -> None:
-        self._encoder.clear(storage.block.handle, storage.size)
+        self._encoder.pending.append(clear(storage.block.handle, storage.size))
 
     def _write_inline(self, buffer: Any, data: Bytes) -> bool:
-        if self._encoder.is_open:
-            return False  # The queue's write would overtake the encoder.
+        if self._encoder.pending:
+            return False  # The queue's write would overtake those commands.
         self._encoder.write(buffer, 0, data)
         return True
 
@@ -181,10 +185,6 @@ class WebGpuDevice(GpuDevice[_Passage]):
     def _map(self, stage: Stage) -> None:
         size = STAGE_BYTES if stage.is_upload else stage.used
         stage.contents = self._encoder.map(stage.buffer, size, stage.is_upload)
-
-    def _unmap(self, stage: Stage) -> None:
-        stage.contents = _UNMAPPED
-        self._encoder.unmap(stage.buffer)
 
     def _submit(self) -> bool:
         self._constants.write(self._encoder)
@@ -240,18 +240,18 @@ class WebGpuDevice(GpuDevice[_Passage]):
         self._bind_groups.clear()
         self._constants = _Constants(self._constants.buffer)
 
-    def _prepare(self, commands: Sequence[Command], storages: Sequence[Storage]) -> _Passage:
+    def _prepare(self, commands: Sequence[Command], storages: Sequence[Storage]) -> list[Part]:
         if (missing := self._constants.missing_room(commands)) > 0:  # Though it is empty.
             size = self._constants.buffer.size + missing
             self._constants = _Constants(self._buffer(size, _BLOCK_USAGE))
-        passage: _Passage = []
+        passage: list[Part] = []
         calls: list[Call] = []
         current = None
         for command in commands:
             if not isinstance(command, Launch):
                 source, start, target, offset, size = command
                 buffers = storages[source].block.handle, storages[target].block.handle
-                passage.append((buffers[0], start, buffers[1], offset, size))
+                passage.append(copy(buffers[0], start, buffers[1], offset, size))
                 current = None
                 continue
             if current is None:
@@ -295,34 +295,31 @@ class WebGpuDevice(GpuDevice[_Passage]):
             )
         return group
 
-    def _encode(self, passage: _Passage) -> None:
-        for part in passage:
-            if isinstance(part, tuple):
-                self._encoder.copy(*part)
-            else:
-                compute_pass = self._encoder.compute_pass()
-                for function, arguments in part:
-                    function(compute_pass, *arguments)
+    def _encode(self, passage: list[Part]) -> None:
+        self._encoder.pending += passage
 
     def mark_time(self) -> None:
         if "timestamp-query" not in self.native.features:
             raise DeviceError(f"{self.name} has no timestamp queries")
         if self._queries is None:
+            self._resolved = self._buffer(
+                8 * _MAX_TIMESTAMPS, _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
+            )
             self._queries = self.native.create_query_set(type="timestamp", count=_MAX_TIMESTAMPS)
         if self._marks == _MAX_TIMESTAMPS:
             self._times = self.take_times()
-        self._encoder.write_timestamp(self._queries, self._marks)
+        inside_pass = "timestamp-query-inside-passes" in self.native.features
+        self._encoder.pending.append(timestamp(self._queries, self._marks, inside_pass))
         self._marks += 1
 
     def take_times(self) -> list[int]:
         times, marks, self._times, self._marks = self._times, self._marks, [], 0
         if marks:
             size = 8 * marks
-            resolved = self._buffer(size, _Usage.QUERY_RESOLVE | _Usage.COPY_SRC)
             storage = self.allocate(size)
             self.wait()  # Some drivers resolve a query before an earlier pass has written it.
-            self._encoder.resolve(self._queries, marks, resolved)
-            self._encoder.copy(resolved, 0, storage.block.handle, 0, size)
+            self._encoder.pending.append(resolve(self._queries, marks, self._resolved))
+            self._copy(self._resolved, 0, storage.block.handle, 0, size)
             ticks = self.read([Region(storage, 0, size)])[0].view(np.uint64).tolist()
             times += nanoseconds(ticks, self._encoder.timestamp_period())
         return times

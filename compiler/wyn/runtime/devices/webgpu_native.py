@@ -10,14 +10,16 @@ before every submit.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Final, TypeAlias
 
 import numpy as np
+import wgpu
 from wgpu.backends.wgpu_native import _api
 
 from wyn.errors import DeviceError
@@ -31,8 +33,10 @@ _MAPPED: Final = _lib.WGPUMapAsyncStatus_Success
 _SPIN_SECONDS: Final = 2e-3
 _LONGEST_NAP_SECONDS: Final = 1e-3
 
-Call: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
-"""A function, and its arguments after the compute pass. It keeps none of them alive."""
+Call: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+"""A function, and its arguments after the first. It keeps no buffer or bind group alive."""
+Part: TypeAlias = list[Call] | Call
+"""Calls on a compute pass, or one on the encoder, which may begin a pass."""
 
 
 def _never_release() -> None:
@@ -45,7 +49,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_pipeline(pipeline: Any) -> Call:
-    return _lib.wgpuComputePassEncoderSetPipeline, (pipeline._internal,)
+    owning = _ffi.gc(pipeline._internal, lambda _: pipeline)  # Its program may be dropped first.
+    return _lib.wgpuComputePassEncoderSetPipeline, (owning,)
 
 
 def set_bind_group(number: int, group: Any, offset: int | None) -> Call:
@@ -59,6 +64,62 @@ def dispatch(grid: Grid) -> Call:
 
 def dispatch_indirect(buffer: Any, offset: int) -> Call:
     return _lib.wgpuComputePassEncoderDispatchWorkgroupsIndirect, (buffer._internal, offset)
+
+
+def copy(source: Any, start: int, target: Any, offset: int, size: int) -> Call:
+    arguments = source._internal, start, target._internal, offset, size
+    return _lib.wgpuCommandEncoderCopyBufferToBuffer, arguments
+
+
+def clear(buffer: Any, size: int) -> Call:
+    return _lib.wgpuCommandEncoderClearBuffer, (buffer._internal, 0, size)
+
+
+def resolve(queries: Any, count: int, target: Any) -> Call:
+    return _lib.wgpuCommandEncoderResolveQuerySet, (
+        queries._internal,
+        0,
+        count,
+        target._internal,
+        0,
+    )
+
+
+def timestamp(queries: Any, index: int, inside_pass: bool) -> Part:
+    if inside_pass:
+        return [(_lib.wgpuComputePassEncoderWriteTimestamp, (queries._internal, index))]
+    writes = _api.new_struct_p(
+        "WGPUPassTimestampWrites *",
+        querySet=queries._internal,
+        beginningOfPassWriteIndex=index,
+        endOfPassWriteIndex=_lib.WGPU_QUERY_SET_INDEX_UNDEFINED,
+    )
+    descriptor = _api.new_struct_p("WGPUComputePassDescriptor *", timestampWrites=writes)
+    return _lib.wgpuCommandEncoderBeginComputePass, (descriptor,)
+
+
+def _record(commands: Any, parts: Iterable[Part]) -> None:
+    compute_pass = None
+    for part in parts:
+        if isinstance(part, list):
+            if compute_pass is None:
+                compute_pass = _lib.wgpuCommandEncoderBeginComputePass(commands, _ffi.NULL)
+            for function, arguments in part:
+                function(compute_pass, *arguments)
+        else:
+            if compute_pass is not None:
+                _end(compute_pass)
+            function, arguments = part
+            compute_pass = function(commands, *arguments)
+    if compute_pass is not None:
+        _end(compute_pass)
+
+
+def _end(compute_pass: Any) -> None:
+    try:
+        _checked.wgpuComputePassEncoderEnd(compute_pass)
+    finally:
+        _lib.wgpuComputePassEncoderRelease(compute_pass)
 
 
 def trusted_module(device: Any, code: str) -> Any:
@@ -120,46 +181,20 @@ class _Replies:
 
 
 class Encoder:
-    """The commands of the next submit, and the queue that takes them."""
+    """The commands of the next submit, and the queue that takes them.
+
+    wgpu sees the commands only in `submit`, so one that is interrupted can start again.
+    """
 
     def __init__(self, device: Any) -> None:
         self._device, self._queue = device._internal, device.queue._internal
         _lib.wgpuDeviceAddRef(self._device)  # For good, as its last release polls it.
-        self._marks_inside_passes = "timestamp-query-inside-passes" in device.features
         self._nowhere = device.create_buffer(size=4, usage="COPY_DST")
-        self._commands: Any = None
-        self._pass: Any = None
+        self.pending: list[Part] = []
+        self._perhaps_mapped: list[Any] = []
         self._has_writes = False
         self._mapped = _Replies("WGPUBufferMapCallbackInfo", "WGPUMapAsyncStatus")
         self._done = _Replies("WGPUQueueWorkDoneCallbackInfo", "WGPUQueueWorkDoneStatus")
-
-    @property
-    def is_open(self) -> bool:
-        return self._commands is not None
-
-    def _outside_pass(self) -> Any:
-        if self._pass is not None:
-            ended, self._pass = self._pass, None
-            try:
-                _checked.wgpuComputePassEncoderEnd(ended)
-            finally:
-                _lib.wgpuComputePassEncoderRelease(ended)
-        if self._commands is None:
-            self._commands = _lib.wgpuDeviceCreateCommandEncoder(self._device, _ffi.NULL)
-        return self._commands
-
-    def compute_pass(self) -> Any:
-        if self._pass is None:
-            self._pass = _lib.wgpuCommandEncoderBeginComputePass(self._outside_pass(), _ffi.NULL)
-        return self._pass
-
-    def copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
-        _lib.wgpuCommandEncoderCopyBufferToBuffer(
-            self._outside_pass(), source._internal, start, target._internal, offset, size
-        )
-
-    def clear(self, buffer: Any, size: int) -> None:
-        _lib.wgpuCommandEncoderClearBuffer(self._outside_pass(), buffer._internal, 0, size)
 
     def write(self, buffer: Any, offset: int, data: Bytes | bytearray) -> None:
         """Takes effect before the commands of the next submit."""
@@ -168,40 +203,30 @@ class Encoder:
         )
         self._has_writes = True
 
-    def write_timestamp(self, queries: Any, index: int) -> None:
-        if self._marks_inside_passes:
-            _lib.wgpuComputePassEncoderWriteTimestamp(self.compute_pass(), queries._internal, index)
-            return
-        writes = _api.new_struct_p(
-            "WGPUPassTimestampWrites *",
-            querySet=queries._internal,
-            beginningOfPassWriteIndex=index,
-            endOfPassWriteIndex=_lib.WGPU_QUERY_SET_INDEX_UNDEFINED,
-        )
-        descriptor = _api.new_struct_p("WGPUComputePassDescriptor *", timestampWrites=writes)
-        self._pass = _lib.wgpuCommandEncoderBeginComputePass(self._outside_pass(), descriptor)
-
-    def resolve(self, queries: Any, count: int, target: Any) -> None:
-        _lib.wgpuCommandEncoderResolveQuerySet(
-            self._outside_pass(), queries._internal, 0, count, target._internal, 0
-        )
-
     def timestamp_period(self) -> float:
         return float(_lib.wgpuQueueGetTimestampPeriod(self._queue))
 
     def submit(self) -> bool:
         """Returns whether anything was pending."""
-        if self._commands is None and not self._has_writes:
+        while self._perhaps_mapped:  # Submitting a mapped buffer would abort.
+            with contextlib.suppress(wgpu.GPUValidationError):
+                _checked.wgpuBufferUnmap(self._perhaps_mapped[-1])
+            del self._perhaps_mapped[-1]
+        if not self.pending and not self._has_writes:
             return False
-        self._has_writes = False
         _poll()
+        commands = _lib.wgpuDeviceCreateCommandEncoder(self._device, _ffi.NULL)
         try:
-            finished = _checked.wgpuCommandEncoderFinish(self._outside_pass(), _ffi.NULL)
+            _record(commands, self.pending)
+            finished = _checked.wgpuCommandEncoderFinish(commands, _ffi.NULL)
+        except wgpu.GPUError:
+            self.pending = []
+            raise
         finally:
-            commands, self._commands = self._commands, None  # Finishing one twice would abort.
             _lib.wgpuCommandEncoderRelease(commands)
         try:
-            _checked.wgpuQueueSubmit(self._queue, 1, [finished])
+            self.pending, self._has_writes = [], False
+            _lib.wgpuQueueSubmit(self._queue, 1, [finished])
         finally:
             _lib.wgpuCommandBufferRelease(finished)
         return True
@@ -212,20 +237,14 @@ class Encoder:
         self._done.status_of(request, self._check_alive)
 
     def map(self, buffer: Any, size: int, to_write: bool) -> Bytes:
-        """Waits for the buffer's last use."""
+        """Waits for the buffer's last use. The next `submit` unmaps it."""
         mode = _lib.WGPUMapMode_Write if to_write else _lib.WGPUMapMode_Read
         request = partial(_checked.wgpuBufferMapAsync, buffer._internal, mode, 0, size)
-        try:
-            if self._mapped.status_of(request, self._check_alive) != _MAPPED:
-                raise DeviceError("the device did not give its results back")
-            address = _lib.wgpuBufferGetMappedRange(buffer._internal, 0, size)
-            return np.frombuffer(_ffi.buffer(address, size), np.uint8)
-        except KeyboardInterrupt:
-            self.unmap(buffer)  # Submitting a mapped buffer would abort.
-            raise
+        self._perhaps_mapped.append(buffer._internal)
+        if self._mapped.status_of(request, self._check_alive) != _MAPPED:
+            raise DeviceError("the device did not give its results back")
+        address = _lib.wgpuBufferGetMappedRange(buffer._internal, 0, size)
+        return np.frombuffer(_ffi.buffer(address, size), np.uint8)
 
     def _check_alive(self) -> None:
         _checked.wgpuQueueWriteBuffer(self._queue, self._nowhere._internal, 0, b"\0", 0)
-
-    def unmap(self, buffer: Any) -> None:
-        _checked.wgpuBufferUnmap(buffer._internal)
