@@ -125,12 +125,27 @@ def test_eight_threads_call_one_program(target):
         assert list(pool.map(work, range(8))) == [2000 * n for n in range(8)]
 
 
+def test_threads_share_arrays_between_devices():
+    script = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+programs = [wyn.loads(SOURCE, on=on) for on in ("wasm", "wgsl", "spirv")]
+xs, indices = programs[0].to_device([1.0, 2.0]), programs[1].to_device([1, 0])
+sys.setswitchinterval(1e-5)
+def work(prog):
+    calls = [prog.gather, wyn.pipeline(lambda xs, indices: prog.gather(xs, indices))] * 50
+    return all(call(xs, indices).numpy().tolist() == [2, 1] for call in calls)
+print(*ThreadPoolExecutor(3).map(work, programs))
+"""
+    assert python(script).split() == ["True"] * 3
+
+
 @pytest.fixture
 def small_gpu(monkeypatch):
-    """The software GPU, taken by `auto` and holding only 4 KiB in a buffer."""
+    """The software GPU, taken by `auto` and holding only 6 KiB in a buffer."""
     device = open_device("wgsl")
     monkeypatch.setattr(webgpu, "has_hardware_adapter", lambda: True)
-    monkeypatch.setattr(device, "profile", replace(device.profile, max_binding_bytes=4096))
+    monkeypatch.setattr(device, "profile", replace(device.profile, max_binding_bytes=6144))
     return device
 
 
@@ -139,7 +154,7 @@ def test_auto_moves_what_the_gpu_cannot_hold(small_gpu):
     assert (prog.total(XS), prog.on, prog.fallback_reason) == (6, "wgsl", None)
     with pytest.warns(RuntimeWarning, match="on Wasm, because `xs` needs 8,000 bytes"):
         assert prog.total(large) == 2000
-    assert "allows 4,096" in prog.fallback_reason
+    assert "allows 6,144" in prog.fallback_reason
     total = prog.total(prog.scale(prog.to_device(large), 2))
     assert "wasmtime" in repr(total) and prog.scale(XS, total).numpy()[1] == 4000
 
@@ -255,6 +270,7 @@ def test_ctrl_c_at_any_moment_leaves_the_device_sound(target):
 import itertools, pickle, sys, pytest
 prog = wyn.loads(SOURCE, on="{target}")
 xs = np.arange(20_000, dtype=np.float32)
+failing = wyn.pipeline(lambda xs: prog.gather(xs, [1]))
 def interrupt(frame, event, _):
     global moments
     module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
@@ -264,7 +280,7 @@ def interrupt(frame, event, _):
                 raise KeyboardInterrupt
 for moment in itertools.count():
     array, moments = pickle.loads(pickle.dumps(prog.to_device(xs))), moment
-    failed = prog.gather(prog.to_device([1.0]), [1])
+    failed = failing(prog.to_device([1.0]))
     try:
         sys.setprofile(interrupt)
         prog.gather(array, [7]).numpy()

@@ -3,8 +3,11 @@
 import cProfile
 import random
 import threading
+import time
+import weakref
 from collections import namedtuple
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from random import random as draw
 
@@ -298,8 +301,13 @@ def test_a_star_parameter_overwrites_nothing_that_is_still_needed(prog, fuse):
 def test_a_consumed_argument(prog):
     pipe, resident = wyn.pipeline(lambda xs: prog.spend(xs)), prog.to_device(XS)
     assert pipe(XS)[0] == pipe(resident).numpy()[0] == -1 and XS[0] == -2
-    with pytest.raises(wyn.ArgumentError, match="consumed"):
-        pipe(resident)
+    failed = prog.to_device(XS)
+    with pytest.raises(wyn.RunError):
+        wyn.pipeline(lambda xs: prog.at(prog.spend(xs), 99))(failed).numpy()
+    for use in (pipe, wyn.pipeline(lambda xs: xs)):
+        for array in (resident, failed):
+            with pytest.raises(wyn.ArgumentError, match="consumed"):
+                use(array)
 
 
 @pytest.mark.parametrize("fuse", [True, False])
@@ -442,18 +450,80 @@ def test_concurrent_calls_are_serialised(prog):
     assert solve.traces == 1
 
 
+@contextmanager
+def busy(prog):
+    """Holds up the calls on its device until a moment after the block starts."""
+    is_held = threading.Event()
+
+    def hold():
+        with open_device(prog.on).session():
+            is_held.set()
+            time.sleep(0.1)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(hold)
+        is_held.wait()
+        yield
+
+
 def test_uses_of_a_resident_array_wait_for_the_submitted_calls_before_them(prog):
-    array, gate = prog.to_device(XS), threading.Event()
-    with (
-        wyn.pipeline(lambda xs: prog.at(xs, 0)) as first,
-        wyn.pipeline(lambda: prog.bump(array)) as bump,
-    ):
-        first.submit(XS).result()
-        first._worker.submit(gate.wait)
+    array = prog.to_device(XS)
+    first, bump = wyn.pipeline(lambda xs: prog.at(xs, 0)), wyn.pipeline(lambda: prog.bump(array))
+    with busy(prog):
         before, _, between = first.submit(array), bump.submit(), first.submit(array)
-        threading.Timer(0.2, gate.set).start()
         spent = prog.spend(array)
     assert [float(before.result()), float(between.result()), spent.numpy()[0]] == [-2, -1, 0]
+
+
+def test_a_cancelled_call_has_no_effect_and_keeps_the_order(wasm):
+    array, bump = wasm.to_device(XS), wyn.pipeline(lambda xs: wasm.bump(xs))
+    with busy(wasm):
+        futures = [bump.submit(array) for _ in range(3)]
+        skipped = futures[-1].cancel()
+        assert array.numpy()[0] == 1 - skipped
+
+
+def test_a_callback_waits_for_later_calls_and_may_submit_and_close(wasm):
+    array, seen = wasm.to_device(XS), Future()
+    bump, first = wyn.pipeline(lambda xs: wasm.bump(xs)), wyn.pipeline(lambda xs: wasm.at(xs, 0))
+
+    def callback(_):
+        values = [array.numpy()[0], float(first.submit(array).result(60))]
+        bump.close()
+        seen.set_result(values)
+
+    with busy(wasm):
+        futures = [bump.submit(array) for _ in range(3)]
+        futures[0].add_done_callback(callback)
+    assert seen.result(120) == [1, 1]
+
+
+def test_sync_and_close_of_a_program_finish_its_submitted_calls():
+    with wyn.loads(OTHER, on="wasm") as prog:
+        pick, failing = (wyn.pipeline(lambda xs, by=by: prog.pick(xs, by)) for by in (1, 9))
+        array = prog.to_device(XS)
+        with busy(prog), pytest.raises(wyn.RunError):
+            for pipe in [pick] * 20 + [failing]:
+                pipe.submit(array)
+            prog.sync()
+        futures = [pick.submit(XS) for _ in range(20)]
+    assert all(np.array_equal(future.result(), XS) for future in futures)
+
+
+def test_a_dropped_pipeline_is_freed_once_its_calls_have_ended(wasm):
+    pipe, freed = wyn.pipeline(lambda xs: wasm.total(xs)), threading.Event()
+    weakref.finalize(pipe, freed.set)
+    future = pipe.submit(XS)
+    del pipe
+    assert future.result() == 12 and freed.wait(60)
+
+
+def test_to_device_does_not_freeze_a_captured_array(wasm):
+    array = wasm.to_device(XS)
+    total = wyn.pipeline(lambda: wasm.total(wasm.to_device(array)))
+    assert (total(), wasm.bump(array), total()) == (12, (), 13)
+    with pytest.raises(wyn.TraceError, match="cannot copy"):
+        wyn.pipeline(lambda: wasm.bump(wasm.to_device(array)))()
 
 
 def test_a_handle_that_changes_cannot_be_copied_by_to_device(wasm):

@@ -79,7 +79,7 @@ class Array:
 
     def check_usable(self, subject: str) -> None:
         if self.turn:
-            self.turn.give_way()
+            self.turn.wait()
         if self.consumed_by:
             raise ArgumentError(f"{subject} was consumed by {self.consumed_by}, a `*` parameter")
 

@@ -24,6 +24,7 @@ from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
+from wyn.runtime.turns import Turn
 from wyn.runtime.values import Arguments, check_arguments, map_arrays, natural_array
 from wyn.runtime.walker import Timing
 
@@ -83,6 +84,8 @@ class Loaded:
     on_wasm: Program | None = None
     left_gpu_because: str | None = None
     """If all of it is on Wasm, though `auto` found a GPU."""
+    turn: Turn | None = None
+    """Of the last submitted call that uses it."""
 
     @staticmethod
     def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
@@ -140,6 +143,8 @@ class EntryPoint:
 
     def time_batch(self, calls: int, /, *args: object, **kwargs: object) -> float:
         """Like `time`, but the mean of calls that follow one another with no pause."""
+        if calls < 1:
+            raise ArgumentError(f"`calls` should be at least 1, not {calls}")
         times = self.runner.time(_check(self.signature, args, kwargs), "call", calls)
         return sum(seconds for _, seconds in times) / calls
 
@@ -271,6 +276,8 @@ class Program:
     def sync(self) -> None:
         """Waits for all calls so far, and raises the first failure that has not been raised."""
         loaded = self.loaded
+        if loaded.turn:
+            loaded.turn.wait()
         loaded.executor.sync()
         if loaded.on_wasm:
             loaded.on_wasm.sync()
@@ -290,7 +297,10 @@ class Program:
         return loaded.on_wasm
 
     def close(self) -> None:
-        """Frees its kernels and tables, and the device's idle memory. Arrays stay usable."""
+        """Finishes its submitted calls, and frees its kernels and tables, and the device's idle
+        memory. Arrays stay usable."""
+        if (loaded := self._loaded) and loaded.turn:
+            loaded.turn.wait()
         self.closed = True
         loaded, self._loaded, self._entries = self._loaded, None, {}
         if loaded:

@@ -230,13 +230,13 @@ class PlanRunner:
         return storage
 
     def _table(self, buffer: Buffer, size: int) -> Storage:
-        if buffer.name not in self._tables:
+        if (storage := self._tables.get(buffer.name)) is None:
             data = base64.b64decode(buffer.initial or "")
             data += bytes(-len(data) % 4)
             storage = self.executor.allocate(buffer.name, max(size, len(data)))
             self._device.write(storage, np.frombuffer(data, np.uint8))
             self._tables[buffer.name] = storage
-        return self._tables[buffer.name]
+        return storage
 
     def _fitting_storage(self, sizing: Sizing, contents: _Contents) -> Storage | None:
         """The storage in which all the tenants already lie as the entry wants them, if any."""
@@ -308,7 +308,8 @@ class PlanRunner:
         return launchers
 
     def _pipeline(self, kernel: Kernel) -> Any:
-        if kernel.name not in self._pipelines:
+        pipelines = self._pipelines  # Another thread may `release` them.
+        if kernel.name not in pipelines:
             used = [(self.buffers[use.name], use.access == "write") for use in kernel.uses]
             storage_buffers = sum(buffer.space == "storage" for buffer, _ in used)
             limits = self.executor.limits
@@ -321,8 +322,8 @@ class PlanRunner:
                 Binding(b.set or 0, b.binding or 0, b.space, writable, b.role == "constants")
                 for b, writable in used
             ]
-            self._pipelines[kernel.name] = self.executor.module.pipeline(kernel.name, bindings)
-        return self._pipelines[kernel.name]
+            pipelines[kernel.name] = self.executor.module.pipeline(kernel.name, bindings)
+        return pipelines[kernel.name]
 
     def _check_limit(self, name: str, needed: int, what: str, allowed: int) -> None:
         if needed > allowed:

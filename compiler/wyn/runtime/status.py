@@ -64,12 +64,14 @@ class Outcome:
         """The outcomes upstream are settled already. A failure there is the cause of any here."""
         if self._ledger is None:  # By a reading of the ledger that was then interrupted.
             return
+        own = None
         if cause := next((outcome for outcome in self._upstream if outcome._error), None):
             self._checks, self._error = cause._checks, cause._error
-        elif status is not None and (error := self._checks.error_in(status)):
-            self._checks.unreported.append(error)
-            self._error = error
+        elif status is not None:
+            own = self._error = self._checks.error_in(status)
         self._ledger, self._upstream = None, []
+        if own:
+            self._checks.unreported.append(own)
 
     def check(self) -> None:
         if ledger := self._ledger:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from wyn.errors import ArgumentError, CapacityError, DeviceError
+from wyn.errors import ArgumentError, CapacityError, DeviceError, RunError
 from wyn.runtime.array import Array
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host, Place, download
@@ -84,6 +84,9 @@ class Execution:
             if self._written.isdisjoint(residents):
                 raise
             raise DeviceError(str(error)) from None  # Too late to start again elsewhere.
+        except (RunError, DeviceError, KeyboardInterrupt):
+            self._consume(residents)
+            raise
         returned = dict(zip(self._returned, results, strict=True))
 
         def leaf(marker: Value | Argument | None) -> Any:
@@ -92,9 +95,12 @@ class Execution:
             return marker and returned[marker.number]
 
         result = map_nest(leaf, self._trace.result)
+        self._consume(residents)
+        return result
+
+    def _consume(self, residents: Values) -> None:
         for value in residents.keys() & self._consumed.keys():
             residents[value].consumed_by = self._consumed[value]
-        return result
 
     def _feed(self, arguments: Sequence[Any]) -> tuple[Values, Values]:
         """All the values that it starts with, and the caller's `wyn.Array`s among them."""
@@ -161,6 +167,7 @@ def _held(data: Host) -> Array:
 
 def _passed_through(argument: Any, stays: bool) -> Any:
     if isinstance(argument, Array):
+        argument.check_usable("an array that the pipeline returns")
         return argument
     data = np.array(natural_array(argument, "the result"))
     return _held(data) if stays else data[()] if not data.ndim else data

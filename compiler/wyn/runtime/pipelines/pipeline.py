@@ -10,26 +10,22 @@ import os
 import pkgutil
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Final, Self, overload
 
 import numpy as np
 
 from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Device, keep_free_at_fork
+from wyn.runtime.devices.base import Device
 from wyn.runtime.pipelines.execution import Execution
 from wyn.runtime.pipelines.handles import OUTSIDE, Handle, violation
 from wyn.runtime.pipelines.nests import leaves_in, map_nest, outline
 from wyn.runtime.pipelines.trace import Argument, Trace, trace
 from wyn.runtime.program import TRACER
-from wyn.runtime.turns import Turn, keep_turn, own_turn
+from wyn.runtime.turns import Lane, Turn, own_turn
 
 _KEPT_TRACES: Final = 8
-
-_submitting: Final = threading.Lock()
-"""Puts the submits of all pipelines in one order, so that no two wait for each other."""
-keep_free_at_fork(_submitting)
 
 
 @overload
@@ -97,6 +93,15 @@ class _Traced:
             self.state = self._on_wasm.kind, self._on_wasm.fallback_reason or reason
 
 
+class _Threading:
+    """Made again after a fork, as the threads that held the locks are gone."""
+
+    def __init__(self, name: str) -> None:
+        self.process = os.getpid()
+        self.tracing, self.running = threading.RLock(), threading.RLock()
+        self.lane = Lane(f"wyn-{name}")
+
+
 class Pipeline:
     """A function's calls of entries, traced once and then replayed. See `wyn.pipeline`."""
 
@@ -123,14 +128,13 @@ class Pipeline:
         """Of the last call: `generic`, `fused-encoder`, `fused-wasm` or `fused-wasm-threads`."""
         self.fallback_reason: str | None = None
         """Why the last call was not fused, or why it left the GPU."""
-        self._process = os.getpid()
-        self._start_afresh()
+        self.turn: Turn | None = None
+        self._threading = _Threading(self._name)
 
-    def _start_afresh(self) -> None:
-        self._tracing, self._running = threading.RLock(), threading.RLock()
-        self._worker: ThreadPoolExecutor | None = None
-        self._worker_thread: threading.Thread | None = None
-        self._last_submitted: Turn | None = None
+    def _in_this_process(self) -> _Threading:
+        if self._threading.process != os.getpid():
+            self._threading = _Threading(self._name)
+        return self._threading
 
     @property
     def constants(self) -> dict[str, Any]:
@@ -138,7 +142,7 @@ class Pipeline:
 
     def set_constants(self, /, **constants: Any) -> None:
         """Changes some of the constants. The next call traces the function again."""
-        with self._tracing:
+        with self._in_this_process().tracing:
             self._check_open()
             if unknown := [name for name in constants if name not in self._constants]:
                 known = ", ".join(f"`{name}`" for name in self._constants) or "none"
@@ -152,10 +156,7 @@ class Pipeline:
             self._check_open()
             return self._function(*args, **kwargs, **self._constants)
         traced, arguments = self._prepare(args, kwargs)
-        for turn in (self._last_submitted, *(x.turn for x in traced.arrays(arguments))):
-            if turn:
-                turn.give_way()
-        with own_turn():
+        with own_turn([self.turn, *[array.turn for array in traced.arrays(arguments)]]):
             return self._run(traced, arguments)
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -174,34 +175,20 @@ class Pipeline:
             failed.set_exception(error)
             return failed
         sampled = [x if isinstance(x, Array) else copy.deepcopy(x) for x in arguments]
-        arrays = traced.arrays(arguments)
-        with self._tracing, _submitting:
+        programs = [program.loaded for program in traced.trace.programs if not program.closed]
+        with self._threading.tracing:
             self._check_open()
-            worker = self._worker or ThreadPoolExecutor(1, f"wyn-{self._name}", self._start_worker)
-            for earlier in {array.turn for array in arrays if array.turn}:
-                worker.submit(earlier.wait)
-            future = worker.submit(self._run, traced, sampled)
-            # A job of its own marks the end: it holds no result, and is never cancelled.
-            self._worker, self._last_submitted = worker, Turn(worker.submit(int))
-            for array in arrays:
-                array.turn = self._last_submitted
-        return future
-
-    def _start_worker(self) -> None:
-        self._worker_thread = threading.current_thread()
-        keep_turn()
+            call = functools.partial(self._run, traced, sampled)
+            return self._threading.lane.submit(call, [self, *programs, *traced.arrays(arguments)])
 
     def _run(self, traced: _Traced, arguments: list[Any]) -> Any:
-        with self._running:
+        with self._threading.running:
             try:
                 return traced.run(arguments)
             finally:
                 self.executor_kind, self.fallback_reason = traced.state
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Traced, list[Any]]:
-        if self._process != os.getpid():  # The threads that held its locks are gone.
-            self._process = os.getpid()
-            self._start_afresh()
         arguments: list[Any] = []
 
         def number(value: object) -> Argument | None:
@@ -212,7 +199,7 @@ class Pipeline:
             arguments.append(value)
             return Argument(len(arguments) - 1)
 
-        with self._tracing:
+        with self._in_this_process().tracing:
             self._check_open()
             bound = self._bind(args, kwargs)
             given = {name: x for name, x in bound.arguments.items() if name not in self._constants}
@@ -250,12 +237,10 @@ class Pipeline:
 
     def close(self) -> None:
         """Finishes the submitted calls, and frees its plans and memory. Its programs stay open."""
-        with self._tracing:
+        with self._in_this_process().tracing:
             self.closed = True
-            worker, self._worker = self._worker, None
-        if worker and self._process == os.getpid():
-            worker.shutdown(wait=threading.current_thread() is not self._worker_thread)
-        with self._running:
+        self._threading.lane.close()
+        with self._threading.running:
             devices = {device for traced in self._traces.values() for device in traced.devices}
             self._traces = {}
         for device in devices:

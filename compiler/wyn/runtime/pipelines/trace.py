@@ -96,8 +96,8 @@ class _Tracer:
         self._fed: dict[Hashable, tuple[int, ...]] = {}
         self._alike: defaultdict[Hashable, list[int]] = defaultdict(list)
         """Frozen values, by their shape and first elements."""
-        self._placed: list[tuple[Handle, tuple[str, int]]] = []
-        """Given to `to_device`, which passes a handle on where it would copy an array."""
+        self._placed: list[tuple[Handle | Array, tuple[str, int]]] = []
+        """Given to `to_device`, which passes them on where it would copy."""
 
     def record(self, entry: EntryPoint, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         signature, name = entry.signature, entry.__name__
@@ -123,8 +123,8 @@ class _Tracer:
         return self._handles(signature.result, results)
 
     def place(self, value: object) -> Any:
-        if isinstance(value, Handle):
-            placed = self._own(value)
+        if isinstance(value, Handle | Array):
+            placed = self._own(value) if isinstance(value, Handle) else value
             self._placed += [(handle, users_line()) for handle in leaves_in(placed)]
             return placed
         return Handle(self, value=self._freeze(natural_array(value, "value")))
@@ -134,11 +134,15 @@ class _Tracer:
         changed = {value for step in steps for value in (*step.written, *step.consumed)}
         fed = [x for feed in feeds if changed & {*feed.values} for x in leaves_in(feed.nest)]
         arguments = {x.number for x in fed if isinstance(x, Argument)}
-        for handle, where in self._placed:
-            if handle._value in changed or handle._argument in arguments:
+        for placed, where in self._placed:
+            if isinstance(placed, Array):
+                is_changed = any(x is placed for x in fed)
+            else:
+                is_changed = placed._value in changed or placed._argument in arguments
+            if is_changed:
                 raise TraceError(
-                    "`to_device` cannot copy a handle, and an entry writes or consumes this one: "
-                    "leave the call out, or copy in an entry",
+                    "`to_device` cannot copy a handle or a wyn.Array, and an entry writes or "
+                    "consumes this one: leave the call out, or copy in an entry",
                     *where,
                 )
 
