@@ -19,7 +19,7 @@ from wyn.runtime.turns import Turn
 class Array:
     """An array on a device, from `Program.to_device` or an entry. Dropping it frees its memory."""
 
-    __slots__ = ("consumed_by", "dtype", "outcome", "place", "shape", "turn")
+    __slots__ = ("_claimant", "consumed_by", "dtype", "outcome", "place", "shape", "turn")
 
     def __init__(
         self,
@@ -37,6 +37,8 @@ class Array:
         self.consumed_by: str | None = None
         self.turn: Turn | None = None
         """Of the last submitted call that uses it."""
+        self._claimant: Device | None = None
+        """The one device that may upload it, while it is on the host."""
 
     @property
     def ndim(self) -> int:
@@ -71,11 +73,22 @@ class Array:
         with device.session():
             return download([(place, self.shape, self.dtype)], device.read)[0]
 
+    def claim(self, device: Device) -> bool:
+        """Whether the device has it, or may upload it. That holds while its lock does."""
+        place = self.place
+        if isinstance(place, Place):
+            return place.storage.device is device
+        self._claimant = self._claimant or device
+        return self._claimant is device
+
     def leave_for(self, device: Device) -> None:
         """Off any other device. The call that needs it then uploads it, in the right layout."""
         place = self.place
-        if isinstance(place, Place) and place.storage.device is not device:
-            self.place, self.outcome = self.download(), None
+        owner = place.storage.device if isinstance(place, Place) else self._claimant
+        if owner and owner is not device:
+            with owner.session():
+                if self.claim(owner):
+                    self.place, self.outcome, self._claimant = self.download(), None, device
 
     def check_usable(self, subject: str) -> None:
         if self.turn:

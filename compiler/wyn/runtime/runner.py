@@ -97,8 +97,8 @@ class PlanRunner:
         self.result_parts: Final = lru_cache(_KEPT_SIZINGS)(self._result_parts)
 
     def run(self, arguments: Arguments) -> Any:
-        sizings = self._bring(arguments)
-        with self._device.session():
+        sizings = self._admit(arguments)
+        with self._device.session(arguments.arrays):
             walker = self._start(arguments, sizings)
             try:
                 self._walk(walker)
@@ -114,8 +114,8 @@ class PlanRunner:
         self, arguments: Arguments, timing: Timing, calls: int = 1
     ) -> list[tuple[Kernel | None, float]]:
         arguments.may_consume = False
-        sizings = self._bring(arguments)
-        with self._device.session():
+        sizings = self._admit(arguments)
+        with self._device.session(arguments.arrays):
             try:
                 walker = self._timed(arguments, sizings, timing, [])
                 for _ in range(calls - 1):
@@ -150,14 +150,10 @@ class PlanRunner:
             vars(self).pop(name, None)
         self._pipelines, self._tables = {}, {}
 
-    def _bring(self, arguments: Arguments) -> list[Sizing]:
-        """Outside the session, since waiting for a second device inside it could deadlock."""
+    def _admit(self, arguments: Arguments) -> list[Sizing]:
         if self.written:
             check_updatable(arguments.flat[n] for n in self.written)
-        sizings = self.sizings(tuple(arguments.variables.items()))
-        for array in arguments.arrays:
-            array.leave_for(self._device)
-        return sizings
+        return self.sizings(tuple(arguments.variables.items()))
 
     def _start(self, arguments: Arguments, sizings: list[Sizing]) -> Walker:
         walker = Walker(self.executor, arguments.variables)

@@ -16,7 +16,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final, Literal, NamedTuple, Protocol, TypeAlias
@@ -115,6 +115,14 @@ class Module(Protocol):
         """A kernel, ready to be put in a `Launch`."""
 
 
+class Movable(Protocol):
+    """An array that threads on other devices may want too."""
+
+    def claim(self, device: Device) -> bool: ...
+
+    def leave_for(self, device: Device) -> None: ...
+
+
 class Launch(NamedTuple):
     """Commands name their storages by position, so that they can be given others."""
 
@@ -195,30 +203,41 @@ class Device(ABC):
             keep_free_at_fork(self._lock)
 
     @contextmanager
-    def session(self, *, holds: bool = False) -> Iterator[None]:
+    def session(self, arrays: Collection[Movable] = (), *, holds: bool = False) -> Iterator[None]:
         """Keeps other threads out, submits at the end, and turns failures into `DeviceError`.
 
-        One that `holds` keeps back the commands of the sessions inside it.
+        No other device has the `arrays` meanwhile. One that `holds` keeps back the commands of the
+        sessions inside it.
         """
         if self.process != os.getpid() and not self.survives_fork:
             raise DeviceError(AFTER_FORK)
-        with self._lock:
-            if self.is_lost:
-                raise self._lost()
-            was_held, self.is_held = self.is_held, self.is_held or holds
-            try:
-                try:
-                    yield
-                finally:
-                    self.is_held = was_held
-                    if not was_held:
-                        self.submit()
-            except self.failures as error:
-                if self._is_loss(error):
-                    self.is_lost = True
-                    raise self._lost() from error
-                reason = str(error).strip() or type(error).__name__
-                raise DeviceError(f"{self.name} failed: {reason}") from error
+        while True:
+            with self._lock:
+                if self.is_lost:
+                    raise self._lost()
+                for array in arrays:
+                    if not array.claim(self):
+                        break
+                else:
+                    was_held, self.is_held = self.is_held, self.is_held or holds
+                    try:
+                        try:
+                            yield
+                        finally:
+                            self.is_held = was_held
+                            if not was_held:
+                                self.submit()
+                    except self.failures as error:
+                        raise self._failed(error) from error
+                    return
+            for array in arrays:  # Unlocked, as waiting for a second device could deadlock.
+                array.leave_for(self)
+
+    def _failed(self, error: Exception) -> DeviceError:
+        if self._is_loss(error):
+            self.is_lost = True
+            return self._lost()
+        return DeviceError(f"{self.name} failed: {str(error).strip() or type(error).__name__}")
 
     def _is_loss(self, error: Exception) -> bool:
         return False

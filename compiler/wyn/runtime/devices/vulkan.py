@@ -25,7 +25,8 @@ _EXHAUSTED: Final = (
     vk.VkErrorOutOfHostMemory,
     vk.VkErrorTooManyObjects,
 )
-_FOREVER: Final = (1 << 64) - 1
+_PATIENCE_NANOSECONDS: Final = 50_000_000
+"""Between two looks for Ctrl-C."""
 _MAX_SUBMITS_IN_FLIGHT: Final = 16
 _MAX_DESCRIPTOR_SETS: Final = 4096
 _MAX_TIMESTAMPS: Final = 4096
@@ -63,13 +64,14 @@ class _Batch:
             partial(_lib.vkResetFences, device, 1, fence),
             partial(_lib.vkQueueSubmit, queue, 1, _ffi.addressof(self._submit), fence[0]),
         )
-        self._wait = partial(_lib.vkWaitForFences, device, 1, fence, True, _FOREVER)
+        self._wait = partial(_lib.vkWaitForFences, device, 1, fence, True, _PATIENCE_NANOSECONDS)
         self.is_in_flight = False
 
     def wait(self) -> None:
-        if self.is_in_flight:
-            _check(self._wait())
-            self.is_in_flight = False
+        while self.is_in_flight:
+            if (result := self._wait()) != vk.VK_TIMEOUT:
+                _check(result)
+                self.is_in_flight = False
 
 
 class VulkanDevice(GpuDevice[Passage]):

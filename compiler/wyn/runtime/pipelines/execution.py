@@ -69,12 +69,10 @@ class Execution:
         values, residents = self._feed(arguments)
         stays = any(isinstance(argument, Array) for argument in arguments)
         device = self.device
-        if device:
-            for array in values.values():
-                array.leave_for(device)
         self.kind, self.fallback_reason = self._best
+        holds = self.kind != "generic"
         try:
-            with device.session(holds=self.kind != "generic") if device else nullcontext():
+            with device.session(residents.values(), holds=holds) if device else nullcontext():
                 if device:
                     ledger_of(device).make_room()
                 outcome = self._run_legs(values)
