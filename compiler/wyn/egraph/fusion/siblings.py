@@ -235,7 +235,7 @@ class _Merger(Rewriter):
         scans = any(member.post for member in members)
         early = grouping.before_prefixes(members) if scans else members
         stored = [array for member in members for array in member.stored]
-        shape, width = self.nodes(members[0].shape), sum(member.width for member in members)
+        shape, folds = self.nodes(members[0].shape), _Product(self)
 
         def visit(member: ir.Sweep, indices: Nodes) -> Nodes:
             self.bind(member.body.params, indices)
@@ -245,15 +245,17 @@ class _Merger(Rewriter):
             return values
 
         def body(indices: Nodes) -> list[Node]:
-            visited = [(member.width, visit(member, indices)) for member in early]
-            folded = [value for count, values in visited for value in values[:count]]
-            others = [value for count, values in visited for value in values[count:]]
-            return folded + others + list(indices if scans else ())
+            others: list[Node] = []
+            for member in early:
+                values = visit(member, indices)
+                folds.add(member, values[: member.width])
+                others += values[member.width :]
+            return folds.elements + others + list(indices if scans else ())
 
         def post(params: Nodes) -> list[Node]:
-            prefixes, others = iter(params[:width]), iter(params[width:])
+            others = iter(params[len(folds.elements) :])
             for member in early:
-                values = [next(prefixes) for _ in range(member.width)]
+                values = list(params[folds.parts[member]])
                 values += [next(others) for _ in member.body.results[member.width :]]
                 if member.post:
                     self.bind(member.post.params, values)
@@ -269,22 +271,55 @@ class _Merger(Rewriter):
             new.post = builder.fill(builder.block_taking([r.type for r in new.body.results]), post)
         for array in stored:
             del elements[array]
-        new.fold = self._product([member.fold for member in members if member.fold])
+        new.fold = folds.fold()
         new.origins = tuple(dict.fromkeys(o for member in members for o in member.origins))
         outer, builder.span = builder.span, members[-1].span
         results = builder.sweep(new, [self.nodes(array.shape[len(shape) :]) for array in stored])
         builder.span = outer
-        self.bind([total for member in members for total in member.totals] + stored, results)
+        for member in early:
+            self.bind(member.totals, results[folds.parts[member]])
+        self.bind(stored, results[len(folds.elements) :])
 
-    def _product(self, folds: list[ir.Fold]) -> ir.Fold | None:
+
+class _Product:
+    """Folds side by side. Two that are alike, such as a scan and its total, share their part."""
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._folds: list[tuple[ir.Fold, slice]] = []
+        self.elements: list[Node] = []
+        self.parts: dict[ir.Sweep, slice] = {}
+
+    def add(self, sweep: ir.Sweep, elements: Nodes) -> None:
+        own = slice(len(self.elements), len(self.elements) + len(elements))
+        self.parts[sweep] = own
+        if not sweep.fold:
+            return
+        for fold, part in self._folds:
+            if tuple(self.elements[part]) == elements and self._are_alike(fold, sweep.fold):
+                self.parts[sweep] = part
+                return
+        self._folds.append((sweep.fold, own))
+        self.elements += elements
+
+    def _are_alike(self, first: ir.Fold, second: ir.Fold) -> bool:
+        if (
+            first.neutral != second.neutral
+            or first.operator.statements + second.operator.statements
+        ):
+            return False
+        rewriter = self._rewriter
+        params = rewriter.builder.block_taking([p.type for p in first.operator.params]).params
+        return rewriter.inline(first.operator, params) == rewriter.inline(second.operator, params)
+
+    def fold(self) -> ir.Fold | None:
+        rewriter, folds = self._rewriter, self._folds
+
         def combine(left: Nodes, right: Nodes) -> list[Node]:
-            results: list[Node] = []
-            for fold in folds:
-                part = slice(len(results), len(results) + fold.width)
-                results += self.inline(fold.operator, left[part] + right[part])
-            return results
+            parts = [rewriter.inline(f.operator, left[part] + right[part]) for f, part in folds]
+            return [value for part in parts for value in part]
 
         if not folds:
             return None
-        neutral = self.nodes([node for fold in folds for node in fold.neutral])
-        return self.builder.fold(neutral, combine, all(fold.commutes for fold in folds))
+        neutral = rewriter.nodes([node for fold, _ in folds for node in fold.neutral])
+        return rewriter.builder.fold(neutral, combine, all(fold.commutes for fold, _ in folds))
