@@ -189,7 +189,8 @@ class Builder(Graph):
         return state
 
     def call(self, function: ir.Function, args: Nodes) -> Nodes:
-        key = None if function.operates else (function, args)
+        may_differ = function.operates or any(arg.mutable for arg in args)
+        key = None if may_differ else (function, args)
         if (known := self.recall(key)) is not None:
             return known
         results = []

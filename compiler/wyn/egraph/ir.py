@@ -375,7 +375,7 @@ Operator: TypeAlias = Sweep | Scatter | Split
 
 @dataclass(slots=True, eq=False, repr=False)
 class Function:
-    """Takes and returns scalars, and has no free variables."""
+    """Returns scalars, and has no free variables. It only reads the arrays that it takes."""
 
     name: str
     body: Block

@@ -16,7 +16,15 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter, inline_function, rewrite, tidy
-from wyn.egraph.walk import SMALL_FUNCTION, is_ordered, nested, operands, reachable, size_and_cost
+from wyn.egraph.walk import (
+    SMALL_FUNCTION,
+    is_lending,
+    is_ordered,
+    nested,
+    operands,
+    reachable,
+    size_and_cost,
+)
 from wyn.records import dataclass
 
 _ROUNDS = 6
@@ -168,7 +176,7 @@ def _sources(
 def _is_harmless(statement: ir.Statement) -> bool:
     """Whether it may run although the program never asks for it."""
     for inner in nested([statement]):
-        if isinstance(inner, ir.Check | ir.Read):
+        if isinstance(inner, ir.Check | ir.Read) or is_lending(inner):
             return False
         if isinstance(inner, ir.Loop) and not inner.count:
             return False

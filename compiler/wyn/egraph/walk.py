@@ -140,6 +140,11 @@ def has_own_effect(statement: Statement) -> bool:
     return False
 
 
+def is_lending(statement: Statement) -> bool:
+    """Whether it is a call that passes an array, which may then be read at any index."""
+    return isinstance(statement, Call) and any(arg.shape for arg in statement.arguments)
+
+
 def is_ordered(statement: Statement) -> bool:
     """Whether it touches something that can change, so that it may be neither moved nor shared."""
     for inner in nested([statement]):

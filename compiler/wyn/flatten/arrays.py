@@ -120,7 +120,8 @@ class Arrays:
                 lambda at: (builder.op("add", at[0], start), *at[1:]),
                 valid,
             )
-            return self.snapshot(replace(part, buffers=leaf.buffers))
+            window = leaf.window.moved(start, valid) if leaf.window else None
+            return self.snapshot(replace(part, buffers=leaf.buffers, window=window))
 
         return map_views(cut, array)
 
@@ -156,14 +157,7 @@ class Arrays:
     def _shortened(self, leaf: View, size: Node) -> View:
         if leaf.shape[0] is size:
             return leaf
-        return View(
-            leaf.element,
-            (size, *leaf.shape[1:]),
-            leaf.read,
-            self._builder.block,
-            None,
-            leaf.buffers,
-        )
+        return replace(leaf, shape=(size, *leaf.shape[1:]), block=self._builder.block, stored=None)
 
     def unzip(self, array: Value) -> Value:
         return map_leaves(self.snapshot, array)

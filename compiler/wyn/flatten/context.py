@@ -16,6 +16,10 @@ from wyn.prims.machine import Image
 from wyn.records import dataclass
 
 
+class TooLarge(Exception):
+    """The program has passed `most_nodes`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Codec:
     """Between the value of a narrow type and its bits in a buffer."""
@@ -33,6 +37,8 @@ class Context:
     parallel: bool
     """Whether the outermost operators will get threads."""
     most_nodes: int
+    discarded: int = 0
+    """How many nodes do not count, as they were built before a fresh start."""
     checks: bool = False
     has_scratch: bool = True
     """False in a graphics stage, whose arrays are all variables."""
@@ -51,12 +57,8 @@ class Context:
             self.builder.check(condition, failure, *values)
 
     def limit_size(self) -> None:
-        if self.builder.fresh_id() > self.most_nodes:
-            raise self.refusal(
-                "code-size",
-                f"the program expands to more than its limit of {self.most_nodes:,} operations",
-                "functions on long arrays are inlined: call them from fewer places, or in a `loop`",
-            )
+        if self.builder.fresh_id() - self.discarded > self.most_nodes:
+            raise TooLarge
 
     def refusal(self, code: str, message: str, help: str) -> CompileError:
         span = self.builder.span or self.span

@@ -20,7 +20,7 @@ from wyn.egraph.ir import Block, Node
 from wyn.egraph.walk import writes
 from wyn.errors import CompileError
 from wyn.flatten.boundary import Part, parameter_parts, parts, size_variables
-from wyn.flatten.context import Codec, Context
+from wyn.flatten.context import Codec, Context, TooLarge
 from wyn.flatten.evaluator import Evaluator
 from wyn.flatten.scalars import held_as, stored_as
 from wyn.flatten.values import (
@@ -69,7 +69,7 @@ class Flattener:
     def library(self, name: str) -> ir.Function:
         """A prelude function on scalars, for a later stage that finds it needs one."""
         function = self._program.library(name)
-        self._context.checks = False
+        self._context.checks, self._context.discarded = False, self._builder.fresh_id()
         args = tuple(self._evaluator.zero(param.type, param) for param in function.params)
         special = self._evaluator.calls.specialise(Closure(function), args)
         assert special
@@ -82,6 +82,9 @@ class Flattener:
         while True:
             try:
                 body = self._body(entry, mutable)
+            except TooLarge:
+                self._economise()
+                continue
             except TooHeavy:
                 raise self._context.refusal(
                     "code-size",
@@ -96,6 +99,18 @@ class Flattener:
                 return ir.Entry(entry.interface, size_variables(entry.interface), body)
             mutable |= written
             entry = core.Entry(widened, entry.function)
+
+    def _economise(self) -> None:
+        """Prepares to start an entry again, in less code."""
+        context = self._context
+        if not self._evaluator.calls.economise():
+            raise context.refusal(
+                "code-size",
+                f"the program expands to more than its limit of {context.most_nodes:,} operations",
+                "functions that make or write long arrays are inlined: "
+                "call them from fewer places, or in a `loop`",
+            ) from None
+        context.discarded, self._builder.span = self._builder.fresh_id(), None
 
     def _with_readable_images(self, interface: Interface) -> Interface:
         def widen(parameter: Parameter) -> Parameter:

@@ -7,6 +7,7 @@ one constant leaf, so that an array of it still has a length.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Final, TypeAlias
 
 from wyn.core import ir as core
@@ -15,6 +16,18 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.prims.machine import Image
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The rows of a stored array from the sum of `starts`; zeros unless all `conditions` hold."""
+
+    array: Node
+    starts: Nodes = ()
+    conditions: Nodes = ()
+
+    def moved(self, start: Node, condition: Node) -> Window:
+        return Window(self.array, (*self.starts, start), (*self.conditions, condition))
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +44,8 @@ class View:
     """An immutable array with exactly these contents."""
     buffers: tuple[tuple[Node, Node | None], ...] = ()
     """The bound buffers that it may be, each with its condition; None is an ordinary array."""
+    window: Window | None = None
+    """One that starts with these contents."""
 
 
 @dataclass(slots=True, eq=False)
@@ -120,18 +135,16 @@ def rebuilt(model: Value, new: Iterable[Value]) -> Value:
     return map_leaves(lambda _: next(supply), model)
 
 
-def skeleton(value: Value) -> Hashable:
-    """The static part of a value: what a function is specialised for."""
-    if isinstance(value, Node):
-        return value.type
-    if isinstance(value, View):
-        return value.element, value.shape
+def skeleton(value: Value, outline: Callable[[Leaf], Hashable]) -> Hashable:
+    """The static part of a value, around what `outline` keeps of each leaf."""
+    if isinstance(value, Node | View):
+        return outline(value)
     if isinstance(value, tuple):
-        return tuple([skeleton(item) for item in value])
+        return tuple([skeleton(item, outline) for item in value])
     if isinstance(value, Closure):
-        return value.code, skeleton(value.captured)
+        return value.code, skeleton(value.captured, outline)
     if isinstance(value, Choice):
-        return Choice, skeleton(value.then), skeleton(value.otherwise)
+        return Choice, skeleton((value.condition, value.then, value.otherwise), outline)
     return value
 
 
@@ -153,9 +166,8 @@ def wrap(builder: Builder, node: Node) -> Leaf:
     """A graph's value as a leaf."""
     if not node.shape:
         return node
-    return View(
-        node.type, node.shape, lambda guard, at: builder.read(node, guard, at), node.block, node
-    )
+    read = partial(builder.read, node)
+    return View(node.type, node.shape, read, node.block, node, window=Window(node))
 
 
 def manifest(builder: Builder, leaf: Leaf) -> Node:

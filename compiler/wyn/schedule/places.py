@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -38,6 +39,16 @@ class Place:
         """Row-major from the start. With more than one dimension it still needs its shape."""
         zero, strides = builder.i32(0), (*[None] * (rank - 1), builder.i32(1))
         return cls(builder, memory, stored, (zero,) * rank, zero, strides)
+
+    @property
+    def layout(self) -> Nodes:
+        return self.offset, *filter(None, self.strides)
+
+    def lent(self, builder: Builder, layout: Iterator[Node]) -> Place:
+        """As another function sees it, given its own nodes for the layout."""
+        offset = next(layout)
+        strides = tuple([stride and next(layout) for stride in self.strides])
+        return Place(builder, self.memory, self.stored, (), offset, strides, by_parts=self.by_parts)
 
     def row(self, indices: Nodes) -> Place:
         rank, zeros = len(indices), (self.builder.i32(0),) * (len(self.shape) - len(indices))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import PurePath
 
 from wyn.artifact.descriptor import Site
@@ -29,6 +29,7 @@ from wyn.schedule.thread import Thread
 
 _LARGEST_INLINE_TABLE = 1024
 """Larger ones are buffers with initial bytes."""
+_MOST_BORROWERS = 2_000
 STATUS_WORDS = 5
 
 
@@ -48,6 +49,7 @@ class Shared:
         self._reporter: ir.Function | None = None
         self._tables: dict[Hashable, Memory] = {}
         self._lowered: dict[tuple[ir.Function, bool], ir.Function] = {}
+        self._borrowers: dict[Hashable, ir.Function] = {}
 
     def builder(self) -> Builder:
         return Builder(optimize=self.options.optimize)
@@ -121,14 +123,50 @@ class Shared:
         thread = Thread(Frame(self, watchful), Liveness(function.body, whole_sweeps=True))
         return function_of(function.name, thread.body(function.body), function.span)
 
+    def borrower(
+        self, function: ir.Function, places: Sequence[Place], watchful: bool
+    ) -> ir.Function:
+        """No target can pass a buffer to a function, so each gets a version that names it."""
+        forms = [(p.memory, p.stored, tuple(map(bool, p.strides))) for p in places]
+        key = (function, watchful, *forms)
+        if key not in self._borrowers:
+            if len(self._borrowers) >= _MOST_BORROWERS:
+                raise _too_many_versions(function)
+            self._borrowers[key] = self._lower_for(function, places, Frame(self, watchful))
+        return self._borrowers[key]
+
+    def _lower_for(
+        self, function: ir.Function, places: Sequence[Place], frame: Frame
+    ) -> ir.Function:
+        builder, body = frame.builder, function.body
+        arrays = [param for param in body.params if param.shape]
+        scalars = [param for param in body.params if not param.shape]
+
+        def run(params: Nodes) -> Nodes:
+            thread = Thread(frame, Liveness(body, whole_sweeps=True))
+            layout = iter(params[len(scalars) :])
+            for old, new in zip(scalars, params, strict=False):
+                thread.bind([old], [new])
+                new.low = old.low
+            for array, place in zip(arrays, places, strict=True):
+                if place.memory.space == "function":
+                    place.memory.space = "private"  # Nothing recurses, so one will do.
+                frame.borrowed[array] = place.lent(builder, layout)
+            return thread.run(body)
+
+        types = [node.type for node in scalars] + [I32 for p in places for _ in p.layout]
+        lowered = builder.fill(builder.block_taking(types), run)
+        return function_of(function.name, lowered, function.span)
+
 
 class Frame:
-    """A function's surroundings. It has no buffers, so its arrays need constant bounds."""
+    """A function's surroundings. It has no buffers, so its own arrays need constant bounds."""
 
     def __init__(self, shared: Shared, watchful: bool) -> None:
         self.shared, self.builder, self._watchful = shared, shared.builder(), watchful
         self._rooms: dict[tuple[Node, bool], Memory] = {}
         self.bounds = Bounds(lambda _: None)
+        self.borrowed: dict[Node, Place] = {}
 
     def has_stored(self, node: Node) -> bool:
         return False
@@ -138,7 +176,7 @@ class Frame:
 
     def home(self, array: Node) -> Place | None:
         if not array.table:
-            return None
+            return self.borrowed.get(array)
         return Place.dense(self.builder, self.shared.table(array), array.type, len(array.shape))
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
@@ -154,6 +192,9 @@ class Frame:
 
     def callee(self, function: ir.Function) -> ir.Function:
         return self.shared.lowered(function, self._watchful)
+
+    def borrower(self, function: ir.Function, places: Sequence[Place]) -> ir.Function:
+        return self.shared.borrower(function, places, self._watchful)
 
     def report(self, check: ir.Check, values: Nodes) -> None:
         builder = self.builder
@@ -188,6 +229,16 @@ def _too_long(array: Node, capacity: int, span: Span | None) -> CompileError:
     )
     advice = "make it in a compute entry, and pass it in"
     return CompileError([Diagnostic("target-limit", message, _room(array, span), help=advice)])
+
+
+def _too_many_versions(function: ir.Function) -> CompileError:
+    message = (
+        "a function needs a version for each choice of the arrays that it reads, "
+        f"and here they pass the limit of {_MOST_BORROWERS:,}"
+    )
+    label = Label(function.span) if function.span else None
+    advice = "pass the arrays on as they are, and give it an index or a slice instead of a new one"
+    return CompileError([Diagnostic("code-size", message, label, help=advice)])
 
 
 def _room(array: Node, span: Span | None) -> Label | None:

@@ -45,6 +45,9 @@ class Frame(Protocol):
 
     def callee(self, function: ir.Function) -> ir.Function: ...
 
+    def borrower(self, function: ir.Function, places: Sequence[Place]) -> ir.Function:
+        """A version for arrays in these places. It takes its scalars, and then their `layout`."""
+
     def report(self, check: ir.Check, values: Nodes) -> None: ...
 
     def is_healthy(self) -> Node:
@@ -251,6 +254,14 @@ class Thread(Rewriter):
     def on_read(self, old: ir.Read) -> None:
         value = self.place(old.array).load(self.nodes(old.indices), self.node(old.guard))
         self.bind(old.results, [value])
+
+    def on_call(self, old: ir.Call) -> None:
+        places = [self.place(arg) for arg in old.args if arg.shape]
+        if not places:
+            super().on_call(old)
+            return
+        args = self.nodes(_scalars(old.args)) + tuple([x for p in places for x in p.layout])
+        self.bind(old.results, self.builder.call(self._frame.borrower(old.function, places), args))
 
     def on_literal(self, old: ir.Literal) -> None:
         builder, place = self.builder, self._new(old.results[0])

@@ -14,7 +14,16 @@ from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import is_ordered, is_small, nested, operands, reachable, size_and_cost, writes
+from wyn.egraph.walk import (
+    is_lending,
+    is_ordered,
+    is_small,
+    nested,
+    operands,
+    reachable,
+    size_and_cost,
+    writes,
+)
 
 WIDEST: Final = 16
 """Four vectors of 32-bit lanes: enough independent work to hide the latency of an addition."""
@@ -160,7 +169,7 @@ def _is_loop(statement: ir.Statement) -> bool:
 
 
 def _may_be_in_lanes(statement: ir.Statement, bounds: Bounds) -> bool:
-    if isinstance(statement, ir.Split | ir.Operate):
+    if isinstance(statement, ir.Split | ir.Operate) or is_lending(statement):
         return False
     if isinstance(statement, ir.Scatter | ir.Call) and writes(statement):
         return False

@@ -8,7 +8,7 @@ from functools import partial
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import arrays_used, nested, size_and_cost, types_in
+from wyn.egraph.walk import arrays_used, is_lending, nested, size_and_cost, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.estate import Estate
 from wyn.schedule.gpu.streams import StreamingThread
@@ -26,6 +26,8 @@ def suits_quads(estate: Estate, operator: ir.Operator) -> bool:
     """Whether memory, rather than arithmetic, is likely to bound it."""
     inside = list(nested(s for block in operator.blocks for s in block.statements))
     if any(isinstance(s, ir.Loop) or any(r.shape for r in s.results) for s in inside):
+        return False
+    if any(map(is_lending, inside)):
         return False
     if estate.profile.emulates(F64) and F64 in types_in(operator.blocks):
         return False  # Each operation is hundreds of instructions, which a driver inlines.
