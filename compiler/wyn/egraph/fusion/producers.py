@@ -27,6 +27,8 @@ from wyn.records import dataclass
 _CHEAP = 12
 """The cost per result up to which recomputing an element is as good as storing it."""
 _MOST_COPIES = 2
+_COPYABLE = 300
+"""The size up to which both sides of a branch get a copy. A chain of such maps would double."""
 REPEATABLE = 100
 """The cost up to which work may go into a scan or a split, whose parallel forms do it twice."""
 
@@ -104,11 +106,14 @@ class _Uses:
 
     def choose(self, optimize: bool, has_writes: bool) -> set[ir.Sweep]:
         costs: dict[ir.Statement | None, int] = {}
+        sizes: dict[ir.Statement | None, int] = {}
         for sweep in self.maps:
             if sweep in self.stored or (has_writes and is_ordered(sweep)):
                 continue
             reads = [s for s in nested(sweep.body.statements) if isinstance(s, ir.Read)]
-            cost = size_and_cost(sweep.body)[1] + sum(
+            size, cost = size_and_cost(sweep.body)
+            size += sum(sizes.get(read.array.source, 0) for read in reads)
+            cost += sum(
                 costs.get(read.array.source, 0) // len(read.array.source.results)
                 for read in reads
                 if read.array.source
@@ -121,10 +126,10 @@ class _Uses:
                 optimize
                 and not blocked
                 and not any(value.shape for value in sweep.yielded)
-                and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, cost))
+                and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, size, cost))
             )
             if worthwhile or (sweep in self.unbounded and cost <= REPEATABLE):
-                costs[sweep] = cost
+                sizes[sweep], costs[sweep] = size, cost
         return {sweep for sweep in self.maps if sweep in costs}
 
     def _is_overwritten(self, array: Node) -> bool:
@@ -135,12 +140,13 @@ class _Uses:
     def _is_in_scatter(self, site: _Site) -> bool:
         return any(isinstance(self.owners.get(x), ir.Scatter) for x in site.block.outwards())
 
-    def _read_once(self, sweep: ir.Sweep, cost: int) -> bool:
+    def _read_once(self, sweep: ir.Sweep, size: int, cost: int) -> bool:
         """A read that repeats an earlier one is free, as is one on the other side of a branch."""
         firsts: list[_Site] = []
+        most = _MOST_COPIES if size <= _COPYABLE else 1
         for site in self.sites[sweep]:
             if not any(site.repeats(first) for first in firsts):
-                if len(firsts) == _MOST_COPIES or not all(self._exclude(site, x) for x in firsts):
+                if len(firsts) == most or not all(self._exclude(site, x) for x in firsts):
                     return False
                 firsts.append(site)
         return all(self._visits_once(first, sweep, cost) for first in firsts)
