@@ -149,6 +149,72 @@ def test_sixty_helpers_with_two_different_calls_stay_sixty(target):
         assert wyn.Program.from_artifact(artifact)["main"](27) == reference(27)
 
 
+def helpers(first, step, body, parameter="xs: []i32"):
+    """`g60`, on an array and a number. In `step`, `g` is the helper before."""
+    steps = lines(lambda i: f"def g{i + 1}(xs, k) = {step.replace('g(', f'g{i}(')}", 60)
+    return (
+        f"def g0(xs: []i32, k: i32) = {first}\n{steps}\n#[compute] entry main({parameter}) {body}"
+    )
+
+
+READ, TOTAL = "xs[k & 7] * 3 + k", "i32.sum(map((* k), xs))"
+EITHER = "if k % 2 == 0 then g(xs, k / 2) + xs[1] else g(xs, 3 * k + 1)"
+BORROWERS = {
+    "an input": helpers(READ, EITHER, "i32 = g60(xs, xs[3])"),
+    "scratch": helpers(READ, EITHER, "[]i32 = let ys = scan((+), 0, xs) in map($g60(ys, _), xs)"),
+    "a thread's array": helpers(
+        READ, EITHER, "[]i32 = map(|x| g60(scan((+), x, iota(300)), x), xs)"
+    ),
+    "an operator": helpers(TOTAL, EITHER, "i32 = g60(xs, xs[3])"),
+    "slices": helpers(
+        "xs[0]",
+        "let n = length(xs) / 2 in if n == 0 then xs[0] else g(xs[..n], k) * k + g(xs[n..], k)",
+        "i32 = g60(xs, 3)",
+    ),
+    "a buffer that changes": helpers(
+        READ,
+        EITHER,
+        "i32 = let old = g60(xs, 27) let xs = scatter(xs, [1], [old]) in g60(xs, 27) - old",
+        "#[storage(binding=0, access=readwrite)] xs: *[]i32",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BORROWERS)
+def test_sixty_helpers_borrow_an_array(name, target):
+    artifact = compiled(BORROWERS[name], target)
+    assert len(artifact.module) < 200_000
+    assert validate.complaints(artifact.module, target) == []
+    if target == "wasm":
+        expected = wyn.loads(BORROWERS[name], on="interp")["main"](XS.copy())
+        assert np.array_equal(wyn.Program.from_artifact(artifact)["main"](XS.copy()), expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "result", "start"),
+    [
+        (READ, "g(xs, k) * 5 + (g(xs, k) ^ 9)", "i32", XS[2] * 3 + 2),
+        (TOTAL, "g(xs, k) * 5 + (g(xs, k) ^ 9)", "i32", 2 * XS.sum()),
+        ("map((* k), xs)", "map2(|x, y| x * 5 + (y ^ 9), g(xs, k), g(xs, k))", "[]i32", 2 * XS),
+    ],
+    ids=["reads", "folds", "maps"],
+)
+def test_sixty_helpers_share_equal_calls_on_an_array(first, step, result, start, target):
+    artifact = compiled(helpers(first, step, f"{result} = g60(xs, xs[2])"), target)
+    assert validate.complaints(artifact.module, target) == []
+    expected = steps(lambda y, _: (y * 5 + (y ^ 9)) % 2**32, 60)(np.asarray(start, np.int64))
+    assert np.array_equal(
+        wyn.Program.from_artifact(artifact)["main"](XS), expected.astype(np.int32)
+    )
+
+
+def test_a_chain_of_maps_that_branch_does_not_double():
+    chain = "let xs = tabulate(n, |i| if i % 3 == 0 then xs[i] else xs[n - 1 - i] + 1)\n" * 30
+    text = f"#[compute] entry main(xs: []i32) []i32 = let n = length(xs) {chain} in xs"
+    expected = steps(lambda x, _: np.where(np.arange(len(x)) % 3, x[::-1] + 1, x), 30)(XS)
+    assert np.array_equal(wyn.Program.from_artifact(compiled(text, "wasm"))["main"](XS), expected)
+
+
 def test_a_huge_constant_is_not_built(target):
     text = entry("zeros[x] + length(zeros)", "def zeros = replicate(2000000000, 0)")
     assert wyn.Program.from_artifact(compiled(text, target))["main"](5) == 2_000_000_000
@@ -198,6 +264,10 @@ PAST_A_LIMIT = {
         + " let xs = map2((*), xs, rotate(1, xs))" * 60
         + " in f32(xs[0])",
         "10,000 repeated statements",
+    ),
+    "versions": (
+        helpers("xs[0]", "g(xs, k) + g(map((+ k), xs[..300] :> [300]i32), k)", "i32 = g60(xs, 3)"),
+        "2,000",
     ),
     "brackets": (entry("(" * 6000 + "x" + ")" * 6000), "5000 open constructs"),
 }

@@ -107,7 +107,7 @@ class Flattener:
             raise context.refusal(
                 "code-size",
                 f"the program expands to more than its limit of {context.most_nodes:,} operations",
-                "functions that make or write long arrays are inlined: "
+                "functions that return or write long arrays are inlined: "
                 "call them from fewer places, or in a `loop`",
             ) from None
         context.discarded, self._builder.span = self._builder.fresh_id(), None
