@@ -284,6 +284,89 @@ def test_a_rename_that_could_change_the_meaning_is_refused(editor, text, new, re
         renamed(editor, text, new)
 
 
+# Fields and constructors.
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'import "shapes"\ndef f(d: disc) = d.‸radius',
+            "shapes.wyn: type disc = {centre: vec2f32, «",
+        ),
+        ("type a = {x: i32}\ntype b = {x: f32}\ndef f(r: b) = r.x‸", "main.wyn: type b = {«x»"),
+        ("def f: t = ‸#on\ntype t = #on | #off", "main.wyn: type t = #«on» | #off"),
+        ("def g = f.‸x + (\ndef f = {x = 1}", "main.wyn: def f = {«x» = 1}"),
+    ],
+)
+def test_a_label_is_defined_by_its_type(editor, text, expected):
+    editor.open(MAIN, text)
+    assert editor.shown(editor.ask(lsp.TEXT_DOCUMENT_DEFINITION, MAIN)).startswith(expected)
+
+
+def test_references_to_a_field_leave_out_its_namesakes(editor):
+    editor.open(
+        MAIN,
+        """type p = {‸x: f32, y: f32}
+module m = { def x = 1.0 }
+def f(a: p, v: vec2f32, b: {x: f32}) = m.x + v.x + b.x + a.x""",
+    )
+    use = "main.wyn: def f(a: p, v: vec2f32, b: {x: f32}) = m.x + v.x + b.x + a.«x»"
+    assert references(editor, with_declaration=False) == [use]
+    assert references(editor) == ["main.wyn: type p = {«x»: f32, y: f32}", use]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(p: {‸$: i32, y: i32}, q: {x: i32}) = (p with $ = q.x) with $ += p.$",
+        "def f(ps: []{$: i32}, v: vec2i32) = map((.‸$), ps)[0] + v.x",
+        "def f(p: {a: {$: i32}, x: i32}) = (p with a.‸$ = 1) with x = 2",
+        "def f(p: {$: i32}) = loop {$ = a} = p for i < 3 do {‸$ = a + i}",
+        "type~ box<T> = {$: T}\ndef f(a: box<i32>, b: box<f32>) = f32(a.$) + b.‸$",
+        "type t = #$(i32) | #y\ntype u = #x | #z\n"
+        "def f(a: t, b: u) t = match (a, b) case (#‸$(n), #x) -> (#$(n)) case _ -> #y",
+        "module type s = { sig r: {$: i32} }\nfunctor F(m: s) = { def v = m.r.‸$ }\n"
+        "module a = F({ def r = {$ = 1} })",
+    ],
+)
+def test_rename_a_label(editor, text):
+    assert renamed(editor, text.replace("$", "x"), "new") == {
+        MAIN: text.replace("$", "new").replace("‸", "")
+    }
+
+
+def test_a_renamed_field_leaves_its_variable_behind(editor):
+    text = "def f({x}: {‸x: i32}) = {x}"
+    assert renamed(editor, text, "new") == {MAIN: "def f({new = x}: {new: i32}) = {new = x}"}
+
+
+def test_a_field_is_renamed_wherever_its_records_may_go(editor):
+    (editor.folder / "taker.wyn").write_text("def take(p: {x: i32}) = p.x")
+    (editor.folder / "both.wyn").write_text('import "main"\nimport "taker"\ndef a = take(make)')
+    (editor.folder / "apart.wyn").write_text('import "shapes"\ndef b = {x = 1}')
+    assert renamed(editor, "def make = {‸x = 1}", "new") == {
+        MAIN: "def make = {new = 1}",
+        "taker.wyn": "def take(p: {new: i32}) = p.new",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "new", "reason"),
+    [
+        ("def a = {‸x = 1, y = 2}", "y", "already has a `y`"),
+        ("type t = ‸#x | #y", "#y", "already has a `y`"),
+        ("def a = {‸x = 1}\ndef f(r) = r.x", "y", "not known which type the `x` at .*:2:14"),
+        ("def a = {‸x = 1}\ndef b = (a.x", "y", "mend the syntax error"),
+        ("def f(v: vec2f32) = v.‸x", "y", "only names, fields and constructors"),
+        ("def f(p: (i32, i32)) = p.‸0", "y", "only names, fields and constructors"),
+    ],
+)
+def test_a_label_is_not_renamed_on_a_guess(editor, text, new, reason):
+    with pytest.raises(JsonRpcException, match=reason):
+        renamed(editor, text, new)
+
+
 # Completion.
 
 

@@ -15,7 +15,7 @@ from pygls.lsp.server import LanguageServer
 
 from wyn.depth import deep
 from wyn.errors import CompileError
-from wyn.lsp import completion, hover, navigation, outline
+from wyn.lsp import completion, hover, navigation, outline, renaming
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.problems import Problems, problems
 from wyn.lsp.project import Project, is_library, path_of
@@ -83,7 +83,7 @@ class Server(LanguageServer):
                 try:
                     offset = project.offset(project.document(path).source, position)
                     return deep(answer)(Cursor(project, path, offset), params)
-                except navigation.Refusal as refusal:
+                except renaming.Refusal as refusal:
                     raise Refused(str(refusal)) from None
                 except CompileError:
                     return None  # The file is unreadable or past a limit, as its diagnostics say.
@@ -178,10 +178,10 @@ def _answer_questions(server: Server) -> None:
         lambda cursor, params: navigation.references(cursor, params.context.include_declaration)
     )
     answers(lsp.TEXT_DOCUMENT_PREPARE_RENAME)(
-        lambda cursor, _: project.range(navigation.renamable(cursor).name.span)
+        lambda cursor, _: project.range(renaming.renamable(cursor))
     )
     answers(lsp.TEXT_DOCUMENT_RENAME)(
-        lambda cursor, params: navigation.rename(cursor, params.new_name)
+        lambda cursor, params: renaming.rename(cursor, params.new_name)
     )
     answers(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(
         lambda cursor, _: outline.symbols(project, cursor.document.file.declarations)
