@@ -14,12 +14,11 @@ from typing import Any, Final, TypeVar
 import click
 import numpy as np
 
-from wyn import api
 from wyn.artifact.descriptor import Kernel
 from wyn.artifact.profile import BASELINES
-from wyn.cli import report, samples, values
-from wyn.cli.options import PATH, compiler_options, profile_option
-from wyn.cli.run import choose_entry
+from wyn.cli import samples, values
+from wyn.cli.options import PATH, compiler_options, entry_option, profile_option
+from wyn.cli.run import load_entry
 from wyn.options import Options
 from wyn.runtime.program import EntryPoint, Program
 from wyn.runtime.values import coerce, map_arrays
@@ -33,7 +32,7 @@ _EXCERPT_WIDTH: Final = 60
 @click.command("bench")
 @click.argument("file", type=PATH)
 @click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
-@click.option("-e", "--entry", help="Which entry.  [default: `main`, or the only one that fits]")
+@entry_option
 @click.option(
     "--on",
     type=click.Choice(["auto", *BASELINES]),
@@ -67,9 +66,7 @@ def command(
     """
     texts = values.split_assignments(assignments)
     source = read_source(file)
-    program = api.load_source(source, on, profile, Options(**options))
-    report.diagnostics(program.diagnostics)
-    function = choose_entry(program, entry, texts)
+    program, function = load_entry(source, entry, texts, on, profile, Options(**options))
     gc.enable()
     figures = _measure(program, function, _arguments(program, function, texts), seconds)
     if form == "json":

@@ -19,6 +19,9 @@ WHERE: Final = click.Choice(["auto", *BASELINES, "interp"])
 target_option: Final = click.option(
     "-t", "--target", type=TARGET, help="What to compile to.  [default: spirv]"
 )
+entry_option: Final = click.option(
+    "-e", "--entry", help="Which entry.  [default: `main`, or the only one that fits]"
+)
 profile_option: Final = click.option(
     "--profile", metavar="NAME|FILE", help="The target's capabilities; see `wyn profiles`."
 )

@@ -12,7 +12,15 @@ from wyn import api
 from wyn.artifact.descriptor import Group, Layout, fields_of
 from wyn.cli import literals, report, values
 from wyn.cli.files import check_outputs, write_atomically
-from wyn.cli.options import PATH, WHERE, compiler_options, profile_files, profile_option
+from wyn.cli.options import (
+    PATH,
+    WHERE,
+    compiler_options,
+    entry_option,
+    profile_files,
+    profile_option,
+)
+from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError
 from wyn.options import Options
 from wyn.runtime.array import Array
@@ -25,7 +33,7 @@ from wyn.syntax.files import read_source
 @click.command("run")
 @click.argument("file", type=PATH)
 @click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
-@click.option("-e", "--entry", help="Which entry.  [default: `main`, or the only one that fits]")
+@entry_option
 @click.option("--on", type=WHERE, default="auto", show_default=True, help="Where to run.")
 @click.option("-o", "--output", type=PATH, help="Write the result to .npy, .npz, .json or .png.")
 @profile_option
@@ -51,9 +59,7 @@ def command(
         data_files = filter(None, map(values.file_of, texts.values()))
         check_outputs([output], [file, *data_files, *profile_files(profile)])
 
-    program = api.load_source(read_source(file), on, profile, Options(**options))
-    report.diagnostics(program.diagnostics)
-    function = choose_entry(program, entry, texts)
+    program, function = load_entry(read_source(file), entry, texts, on, profile, Options(**options))
     signature = function.signature
     arguments = {
         parameter.name: values.read_value(str(text), parameter.layout, parameter.name)
@@ -67,7 +73,21 @@ def command(
         print(literals.show(result, layout))
 
 
-def choose_entry(program: Program, name: str | None, given: Collection[str]) -> EntryPoint:
+def load_entry(
+    source: Source,
+    name: str | None,
+    given: Collection[str],
+    on: str,
+    profile: str | None,
+    options: Options,
+) -> tuple[Program, EntryPoint]:
+    """Reports any warnings. The names of the `given` arguments may settle which entry is meant."""
+    program = api.load_source(source, on, profile, options)
+    report.diagnostics(program.diagnostics)
+    return program, _choose_entry(program, name, given)
+
+
+def _choose_entry(program: Program, name: str | None, given: Collection[str]) -> EntryPoint:
     if name is not None:
         return program[name]
     names = [name for name, entry in program.entries.items() if entry.signature.result]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import Final, Literal, TypeAlias
@@ -104,7 +105,7 @@ Meaning: TypeAlias = (
 """An `Expr` or a `Written` is the argument of an abbreviation, or a built-in type."""
 
 
-class Scope:
+class Scope(ABC):
     def __init__(self, parent: Scope | None) -> None:
         self.parent: Final = parent
 
@@ -129,14 +130,16 @@ class Scope:
             scopes.append(parent)
         return scopes
 
+    @abstractmethod
     def earlier(self, space: Space, name: str) -> Meaning | None:
-        raise NotImplementedError
+        """What this scope alone has bound the name to so far."""
 
     def later(self, space: Space, name: str) -> Meaning | None:
         return None
 
+    @abstractmethod
     def names(self, space: Space) -> Iterable[str]:
-        raise NotImplementedError
+        """Those that this scope alone binds."""
 
     def opened(self, module: Module, space: Space, name: str) -> Meaning | None:
         """A member as `open` shows it: the library's never hide its operators or global names."""
