@@ -304,6 +304,12 @@ def test_bench_maps_kernels_to_lines(cli, target):
     assert "squares.wyn:2  entry main(xs" in cli(*command).out
 
 
+def test_bench_leaves_results_on_the_device_though_no_argument_is_an_array(cli, monkeypatch):
+    Path("ramp.wyn").write_text("#[compute] entry main(n: i32) []i32 = iota(n)")
+    monkeypatch.setattr("wyn.runtime.runner.download", lambda *_: pytest.fail("read back"))
+    assert "wall clock" in cli("bench", "ramp.wyn", "--on", "wasm", "--seconds", "0", "n=9").out
+
+
 def test_bench_makes_values_from_types(cli):
     Path("many.wyn").write_text(
         "#[compute]\nentry main(xs: *[n]i32, ps: [n](vec3f32, bool), m: [][2]u8, k: f32) []i32 =\n"

@@ -264,6 +264,20 @@ print(prog.ramp(1000)[-1])
     assert python(script, **losable_driver).split() == ["True", "999.0"]
 
 
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_the_process_waits_for_the_device_before_it_exits(on, losable_driver):
+    """Only a wait finds the device lost."""
+    script = f"""
+import atexit, ctypes
+atexit.register(lambda: print(prog.loaded.executor.device.is_lost))
+prog = wyn.loads(SOURCE, on="{on}")
+array = prog.to_device([1.0])
+ctypes.c_int.in_dll(ctypes.CDLL(os.environ["LOSABLE"]), "doomed").value = 1
+prog.scale(array, 2)
+"""
+    assert python(script, **losable_driver).split() == ["True"]
+
+
 def test_ctrl_c_at_any_moment_leaves_the_device_sound(target):
     """A call is interrupted at each start of a function, and each return, in turn."""
     script = f"""
@@ -311,6 +325,32 @@ print(*statuses, execute(command))
 """
     *_, error, statuses = python(script, **losable_driver).splitlines()
     assert "was lost" in error and statuses == "0 1"
+
+
+def test_a_forked_child_can_close_a_pipeline_that_was_running():
+    script = """
+import signal, threading
+prog, is_held, may_end = wyn.loads(SOURCE, on="wasm"), threading.Event(), threading.Event()
+pipe = wyn.pipeline(lambda xs: (is_held.set(), may_end.wait(), prog.total(xs))[-1])
+threading.Thread(target=pipe, args=([1],)).start()
+is_held.wait()
+if not os.fork():
+    signal.alarm(60)
+    pipe.close()
+    os._exit(0)
+may_end.set()
+print(os.wait()[1])
+"""
+    assert python(script).split() == ["0"]
+
+
+def test_kernels_are_timed_where_timestamps_cannot_be_inside_a_pass(monkeypatch):
+    prog, native = loaded("wgsl"), open_device("wgsl").native
+    monkeypatch.setattr(native, "_features", native.features - {"timestamp-query-inside-passes"})
+    times = prog.total.time_kernels(XS)
+    assert times and all(seconds > 0 for _, seconds in times)
+    with pytest.raises(wyn.ArgumentError, match="at least 1"):
+        prog.total.time_batch(0, XS)
 
 
 def test_after_a_fork_only_wasm_runs():

@@ -21,7 +21,7 @@ from wyn.cli.options import PATH, compiler_options, entry_option, profile_option
 from wyn.cli.run import load_entry
 from wyn.options import Options
 from wyn.runtime.program import EntryPoint, Program
-from wyn.runtime.values import coerce, map_arrays
+from wyn.runtime.values import check_arguments, coerce, map_arrays
 from wyn.syntax.files import read_source
 
 _T = TypeVar("_T")
@@ -113,7 +113,9 @@ def _measure(
 
     def wall_time(*arguments: Any) -> float:
         start = time.perf_counter()
-        function(*arguments)
+        checked = check_arguments(function.signature.parameters, arguments)
+        checked.stays = True  # Even if no argument is an array.
+        function.runner.run(checked)
         program.sync()
         return time.perf_counter() - start
 

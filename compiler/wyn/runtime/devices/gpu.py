@@ -6,6 +6,8 @@ device copies another.
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Sequence
@@ -15,6 +17,7 @@ from typing import Any, Final, Generic, TypeVar
 import numpy as np
 
 from wyn.artifact.profile import Profile
+from wyn.errors import DeviceError
 from wyn.runtime.devices.base import (
     Block,
     Bytes,
@@ -64,11 +67,21 @@ class GpuDevice(Device, Generic[_Prepared]):
         self._filling: Stage | None = None
         """The upload that the next submit takes."""
 
-    def _make_stages(self) -> None:
-        """On opening, so that arrays can still be read once memory has run out."""
+    def _finish_opening(self) -> None:
+        """The stages are made now, so that arrays can still be read once memory has run out."""
         for _ in range(_STAGES):
             self._uploads.append(self._new_stage(is_upload=True))
             self._downloads.append(self._new_stage(is_upload=False))
+        atexit.register(self._wait_at_exit)
+
+    def _wait_at_exit(self) -> None:
+        """A driver that is unloaded while it works may crash. A daemon thread may never let go."""
+        if self._lock.acquire(blocking=False):
+            try:
+                with contextlib.suppress(DeviceError), self.session():
+                    self.wait()
+            finally:
+                self._lock.release()
 
     def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
         self._make_room(commands)

@@ -107,7 +107,7 @@ class VulkanDevice(GpuDevice[Passage]):
         self._queries: Any = None
         self._marks = 0
         self._times: list[int] = []
-        self._make_stages()
+        self._finish_opening()
 
     def _is_loss(self, error: Exception) -> bool:
         return isinstance(error, vk.VkErrorDeviceLost)

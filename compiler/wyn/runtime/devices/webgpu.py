@@ -133,7 +133,7 @@ class WebGpuDevice(GpuDevice[list[Part]]):
         self._times: list[int] = []
         self._encoder = Encoder(self.native)
         self._constants = _Constants(self._buffer(_CONSTANTS_BYTES, _BLOCK_USAGE))
-        self._make_stages()
+        self._finish_opening()
 
     def _is_loss(self, error: Exception) -> bool:
         text = str(error)
