@@ -94,9 +94,9 @@ def by_rows(g, type, scope, fuel):
         return None
     row, i = g.name("x"), g.name("ix")
     inner = scope.bind_index(i, type.size).times(type.size.estimate).bind(row, grid.type.element)
-    makers = [reduced] * 3 + [summarised] * isinstance(type.element, Scalar)
+    makers = [reduced, reduced, with_own_operator] + [summarised] * isinstance(type.element, Scalar)
     if isinstance(type.element, Array):
-        makers = [scanned, scanned, scanned, histogram, scattered, in_order, updated, mapped]
+        makers = [scanned, scanned, with_own_operator, histogram, scattered, in_order, updated]
 
     def operated(scope, fuel):
         made = g.pick(*makers)(g, type.element, scope, fuel)
@@ -115,6 +115,18 @@ def by_rows(g, type, scope, fuel):
 
     body = chosen(fuel / 2) if g.chance(0.6) else operated(inner, fuel)
     return term(type, f"tabulate({type.size.name}, |{i}| let {row} = {grid}[{i}] in {{}})", body)
+
+
+def with_own_operator(g, type, scope, fuel):
+    """A fold whose operator and neutral element are computed just before it."""
+    element, own = type.element if isinstance(type, Array) else type, g.name()
+    if not (isinstance(element, Scalar) and element.is_integer):
+        return None
+    name, source = ("reduce", source_of(g, type, scope)) if type == element else ("scan", type)
+    body = g.pick(f"l + r - {own}", f"l ^ r ^ {own}", f"if r == {own} then l else r")
+    folding = f"{name}(|l: {element}, r: {element}| {body}, {own}, {{}})"
+    parts = g.term(element, scope, 1), g.term(source, scope, fuel)
+    return term(type, f"(let {own} = {{}} in {folding})", *parts)
 
 
 @production(3, Array)

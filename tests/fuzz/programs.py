@@ -109,6 +109,9 @@ def random_case(random):
     for name in random.sample(list(parameters), len(parameters)):
         scope = scope.bind(name, parameters[name])
     steps = [control.binding] * g.pick(0, 1, 1, 2, 2, 3, 4)
+    if g.chance(0.15):
+        rows = parameters["grid"]
+        steps.append(partial(_on_rows, g.pick(rows, rows, Array(rows.element.element, n))))
     if g.chance(0.1):
         parameters["bound"] = bound = Array(_plain(g.small_type), g.pick(n, m))
         access = partial(_access, bound)
@@ -130,6 +133,12 @@ def _plain(make_type):
     while holds(type := make_type(), Sum):
         pass
     return type
+
+
+def _on_rows(type, g, scope, fuel, rest):
+    """Returns operators on the rows of a grid. Chance alone seldom gives them the grid's shape."""
+    rows, body = arrays.by_rows(g, type, scope, fuel), rest(scope)
+    return term(pair(type, body.type), "({}, {})", rows, body)
 
 
 def _access(type, g, scope, fuel, rest):

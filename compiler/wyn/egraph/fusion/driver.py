@@ -10,7 +10,7 @@ from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.captures import close_operators
-from wyn.egraph.fusion.guards import lift_guarded
+from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.producers import inline_producers
@@ -42,12 +42,12 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         )
         merge = partial(merge_siblings, max_arrays=max_arrays)
         flatten, distribute = (partial(flatten_nests, distribute=x) for x in (False, True))
-        fusing: list[_Pass] = [inline, mask_filters, sink_branches, merge]
+        fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink_branches, merge]
         if _has_sweeps(body):
             sequential: list[_Pass] = [flatten, *fusing]
             body = _until_settled(body, sequential if optimize else [inline], optimize)
             if optimize and parallel and whole_arrays:
-                nesting: list[_Pass] = [lift_guarded, close_operators, distribute]
+                nesting: list[_Pass] = [lift_from_rows, close_operators, distribute]
                 body = _until_settled(body, [*nesting, *fusing, rotate_loops], optimize)
         elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
             return body

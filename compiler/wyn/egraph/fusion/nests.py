@@ -6,7 +6,7 @@
 
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
 stores what crosses a cut, so it is for when threads are wanted. If that could be more than any
-array that exists anyway, it goes a chunk of rows at a time. A counted loop around inner folds
+array that exists anyway, it goes a chunk of rows at a time. A counted loop around inner sweeps
 changes places with the outer map. Scatters and sorts have modules of their own.
 """
 
@@ -35,6 +35,7 @@ from wyn.egraph.walk import (
     constant_size,
     is_ordered,
     is_small,
+    nested,
 )
 
 _LOCAL_ARRAY = 512
@@ -53,15 +54,28 @@ def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
     return flat if flattener.flattened else None
 
 
-def _is_interchangeable(statement: ir.Statement, outer: Block) -> bool:
-    """Whether it is a loop around long folds, with the same rounds and shapes at every index."""
+def _is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
+    """Whether it is a loop around long sweeps, with the same rounds and shapes at every index."""
     if not isinstance(statement, ir.Loop) or not statement.count or not statement.results:
         return False
     shared = [statement.count, *(size for array in statement.state for size in array.shape)]
-    folds = [s for s in statement.body.statements if isinstance(s, ir.Sweep) and s.fold]
-    return is_uniform(shared, outer) and any(
-        constant_size(fold.shape) is None and is_uniform(fold.shape, outer) for fold in folds
-    )
+    inside = list(nested(statement.body.statements))
+    # Each round will copy what it updates, so that must be no more than it walks anyway.
+    updated = {x.shape for s in inside if isinstance(s, ir.Scatter) for x in s.arrays}
+    updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
+    is_brief = is_small((statement.count,))
+
+    def gains(inner: ir.Statement, is_guarded: bool = False) -> bool:
+        if isinstance(inner, ir.If):  # A rare side would be walked in every round.
+            return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
+        if not isinstance(inner, ir.Sweep):
+            return not is_guarded and _is_interchangeable(inner, outer)
+        is_long = constant_size(inner.shape) is None and is_uniform(inner.shape, outer.body)
+        is_fold = bool(inner.fold) and not is_guarded
+        return is_long and (is_fold or spans_an_array(outer, inner.shape))
+
+    is_regular_loop = is_uniform(shared, outer.body) and all(map(is_small, updated))
+    return is_regular_loop and any(map(gains, statement.body.statements))
 
 
 def _too_large(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]]) -> list[Nodes]:
@@ -144,7 +158,7 @@ class _Flattener(Rewriter):
         def joins(statement: ir.Statement) -> bool:
             return (
                 is_wide(statement, sweep.body)
-                or _is_interchangeable(statement, sweep.body)
+                or _is_interchangeable(statement, sweep)
                 or is_row_scatter(statement, sweep)
                 or is_row_sort(statement, sweep)
             )

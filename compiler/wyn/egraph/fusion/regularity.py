@@ -7,6 +7,7 @@ from itertools import permutations
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import linear
 from wyn.egraph.ranges import Ranges
 from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
 
@@ -55,10 +56,23 @@ def is_regular(statement: ir.Statement, outer: Block) -> bool:
 def spans_an_array(sweep: ir.Sweep, row: Nodes) -> bool:
     """Whether it reads or makes an array with room for this row at each index, in any order."""
     shape = sweep.shape + row
-    return any(
+    return _reads_flat_rows(sweep, row) or any(
         all(Ranges().at_most(x, y) for x, y in zip(shape, sizes, strict=True))
         for other in {array.shape for array in (*arrays_used(sweep), *sweep.results)}
         for sizes in _orders(other, len(shape))
+    )
+
+
+def _reads_flat_rows(sweep: ir.Sweep, row: Nodes) -> bool:
+    """Whether its rows lie end to end in an array, as after `unflatten`."""
+    if len(sweep.shape) != 1 or len(row) != 1:
+        return False
+    (index,), (size,) = sweep.body.params, row
+    reads = (read for read in nested(sweep.body.statements) if isinstance(read, ir.Read))
+    return any(
+        {*atom.operands("mul")} == {index, size} or (atom is index and factor == size.integer)
+        for read in reads
+        for atom, factor in linear(read.indices[0]).terms.items()
     )
 
 

@@ -13,7 +13,7 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
 from wyn.egraph.ir import DIGITS, Node, Nodes
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import is_small, nested, reachable
+from wyn.egraph.walk import constant_size, is_small, nested, reachable
 
 _DIGIT_BITS = DIGITS.bit_length() - 1
 
@@ -29,7 +29,7 @@ def is_row_sort(statement: ir.Statement, outer: ir.Sweep) -> bool:
                 and is_uniform([count, *split.shape], outer.body)
                 and not is_small(split.shape)
                 and _ignores_positions(split, statement.state)
-                and spans_an_array(outer, split.shape)
+                and (constant_size(split.shape) is None or spans_an_array(outer, split.shape))
             )
     return False
 
