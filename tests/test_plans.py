@@ -393,6 +393,14 @@ def test_a_while_around_a_counted_loop_is_batched(on, inner):
     assert device.readbacks - before <= 8
 
 
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_a_while_that_filters_its_state_is_batched(on):
+    program, device = wyn.load(BATCHES, on=on), open_device(on)
+    before = device.readbacks
+    assert program.dwindling(np.arange(101, dtype=np.int32)).tolist() == [1, 2, 3, 4]
+    assert device.readbacks - before <= 9
+
+
 def test_concat_checks_its_length(target):
     source = """#[compute] entry main(n: i32, m: i32) i32 =
       i32.sum(concat(replicate(n, 1), replicate(m, 2)))"""

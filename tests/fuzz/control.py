@@ -238,6 +238,20 @@ def relaxation(g, type, scope, fuel):
     )
 
 
+@production(8, Array)
+def dwindling(g, type, scope, fuel):
+    """A `while` on a reduced value, which filters its state."""
+    if not is_open(type) or scope.repeats > 1 or g.room(scope) < weight(type) * 4:
+        return None
+    state, i, x = g.name("s"), g.name("ix"), g.name("x")
+    each = scope.bind(i, I32).bind(x, type.element).times(3 * type.size.estimate)
+    test = f"{i} < 3 && i32.sum(map(|{x}| {{}}, {state})) % 4 != 1"
+    step = f"filter(|{x}| {{}}, map(|{x}| {{}}, {state}))"
+    template = f"(loop ({state}, {i}) = ({{}}, 0) while {test} do\n({step}, {i} + 1)).0"
+    parts = g.terms([I32, BOOL, type.element], each, fuel / 2 + 2)
+    return term(type, template, g.term(type, scope, fuel / 2), *parts)
+
+
 def counted(g, i, scope, inner, room, fuel):
     """The header of a `for`, the term in it, and the scope of the body."""
     if g.chance(0.25):

@@ -27,9 +27,6 @@ class Estate:
         self.live = Liveness(body, whole_sweeps=True)
         self.used = Liveness(body).nodes
         self.host = initial_host(self.entry, bindings)
-        for statement in nested(body.statements):
-            if isinstance(statement, ir.Loop):
-                self.host.bounds.enter(statement)
         leaves = zip(body.params[len(self.entry.sizes) :], bindings.inputs, strict=True)
         self.fields: dict[Node, Field] = {param: field for param, field in leaves if field}
         """The parameters, and the results that are written straight to their outputs."""

@@ -65,6 +65,13 @@ def _equalise(swaps: list[tuple[Home, Home]]) -> None:
 
 def _sizes_agree(block: Block, levels: Levels) -> bool:
     """Whether swaps only ever exchange storage of one size."""
+
+    def is_filtered(first: Node, later: Node) -> bool:
+        """Such a state keeps the room that it started with, as only the device knows its length."""
+        room = levels.capacity(first)
+        is_kept = isinstance(later.shape[0].source, ir.Split)
+        return is_kept and room is not None and room == levels.capacity(later)
+
     for statement in filter(levels.is_planned, block.statements):
         if isinstance(statement, ir.If | ir.Loop):
             sources = (
@@ -72,7 +79,8 @@ def _sizes_agree(block: Block, levels: Levels) -> bool:
                 if isinstance(statement, ir.If)
                 else [statement.initial, statement.body.results]
             )
-            if any(x.shape != y.shape for x, y in zip(*sources, strict=True)):
+            unlike = [(x, y) for x, y in zip(*sources, strict=True) if x.shape != y.shape]
+            if not all(isinstance(statement, ir.Loop) and is_filtered(x, y) for x, y in unlike):
                 return False
             if not all(_sizes_agree(inner, levels) for inner in statement.blocks):
                 return False

@@ -6,7 +6,7 @@ from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
-from wyn.egraph.walk import functions_called
+from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options
 from wyn.records import dataclass
 from wyn.schedule.bindings import Bindings
@@ -55,7 +55,11 @@ def _given(entry: ir.Entry, body: ir.Block, bindings: Bindings, options: Options
 def initial_host(entry: ir.Entry, bindings: Bindings) -> Host:
     """What the host knows when the call starts."""
     names = [*entry.sizes, *(field.variable if field else None for field in bindings.inputs)]
-    return Host({p: name for p, name in zip(entry.body.params, names, strict=True) if name})
+    host = Host({p: name for p, name in zip(entry.body.params, names, strict=True) if name})
+    for statement in nested(entry.body.statements):
+        if isinstance(statement, ir.Loop):
+            host.bounds.enter(statement)
+    return host
 
 
 def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence:

@@ -12,7 +12,7 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.rewriter import Rewriter, pick
+from wyn.egraph.rewriter import Rewriter, pick, sizes_in
 from wyn.egraph.walk import is_ordered, nested
 
 
@@ -31,7 +31,7 @@ def _outer_loops(block: Block) -> set[ir.Loop]:
             found.update(*map(_outer_loops, statement.blocks))
         if isinstance(statement, ir.Loop) and statement.head.statements:
             has_operators = any(isinstance(s, ir.Operator) for s in nested([statement]))
-            if has_operators and not statement.reshapes and not is_ordered(statement):
+            if has_operators and not is_ordered(statement):
                 found.add(statement)
     return found
 
@@ -61,5 +61,6 @@ class _Rotator(Rewriter):
             return with_flag(inner.run(old.body, pick(old.body.results, kept)))
 
         first = with_flag(self.nodes(pick(old.initial, kept)))
-        results = self.builder.loop(first, lambda state: state[-1], round_of)
+        sizes = sizes_in(pick(old.state, kept))
+        results = self.builder.loop(first, lambda state: state[-1], round_of, sizes)
         self.bind(pick(old.results, kept), results[:-1])
