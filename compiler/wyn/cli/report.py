@@ -36,7 +36,8 @@ def status_of(diagnostics: Iterable[Diagnostic]) -> int:
 def diagnostics(found: Iterable[Diagnostic]) -> None:
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     for diagnostic in found:
-        print(render(diagnostic, colour=colour), end="\n\n", file=sys.stderr)
+        text = render(diagnostic, colour=colour)
+        print(text, end="\n\n" if "\n" in text else "\n", file=sys.stderr)
 
 
 def exception(error: Exception) -> int:

@@ -16,6 +16,7 @@ from wyn.flatten.values import (
     Leaf,
     Value,
     View,
+    forked,
     items,
     leaves,
     manifest,
@@ -58,7 +59,7 @@ class Arrays:
         def read(guard: Node, at: Nodes) -> Node:
             return base.read(builder.all(guard, valid or builder.true), locate(at))
 
-        return View(base.element, shape, read, builder.block)
+        return View(base.element, shape, read, builder.block, forks=base.forks)
 
     def snapshot(self, leaf: Leaf) -> Leaf:
         """A value that later writes to a bound buffer do not change."""
@@ -239,9 +240,9 @@ class Arrays:
             inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
             return leaf.read(builder.all(guard, *inside), at)
 
-        return (
-            View(leaf.element, shape, read, builder.block, None, leaf.buffers) if changed else leaf
-        )
+        if not changed:
+            return leaf
+        return replace(leaf, shape=shape, read=read, block=builder.block, stored=None, window=None)
 
     def conformed(
         self, value: Value, shapes: Sequence[Nodes], *, may_be_empty: bool = False
@@ -289,4 +290,4 @@ class Arrays:
                 switch(builder, at[0], [partial(row.read, guard, at[1:]) for row in fixed])
             )
 
-        return View(element, shape, read, builder.block)
+        return forked(builder, View(element, shape, read, builder.block), fixed)

@@ -12,6 +12,7 @@ from wyn.flatten.values import (
     Leaf,
     Value,
     View,
+    forked,
     leaves,
     manifest,
     rebuilt,
@@ -107,7 +108,7 @@ class _Branch:
         parts = [carry(leaf) for leaf in leaves(value)]
         return lambda: rebuilt(value, [part() for part in parts])
 
-    def _either(self, left: View, right: View) -> View:
+    def _either(self, left: View, right: View) -> Leaf:
         """Chooses at each read, so that neither array is copied."""
         builder, condition = self._builder, self._condition
 
@@ -125,7 +126,7 @@ class _Branch:
                 for chosen, side in ((condition, left), (builder.op("not", condition), right))
                 for inner, buffer in side.buffers or ((builder.true, None),)
             )
-        return either
+        return forked(builder, either, (left, right))
 
 
 class _Revised(Exception):

@@ -13,6 +13,7 @@ from typing import Final, TypeAlias
 from wyn.core import ir as core
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.flatten.context import TooLarge
 from wyn.prims.machine import Image
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
@@ -46,6 +47,8 @@ class View:
     """The bound buffers that it may be, each with its condition; None is an ordinary array."""
     window: Window | None = None
     """One that starts with these contents."""
+    forks: tuple[object, ...] = ()
+    """The choices between views that a read spells out, each as often as it does so."""
 
 
 @dataclass(slots=True, eq=False)
@@ -75,6 +78,9 @@ Leaf: TypeAlias = Node | View
 Value: TypeAlias = "Node | View | Closure | Choice | Image | tuple[Value, ...]"
 
 HEAVIEST: Final = 20_000
+_MOST_REPEATS: Final = 3
+_MOST_FORKS: Final = 5_000
+"""Between bound buffers, which have to stay what they are."""
 
 
 class TooHeavy(Exception):
@@ -175,6 +181,19 @@ def manifest(builder: Builder, leaf: Leaf) -> Node:
     if isinstance(leaf, Node):
         return leaf
     return leaf.stored or builder.tabulate(leaf.shape, lambda at: [leaf.read(builder.true, at)])[0]
+
+
+def forked(builder: Builder, choice: View, among: Iterable[View]) -> Leaf:
+    """A view that reads one of some others. It is stored once they repeat each other's choices,
+    as a chain of those doubles the code of a read at each link."""
+    forks = choice.forks = (choice, *[fork for each in among for fork in each.forks])
+    if len(forks) <= _MOST_REPEATS * len(set(forks)):
+        return choice
+    if not choice.buffers:
+        return wrap(builder, manifest(builder, choice))
+    if len(forks) > _MOST_FORKS:
+        raise TooLarge
+    return choice
 
 
 def scalar(value: Value) -> Node:
