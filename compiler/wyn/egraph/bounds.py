@@ -41,6 +41,8 @@ class Bounds:
             return exact
         if node.high <= _USEFUL:
             return node.high
+        if isinstance(node.source, Split):  # At any depth: the planner relies on it.
+            return self.upper(node.source.shape[0], depth)
         return self._derived(node, depth - 1) if depth else None
 
     def _derived(self, node: Node, depth: int) -> Expression | None:
@@ -50,8 +52,6 @@ class Bounds:
 
         if node.extent:
             return self.upper(node.extent, depth)
-        if isinstance(node.source, Split):
-            return self.upper(node.source.shape[0], depth)
         if isinstance(node.source, If):
             index = node.source.results.index(node)
             return largest(node.source.then.results[index], node.source.otherwise.results[index])
