@@ -208,11 +208,27 @@ def test_sixty_helpers_share_equal_calls_on_an_array(first, step, result, start,
     )
 
 
-def test_a_chain_of_maps_that_branch_does_not_double():
-    chain = "let xs = tabulate(n, |i| if i % 3 == 0 then xs[i] else xs[n - 1 - i] + 1)\n" * 30
-    text = f"#[compute] entry main(xs: []i32) []i32 = let n = length(xs) {chain} in xs"
-    expected = steps(lambda x, _: np.where(np.arange(len(x)) % 3, x[::-1] + 1, x), 30)(XS)
-    assert np.array_equal(wyn.Program.from_artifact(compiled(text, "wasm"))["main"](XS), expected)
+ARRAY_STEPS = {
+    "maps that branch": (
+        "let n = length(xs) in tabulate(n, |i| if i % 3 == 0 then xs[i] else xs[n - 1 - i] + 1)",
+        lambda xs: np.where(np.arange(len(xs)) % 3, xs[::-1] + 1, xs),
+    ),
+    "choices of views": (
+        "if xs[0] % 2 == 0 then xs[1..] else xs[..length(xs)]",
+        lambda xs: xs[1:] if xs[0] % 2 == 0 else xs,
+    ),
+    "stacks": ("[xs, xs][xs[1] % 2]", lambda xs: xs),
+    "filters": ("filter((!= xs[0] + 1), xs)", lambda xs: xs[xs != xs[0] + 1]),
+}
+
+
+@pytest.mark.parametrize("name", ARRAY_STEPS)
+def test_sixty_four_steps_each_use_an_array_twice(name):
+    step, reference = ARRAY_STEPS[name]
+    main = f"#[compute] entry main(xs: []i32) []i32 = xs{' |> step' * 64}"
+    artifact = compiled(f"def step(xs: []i32) = {step}\n{main}", "wasm")
+    expected = steps(lambda xs, _: reference(xs), 64)(XS)
+    assert np.array_equal(wyn.Program.from_artifact(artifact)["main"](XS), expected)
 
 
 def test_a_huge_constant_is_not_built(target):

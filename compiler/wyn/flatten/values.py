@@ -78,7 +78,7 @@ Leaf: TypeAlias = Node | View
 Value: TypeAlias = "Node | View | Closure | Choice | Image | tuple[Value, ...]"
 
 HEAVIEST: Final = 20_000
-_MOST_REPEATS: Final = 3
+_MOST_REPEATS: Final = 2
 _MOST_FORKS: Final = 5_000
 """Between bound buffers, which have to stay what they are."""
 
