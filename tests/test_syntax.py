@@ -244,6 +244,7 @@ def test_part_of_a_source():
         ("def f = 1 // it is open", "comments start with `--`"),
         ("/* a\ntype of comment */", "comments start with `--`"),
         ("def f = 1;", "no semicolons"),
+        ("def f = map (+1) xs", "a section too"),
         ("def f = g(1., 2)", "digit after its point"),
         ("def f = 1. -- one\ndef g = 2", "digit after its point"),
         ("def f = 1.e3", "digit after its point"),
