@@ -78,6 +78,16 @@ def _is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
     return is_regular_loop and any(map(gains, statement.body.statements))
 
 
+def _is_futile(statement: ir.Statement, outer: ir.Sweep) -> bool:
+    """Whether it is a map that a thread needs a copy of, into which it would be fused again."""
+    if not isinstance(statement, ir.Sweep) or statement.fold or any(operators_in(statement.body)):
+        return False
+    others = [s for s in nested(outer.body.statements) if not isinstance(s, ir.Read)]
+    whole = {x for s in others for x in s.args}
+    whole.update(x for s in others for block in s.blocks for x in block.results)
+    return whole.issuperset(statement.results) and set(outer.yielded).isdisjoint(statement.results)
+
+
 def _too_large(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]]) -> list[Nodes]:
     """The shapes that would be stored for every index, and then exceed any array that exists."""
     last = max(number for number, (joined, _) in enumerate(pieces) if joined)
@@ -164,7 +174,7 @@ class _Flattener(Rewriter):
             )
 
         statements = self._live(sweep)
-        if not may_cut(sweep) or not any(map(joins, statements)):
+        if not may_cut(sweep) or not any(joins(s) and not _is_futile(s, sweep) for s in statements):
             return None
         pieces: list[tuple[bool, _Piece]] = []
         for joined, run in groupby(statements, joins):
