@@ -154,7 +154,10 @@ class Sweeps:
         builder = self._builder
         elements = Elements(self._context, self._arrays, neutral, array)
         if not elements.are_small:
-            return self._scan_rows(operator, array, elements)
+            has_threads = self._context.parallel and not self._context.in_thread
+            scan_rows = self._scan_as_tree if has_threads else self._scan_in_order
+            rows = self.map(elements.conformed, array, "scan")
+            return scan_rows(lambda x, y: elements.conformed(operator(x, y)), rows)
         sweep = self._folding(array, elements, elements.fold(operator, False), "scan")
         post = builder.block_taking([value.type for value in sweep.body.results])
         sweep.post = builder.fill(post, elements.gather)
@@ -217,8 +220,19 @@ class Sweeps:
         empty = builder.op("eq", length(array), 0)
         return branch(builder, empty, lambda: neutral, lambda: element(rows, builder.i32(0)))
 
-    def _scan_rows(self, operator: Operator, array: Value, elements: Elements) -> Value:
-        """For elements too large for registers: Brent and Kung's scan, in place and in linear work.
+    def _scan_in_order(self, operator: Operator, array: Value) -> Value:
+        """For elements too large for registers: in place, a row at a time."""
+        builder, arrays = self._builder, self._arrays
+
+        def extend(rows: Value, index: Node) -> Value:
+            place = builder.op("add", index, 1)
+            row = operator(arrays.element(rows, index), arrays.element(rows, place))
+            return self._scatter(rows, *items(arrays.replicate(builder.i32(1), (place, row))))
+
+        return Loop(self._context, array).build(builder.op("sub", length(array), 1), extend)
+
+    def _scan_as_tree(self, operator: Operator, array: Value) -> Value:
+        """The same by many threads, after Brent and Kung, and still in linear work.
 
         A round joins into every so many rows the one at `distance` before it. The distance doubles
         on the way up, and halves on the way down, which fills in the rows between.
@@ -235,15 +249,14 @@ class Sweeps:
                 spans = op("add", op("add", op("mul", index, 2), 2), skipped)
                 place = op("sub", op("mul", spans, distance), 1)
                 left, right = element(rows, op("sub", place, distance)), element(rows, place)
-                return place, elements.conformed(operator(left, right))
+                return place, operator(left, right)
 
             changes = self.tabulate(op("min", count, op("shr", size, 1)), joined, "scan")
             rises = builder.all(is_rising, op("le", distance, op("shr", size, 2)))
             later = builder.select(rises, op("mul", distance, 2), op("shr", distance, skipped))
             return self._scatter(rows, *items(changes)), later, rises
 
-        first = self.map(elements.conformed, array, "scan"), builder.i32(1), builder.true
-        final = Loop(self._context, first).build(
+        final = Loop(self._context, (array, builder.i32(1), builder.true)).build(
             lambda state: op("lt", builder.i32(0), scalar(items(state)[1])), one_round
         )
         return items(final)[0]
