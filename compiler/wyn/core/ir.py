@@ -55,48 +55,48 @@ Path: TypeAlias = tuple[int, ...]
 """The way to an array inside a value: each step is a tuple's index, or `ELEMENT` of an array."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Expr:
     type: Type
     span: Span
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Var(Expr):
     """Both the binder, which occurs once, and each of its uses. Made-up variables have no name."""
 
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Const(Expr):
     value: Number
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Zero(Expr):
     """All zero or false. An array without a size is empty; a function returns its result's zero."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Tuple(Expr):
     items: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Project(Expr):
     tuple: Expr
     index: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class ArrayLiteral(Expr):
     """Checks that the items have one shape."""
 
     items: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Primitive(Expr):
     """Maps over tuples of equal shape, however nested; a scalar among them is repeated."""
 
@@ -104,13 +104,13 @@ class Primitive(Expr):
     args: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Let(Expr):
     bindings: tuple[tuple[Var, Expr], ...]
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class If(Expr):
     """The value of the first arm whose condition holds."""
 
@@ -118,7 +118,7 @@ class If(Expr):
     otherwise: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class For(Expr):
     """`counter` has the integer type of `count`."""
 
@@ -129,7 +129,7 @@ class For(Expr):
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class While(Expr):
     state: Var
     initial: Expr
@@ -137,26 +137,26 @@ class While(Expr):
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Lambda(Expr):
     params: tuple[Var, ...]
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Global(Expr):
     """A definition as a function value. A constant is applied to no arguments."""
 
     function: Function
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Apply(Expr):
     callee: Expr
     args: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class ExternCall(Expr):
     symbol: str
     parameters: tuple[DataType, ...]
@@ -164,7 +164,7 @@ class ExternCall(Expr):
     args: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Size(Expr):
     """The length of the array at `path`, even if an array around it is empty."""
 
@@ -172,7 +172,7 @@ class Size(Expr):
     path: Path
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Resize(Expr):
     """`value`, after a check that the array at `path` has `size` elements."""
 
@@ -259,7 +259,7 @@ class Op(Enum):
 # would give to any element. A size that depends on the element is 0.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Intrinsic(Expr):
     op: Op
     args: tuple[Expr, ...]
@@ -279,7 +279,7 @@ class Failure(Enum):
     ASSERT = "assertion failed"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Function:
     """One specialisation of a definition. It has no free variables, and never reaches itself."""
 
@@ -289,14 +289,14 @@ class Function:
     span: Span
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Entry:
     interface: Interface
     function: Function
     """Takes the interface's parameters, in order."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Program:
     entries: list[Entry]
     resources: tuple[Resource, ...]

@@ -274,8 +274,8 @@ class Sweep(Statement):
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        operator = self.fold and self.fold.operator
-        return tuple(block for block in (self.body, operator, self.post) if block)
+        blocks = (self.body, self.fold.operator) if self.fold else (self.body,)
+        return (*blocks, self.post) if self.post else blocks
 
 
 @dataclass(frozen=True, slots=True)

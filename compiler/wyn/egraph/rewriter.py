@@ -41,7 +41,8 @@ class Rewriter:
 
     def bind(self, old: Iterable[Node], new: Iterable[Node]) -> None:
         for source, target in zip(old, new, strict=True):
-            self._owner(source).copies[source] = target
+            owner = self if source.block.depth >= self._depth else self._owner(source)
+            owner.copies[source] = target
             target.name = target.name or source.name
 
     def _owner(self, node: Node) -> Rewriter:
@@ -53,9 +54,8 @@ class Rewriter:
     def node(self, root: Node) -> Node:
         if root in self.copies:
             return self.copies[root]
-        owner = self._owner(root)
-        if owner is not self:
-            return owner.node(root)
+        if root.block.depth < self._depth:
+            return self._owner(root).node(root)
         copies = self.copies
         for node in operands_first(root, copies, self._is_given):
             if node.block.depth < self._depth:

@@ -49,8 +49,8 @@ def nested(statements: Iterable[Statement]) -> Iterator[Statement]:
     while stack:
         statement = stack.pop()
         yield statement
-        for block in reversed(statement.blocks):
-            stack += reversed(block.statements)
+        for block in statement.blocks[::-1]:
+            stack += block.statements[::-1]
 
 
 def operands(statements: Iterable[Statement]) -> Iterator[Node]:

@@ -17,13 +17,13 @@ from wyn.resolve.types import ANY, UNIT, Kinds, Type
 from wyn.syntax import ast
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Node:
     span: Span
     type: Type = field(default=UNIT, init=False, repr=False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Local(Node):
     """A variable. One that the compiler made up has an empty name."""
 
@@ -39,21 +39,21 @@ class Local(Node):
 # Types as written, with abbreviations expanded.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Written:
     """Used by itself, it stands for a type whose fault has been reported."""
 
     span: Span
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Named(Written):
     """A scalar, vector, matrix or handle."""
 
     type: Type
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class TypeParameter(Written):
     """One object for all the places that mention it."""
 
@@ -61,13 +61,13 @@ class TypeParameter(Written):
     kinds: Kinds = ANY
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class ArrayOf(Written):
     element: Written
     size: Expr | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class VectorOf(Written):
     """The prelude's `vector<[n], T>` and `matrix<[columns], [rows], T>`."""
 
@@ -75,33 +75,33 @@ class VectorOf(Written):
     widths: tuple[Expr | None, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class RecordOf(Written):
     fields: dict[str, Written]
     """In written order. Those of a tuple are `0`, `1`, ..."""
     alias: str | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class SumOf(Written):
     variants: dict[str, tuple[Written, ...]]
     alias: str | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class FunctionOf(Written):
     params: tuple[Written, ...]
     result: Written
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Unique(Written):
     """`*T`, which is legal only within a parameter's or result's type."""
 
     inner: Written
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Exists(Written):
     sizes: tuple[Local, ...]
     inner: Written
@@ -110,17 +110,17 @@ class Exists(Written):
 # Patterns.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Pattern(Node):
     """Used by itself, it is `_`."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Bind(Pattern):
     local: Local
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Annotated(Pattern):
     pattern: Pattern
     written: Written
@@ -128,30 +128,30 @@ class Annotated(Pattern):
     """Those that take their value from the first array here that has them as its size."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class LiteralPattern(Pattern):
     literal: Literal
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class RecordPattern(Pattern):
     """Also a tuple, and `()`. It has every field of its type."""
 
     fields: dict[str, Pattern]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class VectorPattern(Pattern):
     items: tuple[Pattern, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class VariantPattern(Pattern):
     name: str
     payload: tuple[Pattern, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Alternatives(Pattern):
     """All of them bind the same `Local`s."""
 
@@ -161,7 +161,7 @@ class Alternatives(Pattern):
 # Expressions.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Expr(Node):
     """Used by itself, it stands for an expression whose fault has been reported."""
 
@@ -170,7 +170,7 @@ class Expr(Node):
     """What `wyn.resolve.constants.constant` remembers."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Literal(Expr):
     value: Number
     suffix: Scalar | None = None
@@ -184,47 +184,47 @@ class Literal(Expr):
         return scalar.fit(self.value)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Hole(Expr):
     pass
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Use(Expr):
     local: Local
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Reference(Expr):
     definition: Definition = field(repr=False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class RecordLiteral(Expr):
     """Also a tuple, and `()`."""
 
     fields: dict[str, Expr]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class ArrayLiteral(Expr):
     items: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class VectorLiteral(Expr):
     """Of scalars, a vector; of vectors, a matrix."""
 
     items: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Variant(Expr):
     name: str
     payload: tuple[Expr, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Range(Expr):
     start: Expr
     second: Expr | None
@@ -232,13 +232,13 @@ class Range(Expr):
     kind: OneOf["..<", "...", "..>"]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Unary(Expr):
     operator: str
     operand: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Binary(Expr):
     """A built-in operator, `&&` and `||` included."""
 
@@ -247,14 +247,14 @@ class Binary(Expr):
     right: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Call(Expr):
     callee: Expr
     args: tuple[Expr, ...]
     """Never empty: `f()` passes `()`."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Field:
     """A record's field or a vector's swizzle."""
 
@@ -262,26 +262,26 @@ class Field:
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Project(Expr):
     subject: Expr
     field: Field
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Slice:
     span: Span
     start: Expr | None
     end: Expr | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Index(Expr):
     subject: Expr
     indices: tuple[Expr | Slice, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class UpdateIndex(Expr):
     """`subject with [indices] = value`, of an array or a storage image."""
 
@@ -290,14 +290,14 @@ class UpdateIndex(Expr):
     value: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class UpdateField(Expr):
     subject: Expr
     path: tuple[Field, ...]
     value: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Ascribe(Expr):
     """`value : written`, or `value :> written` if it coerces."""
 
@@ -306,7 +306,7 @@ class Ascribe(Expr):
     coerces: bool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Lambda(Expr):
     params: tuple[Pattern, ...]
     result: Written | None
@@ -314,32 +314,32 @@ class Lambda(Expr):
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Let(Expr):
     bindings: tuple[tuple[Pattern, Expr], ...]
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class If(Expr):
     arms: tuple[tuple[Expr, Expr], ...]
     otherwise: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Case:
     pattern: Pattern
     guard: Expr | None
     body: Expr
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Match(Expr):
     subject: Expr
     cases: tuple[Case, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Loop(Expr):
     state: Pattern
     initial: Expr
@@ -354,7 +354,7 @@ class Loop(Expr):
 # Declarations.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Definition(Node):
     """A `def`, `let`, `entry`, `extern` or `sig`. Its span is that of its name.
 
@@ -390,7 +390,7 @@ class Definition(Node):
         return self.span.source.is_prelude
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Lifting:
     """A prelude function of scalars that applies to each component of vectors."""
 
@@ -399,7 +399,7 @@ class Lifting:
     """The parameters that may be a scalar when the others are vectors."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Conformance:
     """A claim, by a module type, that `actual` has a type at least as general as `wanted`'s."""
 
@@ -410,7 +410,7 @@ class Conformance:
     """Whether the two stand for a type's definitions, as constants of those types."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Program:
     definitions: list[Definition] = field(default_factory=list)
     """The user's, entries included, in source order with imports where they stand."""

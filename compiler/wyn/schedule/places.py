@@ -65,6 +65,15 @@ class Place:
 
     def load(self, indices: Nodes = (), guard: Node | None = None) -> Node:
         """Zero unless the guard holds. No memory is without a first scalar, so that one is read."""
+        builder, key = self.builder, (self, indices, guard) if self.shares_loads else None
+        if known := builder.recall(key):
+            return known[0]
+        value = self._guarded(indices, guard)
+        if key:
+            builder.block.available[key] = (value,)
+        return value
+
+    def _guarded(self, indices: Nodes, guard: Node | None) -> Node:
         builder, address = self.builder, self.address(indices)
         if guard is None or guard is builder.true:
             return self._load(address)
@@ -211,10 +220,12 @@ def _is_whole_quads(node: Node, filled: set[Node], depth: int = 6) -> bool:
     if node in filled:
         return True
     name = node.prim.name if node.prim and depth else ""
-    operands = (_is_whole_quads(arg, filled, depth - 1) for arg in node.args[:2])
-    if name in ("add", "sub", "min", "max", "select"):
-        return all(operands)
-    return name in ("mul", "and") and any(operands)
+    if name not in ("mul", "and", "add", "sub", "min", "max", "select"):
+        return False
+    left, right = node.args[:2]
+    if name in ("mul", "and"):
+        return _is_whole_quads(right, filled, depth - 1) or _is_whole_quads(left, filled, depth - 1)
+    return _is_whole_quads(right, filled, depth - 1) and _is_whole_quads(left, filled, depth - 1)
 
 
 def reinterpret(builder: Builder, node: Node, scalar: Scalar) -> Node:

@@ -40,7 +40,7 @@ def blocks(body: ir.Block) -> Iterator[ir.Block]:
         block = pending.pop()
         yield block
         for instruction in reversed(block.instructions):
-            if isinstance(instruction, _NESTING):
+            if type(instruction) in _NESTING:
                 pending += reversed(children(instruction))
 
 
