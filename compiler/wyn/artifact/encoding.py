@@ -18,6 +18,8 @@ _T = TypeVar("_T")
 
 _WIDTH: Final = 100
 _SCALARS: Final = (int, float, str)
+_CONTAINERS: Final = (dict, list)
+_on_one_line: Final = json.JSONEncoder(check_circular=False).encode
 _JSON_NAMES: Final = {
     int: "an integer",
     str: "a string",
@@ -51,14 +53,14 @@ def format_json(data: Any) -> str:
 
 def _format(data: Any, indent: str = "", taken: int = 0) -> str:
     """Indented JSON, in which whatever fits on the rest of its line stays there."""
-    flat = json.dumps(data)
-    if not isinstance(data, dict | list) or len(indent) + taken + len(flat) < _WIDTH:
+    flat = _on_one_line(data)
+    if not isinstance(data, _CONTAINERS) or len(indent) + taken + len(flat) < _WIDTH:
         return flat
     inner = indent + "  "
     if isinstance(data, list):
         lines, brackets = [_format(item, inner) for item in data], "[]"
     else:
-        keys = [f"{json.dumps(key)}: " for key in data]
+        keys = [f"{_on_one_line(key)}: " for key in data]
         lines = [k + _format(v, inner, len(k)) for k, v in zip(keys, data.values(), strict=True)]
         brackets = "{}"
     return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{brackets[1]}"

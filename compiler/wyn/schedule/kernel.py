@@ -19,7 +19,6 @@ from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
 from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.constants import ConstantBlock
-from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.estate import Estate
 from wyn.schedule.layout import exact_quotient
 from wyn.schedule.places import Place, reinterpret
@@ -81,7 +80,7 @@ class Kernel(Frame):
         super().__init__(estate.shared, watchful)
         self.estate, self.arrangement, self.bounds = estate, arrangement, estate.host.bounds
         self.body = self.builder.block = Block(self.builder.root)
-        self.thread = (CpuThread if estate.shared.is_cpu else Thread)(self, estate.live)
+        self.thread = _kind_of_thread(estate)(self, estate.live)
         self.quads = False
         """Whether loads and stores may take four scalars at once."""
         self.shares_loads = False
@@ -335,6 +334,14 @@ class Kernel(Frame):
             tuple(o.port for o in operations if isinstance(o, machine.WritePort)),
             span=self.estate.entry.interface.span,
         )
+
+
+def _kind_of_thread(estate: Estate) -> type[Thread]:
+    if not estate.shared.is_cpu:
+        return Thread
+    from wyn.schedule.cpu.thread import CpuThread  # A GPU's compilation does without it.
+
+    return CpuThread
 
 
 def _word(scalar: Scalar) -> Scalar:

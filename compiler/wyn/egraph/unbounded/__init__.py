@@ -10,13 +10,16 @@ from __future__ import annotations
 
 from wyn.egraph import ir
 from wyn.egraph.rewriter import tidy
-from wyn.egraph.unbounded.dry_runs import measured
-from wyn.egraph.unbounded.recompute import recomputed
 from wyn.egraph.unbounded.survey import unbounded_arrays
 
 
 def bound_arrays(body: ir.Block, entry: ir.Entry, *, optimize: bool) -> ir.Block:
     found = unbounded_arrays(body, entry.interface)
+    if not found:  # As in most programs, which then import no more of this.
+        return body
+    from wyn.egraph.unbounded.dry_runs import measured
+    from wyn.egraph.unbounded.recompute import recomputed
+
     while found and (bounded := measured(body, found, entry.interface, optimize=optimize)):
         body, found = bounded
     if found:
