@@ -15,7 +15,7 @@ from wyn import stages
 from wyn.check.program import check_program
 from wyn.depth import deep
 from wyn.diagnostics.source import Source
-from wyn.lsp import completion, hover, navigation, outline
+from wyn.lsp import completion, hover, navigation, outline, renaming
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.problems import problems
 from wyn.lsp.project import Project
@@ -88,8 +88,8 @@ def ask_everything(cursor):
     completion.complete(cursor)
     navigation.definition(cursor)
     navigation.references(cursor, True)
-    with suppress(navigation.Refusal):
-        navigation.rename(cursor, "renamed")
+    with suppress(renaming.Refusal):
+        renaming.rename(cursor, "renamed")
     outline.symbols(cursor.project, cursor.document.file.declarations)
     whole = lsp.Range(lsp.Position(0, 0), lsp.Position(10_000, 0))
     outline.inlay_hints(cursor.project, cursor.path, whole)
