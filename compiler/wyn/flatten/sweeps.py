@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
-from typing import TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes, Origin
 from wyn.egraph.walk import constant_size
 from wyn.flatten.arrays import Arrays, length
+from wyn.flatten.columns import Operator, on_columns
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
 from wyn.flatten.values import (
@@ -26,8 +27,6 @@ from wyn.flatten.values import (
     wrap,
 )
 from wyn.prims.scalars import BOOL
-
-Operator: TypeAlias = Callable[[Value, Value], Value]
 
 _WIDEST_ELEMENT = 64
 """How many scalars a fold's element may be taken apart into."""
@@ -146,6 +145,9 @@ class Sweeps:
     def reduce(self, operator: Operator, neutral: Value, array: Value, commutes: bool) -> Value:
         elements = Elements(self._context, self._arrays, neutral, array)
         if not elements.are_small:
+            if inner := on_columns(self._context, operator, neutral, array):
+                fold = partial(self.reduce, inner, commutes=commutes)
+                return self._each_column(fold, neutral, array, "reduce")
             return self._reduce_rows(operator, neutral, array, elements)
         sweep = self._folding(array, elements, elements.fold(operator, commutes), "reduce")
         return elements.pack(self._builder.sweep(sweep))
@@ -154,6 +156,9 @@ class Sweeps:
         builder = self._builder
         elements = Elements(self._context, self._arrays, neutral, array)
         if not elements.are_small:
+            if inner := on_columns(self._context, operator, neutral, array):
+                columns = self._each_column(partial(self.scan, inner), neutral, array, "scan")
+                return self._arrays.transpose(columns)
             has_threads = self._context.parallel and not self._context.in_thread
             scan_rows = self._scan_as_tree if has_threads else self._scan_in_order
             rows = self.map(elements.conformed, array, "scan")
@@ -186,6 +191,11 @@ class Sweeps:
             lambda at: elements.unpack(self._arrays.element(array, at[0])),
         )
         return ir.Sweep(shape, body, fold, origins=self.origin(name))
+
+    def _each_column(self, fold: Operator, neutral: Value, array: Value, name: str) -> Value:
+        return self.map(
+            lambda both: fold(*items(both)), (neutral, self._arrays.transpose(array)), name
+        )
 
     def _reduce_rows(
         self, operator: Operator, neutral: Value, array: Value, elements: Elements

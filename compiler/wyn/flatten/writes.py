@@ -11,9 +11,10 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.walk import is_small
 from wyn.flatten.arrays import Arrays, length
+from wyn.flatten.columns import Operator, on_columns
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
-from wyn.flatten.sweeps import Elements, Operator, Sweeps
+from wyn.flatten.sweeps import Elements, Sweeps
 from wyn.flatten.values import (
     Leaf,
     Value,
@@ -24,6 +25,7 @@ from wyn.flatten.values import (
     map_leaves,
     rebuilt,
     scalar,
+    scalars,
     views,
     wrap,
 )
@@ -65,6 +67,10 @@ class Writes:
         if self._context.parallel and not self._context.in_thread and not is_small((count,)):
             buffers = [buffer for leaf in views(bins) for _, buffer in leaf.buffers]
             is_packed = any(buffer in self._context.codecs for buffer in buffers)
+            if not (elements.are_small or buffers) and (
+                cells := self._by_cells(bins, operator, neutral, count, locate)
+            ):
+                return cells
             if is_packed or not (
                 elements.are_small and suits_atomics(elements.fold(operator, True))
             ):
@@ -89,6 +95,32 @@ class Writes:
         targets = tuple([leaf for leaf, _ in offsets])
         fold = partial(elements.fold, operator, True)
         return rebuilt(bins, self._emit(parts, targets, (count,), writes, "reduce_by_index", fold))
+
+    def _by_cells(
+        self, bins: Value, operator: Operator, neutral: Value, count: Node, locate: Locate
+    ) -> Value | None:
+        """Makes each scalar of a row a bin of its own, if atomics can then apply the operator."""
+        builder, arrays = self._builder, self._arrays
+        inner = on_columns(self._context, operator, neutral, bins)
+        if not inner:
+            return None
+        shape, cells = views(bins)[0].shape, arrays.flatten(bins)
+        unit = arrays.element(neutral, builder.i32(0), builder.within(builder.i32(0), shape[1]))
+        elements = Elements(self._context, arrays, unit, cells)
+        if not suits_atomics(elements.fold(inner, True)):
+            return None
+
+        def writes(index: Nodes) -> list[Node]:
+            valid, (row,), value = locate(index[:1])
+            place = builder.ravel((row, index[1]), shape)
+            nodes = scalars(arrays.element(rows.conformed(value), index[1]))
+            return [valid, *[each for node in nodes for each in (place, node)]]
+
+        rows = Elements(self._context, arrays, neutral, bins)
+        parts, fold = views(cells), partial(elements.fold, inner, True)
+        targets, space = tuple(range(len(parts))), (count, shape[1])
+        added = self._emit(parts, targets, space, writes, "reduce_by_index", fold)
+        return arrays.unflatten(shape[0], shape[1], rebuilt(bins, added))
 
     def _by_sorting(
         self, bins: Value, operator: Operator, neutral: Value, count: Node, locate: Locate
