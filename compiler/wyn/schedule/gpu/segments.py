@@ -9,7 +9,6 @@ columns of a matrix do, a part has one thread, so that neighbouring threads read
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
@@ -18,13 +17,12 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import nested, reachable
 from wyn.records import dataclass
 from wyn.schedule.gpu.folds import Partials, finish_run, load_run
-from wyn.schedule.gpu.quads import suits_quads, use_quads
+from wyn.schedule.gpu.quads import if_aligned, suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS
 from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_of
 from wyn.schedule.gpu.threads import bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
-from wyn.schedule.places import fills_quads
 
 _COALESCED = 32
 """How many neighbouring threads are enough for their loads to fill whole lines."""
@@ -36,56 +34,71 @@ _LEAST_WORK = 16
 class _Division:
     levels: Expression
     """A team has `2 ** levels` threads."""
-    parts: Expression
-    """Of each row. It is a value of the plan, so that one kernel serves every shape."""
-    partials: Partials | None
-    """Unless there is never more than one part."""
-    by_quads: bool
-    abreast: bool
+    parts: Expression = 1
+    partials: Partials | None = None
+    """With more parts than one."""
+    abreast: bool = False
     """Whether neighbouring teams take the same part of neighbouring rows."""
 
 
 def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
     assert sweep.fold
-    size = workgroup_size(launcher.estate.profile, bytes_of(sweep.fold.neutral))
+    fold, along = sweep.fold, _reads_along_rows(sweep)
+    size = workgroup_size(launcher.estate.profile, bytes_of(fold.neutral))
+    widest = size.bit_length() - 1
     rows = launcher.variable("rows", bound(launcher, sweep.shape[:-1]))
-    division = _divide(launcher, sweep, rows, size)
-    parts, is_cut = times(rows, division.parts), apply("lt", 1, division.parts)
-
-    def run(code: Callable[[_Rows], None], division: _Division, teams: Expression) -> None:
-        groups = ceiling_quotient(times(teams, apply("shl", 1, division.levels)), size)
-        grid = (launcher.groups(groups, size, sweep), 1, 1)
-        launch = Launch(f"segmented {code.__name__}", [sweep], grid, size)
-        launcher.run(launch, lambda kernel: code(_Rows(kernel, sweep, division)))
-
-    def join() -> None:
-        run(_Rows.join, replace(division, levels=levels_for(launcher, division.parts, size)), rows)
-
-    if sweep.post:
-        launcher.either(is_cut, lambda: run(_Rows.reduce, division, parts))
-        run(_Rows.scan, division, parts)
-    else:
-        run(_Rows.reduce, division, parts)
-        launcher.either(is_cut, join)
-
-
-def _divide(launcher: Launcher, sweep: ir.Sweep, rows: Expression, size: int) -> _Division:
-    assert sweep.fold
-    along = _reads_along_rows(sweep)
-    abreast = not along and not sweep.stored
     most = apply("div", bound(launcher, sweep.shape[-1:]), _LEAST_WORK)
     needed = apply("div", MOST_GROUPS * size, apply("max", rows, 1))
-    threads = useful = launcher.variable("useful", apply("min", most, needed))
-    if along:
-        threads = apply("max", useful, apply("min", most, _COALESCED))
-    elif abreast:
-        threads = apply("select", 1, useful, _pays_singly(launcher, rows, useful, size))
-    levels = levels_for(launcher, threads, size)
-    parts = launcher.variable("parts", apply("max", apply("shr", useful, levels), 1))
-    capacity = MOST_GROUPS * (size if abreast else 1)
-    partials = None if parts == 1 else Partials(launcher, sweep.fold, capacity)
-    by_quads = along and suits_quads(launcher.estate, sweep)
-    return _Division(levels, parts, partials, by_quads, abreast)
+    useful = launcher.variable("useful", apply("min", most, needed))
+
+    def run(
+        name: str, code: Callable[[_Rows], None], division: _Division, groups: Expression
+    ) -> None:
+        def recipe(kernel: Kernel) -> None:
+            def in_runs(length: int) -> None:
+                code(_Rows(kernel, sweep, division, length))
+
+            if code is not _Rows.join and along and suits_quads(launcher.estate, sweep):
+                if_aligned(kernel.builder, kernel.thread.nodes(sweep.shape[-1:]), in_runs)
+            else:
+                in_runs(1)
+
+        grid = (launcher.groups(groups, size, sweep), 1, 1)
+        launcher.run(Launch(f"segmented {name}", [sweep], grid, size), recipe)
+
+    def groups_of(teams: Expression, levels: Expression) -> Expression:
+        return ceiling_quotient(times(teams, apply("shl", 1, levels)), size)
+
+    def whole() -> None:
+        threads = apply("max", useful, apply("min", most, _COALESCED)) if along else useful
+        levels = levels_for(launcher, threads, size)
+        code = _Rows.scan if sweep.post else _Rows.reduce
+        run(sweep.kind, code, _Division(levels), groups_of(rows, levels))
+
+    def cut() -> None:
+        parts = launcher.variable("parts", apply("div", useful, size))
+        division = _Division(widest, parts, Partials(launcher, fold, MOST_GROUPS))
+        run("reduce", _Rows.reduce, division, times(rows, parts))
+        if sweep.post:
+            run("scan", _Rows.scan, division, times(rows, parts))
+        else:
+            run("join", _Rows.join, division, rows)
+
+    def cut_abreast() -> None:
+        levels = launcher.variable("levels", apply("select", 0, widest, singly))
+        parts = launcher.variable("parts", apply("shr", useful, levels))
+        partials = Partials(launcher, fold, MOST_GROUPS * size)
+        division = _Division(levels, parts, partials, abreast=True)
+        run("reduce", _Rows.reduce, division, groups_of(times(rows, parts), levels))
+        levels = levels_for(launcher, parts, size)
+        run("join", _Rows.join, _Division(levels, parts, partials), groups_of(rows, levels))
+
+    is_long = apply("le", 2 * size, useful)
+    if along or sweep.stored:
+        launcher.either(is_long, cut, whole)
+    else:
+        singly = launcher.variable("singly", _pays_singly(launcher, rows, useful, size))
+        launcher.either(apply("or", is_long, singly), cut_abreast, whole)
 
 
 def _pays_singly(launcher: Launcher, rows: Expression, useful: Expression, size: int) -> Expression:
@@ -110,15 +123,15 @@ def _reads_along_rows(sweep: ir.Sweep) -> bool:
 
 
 class _Rows:
-    """A thread takes a run of neighbouring elements at a time. Rows hold whole runs."""
+    """A thread takes `run` neighbouring elements at a time. Rows hold whole runs."""
 
-    def __init__(self, kernel: Kernel, sweep: ir.Sweep, division: _Division) -> None:
+    def __init__(self, kernel: Kernel, sweep: ir.Sweep, division: _Division, run: int) -> None:
         assert sweep.fold
         use_quads(kernel, sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
-        self._sweep, self._fold, self._division = sweep, sweep.fold, division
-        self._parts = kernel.count(division.parts, "parts")
-        self._is_cut = self._builder.op("lt", self._builder.i32(1), self._parts)
+        self._sweep, self._fold, self._partials = sweep, sweep.fold, division.partials
+        self._abreast = division.abreast
+        self._run, self._parts = run, kernel.count(division.parts, "parts")
         levels = kernel.count(division.levels, "levels")
         self._team = team_of(kernel, Monoid.of(kernel, sweep.fold), levels)
         *outer, self._length = extents(kernel, sweep.shape)
@@ -132,28 +145,28 @@ class _Rows:
             own = builder.branch(inside, lambda: self._load(run)[-1][:width], lambda: team.neutral)
             return team.combine(total, own if self._fold.commutes else team.reduce(own))
 
-        def visit(row: Node, part: Node, exists: Node) -> None:
-            total = self._tiles(row, part, exists, team.neutral, tile)
+        def part(number: Node, exists: Node) -> None:
+            if self._abreast:
+                which, row = builder.unravel(number, (self._parts, self._rows))
+                number = builder.ravel((row, which), (self._rows, self._parts))
+            total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
-            publishes, is_cut = builder.all(exists, team.leads), self._is_cut
-            if partials := self._division.partials:
-                index = builder.ravel((row, part), (self._rows, self._parts))
-                sets_aside = builder.all(publishes, is_cut)
-                builder.when(sets_aside, lambda: partials.store(self._kernel, index, total))
-            if not self._sweep.post:
-                is_final = builder.all(publishes, builder.op("not", is_cut))
-                builder.when(is_final, lambda: self._deliver(row, total))
+            publish = (
+                partial(self._partials.store, self._kernel) if self._partials else self._deliver
+            )
+            builder.when(builder.all(exists, team.leads), lambda: publish(number, total))
 
-        self._each_part(visit)
+        each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
     def join(self) -> None:
         builder, team = self._builder, self._team
 
-        def visit(row: Node, exists: Node) -> None:
-            total = self._fold_parts(row, self._parts, exists)
-            builder.when(builder.all(exists, team.leads), lambda: self._deliver(row, total))
+        def row(number: Node, exists: Node) -> None:
+            count = builder.select(exists, self._parts, builder.i32(0))
+            total = self._fold_parts(builder.op("mul", number, self._parts), count)
+            builder.when(builder.all(exists, team.leads), lambda: self._deliver(number, total))
 
-        each_team(self._kernel, team, self._rows, visit)
+        each_team(self._kernel, team, self._rows, row)
 
     def scan(self) -> None:
         builder, team, width = self._builder, self._team, self._fold.width
@@ -164,7 +177,7 @@ class _Rows:
             flat = builder.branch(
                 inside,
                 lambda: [x for values in self._load(run) for x in values],
-                lambda: nothing * len(run),
+                lambda: nothing * self._run,
             )
             earlier, total = team.scan(flat[-len(results) :][:width])
             before = team.combine(carry, earlier)
@@ -173,37 +186,21 @@ class _Rows:
             )
             return team.combine(carry, total)
 
-        def visit(row: Node, part: Node, exists: Node) -> None:
-            carry = builder.branch(
-                self._is_cut, lambda: self._fold_parts(row, part, exists), lambda: team.neutral
-            )
-            total = self._tiles(row, part, exists, carry, tile)
-            is_last = builder.op("eq", builder.op("add", part, 1), self._parts)
+        def part(number: Node, exists: Node) -> None:
+            row, before = builder.unravel(number, (self._rows, self._parts))
+            carry = self._fold_parts(builder.op("sub", number, before), before)
+            total = self._tiles(number, exists, carry, tile)
+            is_last = builder.op("eq", builder.op("add", before, 1), self._parts)
             builder.when(
                 builder.all(exists, is_last, team.leads), lambda: self._deliver(row, total)
             )
 
-        self._each_part(visit)
+        each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
-    def _each_part(self, visit: Callable[[Node, Node, Node], None]) -> None:
-        builder = self._builder
-
-        def locate(number: Node, exists: Node) -> None:
-            if self._division.abreast and self._division.partials:
-                part, row = builder.unravel(number, (self._parts, self._rows))
-            else:
-                row, part = builder.unravel(number, (self._rows, self._parts))
-            visit(row, part, exists)
-
-        each_team(self._kernel, self._team, builder.op("mul", self._rows, self._parts), locate)
-
-    def _fold_parts(self, row: Node, count: Node, exists: Node) -> Nodes:
-        """The first so many of a row."""
-        builder, partials = self._builder, self._division.partials
-        assert partials
-        first = builder.op("mul", row, self._parts)
-        count = builder.select(exists, count, builder.i32(0))
-        return partials.fold(self._kernel, self._team, first, count, self._parts)
+    def _fold_parts(self, first: Node, count: Node) -> Nodes:
+        if not self._partials:
+            return self._team.neutral
+        return self._partials.fold(self._kernel, self._team, first, count, self._parts)
 
     def _deliver(self, row: Node, total: Nodes) -> None:
         self._thread.deliver(self._sweep, self._builder.unravel(row, self._outer), total)
@@ -213,31 +210,26 @@ class _Rows:
 
     def _tiles(
         self,
-        row: Node,
-        part: Node,
+        number: Node,
         exists: Node,
         initial: Nodes,
         visit: Callable[[Nodes, list[Nodes], Node], Nodes],
     ) -> Nodes:
         """Carries a value along one part of a row, a run for each of the team at a time."""
         builder, team = self._builder, self._team
+        row, part = builder.unravel(number, (self._rows, self._parts))
         outer = builder.unravel(row, self._outer)
+        runs = builder.op("div", self._length, self._run)
+        tiles = builder.op(
+            "shr", builder.op("add", runs, builder.op("sub", team.size, 1)), team.levels
+        )
+        count = builder.spans(tiles, self._parts)
+        first = builder.op("mul", part, count)
 
-        def in_runs(length: int) -> Nodes:
-            runs = builder.op("div", self._length, length)
-            rounded = builder.op("add", runs, builder.op("sub", team.size, 1))
-            count = builder.spans(builder.op("shr", rounded, team.levels), self._parts)
-            first = builder.op("mul", part, count)
+        def step(carried: Nodes, tile: Node) -> Nodes:
+            own = builder.ravel((builder.op("add", first, tile), team.lane), (count, team.size))
+            start = builder.op("mul", own, self._run)
+            run = [(*outer, builder.op("add", start, lane)) for lane in range(self._run)]
+            return visit(carried, run, builder.all(exists, builder.within(own, runs)))
 
-            def step(carried: Nodes, tile: Node) -> Nodes:
-                own = builder.ravel((builder.op("add", first, tile), team.lane), (count, team.size))
-                start = builder.op("mul", own, length)
-                run = [(*outer, builder.op("add", start, lane)) for lane in range(length)]
-                return visit(carried, run, builder.all(exists, builder.within(own, runs)))
-
-            return builder.loop(initial, count, step)
-
-        if not self._division.by_quads:
-            return in_runs(1)
-        aligned = fills_quads(builder, self._thread.node(self._sweep.shape[-1]))
-        return builder.branch(aligned, partial(in_runs, 4), partial(in_runs, 1))
+        return builder.loop(initial, count, step)
