@@ -150,7 +150,8 @@ _rows("le", FLOATS, 2, operator.le, "FOrdLessThanEqual", "{} <= {}", "T.le", res
 _rows("floor", FLOATS, 1, to_whole(math.floor), "GLSL.Floor", "floor({})", "T.floor")
 _rows("ceil", FLOATS, 1, to_whole(math.ceil), "GLSL.Ceil", "ceil({})", "T.ceil")
 _rows("trunc", FLOATS, 1, to_whole(math.trunc), "GLSL.Trunc", "trunc({})", "T.trunc")
-_rows("round", FLOATS, 1, to_whole(round), "GLSL.RoundEven", "round({})", "T.nearest")
+# Without AVX-512, lavapipe rounds some ties of `f64` to odd.
+_rows("round", FLOATS, 1, to_whole(round), "GLSL.RoundEven", "round({})", "T.nearest", gpu_bits=32)
 _rows("sqrt", FLOATS, 1, total(math.sqrt), "GLSL.Sqrt", "sqrt({})", "T.sqrt", cost=4)
 _rows("rsqrt", FLOATS, 1, total(lambda x: arithmetic.divide(1.0, math.sqrt(x))),
       "GLSL.InverseSqrt", "inverseSqrt({})", None, cost=4)

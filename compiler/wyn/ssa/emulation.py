@@ -135,6 +135,7 @@ class _Emulator:
         if primitive not in self._primitives:
             name, scalar = primitive.name, primitive.type
             is_composed = scalar is F64 and (name in _COMPOSED or not primitive.spirv)
+            is_composed = is_composed and name != "round"  # Each scheme has a shorter one.
             module = "soft" if is_composed else self.scheme.module
             scalar = U64 if scalar is I64 and name in _SIGNLESS else scalar
             self._primitives[primitive] = self.function(self._library(f"{module}.{name}_{scalar}"))
