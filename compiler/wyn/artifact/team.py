@@ -21,3 +21,6 @@ SEAT_BYTES: Final = 64
 
 STAGGER: Final = 576
 """Arrays start about this far apart in a page, or their elements fight for cache sets."""
+CLEARANCE: Final = 7
+"""An array's size, shifted right by this, is left free beside it. Streams that lie a large power of
+two apart would fight for the banks of the memory."""

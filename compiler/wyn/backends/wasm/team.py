@@ -15,7 +15,17 @@ from typing import Final
 
 from wyn.artifact.descriptor import BUFFER_GRAIN
 from wyn.artifact.profile import Profile
-from wyn.artifact.team import HEAP, HEAP_END, SEAT_BYTES, SEATS, STAGGER, STOP, WANTED, WORKERS
+from wyn.artifact.team import (
+    CLEARANCE,
+    HEAP,
+    HEAP_END,
+    SEAT_BYTES,
+    SEATS,
+    STAGGER,
+    STOP,
+    WANTED,
+    WORKERS,
+)
 from wyn.backends.wasm.routines import Routine
 
 GLOBALS: Final = ("stack", "team", "worker", "rank", "victim")
@@ -175,7 +185,8 @@ def _reserve(profile: Profile) -> Routine:
         $held i64.extend_i32_u i64.const 1 i64.shl {largest} call wyn.min
         $limit $start i64.sub i64.const 1 i64.shr_u call wyn.min
         $wanted call wyn.max {_rounded(BUFFER_GRAIN)} >size
-        $start $size i64.add i64.const {STAGGER} i64.add {_rounded(_HEAP_ALIGNMENT)} >end
+        $size i64.const {CLEARANCE} i64.shr_u i64.const {STAGGER} i64.add
+        $start i64.add $size i64.add {_rounded(_HEAP_ALIGNMENT)} >end
         block
             $wanted {largest} i64.gt_s $end $limit i64.gt_s i32.or br_if 0
             $end i64.const 65535 i64.add i64.const 16 i64.shr_u i32.wrap_i64

@@ -80,11 +80,12 @@ class WasmDevice(Device):
         if capacity >= _HUGE:  # Placed above idle blocks, it would split the room for the next.
             self._empty_pool()
         self._destroy([])
-        stagger = next(self._staggers)
+        stagger, clearance = next(self._staggers), (capacity >> team.CLEARANCE) & -_CACHE_WAY
         for start, end in self._gaps:
             # Small blocks tend to last, and must not end up between the large ones.
             if capacity > PAGE:
                 start = round_up(max(start, LOW_BYTES), _CACHE_WAY) + stagger
+                start += clearance if start + clearance + capacity <= end else 0
             if start + capacity <= end and self.engine.reach(start + capacity):
                 self._occupy(start, capacity)
                 return start
