@@ -67,14 +67,14 @@ class Totals:
 
 def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:
     assert sweep.fold
-    chunks, partials = (
-        Chunks(launcher, sweep, sweep.shape),
-        Partials(launcher, sweep.fold, MOST_CHUNKS),
-    )
+    streams = streams_of(sweep)
+    most = MOST_CHUNKS // streams  # The prefetcher needs each stream to be long.
+    chunks = Chunks(launcher, sweep, sweep.shape, most)
+    partials = Partials(launcher, sweep.fold, most)
     totals, last = Totals(sweep, partials, chunks.count), plus(chunks.count, -1)
 
     def reduce(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
-        partials.store(kernel, chunk, thread.reduce(sweep, (), start, end, streams_of(sweep)))
+        partials.store(kernel, chunk, thread.reduce(sweep, (), start, end, streams))
 
     def scan(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
         total = thread.scan(sweep, (), start, end, totals.before(kernel, chunk))
