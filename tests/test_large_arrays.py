@@ -24,6 +24,9 @@ def join(a: stretch, b: stretch) stretch =
 #[compute] entry counts(xs: []i32) [7]i32 =
   reduce_by_index(replicate(7, 0), (+), 0, xs, map(|_| 1, xs))
 #[compute] entry ordered(xs: []i32) []i32 = sort(xs)
+#[compute] entry spread(rows: [][]i32) [][]i32 =
+  map(|row| let peak = i32.maximum(row)
+            let total = i32.sum(map(|x| peak - x, row)) in map(|x| total + x, row), rows)
 """
 
 
@@ -61,3 +64,13 @@ def test_operators(length):
 def test_sort(length, target):
     xs = np.random.default_rng(length).integers(-(2**31), 2**31, length, np.int32)
     assert np.array_equal(program(target).ordered(xs), np.sort(xs))
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 0), (3, 4096), (3, 4097), (3, 8191), (3, 8192), (2, 70_001), (1100, 4100)]
+)
+def test_a_chain_of_folds_along_rows(shape, target):
+    rows = np.random.default_rng(shape).integers(-9999, 9999, shape, np.int32)
+    peaks = rows.max(1, keepdims=True, initial=-9999)
+    expected = (peaks - rows).sum(1, keepdims=True) + rows
+    assert np.array_equal(program(target).spread(rows), expected)

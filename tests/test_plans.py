@@ -113,8 +113,8 @@ PINS = {
     "semiring.main": (3, 2),
     "semiring.shortest": (4, 2),
     "sha256.main": (1, 1),
-    "softmax.main": (8, 3),
-    "softmax.cross_entropy": (9, 3),
+    "softmax.main": (6, 3),
+    "softmax.cross_entropy": (7, 3),
     "spmv.main": (1, 1),
     "spmv.residual": (2, 1),
 }

@@ -156,8 +156,12 @@ class Planner:
         if not (chain := find_chain(self.estate, block, rest)):
             return 0
         self._make_way(*chain.sweeps)
-        launcher = self.launcher
-        launch_chain(launcher, chain, lambda: [launch_on_gpu(launcher, s) for s in chain.sweeps])
+
+        def separately() -> None:
+            for sweep in chain.sweeps:
+                launch_on_gpu(self.launcher, sweep, has_long_rows=True)
+
+        launch_chain(self.launcher, chain, separately)
         return len(chain.sweeps)
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:

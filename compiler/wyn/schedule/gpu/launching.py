@@ -15,7 +15,9 @@ from wyn.schedule.gpu.splits import launch_split
 from wyn.schedule.launch import Launcher
 
 
-def launch_on_gpu(launcher: Launcher, operator: ir.Operator) -> Unfinished | None:
+def launch_on_gpu(
+    launcher: Launcher, operator: ir.Operator, *, has_long_rows: bool = False
+) -> Unfinished | None:
     if isinstance(operator, ir.Split):
         launch_split(launcher, operator)
     elif isinstance(operator, ir.Scatter):
@@ -27,5 +29,5 @@ def launch_on_gpu(launcher: Launcher, operator: ir.Operator) -> Unfinished | Non
     elif tiling := find_tiling(launcher.estate, operator):
         launch_tiles(launcher, operator, tiling, partial(launch_segments, launcher, operator))
     else:
-        launch_segments(launcher, operator)
+        launch_segments(launcher, operator, has_long_rows=has_long_rows)
     return None

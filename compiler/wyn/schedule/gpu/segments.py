@@ -9,7 +9,6 @@ columns of a matrix do, a part has one thread, so that neighbouring threads read
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph import ir
@@ -37,11 +36,14 @@ class _Division:
     parts: Expression = 1
     partials: Partials | None = None
     """With more parts than one."""
+    may_be_whole: bool = False
+    """Whether there may yet be only one, which then needs no join."""
     abreast: bool = False
     """Whether neighbouring teams take the same part of neighbouring rows."""
 
 
-def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
+def launch_segments(launcher: Launcher, sweep: ir.Sweep, *, has_long_rows: bool = False) -> None:
+    """Long rows repay a whole workgroup each, so they need no kernel for smaller teams."""
     assert sweep.fold
     fold, along = sweep.fold, _reads_along_rows(sweep)
     size = workgroup_size(launcher.estate.profile, bytes_of(fold.neutral))
@@ -84,6 +86,13 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
         else:
             run("join", _Rows.join, division, rows)
 
+    def whole_or_cut() -> None:
+        parts = launcher.variable("parts", apply("max", apply("div", useful, size), 1))
+        partials = Partials(launcher, fold, MOST_GROUPS)
+        division = _Division(widest, parts, partials, may_be_whole=True)
+        run("reduce", _Rows.reduce, division, times(rows, parts))
+        launcher.either(is_long, lambda: run("join", _Rows.join, division, rows))
+
     def cut_abreast() -> None:
         levels = launcher.variable("levels", apply("select", 0, widest, singly))
         parts = launcher.variable("parts", apply("shr", useful, levels))
@@ -94,7 +103,9 @@ def launch_segments(launcher: Launcher, sweep: ir.Sweep) -> None:
         run("join", _Rows.join, _Division(levels, parts, partials), groups_of(rows, levels))
 
     is_long = apply("le", 2 * size, useful)
-    if along or sweep.stored:
+    if along and has_long_rows and not sweep.post:
+        whole_or_cut()
+    elif along or sweep.stored:
         launcher.either(is_long, cut, whole)
     else:
         singly = launcher.variable("singly", _pays_singly(launcher, rows, useful, size))
@@ -130,7 +141,7 @@ class _Rows:
         use_quads(kernel, sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold, self._partials = sweep, sweep.fold, division.partials
-        self._abreast = division.abreast
+        self._abreast, self._may_be_whole = division.abreast, division.may_be_whole
         self._run, self._parts = run, kernel.count(division.parts, "parts")
         levels = kernel.count(division.levels, "levels")
         self._team = team_of(kernel, Monoid.of(kernel, sweep.fold), levels)
@@ -151,10 +162,7 @@ class _Rows:
                 number = builder.ravel((row, which), (self._rows, self._parts))
             total = self._tiles(number, exists, team.neutral, tile)
             total = team.reduce(total) if self._fold.commutes else total
-            publish = (
-                partial(self._partials.store, self._kernel) if self._partials else self._deliver
-            )
-            builder.when(builder.all(exists, team.leads), lambda: publish(number, total))
+            builder.when(builder.all(exists, team.leads), lambda: self._publish(number, total))
 
         each_team(self._kernel, team, builder.op("mul", self._rows, self._parts), part)
 
@@ -201,6 +209,17 @@ class _Rows:
         if not self._partials:
             return self._team.neutral
         return self._partials.fold(self._kernel, self._team, first, count, self._parts)
+
+    def _publish(self, number: Node, total: Nodes) -> None:
+        builder, partials = self._builder, self._partials
+        if not partials:
+            self._deliver(number, total)
+        elif self._may_be_whole:
+            is_cut = builder.op("lt", builder.i32(1), self._parts)
+            builder.when(is_cut, lambda: partials.store(self._kernel, number, total))
+            builder.when(builder.op("not", is_cut), lambda: self._deliver(number, total))
+        else:
+            partials.store(self._kernel, number, total)
 
     def _deliver(self, row: Node, total: Nodes) -> None:
         self._thread.deliver(self._sweep, self._builder.unravel(row, self._outer), total)
