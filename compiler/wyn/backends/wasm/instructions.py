@@ -9,7 +9,7 @@ from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.writer import Writer
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import U32
+from wyn.prims.scalars import U32, V128
 from wyn.prims.table import FUSED
 from wyn.ssa import ir, survey
 
@@ -18,6 +18,7 @@ GRID_X, GRID_Y, GRID_Z, GROUP_X, GROUP_Y, GROUP_Z, LOCAL_X, GLOBAL_X = INVOCATIO
 )
 """The parameters of a kernel's body."""
 
+_SHORT_ROUND: Final = 64
 _ZERO: Final = ir.Constant(U32, 0)
 _BUILTINS: Final[dict[str | None, tuple[ir.Value, ...]]] = {
     "num_workgroups": (GRID_X, GRID_Y, GRID_Z),
@@ -78,6 +79,11 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     inside = survey.instructions(loop.body)
     if not loop.is_brief or any(isinstance(each, ir.Loop | ir.Call) for each in inside):
         _poll(out)
+    elif is_inverted and _repays_doubling(loop):
+        run(out, loop.body)
+        out.pop(loop.params)
+        run(out, loop.test)
+        out.emit("i32.eqz br_if 1")
     run(out, loop.body)
     out.pop(loop.params)
     if is_inverted:
@@ -86,6 +92,14 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     out.push(*loop.params)
     out.release(loop.params)
     out.pop(loop.results)
+
+
+def _repays_doubling(loop: ir.Loop) -> bool:
+    """Whether to write its round twice. On each way back, Cranelift copies the vectors that a loop
+    carries, and jumps once more. The exit in between keeps the two rounds' loads apart."""
+    body = loop.body.instructions
+    is_straight = len(body) <= _SHORT_ROUND and not any(map(survey.children, body))
+    return is_straight and any(param.type is V128 for param in loop.params)
 
 
 def _poll(out: Writer) -> None:
