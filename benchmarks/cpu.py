@@ -28,6 +28,8 @@ import wyn
 C_FLAGS = ["-O3", "-march=native", "-ffast-math", "-fPIC"]
 TOLERANCE = 2e-3
 """Of the largest value. A sequential sum of 2^24 floats is not much better."""
+TURN = 0.5
+"""The least seconds of a turn. With one call each, the slowest would leave the rest few samples."""
 
 
 @cache
@@ -91,9 +93,10 @@ def best_times(calls, seconds):
     while rounds < 3 or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
+            turn_ends = time.perf_counter() + TURN
+            while (start := time.perf_counter()) < turn_ends:
+                call()
+                best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
     return best
 
 
