@@ -18,7 +18,7 @@ GRID_X, GRID_Y, GRID_Z, GROUP_X, GROUP_Y, GROUP_Z, LOCAL_X, GLOBAL_X = INVOCATIO
 )
 """The parameters of a kernel's body."""
 
-_SHORT_ROUND: Final = 64
+_LONGEST_DOUBLED: Final = 64
 _ZERO: Final = ir.Constant(U32, 0)
 _BUILTINS: Final[dict[str | None, tuple[ir.Value, ...]]] = {
     "num_workgroups": (GRID_X, GRID_Y, GRID_Z),
@@ -80,26 +80,29 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     if not loop.is_brief or any(isinstance(each, ir.Loop | ir.Call) for each in inside):
         _poll(out)
     elif is_inverted and _repays_doubling(loop):
-        run(out, loop.body)
-        out.pop(loop.params)
-        run(out, loop.test)
+        _round(out, loop, is_inverted)
         out.emit("i32.eqz br_if 1")
-    run(out, loop.body)
-    out.pop(loop.params)
-    if is_inverted:
-        run(out, loop.test)
+    _round(out, loop, is_inverted)
     out.emit("br_if 0 end end" if is_inverted else "br 0 end end")
     out.push(*loop.params)
     out.release(loop.params)
     out.pop(loop.results)
 
 
+def _round(out: Writer, loop: ir.Loop, is_inverted: bool) -> None:
+    """That of an inverted loop leaves the next test's result on the stack."""
+    run(out, loop.body)
+    out.pop(loop.params)
+    if is_inverted:
+        run(out, loop.test)
+
+
 def _repays_doubling(loop: ir.Loop) -> bool:
     """Whether to write its round twice. On each way back, Cranelift copies the vectors that a loop
     carries, and jumps once more. The exit in between keeps the two rounds' loads apart."""
     body = loop.body.instructions
-    is_straight = len(body) <= _SHORT_ROUND and not any(map(survey.children, body))
-    return is_straight and any(param.type is V128 for param in loop.params)
+    is_simple = len(body) <= _LONGEST_DOUBLED and not any(map(survey.children, body))
+    return is_simple and any(param.type is V128 for param in loop.params)
 
 
 def _poll(out: Writer) -> None:
