@@ -165,17 +165,23 @@ def test_a_bundle_holds_the_same_files_and_no_times(cli):
 def test_settings_from_pyproject(cli, monkeypatch):
     Path("phone.json").write_text('{"name": "a phone", "target": "wgsl", "max_workgroup_size": 64}')
     Path("pyproject.toml").write_text(
-        '[tool.wyn]\nfiles = ["src/p*.wyn"]\noutput = "site"\nchecks = true\n'
+        '[tool.wyn]\nfiles = ["src/p*.wyn"]\noutput = "site"\nchecks = false\n'
         'profiles = ["phone.json", "wasm-baseline"]\n'
     )
     monkeypatch.chdir("src/lib")
     cli("build", "-j1")
     assert built_for("pick", "../../site") == {"a phone", "wasm-baseline"}
-    with pytest.raises(wyn.RunError, match=r"pick\.wyn:1"):
-        wyn.open_manifest("../../site").load("pick", on="wasm").pick([1.0], 1)
-    cli("build", "--no-checks", "--profile", "vulkan-full", "-o", "here")
+    assert not manifest("../../site")["options"]["checks"]
+    assert wyn.open_manifest("../../site").load("pick", on="wasm").pick([1.0], 1) == 0
+    cli("build", "--checks", "--profile", "vulkan-full", "-o", "here")
     assert built_for("pick", "here") == {"vulkan-full"}
-    assert not manifest("here")["options"]["checks"]
+    assert manifest("here")["options"]["checks"]
+
+
+def test_a_build_has_checks_by_default(cli, target):
+    cli(*BUILD)
+    with pytest.raises(wyn.RunError, match=r"pick\.wyn:1"):
+        wyn.open_manifest("dist").load("pick", on=target).pick([1.0], 1)
 
 
 @pytest.mark.parametrize(

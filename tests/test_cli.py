@@ -152,7 +152,8 @@ def test_options_reach_the_compiler(cli):
     def kernels(*options):
         return len(descriptor("squares", *options).entries[0].kernels)
 
-    assert descriptor("at", "--checks").sites and not descriptor("at").sites
+    assert descriptor("at").sites == descriptor("at", "--checks").sites != ()
+    assert not descriptor("at", "--no-checks").sites
     assert kernels("--single-stage") < kernels() < kernels("-O0")
 
 

@@ -80,10 +80,10 @@ CASES = {
 }
 
 
-def census(source, **options):
+def census(source, checks=False, **options):
     seen = {}
     stages.compile(
-        Source("test.wyn", source), BASELINES["spirv"], Options(**options), seen.__setitem__
+        Source("test.wyn", source), BASELINES["spirv"], Options(checks, **options), seen.__setitem__
     )
     return seen["ssa"].census()
 
@@ -115,7 +115,7 @@ def test_a_range_bounds_an_array_inside_a_thread():
       map(|k| let ys = scan((+), 0, iota(k & 15)) in if k & 15 > 0 then ys[(k & 15) / 2] else 0, ks)
     """
     (entry,) = stages.compile(
-        Source("test.wyn", source), BASELINES["spirv"], Options()
+        Source("test.wyn", source), BASELINES["spirv"], Options(checks=False)
     ).descriptor.entries
     assert [buffer.role for buffer in entry.buffers if buffer.role == "scratch"] == []
 

@@ -9,7 +9,7 @@ from wyn.records import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    checks: bool = False
+    checks: bool = True
     optimize: bool = True
     single_stage: bool = False
     fill_holes: bool = False

@@ -49,7 +49,7 @@ _EXCERPT_WIDTH: Final = 60
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 @profile_option
-@compiler_options(checks=True)
+@compiler_options
 def command(
     file: Path,
     assignments: tuple[str, ...],

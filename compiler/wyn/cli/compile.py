@@ -63,7 +63,7 @@ class _Job:
     help="Where the module goes; `-` is standard output.  [default: beside the source]",
 )
 @profile_option
-@compiler_options(checks=False)
+@compiler_options
 @click.option(
     "--dump", "dumps", type=click.Choice(_DUMPS), multiple=True, help="Print a stage's program."
 )

@@ -19,7 +19,7 @@ from wyn.syntax.files import read_source
 @click.argument("file", type=PATH)
 @target_option
 @profile_option
-@compiler_options(checks=False)
+@compiler_options
 def command(file: Path, target: Target | None, profile: str | None, **options: Any) -> None:
     """Show each entry's kernels and buffers, what was fused, and what was not and why."""
 

@@ -27,35 +27,31 @@ profile_option: Final = click.option(
 )
 
 
-def compiler_options(*, checks: bool) -> Callable[[_F], _F]:
+_COMPILER_OPTIONS: Final = (
+    click.option("--checks/--no-checks", default=True, show_default=True, help="Run-time checks."),
+    click.option(
+        "-O",
+        "optimize",
+        type=click.Choice(["0", "1"]),
+        default="1",
+        callback=lambda _context, _option, level: level != "0",
+        help="-O0 turns off rewrites and fusion.",
+    ),
+    click.option("--single-stage", is_flag=True, help="Make array operators sequential loops."),
+    click.option("--fill-holes", is_flag=True, help="Fill each ??? with zeros."),
+    click.option(
+        "--f64",
+        type=click.Choice(["exact", "fast"]),
+        help="How to emulate f64 where the device lacks it.  [default: exact]",
+    ),
+)
+
+
+def compiler_options(function: _F) -> _F:
     """Gives a command the fields of `Options`, but `verify`, as keyword arguments."""
-    decorators = [
-        click.option(
-            "--checks/--no-checks", default=checks, show_default=True, help="Run-time checks."
-        ),
-        click.option(
-            "-O",
-            "optimize",
-            type=click.Choice(["0", "1"]),
-            default="1",
-            callback=lambda _context, _option, level: level != "0",
-            help="-O0 turns off rewrites and fusion.",
-        ),
-        click.option("--single-stage", is_flag=True, help="Make array operators sequential loops."),
-        click.option("--fill-holes", is_flag=True, help="Fill each ??? with zeros."),
-        click.option(
-            "--f64",
-            type=click.Choice(["exact", "fast"]),
-            help="How to emulate f64 where the device lacks it.  [default: exact]",
-        ),
-    ]
-
-    def decorate(function: _F) -> _F:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
+    for decorator in reversed(_COMPILER_OPTIONS):
+        function = decorator(function)
+    return function
 
 
 def choose_profile(target: Target | None, name: str | None, fallback: Target = "spirv") -> Profile:

@@ -36,7 +36,7 @@ _SUFFIXES: Final = (".png", ".npy", *_ANIMATIONS)
 @click.option("--alpha", is_flag=True, help="Keep the alpha channel, which a screen ignores.")
 @scene.scene_options
 @scene.target_option
-@compiler_options(checks=False)
+@compiler_options
 def command(
     file: Path,
     output: Path,

@@ -37,7 +37,7 @@ from wyn.syntax.files import read_source
 @click.option("--on", type=WHERE, default="auto", show_default=True, help="Where to run.")
 @click.option("-o", "--output", type=PATH, help="Write the result to .npy, .npz, .json or .png.")
 @profile_option
-@compiler_options(checks=True)
+@compiler_options
 def command(
     file: Path,
     assignments: tuple[str, ...],

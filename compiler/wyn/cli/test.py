@@ -88,7 +88,9 @@ def _judge_counts(source: Source, expected: Expectations) -> Iterator[Verdict]:
                 ]
                 verdicts.append(Verdict.of(f"{source.path}:{census.line}", problems))
 
-    artifact = stages.compile(source, BASELINES["spirv"], Options(verify=True), observe)
+    artifact = stages.compile(
+        source, BASELINES["spirv"], Options(checks=False, verify=True), observe
+    )
     yield from verdicts
     for count in expected.counts:
         yield Verdict.of(f"{source.path}:{count.line}", _miscount(count, artifact.descriptor))
@@ -119,7 +121,7 @@ class _Case:
 
 
 def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> Iterator[Verdict]:
-    reference = api.load_source(source, "interp", None, Options(checks=True, verify=True))
+    reference = api.load_source(source, "interp", None, Options(verify=True))
     cases = []
     for run in expected.runs:
         try:
@@ -135,7 +137,7 @@ def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> It
             yield from (_judge_case(case, reference, source, executor) for case in cases)
         else:
             for optimize, label in ((True, executor), (False, f"{executor} -O0")):
-                options = Options(checks=True, optimize=optimize, verify=True)
+                options = Options(optimize=optimize, verify=True)
                 try:
                     program = api.load_source(source, target, BASELINES[target], options)
                 except Exception as error:

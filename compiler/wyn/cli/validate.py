@@ -24,7 +24,7 @@ from wyn.diagnostics.source import Source
 from wyn.options import Options
 from wyn.syntax.files import read_source
 
-_VARIANTS: Final = (Options(checks=True, verify=True), Options(verify=True))
+_VARIANTS: Final = (Options(verify=True), Options(checks=False, verify=True))
 
 
 @click.command("validate")

@@ -18,10 +18,11 @@ import click
 
 import wyn
 from wyn.artifact.codec import manifest_to_json
-from wyn.artifact.manifest import MANIFEST_NAME, BuildOptions, ListedProgram, Manifest
+from wyn.artifact.manifest import MANIFEST_NAME, ListedProgram, Manifest
 from wyn.artifact.profile import BASELINES, PRESETS, Profile, Target
 from wyn.cli import report, scene
 from wyn.cli.build.output import add_artifact, add_scene
+from wyn.cli.build.settings import build_options
 from wyn.cli.options import PATH, compiler_options
 from wyn.errors import ArgumentError, DeviceError, Error
 from wyn.options import Options
@@ -64,7 +65,7 @@ class _Subject:
         listed = add_scene(files, name, scene_to_json(request.settings(descriptor), descriptor))
         programs = {name: ListedProgram(self.file.name, tuple(filter(None, listings)), listed)}
         manifest = Manifest(
-            wyn.__version__, BuildOptions(), {p.name: p for p in profiles}, programs
+            wyn.__version__, build_options(self.options), {p.name: p for p in profiles}, programs
         )
         return files | {MANIFEST_NAME: manifest_to_json(manifest).encode()}
 
@@ -78,7 +79,7 @@ class _Subject:
 @scene.time_option
 @scene.scene_options
 @scene.target_option
-@compiler_options(checks=False)
+@compiler_options
 @click.pass_context
 def command(
     context: click.Context,

@@ -31,7 +31,7 @@ from wyn.errors import CompileError
     multiple=True,
     help="A profile to compile for; may be repeated.  [default: the three baselines]",
 )
-@compiler_options(checks=False)
+@compiler_options
 @click.option("--bundle", is_flag=True, help="Write one zip: DIR/bundle.zip, unless -o names one.")
 @click.option(
     "--web", is_flag=True, help="Add wyn.js and a page, and default to browsers' profiles."

@@ -17,6 +17,7 @@ from wyn.artifact.manifest import BuildOptions
 from wyn.artifact.profile import BASELINES, PRESETS, Float64Mode, Profile, with_float64_mode
 from wyn.cli.files import find_sources
 from wyn.errors import FormatError
+from wyn.options import Options
 
 _FLAG: Final = (bool, "true or false")
 _KEYS: Final[dict[str, tuple[type, str]]] = {
@@ -72,13 +73,19 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
         frozenset(paths),
         Path(os.path.commonpath(folders)),
         profiles,
-        BuildOptions(**{f.name: values[f.name] for f in fields(BuildOptions) if f.name in values}),
+        build_options(
+            Options(**{f.name: values[f.name] for f in fields(Options) if f.name in values})
+        ),
         output / "bundle.zip" if bundle and not is_zip else output,
         bundle,
         web,
         values.get("keep_going", False),
         values.get("jobs") or _cores(),
     )
+
+
+def build_options(options: Options) -> BuildOptions:
+    return BuildOptions(**{f.name: getattr(options, f.name) for f in fields(BuildOptions)})
 
 
 def _cores() -> int:
