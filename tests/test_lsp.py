@@ -1,4 +1,4 @@
-"""`wyn lsp` as an editor meets it. One process serves all the tests but the last."""
+"""`wyn lsp` as an editor meets it. One process serves all the tests but the last two."""
 
 import shutil
 
@@ -21,7 +21,19 @@ type disc = {centre: vec2f32, radius: f32}
 def session(tmp_path_factory):
     watching = lsp.DidChangeWatchedFilesClientCapabilities(dynamic_registration=True)
     workspace = lsp.WorkspaceClientCapabilities(did_change_watched_files=watching)
-    editor = Editor(tmp_path_factory.mktemp("mon projet é"), lsp.ClientCapabilities(workspace))
+    formats = [lsp.MarkupKind.Markdown, lsp.MarkupKind.PlainText]
+    offsets = lsp.ClientSignatureParameterInformationOptions(label_offset_support=True)
+    documents = lsp.TextDocumentClientCapabilities(
+        hover=lsp.HoverClientCapabilities(content_format=formats),
+        signature_help=lsp.SignatureHelpClientCapabilities(
+            signature_information=lsp.ClientSignatureInformationOptions(formats, offsets)
+        ),
+        document_symbol=lsp.DocumentSymbolClientCapabilities(
+            hierarchical_document_symbol_support=True
+        ),
+    )
+    capabilities = lsp.ClientCapabilities(workspace, documents)
+    editor = Editor(tmp_path_factory.mktemp("mon projet é"), capabilities)
     yield editor
     assert editor.quit() == 0
     assert editor.client.stderr == ""
@@ -451,6 +463,23 @@ def test_inlay_hints_are_the_types_left_unwritten(editor):
         "def k: i32 = 2",
         "def f(x: f32, n: i32) vec2f32 = let (a: i32, b: f32) = (n + k, x) in @[b, b]",
     ]
+
+
+def test_a_plain_editor_gets_plain_text_and_flat_symbols(tmp_path, editor):
+    text = "module m = {\n  -- | Doubles.\n  def f(x: i32) = 2 * x\n}\ndef a = m.‸f(1)"
+    editor.open(MAIN, text)
+    assert editor.ask(lsp.TEXT_DOCUMENT_HOVER, MAIN).contents.value.startswith("```wyn\n")
+
+    plain = Editor(tmp_path)
+    plain.open(MAIN, text)
+    contents = plain.ask(lsp.TEXT_DOCUMENT_HOVER, MAIN).contents
+    assert (contents.kind, contents.value) == ("plaintext", "def f(x: i32) i32\n\nDoubles.")
+    (item,) = plain.ask(lsp.TEXT_DOCUMENT_COMPLETION, MAIN).items
+    assert item.documentation.kind == "plaintext"
+    document = lsp.DocumentSymbolParams(lsp.TextDocumentIdentifier(plain.uri(MAIN)))
+    symbols = plain.request(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL, document)
+    assert [(s.name, s.container_name) for s in symbols] == [("m", None), ("f", "m"), ("a", None)]
+    assert plain.quit() == 0
 
 
 def test_an_editor_may_count_in_utf_8(tmp_path):

@@ -11,7 +11,7 @@ from wyn.syntax import files, tables
 TEXT = "-- caf\N{LATIN SMALL LETTER E WITH ACUTE}\ndef a = 1\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(tmp_path, encoding, newline):
     path = tmp_path / "a b.wyn"
@@ -21,7 +21,14 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
 
 
 def test_a_stray_byte_leaves_the_rest_utf_8():
-    assert files.decode("a", b"-- \xe9 \xce\xbb").text == "-- \xe9 \N{GREEK SMALL LETTER LAMDA}"
+    text = files.decode("a", b"-- \xe9 \xce\xbb").text
+    assert text == "-- \N{REPLACEMENT CHARACTER} \N{GREEK SMALL LETTER LAMDA}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-32", "utf-32-be", "utf-16-le"])
+def test_a_rare_encoding_is_named_as_the_cause(encoding):
+    with pytest.raises(CompileError, match="save it as UTF-8"):
+        files.decode("a", TEXT.encode(encoding))
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ SITE = {"index.html", "manifest.json", "wyn-page.js", "wyn.d.ts", "wyn.js"}
 
 
 def submit(page, entry, **values):
-    form = page.locator(f"form[name={entry}]")
+    form = page.locator(f"form[data-entry={entry}]")
     for name, text in values.items():
-        form.locator(f"[name={name}]").fill(text)
+        form.locator(f"[data-parameter={name}]").fill(text)
     form.get_by_text("Run", exact=True).click()
     return form.locator("pre:not(:empty)").text_content()
 
@@ -36,6 +36,18 @@ def test_only_what_is_used_is_fetched(page, site, programs):
     ]
 
 
+def test_names_hide_no_member_of_the_page(page, site, cli):
+    Path("names.wyn").write_text(
+        "#[compute] entry body(dataset: i32, append: i32) i32 = dataset - append\n"
+        "#[compute] entry querySelector(addEventListener: i32) i32 = addEventListener\n"
+    )
+    cli("build", "names.wyn", "--web", "-j1", "-o", str(site.folder / "names"))
+    page.goto(f"{site.url}/names/?on=wasm")
+    assert settle(page) == ""
+    assert submit(page, "body", dataset="5", append="2") == "3"
+    assert submit(page, "querySelector", addEventListener="4") == "4"
+
+
 def test_forms(page, programs):
     page.add_init_script(WITHOUT_WEBGPU)
     page.goto(programs)
@@ -51,7 +63,7 @@ def test_forms(page, programs):
     assert moved == "[{at = @[1.0, 2.0, inf], alive = false}]"
     assert submit(page, "count", n="300").endswith("198, 199, ... 100 more]")
     with page.expect_download() as download:
-        page.locator("form[name=count]").get_by_text("Save as JSON").click()
+        page.locator("form[data-entry=count]").get_by_text("Save as JSON").click()
     assert json.loads(Path(download.value.path()).read_text()) == list(range(300))
 
     assert "in `xs`, `,` or `]` should be in place of `2`" in submit(page, "scale", xs="[1 2]")
@@ -60,7 +72,7 @@ def test_forms(page, programs):
     assert "index 3 is out of bounds" in failure and "calls.wyn:11:" in failure
 
     assert "</pre><b>bold</b>" in failure
-    assert "each <b>element</b>. <img src=x" in page.text_content("form[name=scale]")
+    assert "each <b>element</b>. <img src=x" in page.text_content("form[data-entry=scale]")
     assert page.locator("b, img").count() == 0
 
     page.get_by_role("link", name="inputs").click()

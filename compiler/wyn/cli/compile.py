@@ -15,6 +15,7 @@ from wyn import cache
 from wyn.artifact.profile import SUFFIXES, Profile, Target
 from wyn.cache.entries import Compiled
 from wyn.cli import report
+from wyn.cli.authorship import refuse_foreign
 from wyn.cli.files import check_outputs, is_stream, write_all
 from wyn.cli.options import (
     PATH,
@@ -110,6 +111,9 @@ def command(
         for file in dict.fromkeys(files)
     ]
     check_outputs([path for job in jobs for path in job.outputs], [*files, *profile_files(profile)])
+    for path in (path for job in jobs for path in job.outputs):
+        if path not in (Path(output or ""), *dict(extras)):
+            refuse_foreign(path, "move it, or choose another name with `-o`")
     statuses = []
     for job in jobs:
         try:

@@ -40,7 +40,7 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_dir()
 
 
-class _Clash(click.ClickException):
+class Clash(click.ClickException):
     """Wrong usage that a reminder of the syntax would not help with."""
 
     exit_code = 2
@@ -55,9 +55,9 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             continue
         identity = _identity(path)
         if identity in read:
-            raise _Clash(f"writing `{path}` would overwrite the input `{read[identity]}`")
+            raise Clash(f"writing `{path}` would overwrite the input `{read[identity]}`")
         if identity in written:
-            raise _Clash(f"two outputs would both be written to `{path}`")
+            raise Clash(f"two outputs would both be written to `{path}`")
         written.add(identity)
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import gc
-import multiprocessing
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -20,6 +18,7 @@ from wyn.cli.expectations import read_expectations
 from wyn.cli.files import find_sources
 from wyn.cli.options import PATH, TARGET
 from wyn.cli.verdicts import Verdict, check_diagnostics, tally
+from wyn.cli.workers import workers
 from wyn.diagnostics.source import Source
 from wyn.options import Options
 from wyn.syntax.files import read_source
@@ -42,11 +41,8 @@ def command(paths: tuple[Path, ...], targets: tuple[Target, ...], jobs: int) -> 
     work = partial(judge, targets=list(dict.fromkeys(targets or BASELINES)))
     if min(jobs, len(files)) == 1:
         return tally(chain.from_iterable(map(work, files)))
-    pool = ProcessPoolExecutor(min(jobs, len(files)), multiprocessing.get_context("spawn"))
-    try:
+    with workers(min(jobs, len(files))) as pool:
         return tally(chain.from_iterable(pool.map(work, files)))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def judge(

@@ -16,15 +16,14 @@ from typing import Any, Final
 import click
 import numpy as np
 
-from wyn.artifact.descriptor import Field, Layout
+from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.cli import literals
 from wyn.errors import ArgumentError
-from wyn.runtime.packing import DTYPES, Host
+from wyn.runtime.packing import Host
 from wyn.runtime.values import leaves_of
 from wyn.syntax.files import text_of
 from wyn.syntax.messages import stray
 
-_IMAGE_MODES: Final = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _JSON_HINTS: Final = (
     (r"\0(//|/\*|#|--)", "JSON has no comments"),
     (r",\0[\]}]|\0,[\]}]", "JSON allows no comma after the last item"),
@@ -67,9 +66,13 @@ def read_value(text: str, layout: Layout | None, name: str) -> Any:
         if path.suffix.lower() == ".json":
             return _read_json(data)
         if path.suffix.lower() in (".npy", ".npz"):
-            return _read_numpy(data)
-        return _read_image(data, layout)
-    except (ValueError, OSError, EOFError, RecursionError, zipfile.BadZipFile) as error:
+            return _read_numpy(data, layout, name)
+        from wyn.cli.pictures import read_picture
+
+        return read_picture(data, layout)
+    except MemoryError:
+        raise
+    except Exception as error:  # The decoders raise many kinds, for a damaged file.
         raise ArgumentError(f"cannot read `{path}` for `{name}`: {error}") from None
 
 
@@ -110,7 +113,7 @@ def _json_fault(error: json.JSONDecodeError) -> str:
     near = line[max(0, error.colno - 20) : error.colno + 20].strip()
     fault = f"it is not valid JSON at line {error.lineno} column {error.colno}, near `{near}`"
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not after[:1].isascii():
+    if not after[:1].isascii() or after[:1] == "\0":
         name, advice = stray(after[0])
         return f"{fault}: it has the character {name}" + (f"; {advice}" if advice else "")
     marked = f"{before[-1:]}\0{after[:2]}"
@@ -118,13 +121,14 @@ def _json_fault(error: json.JSONDecodeError) -> str:
     return ": ".join([fault, *islice(hints, 1)])
 
 
-def _read_numpy(data: bytes) -> Any:
+def _read_numpy(data: bytes, layout: Layout | None, name: str) -> Any:
     if not data.startswith((b"\x93NUMPY", b"PK")):
         raise ValueError("it is not a NumPy file")
     loaded = np.load(io.BytesIO(data), allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return loaded
-    if loaded.files in (["result"], ["arr_0"]):
+    members = layout.members if isinstance(layout, Group) else {}
+    if len(loaded.files) == 1 and (not members or loaded[loaded.files[0]].dtype.names):
         return loaded[loaded.files[0]]
     tree: dict[str, Any] = {}
     for key in loaded.files:
@@ -135,40 +139,14 @@ def _read_numpy(data: bytes) -> Any:
             if not isinstance(branch, dict):
                 raise ValueError(f"`{part}` names both an array and a group of arrays")
         branch[last] = loaded[key]
-    return tree
-
-
-def _read_image(data: bytes, layout: Layout | None) -> Host:
-    """Rows of pixels, with the parameter's channels: 0 to 1 for floats, else 0 to 255."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
-
-    try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
-    except UnidentifiedImageError:
-        raise ValueError("it is not .npy, .npz, .json or an image") from None
-    except (Image.DecompressionBombError, SyntaxError) as error:
-        raise ValueError(error) from None
-    sizes = (*layout.shape, *layout.lanes) if isinstance(layout, Field) else (None, None, 4)
-    scalar = layout.scalar if isinstance(layout, Field) else "f32"
-    if len(sizes) not in (2, 3):
-        raise ValueError("an image needs a type such as [][]f32 or [][]vec4f32")
-    own_channels = 4 if image.has_transparency_data else 3
-    channels = 1 if len(sizes) == 2 else sizes[2] if sizes[2] in _IMAGE_MODES else own_channels
-    assert isinstance(channels, int)
-
-    if image.mode.startswith(("I", "F")):  # Deep greys, which `convert` would clip at 255.
-        grey = np.asarray(image) / (1 if image.mode == "F" else 65535)
-        planes = [np.ones_like(grey) if band == "A" else grey for band in _IMAGE_MODES[channels]]
-        pixels = np.stack(planes, axis=-1)
-    else:
-        pixels = np.atleast_3d(np.asarray(image.convert(_IMAGE_MODES[channels])) / 255)
-    if len(sizes) == 2:
-        pixels = pixels[..., 0]
-    if scalar == "bool":
-        return pixels >= 0.5
-    if scalar == "i8":
-        raise ValueError("i8 cannot hold a pixel's 0 to 255")
-    return (pixels if scalar[0] == "f" else np.rint(pixels * 255)).astype(DTYPES[scalar])
+    if set(tree) == set(members):
+        return tree
+    if name in tree:
+        return tree[name]
+    if members:
+        return tree
+    names = ", ".join(f"`{key}`" for key in loaded.files) or "no arrays"
+    raise ValueError(f"it holds {names}, and none is called `{name}`")
 
 
 def encode(value: Any, layout: Layout, suffix: str) -> bytes:
@@ -216,20 +194,9 @@ def _encode_json(value: Any, layout: Layout) -> bytes:
 
 
 def _encode_png(value: Any, layout: Layout) -> bytes:
-    from PIL import Image
+    from wyn.cli.pictures import encode_png
 
-    array = _only_array(value, layout, ".png")
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
-        raise ArgumentError(
-            f"a picture needs rows of pixels with 1 to 4 channels, not shape {array.shape}"
-        )
-    levels = array.astype(np.float64)
-    if array.dtype.kind in "fb":
-        levels = np.rint(np.nan_to_num(levels).clip(0, 1) * 255)
-    pixels = levels.clip(0, 255).astype(np.uint8)
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    image.save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
+    return encode_png(_only_array(value, layout, ".png"))
 
 
 ENCODERS: Final[dict[str, Callable[[Any, Layout], bytes]]] = {

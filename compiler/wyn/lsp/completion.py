@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 from lsprotocol import types as lsp
@@ -12,7 +12,7 @@ from wyn.check.entries import ATTRIBUTES
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
-from wyn.lsp.descriptions import comment, markdown, signature, type_of
+from wyn.lsp.descriptions import comment, markup, signature, type_of
 from wyn.lsp.pieces import WORD
 from wyn.lsp.recorder import CURSOR, Symbol
 from wyn.resolve import tree, types
@@ -30,11 +30,14 @@ def complete(cursor: Cursor) -> list[lsp.CompletionItem]:
         return _plain(ATTRIBUTES, Kind.Property)
     if line.endswith("#"):
         return _plain(_constructors(cursor), Kind.EnumMember)
+    formats = cursor.project.capability("completion.completion_item.documentation_format")
     is_selection = line.endswith(".") and not line.endswith("..")
     with cursor.mended(CURSOR) as mended:
         analysis, point = mended.look()
         offers, space = analysis.recorder.offers, analysis.recorder.offered
-        items = [_named(name, offers[name], space) for name in offers if WORD.fullmatch(name)]
+        items = [
+            _named(*offer, space, formats) for offer in offers.items() if WORD.fullmatch(offer[0])
+        ]
         parts = _parts(_selected(analysis, point))
         if is_selection or parts:
             return items or parts
@@ -43,7 +46,11 @@ def complete(cursor: Cursor) -> list[lsp.CompletionItem]:
         own = cursor.document.piece_at(start)
         with cursor.project.supposing({cursor.path: f"{text}\ndef _last = {CURSOR}"}):
             offers = cursor.project.analysis(cursor.path).recorder.offers
-            items = [_named(name, offers[name], None) for name in offers if WORD.fullmatch(name)]
+            items = [
+                _named(*offer, None, formats)
+                for offer in offers.items()
+                if WORD.fullmatch(offer[0])
+            ]
         words = own.words - offers.keys() - KEYWORDS - {text[start:end]} if own else ()
         items += _plain(sorted(words), Kind.Text)
     keywords = sorted(KEYWORDS - {"_"} | {"local", "resource"}) if space != "type" else []
@@ -54,7 +61,9 @@ def _plain(labels: Iterable[str], kind: lsp.CompletionItemKind) -> list[lsp.Comp
     return [lsp.CompletionItem(label, kind=kind, sort_text=f"3{label}") for label in labels]
 
 
-def _named(name: str, symbol: Symbol, space: str | None) -> lsp.CompletionItem:
+def _named(
+    name: str, symbol: Symbol, space: str | None, formats: Sequence[str]
+) -> lsp.CompletionItem:
     """Variables come first, then the user's declarations, then the library's."""
     node, documentation = symbol.node, comment(symbol)
     rank = 1 if symbol.span and not symbol.span.source.is_prelude else 2
@@ -68,7 +77,7 @@ def _named(name: str, symbol: Symbol, space: str | None) -> lsp.CompletionItem:
         name,
         kind=kind,
         detail=str(signature(name, symbol)),
-        documentation=markdown(documentation) if documentation else None,
+        documentation=markup(formats, documentation) if documentation else None,
         sort_text=f"{rank}{name}",
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from lsprotocol import types as lsp
@@ -110,8 +111,12 @@ def comment(symbol: Symbol) -> str:
     return "\n".join(_COMMENT.findall(paragraph))
 
 
-def markdown(*paragraphs: str) -> lsp.MarkupContent:
-    return lsp.MarkupContent(lsp.MarkupKind.Markdown, "\n\n".join(filter(None, paragraphs)))
+def markup(formats: Sequence[str], *paragraphs: str, code: str = "") -> lsp.MarkupContent:
+    """In the first of the editor's formats, or as plain text."""
+    kind = lsp.MarkupKind.PlainText
+    if lsp.MarkupKind.Markdown in formats[:1]:
+        kind, code = lsp.MarkupKind.Markdown, code and f"```wyn\n{code}\n```"
+    return lsp.MarkupContent(kind, "\n\n".join(filter(None, [code, *paragraphs])))
 
 
 def _spelling(span: Span) -> str:

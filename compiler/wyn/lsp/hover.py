@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lsprotocol import types as lsp
 
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis, is_typed
 from wyn.lsp.cursor import Cursor
-from wyn.lsp.descriptions import Signature, comment, markdown, signature, type_of
+from wyn.lsp.descriptions import Signature, comment, markup, signature, type_of
 from wyn.lsp.pieces import covers, nodes
+from wyn.lsp.project import Project
 from wyn.lsp.recorder import CURSOR, Mention
 from wyn.resolve import tree, types
 from wyn.syntax import ast
@@ -16,12 +19,14 @@ from wyn.syntax.lexer import scan, tokens
 
 
 def hover(cursor: Cursor) -> lsp.Hover | None:
+    formats = cursor.project.capability("hover.content_format")
     with cursor.mended():
         analysis, point = cursor.look()
         around = analysis.expressions_at(point)
         innermost = around[-1] if around else None
         if (mention := analysis.mention_at(point)) and not _is_on_field(innermost, point):
-            return lsp.Hover(_describe(mention, innermost), cursor.project.range(mention.name.span))
+            text = _describe(mention, innermost, formats)
+            return lsp.Hover(text, cursor.project.range(mention.name.span))
         if innermost is None or (type := type_of(innermost)) is None:
             return None
         if isinstance(innermost, tree.Project):
@@ -30,23 +35,20 @@ def hover(cursor: Cursor) -> lsp.Hover | None:
             return None  # On a keyword or a comment, between the bindings.
         else:
             span, code = innermost.span, types.show(type)
-        return lsp.Hover(markdown(_fenced(code)), cursor.project.range(span))
+        return lsp.Hover(markup(formats, code=code), cursor.project.range(span))
 
 
 def _is_on_field(expr: tree.Expr | None, point: Span) -> bool:
     return isinstance(expr, tree.Project) and covers(expr.field.span, point)
 
 
-def _describe(mention: Mention, use: tree.Expr | None) -> lsp.MarkupContent:
+def _describe(mention: Mention, use: tree.Expr | None, formats: Sequence[str]) -> lsp.MarkupContent:
     symbol, instance = mention.symbol, ""
     if isinstance(use, tree.Reference) and use.definition is symbol.node and is_typed(use):
         here = types.show(use.type)
         instance = f"Here: `{here}`" if here != types.show(use.definition.type) else ""
-    return markdown(_fenced(str(signature(mention.name.text, symbol))), comment(symbol), instance)
-
-
-def _fenced(code: str) -> str:
-    return f"```wyn\n{code}\n```"
+    code = str(signature(mention.name.text, symbol))
+    return markup(formats, comment(symbol), instance, code=code)
 
 
 def signature_help(cursor: Cursor) -> lsp.SignatureHelp | None:
@@ -57,7 +59,7 @@ def signature_help(cursor: Cursor) -> lsp.SignatureHelp | None:
         piece = cursor.document.piece_at(cursor.offset)
         for call in reversed(_calls_around(piece.declaration, point) if piece else []):
             if found := _signature_of(analysis, call.callee):
-                return _help(*found, _argument_at(call, point))
+                return _help(cursor.project, *found, _argument_at(call, point))
     return None
 
 
@@ -97,11 +99,17 @@ def _signature_of(analysis: Analysis, callee: ast.Expr) -> tuple[Signature, str]
     return found, comment(mention.symbol)
 
 
-def _help(signature: Signature, documentation: str, active: int) -> lsp.SignatureHelp:
+def _help(
+    project: Project, signature: Signature, documentation: str, active: int
+) -> lsp.SignatureHelp:
+    wishes = "signature_help.signature_information"
+    takes_offsets = project.capability(f"{wishes}.parameter_information.label_offset_support")
     parameters, start = [], len(signature.before) + 1
     for parameter in signature.parameters or ():
-        parameters.append(lsp.ParameterInformation((start, start + len(parameter))))
-        start += len(parameter) + len(", ")
-    text = markdown(documentation) if documentation else None
+        end = start + len(parameter)
+        parameters.append(lsp.ParameterInformation((start, end) if takes_offsets else parameter))
+        start = end + len(", ")
+    formats = project.capability(f"{wishes}.documentation_format")
+    text = markup(formats, documentation) if documentation else None
     information = lsp.SignatureInformation(str(signature), text, parameters)
     return lsp.SignatureHelp([information], active_signature=0, active_parameter=active)

@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import is_typed
+from wyn.lsp.cursor import Cursor
 from wyn.lsp.descriptions import printer
 from wyn.lsp.pieces import unwrapped
 from wyn.lsp.project import Project
@@ -27,7 +28,24 @@ _KINDS: Final[dict[object, lsp.SymbolKind]] = {
 """By the class of a declaration, or the kind of a broken one."""
 
 
-def symbols(
+def symbols(cursor: Cursor) -> list[lsp.DocumentSymbol] | list[lsp.SymbolInformation]:
+    project = cursor.project
+    nested = _nested(project, cursor.document.file.declarations)
+    if project.capability("document_symbol.hierarchical_document_symbol_support"):
+        return nested
+    return list(_flat(nested, project.uri(cursor.path), None))
+
+
+def _flat(
+    nested: Iterable[lsp.DocumentSymbol], uri: str, container: str | None
+) -> Iterator[lsp.SymbolInformation]:
+    for each in nested:
+        location = lsp.Location(uri, each.range)
+        yield lsp.SymbolInformation(location, each.name, each.kind, container_name=container)
+        yield from _flat(each.children or (), uri, each.name)
+
+
+def _nested(
     project: Project, declarations: Iterable[ast.Declaration | ast.Spec]
 ) -> list[lsp.DocumentSymbol]:
     found = []
@@ -39,7 +57,7 @@ def symbols(
         if isinstance(inner, (ast.Def, ast.Sig)) and not inner.parameters:
             kind = Kind.Constant
         ranges = project.range(outer.span), project.range(name.span)
-        children = symbols(project, _members(inner))
+        children = _nested(project, _members(inner))
         found.append(
             lsp.DocumentSymbol(name.text, kind or Kind.Function, *ranges, children=children)
         )

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from lsprotocol import types as lsp
 from pygls.uris import from_fs_path, to_fs_path
@@ -26,12 +26,20 @@ class Project:
     def __init__(self) -> None:
         self.codec = PositionCodec()
         """Counts columns as the editor does: in UTF-16, unless it asks for something else."""
+        self.capabilities = lsp.ClientCapabilities()
         self.folders: list[str] = []
         self.uris: Final[dict[str, str]] = {}
         """Of the files that are open."""
         self._buffers: dict[str, str] = {}
         self._documents: Final[dict[str, Document]] = {}
         self._analyses: Final[dict[str, Analysis]] = {}
+
+    def capability(self, path: str) -> Any:
+        """What the editor says that it takes, of the requests about a document."""
+        found: Any = self.capabilities.text_document
+        for name in path.split("."):
+            found = found and getattr(found, name)
+        return found or ()
 
     # Buffers.
 

@@ -112,7 +112,7 @@ def _follow_files(server: Server) -> None:
     @server.feature(lsp.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def configure(_: Any) -> None:
         workspace = server.workspace
-        project.codec = workspace.position_codec
+        project.codec, project.capabilities = workspace.position_codec, server.client_capabilities
         project.folders = list(
             map(path_of, [*workspace.folders] or filter(None, [workspace.root_uri]))
         )
@@ -183,9 +183,7 @@ def _answer_questions(server: Server) -> None:
     answers(lsp.TEXT_DOCUMENT_RENAME)(
         lambda cursor, params: renaming.rename(cursor, params.new_name)
     )
-    answers(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(
-        lambda cursor, _: outline.symbols(project, cursor.document.file.declarations)
-    )
+    answers(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(lambda cursor, _: outline.symbols(cursor))
     answers(lsp.TEXT_DOCUMENT_INLAY_HINT)(
         lambda cursor, params: outline.inlay_hints(project, cursor.path, params.range)
     )

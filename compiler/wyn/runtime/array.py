@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, Final
 
 import numpy as np
@@ -133,11 +134,40 @@ class Array:
     def __index__(self) -> int:
         return operator.index(self.numpy())
 
+    def item(self) -> Any:
+        return self.contents().item()
+
+    def tolist(self) -> Any:
+        return self.contents().tolist()
+
+    def __format__(self, specification: str) -> str:
+        return format(repr(self) if self.shape else self.numpy(), specification)
+
+    def __str__(self) -> str:
+        return repr(self) if self.shape else str(self.numpy())
+
+    __hash__ = None  # type: ignore[assignment]
+
     def __repr__(self) -> str:
         place = self.place
         where = place.storage.device.name if isinstance(place, Place) else "the host"
         state = ", consumed" if self.consumed_by else ""
         return f"<wyn.Array shape={self.shape} dtype={self.dtype} on {where}{state}>"
+
+
+def _as_numpy_does(name: str) -> Callable[..., Any]:
+    def method(self: Array, /, *others: object) -> Any:
+        operands = [each.numpy() if isinstance(each, Array) else each for each in others]
+        bound = getattr(self.numpy(), name, None)
+        return bound(*operands) if bound else NotImplemented
+
+    return method
+
+
+_ARITHMETIC: Final = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+_OTHERS: Final = "eq ne lt le gt ge neg pos abs invert round"
+for _name in _OTHERS.split() + [side + op for op in _ARITHMETIC.split() for side in ("", "r")]:
+    setattr(Array, f"__{_name}__", _as_numpy_does(f"__{_name}__"))
 
 
 def on_host(data: Host | Array) -> Host:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -17,6 +18,8 @@ from wyn.runtime.packing import DTYPES, Host
 from wyn.runtime.status import Outcome
 
 _PLAIN: Final = (list, tuple, range, numbers.Number, np.generic)
+_MOST_DIMENSIONS: Final = 64
+"""NumPy's limit."""
 
 
 @dataclass(slots=True)
@@ -108,7 +111,7 @@ def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
 
 def natural_array(value: object, name: str) -> Host:
     """A value that no parameter types. Python's numbers get the types of Wyn's literals."""
-    array = _as_array(value, name)
+    array = as_array(value, name)
     kind = array.dtype.kind
     if isinstance(value, _PLAIN) and not isinstance(value, np.generic) and kind in "iuf":
         return _convert_numbers(value, "f32" if kind == "f" else "i32", name)
@@ -137,7 +140,7 @@ def members_of(value: object, group: Group, rank: int, path: str) -> Mapping[str
     """By name. Inside `rank` arrays, a list holds rows, which are turned into columns."""
     names = member_order(group)
     if hasattr(type(value), "__array__") and not isinstance(value, Array | np.generic):
-        value = np.asarray(value)
+        value = as_array(value, path)
     if rank and isinstance(value, list):
         rows = [members_of(row, group, rank - 1, f"{path}[{i}]") for i, row in enumerate(value)]
         return {name: [row[name] for row in rows] for name in names}
@@ -181,7 +184,7 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
         return np.array(value, dtype)
     if isinstance(value, _PLAIN):
         return _convert_numbers(value, field.scalar, path)
-    array = _as_array(value, path)
+    array = as_array(value, path)
     if not array.ndim or array.dtype.kind == "O":
         return _convert_numbers(array.tolist(), field.scalar, path)
     if not array.size:
@@ -210,20 +213,34 @@ def _holds(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
     return source.kind in "biuf" and bool(np.can_cast(source, target))
 
 
-def _as_array(value: object, path: str) -> Host:
+def as_array(value: object, path: str) -> Host:
     if isinstance(value, Array):
         return value.contents()
     if isinstance(value, range) and max(abs(value.start), abs(value.stop)) < 1 << 48:
         return np.arange(value.start, value.stop, value.step)
+    if "numpy.ma" in sys.modules and _hides_elements(value):
+        raise ArgumentError(
+            f"`{path}` has masked elements, and Wyn has no masks: pass `.filled(value)` or "
+            "`.compressed()`"
+        )
     try:
         return np.asarray(value)
     except ValueError:
         raise ArgumentError(f"`{path}` is not rectangular: its rows differ in length") from None
 
 
+def _hides_elements(value: object, depth: int = 0) -> bool:
+    if isinstance(value, np.ma.MaskedArray):
+        return any(np.asarray(np.ma.getmask(value)).tobytes())  # A record's has a flag per field.
+    if not isinstance(value, list | tuple) or depth > _MOST_DIMENSIONS:
+        return False
+    is_flat = set(map(type, value)) <= {int, float, bool}
+    return not is_flat and any(_hides_elements(item, depth + 1) for item in value)
+
+
 def _convert_numbers(value: object, scalar: str, path: str) -> Host:
     """Scalars and lists have no dtype to go by, so each value must suit the type."""
-    dtype, array = DTYPES[scalar], _as_array(value, path)
+    dtype, array = DTYPES[scalar], as_array(value, path)
     kinds = {"b": "b", "f": "iuf"}.get(dtype.kind, "iu")
     if array.size and array.dtype.kind not in kinds:
         array = np.array(value, object)  # Keeps integers that NumPy would turn into floats.

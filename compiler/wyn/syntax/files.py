@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import os
-import re
 import sys
+
+import webencodings
 
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
@@ -13,13 +13,6 @@ from wyn.errors import CompileError
 
 LARGEST = 16 << 20
 """Bytes in one source file."""
-
-# The mark of little-endian UTF-16 begins that of UTF-32, so the order matters.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -50,18 +43,13 @@ def decode(path: str, data: bytes) -> Source:
         raise _unreadable(path, f"it is larger than the limit of {LARGEST >> 20} MiB")
     text = text_of(data)
     if "\0" in text:
-        raise _unreadable(path, "it is a binary file, not Wyn source")
+        raise _unreadable(path, "it is a binary file, or in a rare encoding: save it as UTF-8")
     return Source(path, text)
 
 
 def text_of(data: bytes) -> str:
-    """UTF-8 unless a mark says otherwise, with Latin-1 for stray bytes. Lines end in `\\n`."""
-    encoding = next((name for marks, name in _MARKS if data.startswith(marks)), None)
-    if encoding:
-        text = data.decode(encoding, "replace")
-    else:
-        text = data.decode("utf-8-sig", "surrogateescape")
-        text = _ESCAPED_BYTE.sub(lambda byte: chr(ord(byte[0]) & 0xFF), text)
+    """UTF-8 unless a byte-order mark says UTF-16. Other bytes become U+FFFD. Lines end in `\\n`."""
+    text, _ = webencodings.decode(data, webencodings.UTF8)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

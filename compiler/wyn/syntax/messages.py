@@ -184,6 +184,8 @@ def stray(character: str) -> tuple[str, str | None]:
         (ascii for lookalikes, ascii in _LOOKALIKES.items() if character in lookalikes),
         unicodedata.normalize("NFKC", character),
     )
+    if character in "\0\N{REPLACEMENT CHARACTER}":
+        return name, "the file is not in UTF-8: save it as that"
     if character.isspace():
         return name, "replace it with a plain space"
     if unicodedata.category(character) in ("Cc", "Cf"):

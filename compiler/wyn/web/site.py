@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Final
 
 PAGE_NAME: Final = "index.html"
-PAGE_MARK: Final = b'<meta name="generator" content="wyn build"'
-"""A page without it is the user's own."""
 
 _FOLDER: Final = Path(__file__).parent
 _RUNTIME: Final = _FOLDER / "runtime" / "index.js"

@@ -70,16 +70,14 @@ def _run_all(jobs: Sequence[_Job], processes: int) -> Iterator[Outcome]:
     if min(processes, len(jobs)) <= 1:
         yield from map(_run, jobs)
         return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures import as_completed
 
-    pool = ProcessPoolExecutor(min(processes, len(jobs)), multiprocessing.get_context("spawn"))
-    try:
+    from wyn.cli.workers import workers
+
+    with workers(min(processes, len(jobs))) as pool:
         longest_first = sorted(jobs, key=lambda job: -len(job.source.text))
         for future in as_completed([pool.submit(_run, job) for job in longest_first]):
             yield future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _run(job: _Job) -> Outcome:

@@ -28,11 +28,12 @@ from wyn.artifact.manifest import (
 )
 from wyn.artifact.profile import SUFFIXES, Profile, strength
 from wyn.cache.entries import Compiled
+from wyn.cli.authorship import is_foreign, refuse_foreign
 from wyn.cli.build.jobs import Outcome
 from wyn.cli.build.settings import Settings
 from wyn.cli.files import write_all, write_atomically
 from wyn.errors import ArgumentError, FormatError
-from wyn.web.site import PAGE_MARK, PAGE_NAME, site_files
+from wyn.web.site import PAGE_NAME, site_files
 
 
 def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, dict[str, bytes]]:
@@ -132,9 +133,11 @@ def _plain(name: str) -> str:
 def write_folder(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
     """Touches only what differs. What only the previous manifest listed goes once it has gone."""
     previous, page = _listed_files(folder / MANIFEST_NAME), folder / PAGE_NAME
-    if PAGE_NAME in files and page.is_file() and PAGE_MARK not in page.read_bytes():
+    if PAGE_NAME in files and is_foreign(page):
         print(f"note: `{page}` is not Wyn's, and stays as it is", file=sys.stderr)
         files = {path: data for path, data in files.items() if path != PAGE_NAME}
+    for name in (MANIFEST_NAME, *[path for path in files if "/" not in path]):
+        refuse_foreign(folder / name, "build into another folder")
     for group in (files, {MANIFEST_NAME: manifest_to_json(manifest).encode()}):
         write_all({folder / p: data for p, data in group.items() if not _holds(folder / p, data)})
     for path in previous - files.keys():
@@ -151,14 +154,9 @@ def _holds(path: Path, data: bytes) -> bool:
 def _listed_files(path: Path) -> set[str]:
     if not path.is_file():
         return set()
-    text = path.read_bytes()
     try:
-        programs = manifest_from_json(text).programs.values()
+        programs = manifest_from_json(path.read_bytes()).programs.values()
     except FormatError:
-        if text.strip() and not re.match(rb'\{\s*"format"', text):  # As a web app's would be.
-            raise click.UsageError(
-                f"`{path}` is not Wyn's, and would be overwritten: build into another folder"
-            ) from None
         return set()
     paths = {p for each in programs for a in each.artifacts for p in (a.path, a.descriptor_path)}
     paths |= {each.scene.path for each in programs if each.scene}

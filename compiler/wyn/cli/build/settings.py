@@ -15,6 +15,7 @@ import click
 from wyn.artifact.codec import find_profile
 from wyn.artifact.manifest import BuildOptions
 from wyn.artifact.profile import BASELINES, PRESETS, Float64Mode, Profile, with_float64_mode
+from wyn.cli.authorship import refuse_foreign
 from wyn.cli.files import find_sources
 from wyn.errors import FormatError
 from wyn.options import Options
@@ -68,6 +69,9 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
     profiles = _profiles(choices, values.get("f64"))
     if web and all(profile.target == "spirv" for profile in profiles):
         raise click.UsageError("a browser cannot run SPIR-V: `--web` needs another profile")
+    if bundle and not is_zip:
+        output /= "bundle.zip"
+        refuse_foreign(output, "move it, or name the zip with `-o`")
     return Settings(
         _each_once(find_sources(paths)),
         frozenset(paths),
@@ -76,7 +80,7 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
         build_options(
             Options(**{f.name: values[f.name] for f in fields(Options) if f.name in values})
         ),
-        output / "bundle.zip" if bundle and not is_zip else output,
+        output,
         bundle,
         web,
         values.get("keep_going", False),

@@ -10,6 +10,7 @@ from wyn.errors import ArgumentError
 from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import element_type, filled
 from wyn.runtime.render.settings import Fill
+from wyn.runtime.values import as_array
 
 _FORMATS: Final[dict[str, tuple[np.dtype[Any], int]]] = {
     "rgba8unorm": (np.dtype("u1"), 4),
@@ -34,10 +35,7 @@ def as_rgba(value: object, name: str) -> Host:
             raise ArgumentError(f"the texels of `{name}` cannot be `{value.element}`")
         random = np.random.default_rng(list(name.encode())) if value.random else None
         value = filled((*value.shape, *element[1]), element[0], random)
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ArgumentError(f"`{name}` is not rectangular: its rows differ in length") from None
+    array = as_array(value, name)
     if array.ndim == 2:
         array = array[..., np.newaxis]
     if array.ndim != 3 or not array.size or array.shape[2] > 4 or array.dtype.kind not in "biuf":

@@ -16,7 +16,8 @@ export function formFor(program, entry, result) {
   const fields = entry.parameters.map(({ name, type, layout }) => {
     const key = `${location.hash} ${entry.name} ${name} ${type}`;
     const value = typed.get(key) ?? sampleText(layout);
-    const field = element("textarea", { name, value, rows: 1, spellcheck: false });
+    const field = element("textarea", { value, rows: 1, spellcheck: false });
+    field.dataset.parameter = name;
     field.oninput = () => typed.set(key, field.value);
     return field;
   });
@@ -30,17 +31,19 @@ export function formFor(program, entry, result) {
   const doc = element("p", { hidden: !entry.doc }, entry.doc);
   const form = element(
     "form",
-    { name: entry.name },
+    {},
     heading,
     doc,
     ...labels,
     element("div", {}, button, " ", hint),
     shown,
   );
+  // Not `name`, which would hide a member of the document or the form, such as `body` or `append`.
+  form.dataset.entry = entry.name;
 
   const run = async () => {
     const args = Object.fromEntries(
-      fields.map(({ name, value }) => [name, parseLiteral(value, name)]),
+      entry.parameters.map(({ name }, i) => [name, parseLiteral(fields[i].value, name)]),
     );
     const start = performance.now();
     const value = await program.run(entry.name, args);
@@ -51,8 +54,7 @@ export function formFor(program, entry, result) {
     hint.replaceChildren(took, element("button", { type: "button", onclick }, "Save as JSON"));
     return literalText(value, result, { most: MOST_SHOWN[deepestRank(result)] ?? 4 });
   };
-  // A field called `addEventListener` would hide the form's own.
-  EventTarget.prototype.addEventListener.call(form, "submit", async (event) => {
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
     button.disabled = true;
     shown.className = shown.textContent = hint.textContent = "";

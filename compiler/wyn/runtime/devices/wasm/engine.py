@@ -42,6 +42,7 @@ class Engine:
     def __init__(self) -> None:
         config = wasmtime.Config()
         config.parallel_compilation = False  # Its threads would be missing after a fork.
+        config.macos_use_mach_ports = False  # So would the thread that serves them.
         config.wasm_threads = config.shared_memory = True
         self._engine = wasmtime.Engine(config)
         self._store = wasmtime.Store(self._engine)
