@@ -26,7 +26,7 @@ def errors(text):
         ("def f = 1", "i32"),
         ("def f = 1 + 2.0", "f32"),
         ("def f = @[1, 2] * 2u32", "vec2u32"),
-        ("def f(x) = x * 2.0", "f32 -> f32"),
+        ("def f(x) = x * 2.0", "T -> T"),
         ("def f(x) = x + x", "T -> T"),
         ("def f(v: vec3f32, k) = v * k", "vec3f32 -> vec3f32 -> vec3f32"),
         ("def f(v) vec2f32 = v * 2.0", "vec2f32 -> vec2f32"),

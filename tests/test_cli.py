@@ -92,17 +92,18 @@ def test_a_redirected_stream_is_written_to_and_not_replaced(cli):
 
 
 def test_one_bad_file_stops_neither_the_others_nor_replaces_its_outputs(cli):
-    Path("out").mkdir()
-    Path("out/wrong.spv").write_text("old")
+    cli("compile", "squares.wyn", "-o", "out/wrong.spv")
+    old = Path("out/wrong.spv").read_bytes()
+    Path("out/wrong.json").unlink()
     cli("compile", "wrong.wyn", "squares.wyn", "-o", "out", status=1)
     assert sorted(os.listdir("out")) == ["squares.json", "squares.spv", "wrong.spv"]
-    assert Path("out/wrong.spv").read_text() == "old"
+    assert Path("out/wrong.spv").read_bytes() == old
 
 
 def test_an_output_that_cannot_be_written_leaves_the_others(cli):
     Path("squares.spv").write_text("old")
     Path("squares.json").mkdir()
-    assert "squares.json" in cli("compile", "squares.wyn", status=1).err
+    assert "squares.json" in cli("compile", "squares.wyn", "-o", "squares.spv", status=1).err
     assert Path("squares.spv").read_text() == "old"
     assert len(os.listdir()) == 4
 

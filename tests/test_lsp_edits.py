@@ -90,7 +90,7 @@ def ask_everything(cursor):
     navigation.references(cursor, True)
     with suppress(renaming.Refusal):
         renaming.rename(cursor, "renamed")
-    outline.symbols(cursor.project, cursor.document.file.declarations)
+    outline.symbols(cursor)
     whole = lsp.Range(lsp.Position(0, 0), lsp.Position(10_000, 0))
     outline.inlay_hints(cursor.project, cursor.path, whole)
 

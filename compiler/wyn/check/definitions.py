@@ -15,12 +15,14 @@ from typing import Final
 
 from wyn.check import messages
 from wyn.check.faults import Fault
+from wyn.check.generalise import unknowns
 from wyn.check.inference import Inference
+from wyn.check.patterns import make_room_for
 from wyn.check.schemes import Instance, Scheme
 from wyn.check.solver import Want
 from wyn.check.unify import Mismatch, TooLarge, every_part
 from wyn.diagnostics.diagnostic import Diagnostic, Label
-from wyn.prims.scalars import F32, I32, Scalar
+from wyn.prims.scalars import Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.types import (
     Existential,
@@ -119,6 +121,7 @@ class Checker:
             generic = set(every_part(scheme.type))
         except TooLarge as why:
             raise Fault(messages.too_large(definition.span, why)) from None
+        definition.type = scheme.type
         self._settle_literals(definition, inference, generic)
         _require_determined(definition, inference, generic)
         if not definition.is_faulty:
@@ -130,7 +133,10 @@ class Checker:
     def _settle_literals(
         self, definition: tree.Definition, inference: Inference, generic: set[Type]
     ) -> None:
-        was_faulty = definition.is_faulty
+        """Those that callers can choose the type of stay generic, and the others take defaults."""
+        was_faulty, function = definition.is_faulty, head(definition.type)
+        chosen = {*unknowns(function.params if isinstance(function, Function) else ())}
+        chosen.update(part for part in generic if isinstance(part, Variable) and part.name)
         for literal in inference.patterns.literals:
             if literal in inference.faults.nodes:
                 continue
@@ -138,7 +144,10 @@ class Checker:
             if isinstance(type, Variable):
                 if definition.is_library and type in generic:
                     continue
-                type.link = I32 if type.kinds & types.SCALAR_BIT[I32] else F32
+                if (type in chosen or type in inference.generic) and make_room_for(literal, type):
+                    type.is_literal = False
+                    continue
+                type.link = types.default_scalar(type.kinds)
                 if was_faulty:
                     continue  # What is missing might have given it another type.
                 type = type.link
@@ -200,10 +209,12 @@ def _require_determined(
         if array in inference.faults.nodes:
             continue
         (element,) = map(head, types.parts(array.type))
-        chosen = is_generic and element in generic
+        chosen = (is_generic and element in generic) or element in inference.generic
         if isinstance(element, Variable) and element.kinds & types.AGGREGATE and not chosen:
             raise Fault(messages.ambiguous_array(array.span), is_ambiguity=True)
     free = set() if definition.entry else set(_sizes(generic))
     for span, width in inference.widths:
-        if not isinstance(width := size_head(width), int) and width not in free:
+        if not isinstance(width := size_head(width), int) and not (
+            width in free or width in inference.generic
+        ):
             raise Fault(messages.ambiguous_width(span), is_ambiguity=True)

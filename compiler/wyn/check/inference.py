@@ -13,10 +13,11 @@ from typing import Any, Final, TypeAlias
 
 from wyn.check import advice, messages
 from wyn.check.faults import Fault, Faults
-from wyn.check.overloads import Overloads
-from wyn.check.patterns import Patterns
+from wyn.check.generalise import LocalScheme, Unknowns, generalise
+from wyn.check.overloads import Overloads, retyped
+from wyn.check.patterns import Patterns, make_room_for
 from wyn.check.schemes import Annotations, Instance, Scheme
-from wyn.check.solver import Turn, Want, mismatch
+from wyn.check.solver import Overload, Turn, Want, mismatch
 from wyn.check.unify import Mismatch, hint, with_new_sizes
 from wyn.diagnostics.diagnostic import Label
 from wyn.diagnostics.source import Span
@@ -55,6 +56,9 @@ class Inference:
         self.widths: Final[list[tuple[Span, Size]]] = []
         """Those that uses of generic functions have to determine."""
         self.has_variants = False
+        self.generic: Final[Unknowns] = {}
+        """What the uses of local functions choose."""
+        self._schemes: Final[dict[tree.Local, LocalScheme]] = {}
 
     def infer(
         self, expr: tree.Expr, want: Want | None = None, advise: Advice | None = None
@@ -81,7 +85,17 @@ class Inference:
     # Names and calls.
 
     def _use(self, expr: tree.Use, _: Want | None) -> Type:
-        return I32 if expr.local.is_size else expr.local.type
+        if not (scheme := self._schemes.get(expr.local)):
+            return I32 if expr.local.is_size else expr.local.type
+        type, instance = scheme.instantiate(self.solver)
+        expr.choices = instance.type(scheme.choices())
+        self._note_widths(expr.span, instance)
+        return type
+
+    def _note_widths(self, span: Span, instance: Instance) -> None:
+        for size in instance.sizes.values():
+            if isinstance(size, SizeVariable) and size.least_width:
+                self.widths.append((span, size))
 
     def reference(self, expr: tree.Reference, args: Sequence[tree.Expr] = ()) -> Type:
         definition, scheme = expr.definition, self._scheme(expr)
@@ -95,9 +109,7 @@ class Inference:
             if (count := constant(args[index])) is not None:
                 wanted = Want(Array(types.UNIT, instance.size(size)))
                 self.solver.expect(spans[index], Array(types.UNIT, max(count, 0)), wanted)
-        for size in instance.sizes.values():
-            if isinstance(size, SizeVariable) and size.least_width:
-                self.widths.append((expr.span, size))
+        self._note_widths(expr.span, instance)
         if definition.lifting:
             expr.type = self.solver.lifted(type, definition.lifting, spans)
         elif definition.intrinsic == "transpose":
@@ -160,6 +172,25 @@ class Inference:
         return self.solver.unary(expr)
 
     # Making data.
+
+    def _literal(self, expr: tree.Literal, want: Want | None) -> Type:
+        if not (section := expr.section):
+            return self.patterns.literal(expr, want.type if want else None)
+        wanted = want.type if want else Variable()
+
+        def attempt() -> Type | None:
+            known = head(wanted)
+            if isinstance(known, Function):
+                return self.infer(section, Want(known))
+            is_open = isinstance(known, Variable) and known.kinds & types.FUNCTION
+            return None if is_open else self.patterns.literal(expr, known)
+
+        def default(_: Type) -> None:
+            self.solver.restrict(wanted, types.SCALAR | types.OF_FLOATS)
+
+        found = self.solver.overload(expr.span, (wanted,), attempt, default, Turn.DATA)
+        self.solver.expect(expr.span, found, Want(wanted))
+        return wanted
 
     def _hole(self, expr: tree.Hole, _: Want | None) -> Type:
         self.holes.append(expr)
@@ -251,8 +282,12 @@ class Inference:
         return Array(element, SizeVariable() if index.start or index.end else array.size)
 
     def _update_index(self, expr: tree.UpdateIndex, _: Want | None) -> Type:
-        subject, indices = expr.subject, expr.indices
-        self._infer_each(subject, indices)
+        self._infer_each(expr.subject, expr.indices)
+        self.infer(expr.value, Want(self._place(expr.value.span, expr.subject, expr.indices)))
+        return expr.subject.type
+
+    def _place(self, span: Span, subject: tree.Expr, indices: Indices) -> Type:
+        """The type of what an update replaces."""
         texel = indices[0] if len(indices) == 1 and isinstance(indices[0], tree.Expr) else None
 
         def attempt() -> Type | None:
@@ -269,9 +304,12 @@ class Inference:
             else:
                 self.solver.elements(subject.span, subject.type, messages.SUBSCRIPTED)
 
-        place = self.solver.overload(expr.value.span, (subject.type,), attempt, default, Turn.DATA)
-        self.infer(expr.value, Want(place))
-        return subject.type
+        def again(whole: Type, index: Type) -> Type:
+            assert texel
+            return self._place(span, retyped(subject, whole), [retyped(texel, index)])
+
+        operands = [each.type for each in (subject, texel) if each]
+        return self.solver.overload(span, operands, attempt, default, Turn.DATA, again)
 
     def _update_field(self, expr: tree.UpdateField, _: Want | None) -> Type:
         place = self.infer(expr.subject)
@@ -295,9 +333,40 @@ class Inference:
             if isinstance(pattern, tree.Annotated):
                 pattern.type = self.annotated(value, pattern.written)
                 self.patterns.bind(pattern.pattern, pattern.type)
-            else:
-                self.patterns.bind(pattern, self.infer(value))
+                continue
+            first = len(self.solver.overloads)
+            self.patterns.bind(pattern, self.infer(value))
+            is_value = isinstance(value, (tree.Lambda, tree.Reference, tree.Use))
+            if (
+                is_value
+                and isinstance(pattern, tree.Bind)
+                and isinstance(head(value.type), Function)
+            ):
+                self._generalise(pattern.local, value, self.solver.overloads[first:])
         return self.infer(expr.body, want)
+
+    def _generalise(self, local: tree.Local, value: tree.Expr, overloads: list[Overload]) -> None:
+        def is_outside(span: Span) -> bool:
+            return not value.span.start <= span.start < value.span.end
+
+        inside = set(tree.bound_in(value))
+        used = [
+            e.local for e in tree.walk(value) if isinstance(e, tree.Use) and e.local not in inside
+        ]
+        outer = [each.type for each in used if not each.is_size]
+        outer += [type for p, type in self.annotation.parameters.items() if is_outside(p.span)]
+        sizes = [size for name, size in self.annotation.sizes.items() if is_outside(name.span)]
+        waiting = [each for each in overloads if not each.is_resolved]
+        for other in filter(None, map(self._schemes.get, used)):
+            outer += [type for each in other.overloads for type in each.operands]
+        if scheme := generalise(value.type, waiting, outer, sizes):
+            self._schemes[local], local.generic = scheme, scheme.choices()
+            self.generic.update(scheme.generic)
+            for literal in self.patterns.literals[::-1]:
+                if is_outside(literal.span):
+                    break
+                if isinstance(type := head(literal.type), Variable) and type in scheme.generic:
+                    make_room_for(literal, type)
 
     def _meet(self, expr: tree.Expr, others: Want, found: Type, state: Type | None = None) -> Type:
         try:
@@ -373,7 +442,7 @@ def _range_size(kind: str, start: int, *rest: int) -> int:
 
 _RULES: Final[dict[type, Callable[[Inference, Any, Want | None], Type]]] = {
     tree.Expr: lambda _, __, ___: Variable(),
-    tree.Literal: lambda self, e, want: self.patterns.literal(e, want.type if want else None),
+    tree.Literal: Inference._literal,
     tree.Hole: Inference._hole,
     tree.Use: Inference._use,
     tree.Reference: lambda self, e, _: self.reference(e),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Final, NoReturn
 
 from wyn.check import messages
@@ -72,6 +73,13 @@ def _is_only(type: Type, scalars: Kinds) -> bool:
     )
 
 
+def retyped(expr: tree.Expr, type: Type) -> tree.Expr:
+    """A stand-in for an expression of a generic function, at one of that function's uses."""
+    stand_in = tree.Expr(expr.span)
+    stand_in.type = type
+    return stand_in
+
+
 def _give_up(diagnostic: Diagnostic) -> NoReturn:
     raise Fault(diagnostic, is_ambiguity=True)
 
@@ -101,7 +109,12 @@ class Overloads(Solver):
             lambda: self._arithmetic(expr),
             lambda result: self._assume_one_type(expr, result),
             Turn.OPERATOR,
+            partial(self._binary_at, expr),
         )
+
+    def _binary_at(self, expr: tree.Binary, left: Type, right: Type) -> Type:
+        operands = retyped(expr.left, left), retyped(expr.right, right)
+        return self.binary(tree.Binary(expr.span, expr.operator, *operands))
 
     def _agree(self, expr: tree.Binary, one: Type, other: Type) -> None:
         try:
@@ -166,7 +179,8 @@ class Overloads(Solver):
             else:
                 self._agree(expr, base, exponent)
 
-        self.overload(expr.span, (base, exponent), attempt, default, Turn.POWER)
+        again = partial(self._binary_at, expr)
+        self.overload(expr.span, (base, exponent), attempt, default, Turn.POWER, again)
         return base
 
     def project(self, subject: Type, field: tree.Field, *, is_update: bool = False) -> Type:
@@ -213,7 +227,8 @@ class Overloads(Solver):
             else:
                 self.restrict(item, SCALAR | types.OF_ANY)
 
-        return self.overload(expr.span, (item,), attempt, default, Turn.DATA)
+        again = partial(self.vector, expr)
+        return self.overload(expr.span, (item,), attempt, default, Turn.DATA, again)
 
     def payload(self, span: Span, sum: Type, name: str, count: int) -> Sequence[Type]:
         """The types of a constructor's arguments, once something gives the whole sum type."""
@@ -245,14 +260,15 @@ class Overloads(Solver):
         if not lifting.takes_scalars:
             whole = Vector(scalar, SizeVariable(least_width=2))
         params = [
-            self._repeated(span, whole, scalar.kinds) if index in lifting.repeated else whole
+            self._repeated(span, whole, Variable(scalar.kinds | VECTOR))
+            if index in lifting.repeated
+            else whole
             for index, span in enumerate(spans)
         ]
         return Function(tuple(params), whole)
 
-    def _repeated(self, span: Span, whole: Type, kinds: Kinds) -> Type:
+    def _repeated(self, span: Span, whole: Type, param: Type) -> Type:
         """The type of an argument that is either `whole` or one of its components."""
-        param = Variable(kinds | VECTOR)
 
         def attempt() -> Type | None:
             vector = head(whole)
@@ -267,12 +283,15 @@ class Overloads(Solver):
         def default(_: Type) -> None:
             self.expect(span, param, Want(whole))
 
-        self.overload(span, (whole, param), attempt, default, Turn.OPERATOR)
+        again = partial(self._repeated, span)
+        self.overload(span, (whole, param), attempt, default, Turn.OPERATOR, again)
         return param
 
     def transposition(self, span: Span, of_arrays: Function) -> Function:
         param = Variable()
+        return Function((param,), self._transposed(span, param, of_arrays))
 
+    def _transposed(self, span: Span, param: Type, of_arrays: Function) -> Type:
         def attempt() -> Type | None:
             if isinstance(matrix := head(param), Matrix):
                 return Matrix(matrix.element, matrix.rows, matrix.columns)
@@ -288,7 +307,8 @@ class Overloads(Solver):
             guess = Matrix(Variable(SCALAR | OF_NUMBERS), *widths)
             self.expect(span, param, Want(guess if is_matrix else of_arrays.params[0]))
 
-        return Function((param,), self.overload(span, (param,), attempt, default, Turn.DATA))
+        again = partial(self._transposed, span)
+        return self.overload(span, (param, of_arrays), attempt, default, Turn.DATA, again)
 
     def elements(self, span: Span, array: Type, role: str) -> Array:
         """An array type, which the type of a value with this role must be."""

@@ -16,6 +16,17 @@ from wyn.resolve import tree, types
 from wyn.resolve.types import Record, Type, Variable, Vector, head
 
 
+def make_room_for(literal: tree.Literal, generic: Variable) -> bool:
+    """Rules out the integer types that it does not fit, unless that would leave no type."""
+    kinds = generic.kinds
+    for scalar, bit in types.SCALAR_BIT.items():
+        if scalar.is_integer and not scalar.lowest <= literal.value <= scalar.highest:
+            kinds &= ~bit
+    if kinds & types.OF_ANY:
+        generic.kinds = kinds
+    return bool(kinds & types.OF_ANY)
+
+
 class Patterns:
     def __init__(self, solver: Overloads, annotation: Annotations, faults: Faults) -> None:
         self._solver, self._annotation, self._faults = solver, annotation, faults

@@ -10,6 +10,7 @@ from wyn.check.coverage import check_coverage
 from wyn.check.definitions import Checker
 from wyn.check.entries import check_entries
 from wyn.check.interface import Array, DataType, Interface, Record, Resource
+from wyn.check.neutral import check_start_values
 from wyn.check.uniqueness import check_uniqueness
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
@@ -79,7 +80,8 @@ def _check_unapplied(resolver: Resolver, checker: Checker) -> list[Diagnostic]:
 
 def _check_typed(definition: tree.Definition) -> list[Diagnostic]:
     if definition.body:
-        return check_coverage(definition) or check_uniqueness(definition)
+        errors = check_coverage(definition) or check_uniqueness(definition)
+        return errors or check_start_values(definition)
     return _check_extern(definition)
 
 
@@ -140,17 +142,7 @@ def inferred_types(program: Program) -> list[tuple[Span, str]]:
 
 
 def _variables(definition: tree.Definition) -> list[tree.Local]:
-    patterns = list(definition.params)
-    for expr in tree.walk(definition.body) if definition.body else ():
-        match expr:
-            case tree.Let():
-                patterns += [pattern for pattern, _ in expr.bindings]
-            case tree.Lambda():
-                patterns += expr.params
-            case tree.Match():
-                patterns += [case.pattern for case in expr.cases]
-            case tree.Loop():
-                patterns += filter(None, (expr.state, expr.item))
-    bound = [local for pattern in patterns for local in tree.variables(pattern)]
+    bound = [local for pattern in definition.params for local in tree.variables(pattern)]
+    bound += tree.bound_in(definition.body) if definition.body else ()
     named = [local for local in bound if local.name and not local.name.startswith("$")]
     return sorted(named, key=lambda local: local.span.start)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import field
 from typing import Final, NamedTuple
 
@@ -28,9 +28,16 @@ class Scheme:
 
 
 class Instance:
-    """One copy of a scheme's variables."""
+    """One copy of a scheme's variables, or of `only` some of them."""
 
-    def __init__(self, scheme: Scheme, *, opens_existentials: bool = False) -> None:
+    def __init__(
+        self,
+        scheme: Scheme,
+        *,
+        opens_existentials: bool = False,
+        only: Container[object] | None = None,
+    ) -> None:
+        self._only: Final = only
         self._existentials: Final = frozenset() if opens_existentials else scheme.existentials
         self._is_function: Final = isinstance(head(scheme.type), types.Function)
         self.types: Final[dict[Variable, Type]] = {}
@@ -40,13 +47,15 @@ class Instance:
         type = head(type)
         if not isinstance(type, Variable):
             return types.rebuild(type, self.type, self.size)
+        if self._only is not None and type not in self._only:
+            return type
         if type not in self.types:
-            self.types[type] = Variable(type.kinds)
+            self.types[type] = Variable(type.kinds, is_literal=type.is_literal and bool(self._only))
         return self.types[type]
 
     def size(self, size: Size) -> Size:
         size = size_head(size)
-        if isinstance(size, int):
+        if isinstance(size, int) or (self._only is not None and size not in self._only):
             return size
         if size not in self.sizes:
             if isinstance(size, Existential) and size in self._existentials:
@@ -70,7 +79,7 @@ class Annotations:
 
     def __init__(self, solver: Solver, infer: Callable[[tree.Expr], Type]) -> None:
         self._solver, self._infer = solver, infer
-        self._parameters: Final[dict[tree.TypeParameter, Type]] = {}
+        self.parameters: Final[dict[tree.TypeParameter, Type]] = {}
         self.sizes: Final[dict[tree.Local, Size]] = {}
         self._hidden: list[Size] = []
 
@@ -95,9 +104,9 @@ class Annotations:
             case tree.Named():
                 return written.type
             case tree.TypeParameter():
-                if written not in self._parameters:
-                    self._parameters[written] = Variable(written.kinds, written.name)
-                return self._parameters[written]
+                if written not in self.parameters:
+                    self.parameters[written] = Variable(written.kinds, written.name)
+                return self.parameters[written]
             case tree.ArrayOf():
                 element = self._type(written.element, can_hide)
                 self._solver.require(written.element.span, element, types.ELEMENT, messages.ELEMENT)

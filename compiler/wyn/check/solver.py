@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from typing import Final
 
 from wyn.check import messages
 from wyn.check.faults import Fault
@@ -39,12 +40,14 @@ class Turn(IntEnum):
 
 
 @dataclass(slots=True, eq=False)
-class _Overload:
+class Overload:
     span: Span
-    watched: Sequence[Type]
+    operands: Sequence[Type]
     attempt: Callable[[], Type | None]
     default: Callable[[Type], None]
     turn: Turn
+    again: Callable[..., Type] | None
+    """Poses it for other operands. Without this, the operands cannot be generic."""
     result: Type
     is_resolved: bool = False
 
@@ -52,7 +55,8 @@ class _Overload:
 class Solver(Unifier):
     def __init__(self) -> None:
         super().__init__()
-        self._overloads: list[_Overload] = []
+        self.overloads: Final[list[Overload]] = []
+        """Those that have had to wait."""
         self._is_retrying = False
 
     def expect(self, span: Span, found: Type, want: Want) -> None:
@@ -75,20 +79,21 @@ class Solver(Unifier):
     def overload(
         self,
         span: Span,
-        watched: Sequence[Type],
+        operands: Sequence[Type],
         attempt: Callable[[], Type | None],
         default: Callable[[Type], None],
         turn: Turn,
+        again: Callable[..., Type] | None = None,
     ) -> Type:
-        """The result of `attempt`, which gives None until the watched types are better known.
+        """The result of `attempt`, which gives None until the operands are better known.
 
         If they never are, `default` is called with the result's type and must settle the matter.
         """
         found = attempt()
         if found is None:
             found = Variable()
-            self._overloads.append(_Overload(span, watched, attempt, default, turn, found))
-            self._watch(self._overloads[-1])
+            self.overloads.append(Overload(span, operands, attempt, default, turn, again, found))
+            self._watch(self.overloads[-1])
         self.retry()
         return found
 
@@ -102,19 +107,19 @@ class Solver(Unifier):
                 self._is_retrying = False
 
     def take_defaults(self) -> None:
-        for overload in sorted(self._overloads, key=lambda overload: overload.turn):
+        for overload in sorted(self.overloads, key=lambda overload: overload.turn):
             if not overload.is_resolved:
                 overload.default(overload.result)
                 self._attempt(overload)
                 overload.is_resolved = True
                 self.retry()
 
-    def _watch(self, overload: _Overload) -> None:
-        for type in map(head, overload.watched):
+    def _watch(self, overload: Overload) -> None:
+        for type in map(head, overload.operands):
             if isinstance(type, Variable):
                 type.waiting.append(lambda: self._attempt(overload))
 
-    def _attempt(self, overload: _Overload) -> None:
+    def _attempt(self, overload: Overload) -> None:
         if overload.is_resolved:
             return
         overload.is_resolved = True  # What the attempt unifies must not start it again.

@@ -6,6 +6,7 @@ a with [i] += x   =>  let b = a let j = i in b with [j] = b[j] + x
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, Final
 
@@ -27,6 +28,8 @@ from wyn.resolve.scopes import (
 from wyn.syntax import ast
 
 Bindings = list[tuple[tree.Pattern, tree.Expr]]
+
+_NUMBERED_FIELD: Final = re.compile(r"\(\s*\.(\d+)\s*\)")
 
 
 class Expressions:
@@ -157,6 +160,9 @@ class Expressions:
         if divides and isinstance(word, ast.Variable) and not scope.find("value", word.name.text):
             self._context.report(messages.foreign_comment(word.name))
             return left
+        is_negated = isinstance(expr.left, (ast.Unary, ast.IntLiteral, ast.FloatLiteral))
+        if expr.operator.names[-1].text == "**" and is_negated and left.span.text[0] == "-":
+            self._context.report(messages.negated_base(expr))
         right = self.expr(expr.right, scope)
         operator = self._operator(expr.operator, scope)
         return self._apply(expr.span, operator, expr.operator.span, left, right)
@@ -184,6 +190,14 @@ class Expressions:
         return tree.Lambda(expr.span, params, None, body)
 
     # Data.
+
+    def _float(self, expr: ast.FloatLiteral, scope: Scope) -> tree.Expr:
+        number, span = literal(expr), expr.span
+        if found := _NUMBERED_FIELD.fullmatch(span.text):
+            whole = tree.Local(span, "")
+            part = tree.Project(span, tree.Use(span, whole), tree.Field(span, found[1]))
+            number.section = tree.Lambda(span, (tree.Bind(span, whole),), None, part)
+        return number
 
     def _tuple(self, expr: ast.Tuple, scope: Scope) -> tree.Expr:
         items = self._each(expr.items, scope)
@@ -284,6 +298,9 @@ class Expressions:
                     binding.pattern,
                     binding.sizes,
                 )
+                if isinstance(binding.value, ast.Partial) and isinstance(value, tree.Let):
+                    bindings += value.bindings  # Leaves a lambda, which can be generic.
+                    value = value.body
             pattern, bound = self._patterns.bind(syntax, inner, sizes)
             self._expected_to_be_used += bound
             plain = pattern.pattern if isinstance(pattern, tree.Annotated) else pattern
@@ -346,7 +363,7 @@ _RULES: Final[dict[type, Callable[[Expressions, Any, Scope], tree.Expr]]] = {
     ast.Variable: Expressions._name,
     ast.Project: Expressions._name,
     ast.IntLiteral: lambda _, e, __: literal(e),
-    ast.FloatLiteral: lambda _, e, __: literal(e),
+    ast.FloatLiteral: Expressions._float,
     ast.BoolLiteral: lambda _, e, __: literal(e),
     ast.Hole: lambda _, e, __: tree.Hole(e.span),
     ast.Tuple: Expressions._tuple,

@@ -9,7 +9,7 @@ from typing import Final
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.resolve.prelude import vector_functions
-from wyn.syntax.ast import Name
+from wyn.syntax.ast import Binary, Name
 
 _FOREIGN_TYPES: Final = {
     **{"int": "i32", "uint": "u32", "float": "f32", "double": "f64"},
@@ -171,6 +171,31 @@ def unused(name: str, span: Span) -> Diagnostic:
         f"`{name}` is never used",
         Label(span),
         help=f"remove it, or call it `_{name}`",
+        severity="warning",
+    )
+
+
+def negated_base(power: Binary) -> Diagnostic:
+    base, exponent = power.left.span.text, power.right.span.text
+    is_short = len(base + exponent) < 40 and "\n" not in base + exponent
+    base, exponent = (base, exponent) if is_short else ("-x", "y")
+    return Diagnostic(
+        "negated-base",
+        "the minus sign belongs to the base of this power",
+        Label(power.left.span),
+        help=f"write `-({base[1:].strip()} ** {exponent})`, or `({base}) ** {exponent}` if that "
+        "is meant",
+        severity="warning",
+    )
+
+
+def hides_opened(name: str, definition: Span, opening: Span) -> Diagnostic:
+    return Diagnostic(
+        "hidden-by-def",
+        f"this `{name}` hides the one that is opened below it",
+        Label(definition),
+        (Label(opening, f"this has a `{name}` too"),),
+        "rename it, or put it below the other to say that it is meant to",
         severity="warning",
     )
 

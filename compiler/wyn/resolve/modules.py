@@ -182,7 +182,16 @@ class Resolver(Context):
                 self._constrain(declaration, meaning, body, cell.position)
             elif isinstance(meaning, tree.Definition):
                 self.program.definitions.append(meaning)
+            elif isinstance(declaration, ast.Open) and isinstance(meaning, Module):
+                above = [each for each, _ in cells[: cell.position] if isinstance(each, ast.Def)]
+                self.pending.append(partial(self._warn_of_hiding, above, declaration, meaning))
         return body
+
+    def _warn_of_hiding(self, above: list[ast.Def], opening: ast.Open, module: Module) -> None:
+        for name in [each.name for each in above if module.has("value", each.name.text)]:
+            opened = self.library.opened(module, "value", name.text)
+            if opened and opened is not self.library.earlier("value", name.text):
+                self.report(messages.hides_opened(name.text, name.span, opening.span))
 
     def _report_cycle(self, declaration: ast.Declaration) -> None:
         if isinstance(declaration, ast.ModuleDef):

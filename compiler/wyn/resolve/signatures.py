@@ -142,11 +142,16 @@ class Signatures:
     ) -> Module:
         view = Module(base)
         for spec in signature.specs:
+            added = Frame(scope)
             if isinstance(spec, ast.Sig):
                 self._value(view, spec, scope, span)
-                continue
-            added = Frame(scope)
-            if isinstance(spec, ast.TypeDef):
+                if spec.parameters or spec.span.source.is_prelude:
+                    continue
+                # A constant can be a size in what follows.
+                added.bound["value", spec.name.text] = (
+                    view.member("value", spec.name.text) or BROKEN
+                )
+            elif isinstance(spec, ast.TypeDef):
                 added.bound["type", spec.name.text] = self._type(
                     base, spec, scope, span, refinements
                 )

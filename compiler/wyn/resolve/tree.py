@@ -34,6 +34,8 @@ class Local(Node):
     """What a plain `let` binds it to."""
     first_use: Span | None = None
     """Where it is first needed as a value."""
+    generic: Type | None = field(default=None, init=False, repr=False)
+    """Of a generic local function: a type that mentions all the variables that its uses choose."""
 
 
 # Types as written, with abbreviations expanded.
@@ -176,6 +178,8 @@ class Literal(Expr):
     suffix: Scalar | None = None
     narrowing: float | None = None
     """What to round for an `f32` or `f16`, if rounding `value` again might miss the nearest."""
+    section: Expr | None = None
+    """What `(.1)` means where a function is wanted."""
 
     def at(self, scalar: Scalar) -> Number:
         """The value at a type."""
@@ -192,6 +196,8 @@ class Hole(Expr):
 @dataclass(eq=False)
 class Use(Expr):
     local: Local
+    choices: Type | None = field(default=None, init=False, repr=False)
+    """What this use makes of `local.generic`."""
 
 
 @dataclass(eq=False)
@@ -475,6 +481,21 @@ def walk(expr: Expr) -> Iterator[Expr]:
     while stack:
         yield (expr := stack.pop())
         stack += reversed(subexpressions(expr))
+
+
+def bound_in(whole: Expr) -> list[Local]:
+    patterns: list[Pattern] = []
+    for expr in walk(whole):
+        match expr:
+            case Let():
+                patterns += [pattern for pattern, _ in expr.bindings]
+            case Lambda():
+                patterns += expr.params
+            case Match():
+                patterns += [case.pattern for case in expr.cases]
+            case Loop():
+                patterns += filter(None, (expr.state, expr.item))
+    return [local for pattern in patterns for local in variables(pattern)]
 
 
 def variables(pattern: Pattern) -> list[Local]:

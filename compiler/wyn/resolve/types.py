@@ -150,6 +150,11 @@ def is_scalar(type: Type) -> bool:
     )
 
 
+def default_scalar(kinds: Kinds) -> Scalar:
+    preferred = [SCALARS[name] for name in ("i32", "i64", "u64", "f32")]
+    return next(each for each in (*preferred, *SCALAR_BIT) if kinds & SCALAR_BIT[each])
+
+
 def tuple_of(items: Iterable[Type]) -> Record:
     return Record({str(index): item for index, item in enumerate(items)})
 

@@ -48,7 +48,8 @@ _TOKEN = _compile(
 _NUMBER = _compile(
     rf"""(?P<FLOAT> (?: 0[xX]{_HEX}(?:\.{_HEX})?[pP][+-]?\d+
                       | (?:{_DECIMAL})?\.{_DECIMAL}(?:[eE][+-]?\d+)?
-                      | {_DECIMAL}[eE][+-]?\d+) (?:f16|f32|f64)?)
+                      | {_DECIMAL}[eE][+-]?\d+
+                      | {_DECIMAL}(?=f16|f32|f64)) (?:f16|f32|f64)?)
        | (?P<INT> (?:0[xX]{_HEX} | 0[bB][01][01_]* | {_DECIMAL}) (?:[iu](?:8|16|32|64))?)"""
 )
 _DIGITS = _compile(r"\d+")

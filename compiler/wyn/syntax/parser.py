@@ -43,8 +43,8 @@ def parse_expression(source: Source) -> ast.Expr:
     parser = _Parser(source, "expression")
     if (token := parser.run()) is not None:
         parser.report(token)
-    if diagnostics := parser.diagnostics():
-        raise CompileError(diagnostics)
+    if errors := [each for each in parser.diagnostics() if each.severity == "error"]:
+        raise CompileError(errors)
     expression: ast.Expr = parser.values[-1]
     return expression
 
@@ -162,7 +162,7 @@ class _Parser:
         """Replaces the innermost unfinished declaration by a placeholder, and skips its text."""
         kind, error, _ = token
         text, gotos = self.text, tables().gotos
-        gives_up = len(self.builder.diagnostics) >= MOST_ERRORS
+        gives_up = sum(d.severity == "error" for d in self.builder.diagnostics) >= MOST_ERRORS
         frames = [depth for depth, state in enumerate(self.states) if "decl" in gotos[state]]
         outermost = 1 if frames[:2] == [0, 1] else 0
         frame = outermost if kind == END or gives_up or len(self.states) > DEEPEST else frames[-1]

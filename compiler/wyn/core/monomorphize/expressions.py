@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, Final, Protocol
 
 from wyn.check.interface import Interface
@@ -16,9 +16,18 @@ from wyn.core.monomorphize.ground import Grounds, Substitution, position
 from wyn.core.monomorphize.patterns import Patterns, computed_size, every_size, no_size
 from wyn.core.monomorphize.zeros import Zeros
 from wyn.diagnostics.source import Span
+from wyn.errors import CompileError
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
+from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.constants import named
+from wyn.resolve.messages import past_limit
+
+MOST_INSTANCES: Final = 1_000
+
+
+def too_many_instances(span: Span, name: str) -> CompileError:
+    return CompileError([past_limit(span, f"`{name}`", MOST_INSTANCES, "choices of its types")])
 
 
 class Callees(Protocol):
@@ -36,6 +45,15 @@ class Callees(Protocol):
     ) -> ir.Expr: ...
 
 
+@dataclass(frozen=True, slots=True)
+class _Generic:
+    """A generic local function, and the versions of it that have been needed so far."""
+
+    around: Translation
+    value: tree.Expr
+    versions: dict[Hashable, tuple[ir.Var, ir.Expr]]
+
+
 class Translation:
     def __init__(
         self,
@@ -43,16 +61,20 @@ class Translation:
         definition: tree.Definition,
         ground: Substitution,
         interface: Interface | None = None,
+        outer: Translation | None = None,
     ) -> None:
+        """With `outer`, it is for one choice of the types of a local function there."""
         self._callees, self._definition, self._ground = callees, definition, ground
         self._is_library: Final = definition.is_library
-        self._patterns: Final = Patterns(
-            ground, self.expr, no_size if self._is_library else every_size
+        checks = no_size if self._is_library else every_size
+        self._patterns: Patterns = Patterns(
+            ground, self.expr, checks, outer._patterns if outer else None
         )
-        self._zeros: Final = Zeros(callees.grounds, ground)
-        self._overwrites: Final = (
-            () if self._is_library else overwriting_maps(definition, interface)
-        )
+        self._zeros: Zeros = Zeros(callees.grounds, ground, outer._zeros if outer else None)
+        self._generics: dict[tree.Local, _Generic] = outer._generics if outer else {}
+        self._overwrites: Container[tree.Expr] = outer._overwrites if outer else ()
+        if not outer and not self._is_library:
+            self._overwrites = overwriting_maps(definition, interface)
 
     def function(self) -> ir.Function:
         definition = self._definition
@@ -62,7 +84,7 @@ class Translation:
         params = self._patterns.parameters(
             definition.params, map(self._type, definition.params), bindings, checks
         )
-        self._zeros.know(definition.params, params, bindings)
+        self._zeros.know(definition.params, params)
         body = self._result(definition.body, definition.result)
         if definition.entry:
             body = _without_images(body)
@@ -84,10 +106,33 @@ class Translation:
 
     def _literal(self, expr: tree.Literal) -> ir.Expr:
         scalar = self._ground(expr.type)
+        if expr.section and isinstance(scalar, types.Function):
+            return self.expr(expr.section)
         assert isinstance(scalar, Scalar)
         return ir.Const(scalar, expr.span, expr.at(scalar))
 
     # Functions and operators.
+
+    def _use(self, expr: tree.Use) -> ir.Expr:
+        local, callees, definition = expr.local, self._callees, self._definition
+        if not (local.generic and expr.choices):
+            return self._patterns.variables[local]
+        generic = self._generics[local]
+        ground = Substitution(
+            callees.grounds,
+            local.generic,
+            self._ground(expr.choices),
+            keeps_sizes=definition.makes_zeros,
+            outer=generic.around._ground,
+        )
+        if ground.key not in generic.versions:
+            if len(generic.versions) >= MOST_INSTANCES:
+                raise too_many_instances(local.span, local.name)
+            value = Translation(callees, definition, ground, None, generic.around).expr(
+                generic.value
+            )
+            generic.versions[ground.key] = ir.Var(value.type, local.span, local.name), value
+        return generic.versions[ground.key][0]
 
     def _reference(self, expr: tree.Reference) -> ir.Expr:
         return self._callees.value(expr.span, expr.definition, self._ground(expr.type))
@@ -216,10 +261,15 @@ class Translation:
         return _without_images(value) if drops else value
 
     def _let(self, expr: tree.Let) -> ir.Expr:
-        bindings: Bindings = []
+        runs: list[Iterable[tuple[ir.Var, ir.Expr]]] = [bindings := Bindings()]
         for pattern, value in expr.bindings:
-            self._patterns.bind(pattern, self.expr(value), bindings)
-        return let(bindings, self._tail(expr, expr.body))
+            if isinstance(pattern, tree.Bind) and pattern.local.generic:
+                generic = self._generics[pattern.local] = _Generic(self, value, {})
+                runs += [generic.versions.values(), bindings := Bindings()]
+            else:
+                self._patterns.bind(pattern, self.expr(value), bindings)
+        body = self._tail(expr, expr.body)
+        return let([binding for run in runs for binding in run], body)
 
     def _if(self, expr: tree.If) -> ir.Expr:
         arms, otherwise = [], expr.otherwise
@@ -363,7 +413,7 @@ def _without_images(value: ir.Expr) -> ir.Expr:
 _RULES: Final[dict[type, Callable[[Translation, Any], ir.Expr]]] = {
     tree.Literal: Translation._literal,
     tree.Hole: lambda self, e: self._zeros(e.span, e.type),
-    tree.Use: lambda self, e: self._patterns.variables[e.local],
+    tree.Use: Translation._use,
     tree.Reference: Translation._reference,
     tree.RecordLiteral: Translation._record,
     tree.ArrayLiteral: Translation._array,

@@ -11,14 +11,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Final
 
 from wyn.check.interface import Interface
 from wyn.check.program import Program, linked_types
 from wyn.check.unify import TooLarge
 from wyn.core import ir
 from wyn.core.monomorphize import build
-from wyn.core.monomorphize.expressions import Translation
+from wyn.core.monomorphize.expressions import MOST_INSTANCES, Translation, too_many_instances
 from wyn.core.monomorphize.ground import Grounds, Substitution
 from wyn.core.monomorphize.intrinsics import PRIMITIVES, intrinsic
 from wyn.diagnostics.source import Span
@@ -26,8 +25,6 @@ from wyn.errors import CompileError
 from wyn.resolve import tree, types
 from wyn.resolve.messages import past_limit
 from wyn.resolve.types import Type
-
-_MOST_INSTANCES: Final = 1_000
 
 
 def monomorphize(program: Program) -> ir.Program:
@@ -78,9 +75,8 @@ class _Functions:
         self, definition: tree.Definition, ground: Substitution, interface: Interface | None
     ) -> ir.Function:
         self._counts[definition] += 1
-        if self._counts[definition] > _MOST_INSTANCES and not definition.is_library:
-            what, unit = f"`{definition.name}`", "choices of its types"
-            raise CompileError([past_limit(definition.span, what, _MOST_INSTANCES, unit)])
+        if self._counts[definition] > MOST_INSTANCES and not definition.is_library:
+            raise too_many_instances(definition.span, definition.name)
         try:
             return Translation(self, definition, ground, interface).function()
         except TooLarge as why:

@@ -8,7 +8,7 @@ from typing import Final
 from wyn.check.interface import field_rank
 from wyn.check.unify import TooLarge, pairs
 from wyn.core import ir
-from wyn.prims.scalars import F32, I32, SCALARS, Scalar
+from wyn.prims.scalars import I32, SCALARS, Scalar
 from wyn.records import dataclass
 from wyn.resolve import types
 from wyn.resolve.types import (
@@ -158,8 +158,17 @@ class Grounds:
 class Substitution:
     """What one use of a generic definition chooses for its variables."""
 
-    def __init__(self, grounds: Grounds, generic: Type, used: Type, *, keeps_sizes: bool) -> None:
-        self.grounds, self._keeps_sizes = grounds, keeps_sizes
+    def __init__(
+        self,
+        grounds: Grounds,
+        generic: Type,
+        used: Type,
+        *,
+        keeps_sizes: bool,
+        outer: Substitution | None = None,
+    ) -> None:
+        """`outer` is that of the code around a local function."""
+        self.grounds, self._keeps_sizes, self._outer = grounds, keeps_sizes, outer
         self._types: dict[Type, Type] = {}
         self._sizes: dict[Size, Size] = {}
         self._match(generic, used)
@@ -191,7 +200,7 @@ class Substitution:
             return type
         if type not in self._types:
             if isinstance(type, Variable):
-                self._types[type] = self(_default(type))
+                self._types[type] = self._outer(type) if self._outer else self(_default(type))
             else:
                 self._types[type] = self.grounds.intern(types.rebuild(type, self, self._size))
         return self._types[type]
@@ -200,12 +209,12 @@ class Substitution:
         size = size_head(size)
         if isinstance(size, int):
             return size
+        if self._outer and size not in self._sizes:
+            return self._outer._size(size)
         least = size.least_width if isinstance(size, types.SizeVariable) else 0
         return self._sizes.get(size, least or UNKNOWN)
 
 
 def _default(variable: Variable) -> Type:
-    """For a type that nothing determines, such as that of an unused local function's parameter."""
-    if variable.kinds & types.AGGREGATE:
-        return types.UNIT
-    return I32 if variable.kinds & types.SCALAR_BIT[I32] else F32
+    """For a type that nothing determines, such as that of an argument that is never looked at."""
+    return types.UNIT if variable.kinds & types.AGGREGATE else types.default_scalar(variable.kinds)

@@ -66,10 +66,14 @@ def computed_size(size: tree.Expr) -> bool:
 
 class Patterns:
     def __init__(
-        self, ground: Substitution, expr: Callable[[tree.Expr], ir.Expr], checks: Filter
+        self,
+        ground: Substitution,
+        expr: Callable[[tree.Expr], ir.Expr],
+        checks: Filter,
+        outer: Patterns | None,
     ) -> None:
         self._ground, self._expr, self._checks = ground, expr, checks
-        self.variables: Final[dict[tree.Local, ir.Var]] = {}
+        self.variables: Final[dict[tree.Local, ir.Var]] = outer.variables if outer else {}
 
     def parameters(
         self,

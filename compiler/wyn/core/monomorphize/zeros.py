@@ -18,16 +18,11 @@ from wyn.resolve.types import Array, Record, Size, Sum, Type, head, size_head
 
 
 class Zeros:
-    def __init__(self, grounds: Grounds, ground: Substitution) -> None:
+    def __init__(self, grounds: Grounds, ground: Substitution, outer: Zeros | None) -> None:
         self._grounds, self._ground = grounds, ground
-        self._sizes: dict[Size, ir.Expr] = {}
-        self._prologue: Bindings = []
+        self._sizes: dict[Size, ir.Expr] = dict(outer._sizes) if outer else {}
 
-    def know(
-        self, patterns: Sequence[tree.Pattern], params: Sequence[ir.Var], prologue: Bindings
-    ) -> None:
-        """Sizes that prove to be needed are measured in the prologue."""
-        self._prologue = prologue
+    def know(self, patterns: Sequence[tree.Pattern], params: Sequence[ir.Var]) -> None:
         for pattern, param in zip(patterns, params, strict=True):
             for size, path in _arrays(pattern.type, ()):
                 if not isinstance(size, int):
@@ -48,7 +43,7 @@ class Zeros:
         assert isinstance(type, Array) and isinstance(core, ir.ArrayType)
         count: ir.Expr = const(span, core.size or 0)
         if (size := size_head(type.size)) in self._sizes:
-            count = self._sizes[size] = share(self._sizes[size], self._prologue)
+            count = self._sizes[size]
         return ir.Intrinsic(core, span, ir.Op.REPLICATE, (count, self(span, type.element)))
 
     def variant(self, span: Span, type: Type, name: str, payload: Sequence[ir.Expr]) -> ir.Expr:

@@ -50,6 +50,17 @@ class Base:
         self.diagnostics.append(Diagnostic(code, message, Label(span), help=help))
         self.faults.append(span.start)
 
+    def ignore(self, attribute: ast.Word) -> None:
+        self.diagnostics.append(
+            Diagnostic(
+                "ignored-attribute",
+                f"`#[{attribute.name.text}]` has no meaning here, and is ignored",
+                Label(attribute.span),
+                help="only entries, their parameters and results, and externs take attributes",
+                severity="warning",
+            )
+        )
+
     def first(self, span: Span, item: _A) -> list[_A]:
         return [item]
 

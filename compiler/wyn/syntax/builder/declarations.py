@@ -52,6 +52,9 @@ class Declarations(Types):
         for type in [type for type in self.type_attributes if type.span.start >= span.start]:
             message = "only the result of an entry, or an item of its tuple, takes attributes"
             self._refuse(self.type_attributes.pop(type), message)
+        for pattern in [p for p in self.pattern_attributes if p.span.start >= span.start]:
+            for attribute in self.pattern_attributes.pop(pattern):
+                self.ignore(attribute)
         if self.faults and max(self.faults) >= span.start:
             return self.broken(span)
         if not isinstance(node, ast.Resource | ast.Open | ast.Local | ast.Broken):

@@ -45,7 +45,8 @@ class Expressions(Base):
 
     def tuple_(self, span: Span, items: list[ast.Expr] | None) -> ast.Expr:
         if items and len(items) == 1:
-            return replace(items[0], span=span)
+            selection = _from_numbered_field(items[0], span)
+            return _section(span, 1, selection) if selection else replace(items[0], span=span)
         return ast.Tuple(tuple(items or ()), span)
 
     def array(self, span: Span, items: list[ast.Expr] | None) -> ast.Expr:
@@ -256,10 +257,12 @@ class Expressions(Base):
     # Open-ended forms
 
     def attributed(self, span: Span, attribute: ast.Word, value: ast.Expr) -> ast.Expr:
+        self.ignore(attribute)
         return value
 
-    def lambda_(self, span: Span, parameters: list[ast.Pattern], body: ast.Expr) -> ast.Expr:
-        return ast.Lambda(tuple(parameters), body, span)
+    def lambda_(self, span: Span, parameters: list[ast.Pattern] | None, body: ast.Expr) -> ast.Expr:
+        bars = Span(span.source, span.start, span.start + 2)
+        return ast.Lambda(tuple(parameters or [ast.TuplePattern((), bars)]), body, span)
 
     def let(
         self, span: Span, bindings: list[ast.LetValue | ast.LetFunction], body: ast.Expr
@@ -314,6 +317,9 @@ class Expressions(Base):
     def for_below(self, span: Span, counter: ast.Name, bound: ast.Expr) -> ast.ForBelow:
         return ast.ForBelow(counter, bound)
 
+    def repeat(self, span: Span, bound: ast.Expr) -> ast.ForBelow:
+        return ast.ForBelow(ast.Name("$", Span(span.source, span.start, span.start)), bound)
+
     def _current_value(self, pattern: ast.Pattern, depth: int = 0) -> ast.Expr:
         """The expression that spells a pattern, with which a loop starts by default."""
 
@@ -346,6 +352,22 @@ class Expressions(Base):
 def _missing(span: Span, number: int) -> ast.Expr:
     """An operand that a section leaves out."""
     return ast.Variable(ast.Name(f"${number}", span), span)
+
+
+def _from_numbered_field(expr: ast.Expr, whole: Span) -> ast.Expr | None:
+    """The body of a section such as `(.1.x)`, whose first field was read as a float."""
+    suffixes = []
+    while isinstance(expr, ast.Project | ast.Index):
+        suffixes.append(expr)
+        expr = expr.subject
+    text = expr.span.text if suffixes and isinstance(expr, ast.FloatLiteral) else ""
+    if not (text[:1] == "." and text[1:].isdigit()):
+        return None
+    field = part(ast.Name(text, expr.span), 1, len(text))
+    expr = ast.Project(_missing(whole, 0), field, expr.span)
+    for suffix in reversed(suffixes):
+        expr = replace(suffix, subject=expr)
+    return expr
 
 
 def _section(span: Span, arity: int, body: ast.Expr) -> ast.Expr:
