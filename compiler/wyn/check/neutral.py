@@ -11,7 +11,7 @@ from typing import Final, NamedTuple, TypeAlias
 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.prims.scalars import BOOL, Number, Scalar
-from wyn.prims.table import prim
+from wyn.prims.table import PRIMS
 from wyn.resolve import tree
 from wyn.resolve.types import head
 
@@ -22,7 +22,7 @@ _OPERATOR_AT: Final = {
 """The start value comes next."""
 _PRIMITIVES: Final = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem", "&": "and", "|": "or"},
-    **{"^": "xor", "&&": "and", "||": "or", "==": "eq", "!=": "ne"},
+    **{"^": "xor", "&&": "and", "||": "or", "==": "eq"},
     **{"<": "lt", "<=": "le", ">": "lt", ">=": "le"},
 }
 _MOST_STEPS: Final = 2_000
@@ -136,6 +136,9 @@ class _Evaluator:
             case tree.Binary(_, symbol, left, right) if symbol in _PRIMITIVES:
                 args = [self.value(left, scope), self.value(right, scope)]
                 return _primitive(_PRIMITIVES[symbol], *(args[::-1] if symbol[0] == ">" else args))
+            case tree.Binary(_, "!=", left, right):
+                are_equal = _primitive("eq", self.value(left, scope), self.value(right, scope))
+                return _Number(BOOL, are_equal == _Number(BOOL, False))
             case tree.Call(_, callee, operands):
                 return self.apply(callee, [self.value(each, scope) for each in operands], scope)
             case tree.If(_, arms, otherwise):
@@ -182,9 +185,10 @@ def _matched(pattern: tree.Pattern, value: _Value) -> _Scope:
 
 def _primitive(name: str, left: _Value, right: _Value) -> _Value:
     if isinstance(left, _Number) and isinstance(right, _Number):
-        row = prim(name, left.scalar)
+        if not (row := PRIMS.get((name, left.scalar))):
+            raise _Unknown
         return _Number(row.result, row.evaluate(left.value, right.value))
-    if not isinstance(left, dict) or not isinstance(right, dict) or name in ("eq", "ne"):
+    if not isinstance(left, dict) or not isinstance(right, dict) or name == "eq":
         raise _Unknown
     if name == "mul" and any(isinstance(x, dict) for x in (*left.values(), *right.values())):
         raise _Unknown  # A matrix.

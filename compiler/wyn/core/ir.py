@@ -26,6 +26,9 @@ from wyn.records import dataclass
 @dataclass(frozen=True, slots=True)
 class TupleType:
     items: tuple[Type, ...]
+    owners: tuple[int | None, ...] = ()
+    """Of a sum with arrays in its payloads: for each slot, the tag of the one variant that uses it.
+    An array in a slot that is not in use may have any size."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,14 @@ UNIT: Final = TupleType(())
 ELEMENT: Final = -1
 Path: TypeAlias = tuple[int, ...]
 """The way to an array inside a value: each step is a tuple's index, or `ELEMENT` of an array."""
+
+
+def array_paths(type: Type, path: Path = ()) -> list[Path]:
+    """The way to each array in a value, except those in the payloads of sums."""
+    if isinstance(type, ArrayType):
+        return [path, *array_paths(type.element, (*path, ELEMENT))]
+    items = type.items if isinstance(type, TupleType) and not type.owners else ()
+    return [found for at, item in enumerate(items) for found in array_paths(item, (*path, at))]
 
 
 @dataclass(eq=False)
@@ -206,6 +217,8 @@ class Op(Enum):
     """(xss). Checks that the length fits an `i32`."""
     TOTAL_LENGTH = auto()
     """(n, m): the sum of two lengths. Checks that it fits an `i32`."""
+    RANGE_LENGTH = auto()
+    """(fits, n): `n`, after a check that the length of a range fits an `i32`."""
     UNFLATTEN = auto()
     """(n, m, xs). Checks that there are n * m."""
     TABULATE = auto()
@@ -256,7 +269,8 @@ class Op(Enum):
 # Note [Empty results]
 #
 # When `MAP` or `TABULATE` makes no elements, their inner sizes are still those that the function
-# would give to any element. A size that depends on the element is 0.
+# would give to any element. Arithmetic, indexing, branches and stated sizes are followed to find
+# them. A size that depends on the element, or on a loop or a fold in the function, is 0.
 
 
 @dataclass(eq=False)
@@ -276,6 +290,7 @@ class Failure(Enum):
     SIZE = "an array has length {0} where {1} is required"
     LENGTH = "{0} rows of {1} elements are too many for one array"
     TOTAL = "{0} and {1} elements are too many for one array"
+    RANGE = "this range has too many elements for one array"
     ASSERT = "assertion failed"
 
 

@@ -238,6 +238,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (FunctionType((item, item), item), item, last), result
         case Op.TOTAL_LENGTH:
             return (I32, I32), I32
+        case Op.RANGE_LENGTH:
+            return (BOOL, I32), I32
         case Op.HAS_ROOM:
             return (I32,), BOOL
         case Op.COMPACT:

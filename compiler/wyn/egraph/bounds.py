@@ -11,6 +11,8 @@ from wyn.egraph.ranges import Ranges
 
 _USEFUL = 1 << 20
 """A numeric bound above this is more likely a type's range than a fact about the program."""
+_AFFORDABLE = 1 << 26
+"""Rather than make room for more elements than this on a guess, the size is read back."""
 _DEPTH = 12
 LONGEST_VARIABLE = 65_535
 """Tint's limit for an array that is not in a buffer."""
@@ -43,7 +45,8 @@ class Bounds:
             return node.high
         if isinstance(node.source, Split):  # At any depth: the planner relies on it.
             return self.upper(node.source.shape[0], depth)
-        return self._derived(node, depth - 1) if depth else None
+        bound = self._derived(node, depth - 1) if depth else None
+        return None if isinstance(bound, int) and bound > _AFFORDABLE else bound
 
     def _derived(self, node: Node, depth: int) -> Expression | None:
         def largest(*nodes: Node) -> Expression | None:
@@ -85,7 +88,9 @@ class Bounds:
         if name == "sub":
             return plus(first, -args[1].low) if args[1].low >= -_USEFUL else None
         if name in ("div", "shr", "and"):
-            return first if args[0].low >= 0 else None
+            # What is divided may be any number, such as the end of a range with a long step.
+            is_near = isinstance(first, int) or args[1].value is not None or name == "and"
+            return first if args[0].low >= 0 and is_near else None
         second = self.upper(args[-1], depth)
         if second is not None and name == "add":
             return plus(first, second)

@@ -238,7 +238,8 @@ class Sweep(Statement):
     At each index `body` yields `width` values for the fold, and then others. The first `width`
     results are the folds along the last dimension. The remaining results hold, for each index, the
     other values, or with a `post` block what it makes of the inclusive prefixes and those values.
-    A stored value may be an array, whose dimensions then follow those of `shape`.
+    A stored value may be an array, whose dimensions then follow those of `shape`. A sweep
+    without results is there for its checks or its writes.
     """
 
     shape: Nodes

@@ -54,7 +54,7 @@ class Liveness:
         return found
 
     def _passes_effects(self, statement: Statement) -> bool:
-        return isinstance(statement, If | Loop) or writes(statement)
+        return isinstance(statement, If | Loop) or not statement.results or writes(statement)
 
     def _link(self, statement: Statement) -> None:
         match statement:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import field
 
+from wyn.core.ir import Failure
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
@@ -205,6 +206,8 @@ def _work(statement: ir.Statement) -> int:
             return _WORTH_A_KERNEL if cost > SMALL_FUNCTION else 0
         case ir.Sweep() | ir.Split() | ir.Loop():
             return _WORTH_A_KERNEL
+        case ir.Check() if statement.failure is not Failure.INDEX:
+            return _WORTH_A_KERNEL  # If a nest became one index space, an empty row would skip it.
         case ir.If(_, then, otherwise):
             return max(map(_work, then.statements + otherwise.statements), default=0)
     return 0

@@ -12,6 +12,7 @@ from wyn.egraph.linear import linear
 from wyn.egraph.walk import constant_size
 from wyn.flatten.context import Context
 from wyn.flatten.control import switch
+from wyn.flatten.payloads import NO_PAYLOADS, Payloads
 from wyn.flatten.values import (
     Leaf,
     Value,
@@ -108,9 +109,12 @@ class Arrays:
         if not extent.terms and 0 <= extent.constant <= I32.highest:
             count, valid = builder.i32(extent.constant), fits
         else:
+            claimed = self.count(builder.op("sub", end, start))
             start = builder.op("min", self.count(start), size)
             count = self.count(builder.op("sub", builder.op("min", self.count(end), size), start))
             valid = builder.true
+            if count not in (size, end):
+                self._claim(count, claimed)
         if start.value == 0 and count is size:
             return map_leaves(self.snapshot, array)
 
@@ -148,8 +152,21 @@ class Arrays:
         first = shortest = length(arrays[0])
         for other in map(length, arrays[1:]):
             self._context.check(self._builder.op("eq", other, first), Failure.SIZE, other, first)
-            shortest = self._builder.op("min", shortest, other)
+            shortest = self._shorter(shortest, other)
         return shortest
+
+    def _shorter(self, one: Node, other: Node) -> Node:
+        """Of two sizes that are checked to be equal."""
+        shorter = self._builder.op("min", one, other)
+        self._claim(shorter, one, other)
+        return shorter
+
+    def _claim(self, size: Node, *equals: Node) -> None:
+        """A size that exists apart from the check has a claim only if it is always checked."""
+        others = tuple([other for other in equals if other is not size])
+        is_its_own = size.prim and len(others) == len(equals)
+        if others and (is_its_own or size.block is self._builder.block):
+            self._context.claims.setdefault(size, others)
 
     def zip(self, *arrays: Value) -> Value:
         size = self.common_length(*arrays)
@@ -223,18 +240,20 @@ class Arrays:
         def fit(leaf: View) -> View:
             # Of two run-time lengths the shorter is safe, and needs no guard.
             if axis == 0 and size.value is None:
-                self._check_size(leaf, 0, size)
-                return self._shortened(leaf, self._builder.op("min", leaf.shape[0], size))
+                self.check_size(leaf.shape, 0, size)
+                return self._shortened(leaf, self._shorter(leaf.shape[0], size))
             return self.reshaped(leaf, (*leaf.shape[:axis], size, *leaf.shape[axis + 1 :]))
 
         return map_views(fit, value)
 
-    def reshaped(self, leaf: View, shape: Nodes, *, may_be_empty: bool = False) -> View:
-        """The same array, checked to have this shape. Zeros make up for any that is missing."""
+    def reshaped(self, leaf: View, shape: Nodes) -> View:
+        """The same array, checked to have this shape."""
+        return view(self.conformed(leaf, [shape])[0])
+
+    def padded(self, leaf: View, shape: Nodes) -> View:
+        """The same array, cut to this shape or filled out with zeros."""
         builder = self._builder
         changed = [axis for axis, size in enumerate(shape) if size is not leaf.shape[axis]]
-        for axis in changed:
-            self._check_size(leaf, axis, shape[axis], may_be_empty)
 
         def read(guard: Node, at: Nodes) -> Node:
             inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
@@ -245,22 +264,54 @@ class Arrays:
         return replace(leaf, shape=shape, read=read, block=builder.block, stored=None, window=None)
 
     def conformed(
-        self, value: Value, shapes: Sequence[Nodes], *, may_be_empty: bool = False
+        self,
+        value: Value,
+        shapes: Sequence[Nodes],
+        payloads: Payloads = NO_PAYLOADS,
+        outer: int = 0,
     ) -> list[Leaf]:
-        """The value's leaves, with these shapes."""
+        """The value's leaves, checked to have these shapes. With `outer`, it is an array of that
+        rank of what `payloads` describes."""
+        parts = leaves(value)
+        for number, (leaf, shape) in enumerate(zip(parts, shapes, strict=True)):
+            for axis, size in enumerate(shape):
+                if self._context.checks and size is not leaf.shape[axis]:
+                    is_used = payloads.is_used(self._builder, parts, number, axis - outer, outer)
+                    self.check_size(leaf.shape, axis, size, is_used)
         return [
-            self.reshaped(leaf, shape, may_be_empty=may_be_empty)
-            if isinstance(leaf, View)
-            else leaf
-            for leaf, shape in zip(leaves(value), shapes, strict=True)
+            self.padded(leaf, shape) if isinstance(leaf, View) else leaf
+            for leaf, shape in zip(parts, shapes, strict=True)
         ]
 
-    def _check_size(self, leaf: View, axis: int, size: Node, may_be_empty: bool = False) -> None:
+    def check_size(self, shape: Nodes, axis: int, size: Node, is_used: Node | None = None) -> None:
         builder = self._builder
-        holds = builder.op("eq", leaf.shape[axis], size)
-        for outer in leaf.shape[: axis + may_be_empty]:
+        holds = builder.op("eq", shape[axis], size)
+        for outer in shape[:axis]:
             holds = builder.op("or", holds, builder.op("eq", outer, 0))
-        self._context.check(holds, Failure.SIZE, leaf.shape[axis], size)
+        if is_used:
+            holds = builder.op("or", holds, builder.op("not", is_used))
+        self._context.check(holds, Failure.SIZE, shape[axis], size)
+
+    def common_shapes(self, values: Sequence[tuple[Value, int]], payloads: Payloads) -> list[Nodes]:
+        """The shape of each leaf of an element, given some elements, or arrays of them with their
+        ranks. Each size is that in the first one that uses it."""
+        builder, every = self._builder, [(leaves(value), outer) for value, outer in values]
+
+        def size(number: int, axis: int) -> Node:
+            sizes = [parts[number].shape[outer + axis] for parts, outer in every]
+            if len(set(sizes)) == 1 or not payloads.may_be_unused(number, axis):
+                return sizes[0]
+            found = sizes[0]
+            for (parts, outer), own in reversed(list(zip(every, sizes, strict=True))):
+                is_used = payloads.is_used(builder, parts, number, axis, outer)
+                found = builder.select(is_used, own, found)
+            return found
+
+        first, outer = every[0]
+        return [
+            tuple([size(number, axis) for axis in range(len(leaf.shape) - outer)])
+            for number, leaf in enumerate(first)
+        ]
 
     def unpacked(self, leaf: Leaf) -> Nodes:
         """The scalars of a leaf of constant shape, row-major."""
@@ -270,9 +321,9 @@ class Arrays:
         positions = map(builder.i32, range(constant_size(leaf.shape) or 0))
         return tuple([leaf.read(builder.true, builder.unravel(p, leaf.shape)) for p in positions])
 
-    def literal(self, rows: Sequence[Value]) -> Value:
-        shapes = [leaf.shape for leaf in leaves(rows[0])]
-        columns = zip(*[self.conformed(row, shapes) for row in rows], strict=True)
+    def literal(self, rows: Sequence[Value], payloads: Payloads = NO_PAYLOADS) -> Value:
+        shapes = self.common_shapes([(row, 0) for row in rows], payloads)
+        columns = zip(*[self.conformed(row, shapes, payloads) for row in rows], strict=True)
         return rebuilt(rows[0], [self._stack(column) for column in columns])
 
     def _stack(self, rows: Sequence[Leaf]) -> Leaf:

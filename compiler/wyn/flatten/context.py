@@ -49,6 +49,8 @@ class Context:
     written: list[Node] = field(default_factory=list)
     """A bound buffer, for each write to one so far."""
     loaded: set[Image] = field(default_factory=set)
+    claims: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
+    """For a size that was cut down to be safe, the sizes that it equals if the checks pass."""
     codecs: dict[Node, Codec] = field(default_factory=dict)
     """For the bound buffers whose elements are narrower than a word."""
 

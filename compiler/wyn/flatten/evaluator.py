@@ -16,7 +16,8 @@ from wyn.flatten.chains import Chains
 from wyn.flatten.context import Context
 from wyn.flatten.control import Loop, branch
 from wyn.flatten.externs import Externs
-from wyn.flatten.intrinsics import intrinsics
+from wyn.flatten.intrinsics import element_of, intrinsics
+from wyn.flatten.payloads import Payloads
 from wyn.flatten.scalars import Scalars
 from wyn.flatten.values import (
     Choice,
@@ -161,12 +162,14 @@ class Evaluator:
     def _literal(self, expr: core.ArrayLiteral, env: Environment, *rows: Value) -> Value:
         assert isinstance(expr.type, core.ArrayType)
         return (
-            self.arrays.literal(rows)
+            self.arrays.literal(rows, Payloads(expr.type.element))
             if rows
             else self.zero(core.ArrayType(expr.type.element), expr)
         )
 
     def _intrinsic(self, expr: core.Intrinsic, env: Environment, *args: Value) -> Value:
+        if element := element_of(expr):
+            return self._intrinsics[expr.op](Payloads(element), *args)
         return self._intrinsics[expr.op](*args)
 
     def _extern(self, expr: core.ExternCall, env: Environment, *args: Value) -> Value:

@@ -5,22 +5,35 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from wyn.core.ir import Failure, Function, Op
+from wyn.core.ir import ArrayType, Failure, Function, Intrinsic, Op, Type
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
 from wyn.flatten.arrays import Arrays
 from wyn.flatten.context import Context
 from wyn.flatten.images import Images
+from wyn.flatten.payloads import Payloads
 from wyn.flatten.sweeps import Sweeps
 from wyn.flatten.values import Closure, Value
 from wyn.flatten.writes import Writes
 from wyn.prims.machine import Derivative
 
 
+def element_of(expr: Intrinsic) -> Type | None:
+    """The type of the values that it puts into one array, or folds, if it does."""
+    if expr.op in (Op.REDUCE, Op.REDUCE_COMM):
+        return expr.type
+    if expr.op is Op.UPDATE:
+        return expr.args[-1].type
+    if expr.op in (Op.TABULATE, Op.MAP, Op.SCAN, Op.SCATTER, Op.REDUCE_BY_INDEX):
+        assert isinstance(expr.type, ArrayType)
+        return expr.type.element
+    return None
+
+
 def intrinsics(
     context: Context, arrays: Arrays, call: Callable[..., Value], library: Callable[[str], Function]
 ) -> dict[Op, Callable[..., Value]]:
-    """`call` applies a function value in place."""
+    """`call` applies a function value in place. Those with an `element_of` take its payloads."""
     builder = context.builder
     writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
     sweeps, images = Sweeps(context, arrays, writes.scatter), Images(context)
@@ -28,6 +41,13 @@ def intrinsics(
     def assertion(condition: Node, value: Value) -> Value:
         context.check(condition, Failure.ASSERT)
         return value
+
+    def range_length(fits: Node, count: Node) -> Node:
+        context.check(fits, Failure.RANGE)
+        return count
+
+    def reduce(payloads: Payloads, op: Value, ne: Value, xs: Value, *, commutes: bool) -> Value:
+        return sweeps.reduce(partial(call, op), ne, xs, commutes, payloads)
 
     def has_room(size: Node) -> Node:
         fits = context.has_scratch or Bounds(lambda _: None).fits((size,))
@@ -48,18 +68,19 @@ def intrinsics(
         Op.FLATTEN: arrays.flatten,
         Op.TOTAL_LENGTH: arrays.total_length,
         Op.UNFLATTEN: arrays.unflatten,
-        Op.TABULATE: lambda n, f: sweeps.tabulate(n, partial(call, f), "tabulate"),
-        Op.MAP: lambda f, xs: sweeps.map(partial(call, f), xs),
-        Op.REDUCE: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=False),
-        Op.REDUCE_COMM: lambda op, ne, xs: sweeps.reduce(partial(call, op), ne, xs, commutes=True),
-        Op.SCAN: lambda op, ne, xs: sweeps.scan(partial(call, op), ne, xs),
+        Op.RANGE_LENGTH: range_length,
+        Op.TABULATE: lambda p, n, f: sweeps.tabulate(n, partial(call, f), "tabulate", p),
+        Op.MAP: lambda p, f, xs: sweeps.map(partial(call, f), xs, "map", p),
+        Op.REDUCE: partial(reduce, commutes=False),
+        Op.REDUCE_COMM: partial(reduce, commutes=True),
+        Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(call, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
-        Op.UPDATE: lambda xs, *rest: writes.update(xs, rest[:-1], rest[-1]),
-        Op.SCATTER: writes.scatter,
-        Op.REDUCE_BY_INDEX: lambda bins, op, *rest: writes.histogram(
-            bins, partial(call, op), *rest
+        Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),
+        Op.SCATTER: lambda p, xs, at, values: writes.scatter(xs, at, values, p),
+        Op.REDUCE_BY_INDEX: lambda p, bins, op, ne, at, values: writes.histogram(
+            bins, partial(call, op), ne, at, values, p
         ),
         Op.OVERWRITE: writes.overwrite,
         Op.ASSERT: assertion,

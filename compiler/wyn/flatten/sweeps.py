@@ -14,6 +14,8 @@ from wyn.flatten.arrays import Arrays, length
 from wyn.flatten.columns import Operator, on_columns
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
+from wyn.flatten.payloads import NO_PAYLOADS, Payloads
+from wyn.flatten.rows import Rows
 from wyn.flatten.values import (
     Leaf,
     Value,
@@ -44,11 +46,15 @@ def in_thread(context: Context) -> Iterator[None]:
 class Elements:
     """The elements of a fold, as flat lists of scalars: small arrays in them are taken apart."""
 
-    def __init__(self, context: Context, arrays: Arrays, neutral: Value, array: Value) -> None:
+    def __init__(
+        self, context: Context, arrays: Arrays, neutral: Value, array: Value, payloads: Payloads
+    ) -> None:
         self._context, self._arrays, self._neutral = context, arrays, neutral
+        self._payloads = payloads
+        shapes = arrays.common_shapes([(array, 1), (neutral, 0)], payloads)
         self.shapes = [
-            unit.shape if constant_size(unit.shape) else leaf.shape[1:]
-            for unit, leaf in zip(leaves(neutral), views(array), strict=True)
+            unit.shape if constant_size(unit.shape) else shape
+            for unit, shape in zip(leaves(neutral), shapes, strict=True)
         ]
         self.sizes = [constant_size(shape) or 0 for shape in self.shapes]
         self.are_small = all(self.sizes) and (
@@ -59,8 +65,7 @@ class Elements:
         return rebuilt(value, self._fitted(value))
 
     def _fitted(self, value: Value) -> list[Leaf]:
-        """The unused payload of a sum is empty where its size is not known."""
-        return self._arrays.conformed(value, self.shapes, may_be_empty=True)
+        return self._arrays.conformed(value, self.shapes, self._payloads)
 
     def unpack(self, value: Value) -> Nodes:
         parts = self._fitted(value)
@@ -106,44 +111,41 @@ class Sweeps:
     def origin(self, name: str) -> tuple[Origin, ...]:
         return (Origin(name, self._builder.span),)
 
-    def tabulate(self, size: Node, element: Callable[[Node], Value], name: str) -> Value:
-        builder, shape = self._builder, (self._arrays.count(size),)
+    def tabulate(
+        self,
+        size: Node,
+        element: Callable[[Node], Value],
+        name: str,
+        payloads: Payloads = NO_PAYLOADS,
+    ) -> Value:
+        builder, shape, origin = self._builder, (self._arrays.count(size),), self.origin(name)
         body = builder.block_over(shape)
         with builder.inside(body), in_thread(self._context):
             value = element(body.params[0])
-            yielded: Sequence[Leaf] = leaves(value)
-        if any(extent.block is body for leaf in yielded for extent in leaf.shape):
-            shapes = self._shapes_of_first(shape[0], element, yielded)
-            body = builder.block_over(shape)
-            with builder.inside(body), in_thread(self._context):
-                yielded = self._arrays.conformed(element(body.params[0]), shapes)
-        builder.fill(body, lambda _: [manifest(builder, leaf) for leaf in yielded])
-        stored = builder.sweep(ir.Sweep(shape, body, origins=self.origin(name)))
+        rows = Rows(self._context, self._arrays, body, leaves(value), payloads, origin).regular()
+        builder.fill(body, lambda _: [manifest(builder, leaf) for leaf in rows])
+        stored = builder.sweep(ir.Sweep(shape, body, origins=origin))
         return rebuilt(value, [wrap(builder, array) for array in stored])
 
-    def _shapes_of_first(
-        self, size: Node, element: Callable[[Node], Value], model: Sequence[Leaf]
-    ) -> list[Nodes]:
-        """Where the elements' shape depends on the index, the first one sets it for all."""
-        builder, depth = self._builder, self._builder.block.depth
-        extents = [extent for leaf in model for extent in leaf.shape]
-        firsts = builder.branch(
-            builder.op("lt", builder.i32(0), size),
-            lambda: [extent for leaf in leaves(element(builder.i32(0))) for extent in leaf.shape],
-            lambda: [builder.i32(0)] * len(extents),
-        )
-        chosen = (
-            self._arrays.count(first) if extent.block.depth > depth else extent
-            for extent, first in zip(extents, firsts, strict=True)
-        )
-        return [tuple(islice(chosen, len(leaf.shape))) for leaf in model]
-
-    def map(self, function: Callable[[Value], Value], array: Value, name: str = "map") -> Value:
+    def map(
+        self,
+        function: Callable[[Value], Value],
+        array: Value,
+        name: str = "map",
+        payloads: Payloads = NO_PAYLOADS,
+    ) -> Value:
         element = self._arrays.element
-        return self.tabulate(length(array), lambda i: function(element(array, i)), name)
+        return self.tabulate(length(array), lambda i: function(element(array, i)), name, payloads)
 
-    def reduce(self, operator: Operator, neutral: Value, array: Value, commutes: bool) -> Value:
-        elements = Elements(self._context, self._arrays, neutral, array)
+    def reduce(
+        self,
+        operator: Operator,
+        neutral: Value,
+        array: Value,
+        commutes: bool,
+        payloads: Payloads = NO_PAYLOADS,
+    ) -> Value:
+        elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
             if inner := on_columns(self._context, operator, neutral, array):
                 fold = partial(self.reduce, inner, commutes=commutes)
@@ -152,9 +154,11 @@ class Sweeps:
         sweep = self._folding(array, elements, elements.fold(operator, commutes), "reduce")
         return elements.pack(self._builder.sweep(sweep))
 
-    def scan(self, operator: Operator, neutral: Value, array: Value) -> Value:
+    def scan(
+        self, operator: Operator, neutral: Value, array: Value, payloads: Payloads = NO_PAYLOADS
+    ) -> Value:
         builder = self._builder
-        elements = Elements(self._context, self._arrays, neutral, array)
+        elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
             if inner := on_columns(self._context, operator, neutral, array):
                 columns = self._each_column(partial(self.scan, inner), neutral, array, "scan")
@@ -202,11 +206,17 @@ class Sweeps:
     ) -> Value:
         """For elements too large for registers: rounds that each combine neighbours in pairs."""
         builder, element = self._builder, self._arrays.element
+        empty = builder.op("eq", length(array), 0)
         if self._context.in_thread:
-            return Loop(self._context, elements.conformed(neutral)).build(
-                length(array),
-                lambda total, i: elements.conformed(operator(total, element(array, i))),
-            )
+
+            def step(total: Value, index: Node) -> Value:
+                return elements.conformed(operator(total, element(array, index)))
+
+            def in_order() -> Value:
+                return Loop(self._context, elements.conformed(neutral)).build(length(array), step)
+
+            fits = [leaf.shape for leaf in leaves(neutral)] == elements.shapes
+            return in_order() if fits else branch(builder, empty, lambda: neutral, in_order)
 
         def halve(rows: Value) -> Value:
             def pair(index: Node) -> Value:
@@ -227,7 +237,6 @@ class Sweeps:
         rows = Loop(self._context, array).build(
             lambda rows: builder.op("lt", builder.i32(1), length(rows)), halve
         )
-        empty = builder.op("eq", length(array), 0)
         return branch(builder, empty, lambda: neutral, lambda: element(rows, builder.i32(0)))
 
     def _scan_in_order(self, operator: Operator, array: Value) -> Value:

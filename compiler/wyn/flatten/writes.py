@@ -14,6 +14,7 @@ from wyn.flatten.arrays import Arrays, length
 from wyn.flatten.columns import Operator, on_columns
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
+from wyn.flatten.payloads import NO_PAYLOADS, Payloads
 from wyn.flatten.sweeps import Elements, Sweeps
 from wyn.flatten.values import (
     Leaf,
@@ -40,16 +41,34 @@ class Writes:
         self._context, self._builder, self._arrays = context, context.builder, arrays
         self._order = order
 
-    def update(self, array: Value, indices: Nodes, value: Value) -> Value:
+    def update(self, array: Value, indices: Nodes, value: Value, payloads: Payloads) -> Value:
         sizes = views(array)[0].shape
         valid = self._builder.all(*map(self._arrays.checked, indices, sizes))
-        return self._store(map_leaves(self._arrays.snapshot, array), valid, indices, value)
+        array = map_leaves(self._arrays.snapshot, array)
+        array, value = self._matched(array, len(indices), value, 0, payloads)
+        return self._store(array, valid, indices, value)
+
+    def _matched(
+        self, array: Value, rank: int, values: Value, outer: int, payloads: Payloads
+    ) -> tuple[Value, Value]:
+        """An array and what is to be written into it, with elements of one shape. That is checked
+        here, once, as there is nothing to write if the array's rows are empty."""
+        shapes = self._arrays.common_shapes([(array, rank), (values, outer)], payloads)
+
+        def fitted(value: Value, rank: int) -> Value:
+            whole = [x.shape[:rank] + row for x, row in zip(leaves(value), shapes, strict=True)]
+            return rebuilt(value, self._arrays.conformed(value, whole, payloads, rank))
+
+        return fitted(array, rank), fitted(values, outer)
 
     def _store(self, array: Value, valid: Node, indices: Nodes, value: Value) -> Value:
         stored = self._stored(value)
         return self._by_rows(array, (), len(indices), lambda _: (valid, indices, stored), "")
 
-    def scatter(self, array: Value, at: Value, values: Value) -> Value:
+    def scatter(
+        self, array: Value, at: Value, values: Value, payloads: Payloads = NO_PAYLOADS
+    ) -> Value:
+        array, values = self._matched(array, 1, values, 1, payloads)
         count = self._arrays.common_length(at, values)
         return self._by_rows(array, (count,), 1, self._locator(array, at, values), "scatter")
 
@@ -59,10 +78,21 @@ class Writes:
         return self.scatter(buffer, self._arrays.iota(length(values)), values)
 
     def histogram(
-        self, bins: Value, operator: Operator, neutral: Value, at: Value, values: Value
+        self,
+        bins: Value,
+        operator: Operator,
+        neutral: Value,
+        at: Value,
+        values: Value,
+        payloads: Payloads,
     ) -> Value:
+        bins, values = self._matched(bins, 1, values, 1, payloads)
         builder, count = self._builder, self._arrays.common_length(at, values)
-        elements = Elements(self._context, self._arrays, neutral, bins)
+        elements = Elements(self._context, self._arrays, neutral, bins, payloads)
+
+        def fitting(left: Value, right: Value) -> Value:
+            return elements.conformed(operator(left, right))
+
         locate = self._locator(bins, at, values)
         if self._context.parallel and not self._context.in_thread and not is_small((count,)):
             buffers = [buffer for leaf in views(bins) for _, buffer in leaf.buffers]
@@ -74,9 +104,9 @@ class Writes:
             if is_packed or not (
                 elements.are_small and suits_atomics(elements.fold(operator, True))
             ):
-                return self._by_sorting(bins, operator, elements.conformed(neutral), count, locate)
+                return self._by_sorting(bins, fitting, elements.conformed(neutral), count, locate)
         if not elements.are_small:
-            return Loop(self._context, bins).build(count, partial(self._add_row, operator, locate))
+            return Loop(self._context, bins).build(count, partial(self._add_row, fitting, locate))
         offsets = [
             (leaf, builder.unravel(builder.i32(position), shape))
             for leaf, (shape, size) in enumerate(zip(elements.shapes, elements.sizes, strict=True))
@@ -106,7 +136,7 @@ class Writes:
             return None
         shape, cells = views(bins)[0].shape, arrays.flatten(bins)
         unit = arrays.element(neutral, builder.i32(0), builder.within(builder.i32(0), shape[1]))
-        elements = Elements(self._context, arrays, unit, cells)
+        elements = Elements(self._context, arrays, unit, cells, NO_PAYLOADS)
         if not suits_atomics(elements.fold(inner, True)):
             return None
 
@@ -116,7 +146,7 @@ class Writes:
             nodes = scalars(arrays.element(rows.conformed(value), index[1]))
             return [valid, *[each for node in nodes for each in (place, node)]]
 
-        rows = Elements(self._context, arrays, neutral, bins)
+        rows = Elements(self._context, arrays, neutral, bins, NO_PAYLOADS)
         parts, fold = views(cells), partial(elements.fold, inner, True)
         targets, space = tuple(range(len(parts))), (count, shape[1])
         added = self._emit(parts, targets, space, writes, "reduce_by_index", fold)
@@ -167,7 +197,8 @@ class Writes:
                 lambda: (nowhere, neutral),
             )
 
-        return self.scatter(bins, *items(each(final)))
+        places, totals = items(each(final))
+        return self.scatter(bins, places, totals)
 
     def _add_row(self, operator: Operator, locate: Locate, bins: Value, index: Node) -> Value:
         """For elements too large for registers, one value at a time."""

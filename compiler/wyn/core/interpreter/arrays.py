@@ -7,8 +7,18 @@ from functools import reduce
 from itertools import accumulate, chain, compress
 from typing import Final
 
-from wyn.core.interpreter.values import Array, Buffer, Closure, Fault, Value, snapshot, zero_like
-from wyn.core.ir import Failure
+from wyn.core.interpreter.values import (
+    Array,
+    Buffer,
+    Closure,
+    Fault,
+    Value,
+    Variant,
+    follow,
+    snapshot,
+    zero_like,
+)
+from wyn.core.ir import ELEMENT, Failure, Path
 from wyn.errors import DeviceError
 from wyn.prims.scalars import I32
 
@@ -41,6 +51,8 @@ class Arrays:
 
     def _conform(self, value: Value, sample: Value) -> Value:
         """`value`, fit to be stored among elements that are shaped like `sample`."""
+        if isinstance(value, Variant):
+            return snapshot(value)
         if isinstance(value, tuple):
             return tuple(map(self._conform, value, sample))
         if not isinstance(value, Array):
@@ -54,7 +66,34 @@ class Arrays:
     def regular(self, items: list[Value]) -> Array:
         """An array of one or more elements that hold arrays themselves."""
         first = snapshot(items[0])
-        return Array([self._conform(item, first) for item in items], first)
+        return self._agreeing(Array([self._conform(item, first) for item in items], first))
+
+    def _agreeing(self, xs: Array, *others: Value) -> Array:
+        """Checks that the payloads which are in use, in elements and `others`, have one shape."""
+        if _holds_variant(xs.sample):
+            lengths: dict[Path, int] = {}
+            for item in (*xs.items, *others):
+                for path, array in _arrays_in(item, ()):
+                    self.require_length(array, lengths.setdefault(path, len(array)))
+        return xs
+
+    def resize(self, path: Path, value: Value, size: int) -> Value:
+        """An array inside an empty one takes the size without a check."""
+        if not path:
+            self.require_length(value, size)
+            return value
+        step, rest = path[0], path[1:]
+        if step != ELEMENT:
+            return (*value[:step], self.resize(rest, value[step], size), *value[step + 1 :])
+        if len(follow(value, path)) == size:
+            return value
+        items = [self.resize(rest, item, size) for item in value.items]
+        return Array(items, items[0] if items else _with_length(value.sample, rest, size))
+
+    def range_length(self, fits: bool, count: int) -> int:
+        if not fits:
+            self._fail(Failure.RANGE)
+        return count
 
     def index(self, xs: Array, i: int) -> Value:
         if 0 <= i < len(xs.items):
@@ -75,6 +114,7 @@ class Arrays:
             items[i] = self.update(items[i], *rest)
         else:
             items[i] = self._conform(rest[0], xs.sample)
+        self._agreeing(xs, *items[i : i + 1])
         return xs.holding(items)
 
     def iota(self, count: int) -> Array:
@@ -120,12 +160,15 @@ class Arrays:
             middle = len(items) // 2
             return op.call(fold(items[:middle]), fold(items[middle:]))
 
-        return fold([snapshot(neutral), *xs.items])
+        total = fold([snapshot(neutral), *xs.items])
+        self._agreeing(xs, neutral, total)
+        return self._conform(total, xs.sample) if xs.items else total
 
     def scan(self, op: Closure, neutral: Value, xs: Array) -> Array:
         items = list(accumulate(xs.items, op.call, initial=neutral))[1:]
         if _shape(xs.sample):
             items = [self._conform(item, xs.sample) for item in items]
+        self._agreeing(xs, *items)
         return xs.holding(items)
 
     def compact(self, keep: Array, xs: Array) -> Array:
@@ -157,7 +200,7 @@ class Arrays:
         items = values.items
         if _shape(values.sample) != _shape(dest.sample):
             items = [self._conform(item, dest.sample) for item in items]
-        size = len(dest)
+        size = len(self._agreeing(dest, *items))
         return [(i, item) for i, item in zip(at.items, items, strict=False) if 0 <= i < size]
 
     def overwrite(self, buffer: Array, xs: Array) -> Array:
@@ -190,6 +233,33 @@ def _lengths(value: Value) -> Iterator[int]:
     if isinstance(value, Array):
         yield len(value)
         yield from _lengths(value.sample)
-    elif isinstance(value, tuple):
+    elif type(value) is tuple:
         for item in value:
             yield from _lengths(item)
+
+
+def _with_length(sample: Value, path: Path, size: int) -> Value:
+    if not path:
+        return sample.holding(_padded(sample.items, size, sample.sample))
+    step, rest = path[0], path[1:]
+    if step != ELEMENT:
+        return (*sample[:step], _with_length(sample[step], rest, size), *sample[step + 1 :])
+    item = _with_length(sample.sample, rest, size)
+    return Array([item] * len(sample), item)
+
+
+def _holds_variant(value: Value) -> bool:
+    if isinstance(value, Array):
+        return _holds_variant(value.sample)
+    return isinstance(value, Variant) or (type(value) is tuple and any(map(_holds_variant, value)))
+
+
+def _arrays_in(value: Value, path: Path) -> Iterator[tuple[Path, Array]]:
+    """All that are in use. The elements of an array share a path."""
+    if isinstance(value, Array):
+        yield path, value
+        for item in value.items if _holds_variant(value.sample) else value.items[:1]:
+            yield from _arrays_in(item, (*path, ELEMENT))
+    elif isinstance(value, tuple):
+        for at in value.in_use if isinstance(value, Variant) else range(len(value)):
+            yield from _arrays_in(value[at], (*path, at))

@@ -7,7 +7,7 @@ millions of times that the node is evaluated.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from typing import Final, TypeAlias
 
@@ -15,7 +15,16 @@ from wyn.core import ir
 from wyn.core.interpreter.arrays import Arrays
 from wyn.core.interpreter.images import Image, Texture
 from wyn.core.interpreter.shapes import sample_result
-from wyn.core.interpreter.values import Array, Closure, Fault, Value, follow, holds_array, zero
+from wyn.core.interpreter.values import (
+    Array,
+    Closure,
+    Fault,
+    Value,
+    follow,
+    holds_array,
+    tuple_of,
+    zero,
+)
 from wyn.core.ir import Op
 from wyn.diagnostics.render import excerpt
 from wyn.diagnostics.source import Span
@@ -68,6 +77,9 @@ class Evaluator:
                 return _constant(zero(expr.type))
             case ir.Global():
                 return _constant(self.function(expr.function))
+            case ir.Tuple(ir.TupleType(owners=(_, *_) as owners)):
+                items = self._codes(expr.items, layout)
+                return lambda frame: tuple_of([item(frame) for item in items], owners)
             case ir.Tuple():
                 items = self._codes(expr.items, layout)
                 return lambda frame: tuple([item(frame) for item in items])
@@ -169,12 +181,7 @@ class Evaluator:
                 array = self._array_of(expr.type)
                 return lambda *items: array(list(items)), expr.items
             case ir.Resize():
-
-                def resize(value: Value, size: int) -> Value:
-                    self._arrays.require_length(follow(value, expr.path), size)
-                    return value
-
-                return resize, (expr.value, expr.size)
+                return partial(self._arrays.resize, expr.path), (expr.value, expr.size)
             case ir.Intrinsic():
                 return self._intrinsic(expr), expr.args
             case ir.ExternCall():
@@ -227,6 +234,7 @@ class Evaluator:
             Op.TRANSPOSE: arrays.transpose,
             Op.FLATTEN: arrays.flatten,
             Op.TOTAL_LENGTH: lambda n, m: n + m,  # Arrays here are too short to overflow it.
+            Op.RANGE_LENGTH: arrays.range_length,
             Op.UNFLATTEN: arrays.unflatten,
             Op.REDUCE: arrays.reduce,
             Op.REDUCE_COMM: arrays.reduce,

@@ -1,8 +1,8 @@
 """The shape of what a function would return, for a `map` that has no element to call it on.
 
 Calling it on a made-up element could fail, write to a buffer or never end. So it is evaluated
-abstractly instead: a scalar that depends on the element is `None`, and an array that does is an
-`_Outline`. See Note [Empty results] in `wyn.core.ir`.
+abstractly instead: a scalar that depends on the element is an `Unknown`, and an array that does
+is an `_Outline`. See Note [Empty results] in `wyn.core.ir`.
 """
 
 from __future__ import annotations
@@ -12,16 +12,18 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from wyn.core import ir
-from wyn.core.interpreter.values import Array, Closure, Constant, Value, zero
+from wyn.core.interpreter.affine import Unknown, apply, unknown
+from wyn.core.interpreter.values import Array, Closure, Constant, Value, tuple_of, zero
 from wyn.core.ir import Op
-from wyn.prims.scalars import Scalar
+from wyn.prims.scalars import I32, Scalar
+from wyn.prims.table import prim
 
 _Scope: TypeAlias = dict[ir.Var, Value]
 
 
 @dataclass(frozen=True, slots=True)
 class _Outline:
-    length: int | None
+    length: int | Unknown
     element: Value
 
 
@@ -38,18 +40,20 @@ def sample_result(function: Closure, xs: Array, type: ir.Type) -> Value:
 
 def _instance(value: Value, type: ir.Type) -> Value:
     if isinstance(type, ir.TupleType):
-        return tuple(map(_instance, value, type.items))
+        return tuple_of(map(_instance, value, type.items), type.owners)
     if isinstance(type, ir.ArrayType):
         outline = _outline(value)
         item = _instance(outline.element, type.element)
-        return Array([item] * (outline.length or 0), item)
+        return Array([item] * (outline.length if isinstance(outline.length, int) else 0), item)
     return zero(type)
 
 
 def _unknown(type: ir.Type) -> Value:
     if isinstance(type, ir.TupleType):
         return tuple(map(_unknown, type.items))
-    return _Outline(None, _unknown(type.element)) if isinstance(type, ir.ArrayType) else None
+    if isinstance(type, ir.ArrayType):
+        return _Outline(unknown(), _unknown(type.element))
+    return unknown()
 
 
 def _outline(xs: Array | _Outline) -> _Outline:
@@ -62,23 +66,32 @@ def _sizes_only(value: Value) -> Value:
     if isinstance(value, Array | _Outline):
         outline = _outline(value)
         return _Outline(outline.length, _sizes_only(outline.element))
-    return None
+    return unknown()
 
 
-def _join(first: Value, second: Value) -> Value:
-    """What is known of a value that may be either."""
+def _any_element(xs: Array | _Outline) -> Value:
+    return _sizes_only(_outline(xs).element)
+
+
+def _join(first: Value, second: Value, forgotten: set[Unknown]) -> Value:
+    """What is known of a value that may be either. `forgotten` has what earlier joins gave up."""
     if first is second:
         return first
     if isinstance(first, tuple):
-        return tuple(map(_join, first, second))
+        return tuple([_join(x, y, forgotten) for x, y in zip(first, second, strict=True)])
     if isinstance(first, Array | _Outline):
         first, second = _outline(first), _outline(second)
-        return _Outline(_join(first.length, second.length), _join(first.element, second.element))
-    return first if isinstance(first, int) and first == second else None
+        return _Outline(
+            *_join((first.length, first.element), (second.length, second.element), forgotten)
+        )
+    if isinstance(first, int | Unknown) and (first == second or first in forgotten):
+        return first
+    forgotten.add(either := unknown())
+    return either
 
 
 def _call(function: Value, args: Sequence[Value], result: ir.Type) -> Value:
-    if function is None:
+    if isinstance(function, Unknown):
         return _unknown(result)
     if isinstance(function, Constant):
         return function.result
@@ -107,7 +120,7 @@ def _evaluate(expr: ir.Expr, scope: _Scope) -> Value:
             return _Outline(0, _unknown(expr.type).element)
         case ir.Primitive(type=Scalar()):
             args = _evaluate_all(expr.args, scope)
-            return None if None in args else expr.prim.evaluate(*args)
+            return apply(expr.prim, args)
         case ir.Let():
             for variable, value in expr.bindings:
                 scope[variable] = _evaluate(value, scope)
@@ -148,74 +161,78 @@ def _branches(expr: ir.If, scope: _Scope) -> Value:
     possible, last = [], expr.otherwise
     for condition, body in expr.arms:
         holds = _evaluate(condition, scope)
-        if holds:
+        if isinstance(holds, Unknown):
+            possible.append(body)
+        elif holds:
             last = body
             break
-        if holds is None:
-            possible.append(body)
     value = _evaluate(last, scope)
     for body in possible:
-        value = _join(value, _evaluate(body, scope))
+        value = _join(value, _evaluate(body, scope), set())
     return value
 
 
 def _loop(expr: ir.For | ir.While, scope: _Scope) -> Value:
     """What stays the same however many rounds there are. Each round here forgets something."""
     if isinstance(expr, ir.For):
-        scope[expr.counter] = None
-    state = _evaluate(expr.initial, scope)
+        scope[expr.counter] = unknown()
+    state, forgotten = _evaluate(expr.initial, scope), set[Unknown]()
     while True:
         scope[expr.state] = state
-        widened = _join(state, _evaluate(expr.body, scope))
+        widened = _join(state, _evaluate(expr.body, scope), forgotten)
         if widened is state or widened == state:  # A NaN is only itself.
             return state
         state = widened
 
 
-def _resized(value: Value, path: ir.Path, size: int | None) -> Value:
+def _resized(value: Value, path: ir.Path, size: int | Unknown) -> Value:
     if path and path[0] != ir.ELEMENT:
         at = path[0]
         return (*value[:at], _resized(value[at], path[1:], size), *value[at + 1 :])
-    if isinstance(value, Array):
-        return value
+    outline, size = _outline(value), _count(size)
     if path:
-        return _Outline(value.length, _resized(value.element, path[1:], size))
-    return _Outline(_count(size), value.element) if value.length is None else value
+        return _Outline(outline.length, _resized(outline.element, path[1:], size))
+    length = _least([outline.length, size])
+    return value if length == outline.length else _Outline(length, outline.element)
 
 
-def _count(count: int | None) -> int | None:
-    return None if count is None else max(count, 0)
+def _count(count: int | Unknown) -> int | Unknown:
+    return count if isinstance(count, Unknown) else max(count, 0)
+
+
+def _least(lengths: Sequence[int | Unknown]) -> int | Unknown:
+    """Of some that are checked to be equal."""
+    return min((length for length in lengths if isinstance(length, int)), default=lengths[0])
 
 
 def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
     match expr.op, args:
         case Op.INDEX, [Array() as xs, int(i)] if 0 <= i < len(xs):
             return xs.items[i]
-        case Op.INDEX, [xs, _]:
-            return _outline(xs).element
+        case Op.INDEX, [xs, i]:
+            element = _any_element(xs)
+            return (
+                unknown((id(xs), i))
+                if isinstance(element, Unknown) and isinstance(xs, Array)
+                else element
+            )
         case Op.SLICE, [xs, start, end]:
-            length = None if start is None or end is None else end - start
-            return _Outline(_count(length), _outline(xs).element)
+            return _Outline(_count(apply(prim("sub", I32), [end, start])), _outline(xs).element)
         case Op.UPDATE | Op.SCATTER | Op.REDUCE_BY_INDEX | Op.OVERWRITE, [xs, *_]:
             return _sizes_only(xs)
         case Op.COPY | Op.SCAN | Op.SORT_BY_DIGIT, [*_, xs]:
             return _sizes_only(xs)
-        case Op.REDUCE | Op.REDUCE_COMM, [op, total, Array() as xs]:
-            for item in xs.items:
-                total = _call(op, [total, item], expr.type)
-            return total
         case Op.REDUCE | Op.REDUCE_COMM, [_, neutral, _]:
             return _sizes_only(neutral)
         case Op.IOTA, [count]:
-            return _Outline(_count(count), None)
+            return _Outline(_count(count), unknown())
         case Op.REPLICATE, [count, item]:
             return _Outline(_count(count), item)
-        case Op.COMPACT, [keep, xs]:
-            is_known = isinstance(keep, Array) and None not in keep.items
-            return _Outline(sum(keep.items) if is_known else None, _sizes_only(xs).element)
+        case Op.COMPACT, [_, xs]:
+            return _Outline(unknown(), _any_element(xs))
         case Op.ZIP, _:
             outlines = [_outline(xs) for xs in args]
-            length = min((xs.length for xs in outlines if xs.length is not None), default=None)
+            length = _least([xs.length for xs in outlines])
             return _Outline(length, tuple(xs.element for xs in outlines))
         case Op.UNZIP, [xs]:
             return tuple(_Outline(_outline(xs).length, item) for item in _outline(xs).element)
@@ -223,21 +240,20 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             height, row = _outline(xs).length, _outline(_outline(xs).element)
             if expr.op is Op.TRANSPOSE:
                 return _Outline(row.length, _Outline(height, row.element))
-            size = None if height is None or row.length is None else height * row.length
-            return _Outline(size, row.element)
-        case Op.TOTAL_LENGTH, [int(first), int(second)]:
-            return first + second
+            return _Outline(apply(prim("mul", I32), [height, row.length]), row.element)
+        case Op.TOTAL_LENGTH, _:
+            return apply(prim("add", I32), args)
         case Op.UNFLATTEN, [height, width, xs]:
             return _Outline(_count(height), _Outline(_count(width), _outline(xs).element))
         case Op.TABULATE, [count, function]:
-            return _mapped(function, _Outline(_count(count), None), expr.type)
+            return _mapped(function, _Outline(_count(count), unknown()), expr.type)
         case Op.MAP, [function, xs]:
             return _mapped(function, _outline(xs), expr.type)
-        case Op.ASSERT, [_, value]:
+        case Op.ASSERT | Op.RANGE_LENGTH, [_, value]:
             return value
     return _unknown(expr.type)
 
 
 def _mapped(function: Value, xs: _Outline, type: ir.Type) -> _Outline:
     assert isinstance(type, ir.ArrayType)
-    return _Outline(xs.length, _call(function, [xs.element], type.element))
+    return _Outline(xs.length, _call(function, [_any_element(xs)], type.element))

@@ -6,7 +6,7 @@ A scalar is a Python number, a tuple is a Python tuple, and the rest are the cla
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -37,6 +37,30 @@ class Buffer(Array):
     __slots__ = ()
 
 
+class Variant(tuple[Value, ...]):
+    """A sum with arrays in its payloads, which have no part in the shape of what holds it."""
+
+    owners: tuple[int | None, ...]
+    """As in `ir.TupleType`."""
+
+    @property
+    def in_use(self) -> list[int]:
+        """The positions of the payloads with arrays."""
+        return [at for at, owner in enumerate(self.owners, 1) if owner == self[0]]
+
+
+def tuple_of(items: Iterable[Value], owners: tuple[int | None, ...]) -> Value:
+    if not owners:
+        return tuple(items)
+    variant = Variant(items)
+    variant.owners = owners
+    return variant
+
+
+def map_items(function: Callable[..., Value], first: Value, *others: Value) -> Value:
+    return tuple_of(map(function, first, *others), getattr(first, "owners", ()))
+
+
 @dataclass(slots=True, eq=False)
 class Closure:
     call: Callable[..., Value]
@@ -62,8 +86,8 @@ def zero(type: ir.Type) -> Value:
     match type:
         case Scalar():
             return type.zero
-        case ir.TupleType(items):
-            return tuple(map(zero, items))
+        case ir.TupleType(items, owners):
+            return tuple_of(map(zero, items), owners)
         case ir.ArrayType(element, size):
             item = zero(element)
             return Array([item] * (size or 0), item)
@@ -85,7 +109,7 @@ class Constant:
 
 def zero_like(value: Value) -> Value:
     if isinstance(value, tuple):
-        return tuple(map(zero_like, value))
+        return map_items(zero_like, value)
     if isinstance(value, Array):
         item = zero_like(value.sample)
         return Array([item] * len(value), item)
@@ -95,7 +119,7 @@ def zero_like(value: Value) -> Value:
 def snapshot(value: Value) -> Value:
     """`value` with each buffer replaced by its present contents."""
     if isinstance(value, tuple):
-        return tuple(map(snapshot, value))
+        return map_items(snapshot, value)
     return value.holding(value.items.copy()) if isinstance(value, Buffer) else value
 
 

@@ -102,9 +102,16 @@ Interval: TypeAlias = tuple[ir.Expr, ir.Expr]
 
 def _count(span: Span, is_closed: bool, whole: Interval, step: Interval | None) -> ir.Expr:
     """How many steps start within the whole. A distance can overflow only a signed type."""
-    scalar = build.scalar_of(whole[0].type)
+    scalar, highest = build.scalar_of(whole[0].type), const(span, I32.highest)
+
+    def checked(fits: ir.Expr, count: ir.Expr) -> ir.Expr:
+        return ir.Intrinsic(I32, span, ir.Op.RANGE_LENGTH, (fits, count))
+
     if scalar is I32 and not is_closed and not step:
-        return primitive(span, "sub", primitive(span, "max", *whole), whole[0])
+        # Only a negative start leaves room for too many.
+        room = primitive(span, "add", primitive(span, "min", whole[0], const(span, 0)), highest)
+        count = primitive(span, "sub", primitive(span, "max", *whole), whole[0])
+        return checked(primitive(span, "le", whole[1], room), count)
     magnitude = unsigned(scalar)
 
     def distance(interval: Interval) -> ir.Expr:
@@ -117,4 +124,6 @@ def _count(span: Span, is_closed: bool, whole: Interval, step: Interval | None) 
         conditions.append(primitive(span, "lt", *step))
         last = primitive(span, "div", last, distance(step))
     count = primitive(span, "add", as_index(last), const(span, 1))
+    if scalar.bits >= 32:
+        count = checked(primitive(span, "lt", as_index(last), highest), count)
     return choose(span, build.every(span, conditions), count, const(span, 0))

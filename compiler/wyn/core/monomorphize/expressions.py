@@ -81,11 +81,10 @@ class Translation:
         assert definition.body
         bindings: Bindings = []
         checks = computed_size if definition.entry else every_size
-        params = self._patterns.parameters(
-            definition.params, map(self._type, definition.params), bindings, checks
-        )
-        self._zeros.know(definition.params, params)
-        body = self._result(definition.body, definition.result)
+        taken = map(self._type, definition.params)
+        with self._patterns.function(definition.params, taken, bindings, checks) as params:
+            self._zeros.know(definition.params, params)
+            body = self._result(definition.body, definition.result)
         if definition.entry:
             body = _without_images(body)
         return ir.Function(definition.name, params, let(bindings, body), definition.span)
@@ -152,8 +151,9 @@ class Translation:
 
     def _lambda(self, expr: tree.Lambda) -> ir.Expr:
         bindings: Bindings = []
-        params = self._patterns.parameters(expr.params, map(self._type, expr.params), bindings)
-        return build.closure(expr.span, params, let(bindings, self._result(expr.body, expr.result)))
+        with self._patterns.function(expr.params, map(self._type, expr.params), bindings) as params:
+            body = self._result(expr.body, expr.result)
+        return build.closure(expr.span, params, let(bindings, body))
 
     def _binary(self, expr: tree.Binary) -> ir.Expr:
         span, operator = expr.span, expr.operator

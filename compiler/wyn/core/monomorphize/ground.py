@@ -147,12 +147,23 @@ class Grounds:
             case Array(_, size):
                 return ir.ArrayType(parts[0], size if isinstance(size, int) else None)
             case Sum():
-                return ir.TupleType((I32, *map(self.core, self.layout(type).slots)))
+                layout = self.layout(type)
+                slots = tuple(map(self.core, layout.slots))
+                tags = {at: tag for tag, places in layout.variants.values() for at in places}
+                owners = [tags[at] if _has_array(x) else None for at, x in enumerate(slots, 1)]
+                has_any = any(owner is not None for owner in owners)
+                return ir.TupleType((I32, *slots), tuple(owners) if has_any else ())
             case types.Function():
                 return ir.FunctionType(parts[:-1], parts[-1])
             case types.Opaque():
                 return _HANDLES[type]
         return ir.TupleType(parts)
+
+
+def _has_array(type: ir.Type) -> bool:
+    if isinstance(type, ir.TupleType):
+        return any(map(_has_array, type.items))
+    return isinstance(type, ir.ArrayType)
 
 
 class Substitution:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Final
 
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, const, item, primitive, share
 from wyn.core.monomorphize.ground import Substitution, in_core_order
+from wyn.core.monomorphize.parameters import Examples, like_examples, places
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, I32
 from wyn.records import dataclass
@@ -74,21 +76,55 @@ class Patterns:
     ) -> None:
         self._ground, self._expr, self._checks = ground, expr, checks
         self.variables: Final[dict[tree.Local, ir.Var]] = outer.variables if outer else {}
+        self._examples: Examples = outer._examples if outer else {}
 
-    def parameters(
+    @contextmanager
+    def function(
         self,
         patterns: Sequence[tree.Pattern],
         types: Iterable[ir.Type],
         bindings: Bindings,
         checks: Filter | None = None,
+    ) -> Iterator[tuple[ir.Var, ...]]:
+        """Like `parameters`. Meanwhile they give their sizes to the type parameters in them."""
+        params, outer = _receivers(patterns, types), self._examples
+        own: Examples = {}
+
+        def note(pattern: tree.Pattern, value: ir.Expr) -> None:
+            if isinstance(pattern, tree.Annotated):
+                for parameter, path in places(pattern.written):
+                    own.setdefault(parameter, []).append((value, path))
+            elif isinstance(pattern, tree.RecordPattern):
+                for inner, part in self._parts(pattern, value):
+                    note(inner, part)
+
+        for pattern, param in zip(patterns, params, strict=True):
+            if not pattern.span.source.is_prelude:
+                note(pattern, param)
+        self._examples = own | outer
+        self._bind_all(patterns, params, bindings, checks or self._checks)
+        yield params
+        self._examples = outer
+
+    def parameters(
+        self, patterns: Sequence[tree.Pattern], types: Iterable[ir.Type], bindings: Bindings
     ) -> tuple[ir.Var, ...]:
         """A variable to receive each value, whose parts the bindings then name."""
-        params = [ir.Var(type, p.span, _name(p)) for p, type in zip(patterns, types, strict=True)]
+        params = _receivers(patterns, types)
+        self._bind_all(patterns, params, bindings, self._checks)
+        return params
+
+    def _bind_all(
+        self,
+        patterns: Sequence[tree.Pattern],
+        params: Sequence[ir.Var],
+        bindings: Bindings,
+        checks: Filter,
+    ) -> None:
         for pattern, param in zip(patterns, params, strict=True):
             self._measure(pattern, param, bindings)
         for pattern, param in zip(patterns, params, strict=True):
-            self._bind(pattern, param, bindings, checks or self._checks)
-        return tuple(params)
+            self._bind(pattern, param, bindings, checks)
 
     def bind(self, pattern: tree.Pattern, value: ir.Expr, bindings: Bindings) -> None:
         """The value is known to match."""
@@ -184,6 +220,8 @@ class Patterns:
         measured: Iterable[tree.Local] = (),
     ) -> ir.Expr:
         """`value`, after checks that its arrays have the written sizes."""
+        if self._examples:
+            value = like_examples(span, written, value, self._examples)
         hidden: list[tree.Local] = []
         sites = _sites(written, (), hidden)
         if not sites:
@@ -214,6 +252,10 @@ class Patterns:
         if isinstance(size, tree.Use) and size.local.is_size:
             return self.variables[size.local]
         return primitive(size.span, "max", build.as_index(self._expr(size)), const(size.span, 0))
+
+
+def _receivers(patterns: Sequence[tree.Pattern], types: Iterable[ir.Type]) -> tuple[ir.Var, ...]:
+    return tuple([ir.Var(type, p.span, _name(p)) for p, type in zip(patterns, types, strict=True)])
 
 
 def _names_sizes(pattern: tree.Pattern) -> bool:

@@ -56,7 +56,8 @@ class Zeros:
         for other, (_, slots) in layout.variants.items() if len(items) < len(layout.slots) else ():
             for at, part in zip(slots, sum.variants[other], strict=True):
                 items[at] = items.get(at) or self(span, part)
-        return let(bindings, pack(span, [const(span, tag), *[items[at] for at in sorted(items)]]))
+        parts = (const(span, tag), *[items[at] for at in sorted(items)])
+        return let(bindings, ir.Tuple(self._grounds.core(self._ground(type)), span, parts))
 
     def _needs_measuring(self, type: Type) -> bool:
         if not self._sizes or not isinstance(type := head(type), (Array, Record, Sum)):

@@ -27,7 +27,7 @@ def sink_branches(body: Block) -> Block | None:
 
 
 def _is_plain_map(statement: ir.Statement) -> bool:
-    is_map = isinstance(statement, ir.Sweep) and not statement.fold
+    is_map = isinstance(statement, ir.Sweep) and not statement.fold and bool(statement.results)
     return is_map and not any(value.shape for value in statement.blocks[0].results)
 
 

@@ -32,10 +32,13 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import (
+    arrays_used,
     constant_size,
     is_ordered,
     is_small,
     nested,
+    operands,
+    reachable,
 )
 
 _LOCAL_ARRAY = 512
@@ -92,10 +95,22 @@ def _too_large(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]]) -> list[Nodes
     """The shapes that would be stored for every index, and then exceed any array that exists."""
     last = max(number for number, (joined, _) in enumerate(pieces) if joined)
     results = [r for _, piece in pieces[: last + 1] for s in piece for r in s.results]
+    results = [result for result in results if is_uniform(result.shape, sweep.body)]
     # Even a few bins count, as those of all rows must fit one dimension.
     bins = [r for r in results if isinstance(r.source, ir.Scatter) and r.source.fold]
     rows = dict.fromkeys(() if is_small(r.shape) and r not in bins else r.shape for r in results)
     return [row for row in rows if not spans_an_array(sweep, row)]
+
+
+def _amid_ragged_arrays(statements: _Piece, body: Block) -> set[ir.Statement]:
+    """Those that no cut can precede, as it would have to store rows of different lengths."""
+    amid, needed = set(), set(body.results)
+    for statement in reversed(statements):
+        needed.update(arrays_used(statement))
+        needed.difference_update(statement.results)
+        if any(array.block is body and not is_uniform(array.shape, body) for array in needed):
+            amid.add(statement)
+    return amid
 
 
 def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list[Nodes]) -> bool:
@@ -156,7 +171,7 @@ class _Flattener(Rewriter):
 
     def _perfect(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
         statements = self._live(sweep)
-        if sweep.fold or not statements:
+        if sweep.fold or not statements or not sweep.results:
             return None
         *before, last = statements
         is_map = isinstance(last, ir.Sweep) and not last.fold and is_regular(last, sweep.body)
@@ -166,15 +181,18 @@ class _Flattener(Rewriter):
 
     def _cuts(self, sweep: ir.Sweep) -> list[tuple[bool, _Piece]] | None:
         def joins(statement: ir.Statement) -> bool:
-            return (
+            return statement not in amid and (
                 is_wide(statement, sweep.body)
                 or _is_interchangeable(statement, sweep)
                 or is_row_scatter(statement, sweep)
                 or is_row_sort(statement, sweep)
             )
 
+        if not may_cut(sweep):
+            return None
         statements = self._live(sweep)
-        if not may_cut(sweep) or not any(joins(s) and not _is_futile(s, sweep) for s in statements):
+        amid = _amid_ragged_arrays(statements, sweep.body)
+        if not any(joins(s) and not _is_futile(s, sweep) for s in statements):
             return None
         pieces: list[tuple[bool, _Piece]] = []
         for joined, run in groupby(statements, joins):
@@ -194,11 +212,18 @@ class _Nest:
         """For a value of the outer body, the array that holds it for every outer index."""
 
     def emit(self, pieces: list[tuple[bool, _Piece]]) -> Nodes:
+        outer = self._outer
         for number, (joined, piece) in enumerate(pieces):
+            later = [statement for _, each in pieces[number + 1 :] for statement in each]
             if joined:
                 self._spread(piece[0])
-            elif number + 1 < len(pieces) and not is_repeatable(piece):
-                self._store(piece)
+            elif later and not is_repeatable(piece):
+                needed = reachable([*operands(later), *outer.body.results])
+                if not self._store(piece, set(needed)):
+                    continue
+            elif not later and not outer.fold and all(x in self._expanded for x in outer.yielded):
+                self._store(piece, set())
+                continue
             self._done.append(piece)
         return self._finish()
 
@@ -237,17 +262,19 @@ class _Nest:
             inner, lambda at: [builder.read(array, builder.true, indices + at)]
         )[0]
 
-    def _store(self, piece: _Piece) -> None:
-        values = [r for s in piece for r in s.results if r in self._rewriter.live.nodes]
+    def _store(self, piece: _Piece, needed: set[Node]) -> bool:
+        """Returns whether any of its values is needed. If not, it runs for its checks alone."""
+        results = [r for s in piece for r in s.results if r in self._rewriter.live.nodes]
+        values = [r for r in results if r in needed and is_uniform(r.shape, self._outer.body)]
 
         def body(indices: Nodes) -> Nodes:
             row = self._resume(indices)
             row.statements(piece)
             return row.nodes(values)
 
-        if values:
-            arrays = self._builder.tabulate(self._shape, body, *self._outer.origins)
-            self._expanded.update(zip(values, arrays, strict=True))
+        arrays = self._builder.tabulate(self._shape, body, *self._outer.origins)
+        self._expanded.update(zip(values, arrays, strict=True))
+        return bool(values)
 
     def _join(self, inner: ir.Sweep) -> None:
         builder, rewriter, rank = self._builder, self._rewriter, len(self._shape)

@@ -87,7 +87,7 @@ class _Uses:
                 self.survey(inner, thread or (inner if is_operator else None))
             if isinstance(statement, ir.Scatter):
                 self.updated.update(statement.arrays)
-            elif isinstance(statement, ir.Sweep) and not statement.fold:
+            elif isinstance(statement, ir.Sweep) and not statement.fold and statement.results:
                 self.maps.append(statement)
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
                     self.unbounded.add(statement)

@@ -85,7 +85,7 @@ def _orders(shape: Nodes, rank: int) -> Iterable[Nodes]:
 def is_wide(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a sweep that could join the index space around it, and is worth threads."""
     is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
-    return is_long and is_regular(statement, outer)
+    return is_long and bool(statement.results) and is_regular(statement, outer)
 
 
 def is_repeatable(piece: list[ir.Statement]) -> bool:

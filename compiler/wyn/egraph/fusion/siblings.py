@@ -136,6 +136,8 @@ class _Grouping:
         members = [*group.sweeps, sweep]
         if sweep.shape != members[0].shape or sum(m.width for m in members) > _WIDEST_FOLD:
             return False
+        if not all(member.results for member in members):
+            return False  # Its checks would be dropped along with the others' unused results.
         has_rows = any(value.shape for member in members for value in member.yielded)
         if any(member.post for member in members):
             early = self.before_prefixes(members)
