@@ -14,9 +14,9 @@ from wyn.prims.scalars import SCALARS
 
 _LEAST_LIMITS = {"push_constant_bytes": 0}
 _FOREIGN_FEATURES = {
-    "spirv": ("simd", "relaxed_simd", "threads"),
-    "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics"),
-    "wasm": ("float16", "subgroups", "float_atomics"),
+    "spirv": ("simd", "relaxed_simd", "threads", "nan_min_max"),
+    "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics", "float_controls"),
+    "wasm": ("float16", "subgroups", "float_atomics", "float_controls", "nan_min_max"),
 }
 
 

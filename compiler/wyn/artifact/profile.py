@@ -28,6 +28,10 @@ class Profile:
     """Whether compute kernels have their ids and their count, and shuffles within them."""
     float_atomics: bool = False
     """Whether `f32` can be added atomically, in a storage buffer. SPIR-V only."""
+    float_controls: bool = False
+    """Whether a module can ask that signed zeros, infinities and NaNs be kept. SPIR-V only."""
+    nan_min_max: bool = False
+    """Whether the device's own `min` and `max` pass over a NaN. WGSL only."""
     simd: bool = False
     relaxed_simd: bool = False
     threads: bool = False
@@ -87,6 +91,7 @@ PRESETS: Final = {
             int64=True,
             float64=True,
             float_atomics=True,
+            float_controls=True,
             max_storage_buffers=32,
             **_FULL,
         ),

@@ -235,8 +235,11 @@ class Op(Enum):
     """(keep, xs): the elements whose flag is true, in their order. The two are equally long."""
     HAS_ROOM = auto()
     """(n): whether an array this long can be stored here. Only speed may depend on it."""
+    IS_DRAWING = auto()
+    """(x): whether this is in a vertex or fragment entry. `x` is ignored."""
     SORT_BY_DIGIT = auto()
-    """(keys, xs): the elements in the order of their keys' lowest four bits. Stable. Likewise."""
+    """(keys, xs): the elements in the order of their keys' lowest four bits. Stable. The two are
+    equally long."""
     SCATTER = auto()
     """(dest, at, values). Checks that the last two are equally long. See Note [Bound buffers]."""
     REDUCE_BY_INDEX = auto()

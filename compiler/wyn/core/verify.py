@@ -240,6 +240,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (I32, I32), I32
         case Op.RANGE_LENGTH:
             return (BOOL, I32), I32
+        case Op.IS_DRAWING:
+            return args, BOOL
         case Op.HAS_ROOM:
             return (I32,), BOOL
         case Op.COMPACT:

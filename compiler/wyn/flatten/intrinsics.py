@@ -75,6 +75,7 @@ def intrinsics(
         Op.REDUCE_COMM: partial(reduce, commutes=True),
         Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(call, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
+        Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
         Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),

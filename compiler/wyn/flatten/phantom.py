@@ -74,8 +74,8 @@ class Phantom:
         match source:
             case ir.If(condition, then, otherwise):
                 at = source.results.index(node)
-                sides = [self._form(side.results[at]) for side in (then, otherwise)]
-                return self._either(node, *sides, self._form(condition))
+                yes, no = (self._form(side.results[at]) for side in (then, otherwise))
+                return self._either(node, yes, no, self._form(condition))
             case ir.Read(array, _, indices) if (
                 array.block.depth < self._depth and not array.mutable
             ):
@@ -114,7 +114,7 @@ class Phantom:
         builder, prim = self._builder, node.prim
         assert prim
         if prim.name == "select":
-            return self._either(node, *forms)
+            return self._either(node, forms[0], forms[1], forms[2])
         value, zero = builder.apply(prim, tuple([form.constant for form in forms])), builder.i32(0)
         if prim.type is I32 and prim.name in ("add", "sub"):
             left, right = (form.terms for form in forms)

@@ -16,7 +16,7 @@ from wyn.prims.scalars import BOOL, F16, F32, F64, I32, SCALARS, U32, Number, Sc
 from wyn.prims.table import NATIVE_HALF, Prim
 
 _WORDS: Final = {"signed": I32, "unsigned": U32, "float": F32}
-_EXACT: Final = {"select", "min", "max", "neg", "abs", "floor", "ceil", "trunc", "round"}
+_EXACT: Final = {"select", "min", "max", "neg", "abs", "floor", "ceil", "trunc", "round", "opaque"}
 """Operations whose result needs no rounding or wrapping if their operands need none."""
 
 
@@ -112,15 +112,17 @@ class Scalars:
         return self._fit(builder.convert(node, held), target)
 
     def _truncate(self, node: Node, target: Scalar) -> Node:
-        """Saturates, which only Wasm does by itself."""
+        """Saturates, and makes 0 of a NaN, which only Wasm does by itself."""
         builder = self._builder
         if self._context.profile.target == "wasm" or node.value is not None:
             return builder.convert(node, target)
-        beyond = float(target.highest + 1)
-        largest = math.floor(beyond * (1 - 2.0 ** -(24 if node.type is F32 else 53)))
-        clamped = builder.op("min", builder.op("max", node, target.lowest), largest)
-        return builder.select(
-            builder.op("le", builder.constant(node.type, beyond), node),
-            builder.constant(target, target.highest),
-            builder.convert(clamped, target),
+        op, constant, bits = builder.op, builder.constant, builder.op("to_bits", node)
+        sign = 1 << bits.type.bits - 1
+        size = op("and", bits, sign - 1)
+        fits = op("lt", size if target.lowest else bits, node.type.to_bits(target.highest + 1.0))
+        is_number = op("le", size, node.type.to_bits(math.inf))
+        ends = constant(target, target.highest), constant(target, target.lowest)
+        end = builder.select(
+            is_number, builder.select(op("lt", bits, sign), *ends), constant(target, 0)
         )
+        return builder.select(fits, builder.convert(node, target), end)

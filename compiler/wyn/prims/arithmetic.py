@@ -57,7 +57,10 @@ def logarithm(function: Callable[[float], float]) -> Callable[[float], float]:
 
 
 def power(x: float, y: float) -> float:
-    return divide(1.0, math.pow(x, -y)) if x == 0 and y < 0 else math.pow(x, y)
+    try:
+        return divide(1.0, math.pow(x, -y)) if x == 0 and y < 0 else math.pow(x, y)
+    except OverflowError:
+        return -math.inf if x < 0 and y % 2 == 1 else math.inf
 
 
 def conversion(source: Scalar, target: Scalar) -> Callable[..., Number]:

@@ -3,8 +3,9 @@
 `evaluate` is total, and is the operation's meaning. A target's spelling may be undefined for a zero
 or overflowing divisor, an oversized shift count, or a float outside the range of the integer that
 it converts to; `wyn.flatten.scalars` guards those operands. Where a target has no spelling, the
-prelude's `soft.<name>_<type>` stands in. No type narrower than 32 bits reaches a back end, but
-for `f16` inside the operations of `NATIVE_HALF`.
+prelude's `soft.<name>_<type>` stands in. A `rough_` row is a GPU's own version of another, and
+elsewhere means that other. No type narrower than 32 bits reaches a back end, but for `f16` inside
+the operations of `NATIVE_HALF`.
 """
 
 from __future__ import annotations
@@ -164,8 +165,17 @@ for _name, _arity, _function in (
     ("exp", 1, math.exp), ("exp2", 1, math.exp2),
     ("log", 1, logarithm(math.log)), ("log2", 1, logarithm(math.log2)),
 ):
-    _rows(_name, FLOATS, _arity, total(_function), f"GLSL.{_name.capitalize()}",
-          f"{_name}({', '.join(['{}'] * _arity)})", None, cost=12, gpu_bits=32)
+    _spelling = f"GLSL.{_name.capitalize()}", f"{_name}({', '.join(['{}'] * _arity)})"
+    # Of these, only `exp2` is accurate enough as a GPU has it.
+    _rows(_name, FLOATS, _arity, total(_function), *_spelling, None, cost=12,
+          gpu_bits=32 * (_name == "exp2"))
+    if _name in ("sin", "cos", "atan2", "pow", "exp", "log", "log2"):
+        _rows(f"rough_{_name}", FLOATS, _arity, total(_function), *_spelling, None, cost=12,
+              gpu_bits=32)
+_rows("rough_min", FLOATS, 2, arithmetic.minimum, "GLSL.NMin", "min({}, {})", None, commutes=True)
+_rows("rough_max", FLOATS, 2, arithmetic.maximum, "GLSL.NMax", "max({}, {})", None, commutes=True)
+# Its operand, as it was rounded. No driver can regroup arithmetic across it.
+_rows("opaque", FLOATS, 1, lambda x: x, None, None, None)
 # fmt: on
 
 

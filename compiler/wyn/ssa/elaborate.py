@@ -15,23 +15,31 @@ from wyn.prims.table import FUSED, NATIVE_HALF, Prim, prim
 from wyn.schedule.cpu.work import is_brief
 from wyn.schedule.kernel import KernelCode
 from wyn.ssa import ir as ssa
+from wyn.ssa.cancellation import hidden_operands
 from wyn.ssa.placement import place_nodes
 
 _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
+_EXTREMES = ("min", "max")
+_ON_DEVICE = ("exp", "log", "log2", "pow", "sin", "cos", "tan")
+"""Those whose stand-ins on a GPU are not the same as on Wasm."""
 
 
 def elaborate(
     kernels: Sequence[KernelCode], profile: Profile, library: Callable[[str], ir.Function]
 ) -> ssa.Module:
     """`library` gives the prelude's stand-ins for the primitives that the target lacks."""
-    functions = _Functions(profile, library)
+    # Shaders go without the guards that only software drivers need.
+    guards_nans = profile.target == "wgsl" and not profile.nan_min_max
+    versions = {guards: _Functions(profile, library, guards) for guards in {False, guards_nans}}
     done = [
         ssa.Kernel(
             kernel.name,
             kernel.stage,
-            _Body(kernel.body, kernel.live, functions).function("").body,
+            _Body(kernel.body, kernel.live, versions[guards_nans and kernel.stage == "compute"])
+            .function("")
+            .body,
             kernel.workgroup_size,
             tuple(kernel.bindings),
             kernel.inputs,
@@ -42,12 +50,15 @@ def elaborate(
         )
         for kernel in kernels
     ]
-    return ssa.Module([f for f in functions.elaborated.values() if f in functions.called], done)
+    called = [f for each in versions.values() for f in each.elaborated.values() if f in each.called]
+    return ssa.Module(called, done)
 
 
 class _Functions:
-    def __init__(self, profile: Profile, library: Callable[[str], ir.Function]) -> None:
-        self.target, self._library = profile.target, library
+    def __init__(
+        self, profile: Profile, library: Callable[[str], ir.Function], guards_nans: bool
+    ) -> None:
+        self.target, self._library, self._guards_nans = profile.target, library, guards_nans
         self.is_relaxed = profile.target == "wasm" and profile.simd and profile.relaxed_simd
         self.elaborated: dict[ir.Function, ssa.Function] = {}
         self.called: set[ssa.Function] = set()
@@ -60,9 +71,17 @@ class _Functions:
             self.elaborated[function].span = function.span
         return self.elaborated[function]
 
+    def is_spelt(self, primitive: Prim) -> bool:
+        is_guarded = self._guards_nans and primitive.name in _EXTREMES and primitive.type.is_float
+        return getattr(primitive, self.target) is not None and not is_guarded
+
     def stand_in(self, primitive: Prim) -> ssa.Function:
         if primitive not in self._stand_ins:
-            name = f"soft.{primitive.name}_{primitive.type}"
+            is_own = primitive.name in _EXTREMES or (
+                primitive.type is F32 and primitive.name in _ON_DEVICE
+            )
+            module = "device" if is_own and self.target != "wasm" else "soft"
+            name = f"{module}.{primitive.name}_{primitive.type}"
             self._stand_ins[primitive] = self.of(self._library(name))
         return self._stand_ins[primitive]
 
@@ -144,14 +163,22 @@ class _Body:
             else:
                 assert node.prim, f"`{node.name}` is used outside its scope"
                 block = self._blocks[self._homes[node]]
-                value = values[node] = self._apply(block, node.prim, [values[a] for a in node.args])
+                args = [values[arg] for arg in node.args]
+                for at in hidden_operands(node) if self._functions.target != "wasm" else ():
+                    args[at] = _opaque(block, args[at])
+                value = values[node] = self._apply(block, node.prim, args)
                 if node.name and isinstance(value, ssa.Variable):
                     value.name = value.name or node.name
         return values[root]
 
     def _apply(self, block: ssa.Block, primitive: Prim, args: list[ssa.Value]) -> ssa.Value:
-        if getattr(primitive, self._functions.target) is not None:
+        if self._functions.is_spelt(primitive):
             return _compute(block, primitive, *args)
+        if primitive.name == "opaque":
+            return args[0] if self._functions.target == "wasm" else _opaque(block, args[0])
+        if primitive.name.startswith("rough_"):
+            exact = prim(primitive.name.removeprefix("rough_"), primitive.type)
+            return self._apply(block, exact, args)
         if primitive in _IN_HALF:  # Drivers drop the conversions between two of these.
             halves = [_compute(block, prim("to_f16", F32), arg) for arg in args]
             result = _compute(block, _IN_HALF[primitive], *halves)
@@ -162,7 +189,7 @@ class _Body:
             quotient = _compute(block, prim("div", primitive.type), *args)
             whole = _compute(block, prim("mul", primitive.type), quotient, args[1])
             return _compute(block, prim("sub", primitive.type), args[0], whole)
-        if primitive.name in ("min", "max") and primitive.type.is_integer:
+        if primitive.name in _EXTREMES and primitive.type.is_integer:
             # Not from the prelude, where a rule would turn the comparison back into this.
             less = _compute(block, prim("lt", primitive.type), *args)
             ordered = args if primitive.name == "min" else args[::-1]
@@ -178,6 +205,15 @@ class _Body:
         for step in steps:
             copies[step.result] = _compute(block, step.prim, *[copies.get(a, a) for a in step.args])
         return copies.get(function.body.yields[0], function.body.yields[0])
+
+
+def _opaque(block: ssa.Block, value: ssa.Value) -> ssa.Value:
+    """An integer operation on its bits, which changes nothing but one NaN into another."""
+    bits = _compute(block, prim("to_bits", value.type), value)
+    most = ssa.Constant(bits.type, bits.type.highest - 1)
+    return _compute(
+        block, prim("from_bits", bits.type), _compute(block, prim("min", bits.type), bits, most)
+    )
 
 
 def _compute(block: ssa.Block, primitive: Prim, *args: ssa.Value) -> ssa.Variable:

@@ -247,6 +247,9 @@ class _Body:
         builder, scheme = self._builder, self._scheme
         if primitive.type not in scheme.types and primitive.result not in scheme.types:
             return (builder.apply(primitive, args),)
+        if primitive.name == "opaque":
+            return args
+        primitive = prim(primitive.name.removeprefix("rough_"), primitive.type)
         if primitive.name == "select":
             pairs = zip(args[: len(scheme.parts)], args[len(scheme.parts) : -1], strict=True)
             return tuple([builder.select(args[-1], x, y) for x, y in pairs])

@@ -72,6 +72,9 @@ class Assembler:
                 self._scalars[scalar] = self.type("TypeInt", scalar.bits, scalar.kind == "signed")
         return self._scalars[scalar]
 
+    def float_widths(self) -> list[int]:
+        return sorted(scalar.bits for scalar in self._scalars if scalar.is_float)
+
     def vector(self, scalar: Scalar, lanes: int) -> int:
         element = self.scalar(scalar)
         return element if lanes == 1 else self.type("TypeVector", element, lanes)
@@ -114,8 +117,8 @@ class Assembler:
         words = Section([grammar.MAGIC, grammar.VERSION, 0, self._last_id + 1, 0])
         for capability in sorted(self.capabilities):
             words.add("Capability", capability)
-        if Capability.ATOMIC_FLOAT32_ADD in self.capabilities:
-            words.add("Extension", *string("SPV_EXT_shader_atomic_float_add"))
+        for capability in sorted(self.capabilities & grammar.EXTENSIONS.keys()):
+            words.add("Extension", *string(grammar.EXTENSIONS[capability]))
         words.add("ExtInstImport", self.glsl, *string("GLSL.std.450"))
         words.add("MemoryModel", *grammar.LOGICAL_GLSL450)
         for section in (

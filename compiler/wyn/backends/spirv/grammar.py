@@ -111,7 +111,14 @@ class Capability(IntEnum):
     IMAGE_QUERY = 50
     GROUP_NON_UNIFORM = 61
     GROUP_NON_UNIFORM_SHUFFLE = 65
+    SIGNED_ZERO_INF_NAN_PRESERVE = 4466
     ATOMIC_FLOAT32_ADD = 6033
+
+
+EXTENSIONS: Final = {
+    Capability.SIGNED_ZERO_INF_NAN_PRESERVE: "SPV_KHR_float_controls",
+    Capability.ATOMIC_FLOAT32_ADD: "SPV_EXT_shader_atomic_float_add",
+}
 
 
 class StorageClass(IntEnum):
@@ -144,6 +151,7 @@ class ExecutionMode(IntEnum):
     ORIGIN_UPPER_LEFT = 7
     DEPTH_REPLACING = 12
     LOCAL_SIZE = 17
+    SIGNED_ZERO_INF_NAN_PRESERVE = 4461
 
 
 class Scope(IntEnum):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits
 from wyn.backends.nesting import shallow
@@ -22,8 +24,14 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
         writer = Writer(declarations)
         declarations.function_ids[function] = _function(writer, function)
     # Vulkan has no module without an entry point.
-    for kernel in module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]:
-        _kernel(Writer(declarations), gpu.with_whole_colours(kernel))
+    kernels = module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]
+    functions = [_kernel(Writer(declarations), gpu.with_whole_colours(k)) for k in kernels]
+    # Pictures go through naga, which does not know the mode.
+    if profile.float_controls and all(kernel.stage == "compute" for kernel in kernels):
+        mode = ExecutionMode.SIGNED_ZERO_INF_NAN_PRESERVE
+        for entry, width in product(functions, declarations.float_widths()):
+            declarations.capabilities.add(Capability.SIGNED_ZERO_INF_NAN_PRESERVE)
+            declarations.execution_modes.add("ExecutionMode", entry, mode, width)
     assert profile.int64 or Capability.INT64 not in declarations.capabilities
     assert profile.float64 or Capability.FLOAT64 not in declarations.capabilities
     return declarations.assemble()
@@ -60,7 +68,7 @@ def _function(out: Writer, function: ir.Function) -> int:
     return result
 
 
-def _kernel(out: Writer, kernel: ir.Kernel) -> None:
+def _kernel(out: Writer, kernel: ir.Kernel) -> int:
     module = out.module
     for binding in kernel.bindings:
         module.resource(binding)
@@ -83,3 +91,4 @@ def _kernel(out: Writer, kernel: ir.Kernel) -> None:
         modes.add("ExecutionMode", function, ExecutionMode.ORIGIN_UPPER_LEFT)
         if any(port.builtin == "frag_depth" for port in kernel.outputs):
             modes.add("ExecutionMode", function, ExecutionMode.DEPTH_REPLACING)
+    return function

@@ -240,6 +240,7 @@ class Evaluator:
             Op.REDUCE_COMM: arrays.reduce,
             Op.SCAN: arrays.scan,
             Op.HAS_ROOM: lambda _: True,
+            Op.IS_DRAWING: lambda _: False,
             Op.COMPACT: arrays.compact,
             Op.SORT_BY_DIGIT: arrays.sort_by_digit,
             Op.SCATTER: arrays.scatter,

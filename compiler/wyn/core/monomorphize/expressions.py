@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, Final, Protocol
 
 from wyn.check.interface import Interface
@@ -165,7 +166,28 @@ class Translation:
             return same if operator == "==" else build.primitive(span, "not", same)
         if operator == "**":
             return self._power(expr, left, right)
+        if operator == "%" and build.scalar_of(left.type).is_float:
+            return sharing((left, right), partial(self._remainder, span))
         return operators.binary(span, operator, left, right)
+
+    def _remainder(self, span: Span, *operands: ir.Expr) -> ir.Expr:
+        """Of floats, or of each component of vectors of them."""
+        for operand in operands:
+            if isinstance(operand.type, ir.TupleType):
+                width = len(operand.type.items)
+                lanes = [
+                    build.unpack(x) if isinstance(x.type, ir.TupleType) else [x] * width
+                    for x in operands
+                ]
+                return pack(
+                    span, [self._remainder(span, *lane) for lane in zip(*lanes, strict=True)]
+                )
+        scalar, helper = (
+            build.scalar_of(operands[0].type),
+            self._callees.library("remainders.truncated"),
+        )
+        type = self._callees.grounds.intern(types.Function((scalar, scalar), scalar))
+        return self._callees.call(span, helper, type, operands)
 
     def _power(self, expr: tree.Binary, base: ir.Expr, exponent: ir.Expr) -> ir.Expr:
         span, ours, theirs = expr.span, build.scalar_of(base.type), build.scalar_of(exponent.type)

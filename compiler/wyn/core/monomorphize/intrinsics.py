@@ -38,7 +38,7 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
     if name in PRIMITIVES:
         return build.primitive(span, name, *args)
     match name, args[0]:
-        case "convert", value:
+        case "convert" | "convert_each", value:
             return build.convert(span, value, scalar_of(result))
         case "cast", value:
             return value

@@ -36,7 +36,7 @@ def unary(span: Span, operator: str, operand: ir.Expr) -> ir.Expr:
 
 
 def binary(span: Span, operator: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
-    """Any operator but `==`, `!=` and a power whose exponent is whole."""
+    """Any operator but `==`, `!=`, a power whose exponent is whole and the `%` of floats."""
     scalar = scalar_of(left.type)
     if operator == "*" and {_rank(left.type), _rank(right.type)} in ({1, 2}, {2}):
         return sharing((left, right), lambda a, b: _product(span, a, b))
@@ -44,8 +44,6 @@ def binary(span: Span, operator: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         return build.choose(span, left, right, const(span, False, BOOL))
     if operator == "||":
         return build.choose(span, left, const(span, True, BOOL), right)
-    if operator == "%" and scalar.is_float:
-        return sharing((left, right), lambda x, y: _float_remainder(span, x, y))
     if operator == ">>>":
         bits = [build.convert(span, operand, unsigned(scalar)) for operand in (left, right)]
         return build.convert(span, primitive(span, "shr", *bits), scalar)
@@ -66,11 +64,6 @@ def _product(span: Span, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         return pack(span, [_product(span, left, column) for column in unpack(right)])
     terms = zip(unpack(left), unpack(right), strict=True)
     return fold(span, "add", [primitive(span, "mul", *term) for term in terms])
-
-
-def _float_remainder(span: Span, x: ir.Expr, y: ir.Expr) -> ir.Expr:
-    quotient = primitive(span, "trunc", primitive(span, "div", x, y))
-    return primitive(span, "sub", x, primitive(span, "mul", y, quotient))
 
 
 def constant_power(span: Span, base: ir.Expr, exponent: int) -> ir.Expr:

@@ -32,6 +32,7 @@ _EXTENSIONS: Final = {
     "VK_EXT_shader_atomic_float": vk.VkPhysicalDeviceShaderAtomicFloatFeaturesEXT,
 }
 """Those that are enabled if offered, each with the structure that lists its features."""
+_FLOAT_CONTROLS: Final = "VK_KHR_shader_float_controls"
 _NO_DRIVER: Final = (
     "running SPIR-V needs a Vulkan 1.1 driver, and none was found "
     "(in software: Debian's mesa-vulkan-drivers, or conda-forge's mesa-lavapipe)"
@@ -80,6 +81,8 @@ class Context:
         )
         offered = _names(vk.vkEnumerateDeviceExtensionProperties(physical, None))
         extensions = _if_offered("VK_KHR_portability_subset", offered) or []
+        self._has_float_controls = _FLOAT_CONTROLS in offered and _preserves_specials(physical)
+        extensions += [_FLOAT_CONTROLS] * self._has_float_controls
         chain = None
         for name, make in _EXTENSIONS.items():
             if _if_offered(name, offered):
@@ -109,6 +112,7 @@ class Context:
             float64=bool(self._features.shaderFloat64),
             subgroups=self._shuffles,
             float_atomics=self._has("shaderBufferFloat32AtomicAdd"),
+            float_controls=self._has_float_controls,
             push_constant_bytes=limits.maxPushConstantsSize,
             max_workgroup_size=min(
                 limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
@@ -161,6 +165,15 @@ def _has_shuffles(physical: Any) -> bool:
         and subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
         and subgroups.subgroupSize >= 4
     )
+
+
+def _preserves_specials(physical: Any) -> bool:
+    """At each width that it has."""
+    controls = vk.VkPhysicalDeviceFloatControlsProperties()
+    vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=controls))
+    has_f64 = vk.vkGetPhysicalDeviceFeatures(physical).shaderFloat64
+    widths = (16, 32, 64) if has_f64 else (16, 32)
+    return all(getattr(controls, f"shaderSignedZeroInfNanPreserveFloat{n}") for n in widths)
 
 
 def _names(extensions: Any) -> set[str]:

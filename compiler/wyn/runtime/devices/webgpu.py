@@ -86,7 +86,9 @@ def has_hardware_adapter() -> bool:
     return adapter is not None and adapter.info["adapter_type"] != "CPU"
 
 
-def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Profile:
+def _live_profile(
+    name: str, features: set[str], limits: dict[str, int], is_software: bool
+) -> Profile:
     return Profile(
         name,
         "wgsl",
@@ -94,6 +96,7 @@ def _live_profile(name: str, features: set[str], limits: dict[str, int]) -> Prof
         int64="shader-int64" in features,
         float64="shader-f64" in features,
         subgroups="subgroup" in features,
+        nan_min_max=not is_software,
         max_workgroup_size=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),
@@ -119,11 +122,9 @@ class WebGpuDevice(GpuDevice[list[Part]]):
         name = adapter.info["device"]
         features = [feature for feature in _WANTED_FEATURES if feature in adapter.features]
         self.native: Final = adapter.request_device_sync(required_features=features)
-        super().__init__(
-            name,
-            _live_profile(name, self.native.features, self.native.limits),
-            is_software_gpu=adapter.info["adapter_type"] == "CPU",
-        )
+        is_software = adapter.info["adapter_type"] == "CPU"
+        profile = _live_profile(name, self.native.features, self.native.limits, is_software)
+        super().__init__(name, profile, is_software_gpu=is_software)
         self._layouts: dict[tuple[Binding, ...], Any] = {}
         self._bind_groups: dict[object, Any] = {}
         self._submits_in_flight = 0

@@ -46,7 +46,9 @@ class Renderer:
     @staticmethod
     def profile(target: Target) -> Profile:
         """What to compile for. SPIR-V too goes through wgpu, so its device sets the limits."""
-        return replace(_device().profile, target=target, subgroups=False)
+        own = _device().profile
+        passes_nans = own.nan_min_max and target == "wgsl"
+        return replace(own, target=target, subgroups=False, nan_min_max=passes_nans)
 
     def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
         descriptor = artifact.descriptor
