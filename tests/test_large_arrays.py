@@ -7,6 +7,7 @@ import pytest
 
 import wyn
 from wyn.artifact.profile import BASELINES
+from wyn.backends.wgsl.expressions import FROM_BITS
 
 SOURCE = """
 type stretch = (i32, i32, i32, i32)
@@ -74,3 +75,14 @@ def test_a_chain_of_folds_along_rows(shape, target):
     peaks = rows.max(1, keepdims=True, initial=-9999)
     expected = (peaks - rows).sum(1, keepdims=True) + rows
     assert np.array_equal(program(target).spread(rows), expected)
+
+
+def test_extremes_of_finite_data_start_from_no_infinity():
+    def has_infinity(entry):
+        return FROM_BITS in wyn.compile(f"#[compute] entry {entry}", "wgsl").module.decode()
+
+    assert has_infinity("main(x: f32) f32 = x - f32.inf")
+    assert not has_infinity(
+        """main(xs: []f32, m: [][]f32) (f32, i32, []f32, []f32) =
+             (f32.maximum(xs), argmin(xs), map(f32.minimum, m), scan(f32.max, -f32.inf, xs))"""
+    )

@@ -23,6 +23,8 @@ from wyn.prims.scalars import BOOL, I32, Scalar
 Sizes: TypeAlias = Mapping[tuple[int, int], int]
 """For a dimension of an array in a loop's state, the scalar in the state that is its size."""
 
+Combine: TypeAlias = Callable[[Nodes, Nodes], Sequence[Node]]
+
 _S = TypeVar("_S", bound=ir.Statement)
 
 _SPECULATION = 8
@@ -235,9 +237,7 @@ class Builder(Graph):
         result = self.leaf(self.block, scalar, shape=shape)
         return self.append(ir.Literal(items), (result,)).results[0]
 
-    def fold(
-        self, neutral: Nodes, combine: Callable[[Nodes, Nodes], Sequence[Node]], commutes: bool
-    ) -> Fold:
+    def fold(self, neutral: Nodes, combine: Combine, commutes: bool) -> Fold:
         width = len(neutral)
         operator = self.block_taking([node.type for node in neutral] * 2)
         self.fill(operator, lambda both: combine(both[:width], both[width:]))

@@ -10,6 +10,7 @@ from wyn.egraph.ir import (
     Block,
     Call,
     Check,
+    Fold,
     Function,
     Loop,
     Node,
@@ -114,6 +115,19 @@ def types_in(blocks: Sequence[Block]) -> set[Scalar]:
     bodies = [*blocks, *(function.body for function in called)]
     roots = [n for b in bodies for n in (*b.params, *b.results, *operands(b.statements))]
     return {node.type for node in reachable(roots)}
+
+
+def lane_operators(fold: Fold) -> list[str | None]:
+    """For each scalar, the primitive that folds it, if the operator does nothing else with it."""
+    operator, names = fold.operator, list[str | None]()
+    for number, result in enumerate(operator.results):
+        own = set(operator.params[number :: fold.width])
+        others = operator.results[:number] + operator.results[number + 1 :]
+        is_alone = own.isdisjoint(reachable([*others, *operands(operator.statements)]))
+        names.append(
+            result.prim.name if result.prim and is_alone and {*result.args} == own else None
+        )
+    return names
 
 
 def constant_size(shape: Nodes) -> int | None:

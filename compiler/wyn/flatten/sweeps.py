@@ -14,6 +14,7 @@ from wyn.flatten.arrays import Arrays, length
 from wyn.flatten.columns import Operator, on_columns
 from wyn.flatten.context import Codec, Context
 from wyn.flatten.control import Loop, branch
+from wyn.flatten.extremes import on_keys
 from wyn.flatten.payloads import NO_PAYLOADS, Payloads
 from wyn.flatten.rows import Rows
 from wyn.flatten.values import (
@@ -41,6 +42,14 @@ def in_thread(context: Context) -> Iterator[None]:
         yield
     finally:
         context.in_thread = outer
+
+
+def _encoded(codecs: Sequence[Codec], nodes: Nodes) -> Nodes:
+    return tuple([codec.encode(node) for codec, node in zip(codecs, nodes, strict=True)])
+
+
+def _decoded(codecs: Sequence[Codec], nodes: Nodes) -> Nodes:
+    return tuple([codec.decode(node) for codec, node in zip(codecs, nodes, strict=True)])
 
 
 class Elements:
@@ -88,16 +97,28 @@ class Elements:
         codecs = codecs or [Codec()] * sum(self.sizes)
 
         def encoded(value: Value) -> Nodes:
-            return tuple([c.encode(x) for c, x in zip(codecs, self.unpack(value), strict=True)])
+            return _encoded(codecs, self.unpack(value))
 
         def decoded(nodes: Nodes) -> Value:
-            return self.pack(tuple([c.decode(x) for c, x in zip(codecs, nodes, strict=True)]))
+            return self.pack(_decoded(codecs, nodes))
 
         with in_thread(self._context):
             return self._context.builder.fold(
                 encoded(self._neutral),
                 lambda x, y: encoded(operator(decoded(x), decoded(y))),
                 commutes,
+            )
+
+    def finite_fold(self, operator: Operator, commutes: bool) -> tuple[ir.Fold, list[Codec]]:
+        """One that needs no infinity to start from, on a device that may not keep one."""
+        fold, profile = self.fold(operator, commutes), self._context.profile
+        if profile.target == "wasm" or profile.float_controls:
+            return fold, [Codec()] * fold.width
+        with in_thread(self._context):
+            return on_keys(
+                self._context.builder,
+                fold,
+                lambda x, y: self.unpack(operator(self.pack(x), self.pack(y))),
             )
 
 
@@ -148,11 +169,12 @@ class Sweeps:
         elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
             if inner := on_columns(self._context, operator, neutral, array):
-                fold = partial(self.reduce, inner, commutes=commutes)
-                return self._each_column(fold, neutral, array, "reduce")
+                column = partial(self.reduce, inner, commutes=commutes)
+                return self._each_column(column, neutral, array, "reduce")
             return self._reduce_rows(operator, neutral, array, elements)
-        sweep = self._folding(array, elements, elements.fold(operator, commutes), "reduce")
-        return elements.pack(self._builder.sweep(sweep))
+        fold, codecs = elements.finite_fold(operator, commutes)
+        sweep = self._folding(array, elements, fold, codecs, "reduce")
+        return elements.pack(_decoded(codecs, self._builder.sweep(sweep)))
 
     def scan(
         self, operator: Operator, neutral: Value, array: Value, payloads: Payloads = NO_PAYLOADS
@@ -167,9 +189,10 @@ class Sweeps:
             scan_rows = self._scan_as_tree if has_threads else self._scan_in_order
             rows = self.map(elements.conformed, array, "scan")
             return scan_rows(lambda x, y: elements.conformed(operator(x, y)), rows)
-        sweep = self._folding(array, elements, elements.fold(operator, False), "scan")
+        fold, codecs = elements.finite_fold(operator, False)
+        sweep = self._folding(array, elements, fold, codecs, "scan")
         post = builder.block_taking([value.type for value in sweep.body.results])
-        sweep.post = builder.fill(post, elements.gather)
+        sweep.post = builder.fill(post, lambda prefix: elements.gather(_decoded(codecs, prefix)))
         return rebuilt(neutral, [wrap(builder, a) for a in builder.sweep(sweep)[sweep.width :]])
 
     def split(self, name: str, keys: Value, array: Value) -> Value:
@@ -188,11 +211,13 @@ class Sweeps:
         builder.split(split)
         return rebuilt(array, [wrap(builder, stored) for stored in split.stored])
 
-    def _folding(self, array: Value, elements: Elements, fold: ir.Fold, name: str) -> ir.Sweep:
+    def _folding(
+        self, array: Value, elements: Elements, fold: ir.Fold, codecs: list[Codec], name: str
+    ) -> ir.Sweep:
         builder, shape = self._builder, (length(array),)
         body = builder.fill(
             builder.block_over(shape),
-            lambda at: elements.unpack(self._arrays.element(array, at[0])),
+            lambda at: _encoded(codecs, elements.unpack(self._arrays.element(array, at[0]))),
         )
         return ir.Sweep(shape, body, fold, origins=self.origin(name))
 

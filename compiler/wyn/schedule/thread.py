@@ -20,10 +20,11 @@ from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import Place, reinterpret
+from wyn.schedule.sums import Lanes, Whole, accumulate, summed
 
 Store = Callable[[Place, Nodes, Node], None]
-Step: TypeAlias = Callable[["Thread", Nodes, Node], Sequence[Node]]
-"""Builds a round with the given thread, from the state and the counter."""
+Step: TypeAlias = Callable[["Thread", Nodes, Node, Whole], Sequence[Node]]
+"""Builds a round with the given thread, as a step of `wyn.schedule.sums` does."""
 
 
 class Frame(Protocol):
@@ -146,28 +147,37 @@ class Thread(Rewriter):
             self.each(shape, lambda at: self.element(old, at))
             return
 
-        def step(outer: Nodes, thread: Thread, total: Nodes, index: Node) -> Nodes:
-            values = thread.element(old, (*outer, index))
-            total = thread.combine(fold, total, values[: fold.width])
-            if old.post:
-                thread.finish(old, (*outer, index), total + values[fold.width :])
-            return total
-
         def segment(outer: Nodes) -> None:
+            def step(thread: Thread, total: Nodes, index: Node, whole: Whole) -> Nodes:
+                return thread.advance(old, outer, total, index, whole)
+
             neutral, body = self.nodes(fold.neutral), old.body
-            totals = self.iterate(body, body.depth, neutral, shape[-1], partial(step, outer))
+            totals = self.iterate(body, body.depth, neutral, shape[-1], step, summed(fold))
             self.deliver(old, outer, totals)
 
         self.each(shape[:-1], segment)
 
-    def iterate(self, body: ir.Block, depth: int, initial: Nodes, count: Node, step: Step) -> Nodes:
+    def advance(
+        self, sweep: ir.Sweep, outer: Nodes, total: Nodes, index: Node, whole: Whole
+    ) -> Nodes:
+        """Takes one more element into a fold."""
+        assert sweep.fold
+        values = self.element(sweep, (*outer, index))
+        total = self.combine(sweep.fold, total, values[: sweep.width])
+        if sweep.post:
+            self.finish(sweep, (*outer, index), whole(total) + values[sweep.width :])
+        return total
+
+    def iterate(
+        self, body: ir.Block, depth: int, initial: Nodes, count: Node, step: Step, sums: Lanes = ()
+    ) -> Nodes:
         """A counted loop over scalars. What is defined at `depth` or deeper belongs to a round."""
-        return self.builder.loop(initial, count, partial(step, self))
+        return accumulate(self.builder, sums, initial, count, partial(step, self))
 
     def _counted(self, loop: ir.Loop, count: Node) -> None:
         kept = self.alive(loop.state)
 
-        def step(thread: Thread, state: Nodes, counter: Node) -> Nodes:
+        def step(thread: Thread, state: Nodes, counter: Node, _: Whole) -> Nodes:
             thread.bind(pick(loop.state, kept) + loop.body.params, (*state, counter))
             return thread.run(loop.body, pick(loop.body.results, kept))
 

@@ -1,7 +1,7 @@
 """`reduce_by_index` in chunks, each with bins of its own, which are then added up in order.
 
 There are only as many chunks as keep that sum a small part of the work. A lone chunk writes
-straight into the result.
+straight into the result, unless it has many terms of an `f32` sum, which bins hold in `f64`.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ from wyn.artifact import plan
 from wyn.artifact.expression import apply, ceiling_quotient, round_up, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
+from wyn.prims.scalars import F64
 from wyn.schedule.cpu.chunks import Chunks
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place
+from wyn.schedule.sums import BLOCK, summed
 
 _MOST_CHUNKS: Final = 64
 _VALUES_PER_BIN: Final = 16
@@ -37,20 +39,25 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     stride = launcher.variable("bins", round_up(apply("max", bins, 1), _APART))
     most = apply("min", apply("div", length, times(stride, _VALUES_PER_BIN)), _MOST_CHUNKS)
     chunks = Chunks(launcher, scatter, scatter.shape, most)
-    if chunks.count == 1:
+    is_shared, sums = apply("lt", 1, chunks.count), summed(fold)
+    if any(sums):
+        is_long = apply("and", apply("lt", BLOCK, length), apply("le", stride, length))
+        is_shared = launcher.variable("shared", apply("or", is_shared, is_long))
+    if is_shared == 0:
         chunks.run(
             "histogram", lambda _, t, __, start, end: t.scatter(scatter, start, end, t.apply_writes)
         )
         return
-    is_shared = apply("lt", 1, chunks.count)
-    buffers = [estate.scratch("bins", unit.type, None) for unit in fold.neutral]
-    for buffer, unit in zip(buffers, fold.neutral, strict=True):
-        size = times(is_shared, chunks.count, stride, unit.type.bytes)
+    types = [unit.type for unit in fold.neutral]
+    held = [F64 if is_sum else scalar for is_sum, scalar in zip(sums, types, strict=True)]
+    buffers = [estate.scratch("bins", scalar, None) for scalar in held]
+    for buffer, scalar in zip(buffers, held, strict=True):
+        size = times(is_shared, chunks.count, stride, scalar.bytes)
         launcher.steps.append(plan.Alloc(buffer.name, size))
 
     def own_bins(kernel: Kernel, chunk: Node) -> list[Place]:
         start = kernel.builder.op("mul", chunk, kernel.count(stride))
-        places = [kernel.at(b, x.type, 0, 1) for b, x in zip(buffers, fold.neutral, strict=True)]
+        places = [kernel.at(b, scalar, 0, 1) for b, scalar in zip(buffers, held, strict=True)]
         return [replace(place, offset=start) for place in places]
 
     def gather(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
@@ -58,13 +65,14 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
 
         def clear(index: Node) -> None:
             for place, unit in zip(own, thread.nodes(fold.neutral), strict=True):
-                place.store((index,), unit)
+                place.store((index,), builder.convert(unit, place.memory.element))
 
         def add(writes: list[ir.Write]) -> Nodes:
             at = writes[0].indices[:1]
-            old, new = tuple([place.load(at) for place in own]), tuple([w.value for w in writes])
-            for place, value in zip(own, thread.combine(fold, old, new), strict=True):
-                place.store(at, value)
+            old, new = [place.load(at) for place in own], tuple([w.value for w in writes])
+            totals = thread.combine(fold, tuple(map(builder.convert, old, types)), new)
+            for place, is_sum, x, y, total in zip(own, sums, old, new, totals, strict=True):
+                place.store(at, builder.op("add", x, builder.convert(y, F64)) if is_sum else total)
             return ()
 
         def write(_: ir.Scatter, writes: list[ir.Write]) -> None:
@@ -74,7 +82,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
             thread.apply_writes(scatter, writes)
             return ()
 
-        shares = builder.op("lt", builder.i32(1), kernel.count(chunks.count))
+        shares = builder.op("lt", builder.i32(0), kernel.count(is_shared))
         builder.when(shares, lambda: builder.each(thread.node(count), clear))
         thread.scatter(scatter, start, end, write)
 
@@ -89,8 +97,9 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
 
         def add(chunk: Node, step: Node) -> None:
             at, own = (builder.op("add", first, step),), own_bins(kernel, chunk)
-            pairs = zip(cells, own, strict=True)
-            writes = [ir.Write(array, at + inside, p.load(at)) for (array, inside), p in pairs]
+            values = map(builder.convert, [place.load(at) for place in own], types)
+            pairs = zip(cells, values, strict=True)
+            writes = [ir.Write(array, at + inside, value) for (array, inside), value in pairs]
             fits = [
                 builder.within(index, size)
                 for array, inside in cells

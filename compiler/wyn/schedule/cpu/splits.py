@@ -176,7 +176,7 @@ class _Sort(_Split):
         builder, keys = kernel.builder, kernel.at(self._keys, U8, 0, 1)
         own = self._counts_of(kernel, chunk)
 
-        def count(_: Nodes, index: Node) -> Nodes:
+        def count(_: Nodes, index: Node, *__: object) -> Nodes:
             _advance(own, builder.convert(keys.load((index,)), I32))
             return ()
 
@@ -193,7 +193,7 @@ class _Sort(_Split):
             everywhere = self._sum(kernel, kernel.count(self._chunks.count), digit)
             return (builder.op("add", below[0], everywhere),)
 
-        def place(_: Nodes, index: Node) -> Nodes:
+        def place(_: Nodes, index: Node, *__: object) -> Nodes:
             self._put(kernel, index, *_advance(cursors, builder.convert(keys.load((index,)), I32)))
             return ()
 

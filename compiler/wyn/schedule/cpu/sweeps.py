@@ -12,6 +12,7 @@ from wyn.schedule.cpu.widths import is_flat, lane_axis, streams_of
 from wyn.schedule.gpu.folds import Partials
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
+from wyn.schedule.sums import Whole, accumulate, summed
 
 
 def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
@@ -54,10 +55,10 @@ class Totals:
         assert self.sweep.fold
         fold, thread = self.sweep.fold, kernel.thread
 
-        def add(total: Nodes, number: Node) -> Nodes:
+        def add(total: Nodes, number: Node, _: Whole) -> Nodes:
             return thread.combine(fold, total, self.partials.load(kernel, number))
 
-        return kernel.builder.loop(thread.nodes(fold.neutral), chunk, add)
+        return accumulate(kernel.builder, summed(fold), thread.nodes(fold.neutral), chunk, add)
 
     def totals(self, kernel: Kernel) -> Nodes:
         if self.sweep.post:

@@ -32,6 +32,7 @@ from wyn.schedule.cpu.widths import (
 )
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
+from wyn.schedule.sums import Blocks, Lanes, Step, Whole, accumulate, summed
 from wyn.schedule.thread import Thread
 
 BLOCK: Final = 256
@@ -46,6 +47,7 @@ class _Reduction(NamedTuple):
     element: Callable[[Node], Nodes]
     combine: Callable[[Nodes, Nodes], Nodes]
     neutral: Nodes
+    sums: Lanes
     commutes: bool
     is_light: bool
     streams: int
@@ -118,24 +120,30 @@ class CpuThread(Thread):
         return builder.op("add", builder.op("add", start, builder.op("mul", count, size)), lane)
 
     def one_by_one(
-        self, start: Node, end: Node, state: Nodes, step: Callable[[Nodes, Node], Sequence[Node]]
+        self, start: Node, end: Node, state: Nodes, step: Step, sums: Lanes = ()
     ) -> Nodes:
-        builder = self.builder
-        count = builder.op("sub", end, start)
-        return builder.loop(state, count, lambda now, k: step(now, builder.op("add", start, k)))
+        def run(now: Nodes, number: Node, whole: Whole) -> Sequence[Node]:
+            return step(now, self.builder.op("add", start, number), whole)
+
+        return accumulate(self.builder, sums, state, self.builder.op("sub", end, start), run)
 
     def in_blocks(
-        self, start: Node, end: Node, state: Nodes, step: Callable[[Nodes, Node, Node], Nodes]
+        self,
+        start: Node,
+        end: Node,
+        state: Nodes,
+        step: Callable[[Nodes, Node, Node], Nodes],
+        sums: Lanes = (),
     ) -> Nodes:
         """`step` takes the state, and the start and the end of at most `BLOCK` elements."""
         builder = self.builder
 
-        def run(now: Nodes, number: Node) -> Nodes:
+        def run(now: Nodes, number: Node, _: Whole) -> Nodes:
             first = self._at(start, number, BLOCK)
             length = builder.op("min", builder.op("sub", end, first), BLOCK)
             return step(now, first, builder.op("add", first, length))
 
-        return builder.loop(state, pieces(builder, start, end, BLOCK), run)
+        return accumulate(builder, sums, state, pieces(builder, start, end, BLOCK), run)
 
     def map_row(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> None:
         """Along `lane_axis`, whose earlier dimensions are at `outer`."""
@@ -179,6 +187,7 @@ class CpuThread(Thread):
             lambda index: self.element(sweep, (*outer, index))[: fold.width],
             partial(self.combine, fold),
             self.nodes(fold.neutral),
+            summed(fold),
             fold.commutes,
             is_light,
             streams,
@@ -192,19 +201,20 @@ class CpuThread(Thread):
             return reduction.combine(total, self._total(staged, first, last, width))
 
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
-            return self.in_blocks(start, end, reduction.neutral, block)
+            return self.in_blocks(start, end, reduction.neutral, block, reduction.sums)
         return self._total(reduction, start, end, width)
 
     def _total(self, reduction: _Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
         neighbours; else every so many elements, so that the lanes together take neighbours."""
-        builder, (element, combine, neutral, commutes, is_light, streams) = self.builder, reduction
+        builder = self.builder
+        element, combine, neutral, sums, commutes, is_light, streams = reduction
 
-        def step(total: Nodes, index: Node) -> Nodes:
+        def step(total: Nodes, index: Node, *_: Whole) -> Nodes:
             return combine(total, element(index))
 
         if width == 1:
-            return self.one_by_one(start, end, neutral, step)
+            return self.one_by_one(start, end, neutral, step, sums)
         gangs, rest = self._divide(start, end, width)
         streams = min(streams, width // NARROWEST) if commutes else 1
         lanes, count = width // streams, len(neutral)
@@ -215,11 +225,11 @@ class CpuThread(Thread):
                 first = self._at(start, gangs, stream * lanes)
                 return self._at(first, *((k, lanes, lane) if commutes else (lane, gangs, k)))
 
-            def advance(own: Nodes, k: Node) -> Nodes:
+            def advance(own: Nodes, k: Node, _: Whole) -> Nodes:
                 parts = [step(own[n * count :][:count], index(n, k)) for n in range(streams)]
                 return tuple([value for part in parts for value in part])
 
-            own = builder.loop(neutral * streams, gangs, advance)
+            own = accumulate(builder, sums * streams, neutral * streams, gangs, advance)
             if is_light:
                 self.mark_brief()
             for number, value in enumerate(own):
@@ -263,17 +273,10 @@ class CpuThread(Thread):
 
     def scan(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes) -> Nodes:
         assert sweep.fold
-        fold = sweep.fold
-
-        def step(total: Nodes, index: Node) -> Nodes:
-            values = self.element(sweep, (*outer, index))
-            total = self.combine(fold, total, values[: fold.width])
-            self.finish(sweep, (*outer, index), total + values[fold.width :])
-            return total
-
         if self.width(sweep) > 1 and repays_staging(sweep):
             return self._scan_blocks(sweep, outer, start, end, before)
-        return self.one_by_one(start, end, before, step)
+        step = partial(self.advance, sweep, outer)
+        return self.one_by_one(start, end, before, step, summed(sweep.fold))
 
     def _scan_blocks(
         self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes
@@ -281,15 +284,20 @@ class CpuThread(Thread):
         """Only the operator is sequential. What comes before it and after it runs in gangs."""
         assert sweep.fold
         builder, fold, width, zero = self.builder, sweep.fold, sweep.width, self.builder.i32(0)
-        types = [unit.type for unit in fold.neutral]
+        blocks = Blocks(builder, summed(fold))
+        before = blocks.start(before)
+        prefixes = self._stage([unit.type for unit in fold.neutral], BLOCK)
         # Live in a register throughout the gangs, a total would be spilled in its own loop too.
-        prefixes, carry = self._stage(types, BLOCK), self._stage(types, 1)
+        carry = self._stage([value.type for value in before], 1)
 
         def block(_: Nodes, first: Node, last: Node) -> Nodes:
-            def advance(total: Nodes, index: Node) -> Nodes:
-                total = self.combine(fold, total, fetch(index)[:width])
-                _store(prefixes, builder.op("sub", index, first), total)
-                return total
+            def all_terms(own: Nodes, whole: Whole) -> Nodes:
+                def advance(total: Nodes, index: Node, _: Whole) -> Nodes:
+                    total = self.combine(fold, total, fetch(index)[:width])
+                    _store(prefixes, builder.op("sub", index, first), whole(total))
+                    return total
+
+                return self.one_by_one(first, last, own, advance)
 
             def finish(index: Node) -> None:
                 own = _load(prefixes, builder.op("sub", index, first))
@@ -298,13 +306,13 @@ class CpuThread(Thread):
             fetch = self._staged(
                 sweep, sweep.body.results, lambda i: self.element(sweep, (*outer, i)), first, last
             )
-            _store(carry, zero, self.one_by_one(first, last, _load(carry, zero), advance))
+            _store(carry, zero, blocks.run(_load(carry, zero), all_terms))
             self.across(sweep, first, last, finish)
             return ()
 
         _store(carry, zero, before)
         self.in_blocks(start, end, (), block)
-        return _load(carry, zero)
+        return blocks.total(_load(carry, zero))
 
     def scatter(
         self,
@@ -318,7 +326,7 @@ class CpuThread(Thread):
         def produce(index: Node) -> Nodes:
             return self.inline(scatter.body, (index,))
 
-        def write(fetch: Callable[[Node], Nodes], _: Nodes, index: Node) -> Nodes:
+        def write(fetch: Callable[[Node], Nodes], _: Nodes, index: Node, __: Whole) -> Nodes:
             values = fetch(index)
             fits = _unsigned_bounds(self.builder, values[0])
             self.builder.when(fits, lambda: apply(scatter, scatter.writes(values)))

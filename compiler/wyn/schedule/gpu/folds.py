@@ -23,6 +23,7 @@ from wyn.schedule.gpu.threads import workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, QuadStores
+from wyn.schedule.sums import Whole, accumulate, summed
 
 _MOST_PARTIALS = 1056
 """One wave of an H100's 132 multiprocessors. With 1,024, some would have less to do than others."""
@@ -59,11 +60,11 @@ class Partials:
         own = builder.op("min", builder.op("sub", count, start), share)
         start = builder.op("add", first, start)
 
-        def add(total: Nodes, step: Node) -> Nodes:
+        def add(total: Nodes, step: Node, _: Whole) -> Nodes:
             return team.combine(total, self.load(kernel, builder.op("add", start, step)))
 
         if share.integer is None or share.integer > _UNROLLED or self._fold.operator.statements:
-            return team.reduce(builder.loop(team.neutral, own, add))
+            return team.reduce(accumulate(builder, summed(self._fold), team.neutral, own, add))
         total = team.neutral
         for step in map(builder.i32, range(share.integer)):  # No branch, so the loads overlap.
             exists = builder.op("lt", step, own)
@@ -153,12 +154,13 @@ class _Share:
         self._sweep, self._fold = sweep, sweep.fold
         self._team = team_of(kernel, Monoid.of(kernel, sweep.fold))
         self._in_order = bool(sweep.post) or not sweep.fold.commutes
-        self._spans = Spans(kernel, sweep.shape[0], run, in_order=self._in_order)
+        sums = summed(sweep.fold)
+        self._spans = Spans(kernel, sweep.shape[0], run, in_order=self._in_order, sums=sums)
 
     def reduce(self, partials: Partials, backwards: bool) -> None:
         builder, team, commutes = self._builder, self._team, self._fold.commutes
 
-        def tile(total: Nodes, start: Node) -> Nodes:
+        def tile(total: Nodes, start: Node, _: Whole) -> Nodes:
             own = builder.branch(
                 self._spans.is_whole(start),
                 lambda: self._whole_run(start)[-1][: self._fold.width],
@@ -185,7 +187,7 @@ class _Share:
             finish_run(self._kernel, self._sweep, team, self._run(start), before, flat)
             return ()
 
-        def tile(carry: Nodes, start: Node) -> Nodes:
+        def tile(carry: Nodes, start: Node, so_far: Whole) -> Nodes:
             whole = self._spans.is_whole(start)
             flat = builder.branch(
                 whole,
@@ -193,7 +195,7 @@ class _Share:
                 lambda: short(start),
             )
             earlier, total = team.scan(flat[-each:][:width])
-            before = team.combine(carry, earlier)
+            before = so_far(team.combine(carry, earlier))
             builder.branch(
                 whole,
                 lambda: store_whole(start, before, flat),

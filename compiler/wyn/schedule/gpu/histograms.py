@@ -15,6 +15,7 @@ from typing import get_args
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import lane_operators
 from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, U32, Scalar
@@ -27,11 +28,14 @@ from wyn.schedule.gpu.threads import bound, stride, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
+from wyn.schedule.sums import summed
 
 _ELEMENTS_PER_THREAD = 16
 """So that a workgroup has more values to add than bins to clear and flush."""
 _PRIVATE_BYTES = 16384
 _PARTIAL_WORDS = 1 << 19
+_MOST_TERMS = 256
+"""About how many equal terms a sum takes before it spills. It is as many as a workgroup spills."""
 
 
 def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
@@ -40,7 +44,8 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     size = workgroup_size(profile, bytes_of(fold.neutral))
     wanted = ceiling_quotient(bound(launcher, scatter.shape), size * _ELEMENTS_PER_THREAD)
     groups = launcher.groups(apply("min", wanted, MOST_GROUPS), size, scatter)
-    room = min(_PRIVATE_BYTES, profile.max_workgroup_bytes) // 4 // fold.width
+    cells = fold.width + sum(summed(fold))
+    room = min(_PRIVATE_BYTES // fold.width, profile.max_workgroup_bytes // cells) // 4
     capacity = max(min(room, count.high), 1)
     bins = launcher.estate.host.bounds.upper(count)
 
@@ -49,8 +54,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         launcher.run(launch, lambda kernel: code(_Bins(kernel, scatter)))
 
     def privately() -> None:
-        kinds = [_atomic_kind(fold, number) for number in range(fold.width)]
-        if all(kinds) and all(unit.type.is_integer for unit in fold.neutral):
+        if all(_atomic_kinds(fold)) and all(unit.type.is_integer for unit in fold.neutral):
             run(groups, lambda bins: bins.gather(capacity, bins.flush))
             return
         assert bins is not None
@@ -65,13 +69,10 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     launcher.either(fits, privately, lambda: run(groups, _Bins.add_directly))
 
 
-def _atomic_kind(fold: ir.Fold, number: int) -> AtomicKind | None:
-    """What the operator does to one scalar, if that is an atomic's job."""
-    result = fold.operator.results[number]
-    if result.prim and set(result.args) == set(fold.operator.params[number :: fold.width]):
-        kinds: tuple[AtomicKind, ...] = get_args(AtomicKind)
-        return next((kind for kind in kinds if kind == result.prim.name), None)
-    return None
+def _atomic_kinds(fold: ir.Fold) -> list[AtomicKind | None]:
+    """What the operator does to each scalar, if that is an atomic's job."""
+    kinds: dict[str | None, AtomicKind] = {kind: kind for kind in get_args(AtomicKind)}
+    return [kinds.get(name) for name in lane_operators(fold)]
 
 
 class _Bins:
@@ -81,7 +82,7 @@ class _Bins:
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._scatter, self._fold = scatter, scatter.fold
         self._neutral = kernel.thread.nodes(scatter.fold.neutral)
-        self._kinds = [_atomic_kind(scatter.fold, number) for number in range(scatter.fold.width)]
+        self._kinds = _atomic_kinds(scatter.fold)
         self._count = kernel.extent(scatter.arrays[0].shape[0])
 
     def add_directly(self) -> None:
@@ -103,26 +104,32 @@ class _Bins:
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         builder, kernel = self._builder, self._kernel
-        private = [
-            Place.dense(builder, Memory("bins", "workgroup", _word(x.type), capacity), x.type)
-            for x in self._neutral
-        ]
         own, size = kernel.builtin("local_invocation_id"), kernel.arrangement.workgroup_size
         each_bin = partial(stride, builder, own, builder.i32(size), self._count)
 
-        def clear(index: Node) -> None:
-            for place, unit in zip(private, self._neutral, strict=True):
-                place.store((index,), unit)
+        def new_bins(unit: Node) -> Place:
+            memory = Memory("bins", "workgroup", _word(unit.type), capacity)
+            place = Place.dense(builder, memory, unit.type)
+            each_bin(lambda index: place.store((index,), unit))
+            return place
+
+        private = [new_bins(unit) for unit in self._neutral]
+        spilt = {n: new_bins(self._neutral[n]) for n, x in enumerate(summed(self._fold)) if x}
 
         def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
             for number, (place, write) in enumerate(zip(private, writes, strict=True)):
-                self._add(number, place, write.indices[:1], write.value)
+                self._add(number, place, write.indices[:1], write.value, spilt.get(number))
 
-        each_bin(clear)
+        def total(index: Node) -> Nodes:
+            values = [place.load((index,)) for place in private]
+            for number, place in spilt.items():
+                values[number] = builder.op("add", values[number], place.load((index,)))
+            return tuple(values)
+
         builder.operate(machine.Barrier(), ())
         each_write(kernel, self._scatter, add)
         builder.operate(machine.Barrier(), ())
-        each_bin(lambda index: publish(index, tuple([place.load((index,)) for place in private])))
+        each_bin(lambda index: publish(index, total(index)))
 
     def flush(self, index: Node, values: Nodes) -> None:
         builder = self._builder
@@ -158,7 +165,10 @@ class _Bins:
             for write, value in zip(writes, values, strict=True)
         ]
 
-    def _add(self, number: int, place: Place, at: Nodes, value: Node) -> None:
+    def _add(
+        self, number: int, place: Place, at: Nodes, value: Node, spilt: Place | None = None
+    ) -> None:
+        """A sum that dwarfs the value would round it off, so it moves to `spilt` instead."""
         builder, memory, address = self._builder, place.memory, place.address(at)
         memory.writable = True
         memory.atomic = memory.element.is_integer
@@ -175,14 +185,25 @@ class _Bins:
             self._add_by_exchange(number, memory, address, value)
             return
 
+        def spills(old: Node) -> Node:
+            if not spilt:
+                return builder.false
+            most = builder.op("mul", builder.op("abs", value), _MOST_TERMS)
+            is_dwarfed = builder.op("lt", most, builder.op("abs", old))
+            return builder.all(is_dwarfed, builder.op("not", builder.op("eq", value, 0)))
+
         def attempt(state: Nodes) -> Nodes:
             old = reinterpret(builder, state[0], value.type)
-            new = reinterpret(builder, self._combine(number, old, value), memory.element)
+            total = builder.select(spills(old), value, self._combine(number, old, value))
+            new, word = reinterpret(builder, total, memory.element), memory.element
             exchange = machine.CompareExchange(memory)
-            return builder.operate(exchange, (address, state[0], new), [memory.element, BOOL])
+            return builder.operate(exchange, (address, state[0], new), [word, BOOL])
 
-        first = replace(place, stored=memory.element).load(at)
-        builder.loop((first, builder.false), lambda state: builder.op("not", state[1]), attempt)
+        first = replace(place, stored=memory.element).load(at), builder.false
+        replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
+        if spilt:
+            old = reinterpret(builder, replaced, value.type)
+            builder.when(spills(old), lambda: self._add(number, spilt, at, old))
 
     def _add_by_exchange(self, number: int, memory: Memory, address: Node, value: Node) -> None:
         """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum

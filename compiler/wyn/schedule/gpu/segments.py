@@ -22,6 +22,7 @@ from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, levels_for, team_
 from wyn.schedule.gpu.threads import bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
+from wyn.schedule.sums import Whole, accumulate, summed
 
 _COALESCED = 32
 """How many neighbouring threads are enough for their loads to fill whole lines."""
@@ -152,7 +153,7 @@ class _Rows:
     def reduce(self) -> None:
         builder, team, width = self._builder, self._team, self._fold.width
 
-        def tile(total: Nodes, run: list[Nodes], inside: Node) -> Nodes:
+        def tile(total: Nodes, run: list[Nodes], inside: Node, _: Whole) -> Nodes:
             own = builder.branch(inside, lambda: self._load(run)[-1][:width], lambda: team.neutral)
             return team.combine(total, own if self._fold.commutes else team.reduce(own))
 
@@ -181,14 +182,14 @@ class _Rows:
         results = self._sweep.body.results
         nothing = [*team.neutral, *[builder.constant(x.type, 0) for x in results[width:]]]
 
-        def tile(carry: Nodes, run: list[Nodes], inside: Node) -> Nodes:
+        def tile(carry: Nodes, run: list[Nodes], inside: Node, so_far: Whole) -> Nodes:
             flat = builder.branch(
                 inside,
                 lambda: [x for values in self._load(run) for x in values],
                 lambda: nothing * self._run,
             )
             earlier, total = team.scan(flat[-len(results) :][:width])
-            before = team.combine(carry, earlier)
+            before = so_far(team.combine(carry, earlier))
             builder.when(
                 inside, lambda: finish_run(self._kernel, self._sweep, team, run, before, flat)
             )
@@ -232,7 +233,7 @@ class _Rows:
         number: Node,
         exists: Node,
         initial: Nodes,
-        visit: Callable[[Nodes, list[Nodes], Node], Nodes],
+        visit: Callable[[Nodes, list[Nodes], Node, Whole], Nodes],
     ) -> Nodes:
         """Carries a value along one part of a row, a run for each of the team at a time."""
         builder, team = self._builder, self._team
@@ -245,10 +246,10 @@ class _Rows:
         count = builder.spans(tiles, self._parts)
         first = builder.op("mul", part, count)
 
-        def step(carried: Nodes, tile: Node) -> Nodes:
+        def step(carried: Nodes, tile: Node, whole: Whole) -> Nodes:
             own = builder.ravel((builder.op("add", first, tile), team.lane), (count, team.size))
             start = builder.op("mul", own, self._run)
             run = [(*outer, builder.op("add", start, lane)) for lane in range(self._run)]
-            return visit(carried, run, builder.all(exists, builder.within(own, runs)))
+            return visit(carried, run, builder.all(exists, builder.within(own, runs)), whole)
 
-        return builder.loop(initial, count, step)
+        return accumulate(builder, summed(self._fold), initial, count, step)

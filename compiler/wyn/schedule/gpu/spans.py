@@ -6,7 +6,7 @@ gets depends on nothing but the length.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient
 from wyn.egraph import ir
@@ -15,11 +15,12 @@ from wyn.schedule.gpu.team import thread_in_group
 from wyn.schedule.gpu.threads import bound
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
+from wyn.schedule.sums import Lanes, Step, Whole, accumulate
 
 MOST_GROUPS = 1024
 """About how many fill a device."""
 
-Visit = Callable[[Nodes, Node], Sequence[Node]]
+Visit = Step
 """Takes what is carried from tile to tile, and the start of this thread's run."""
 
 
@@ -32,11 +33,13 @@ def groups_for(
 
 
 class Spans:
-    def __init__(self, kernel: Kernel, length: Node, run: int, *, in_order: bool = True) -> None:
+    def __init__(
+        self, kernel: Kernel, length: Node, run: int, *, in_order: bool = True, sums: Lanes = ()
+    ) -> None:
         """Unless `in_order`, a run is made of quads that lie apart, so that each load of the
         workgroup is of one stretch."""
         self._builder = builder = kernel.builder
-        self.length, self.run = kernel.extent(length), run
+        self.length, self.run, self._sums = kernel.extent(length), run, sums
         self.group, self.groups = kernel.builtin("workgroup_id"), kernel.builtin("num_workgroups")
         self.own = thread_in_group(kernel)
         self._tile = kernel.arrangement.workgroup_size * run
@@ -64,7 +67,7 @@ class Spans:
     ) -> Nodes:
         builder = self._builder
 
-        def step(carried: Nodes, number: Node) -> Sequence[Node]:
+        def step(carried: Nodes, number: Node, whole: Whole) -> Sequence[Node]:
             number.name = "tile"
             if backwards:
                 number = builder.op("sub", builder.op("sub", count, 1), number)
@@ -75,9 +78,9 @@ class Spans:
                 builder.op("mul", self.own, self._together),
             )
             start.name = "start"
-            return visit(carried, start)
+            return visit(carried, start, whole)
 
-        return builder.loop(initial, count, step)
+        return accumulate(builder, self._sums, initial, count, step)
 
     def is_whole(self, start: Node) -> Node:
         """Whether the array holds all of the run."""

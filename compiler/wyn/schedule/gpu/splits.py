@@ -120,7 +120,7 @@ class _Run:
     def count(self) -> None:
         builder, team = self._builder, team_of(self._kernel, Monoid.sums(self._builder))
 
-        def tile(totals: Nodes, start: Node) -> Sequence[Node]:
+        def tile(totals: Nodes, start: Node, *__: object) -> Sequence[Node]:
             (keys,) = self._load(start, (self._split.key,))
             if self._split.count:
                 return [_kept_before(builder, keys, totals[0])[-1]]
@@ -199,7 +199,7 @@ class _Filter(_Placing):
     def place(self) -> None:
         builder, team = self._builder, team_of(self._kernel, Monoid.sums(self._builder))
 
-        def tile(position: Nodes, start: Node) -> Nodes:
+        def tile(position: Nodes, start: Node, *__: object) -> Nodes:
             kept, *columns = self._load(start, self._split.body.results)
             *ranks, own = _kept_before(builder, kept, builder.i32(0))
             (before,), (count,) = team.scan((own,))
@@ -225,7 +225,7 @@ class _Sort(_Placing):
             stride, builder, self._spans.own, builder.i32(self._size), builder.i32(DIGITS)
         )
 
-        def tile(_: Nodes, start: Node) -> Nodes:
+        def tile(_: Nodes, start: Node, *__: object) -> Nodes:
             digits, *columns = self._load(start, self._split.body.results)
             ranks, nibbles = _ranks(builder, digits)
             earlier, totals = team.scan(_widened(builder, *nibbles))

@@ -16,6 +16,7 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import nested, size_and_cost
 from wyn.prims.scalars import I32, U32
+from wyn.schedule.sums import Lanes, Whole, accumulate
 from wyn.schedule.thread import Step, Thread
 
 _BLOCK = 8
@@ -32,28 +33,31 @@ class StreamingThread(Thread):
         else:
             super().on_read(old)
 
-    def iterate(self, body: Block, depth: int, initial: Nodes, count: Node, step: Step) -> Nodes:
+    def iterate(
+        self, body: Block, depth: int, initial: Nodes, count: Node, step: Step, sums: Lanes = ()
+    ) -> Nodes:
         builder, (first, reads) = self.builder, self._streams(body, depth)
         if first is None or count.high < 2 * _BLOCK:
-            return super().iterate(body, depth, initial, count, step)
+            return super().iterate(body, depth, initial, count, step, sums)
         first = self.node(first)
         skew, start = builder.op("and", first, _BLOCK - 1), builder.op("and", first, -_BLOCK)
         length = builder.op("add", builder.op("max", count, 0), skew)
 
-        def block(state: Nodes, number: Node) -> Nodes:
+        def block(state: Nodes, number: Node, whole: Whole) -> Nodes:
             offset = builder.op("mul", number, _BLOCK)
             columns = [self._block_of(r.array, builder.op("add", start, offset)) for r in reads]
             for lane, values in enumerate(zip(*columns, strict=True)):
                 index = builder.op("sub", builder.op("add", offset, lane), skew)
                 inner = self.scope(depth)
                 inner.loaded = dict(zip(reads, values, strict=True))
-                run, skip = partial(step, inner, state, index), partial(tuple, state)
+                run, skip = partial(step, inner, state, index, whole), partial(tuple, state)
                 state = builder.branch(builder.within(index, count), run, skip)
             return state
 
         # Unsigned, as the length may pass the largest `i32`.
         last = builder.op("add", builder.convert(length, U32), _BLOCK - 1)
-        return builder.loop(initial, builder.convert(builder.op("div", last, _BLOCK), I32), block)
+        blocks = builder.convert(builder.op("div", last, _BLOCK), I32)
+        return accumulate(builder, sums, initial, blocks, block, _BLOCK)
 
     def _streams(self, body: Block, depth: int) -> tuple[Node | None, list[ir.Read]]:
         """A start that differs between threads, and the reads at that start plus the counter."""

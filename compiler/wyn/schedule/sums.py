@@ -1,0 +1,83 @@
+"""Keeps the error of a long `f32` sum from growing with its length.
+
+One thread adds a block of terms plainly, and then adds the block to its total as Kahan does: what
+that rounds away starts the next block. The other scalars of a fold go from term to term as usual.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Final, TypeAlias
+
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Fold, Node, Nodes
+from wyn.egraph.walk import lane_operators
+from wyn.prims.scalars import F32
+
+BLOCK: Final = 128
+"""So many additions are within 4e-6 of the sum of the terms' magnitudes."""
+
+Lanes: TypeAlias = tuple[bool, ...]
+"""For each scalar of a loop's state, whether it is such a sum."""
+Whole: TypeAlias = Callable[[Nodes], Nodes]
+"""From the state within a block to the fold of all terms so far, which a scan needs."""
+Step: TypeAlias = Callable[[Nodes, Node, Whole], Sequence[Node]]
+"""Takes the state and the counter."""
+
+
+def summed(fold: Fold) -> Lanes:
+    pairs = zip(lane_operators(fold), fold.neutral, strict=True)
+    return tuple([name == "add" and unit.type is F32 for name, unit in pairs])
+
+
+class Blocks:
+    """The state between blocks: the fold's scalars, and then the base of each sum."""
+
+    def __init__(self, builder: Builder, lanes: Lanes) -> None:
+        self._builder, self._width = builder, len(lanes)
+        self._sums = [number for number, is_sum in enumerate(lanes) if is_sum]
+
+    def start(self, initial: Nodes) -> Nodes:
+        zero = self._builder.constant(F32, 0)
+        own = [zero if number in self._sums else x for number, x in enumerate(initial)]
+        return (*own, *[initial[number] for number in self._sums])
+
+    def run(self, state: Nodes, block: Callable[[Nodes, Whole], Nodes]) -> Nodes:
+        op, bases = self._builder.op, state[self._width :]
+        own = block(state[: self._width], lambda now: self.total(now + bases))
+        totals, rest = self.total(own + bases), list(own)
+        for number, base in zip(self._sums, bases, strict=True):
+            lost = op("add", op("sub", base, totals[number]), own[number])
+            # An infinite total has lost NaN, and must stay infinite.
+            is_finite = op("lt", op("and", op("to_bits", lost), 0x7FFFFFFF), 0x7F800000)
+            rest[number] = self._builder.select(is_finite, lost, self._builder.constant(F32, 0))
+        return (*rest, *[totals[number] for number in self._sums])
+
+    def total(self, state: Nodes) -> Nodes:
+        whole = list(state[: self._width])
+        for number, base in zip(self._sums, state[self._width :], strict=True):
+            whole[number] = self._builder.op("add", base, whole[number])
+        return tuple(whole)
+
+
+def accumulate(
+    builder: Builder, lanes: Lanes, initial: Nodes, count: Node, step: Step, terms: int = 1
+) -> Nodes:
+    """A counted loop, each of whose rounds adds so many `terms`."""
+    op, rounds = builder.op, max(BLOCK // terms, 1)
+    if not any(lanes) or count.high <= rounds:
+        return builder.loop(initial, count, lambda state, counter: step(state, counter, tuple))
+    blocks = Blocks(builder, lanes)
+
+    def one(state: Nodes, number: Node) -> Nodes:
+        first = op("mul", number, rounds)
+        length = op("min", op("sub", count, first), rounds)
+        return blocks.run(
+            state,
+            lambda own, whole: builder.loop(
+                own, length, lambda now, k: step(now, op("add", first, k), whole)
+            ),
+        )
+
+    number = builder.spans(op("max", count, 0), rounds)
+    return blocks.total(builder.loop(blocks.start(initial), number, one))

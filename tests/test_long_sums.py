@@ -1,0 +1,79 @@
+"""Every schedule of an `f32` sum, on equal terms, whose rounding errors all point one way."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import wyn
+from wyn.artifact.profile import BASELINES
+
+SOURCE = """
+def terms(n: i32, x: f32) [n]f32 = tabulate(n, |i| x + f32(i < 0))
+
+#[compute] entry total(n: i32, x: f32) f32 = f32.sum(terms(n, x))
+#[compute] entry stored(xs: []f32) f32 = reduce((+), 0.0, xs)
+#[compute] entry prefixes(xs: []f32) (f32, []f32) = (f32.sum(xs), scan((+), 0.0, xs))
+#[compute] entry costly(xs: []f32) []f32 = scan((+), 0.0, map(|x| f32.exp(x - 0.1) * x, xs))
+#[compute] entry rows(m: [][]f32) []f32 = map(f32.sum, m)
+#[compute] entry columns(m: [][]f32) []f32 = map(f32.sum, transpose(m))
+#[compute] entry row_prefixes(m: [][]f32) [][]f32 = map(|row| scan((+), 0.0, row), m)
+#[compute] entry uneven(xs: []f32, cuts: []i32) []f32 = map(|c| f32.sum(xs[c..]), cuts)
+#[compute] entry kept(xs: []f32) f32 = f32.sum(filter(|x| x > 0.0, xs))
+#[compute] entry edged(xs: [n]f32) f32 = f32.sum(tabulate(n, |i| xs[i32.max(i - 1, 0)]))
+#[compute] entry beside(xs: []f32) (f32, f32) =
+  reduce(|(a, b), (c, d)| (a + c, if d > 0.0 then d else b), (0.0, 0.0), zip(xs, xs))
+#[compute] entry binned(xs: [n]f32) [2]f32 =
+  reduce_by_index(replicate(2, 0.0), (+), 0.0, tabulate(n, |i| i & 1), xs)
+#[compute] entry halves(xs: []f16) f16 = f16.sum(xs)
+"""
+TERM = float(np.float32(0.1))
+N = 1 << 22
+
+
+@cache
+def program(target):
+    return wyn.loads(SOURCE, on=target, profile=BASELINES[target])
+
+
+def assert_sums(actual, counts):
+    assert np.abs(np.asarray(actual, np.float64) / (TERM * np.asarray(counts)) - 1).max() < 1e-5
+
+
+def test_a_sum_of_two_to_the_26(target):
+    assert_sums(program(target).total(1 << 26, TERM), 1 << 26)
+    assert program(target).total((1 << 25) + 4, 1.0) == (1 << 25) + 4
+
+
+@pytest.mark.parametrize("length", [5000, 100_003, N])
+def test_sums_of_one_array(length, target):
+    own, xs = program(target), np.full(length, TERM, np.float32)
+    total, prefixes = own.prefixes(xs)
+    assert_sums([own.stored(xs), total, own.kept(xs), own.edged(xs), own.beside(xs)[0]], length)
+    for scanned in (prefixes, own.costly(xs)):
+        assert_sums(scanned, np.arange(1, length + 1))
+    assert_sums(own.binned(xs), [(length + 1) // 2, length // 2])
+
+
+@pytest.mark.parametrize("rows", [1, 2, 16, 1024])
+def test_sums_of_rows(rows, target):
+    own, m = program(target), np.full((rows, N // rows), TERM, np.float32)
+    assert_sums([own.rows(m), own.columns(m.T.copy())], N // rows)
+    assert_sums(own.row_prefixes(m), np.arange(1, N // rows + 1))
+
+
+def test_sums_inside_a_thread(target):
+    length = N if target == "wasm" else 50_000  # Lavapipe ends a thread's loops at 65,535 rounds.
+    cuts = np.int32([0, 3, length // 2])
+    assert_sums(program(target).uneven(np.full(length, TERM, np.float32), cuts), length - cuts)
+
+
+def test_an_infinite_term_keeps_a_long_sum_infinite(target):
+    xs = np.ones(100_000, np.float32)
+    xs[7] = np.inf
+    assert program(target).stored(xs) == np.inf
+    assert np.isposinf(program(target).prefixes(xs)[1][7:]).all()
+
+
+def test_halves_are_added_in_f32(target):
+    assert program(target).halves(np.full(8192, 0.5, np.float16)) == 4096
