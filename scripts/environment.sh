@@ -54,8 +54,7 @@ install_tools() {
     elif command -v micromamba >/dev/null; then
         echo "Setting up $tools" >&2
         rm -rf "$tools"
-        micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
-            spirv-tools libvulkan-loader 'mesa-lavapipe>=26' >&2
+        from_conda_forge "$tools" spirv-tools libvulkan-loader 'mesa-lavapipe>=26'
         touch "$tools/.installed"
     elif command -v spirv-val >/dev/null && [ -n "$(lavapipe)" ]; then
         return
@@ -66,12 +65,17 @@ install_tools() {
     fi
 }
 
-# Chromium, a virtual display, Node, the checkers of the JavaScript, and a C compiler.
+# Chromium, Firefox, a virtual display, Node, the checkers of the JavaScript, and a C compiler.
 install_test_tools() {
     local missing=() pair stamp="$root/node_modules/.installed"
     for pair in chromium:chromium Xvfb:xvfb xdotool:xdotool node:nodejs npm:npm cc:build-essential; do
         command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
     done
+    if command -v micromamba >/dev/null; then
+        [ -x "$tools/firefox/bin/firefox" ] || from_conda_forge "$tools/firefox" firefox
+    elif ! command -v firefox >/dev/null; then
+        missing+=(firefox-esr)
+    fi
     if [ ${#missing[@]} -gt 0 ]; then
         command -v apt-get >/dev/null || fail "the tests need these: ${missing[*]}"
         install_packages "${missing[@]}"
@@ -82,6 +86,10 @@ install_test_tools() {
         (cd "$root" && npm ci --silent --no-audit --no-fund >&2) || fail "could not install from npm"
         cp "$root/package-lock.json" "$stamp"
     fi
+}
+
+from_conda_forge() {
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
 install_packages() {
@@ -106,7 +114,7 @@ lavapipe() {
 use_tools() {
     export PYTHONPATH="$root/compiler${PYTHONPATH:+:$PYTHONPATH}"
     [ -e "$tools/.installed" ] || return 0
-    export PATH="$PATH:$tools/bin"
+    export PATH="$PATH:$tools/bin:$tools/firefox/bin"
     export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$tools/lib"
     export VK_ADD_DRIVER_FILES="$(lavapipe)${VK_ADD_DRIVER_FILES:+:$VK_ADD_DRIVER_FILES}"
 }

@@ -101,7 +101,7 @@ def test_every_primitive_without_a_spelling_has_a_stand_in():
         if None in (row.spirv, row.wgsl, row.wasm)
         and min(row.type.bits, row.result.bits) >= 32
         and BOOL not in (row.type, row.result)
-        and row.name != "rem"
+        and not row.name.startswith(("rem", "rough_", "opaque"))  # Elaboration spells these.
     ]
     assert len(missing) > 40
     rng = np.random.default_rng(2)

@@ -381,14 +381,15 @@ print(os.wait()[1], gpu.total(array).numpy())
 
 
 @pytest.mark.parametrize("on", ["wgsl", "spirv"])
-def test_a_driver_that_cuts_loops_short_gets_a_warning(on, monkeypatch, recwarn):
-    device, probe = open_device(on), loop_probe.warn_if_loops_are_cut_short.__wrapped__
-    probe(device)
-    assert not recwarn
+def test_a_driver_that_cuts_loops_short_is_refused(on, monkeypatch):
+    device, probe = open_device(on), loop_probe.cuts_loops_short.__wrapped__
+    assert not probe(device)
+    monkeypatch.setattr("wyn.runtime.executor.cuts_loops_short", probe)
+    monkeypatch.setattr(device, "is_software_gpu", True)
     write, capped = device.write, np.array([65_535], np.uint32).view(np.uint8)
     monkeypatch.setattr(device, "write", lambda storage, _: write(storage, capped))
-    with pytest.warns(RuntimeWarning, match="upgrade Mesa"):
-        probe(device)
+    with pytest.raises(wyn.DeviceError, match="upgrade Mesa"):
+        wyn.loads("#[compute] entry main(x: i32) i32 = x", on=on)
     assert validate.complaints(loop_probe._spirv(), "spirv") == []
 
 

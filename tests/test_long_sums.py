@@ -63,9 +63,8 @@ def test_sums_of_rows(rows, target):
 
 
 def test_sums_inside_a_thread(target):
-    length = N if target == "wasm" else 50_000  # Lavapipe ends a thread's loops at 65,535 rounds.
-    cuts = np.int32([0, 3, length // 2])
-    assert_sums(program(target).uneven(np.full(length, TERM, np.float32), cuts), length - cuts)
+    cuts = np.int32([0, 3, N // 2])
+    assert_sums(program(target).uneven(np.full(N, TERM, np.float32), cuts), N - cuts)
 
 
 def test_an_infinite_term_keeps_a_long_sum_infinite(target):

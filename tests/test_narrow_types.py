@@ -1,5 +1,6 @@
 """8- and 16-bit integers and `f16`, which share words in buffers, against NumPy."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -102,5 +103,7 @@ def test_native_f16(profile):
     mark = "enable f16;" if target == "wgsl" else b"\x11\0\2\0\x09\0\0\0"  # OpCapability Float16
     assert mark in native and mark not in emulated
     assert mark not in wyn.compile(source("u8"), profile).module
-    assert not complaints(native, target, through_wgpu=True)
+    assert not complaints(native, target)
+    for_naga = wyn.compile(source("f16"), replace(PRESETS[profile], float_controls=False)).module
+    assert not complaints(for_naga, target, through_wgpu=True)
     check_rows("f16", profile, *every_value("f16"))

@@ -80,9 +80,7 @@ def is_ordinary(scalar, x):
 
 def is_specified(row, args, on_gpu):
     name, result = row.name, row.evaluate(*args)
-    if any(x != x for x in args) and (row.result.is_integer or name == "to_bits"):
-        return False
-    if (name == "pow" and args[0] < 0) or (name == "atan2" and args == (0, 0)):
+    if any(x != x for x in args) and name == "to_bits":
         return False
     if row.cost >= 12 or name in ("fma", "rsqrt"):
         if name in ("sin", "cos", "tan") and not abs(args[0]) <= (math.pi if on_gpu else 1e5):
@@ -172,7 +170,9 @@ def folded_results(rows, on):
 @pytest.mark.parametrize("when", ["folded", "at run time"])
 @pytest.mark.parametrize("scalar", SCALARS.values(), ids=repr)
 def test_every_primitive(scalar, when, on):
-    rows = [row for row in PRIMS.values() if row.type is scalar]
+    # Programs reach the others only through the library, which `test_edge_values.py` covers.
+    rows = [row for row in PRIMS.values() if not row.name.startswith(("rough_", "opaque"))]
+    rows = [row for row in rows if row.type is scalar]
     results = folded_results(rows, on) if when == "folded" else run_time_results(rows, scalar, on)
     on_gpu = on in ("wgsl", "spirv")
     wrong, checked = [], set()

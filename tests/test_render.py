@@ -424,3 +424,38 @@ def test_mistakes_are_explained(refusal, source, arguments, message):
 )
 def test_wrong_usage(refusal, arguments):
     assert arguments[0] in refusal(GRADIENT, *arguments, status=2)
+
+
+FAILING = {
+    "fragment": (
+        "#[fragment] entry show(#[builtin(position)] p: vec4f32) f32 = [0, 1][i32(p.x) / 3 * 5]",
+        "index 5 is out of bounds for an array of length 2",
+    ),
+    "vertex": (
+        """#[vertex] entry place(#[builtin(vertex_index)] i: i32) #[builtin(position)] vec4f32 =
+             @[[-1.0, 3.0][i], 0.0, 0.0, 1.0]
+           #[fragment] entry show() f32 = 1.0""",
+        "index 2 is out of bounds for an array of length 2",
+    ),
+    "assertion": (
+        "#[fragment] entry show(#[builtin(position)] p: vec4f32) f32 = assert(p.y < 1.0, 1.0)",
+        "assertion failed",
+    ),
+}
+
+
+@pytest.mark.parametrize("target", ["wgsl", "spirv"])
+@pytest.mark.parametrize("name", FAILING)
+def test_a_graphics_stage_is_checked(name, target, refusal):
+    source, message = FAILING[name]
+    assert message in refusal(source, "--size=4x2", "-t", target)
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_a_stage_needs_no_status_to_draw(name, render):
+    source, _ = FAILING[name]
+    assert render(source, "--no-checks").shape == (2, 4, 3)
+    checked, plain = (wyn.compile(source, "webgpu-baseline", checks=x) for x in (True, False))
+    assert any(entry.checker for entry in checked.descriptor.entries)
+    for one, other in zip(checked.descriptor.entries, plain.descriptor.entries, strict=True):
+        assert (one.buffers, one.kernels) == (other.buffers, other.kernels)

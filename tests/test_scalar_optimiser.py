@@ -7,53 +7,64 @@ from wyn.artifact.profile import BASELINES
 from wyn.diagnostics.source import Source
 from wyn.options import Options
 
-HEAVY = "def heavy(x: f32) f32 = " + "f32.cos(x + " * 14 + "x" + ")" * 14
-PARTLY = "def partly(a: f32, x: f32) f32 = f32.exp(a) * " + "f32.cos(x + " * 14 + "x" + ")" * 14
+HEAVY = "def heavy(x: f32) f32 = " + "fastmath.cos(x + " * 14 + "x" + ")" * 14
+PARTLY = (
+    "def partly(a: f32, x: f32) f32 = fastmath.exp(a) * "
+    + "fastmath.cos(x + " * 14
+    + "x"
+    + ")" * 14
+)
 
 CASES = {
-    "equal values are one": ("f32.sin(a + b) * f32.sin(b + a)", {"sin": 1, "add": 1}),
-    "constants fold": ("a * f32.sin(1.0 + 2.0)", {"sin": 0, "add": 0}),
+    "equal values are one": (
+        "fastmath.sin(a + b) * fastmath.sin(b + a)",
+        {"rough_sin": 1, "add": 1},
+    ),
+    "constants fold": ("a * fastmath.sin(1.0 + 2.0)", {"rough_sin": 0, "add": 0}),
     "rules apply": (
         "f32((i + 1) + 2 - i + (i ^ i)) * 1.0 + a / 4.0",
         {"div": 0, "xor": 0, "add": 1},
     ),
     "no rule takes floats for finite": ("a * 0.0 + (b - b)", {"mul": 1, "sub": 1}),
-    "dead code goes": ("let (x, _) = (a, f32.exp(b)) in x", {"exp": 0}),
+    "dead code goes": ("let (x, _) = (a, fastmath.exp(b)) in x", {"rough_exp": 0}),
     "a value serves the branches below it": (
-        "let s = f32.sin(a) in s + (if i > 0 then f32.exp(f32.sin(a)) else b)",
-        {"sin": 1},
+        "let s = fastmath.sin(a) in s + (if i > 0 then fastmath.exp(fastmath.sin(a)) else b)",
+        {"rough_sin": 1},
     ),
     "invariants leave loops": (
-        "loop s = a for k < i do s * f32.sin(b)",
-        {"sin": 1, "sin@loop": 0, "mul@loop": 1},
+        "loop s = a for k < i do s * fastmath.sin(b)",
+        {"rough_sin": 1, "rough_sin@loop": 0, "mul@loop": 1},
     ),
     "a small power is multiplications": ("a ** 4", {"pow": 0, "mul": 2, "loop": 0}),
     "a known condition folds": (
-        "if i > 0 then (if i > 0 then f32.sin(a) else f32.exp(a)) else b",
-        {"sin": 1, "exp": 0},
+        "if i > 0 then (if i > 0 then fastmath.sin(a) else fastmath.exp(a)) else b",
+        {"rough_sin": 1, "rough_exp": 0},
     ),
     "an implied condition folds": (
-        "if i > 5 then (if i > 0 then f32.sin(a) else f32.exp(a)) else b",
-        {"sin": 1, "exp": 0},
+        "if i > 5 then (if i > 0 then fastmath.sin(a) else fastmath.exp(a)) else b",
+        {"rough_sin": 1, "rough_exp": 0},
     ),
-    "a constant branch vanishes": ("if 1 < 2 then a else f32.exp(b)", {"if": 0, "exp": 0}),
+    "a constant branch vanishes": (
+        "if 1 < 2 then a else fastmath.exp(b)",
+        {"if": 0, "rough_exp": 0},
+    ),
     "state that never changes is not carried": (
-        "(loop (s, t) = (a, b) for k < i do (s + f32.sin(t), t)).0",
-        {"sin": 1, "sin@loop": 0},
+        "(loop (s, t) = (a, b) for k < i do (s + fastmath.sin(t), t)).0",
+        {"rough_sin": 1, "rough_sin@loop": 0},
     ),
     "state that nothing uses is not carried": (
-        "(loop (s, t) = (a, b) for k < i do (s + 1.0, f32.sin(t))).0",
-        {"sin": 0},
+        "(loop (s, t) = (a, b) for k < i do (s + 1.0, fastmath.sin(t))).0",
+        {"rough_sin": 0},
     ),
-    "a large function stays one": ("heavy(a) + heavy(b)", {"cos": 14, "call": 2}),
-    "a call on constants folds": ("a * heavy(1.0)", {"cos": 0, "call": 0}),
+    "a large function stays one": ("heavy(a) + heavy(b)", {"rough_cos": 14, "call": 2}),
+    "a call on constants folds": ("a * heavy(1.0)", {"rough_cos": 0, "call": 0}),
     "an invariant call leaves a loop": (
         "loop s = a for k < i do s + heavy(b)",
-        {"call@loop": 0, "cos@loop": 0},
+        {"call@loop": 0, "rough_cos@loop": 0},
     ),
     "a partly invariant call is inlined": (
         "loop s = partly(a, b) for k < i do partly(b, s)",
-        {"call@loop": 0, "exp@loop": 0, "cos@loop": 14},
+        {"call@loop": 0, "rough_exp@loop": 0, "rough_cos@loop": 14},
     ),
     "a guarded call stays guarded": (
         "loop s = heavy(a) for k < i do if s > 0.0 then heavy(b) else s + 1.0",
@@ -100,13 +111,13 @@ def test_equal_specialisations_are_one():
     calls = " + ".join(f"heavy(|x| x + 1.0, {value})" for value in ("a", "b", "-a"))
     generic = HEAVY.replace("(x: f32)", "(f: f32 -> f32, x: f32)").replace("x)", "f(x))", 1)
     counts = census(f"{generic}\n#[compute] entry main(a: f32, b: f32) f32 = {calls}")
-    assert (counts["cos"], counts["call"]) == (14, 3)
+    assert (counts["rough_cos"], counts["call"]) == (14, 3)
 
 
-def test_a_guarded_derivative_stays_guarded():
+def test_a_derivative_stays_in_its_loop():
     counts = census("""#[fragment]
       entry main(#[builtin(position)] p: vec4f32) #[location(0)] vec4f32 =
-        loop c = p for k < i32(p.x) do if c.x > 0.0 then c * f32.dFdx(p.y) else -c""")
+        loop c = p for k < 100 do if c.x > 0.0 then c * f32.dFdx(p.y) else -c""")
     assert counts["derivative@loop"] == 1
 
 

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import io
 import os
+import queue
 import shutil
 import threading
 import time
@@ -49,6 +50,11 @@ class Handler(SimpleHTTPRequestHandler):
         self.send_header("Cache-Control", "no-store")
         super().end_headers()
 
+    def do_POST(self):
+        self.server.posted.put(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(204)
+        self.end_headers()
+
     def log_request(self, *_):
         self.server.requested.append(self.path.partition("?")[0])
 
@@ -61,6 +67,7 @@ def served(folder):
     handler = functools.partial(Handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.requested, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.posted = queue.Queue()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

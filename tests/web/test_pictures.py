@@ -241,3 +241,12 @@ def test_a_texture_from_a_file_of_the_users(tab, scenes, tmp_path):
     tab.set_input_files("[aria-label=picture]", tmp_path / "in.png")
     tab.get_by_text("frame 1").wait_for()
     assert canvas_pixels(tab).tolist() == pixels.tolist()
+
+
+@pytest.mark.parametrize("name", drawn.FAILING)
+def test_a_graphics_stage_is_checked(tab, site, name, tmp_path):
+    source, message = drawn.FAILING[name]
+    (tmp_path / "failing.wyn").write_text(source)
+    tab.goto(site.build(f"failing-{name}", tmp_path, "--profile=webgpu-baseline") + "?size=4x2")
+    tab.wait_for_function("document.querySelector('#problem').textContent")
+    assert message in settle(tab)

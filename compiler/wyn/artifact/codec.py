@@ -63,10 +63,10 @@ def _read_versioned(
     if not isinstance(version, int):
         noun = kind.__name__.lower()
         raise FormatError(f"{origin} is not a Wyn {noun}: it has no `format` number")
-    if version != known:
+    if not 1 <= version <= known:  # Each version so far only adds keys, which have defaults.
         advice = "upgrade Wyn" if version > known else "compile the program again"
         raise FormatError(
-            f"{origin} has format {version}, and this Wyn reads format {known}: {advice}"
+            f"{origin} has format {version}, and this Wyn reads up to {known}: {advice}"
         )
     value = read(kind, data, f"{origin} is damaged")
     if fault := next(faults(value), None):

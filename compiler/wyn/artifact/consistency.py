@@ -74,6 +74,9 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
 
     for kernel in entry.kernels:
         yield from _unknown("buffer", [use.name for use in kernel.uses], bindable)
+    if checker := entry.checker:
+        used = [use.name for use in checker.kernel.uses]
+        yield from _unknown("buffer", used, bindable | {checker.status.name})
 
     for step in nested(entry.steps):
         match step:

@@ -9,7 +9,7 @@ from wyn.artifact.plan import Step
 from wyn.artifact.profile import Profile
 from wyn.records import dataclass
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 BUFFER_GRAIN: Final = 16
 """A host rounds each buffer that it makes up to a multiple of this many bytes, and at least one."""
@@ -132,6 +132,20 @@ class Kernel:
 
 
 @dataclass(frozen=True, slots=True)
+class Checker:
+    """A second entry point of a graphics stage, which tells of a failed check. The stage's own
+    kernel tells of none, so a host that does not ask has nothing more to bind.
+
+    A fragment stage's is drawn in its place. A vertex stage can write no buffer, so its checker is
+    drawn beforehand, as points. Only a vertex that fails is in view, and its one varying is the
+    site and the three values, for a fragment shader of the host's to put in `status`.
+    """
+
+    kernel: Kernel
+    status: Buffer
+
+
+@dataclass(frozen=True, slots=True)
 class Constant:
     """An `i32` in the `constants` buffer, evaluated afresh for each dispatch or draw.
 
@@ -161,6 +175,8 @@ class Entry:
     outputs: tuple[Port, ...] = ()
     variables: tuple[str, ...] = ()
     """On Wasm, those that the arguments define or the result uses, in the order of the frame."""
+    checker: Checker | None = None
+    """Of a graphics stage that has checks."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from wyn.artifact.profile import Float64Mode, Profile, Target
 from wyn.records import dataclass
 
 MANIFEST_NAME: Final = "manifest.json"
-MANIFEST_VERSION: Final = 1
-CODEGEN_VERSION: Final = 1
+MANIFEST_VERSION: Final = 2
+CODEGEN_VERSION: Final = 2
 """Of what a module expects from its host and no descriptor states, such as the Wasm ABI."""
 
 
@@ -72,9 +72,11 @@ def unknown_version(listing: Listing) -> str | None:
         ("format", listing.format, FORMAT_VERSION),
         ("codegen version", listing.codegen, CODEGEN_VERSION),
     ):
-        if found != known:
+        if not 1 <= found <= known:
             advice = "upgrade Wyn" if found > known else "build it again"
-            return f"`{listing.path}` has {what} {found}, and this Wyn reads {known}: {advice}"
+            return (
+                f"`{listing.path}` has {what} {found}, and this Wyn reads up to {known}: {advice}"
+            )
     return None
 
 

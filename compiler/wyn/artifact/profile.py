@@ -25,7 +25,7 @@ class Profile:
     float64_mode: Float64Mode = "exact"
     """How `f64` is emulated: bit for bit, or as a pair of `f32`. Without effect where it is not."""
     subgroups: bool = False
-    """Whether compute kernels have their ids and their count, and shuffles within them."""
+    """Whether compute kernels have their ids and shuffles. On Vulkan they must also be full."""
     float_atomics: bool = False
     """Whether `f32` can be added atomically, in a storage buffer. SPIR-V only."""
     float_controls: bool = False
@@ -44,6 +44,11 @@ class Profile:
     max_storage_buffers: int = 8
     """In one kernel."""
     max_binding_bytes: int = 128 << 20
+    max_bind_groups: int = 4
+    max_bindings: int = 1000
+    """One more than the highest number in a group."""
+    max_variable_bytes: int = 8192
+    """Of a function's own, and again of a shader's private ones. These three bind WGSL only."""
 
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
@@ -52,6 +57,9 @@ class Profile:
         is_native = self.int64 and (self.float64 or not scalar.is_float)
         return scalar.bits == 64 and not is_native and self.target != "wasm"
 
+
+WIDEST_SUBGROUP: Final = 128
+"""Only a workgroup that is a multiple of this can be made of full subgroups on every device."""
 
 SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}
 

@@ -389,6 +389,9 @@ class Function:
     """Whether it holds a `while` loop, which might never end."""
     operates: bool
     """Whether it holds an `Operate`, so that equal calls may differ."""
+    writes: bool
+    """Whether it may change memory or an image, which a check does not."""
+    differentiates: bool
     span: Span | None = None
 
 

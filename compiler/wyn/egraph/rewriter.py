@@ -108,6 +108,13 @@ class Rewriter:
         inner.bind(block.params, args)
         return inner.run(block, wanted)
 
+    def inline_call(self, call: ir.Call) -> None:
+        """Treats the callee's statements as it treats its own."""
+        body, inner = call.function.body, self.scope(0)
+        inner.live, inner._outer = Liveness(body), None
+        inner.bind(body.params, self.nodes(call.args))
+        self.bind(call.results, inner.run(body))
+
     def statements(self, statements: list[ir.Statement]) -> None:
         for statement in statements:
             self.statement(statement)

@@ -169,6 +169,16 @@ def is_ordered(statement: Statement) -> bool:
     return False
 
 
+def differentiates(statement: Statement) -> bool:
+    """Whether it takes a screen derivative, which neighbouring fragments must take together."""
+    return any(
+        inner.function.differentiates
+        if isinstance(inner, Call)
+        else isinstance(inner, Operate) and isinstance(inner.operation, machine.Derivative)
+        for inner in nested([statement])
+    )
+
+
 def size_and_cost(block: Block) -> tuple[int, int]:
     """How much code the block is, and how much work to run once, leaving out what it inherits."""
     repeats = {block: 1}
@@ -212,6 +222,8 @@ def function_of(name: str, body: Block, span: Span | None = None) -> Function:
         or any(isinstance(statement, Loop) and not statement.count for statement in inside),
         operates=any(callee.operates for callee in callees)
         or any(isinstance(statement, Operate) for statement in inside),
+        writes=any(map(writes, body.statements)),
+        differentiates=any(map(differentiates, body.statements)),
         span=span,
     )
 
@@ -219,6 +231,8 @@ def function_of(name: str, body: Block, span: Span | None = None) -> Function:
 def writes(statement: Statement) -> bool:
     """Whether it may change a bound buffer or an image."""
     return any(
-        has_own_effect(inner) and not isinstance(inner, Check) and is_ordered(inner)
+        inner.function.writes
+        if isinstance(inner, Call)
+        else has_own_effect(inner) and not isinstance(inner, Check) and is_ordered(inner)
         for inner in nested([statement])
     )

@@ -125,7 +125,7 @@ class Flattener:
     def _body(self, entry: core.Entry, mutable: set[int]) -> Block:
         builder, context, interface = self._builder, self._context, entry.interface
         context.span, context.written, context.loaded = interface.span, [], set()
-        context.checks = self._options.checks and interface.stage == "compute"
+        context.checks = self._options.checks
         context.has_scratch = interface.stage == "compute"
         context.in_thread = interface.per_invocation
         if self._program.stores_handles:

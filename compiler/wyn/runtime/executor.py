@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Final
 
 from wyn.artifact.artifact import Artifact
+from wyn.artifact.descriptor import Descriptor
 from wyn.artifact.profile import Profile
-from wyn.errors import DeviceError
+from wyn.errors import CapacityError, DeviceError
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Device, Module, Region, Script, Storage, storage_size
-from wyn.runtime.devices.loop_probe import warn_if_loops_are_cut_short
+from wyn.runtime.devices.loop_probe import cuts_loops_short
 from wyn.runtime.packing import Host, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
 
-_FEATURES: Final = ("float16", "int64", "float64")
+_FEATURES: Final = ("float16", "int64", "float64", "subgroups", "float_atomics", "float_controls")
 
 
 def _common_limits(wanted: Profile, device: Device) -> Profile:
@@ -38,6 +39,24 @@ def _common_limits(wanted: Profile, device: Device) -> Profile:
     )
 
 
+def _check_kernels(descriptor: Descriptor, limits: Profile) -> None:
+    for entry in descriptor.entries:
+        stored = {buffer.name for buffer in entry.buffers if buffer.space == "storage"}
+        for kernel in entry.kernels:
+            buffers = sum(use.name in stored for use in kernel.uses)
+            for need in (
+                (buffers, "storage buffers", limits.max_storage_buffers),
+                (kernel.workgroup_size, "invocations in a workgroup", limits.max_workgroup_size),
+            ):
+                check_limit(kernel.name, *need, limits.name)
+
+
+def check_limit(name: str, needed: int, what: str, allowed: int, owner: str) -> None:
+    if needed > allowed:
+        reason = f"`{name}` needs {needed} {what}, and {owner} allows {allowed}"
+        raise CapacityError(reason, "compile it for this device, or run it on another")
+
+
 class DeviceExecutor:
     def __init__(
         self, artifact: Artifact, device: Device, folder: str, threads: int | None = None
@@ -51,8 +70,12 @@ class DeviceExecutor:
         self.limits: Final = _common_limits(artifact.descriptor.profile, device)
         self.checks: Final = Checks(artifact.descriptor.sites, folder)
         self._artifact = artifact
-        if device.is_software_gpu:
-            warn_if_loops_are_cut_short(device)
+        _check_kernels(artifact.descriptor, self.limits)
+        if device.is_software_gpu and cuts_loops_short(device):
+            raise DeviceError(
+                f"{device.name} stops loops after 65,535 rounds, which gives wrong results: "
+                "upgrade Mesa, or run on `wasm`"
+            )
 
     @cached_property
     def module(self) -> Module:

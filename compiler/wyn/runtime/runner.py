@@ -14,7 +14,7 @@ from wyn.artifact.plan import Swap
 from wyn.errors import CapacityError, DeviceError
 from wyn.runtime.array import Array, on_host
 from wyn.runtime.devices.base import Binding, Storage, storage_size
-from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.executor import DeviceExecutor, check_limit
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.packing import (
     DTYPES,
@@ -29,7 +29,7 @@ from wyn.runtime.packing import (
     position_of,
     shape_of,
 )
-from wyn.runtime.status import STATUS_BYTES, Outcome, in_doubt, ledger_of
+from wyn.runtime.status import Outcome, cleared_status, in_doubt, ledger_of
 from wyn.runtime.stretch import Launcher
 from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
@@ -194,8 +194,8 @@ class PlanRunner:
             size = 0 if buffer.bytes is None else max(0, formula(buffer.bytes)(variables))
             self.executor.check_size(f"`{buffer.name}`", size)
             if buffer.space == "push":
-                allowed = self.executor.limits.push_constant_bytes
-                self._check_limit(self.entry.name, size, "bytes of push constants", allowed)
+                limits, what = self.executor.limits, "bytes of push constants"
+                check_limit(self.entry.name, size, what, limits.push_constant_bytes, limits.name)
             tenants = [
                 (number, position_of(field, variables))
                 for number, field in enumerate(self._fields)
@@ -212,9 +212,7 @@ class PlanRunner:
         if storage := tenants and self._fitting_storage(sizing, contents):
             return storage
         if buffer.role == "status":
-            storage = self._device.allocate(STATUS_BYTES)
-            self._device.clear(storage)
-            return storage
+            return cleared_status(self._device)
         storage = self._device.allocate(size)
         if tenants:
             self._device.write(
@@ -307,22 +305,9 @@ class PlanRunner:
         pipelines = self._pipelines  # Another thread may `release` them.
         if kernel.name not in pipelines:
             used = [(self.buffers[use.name], use.access == "write") for use in kernel.uses]
-            storage_buffers = sum(buffer.space == "storage" for buffer, _ in used)
-            limits = self.executor.limits
-            for need in (
-                (storage_buffers, "storage buffers", limits.max_storage_buffers),
-                (kernel.workgroup_size, "invocations in a workgroup", limits.max_workgroup_size),
-            ):
-                self._check_limit(kernel.name, *need)
             bindings = [
                 Binding(b.set or 0, b.binding or 0, b.space, writable, b.role == "constants")
                 for b, writable in used
             ]
             pipelines[kernel.name] = self.executor.module.pipeline(kernel.name, bindings)
         return pipelines[kernel.name]
-
-    def _check_limit(self, name: str, needed: int, what: str, allowed: int) -> None:
-        if needed > allowed:
-            owner = self.executor.limits.name
-            reason = f"`{name}` needs {needed} {what}, and {owner} allows {allowed}"
-            raise CapacityError(reason, "compile it for this device, or run it on another")

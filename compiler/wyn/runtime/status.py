@@ -82,6 +82,12 @@ class Outcome:
             raise RunError(*error.args)  # A fresh one, lest tracebacks pile up on it.
 
 
+def cleared_status(device: Device) -> Storage:
+    storage = device.allocate(STATUS_BYTES)
+    device.clear(storage)
+    return storage
+
+
 def in_doubt(outcomes: Iterable[Outcome | None]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome and not outcome.is_success]
 

@@ -12,6 +12,8 @@ from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import Expression
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Parameter, Resource, Storage, Uniform
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.errors import CompileError
 from wyn.flatten.boundary import parameter_parts, parts
 from wyn.prims.machine import Slot
 from wyn.prims.scalars import BOOL, SCALARS, U32, Scalar
@@ -64,6 +66,26 @@ def element_for(scalars: Iterable[Scalar]) -> Scalar:
     """The one type of them all, or else words."""
     first, *others = set(scalars) or {U32}
     return U32 if others or first is BOOL or first.bits < 32 else first
+
+
+def check_slots(interface: Interface, profile: Profile) -> None:
+    """Those that the user has numbered."""
+    for parameter in interface.parameters:
+        binding = parameter.binding
+        if not isinstance(binding, Handle | Storage | Uniform):
+            continue
+        slot = binding.image.slot if isinstance(binding, Handle) else binding.slot
+        for what, number, limit in (
+            ("set", slot.set, profile.max_bind_groups),
+            ("binding", slot.binding, profile.max_bindings),
+        ):
+            if number >= limit:
+                message = (
+                    f"`{parameter.name}` is in {what} {number:,}, "
+                    f"and the profile `{profile.name}` has {what}s 0 to {limit - 1:,}"
+                )
+                label, advice = Label(parameter.span), f"give it a lower {what}"
+                raise CompileError([Diagnostic("target-limit", message, label, help=advice)])
 
 
 class Numbering:

@@ -3,6 +3,7 @@ constants, in the plan's variables, or in a buffer on the device."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Field
@@ -17,6 +18,10 @@ from wyn.schedule.homes import Home
 from wyn.schedule.layout import substituted
 from wyn.schedule.residency import Residence, initial_host
 from wyn.schedule.shared import Shared
+
+_GPU_ARRAY_BYTES = 2048
+_CPU_ARRAY_BYTES = 1 << 18
+"""The size up to which a thread's array is a variable rather than a slice of scratch."""
 
 
 class Estate:
@@ -43,6 +48,7 @@ class Estate:
         self._buffers: dict[Home, Buffer] = {}
         self._variables = {*self.entry.sizes, *self.host.variables.values()}
         self._adopt_outputs()
+        self._crowded_out = set(self._beyond_limit()) if self.profile.target == "wgsl" else set()
 
     def _adopt_outputs(self) -> None:
         """The home that a result ends in is its output buffer from the start."""
@@ -132,6 +138,32 @@ class Estate:
             name = f"{hint or 'value'}.{number}"
         self._variables.add(name)
         return name
+
+    def is_variable(self, array: Node) -> bool:
+        """Whether an array of a thread is one. A graphics stage has nothing else."""
+        return self.entry.interface.stage != "compute" or (
+            self._variable_bytes(array) is not None and array not in self._crowded_out
+        )
+
+    def _variable_bytes(self, array: Node) -> int | None:
+        size = self.bytes_of(array)
+        limit = _CPU_ARRAY_BYTES if self.shared.is_cpu else _GPU_ARRAY_BYTES
+        return size if isinstance(size, int) and size <= limit else None
+
+    def _beyond_limit(self) -> Iterator[Node]:
+        """The largest arrays of each kernel, which would leave its scalars too little room."""
+        outermost: dict[Node, ir.Statement | None] = {}
+        for statement in nested(self.entry.body.statements):
+            if isinstance(statement, ir.Operator) and not self.entry.interface.per_invocation:
+                inside = (s for block in statement.blocks for s in block.statements)
+                for array, _ in self.thread_arrays(inside):
+                    outermost.setdefault(array, statement)
+        arrays = [array for array, _ in self.thread_arrays(self.entry.body.statements)]
+        used: Counter[ir.Statement | None] = Counter()
+        for array in sorted(arrays, key=lambda array: self._variable_bytes(array) or 0):
+            used[outermost.get(array)] += self._variable_bytes(array) or 0
+            if used[outermost.get(array)] > self.profile.max_variable_bytes * 3 // 4:
+                yield array
 
     def thread_arrays(self, statements: Iterable[ir.Statement]) -> Iterator[tuple[Node, bool]]:
         """The arrays that a thread running these may need room for, and whether as a spare."""

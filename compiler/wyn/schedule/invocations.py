@@ -24,6 +24,7 @@ from wyn.flatten.boundary import parameter_parts
 from wyn.prims import machine
 from wyn.prims.machine import Port
 from wyn.prims.scalars import I32, U32, Scalar
+from wyn.schedule.failures import CHECKER, report_as_point, report_to_status, start_unfailed
 from wyn.schedule.gpu.threads import DECLARED_WORKGROUP
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Grid, Launch, Launcher
@@ -85,16 +86,31 @@ def plan_invocations(launcher: Launcher) -> Layout | None:
         if estate.host.expression(size) is None
     }
 
-    def code(kernel: Kernel) -> None:
+    def run(kernel: Kernel) -> None:
+        if estate.shared.in_graphics and launcher.can_fail:
+            start_unfailed(kernel)
         kernel.quads = estate.shared.options.optimize and estate.profile.target != "wasm"
         kernel.contended.update(filter(None, (estate.holder(p) for p in body.params if p.mutable)))
         kernel.contended.update(estate.bindings.buffers[f.buffer] for _, f in estate.outputs)
         _bind_inputs(kernel)
         kernel.thread.run(body, ())
+
+    def code(kernel: Kernel) -> None:
+        run(kernel)
         _write_results(kernel, published)
+
+    def checker(kernel: Kernel) -> None:
+        if interface.stage == "vertex":
+            run(kernel)
+            report_as_point(kernel)
+        else:
+            code(kernel)
+            report_to_status(kernel)
 
     if interface.stage != "compute":
         launcher.run(Launch(interface.stage, body.statements), code)
+        if launcher.can_fail:
+            launcher.run(Launch(CHECKER, body.statements), checker)
         launcher.steps.clear()
         return None
     launcher.run(Launch("invocations", body.statements, _grid(interface), DECLARED_WORKGROUP), code)

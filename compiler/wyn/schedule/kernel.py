@@ -27,10 +27,6 @@ from wyn.schedule.thread import Thread
 
 Binding = Memory | Constants | Image
 
-_GPU_ARRAY_BYTES = 2048
-_CPU_ARRAY_BYTES = 1 << 18
-"""The size up to which a thread's array is a variable rather than a slice of scratch."""
-
 
 @dataclass(eq=False)
 class KernelCode:
@@ -65,14 +61,6 @@ class Arrangement:
     """For a buffer that has no binding of its own: the one that it is copied to, and where."""
     active: tuple[int, ...] = ()
     """The slots of flags. Unless all are set, the kernel must do nothing."""
-
-
-def fits_in_variable(estate: Estate, array: Node) -> bool:
-    size = estate.bytes_of(array)
-    if estate.entry.interface.stage != "compute":
-        return True
-    limit = _CPU_ARRAY_BYTES if estate.profile.target == "wasm" else _GPU_ARRAY_BYTES
-    return isinstance(size, int) and size <= limit
 
 
 class Kernel(Frame):
@@ -292,7 +280,7 @@ class Kernel(Frame):
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
         """On a GPU the threads' slices are interleaved, so neighbours touch neighbouring words."""
-        if fits_in_variable(self.estate, array):
+        if self.estate.is_variable(array):
             return super().allocate(array, spare=spare)
         size = self.estate.bytes_of(array)
         if size is None:

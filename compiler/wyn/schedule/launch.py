@@ -17,7 +17,8 @@ from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.cpu.work import kernel_work
 from wyn.schedule.estate import Estate
-from wyn.schedule.kernel import Arrangement, Kernel, KernelCode, fits_in_variable
+from wyn.schedule.kernel import Arrangement, Kernel, KernelCode
+from wyn.schedule.shared import STATUS
 
 Grid = tuple[Expression, Expression, Expression]
 Recipe = Callable[[Kernel], object]
@@ -55,7 +56,7 @@ class Launcher:
     def __post_init__(self) -> None:
         inside = list(nested(self.estate.entry.body.statements))
         inside += [s for f in functions_called(inside) for s in nested(f.body.statements)]
-        self._can_fail = any(isinstance(s, ir.Check) for s in inside)
+        self.can_fail = any(isinstance(s, ir.Check) for s in inside)
 
     def variable(self, hint: str, value: Expression) -> Expression:
         """Names a value, to keep the expressions that use it short."""
@@ -95,7 +96,7 @@ class Launcher:
         wanted = apply("min", wanted, estate.profile.max_workgroups)
         budget = min(_SCRATCH_BUDGET, estate.profile.max_binding_bytes)
         for array, _ in estate.thread_arrays([statement]):
-            if not fits_in_variable(estate, array) and (each := estate.bytes_of(array)) is not None:
+            if not estate.is_variable(array) and (each := estate.bytes_of(array)) is not None:
                 room = apply("div", budget // size, apply("max", each, 1))
                 wanted = apply("min", wanted, apply("max", room, 1))
         return wanted
@@ -131,9 +132,9 @@ class Launcher:
     def _build(
         self, name: str, launch: Launch, arrangement: Arrangement, recipe: Recipe
     ) -> tuple[Kernel, KernelCode]:
-        watchful = self._can_fail and any(map(_may_spin, nested(launch.statements)))
+        watchful = self.can_fail and any(map(_may_spin, nested(launch.statements)))
         kernel = Kernel(self.estate, arrangement, watchful)
-        if watchful:
+        if watchful and not self.estate.shared.in_graphics:
             kernel.watch()
         recipe(kernel)
         return kernel, kernel.finished(name)
@@ -183,6 +184,8 @@ class Launcher:
             f"and the profile `{profile.name}` allows {profile.max_storage_buffers}"
         )
         advice = "keep arrays of one length in one array of records, or choose another profile"
+        if STATUS in code.bindings.values():
+            advice += "; one of them reports failed checks, and `--no-checks` leaves it out"
         return CompileError(
             [Diagnostic("too-many-bindings", message, Label(interface.span), help=advice)]
         )

@@ -15,6 +15,7 @@ from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import has_arrays, own
+from wyn.schedule.uniformity import hoist_derivatives
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Residence:
 
 def settle(program: ir.Program, profile: Profile, options: Options) -> list[Residence]:
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
+        body = hoist_derivatives(body, entry, optimize=options.optimize) if entry else body
         if not any(map(has_arrays, [body, *(f.body for f in functions_called(body.statements))])):
             return body
         body = settled(body, optimize=options.optimize)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from wyn.artifact import descriptor, plan
@@ -12,16 +13,17 @@ from wyn.egraph import ir
 from wyn.options import Options
 from wyn.prims.machine import Image, Memory
 from wyn.records import dataclass
-from wyn.schedule.bindings import Bindings, Numbering
+from wyn.schedule.bindings import Bindings, Numbering, check_slots
 from wyn.schedule.control import plan_control
 from wyn.schedule.estate import Estate
+from wyn.schedule.failures import ending_on_failure
 from wyn.schedule.invocations import describe_port, input_ports, output_ports, plan_invocations
 from wyn.schedule.kernel import Binding, KernelCode
 from wyn.schedule.launch import Launcher
 from wyn.schedule.notes import Note, notes_on
 from wyn.schedule.planner import Planner
 from wyn.schedule.residency import Residence
-from wyn.schedule.shared import Shared
+from wyn.schedule.shared import STATUS, Shared
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,19 +54,26 @@ def schedule(
         bindings.number("input", numbering)
     for bindings in all_bindings:
         bindings.number("output", numbering)
+    for interface in interfaces if profile.target == "wgsl" else ():
+        check_slots(interface, profile)
     names = [legal_name(interface.name) for interface in interfaces]
-    entries, kernels = [], []
+    planned = []
     for residence, bindings, name in zip(residences, all_bindings, names, strict=True):
         if bindings.constants.name not in bindings.blocks:
             bindings.number("constants", numbering)  # Kernels will bind them as a storage buffer.
+        shared.in_graphics = residence.entry.interface.stage != "compute"
         launcher = Launcher(Estate(residence, bindings, shared), name, legal_name)
         if residence.entry.interface.per_invocation:
             result = plan_invocations(launcher)
         else:
             result = Planner(launcher, residence.levels, plan_control).entry()
         bindings.close_constants(profile, numbering)
-        entries.append(_describe(launcher, result, root))
-        kernels += launcher.kernels
+        planned.append((launcher, result))
+    if any(launcher.can_fail for launcher, _ in planned):
+        shared.number_status()
+    shared.table_room = math.inf  # The library's tables come later, and can have no buffer.
+    entries = [_describe(launcher, result, root) for launcher, result in planned]
+    kernels = [kernel for launcher, _ in planned for kernel in launcher.kernels]
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )
@@ -81,6 +90,14 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         reached.add(shared.status())  # The module has no other way to report it.
     buffers = [*bindings.buffers.values(), *(b for m, b in shared.buffers.items() if m in reached)]
     is_graphics = interface.stage != "compute"
+    kernels = [_describe_kernel(kernel, root) for kernel in launcher.kernels]
+    steps, checker = tuple(launcher.steps), None
+    if is_graphics and launcher.can_fail:
+        status = shared.buffers[shared.status()]
+        checker = descriptor.Checker(kernels.pop(), status.describe())
+        buffers = [buffer for buffer in buffers if buffer is not status]
+    elif not shared.is_cpu and launcher.can_fail and shared.status() in reached:
+        steps = ending_on_failure(steps, STATUS, launcher.estate.new_variable)
     return descriptor.Entry(
         interface.name,
         interface.stage,
@@ -90,12 +107,13 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         result,
         tuple(buffer.describe() for buffer in buffers),
         bindings.constants.computed(),
-        tuple(_describe_kernel(kernel, root) for kernel in launcher.kernels),
-        tuple(launcher.steps),
+        tuple(kernels),
+        steps,
         _describe_images(interface),
         tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
         tuple(describe_port(*output) for output in output_ports(interface)),
         _frame_variables(bindings.parameters(), result) if shared.is_cpu else (),
+        checker,
     )
 
 

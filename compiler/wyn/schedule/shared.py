@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import math
 import os
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from wyn.artifact.descriptor import Site
@@ -22,7 +24,7 @@ from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import BOOL, I32
+from wyn.prims.scalars import BOOL, I32, Scalar
 from wyn.schedule.bindings import Buffer, Numbering, element_for
 from wyn.schedule.places import Place
 from wyn.schedule.thread import Thread
@@ -30,13 +32,14 @@ from wyn.schedule.thread import Thread
 _LARGEST_INLINE_TABLE = 1024
 """Larger ones are buffers with initial bytes."""
 _MOST_BORROWERS = 2_000
+STATUS = "wyn.status"
 STATUS_WORDS = 5
 
 
 class Shared:
     def __init__(self, profile: Profile, options: Options, numbering: Numbering, root: str) -> None:
         self.profile, self.options, self.numbering = profile, options, numbering
-        self.is_cpu = profile.target == "wasm"
+        self.is_cpu, is_wgsl = profile.target == "wasm", profile.target == "wgsl"
         self._folder = os.path.dirname(root) or "."
         self.draws = False
         """Whether the module has graphics entries, so that wgpu may have to translate it."""
@@ -45,10 +48,18 @@ class Shared:
         """Those that the host must bind."""
         self.failed = Memory("failed", "private", BOOL, 1)
         """Ends the `while` loops of a thread, whose values may be nonsense after a failure."""
+        self.failure = Memory("failure", "private", I32, STATUS_WORDS - 1)
+        """The site and the values of a graphics invocation's first failure."""
+        self.in_graphics = False
+        """Whether the entry being planned is a graphics stage, which only notes its failures."""
         self._status: Memory | None = None
         self._reporter: ir.Function | None = None
-        self._tables: dict[Hashable, Memory] = {}
-        self._lowered: dict[tuple[ir.Function, bool], ir.Function] = {}
+        self._noter: ir.Function | None = None
+        self._tables: dict[Hashable, tuple[Memory, int]] = {}
+        self._table_buffers: dict[Hashable, Memory] = {}
+        self.table_room: float = profile.max_variable_bytes // 2 if is_wgsl else math.inf
+        """How many more bytes of tables may be variables."""
+        self._lowered: dict[tuple[ir.Function, bool, bool], ir.Function] = {}
         self._borrowers: dict[Hashable, ir.Function] = {}
 
     def builder(self) -> Builder:
@@ -63,10 +74,14 @@ class Shared:
 
     def status(self) -> Memory:
         if not self._status:
-            slot = self.numbering.take_shared()
-            self._status = Memory("status", "storage", I32, None, slot, writable=True, atomic=True)
-            self.buffers[self._status] = Buffer("wyn.status", "status", I32, 4 * STATUS_WORDS, slot)
+            self._status = Memory("status", "storage", I32, writable=True, atomic=True)
+            self.buffers[self._status] = Buffer(STATUS, "status", I32, 4 * STATUS_WORDS)
         return self._status
+
+    def number_status(self) -> None:
+        """Call it last, so that checks move no other binding."""
+        status = self.status()
+        status.slot = self.buffers[status].slot = self.numbering.take_shared()
 
     def reporter(self) -> ir.Function:
         """Takes a site and three values, and records them if no failure has been yet."""
@@ -88,28 +103,57 @@ class Shared:
             self._reporter = function_of("report_failure", body)
         return self._reporter
 
-    def table(self, array: Node) -> Memory:
+    def noter(self) -> ir.Function:
+        """Like `reporter`, but it keeps them in the invocation's own `failure`."""
+        if not self._noter:
+            builder = self.builder()
+
+            def keep(words: Nodes) -> None:
+                builder.operate(machine.Store(self.failed), (builder.i32(0), builder.true))
+                for index, word in enumerate(words):
+                    builder.operate(machine.Store(self.failure), (builder.i32(index), word))
+
+            def note(words: Nodes) -> Nodes:
+                builder.when(builder.op("not", self.has_failed(builder)), lambda: keep(words))
+                return ()
+
+            body = builder.fill(builder.block_taking([I32] * (STATUS_WORDS - 1)), note)
+            self._noter = function_of("note_failure", body)
+        return self._noter
+
+    def has_failed(self, builder: Builder) -> Node:
+        return builder.operate(machine.Load(self.failed), (builder.i32(0),), [BOOL])[0]
+
+    def table(self, array: Node) -> tuple[Memory, int]:
+        """With the position of its first item."""
         values = tuple(item.value for item in array.table or () if item.value is not None)
-        key = (array.type, *map(array.type.to_bits, values))
+        words = tuple(map(array.type.to_bits, values))
+        key = array.type, words
         if key not in self._tables:
-            name = array.name or "table"
-            if len(values) <= _LARGEST_INLINE_TABLE:
+            name, element = array.name or "table", element_for([array.type])
+            is_small, size = len(values) <= _LARGEST_INLINE_TABLE, len(values) * element.bytes
+            if is_small and size <= self.table_room:
+                self.table_room -= size
                 memory = Memory(name, "constant", array.type, len(values), contents=values)
-            else:
-                element, slot = element_for([array.type]), self.numbering.take_shared()
-                memory = Memory(name, "storage", element, None, slot)
-                data = b"".join(
-                    array.type.to_bits(v).to_bytes(element.bytes, "little") for v in values
-                )
-                buffer = Buffer(f"wyn.table_{len(self._tables)}", "table", element, len(data), slot)
-                buffer.initial = base64.b64encode(data).decode()
-                self.buffers[memory] = buffer
-            self._tables[key] = memory
+                self._tables[key] = memory, 0
+            else:  # Bindings are few, so the small ones share.
+                data = b"".join(bits.to_bytes(element.bytes, "little") for bits in words)
+                self._tables[key] = self._store(element if is_small else key, name, element, data)
         return self._tables[key]
+
+    def _store(self, key: Hashable, name: str, element: Scalar, data: bytes) -> tuple[Memory, int]:
+        if key not in self._table_buffers:
+            slot, number = self.numbering.take_shared(), len(self._table_buffers)
+            memory = self._table_buffers[key] = Memory(name, "storage", element, None, slot)
+            self.buffers[memory] = Buffer(f"wyn.table_{number}", "table", element, 0, slot)
+        buffer = self.buffers[self._table_buffers[key]]
+        before = base64.b64decode(buffer.initial or "")
+        buffer.initial, buffer.bytes = base64.b64encode(before + data).decode(), len(before + data)
+        return self._table_buffers[key], len(before) // element.bytes
 
     def lowered(self, function: ir.Function, watchful: bool = False) -> ir.Function:
         """`watchful` loops end once a check has failed."""
-        key = (function, watchful and function.may_spin and not self.is_cpu)
+        key = (function, watchful and function.may_spin and not self.is_cpu, self.in_graphics)
         if key not in self._lowered:
             plain = not key[1] and all(
                 isinstance(s, ir.If | ir.Loop | ir.Operate)
@@ -128,7 +172,7 @@ class Shared:
     ) -> ir.Function:
         """No target can pass a buffer to a function, so each gets a version that names it."""
         forms = [(p.memory, p.stored, tuple(map(bool, p.strides))) for p in places]
-        key = (function, watchful, *forms)
+        key = (function, watchful, self.in_graphics, *forms)
         if key not in self._borrowers:
             if len(self._borrowers) >= _MOST_BORROWERS:
                 raise _too_many_versions(function)
@@ -177,7 +221,9 @@ class Frame:
     def home(self, array: Node) -> Place | None:
         if not array.table:
             return self.borrowed.get(array)
-        return Place.dense(self.builder, self.shared.table(array), array.type, len(array.shape))
+        memory, start = self.shared.table(array)
+        place = Place.dense(self.builder, memory, array.type, len(array.shape))
+        return replace(place, offset=self.builder.i32(start))
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
         if (array, spare) not in self._rooms:
@@ -205,6 +251,8 @@ class Frame:
         )
         if self.shared.is_cpu:
             builder.operate(machine.Fail(self.shared.status()), words)
+        elif self.shared.in_graphics:
+            builder.call(self.shared.noter(), words)
         else:
             builder.call(self.shared.reporter(), words)
 
@@ -212,8 +260,7 @@ class Frame:
         builder = self.builder
         if not self._watchful or self.shared.is_cpu:
             return builder.true
-        (failed,) = builder.operate(machine.Load(self.shared.failed), (builder.i32(0),), [BOOL])
-        return builder.op("not", failed)
+        return builder.op("not", self.shared.has_failed(builder))
 
 
 def unbounded(array: Node, span: Span | None) -> CompileError:

@@ -16,6 +16,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
+from wyn.egraph.walk import differentiates
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
@@ -342,6 +343,8 @@ class Thread(Rewriter):
                 self._places[result] = self._shaped(rooms[state], result)
 
     def condition(self, loop: ir.Loop) -> Node:
+        if differentiates(loop):  # It must not end for one fragment alone.
+            return super().condition(loop)
         return self.builder.all(super().condition(loop), self._frame.is_healthy())
 
     def _room(self, loop: ir.Loop, state: Node, first: Node) -> Place:

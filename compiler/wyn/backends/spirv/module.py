@@ -13,6 +13,7 @@ from wyn.backends.spirv.control import run
 from wyn.backends.spirv.declarations import Declarations
 from wyn.backends.spirv.grammar import EXECUTION_MODELS, NO_CONTROL, Capability, ExecutionMode
 from wyn.backends.spirv.writer import Writer
+from wyn.prims.machine import Image
 from wyn.ssa import ir
 
 
@@ -27,7 +28,8 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
     kernels = module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]
     functions = [_kernel(Writer(declarations), gpu.with_whole_colours(k)) for k in kernels]
     # Pictures go through naga, which does not know the mode.
-    if profile.float_controls and all(kernel.stage == "compute" for kernel in kernels):
+    has_images = any(isinstance(x, Image) for kernel in kernels for x in kernel.bindings)
+    if profile.float_controls and not has_images and all(k.stage == "compute" for k in kernels):
         mode = ExecutionMode.SIGNED_ZERO_INF_NAN_PRESERVE
         for entry, width in product(functions, declarations.float_widths()):
             declarations.capabilities.add(Capability.SIGNED_ZERO_INF_NAN_PRESERVE)

@@ -46,7 +46,6 @@ class Declarations:
         self.results: dict[ir.Function | ir.Kernel, str] = {}
         """The struct that a function returns, if it has several results, or a kernel's outputs."""
         self.texts: list[str] = []
-        self.uses_derivatives = False
         self._fields: dict[Constants, dict[Member, str]] = {}
 
     def declare(self, resource: Resource) -> None:
@@ -103,7 +102,8 @@ def _memory(name: str, memory: Memory) -> str:
         access = "read_write" if memory.writable else "read"
         return f"{_binding(memory.slot)}var<storage, {access}> {name}: {declared};"
     if memory.space != "constant":
-        return f"var<{memory.space}> {name}: {declared};"
+        space = "workgroup" if memory.space == "workgroup" else "private"
+        return f"var<{space}> {name}: {declared};"
     # Not `const`: naga copies a whole constant array each time it is indexed.
     stored = gpu.stored_type(memory)
     items = [f"{literal(stored, value)}," for value in gpu.table_contents(memory)]

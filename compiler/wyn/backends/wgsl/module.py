@@ -9,6 +9,7 @@ from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits
 from wyn.backends.names import Scope
 from wyn.backends.nesting import shallow
+from wyn.backends.wgsl import variables
 from wyn.backends.wgsl.declarations import INDENT, Declarations, array_type, struct
 from wyn.backends.wgsl.expressions import FROM_BITS, Expression, call, vector_type
 from wyn.backends.wgsl.statements import fields, run
@@ -23,7 +24,8 @@ def emit(module: ir.Module, profile: Profile) -> str:
     limits.check_signatures(module)
     module = ir.Module(module.functions, list(map(gpu.with_whole_colours, module.kernels)))
     declarations = Declarations(module.kernels)
-    locals_of = _declare(module, declarations)
+    locals_of = variables.locals_of(module, profile.max_variable_bytes)
+    _declare(module, declarations, locals_of)
     bodies = [
         *(_function(_writer(declarations, f, locals_of[f.body]), f) for f in module.functions),
         *(_kernel(_writer(declarations, k, locals_of[k.body]), k) for k in module.kernels),
@@ -33,8 +35,6 @@ def emit(module: ir.Module, profile: Profile) -> str:
         sections.append("enable f16;")
     if any("subgroup" in (port.builtin or "") for k in module.kernels for port in k.inputs):
         sections.append(ENABLE_SUBGROUPS)
-    if declarations.uses_derivatives:
-        sections.append("diagnostic(off, derivative_uniformity);")
     if declarations.texts:
         sections.append("\n".join(declarations.texts))
     if any(f"{FROM_BITS}(" in body for body in bodies):
@@ -52,8 +52,10 @@ def _uses_f16(module: ir.Module) -> bool:
     )
 
 
-def _declare(module: ir.Module, declarations: Declarations) -> dict[ir.Block, list[Memory]]:
-    """Names all that is at module scope. Returns the memories that belong to each body instead."""
+def _declare(
+    module: ir.Module, declarations: Declarations, locals_of: dict[ir.Block, list[Memory]]
+) -> None:
+    """Names all that is at module scope."""
     fresh = declarations.scope.fresh
     for kernel in module.kernels:
         for binding in kernel.bindings:
@@ -67,15 +69,10 @@ def _declare(module: ir.Module, declarations: Declarations) -> dict[ir.Block, li
         if len(function.body.yields) > 1:
             declarations.results[function] = fresh(f"{name}_results")
 
-    locals_of: dict[ir.Block, list[Memory]] = {}
-    for body in [f.body for f in module.functions] + [k.body for k in module.kernels]:
-        locals_of[body] = []
+    for body, own in locals_of.items():
         for resource in survey.resources(body):
-            if isinstance(resource, Memory) and resource.space == "function":
-                locals_of[body].append(resource)
-            else:
+            if resource not in own:
                 declarations.declare(resource)
-    return locals_of
 
 
 def _writer(

@@ -55,7 +55,6 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.WritePort(port):
             out.line(f"{out.outputs[port]} = {vector(port.scalar, args).text};")
         case machine.Derivative(axis):
-            out.declarations.uses_derivatives = True
             out.values[results[0]] = out.let(results[0].name, call(f"dpd{axis}", args))
         case machine.ImageSize(image):
             size = call("textureDimensions", [Expression(names[image]), *args])
@@ -90,7 +89,7 @@ def _load(out: Writer, memory: Memory, index: Expression, result: ir.Variable) -
 
 
 def _name(out: Writer, memory: Memory) -> str:
-    return out.memories[memory] if memory.space == "function" else out.declarations.names[memory]
+    return out.memories.get(memory) or out.declarations.names[memory]
 
 
 def _element(out: Writer, memory: Memory, index: Expression, stride: int = 1) -> Expression:

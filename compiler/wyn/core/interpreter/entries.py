@@ -33,10 +33,9 @@ def supplied_parameters(interface: Interface) -> list[Parameter]:
 def interpret(entry: ir.Entry, args: Sequence[Value], checks: bool) -> Value:
     """The entry's result, given its `supplied_parameters`. Buffers and images change in place."""
     interface = entry.interface
-    if interface.stage == "fragment":
-        return _Fragment(entry, args).shade()
-    evaluator = Evaluator(checks and interface.stage == "compute", lambda _node, _value: 0.0)
-    call = evaluator.function(entry.function).call
+    is_fragment = interface.stage == "fragment"
+    derivative = _Fragment(entry, args).derivative if is_fragment else lambda _node, _value: 0.0
+    call = Evaluator(checks, derivative).function(entry.function).call
     try:
         if interface.stage == "compute" and interface.per_invocation:
             first, *_ = [call(*invocation) for invocation in _invocations(interface, args)]
@@ -88,10 +87,7 @@ class _Fragment:
         self._args: Final = args
         self._neighbours: Final[dict[int, tuple[int, dict[ir.Intrinsic, deque[float]]]]] = {}
 
-    def shade(self) -> Value:
-        return Evaluator(False, self._derivative).function(self._entry.function).call(*self._args)
-
-    def _derivative(self, node: ir.Intrinsic, value: float) -> float:
+    def derivative(self, node: ir.Intrinsic, value: float) -> float:
         axis = 0 if node.op is ir.Op.DFDX else 1
         if axis not in self._neighbours:
             self._neighbours[axis] = self._shade_neighbour(axis)

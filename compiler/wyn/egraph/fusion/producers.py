@@ -21,7 +21,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import is_ordered, is_small, nested, size_and_cost, writes
+from wyn.egraph.walk import differentiates, is_ordered, is_small, nested, size_and_cost, writes
 from wyn.records import dataclass
 
 _CHEAP = 12
@@ -125,6 +125,7 @@ class _Uses:
             worthwhile = (
                 optimize
                 and not blocked
+                and not differentiates(sweep)
                 and not any(value.shape for value in sweep.yielded)
                 and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, size, cost))
             )

@@ -7,7 +7,6 @@ loaded without the compiler.
 from __future__ import annotations
 
 import struct
-import warnings
 from functools import cache
 from typing import Final
 
@@ -79,7 +78,7 @@ def _spirv() -> bytes:
 
 
 @cache
-def warn_if_loops_are_cut_short(device: Device) -> None:
+def cuts_loops_short(device: Device) -> bool:
     code = _WGSL if device.profile.target == "wgsl" else _spirv()
     with device.session():
         module = device.load(Artifact(code, Descriptor(device.profile, ())))
@@ -88,10 +87,4 @@ def warn_if_loops_are_cut_short(device: Device) -> None:
         device.write(word, np.array([_ROUNDS], np.uint32).view(np.uint8))
         device.run([Launch(pipeline, (0,), b"", (1, 1, 1))], [word])
         (power,) = device.read([Region(word, 0, 4)])[0].view(np.uint32)
-    if power != pow(3, _ROUNDS, 1 << 32):
-        warnings.warn(
-            f"{device.name} stops loops after 65,535 rounds, which gives wrong results: "
-            "upgrade Mesa, or run on `wasm`",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    return int(power) != pow(3, _ROUNDS, 1 << 32)

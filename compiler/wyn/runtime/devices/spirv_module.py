@@ -18,6 +18,7 @@ _FUNCTION, _FUNCTION_END, _FUNCTION_CALL, _VARIABLE, _DECORATE = 54, 56, 57, 59,
 _TYPES, _CONSTANTS = range(19, 40), range(41, 53)
 _LINKAGE: Final = 5
 _WORKGROUP: Final = 4
+_LOCAL_SIZE: Final = 17
 
 
 class SpirvModule:
@@ -37,6 +38,10 @@ class SpirvModule:
         if (_CAPABILITY, _LINKAGE) in self._globals:
             raise DeviceError("the module calls an `extern`: link it with spirv-link first")
         self.kernels = {_text(x[3:]): x[2] for x in self._globals if x[0] == _ENTRY_POINT}
+
+    def workgroup_size(self, kernel: str) -> int:
+        mode = (_EXECUTION_MODE, self.kernels[kernel], _LOCAL_SIZE)
+        return next((x[3] for x in self._globals if x[:3] == mode), 1)
 
     def only(self, kernel: str) -> bytes:
         """Without the other kernels. NVIDIA's driver would give this one all their workgroup memory

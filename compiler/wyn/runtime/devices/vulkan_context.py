@@ -11,6 +11,7 @@ import vulkan as vk
 from wyn.artifact.profile import Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Bytes
+from wyn.runtime.devices.vulkan_memory import Slab, Slabs
 
 _VERSION: Final = vk.VK_MAKE_VERSION(1, 1, 0)
 _DEVICE_ORDER: Final = (
@@ -30,6 +31,7 @@ _MAPPABLE: Final = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERT
 _EXTENSIONS: Final = {
     "VK_KHR_shader_float16_int8": vk.VkPhysicalDeviceShaderFloat16Int8Features,
     "VK_EXT_shader_atomic_float": vk.VkPhysicalDeviceShaderAtomicFloatFeaturesEXT,
+    "VK_EXT_subgroup_size_control": vk.VkPhysicalDeviceSubgroupSizeControlFeatures,
 }
 """Those that are enabled if offered, each with the structure that lists its features."""
 _FLOAT_CONTROLS: Final = "VK_KHR_shader_float_controls"
@@ -42,7 +44,8 @@ _NO_DRIVER: Final = (
 @dataclass(frozen=True, slots=True)
 class Allocation:
     buffer: Any
-    memory: Any
+    slab: Slab
+    offset: int
 
 
 class Context:
@@ -71,6 +74,8 @@ class Context:
         self.has_timestamps: Final = families[self.family].timestampValidBits > 0
         self.device: Final = self._open(physical)
         self.queue: Final = vk.vkGetDeviceQueue(self.device, self.family, 0)
+        self.has_subgroups: Final = self._shuffles and self._has("computeFullSubgroups")
+        self._slabs: Final = Slabs(self.device)
 
     def _open(self, physical: Any) -> Any:
         queue = vk.VkDeviceQueueCreateInfo(
@@ -110,7 +115,7 @@ class Context:
             float16=self._has("shaderFloat16"),
             int64=bool(self._features.shaderInt64),
             float64=bool(self._features.shaderFloat64),
-            subgroups=self._shuffles,
+            subgroups=self.has_subgroups,
             float_atomics=self._has("shaderBufferFloat32AtomicAdd"),
             float_controls=self._has_float_controls,
             push_constant_bytes=limits.maxPushConstantsSize,
@@ -124,16 +129,31 @@ class Context:
         )
 
     def device_buffer(self, size: int) -> Allocation:
-        return self._allocate(size, _TRANSFER | _BINDABLE, [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT])
+        local = [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
+        buffer, memory_type, needs = self._unbound(size, _TRANSFER | _BINDABLE, local)
+        try:
+            slab, offset = self._slabs.take(memory_type, needs.size, needs.alignment)
+        except vk.VkError:
+            vk.vkDestroyBuffer(self.device, buffer, None)
+            raise
+        vk.vkBindBufferMemory(self.device, buffer, slab.memory, offset)
+        return Allocation(buffer, slab, offset)
+
+    def free(self, allocation: Allocation) -> None:
+        vk.vkDestroyBuffer(self.device, allocation.buffer, None)
+        self._slabs.give(allocation.slab, allocation.offset)
 
     def staging_buffer(self, size: int) -> tuple[Any, Bytes]:
-        """A buffer in the host's memory, and its contents."""
+        """A buffer in the host's memory, and its contents. It is never freed."""
         cached = _MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-        allocation = self._allocate(size, _TRANSFER, [cached, _MAPPABLE])
-        mapped = vk.vkMapMemory(self.device, allocation.memory, 0, size, 0)
-        return allocation.buffer, np.frombuffer(mapped, np.uint8)
+        buffer, memory_type, needs = self._unbound(size, _TRANSFER, [cached, _MAPPABLE])
+        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=memory_type)
+        memory = vk.vkAllocateMemory(self.device, info, None)
+        vk.vkBindBufferMemory(self.device, buffer, memory, 0)
+        return buffer, np.frombuffer(vk.vkMapMemory(self.device, memory, 0, size, 0), np.uint8)
 
-    def _allocate(self, size: int, usage: int, preferences: list[int]) -> Allocation:
+    def _unbound(self, size: int, usage: int, preferences: list[int]) -> tuple[Any, int, Any]:
+        """A buffer, the best type of memory for it, and how much of that it needs."""
         buffer = vk.vkCreateBuffer(self.device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
         needs = vk.vkGetBufferMemoryRequirements(self.device, buffer)
         memory_type = next(
@@ -143,18 +163,7 @@ class Context:
             if needs.memoryTypeBits >> index & 1
             and self._memory.memoryTypes[index].propertyFlags & flags == flags
         )
-        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=memory_type)
-        try:
-            memory = vk.vkAllocateMemory(self.device, info, None)
-        except vk.VkError:
-            vk.vkDestroyBuffer(self.device, buffer, None)
-            raise
-        vk.vkBindBufferMemory(self.device, buffer, memory, 0)
-        return Allocation(buffer, memory)
-
-    def free(self, allocation: Allocation) -> None:
-        vk.vkDestroyBuffer(self.device, allocation.buffer, None)
-        vk.vkFreeMemory(self.device, allocation.memory, None)
+        return buffer, memory_type, needs
 
 
 def _has_shuffles(physical: Any) -> bool:

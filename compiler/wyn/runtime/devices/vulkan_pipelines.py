@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import vulkan as vk
 
+from wyn.artifact.profile import WIDEST_SUBGROUP
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Storage, by_set
 from wyn.runtime.devices.spirv_module import SpirvModule
@@ -19,6 +20,8 @@ _DESCRIPTOR_TYPES: Final = {
     "uniform": vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
 }
 _DESCRIPTORS_IN_POOL: Final = 4096
+_REQUIRE_FULL_SUBGROUPS: Final = 2
+"""The binding's own name for it has no value."""
 
 
 class Descriptors:
@@ -114,15 +117,21 @@ class Module:
         device, code = self._descriptors.context.device, self._module.only(name)
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
         native = vk.vkCreateShaderModule(device, info, None)
+        is_full = self._descriptors.context.has_subgroups
+        is_full = is_full and self._module.workgroup_size(name) % WIDEST_SUBGROUP == 0
+        flags = _REQUIRE_FULL_SUBGROUPS if is_full else 0
+        shader = vk.VkPipelineShaderStageCreateInfo(
+            flags=flags, stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=native, pName=name
+        )
         try:
-            return Pipeline(self._descriptors, native, name, bindings)
+            return Pipeline(self._descriptors, shader, name, bindings)
         finally:
             vk.vkDestroyShaderModule(device, native, None)
 
 
 class Pipeline:
     def __init__(
-        self, descriptors: Descriptors, module: Any, name: str, bindings: Sequence[Binding]
+        self, descriptors: Descriptors, shader: Any, name: str, bindings: Sequence[Binding]
     ) -> None:
         self.sets = [(tuple(bindings[i] for i in members), members) for members in by_set(bindings)]
         self.pushes = any(binding.space == "push" for binding in bindings)
@@ -140,7 +149,6 @@ class Pipeline:
         )
         self.layout = vk.vkCreatePipelineLayout(context.device, layout_info, None)
         weakref.finalize(self, retire, (vk.vkDestroyPipelineLayout, self.layout))
-        shader = vk.VkPipelineShaderStageCreateInfo(stage=stage, module=module, pName=name)
         info = vk.VkComputePipelineCreateInfo(stage=shader, layout=self.layout)
         self.native = vk.vkCreateComputePipelines(context.device, None, 1, [info], None)[0]
         weakref.finalize(self, retire, (vk.vkDestroyPipeline, self.native))

@@ -104,6 +104,9 @@ def _live_profile(
         max_workgroup_bytes=limits["max-compute-workgroup-storage-size"],
         max_storage_buffers=limits["max-storage-buffers-per-shader-stage"],
         max_binding_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]),
+        max_bind_groups=limits["max-bind-groups"],
+        max_bindings=limits["max-bindings-per-bind-group"],
+        max_variable_bytes=1 << 24,  # naga sets no limit.
     )
 
 

@@ -12,10 +12,12 @@ from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.packing import Host
 from wyn.runtime.render import fullscreen
+from wyn.runtime.render.checkers import Prepared, VertexCheck, bound_status, checking
 from wyn.runtime.render.images import BLANK_FORMAT
 from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered, target_of
 from wyn.runtime.render.settings import BLENDS, DrawState
 from wyn.runtime.render.stages import BindGroups, Bound, Scene, Stage
+from wyn.runtime.status import cleared_status, ledger_of
 
 INDICES: Final = "indices"
 
@@ -31,7 +33,11 @@ def array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
 class Draw:
     def __init__(self, scene: Scene, drawn: Pass, state: DrawState) -> None:
         self._scene, self._pass, self._state = scene, drawn, state
-        self.stages: Final = [Stage(scene, entry) for entry in drawn.entries]
+        vertex, fragment = drawn.vertex, drawn.entry
+        self._fragment = Stage(scene, checking(fragment))
+        self._stages = [Stage(scene, vertex), self._fragment] if vertex else [self._fragment]
+        self._vertex_check = VertexCheck(scene, vertex) if vertex and vertex.checker else None
+        self._is_checked = any(entry.checker for entry in drawn.entries)
         self._attributes = numbered(drawn.vertex.inputs) if drawn.vertex else []
         self._targets: dict[int | None, Key] = {
             port.location: scene.images.keys.of_target(target_of(port))
@@ -48,28 +54,55 @@ class Draw:
         self._compiled: tuple[BindGroups, Any] | None = None
 
     def run(self) -> None:
-        for stage in self.stages:
+        device = self._scene.device
+        status = cleared_status(device) if self._is_checked else None
+        for stage in self._stages:
             stage.run()
-        bound = [each for stage in self.stages for each in stage.bound]
+        bound = [each for stage in self._stages for each in stage.bound]
+        if status and (checker := self._pass.entry.checker):
+            bound.append(bound_status(checker, status))
         attributes, indices = self._geometry()
         count = self._count(attributes, indices)
-        native = self._scene.device.native
-        groups, pipeline = self._compiled = self._compiled or self._compile(bound, indices)
+        self._compiled = self._compiled or self._compile(bound, indices)
 
+        passes = [(self._attachments(), self._compiled, bound)]
+        if status and self._vertex_check:
+            passes.insert(0, self._vertex_check.prepare(status, self._vertex_layouts()))
+        self._submit(passes, attributes, indices, count)
+        if status:
+            ledger_of(device).record(self._fragment.checks, status, [])
+
+    def sync(self) -> None:
+        """Raises any failed check. A draw without checks is not waited for."""
+        if self._is_checked:
+            self._fragment.sync()
+
+    def _submit(
+        self, passes: list[Prepared], attributes: list[Host], indices: Host | None, count: int
+    ) -> None:
+        native, instances = self._scene.device.native, self._state.instances
+        is_empty = not (count and instances)
+        if not is_empty:
+            buffers = [self._upload(data, wgpu.BufferUsage.VERTEX) for data in attributes]
+            order = None if indices is None else self._upload(indices, wgpu.BufferUsage.INDEX)
         encoder = native.create_command_encoder()
-        commands = encoder.begin_render_pass(**self._attachments())
-        if count and self._state.instances:
-            commands.set_pipeline(pipeline)
-            groups.set(commands, bound)
-            for number, data in enumerate(attributes):
-                commands.set_vertex_buffer(number, self._upload(data, wgpu.BufferUsage.VERTEX))
-            if indices is None:
-                commands.draw(count, self._state.instances)
-            else:
-                commands.set_index_buffer(self._upload(indices, wgpu.BufferUsage.INDEX), "uint32")
-                commands.draw_indexed(count, self._state.instances)
-        commands.end()
+        for attachments, (groups, pipeline), bound in passes:
+            commands = encoder.begin_render_pass(**attachments)
+            if not is_empty:
+                commands.set_pipeline(pipeline)
+                groups.set(commands, bound)
+                for number, buffer in enumerate(buffers):
+                    commands.set_vertex_buffer(number, buffer)
+                if order is None:
+                    commands.draw(count, instances)
+                else:
+                    commands.set_index_buffer(order, "uint32")
+                    commands.draw_indexed(count, instances)
+            commands.end()
         submit(native, encoder)
+
+    def _vertex_layouts(self) -> list[dict[str, Any]]:
+        return [_vertex_layout(port) for port in self._attributes]
 
     def _upload(self, data: Host, usage: int) -> Any:
         native = self._scene.device.native
@@ -151,16 +184,12 @@ class Draw:
         groups = BindGroups(native, bound)
         return groups, native.create_render_pipeline(
             layout=groups.layout,
-            vertex={
-                "module": module,
-                "entry_point": name,
-                "buffers": [_vertex_layout(port) for port in self._attributes],
-            },
+            vertex={"module": module, "entry_point": name, "buffers": self._vertex_layouts()},
             primitive=primitive,
             depth_stencil=None if self._depth_test == "off" else depth,
             fragment={
                 "module": scene.shader,
-                "entry_point": self._pass.entry.kernels[0].name,
+                "entry_point": self._fragment.entry.kernels[0].name,
                 "targets": [self._target(key) for key in self._in_order()],
             },
         )

@@ -9,7 +9,7 @@ import wgpu
 
 from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile, Target
-from wyn.errors import ArgumentError, DeviceError
+from wyn.errors import ArgumentError, DeviceError, RunError
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.webgpu import WebGpuDevice
@@ -114,10 +114,19 @@ class Renderer:
                 if not self._frame or each.entry.name not in settings.once:
                     runnable.run()
                     images.written.update(passes.written_images(each, images.keys))
-            for runnable in self._passes.values():
-                if isinstance(runnable, Stage):
-                    runnable.sync()  # Raises any failed check.
+            self._raise_first_failure()
         self._frame += 1
+
+    def _raise_first_failure(self) -> None:
+        """Those of later passes may follow from it, and are not kept for another frame."""
+        failures = []
+        for runnable in self._passes.values():
+            try:
+                runnable.sync()
+            except RunError as failure:
+                failures.append(failure)
+        if failures:
+            raise failures[0]
 
     def picture(self) -> Host:
         """Of the last frame: rows from the top, of red, green, blue and alpha as floats."""

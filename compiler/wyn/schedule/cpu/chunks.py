@@ -15,7 +15,7 @@ from wyn.prims.scalars import I32, U32
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.cpu.widths import width_of
 from wyn.schedule.cpu.work import Work
-from wyn.schedule.kernel import Kernel, fits_in_variable
+from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
 MOST_CHUNKS: Final = 256
@@ -43,7 +43,7 @@ class Chunks:
         assert capacity is not None, "the planner bounds every index space before it is launched"
         count = apply("div", Work([operator], bounds).total, _CHUNK_WORK)
         count = apply("min", apply("min", count, ceiling_quotient(capacity, self._grain)), most)
-        if not all(fits_in_variable(estate, a) for a, _ in estate.thread_arrays([operator])):
+        if not all(estate.is_variable(a) for a, _ in estate.thread_arrays([operator])):
             count = launcher.groups(apply("min", count, _MOST_WITH_SLICES), 1, operator)
         self.count: Final = launcher.variable("chunks", apply("max", count, 1))
 

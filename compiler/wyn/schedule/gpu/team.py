@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from wyn.artifact.expression import Expression, apply, plus
+from wyn.artifact.profile import WIDEST_SUBGROUP
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -57,18 +58,33 @@ def _word(scalar: Scalar) -> Scalar:
 
 def team_of(kernel: Kernel, monoid: Monoid, levels: Node | None = None) -> Team:
     """Of `2 ** levels` threads: the whole workgroup unless that is given."""
-    shuffles = kernel.estate.profile.subgroups and all(x.type.bits <= 32 for x in monoid.neutral)
+    shuffles = _has_subgroups(kernel) and all(x.type.bits <= 32 for x in monoid.neutral)
     return (_Shuffling if shuffles else _Portable)(kernel, monoid, levels)
 
 
 def thread_in_group(kernel: Kernel) -> Node:
     """Numbers the threads so that each subgroup is a run, which no target promises of their ids."""
-    if not kernel.estate.profile.subgroups:
+    if not _has_subgroups(kernel):
         return kernel.builtin("local_invocation_id")
     builder = kernel.builder
     first = builder.op("shl", kernel.builtin("subgroup_id"), _subgroup_levels(kernel))
     own = builder.op("add", first, kernel.builtin("subgroup_invocation_id"))
+    own = builder.select(_are_full(kernel), own, kernel.builtin("local_invocation_id"))
     return builder.op("and", own, kernel.arrangement.workgroup_size - 1)
+
+
+def _has_subgroups(kernel: Kernel) -> bool:
+    size = kernel.arrangement.workgroup_size
+    return kernel.estate.profile.subgroups and size % WIDEST_SUBGROUP == 0
+
+
+def _are_full(kernel: Kernel) -> Node:
+    """Whether every lane of every subgroup runs. Vulkan is told to see to it; WGSL cannot be."""
+    builder = kernel.builder
+    if kernel.estate.profile.target == "spirv":
+        return builder.true
+    lanes = builder.op("mul", kernel.builtin("num_subgroups"), kernel.builtin("subgroup_size"))
+    return builder.op("eq", lanes, kernel.arrangement.workgroup_size)
 
 
 def _subgroup_levels(kernel: Kernel) -> Node:
@@ -98,8 +114,12 @@ def each_team(kernel: Kernel, team: Team, count: Node, visit: Callable[[Node, No
 class Team(ABC):
     """Neighbouring threads, as `thread_in_group` numbers them."""
 
-    def __init__(self, kernel: Kernel, monoid: Monoid, levels: Node | None, cells: int) -> None:
+    def __init__(
+        self, kernel: Kernel, monoid: Monoid, levels: Node | None, sharing: int = 1
+    ) -> None:
+        """So many threads share a cell of workgroup memory."""
         self._builder = builder = kernel.builder
+        cells = kernel.arrangement.workgroup_size // sharing
         self.levels = levels or builder.i32(kernel.arrangement.workgroup_size.bit_length() - 1)
         self._cells = [Memory("cells", "workgroup", _word(x.type), cells) for x in monoid.neutral]
         self._own, self._operator = thread_in_group(kernel), monoid.operator
@@ -140,9 +160,6 @@ class Team(ABC):
 
 class _Portable(Team):
     """Works through workgroup memory, with barriers at every level."""
-
-    def __init__(self, kernel: Kernel, monoid: Monoid, levels: Node | None) -> None:
-        super().__init__(kernel, monoid, levels, kernel.arrangement.workgroup_size)
 
     def reduce(self, values: Nodes) -> Nodes:
         builder, own = self._builder, self._own
@@ -190,14 +207,13 @@ class _Portable(Team):
         self._barrier()
 
 
-class _Shuffling(Team):
+class _Shuffling(_Portable):
     """Folds each part of the team that lies in one subgroup by shuffles, and then joins the parts
-    through workgroup memory."""
+    through workgroup memory. Unless the subgroups are full, it does without them."""
 
     def __init__(self, kernel: Kernel, monoid: Monoid, levels: Node | None) -> None:
-        cells = max(kernel.arrangement.workgroup_size // _LEAST_SUBGROUP, 1)
-        super().__init__(kernel, monoid, levels, cells)
-        builder = self._builder
+        builder, self._full = kernel.builder, _are_full(kernel)
+        super().__init__(kernel, monoid, levels, _LEAST_SUBGROUP if self._full.value else 1)
         self._inner = builder.op("min", self.levels, _subgroup_levels(kernel))
         self._last = builder.op("sub", self._power(self._inner), 1)
         self._seat = kernel.builtin("subgroup_invocation_id")
@@ -205,6 +221,17 @@ class _Shuffling(Team):
         """In the part."""
 
     def reduce(self, values: Nodes) -> Nodes:
+        portably = partial(super().reduce, values)
+        return self._builder.branch(self._full, partial(self._reduce, values), portably)
+
+    def scan(self, values: Nodes) -> tuple[Nodes, Nodes]:
+        def flat(scan: Callable[[Nodes], tuple[Nodes, Nodes]]) -> Callable[[], Nodes]:
+            return lambda: sum(scan(values), ())
+
+        both = self._builder.branch(self._full, flat(self._scan), flat(super().scan))
+        return both[: len(values)], both[len(values) :]
+
+    def _reduce(self, values: Nodes) -> Nodes:
         builder = self._builder
 
         def level(own: Nodes, number: Node) -> Nodes:
@@ -216,7 +243,7 @@ class _Shuffling(Team):
 
         return self._joined(builder.loop(values, self._inner, level))[1]
 
-    def scan(self, values: Nodes) -> tuple[Nodes, Nodes]:
+    def _scan(self, values: Nodes) -> tuple[Nodes, Nodes]:
         builder = self._builder
 
         def back(

@@ -86,15 +86,16 @@ export function parseJson(bytes, name) {
 }
 
 /**
- * Every version that this runtime knows is 1.
+ * Each version so far only adds to the one before.
  * @param {string} name
  * @param {string} what
  * @param {number} found
  */
 export function unknownVersion(name, what, found) {
-  if (found === 1) return null;
-  const advice = found > 1 ? "use the wyn.js of the release that built it" : "build it again";
-  return `\`${name}\` has ${what} ${found}, and this wyn.js reads 1: ${advice}`;
+  const newest = 2;
+  if (found >= 1 && found <= newest) return null;
+  const advice = found > newest ? "use the wyn.js of the release that built it" : "build it again";
+  return `\`${name}\` has ${what} ${found}, and this wyn.js reads up to ${newest}: ${advice}`;
 }
 
 /** @param {Manifest} manifest */

@@ -135,6 +135,11 @@ type Step =
   | { step: "alloc"; buffer: string; bytes: Expression }
   | { step: "check"; condition: Expression; site: number; values: Expression[] };
 
+interface Checker {
+  kernel: Kernel;
+  status: EntryBuffer;
+}
+
 interface Entry {
   name: string;
   stage: Stage;
@@ -150,6 +155,7 @@ interface Entry {
   inputs: Port[];
   outputs: Port[];
   variables: string[];
+  checker?: Checker | null;
 }
 
 interface Resource {

@@ -56,7 +56,7 @@ async function requestGpu() {
     });
 
   const { features, limits } = native;
-  return new GpuDevice(native, {
+  const device = new GpuDevice(native, {
     name,
     target: "wgsl",
     float16: features.has("shader-f16"),
@@ -69,5 +69,43 @@ async function requestGpu() {
     max_workgroup_bytes: limits.maxComputeWorkgroupStorageSize,
     max_storage_buffers: limits.maxStorageBuffersPerShaderStage,
     max_binding_bytes: Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize),
+    max_bind_groups: limits.maxBindGroups,
+    max_bindings: limits.maxBindingsPerBindGroup,
+    max_variable_bytes: Infinity, // No browser tells. One that has a limit refuses the module.
   });
+  if (adapter.info?.isFallbackAdapter && (await cutsLoopsShort(device))) {
+    native.destroy();
+    throw new DeviceError(`${name} stops loops after 65,535 rounds: upgrade Mesa`);
+  }
+  return device;
+}
+
+/**
+ * Old releases of lavapipe do, without a word.
+ * @param {GpuDevice} device
+ */
+async function cutsLoopsShort(device) {
+  const { native } = device;
+  const rounds = 70000;
+  const code = `
+@group(0) @binding(0) var<storage, read_write> word: u32;
+@compute @workgroup_size(1)
+fn run() {
+    var power = 1u;
+    for (var left = word; left != 0u; left--) { power *= 3u; }
+    word = power;
+}`;
+  const compute = { module: native.createShaderModule({ code }) };
+  const pipeline = native.createComputePipeline({ layout: "auto", compute });
+  const allocation = device.allocate(4, new Uint8Array(Uint32Array.of(rounds).buffer));
+  const entries = [{ binding: 0, resource: { buffer: allocation.handle } }];
+  const layout = pipeline.getBindGroupLayout(0);
+  device.dispatch((pass) => {
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, native.createBindGroup({ layout, entries }));
+    pass.dispatchWorkgroups(1);
+  });
+  const [word] = await device.read([{ allocation, start: 0, end: 4 }]);
+  allocation.release();
+  return BigInt(new Uint32Array(word.buffer)[0]) !== BigInt.asUintN(32, 3n ** BigInt(rounds));
 }

@@ -12,6 +12,8 @@ import { Pool } from "./pool.js";
 /** Enough to repay a submit, and few enough that the GPU works while more are encoded. */
 const COMMANDS_AT_ONCE = 128;
 const SMALL_BUFFER_BYTES = 1 << 16;
+/** Firefox looks for finished work only at a submit, and otherwise every 100 ms. */
+const NUDGE_MILLISECONDS = 2;
 const OFFSET_ALIGNMENT = 256;
 const ERROR_SCOPES = /** @type {const} */ (["validation", "out-of-memory", "internal"]);
 
@@ -130,6 +132,7 @@ export class GpuDevice {
     const waits = Promise.allSettled(
       maps.length ? maps : [this.native.queue.onSubmittedWorkDone()],
     );
+    const nudging = setInterval(() => this.native.queue.submit([]), NUDGE_MILLISECONDS);
     try {
       const [error, ends] = await Promise.all([this.#takeError(), waits]);
       const refusal = ends.find((end) => end.status === "rejected");
@@ -144,6 +147,7 @@ export class GpuDevice {
         return parts.map(([start, end]) => new Uint8Array(mapped.slice(start, end)));
       });
     } finally {
+      clearInterval(nudging);
       for (const { staging } of groups) staging[staging === this.#staging ? "unmap" : "destroy"]();
     }
   }

@@ -3,6 +3,8 @@
 import { Call } from "../call.js";
 import { ArgumentError, DeviceError, messageOf } from "../errors.js";
 import { BindGroups, boundTo } from "../gpu/bindings.js";
+import { defer, Outcome, STATUS_BYTES } from "../outcomes.js";
+import { boundStatus, compileVertexCheck } from "./checkers.js";
 import { COVER, coverShader } from "./fullscreen.js";
 import { Geometry, INDICES } from "./geometry.js";
 import { BLANK } from "./images.js";
@@ -38,6 +40,8 @@ export class Draw {
   #geometry;
   /** @type {Map<string, { groups: BindGroups, pipeline: GPURenderPipeline }>} */
   #pipelines = new Map();
+  /** @type {Map<string, Awaited<ReturnType<typeof compileVertexCheck>>>} */
+  #vertexChecks = new Map();
 
   /**
    * @param {GpuModule} module
@@ -70,7 +74,8 @@ export class Draw {
     this.#depthTest = writesDepth && state.depth === "off" ? "always" : state.depth;
   }
 
-  async run() {
+  /** @param {Set<unknown>} unreported Is given any failed check, once that is known. */
+  async run(unreported) {
     const [module, buffers, images] = [this.#module, this.#buffers, this.#images];
     const stages = entriesOf(this.#pass).map(
       (entry) => new Call(module, entry, buffers.leaves(entry, entry.parameters)),
@@ -78,28 +83,65 @@ export class Draw {
     const geometry = this.#currentGeometry();
     const mesh = geometry?.call(module, buffers);
     const calls = mesh ? [mesh, ...stages] : stages;
+    const { device } = module;
+    const { entry, vertex } = this.#pass;
+    const isChecked = entry.checker || vertex?.checker;
+    const status = isChecked && device.allocate(STATUS_BYTES, new Uint8Array(STATUS_BYTES));
     try {
       for (const call of calls) await call.prepare(false, images.sizesFor(call.entry));
       const count = (mesh && geometry?.count(mesh)) ?? this.#state.vertices ?? 3;
+      /** @param {Call} call @param {Checker | null} [checker] */
+      const bind = (call, checker) => [
+        ...boundTo(device, call, checker?.kernel ?? call.entry.kernels[0], images.bind),
+        ...(checker && status ? [boundStatus(checker, status)] : []),
+      ];
+      /**
+       * @param {GPURenderPassDescriptor} attachments
+       * @param {{ groups: BindGroups, pipeline: GPURenderPipeline }} compiled
+       * @param {Bound[]} bound
+       */
+      const draw = (attachments, { groups, pipeline }, bound) => {
+        const pass = device.encoder().beginRenderPass(attachments);
+        if (count && this.#state.instances) {
+          pass.setPipeline(pipeline);
+          groups.set(pass, bound);
+          if (mesh) geometry?.set(pass, mesh);
+          pass[geometry?.isIndexed ? "drawIndexed" : "draw"](count, this.#state.instances);
+        }
+        pass.end();
+      };
+
+      if (vertex?.checker) {
+        const bound = bind(stages[0], vertex.checker);
+        const check = await this.#vertexCheck(vertex.checker, bound);
+        draw(check.attachments, check, bound);
+      }
       const bound = stages.flatMap((call) =>
-        boundTo(module.device, call, call.entry.kernels[0], images.bind),
+        bind(call, call.entry === entry ? entry.checker : null),
       );
       const key = JSON.stringify([geometry?.isIndexed, bound.map(({ layout }) => layout)]);
       const compiled = this.#pipelines.get(key) ?? (await this.#compile(bound));
       this.#pipelines.set(key, compiled);
-
-      const pass = module.device.encoder().beginRenderPass(this.#attachments());
-      if (count && this.#state.instances) {
-        pass.setPipeline(compiled.pipeline);
-        compiled.groups.set(pass, bound);
-        if (mesh) geometry?.set(pass, mesh);
-        pass[geometry?.isIndexed ? "drawIndexed" : "draw"](count, this.#state.instances);
-      }
-      pass.end();
+      draw(this.#attachments(), compiled, bound);
       for (const call of stages) call.updateWritten(null);
+      if (status)
+        await defer(device, new Outcome(module.descriptor.sites, status.hold(), [], unreported));
     } finally {
+      status?.release();
       for (const call of calls) call.release();
     }
+  }
+
+  /** @param {Checker} checker @param {Bound[]} bound */
+  async #vertexCheck(checker, bound) {
+    const { device, shader: module } = this.#module;
+    const key = JSON.stringify(bound.map(({ layout }) => layout));
+    const stage = { module, entryPoint: checker.kernel.name, buffers: this.#geometry?.layouts() };
+    const check =
+      this.#vertexChecks.get(key) ??
+      (await compileVertexCheck(device.native, stage, checker, bound));
+    this.#vertexChecks.set(key, check);
+    return check;
   }
 
   #currentGeometry() {
@@ -168,7 +210,7 @@ export class Draw {
           : { format: "depth32float", depthWriteEnabled: true, depthCompare },
       fragment: {
         module: shader,
-        entryPoint: entry.kernels[0].name,
+        entryPoint: (entry.checker?.kernel ?? entry.kernels[0]).name,
         targets: this.#targets.map((key) => (key === null ? null : this.#target(key))),
       },
     });

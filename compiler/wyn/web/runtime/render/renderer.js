@@ -109,7 +109,7 @@ export class Renderer {
     buffers.automatic = new Map(Object.entries(automatic));
     for (const { entry, draw, writes } of this.#passes) {
       if (this.frame && this.#once.includes(entry.name)) continue;
-      await (draw ? draw.run() : this.#compute(entry));
+      await (draw ? draw.run(this.#failures) : this.#compute(entry));
       for (const key of writes) images.written.add(key);
     }
     buffers.sweep();

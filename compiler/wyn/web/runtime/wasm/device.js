@@ -52,6 +52,7 @@ export class WasmDevice {
       ...{ simd: accepts(SWIZZLE), relaxed_simd: accepts(RELAXED_SWIZZLE) },
       ...{ max_workgroup_size: Infinity, max_workgroups: Infinity, max_workgroup_bytes: Infinity },
       ...{ max_storage_buffers: Infinity, max_binding_bytes: 2 ** 31 - 1 },
+      ...{ max_bind_groups: Infinity, max_bindings: Infinity, max_variable_bytes: Infinity },
     };
   }
 

@@ -1,0 +1,92 @@
+"""How a failed check gets out of a graphics stage, and how it ends the loops of a plan.
+
+Both are for a host that never looks at the status: it binds no more to draw, and never hangs.
+`descriptor.Checker` says what a host does that wants to know.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Final
+
+from wyn.artifact import plan
+from wyn.artifact.expression import apply
+from wyn.egraph.ir import Nodes
+from wyn.prims import machine
+from wyn.prims.machine import Port
+from wyn.prims.scalars import F32, I32, U32
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.shared import STATUS_WORDS
+
+CHECKER: Final = "checker"
+"""The operator of such a kernel."""
+
+_VERTEX_INDEX: Final = Port("vertex_index", U32, 1, builtin="vertex_index")
+_POSITION: Final = Port("position", F32, 4, builtin="position")
+_FAILURE: Final = Port("failure", I32, STATUS_WORDS - 1, location=0)
+
+
+def start_unfailed(kernel: Kernel) -> None:
+    builder = kernel.builder
+    builder.operate(machine.Store(kernel.shared.failed), (builder.i32(0), builder.false))
+
+
+def _noted(kernel: Kernel) -> Nodes:
+    builder, load = kernel.builder, machine.Load(kernel.shared.failure)
+    return tuple(
+        [builder.operate(load, (builder.i32(n),), [I32])[0] for n in range(STATUS_WORDS - 1)]
+    )
+
+
+def report_to_status(kernel: Kernel) -> None:
+    builder, shared = kernel.builder, kernel.shared
+    builder.when(
+        shared.has_failed(builder), lambda: builder.call(shared.reporter(), _noted(kernel))
+    )
+
+
+def report_as_point(kernel: Kernel) -> None:
+    builder = kernel.builder
+    # A list of points takes the index that restarts a strip for a vertex.
+    is_real = builder.op("lt", kernel.port(_VERTEX_INDEX)[0], U32.highest)
+    centre, depth, w, beyond = (builder.constant(F32, x) for x in (0.0, 0.5, 1.0, 4.0))
+    across = builder.select(builder.all(kernel.shared.has_failed(builder), is_real), centre, beyond)
+    builder.operate(machine.WritePort(_POSITION), (across, across, depth, w))
+    builder.operate(machine.WritePort(_FAILURE), _noted(kernel))
+
+
+def ending_on_failure(
+    steps: Sequence[plan.Step], status: str, new_variable: Callable[[str], str]
+) -> tuple[plan.Step, ...]:
+    """After a failure what the device computes is nonsense, and might never end a `while`.
+    So each readback in one brings the status along, and the condition takes it in."""
+    loops = (step for step in plan.nested(steps) if isinstance(step, plan.While))
+    if not any(map(_reads, loops)):
+        return tuple(steps)
+    failed = new_variable("failed")
+
+    def watched(block: Sequence[plan.Step], in_loop: bool) -> tuple[plan.Step, ...]:
+        new: list[plan.Step] = []
+        for step, following in zip(block, (*block[1:], None), strict=False):
+            new.append(rebuilt(step, in_loop))
+            if in_loop and isinstance(step, plan.Read) and not isinstance(following, plan.Read):
+                new.append(plan.Read(failed, status, 0))
+        return tuple(new)
+
+    def rebuilt(step: plan.Step, in_loop: bool) -> plan.Step:
+        match step:
+            case plan.While(test, condition, body):
+                condition = apply("select", condition, 0, apply("eq", failed, 0))
+                return plan.While(watched(test, True), condition, watched(body, True))
+            case plan.Repeat():
+                return replace(step, steps=watched(step.steps, in_loop))
+            case plan.If(condition, then, otherwise):
+                return plan.If(condition, watched(then, in_loop), watched(otherwise, in_loop))
+        return step
+
+    return plan.Set({failed: 0}), *watched(steps, False)
+
+
+def _reads(loop: plan.While) -> bool:
+    return any(isinstance(step, plan.Read) for step in plan.nested([loop]))

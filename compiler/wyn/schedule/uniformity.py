@@ -1,0 +1,189 @@
+"""Brings each screen derivative to where all four fragments of a quad compute it.
+
+    if c then g(dFdx(f(x))) else y  =>  let d = dFdx(f(x)) in if c then g(d) else y
+
+Ensures: no derivative is under a branch or in a loop that may differ between fragments, by rules
+at least as strict as those of WGSL's uniformity analysis. What cannot move is an error.
+"""
+
+from __future__ import annotations
+
+from dataclasses import field
+from typing import Final
+
+from wyn.check.interface import Builtin, Location
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter, tidy
+from wyn.egraph.walk import differentiates, functions_called, nested, operands, reachable, writes
+from wyn.errors import CompileError
+from wyn.flatten.boundary import parameter_parts
+from wyn.prims import machine
+from wyn.records import dataclass
+
+_TABLE_DRIVEN: Final = 12
+"""The cost from which a primitive may look in a table, which WGSL takes to vary."""
+_FEW: Final = 1 << 12
+"""How many rounds a fragment may run for nothing but its neighbours."""
+
+
+def hoist_derivatives(body: Block, entry: ir.Entry, *, optimize: bool) -> Block:
+    if not any(map(differentiates, body.statements)):
+        return body
+    body = _Inliner(Builder(optimize=optimize), Liveness(body)).body(body)
+    bindings = [entry.interface.parameters[n].binding for n, _ in parameter_parts(entry.interface)]
+    leaves = zip(body.params[len(entry.sizes) :], bindings, strict=True)
+    inputs = {x for x, binding in leaves if x.mutable or isinstance(binding, Builtin | Location)}
+    hoister = _Hoister(Builder(optimize=optimize), Liveness(body), _Divergence(body, inputs))
+    return tidy(hoister.body(body), optimize=optimize)
+
+
+class _Inliner(Rewriter):
+    def on_call(self, old: ir.Call) -> None:
+        if differentiates(old):
+            self.inline_call(old)
+        else:
+            super().on_call(old)
+
+
+class _Divergence:
+    """Which values may differ between fragments, wherever they are computed."""
+
+    def __init__(self, body: Block, inputs: set[Node]) -> None:
+        self._params, self._varying = set(body.params), inputs
+        statements, known = list(nested(body.statements)), -1
+        while known < len(self._varying):  # A loop's state may vary only from its second round.
+            known = len(self._varying)
+            for statement in filter(self._makes_varying, statements):
+                self._varying.update(statement.results)
+
+    def varies(self, nodes: Nodes) -> bool:
+        return any(
+            node in self._varying or (node.prim and node.prim.cost >= _TABLE_DRIVEN)
+            for node in reachable(nodes)
+        )
+
+    def _makes_varying(self, statement: ir.Statement) -> bool:
+        match statement:
+            case ir.Read(array):
+                return array not in self._params or self.varies(statement.args)
+            case ir.Call(function):
+                inside = (s for f in functions_called([statement]) for s in f.body.statements)
+                reads = any(isinstance(s, ir.Read) for s in nested(inside))
+                is_plain = not (reads or function.operates or function.may_spin)
+                costly = tuple(operands(function.body.statements)) + function.body.results
+                return not is_plain or self.varies(statement.args + costly)
+            case ir.Operate(operation):
+                return not isinstance(operation, machine.ImageSize) or self.varies(statement.args)
+            case ir.Loop(initial, head, body):
+                ends_apart = self.varies(self.controls(statement))
+                for state, *values in zip(head.params, initial, body.results, strict=True):
+                    if ends_apart or self.varies(tuple(values)):
+                        self._varying.add(state)
+                pairs = zip(head.params, statement.results, strict=True)
+                self._varying.update(last for state, last in pairs if state in self._varying)
+                return False
+        yielded = tuple([node for block in statement.blocks for node in block.results])
+        if varies := self.varies(statement.args + yielded):
+            self._varying.update(x for block in statement.blocks[1:] for x in block.params)
+        return varies
+
+    @staticmethod
+    def controls(statement: ir.Statement) -> Nodes:
+        """What decides whether and how often its blocks run."""
+        if isinstance(statement, ir.Loop):
+            return (statement.count,) if statement.count else statement.head.results
+        return statement.shape if isinstance(statement, ir.Operator) else statement.args
+
+
+@dataclass
+class _Early:
+    moved: set[ir.Statement] = field(default_factory=set)
+    only_if: Node | None = None
+    """While statements are being moved: whether the program would have run them."""
+
+
+class _Hoister(Rewriter):
+    def __init__(self, builder: Builder, live: Liveness, divergence: _Divergence) -> None:
+        super().__init__(builder, live)
+        self._divergence, self._early = divergence, _Early()
+
+    def statements(self, statements: list[ir.Statement]) -> None:
+        super().statements([s for s in statements if s not in self._early.moved])
+
+    def statement(self, statement: ir.Statement) -> None:
+        divergence = self._divergence
+        diverges = divergence.varies(divergence.controls(statement))
+        if statement.blocks and diverges and differentiates(statement):
+            if not isinstance(statement, ir.If):
+                raise _stuck(statement, statement, "the rounds of this may differ between pixels")
+            self._hoist(statement, statement.then, self.node(statement.condition))
+            other = self.builder.op("not", self.node(statement.condition))
+            self._hoist(statement, statement.otherwise, other)
+        super().statement(statement)
+
+    def _hoist(self, branch: ir.If, side: Block, taken: Node) -> None:
+        early, moving = self._early, _needed(side, self.live)
+        for statement in moving:
+            if not self._ends_harmlessly(statement):
+                reason = "this writes, or may loop for long, so it cannot run before its branch"
+                raise _stuck(branch, statement, reason)
+        outer = early.only_if
+        early.only_if = self.builder.all(outer or self.builder.true, taken)
+        self.statements(moving)
+        early.only_if = outer
+        early.moved.update(moving)
+
+    def _ends_harmlessly(self, statement: ir.Statement) -> bool:
+        divergence = self._divergence
+        for inner in nested([statement]):
+            if isinstance(inner, ir.Call) and inner.function.may_spin:
+                return False
+            if isinstance(inner, ir.Loop | ir.Operator):
+                controls = divergence.controls(inner)
+                is_while = isinstance(inner, ir.Loop) and not inner.count
+                if is_while or (
+                    divergence.varies(controls) and max(x.high for x in controls) > _FEW
+                ):
+                    return False
+        return not writes(statement)
+
+    def on_check(self, old: ir.Check) -> None:
+        builder, only_if = self.builder, self._early.only_if or self.builder.true
+        holds = builder.op("or", self.node(old.condition), builder.op("not", only_if))
+        builder.check(holds, old.failure, *self.nodes(old.values))
+
+    def on_call(self, old: ir.Call) -> None:
+        if self._early.only_if and old.function.has_effect:
+            self.inline_call(old)
+        else:
+            super().on_call(old)
+
+    def on_read(self, old: ir.Read) -> None:
+        """Its guard may have counted on the branch."""
+        builder, (array, guard, *indices) = self.builder, self.nodes(old.args)
+        if self._early.only_if:
+            guard = builder.all(guard, *map(builder.within, indices, array.shape))
+        self.bind(old.results, [builder.read(array, guard, tuple(indices))])
+
+
+def _needed(side: Block, live: Liveness) -> list[ir.Statement]:
+    """Its statements that take a derivative, and those that they use."""
+    wanted: set[ir.Statement | None] = set()
+    for statement in reversed(side.statements):
+        if statement in live.statements and (statement in wanted or differentiates(statement)):
+            wanted.add(statement)
+            wanted.update(node.source for node in reachable(operands([statement])))
+    return [statement for statement in side.statements if statement in wanted]
+
+
+def _stuck(around: ir.Statement, cause: ir.Statement, reason: str) -> CompileError:
+    first = next(s for s in nested([around]) if not s.blocks and differentiates(s))
+    message = "a derivative needs the neighbouring pixels, and they may not reach this one"
+    advice = "take the derivative before the loop or the branch, or give the loop a fixed count"
+    labels = (Label(cause.span, reason),) if cause.span and cause.span != first.span else ()
+    primary = Label(first.span) if first.span else None
+    return CompileError([Diagnostic("divergent-derivative", message, primary, labels, help=advice)])
