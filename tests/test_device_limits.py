@@ -51,7 +51,7 @@ def test_a_graphics_stage_uses_both_spaces_and_no_more():
     def compiled(*lengths):
         sums = [f"scan((+), 0.0, replicate({n}, p.x))[i32(p.y)]" for n in lengths]
         entry = f"entry f(#[builtin(frag_coord)] p: vec4f32) f32 = {' + '.join(sums)}"
-        return wyn.compile(f"#[fragment] {entry}", "webgpu-baseline").module
+        return wyn.compile(f"#[fragment] {entry}", "webgpu-baseline", checks=False).module
 
     module = compiled(1500, 1600)
     assert max(array_bytes(module)) <= 8192 and complaints(module, "wgsl") == []

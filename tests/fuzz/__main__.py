@@ -21,10 +21,11 @@ BATCH = 20
 @click.option(
     "--plant", type=click.Choice(sorted(PLANTS)), help="Add a bug; stop when it is found."
 )
-def main(programs, minutes, seed, shrink, plant):
+@click.option("--small", is_flag=True, help="Short programs, on one executor each.")
+def main(programs, minutes, seed, shrink, plant, small):
     """Compares random programs on every executor with the interpreter."""
     gc.set_threshold(100_000)
-    campaign, deadline = Campaign(shrink), time.monotonic() + minutes * 60
+    campaign, deadline = Campaign(shrink, small), time.monotonic() + minutes * 60
     with (
         PLANTS[plant]() if plant else contextlib.nullcontext(),
         contextlib.suppress(KeyboardInterrupt),

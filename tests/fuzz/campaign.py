@@ -15,11 +15,12 @@ from wyn.cli.literals import show
 @dataclass
 class Campaign:
     shrink_seconds: float = 30
+    small: bool = False
     tally: Counter = field(default_factory=Counter)
 
     def run(self, seed, count):
         """Yields a report of each fault in `count` programs."""
-        for case in draw(seed, count):
+        for case in draw(seed, count, self.small):
             self.tally["programs"] += 1
             if fault := judge(case, self.tally):
                 self.tally["faults"] += 1
@@ -29,7 +30,7 @@ class Campaign:
         return "\n".join(f"{count:8} {name}" for name, count in sorted(self.tally.items()))
 
 
-def draw(seed, count):
+def draw(seed, count, small=False):
     drawn = []
 
     @hypothesis.seed(seed)
@@ -40,7 +41,7 @@ def draw(seed, count):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(cases)
+    @hypothesis.given(cases(small))
     def collect(case):
         drawn.append(case)
 
@@ -59,4 +60,7 @@ def _expectation(case, call):
     arguments = case.arguments(call or case.calls[0])
     layouts = [parameter.layout for parameter in main.signature.parameters]
     shown = ", ".join(map(show, arguments, layouts))
-    return f"-- run: main({shown}) == {show(main(*arguments), main.signature.result)}\n"
+    try:
+        return f"-- run: main({shown}) == {show(main(*arguments), main.signature.result)}\n"
+    except wyn.RunError as error:
+        return f"-- run: main({shown}) fails: {error.message}\n"

@@ -43,12 +43,14 @@ def production(frequency, *kinds):
 class Generator:
     def __init__(self, random):
         self.random = random
+        self.fuels = ()
+        """How much a binding or the result may get."""
         self.theme = None
         """A type that most arrays get, so that they have much to do with each other."""
         self.helpers = []
         """The header and the body of each top-level function so far."""
         self._numbers = count()
-        self._scalars = [I32] * 8 + [U32, BOOL, *random.sample([F32, U32, *RARE_INTEGERS], 2)]
+        self._scalars = [I32] * 8 + [U32, BOOL, F32, *random.sample([F32, U32, *RARE_INTEGERS], 2)]
         # Each program favours a few productions, so that rare combinations come up.
         self._favour = defaultdict(lambda: random.choice([0.3, 1, 1, 1, 4]))
 
@@ -69,6 +71,8 @@ class Generator:
         if variable and self.chance(0.8 if isinstance(type, Scalar) else 0.95):
             return variable
         match type:
+            case Scalar() if type == F32 and self.chance(0.15):
+                return term(type, self.pick("f32.nan", "f32.nan", "f32.inf", "(-f32.inf)"))
             case Scalar() if type != I32 and self.chance(0.6):
                 return self.from_i32(type, self.leaf(I32, scope))
             case Scalar():
@@ -113,6 +117,8 @@ class Generator:
             return self.recent(held)
         if self.chance(0.12):
             return self.array_type(scope, room)
+        if self.chance(0.06):
+            return Sum(Array(self.scalar_type(), self.size(scope, room)), self.scalar_type())
         return self.small_type()
 
     def small_type(self):
@@ -155,7 +161,7 @@ class Generator:
         named = [size for size in scope.sizes if size.estimate <= room]
         if named and self.chance(0.85):
             return self.recent(named)
-        constant = min(room, self.pick(1, 2, 3, 3, 4, 4, 5, 8, 17, 70, 300))
+        constant = min(room, self.pick(0, 1, 2, 3, 3, 4, 4, 5, 8, 17, 70, 300))
         return Size(str(constant), constant)
 
     def room(self, scope):

@@ -58,8 +58,8 @@ def _on_scalars(random, type, commutes, scope):
             (binary("l != r"), "false"),
         ]
     extremes = [(f"{type}.min", f"{type}.highest"), (f"{type}.max", f"{type}.lowest")]
-    if type == F32:
-        return extremes
+    if type == F32:  # An infinity is not neutral for a NaN, which a histogram would show.
+        return [(name, "f32.nan" if commutes else start) for name, start in extremes]
     nought = zero(type)
     captured = random.choice([nought, *(value for value in scope.values if value.type == type)])
     found = [

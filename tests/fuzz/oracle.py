@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 import wyn
+from fuzz.edges import CHECKED
 from fuzz.programs import Build, Call
 from wyn.artifact.profile import BASELINES
 from wyn.backends import validate
@@ -35,6 +36,17 @@ class Fault:
     detail: str
     build: Build | None
     call: Call | None = None
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+    is_used: bool
+    """Whether the value is surely needed. Otherwise its check may be dropped."""
+
+
+_OUTGROWN = Failed("assertion failed", is_used=False)
+"""An array is far longer than was intended."""
 
 
 class DuplicateIndex(Exception):
@@ -64,12 +76,15 @@ def judge(case, tally=None):
             if complaints := _complaints(program):
                 return Fault("invalid module", "\n".join(complaints), build)
             for call, wanted in expected.items():
+                if isinstance(wanted, Failed) and not build.checks:
+                    continue
                 with _cramping(build):
-                    got = program["main"](*case.arguments(call))
+                    got = _outcome(program["main"], case, call)
                 tally["calls on several threads"] += program.workers > 1
-                if not _equal(got, wanted):
-                    return Fault("wrong answer", f"expected {wanted}\nbut got {got}", build, call)
-                tally["calls compared"] += 1
+                if kind := _disagreement(got, wanted):
+                    return Fault(kind, f"expected {wanted}\nbut got {got}", build, call)
+                is_failure = isinstance(wanted, Failed)
+                tally["failed checks compared" if is_failure else "calls compared"] += 1
         except wyn.CompileError as error:
             codes = {each.code for each in error.diagnostics if each.severity == "error"}
             if codes != {"unbounded-array"}:
@@ -97,10 +112,36 @@ def _reference(case, source, tally):
     with mock.patch.object(Arrays, "scatter", checked_scatter):
         for call in case.calls:
             try:
-                expected[call] = main(*case.arguments(call))
-            except (wyn.RunError, DuplicateIndex):
+                outcome = _outcome(main, case, call)
+            except DuplicateIndex:
+                outcome = None
+            if outcome is None or (isinstance(outcome, Failed) and outcome == _OUTGROWN):
                 tally["calls discarded"] += 1
+            else:
+                expected[call] = outcome
     return expected
+
+
+def _outcome(main, case, call):
+    try:
+        return main(*case.arguments(call))
+    except wyn.RunError as error:
+        return Failed(error.message, case.source().splitlines()[error.line - 2].endswith(CHECKED))
+
+
+def _disagreement(got, wanted):
+    """Any of several failed checks may be the one that is reported."""
+    if isinstance(wanted, Failed):
+        return "lost check" if wanted.is_used and not isinstance(got, Failed) else None
+    if isinstance(got, Failed):
+        return "false check"
+    ours, theirs = [], []
+    map_arrays(ours.append, got)
+    map_arrays(theirs.append, wanted)
+    if [np.shape(x) for x in ours] != [np.shape(x) for x in theirs]:
+        return "wrong shape"
+    same = (np.array_equal(x, y, equal_nan=True) for x, y in zip(ours, theirs, strict=True))
+    return None if all(same) else "wrong answer"
 
 
 @contextmanager
@@ -138,22 +179,6 @@ def _complaints(program):
     ):
         return validate.naga(module)  # Tint has no 64-bit integers.
     return validate.complaints(module, program.on)
-
-
-def _equal(got, wanted):
-    ours, theirs = [], []
-    map_arrays(ours.append, got)
-    map_arrays(theirs.append, wanted)
-    return len(ours) == len(theirs) and all(map(_same_array, ours, theirs))
-
-
-def _same_array(got, wanted):
-    """The sizes inside an empty dimension cannot always be known."""
-    shape = np.shape(wanted)
-    if 0 in shape:
-        known = shape.index(0) + 1
-        return np.shape(got)[:known] == shape[:known]
-    return np.array_equal(got, wanted)
 
 
 def _crash(error, build, call):

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
-from fuzz import arrays, control, scalars  # noqa: F401 (they register the productions)
+from fuzz import arrays, control, edges, scalars  # noqa: F401 (they register the productions)
 from fuzz.generator import Generator
 from fuzz.operators import COMPOSE
 from fuzz.terms import BOOL, F32, I32, Array, Product, Scope, Size, Sum, Term, holds, pair, term
 
 SHAPES = [(4500, 2), (1100, 3), (300, 9), (300, 9), (40, 40), (9, 9), (3, 1300), (9, 300)]
 """The most that `n` and `m`, the sizes of the inputs, can be."""
+SMALL_SHAPES = [(9, 4), (4, 9), (20, 3)]
 _ATTRIBUTES = {"bound": "#[storage(binding=0)] "}
 
 
@@ -88,12 +89,15 @@ def _value(rng, type, shape, sizes):
         return np.asarray(rng.random(shape) < 0.5)
     spread = rng.choice([5, 12, 12, 100, 1000] + [2**40] * (type != F32))
     dtype = {"i": "int", "u": "uint", "f": "float"}[type.name[0]] + type.name[1:]
-    return np.asarray(rng.integers(-spread // 4, spread, shape)).astype(dtype)
+    values = np.asarray(rng.integers(-spread // 4, spread, shape)).astype(dtype)
+    return np.where(rng.random(shape) < 0.1, np.float32("nan"), values) if type == F32 else values
 
 
-def random_case(random):
+def random_case(random, small=False):
+    """A `small` case has few operators, short arrays and one build, so it is soon judged."""
     g = Generator(random)
-    most_n, most_m = random.choice(SHAPES)
+    g.fuels = (1, 1.5, 2, 3) if small else (2, 3, 5, 8, 12)
+    most_n, most_m = random.choice(SMALL_SHAPES if small else SHAPES)
     n, m = Size("n", most_n), Size("m", most_m)
     parameters = {
         "a": I32,
@@ -108,7 +112,7 @@ def random_case(random):
     scope = Scope().bind_size(m).bind_size(n)
     for name in random.sample(list(parameters), len(parameters)):
         scope = scope.bind(name, parameters[name])
-    steps = [control.binding] * g.pick(0, 1, 1, 2, 2, 3, 4)
+    steps = [control.binding] * (g.pick(0, 0, 0, 1) if small else g.pick(0, 1, 1, 2, 2, 3, 4))
     if g.chance(0.15):
         rows = parameters["grid"]
         steps.append(partial(_on_rows, g.pick(rows, rows, Array(rows.element.element, n))))
@@ -125,7 +129,9 @@ def random_case(random):
         g.pick((0, 0), (0, 2), (3, 0), (1, 1), (0, 1), (1, 0)),
     ]
     calls = tuple(Call(*sizes, random.getrandbits(16)) for sizes in reversed(calls))
-    return Case(parameters, consumed, tuple(g.helpers), body, calls, _builds(g))
+    builds = _builds(g)
+    builds = (builds[g.chance(0.2)],) if small else builds
+    return Case(parameters, consumed, tuple(g.helpers), body, calls, builds)
 
 
 def _plain(make_type):
@@ -155,11 +161,16 @@ def _access(type, g, scope, fuel, rest):
 
 def _body(g, scope, inputs, steps):
     """Some bindings, and then a result that returns a few of them as well."""
-    fuel = g.pick(2, 3, 5, 8, 12)
+    fuel = g.pick(*g.fuels)
     if steps:
         return steps[0](g, scope, fuel, lambda inner: _body(g, inner, inputs, steps[1:]))
     type = _plain(lambda: g.array_type(scope, open=True) if g.chance(0.2) else g.any_type(scope))
-    results = [g.term(type, scope, fuel)]
+    if g.chance(0.15):
+        results = [edges.checked(g, scope, fuel)]
+    elif g.chance(0.1):
+        results = [edges.computed_rows(g, _plain(g.small_type), scope, fuel + 1)]
+    else:
+        results = [g.term(type, scope, fuel)]
     for value in scope.values[inputs:]:
         is_data = value.template[0] == "v" and not isinstance(value.type, control.Function)
         if is_data and not holds(value.type, Sum) and len(results) < 5 and g.chance(0.6):
@@ -188,4 +199,5 @@ def _builds(g):
     return cpu, gpu
 
 
-cases = st.randoms(use_true_random=True).map(random_case)
+def cases(small=False):
+    return st.randoms(use_true_random=True).map(partial(random_case, small=small))

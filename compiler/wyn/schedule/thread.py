@@ -212,6 +212,14 @@ class Thread(Rewriter):
         for (place, at), value in zip(cells, values, strict=True):
             place.store(at, value)
 
+    def merge_bin(self, scatter: ir.Scatter, writes: list[ir.Write]) -> None:
+        """Adds a private bin, unless it is empty: `max` with its start value would change a NaN."""
+        assert scatter.fold
+        builder, neutral = self.builder, self.nodes(scatter.fold.neutral)
+        same = [builder.op("eq", w.value, unit) for w, unit in zip(writes, neutral, strict=True)]
+        is_used = builder.op("not", builder.all(*same))
+        builder.when(is_used, lambda: self.apply_writes(scatter, writes))
+
     def on_split(self, old: ir.Split) -> None:
         builder, (length,) = self.builder, self.nodes(old.shape)
         targets = [replace(self._room_for(array), shape=(length,)) for array in old.stored]

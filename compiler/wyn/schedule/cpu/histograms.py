@@ -107,7 +107,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
                     inside, thread.nodes(scatter.arrays[array].shape[1:]), strict=True
                 )
             ]
-            builder.when(builder.all(*fits), lambda: thread.apply_writes(scatter, writes))
+            builder.when(builder.all(*fits), lambda: thread.merge_bin(scatter, writes))
 
         builder.each(
             kernel.count(chunks.count), lambda chunk: builder.each(span, partial(add, chunk))

@@ -152,7 +152,7 @@ class _Bins:
         def one_bin(index: Node, exists: Node) -> None:
             first = builder.op("mul", index, count)
             total = partials.fold(kernel, team, first, count, builder.i32(MOST_GROUPS))
-            add = partial(self._thread.apply_writes, self._scatter, self._writes(index, total))
+            add = partial(self._thread.merge_bin, self._scatter, self._writes(index, total))
             builder.when(team.leads, add)
 
         each_team(kernel, team, self._count, one_bin)
