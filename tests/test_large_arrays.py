@@ -79,7 +79,7 @@ def test_a_chain_of_folds_along_rows(shape, target):
 
 def test_extremes_of_finite_data_start_from_no_infinity():
     def has_infinity(entry):
-        return FROM_BITS in wyn.compile(f"#[compute] entry {entry}", "wgsl").module.decode()
+        return FROM_BITS in wyn.compile(f"#[compute] entry {entry}", "webgpu-baseline").module
 
     assert has_infinity("main(x: f32) f32 = x - f32.inf")
     assert not has_infinity(

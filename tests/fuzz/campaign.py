@@ -2,12 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-
-import hypothesis
+from random import Random
 
 import wyn
 from fuzz.oracle import judge
-from fuzz.programs import cases
+from fuzz.programs import random_case
 from fuzz.shrink import shrink
 from wyn.cli.literals import show
 
@@ -31,22 +30,7 @@ class Campaign:
 
 
 def draw(seed, count, small=False):
-    drawn = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count + 1,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(cases(small))
-    def collect(case):
-        drawn.append(case)
-
-    collect()
-    return drawn[1:]  # Hypothesis starts with the same simplest example whatever the seed.
+    return [random_case(Random(f"{seed} {number}"), small) for number in range(count)]
 
 
 def report(case, fault):

@@ -96,7 +96,7 @@ def checked(g, scope, fuel):
         (I32, f"length((if {i} < 2 then -2147483647 else 0)..<1 + ({j} & 1))"),
     ]
     if element != I32:
-        options.append((array, f"{xs}[..0, {i}..{j}]"))
+        options.append((array, f"{xs}[.., {i}..{j}]"))
     type, operation = g.pick(*options)
     bindings = f"let ({xs}, {ys}) = ({{}}, {{}}) let ({i}, {j}) = ({{}} % 4, {{}} % 5) in"
     parts = g.terms([array, array, I32, I32], scope, fuel)

@@ -18,11 +18,14 @@ class Operator:
     neutral: str
 
 
-def operator(random, type, commutes, scope):
+def operator(random, type, commutes, scope, is_part=False):
     def inner(member):
-        return operator(random, member, commutes, scope)
+        return operator(random, member, commutes, scope, is_part=True)
 
     match type:
+        case Scalar("f32") if commutes or is_part:
+            # No infinity is neutral for a NaN, which shows where the start value may be left out.
+            return Operator(random.choice(["f32.min", "f32.max"]), "f32.nan")
         case Scalar():
             return Operator(*random.choice(_on_scalars(random, type, commutes, scope)))
         case Array(element, size):
@@ -58,8 +61,8 @@ def _on_scalars(random, type, commutes, scope):
             (binary("l != r"), "false"),
         ]
     extremes = [(f"{type}.min", f"{type}.highest"), (f"{type}.max", f"{type}.lowest")]
-    if type == F32:  # An infinity is not neutral for a NaN, which a histogram would show.
-        return [(name, "f32.nan" if commutes else start) for name, start in extremes]
+    if type == F32:
+        return extremes
     nought = zero(type)
     captured = random.choice([nought, *(value for value in scope.values if value.type == type)])
     found = [

@@ -138,10 +138,19 @@ def _disagreement(got, wanted):
     ours, theirs = [], []
     map_arrays(ours.append, got)
     map_arrays(theirs.append, wanted)
-    if [np.shape(x) for x in ours] != [np.shape(x) for x in theirs]:
+    pairs = list(zip(ours, theirs, strict=True))
+    if not all(_same_shape(np.shape(x), np.shape(y)) for x, y in pairs):
         return "wrong shape"
-    same = (np.array_equal(x, y, equal_nan=True) for x, y in zip(ours, theirs, strict=True))
+    same = (np.array_equal(np.ravel(x), np.ravel(y), equal_nan=True) for x, y in pairs)
     return None if all(same) else "wrong answer"
+
+
+def _same_shape(got, wanted):
+    """Without rows, the interpreter takes 0 for a size that depends on an element. The compiler may
+    know every element, as of a `replicate`, and so know the size."""
+    known = wanted.index(0) + 1 if 0 in wanted else len(wanted)
+    inner = zip(got[known:], wanted[known:], strict=True)
+    return got[:known] == wanted[:known] and all(size in (0, ours) for ours, size in inner)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from hypothesis import strategies as st
 
 from fuzz import arrays, control, edges, scalars  # noqa: F401 (they register the productions)
 from fuzz.generator import Generator
@@ -197,7 +196,3 @@ def _builds(g):
         limits=g.pick("baseline", "device", "cramped", "cramped"),
     )
     return cpu, gpu
-
-
-def cases(small=False):
-    return st.randoms(use_true_random=True).map(partial(random_case, small=small))

@@ -172,6 +172,7 @@ for _name, _arity, _function in (
     if _name in ("sin", "cos", "atan2", "pow", "exp", "log", "log2"):
         _rows(f"rough_{_name}", FLOATS, _arity, total(_function), *_spelling, None, cost=12,
               gpu_bits=32)
+_rows("rough_div", FLOATS, 2, arithmetic.divide, "FDiv", "{} / {}", None, cost=4)
 _rows("rough_min", FLOATS, 2, arithmetic.minimum, "GLSL.NMin", "min({}, {})", None, commutes=True)
 _rows("rough_max", FLOATS, 2, arithmetic.maximum, "GLSL.NMax", "max({}, {})", None, commutes=True)
 # Its operand, as it was rounded. No driver can regroup arithmetic across it.

@@ -10,7 +10,7 @@ from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import pick
 from wyn.egraph.walk import operands_first
-from wyn.prims.scalars import BOOL, F16, F32
+from wyn.prims.scalars import BOOL, F16, F32, F64
 from wyn.prims.table import FUSED, NATIVE_HALF, Prim, prim
 from wyn.schedule.cpu.work import is_brief
 from wyn.schedule.kernel import KernelCode
@@ -22,7 +22,7 @@ _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 _EXTREMES = ("min", "max")
-_ON_DEVICE = ("exp", "log", "log2", "pow", "sin", "cos", "tan")
+_ON_DEVICE = ("div", "exp", "log", "log2", "pow", "sin", "cos", "tan")
 """Those whose stand-ins on a GPU are not the same as on Wasm."""
 
 
@@ -30,16 +30,12 @@ def elaborate(
     kernels: Sequence[KernelCode], profile: Profile, library: Callable[[str], ir.Function]
 ) -> ssa.Module:
     """`library` gives the prelude's stand-ins for the primitives that the target lacks."""
-    # Shaders go without the guards that only software drivers need.
-    guards_nans = profile.target == "wgsl" and not profile.nan_min_max
-    versions = {guards: _Functions(profile, library, guards) for guards in {False, guards_nans}}
+    versions = {is_drawn: _Functions(profile, library, is_drawn) for is_drawn in (False, True)}
     done = [
         ssa.Kernel(
             kernel.name,
             kernel.stage,
-            _Body(kernel.body, kernel.live, versions[guards_nans and kernel.stage == "compute"])
-            .function("")
-            .body,
+            _Body(kernel.body, kernel.live, versions[kernel.stage != "compute"]).function("").body,
             kernel.workgroup_size,
             tuple(kernel.bindings),
             kernel.inputs,
@@ -56,9 +52,15 @@ def elaborate(
 
 class _Functions:
     def __init__(
-        self, profile: Profile, library: Callable[[str], ir.Function], guards_nans: bool
+        self, profile: Profile, library: Callable[[str], ir.Function], is_drawn: bool
     ) -> None:
-        self.target, self._library, self._guards_nans = profile.target, library, guards_nans
+        self.target, self._library = profile.target, library
+        self._guarded: set[Prim] = set()
+        """Spelt, but wrong at some edge. Graphics stages go without the guards."""
+        if profile.target != "wasm" and not is_drawn:
+            self._guarded.add(prim("div", F32))
+        if profile.target == "wgsl" and not is_drawn and not profile.nan_min_max:
+            self._guarded.update(prim(name, t) for name in _EXTREMES for t in (F32, F64))
         self.is_relaxed = profile.target == "wasm" and profile.simd and profile.relaxed_simd
         self.elaborated: dict[ir.Function, ssa.Function] = {}
         self.called: set[ssa.Function] = set()
@@ -72,8 +74,7 @@ class _Functions:
         return self.elaborated[function]
 
     def is_spelt(self, primitive: Prim) -> bool:
-        is_guarded = self._guards_nans and primitive.name in _EXTREMES and primitive.type.is_float
-        return getattr(primitive, self.target) is not None and not is_guarded
+        return getattr(primitive, self.target) is not None and primitive not in self._guarded
 
     def stand_in(self, primitive: Prim) -> ssa.Function:
         if primitive not in self._stand_ins:
@@ -166,19 +167,21 @@ class _Body:
                 args = [values[arg] for arg in node.args]
                 for at in hidden_operands(node) if self._functions.target != "wasm" else ():
                     args[at] = _opaque(block, args[at])
-                value = values[node] = self._apply(block, node.prim, args)
+                is_plain = node.prim.name == "div" and _is_moderate(node.args[1])
+                apply = _compute if is_plain else self._apply
+                value = values[node] = apply(block, node.prim, *args)
                 if node.name and isinstance(value, ssa.Variable):
                     value.name = value.name or node.name
         return values[root]
 
-    def _apply(self, block: ssa.Block, primitive: Prim, args: list[ssa.Value]) -> ssa.Value:
+    def _apply(self, block: ssa.Block, primitive: Prim, *args: ssa.Value) -> ssa.Value:
         if self._functions.is_spelt(primitive):
             return _compute(block, primitive, *args)
         if primitive.name == "opaque":
             return args[0] if self._functions.target == "wasm" else _opaque(block, args[0])
         if primitive.name.startswith("rough_"):
             exact = prim(primitive.name.removeprefix("rough_"), primitive.type)
-            return self._apply(block, exact, args)
+            return self._apply(block, exact, *args)
         if primitive in _IN_HALF:  # Drivers drop the conversions between two of these.
             halves = [_compute(block, prim("to_f16", F32), arg) for arg in args]
             result = _compute(block, _IN_HALF[primitive], *halves)
@@ -205,6 +208,16 @@ class _Body:
         for step in steps:
             copies[step.result] = _compute(block, step.prim, *[copies.get(a, a) for a in step.args])
         return copies.get(function.body.yields[0], function.body.yields[0])
+
+
+def _is_moderate(divisor: Node) -> bool:
+    """Whether it is an `f32` whose reciprocal cannot be subnormal."""
+    if divisor.type is not F32:
+        return False
+    if divisor.value is not None:
+        return abs(divisor.value) <= 2.0**126
+    is_count = any(x.type.is_integer for x in divisor.operands("to_f32"))
+    return is_count or bool(divisor.operands("sqrt"))
 
 
 def _opaque(block: ssa.Block, value: ssa.Value) -> ssa.Value:
