@@ -15,7 +15,8 @@ import pytest
 import wyn
 from test_schemas import schema
 from wyn.artifact.codec import descriptor_to_json, find_profile
-from wyn.artifact.profile import PRESETS, SUFFIXES
+from wyn.artifact.profile import PRESETS
+from wyn.artifact.target import TARGETS
 
 ROOT = Path(__file__).parent.parent
 DOUBLE = 'import "lib/two"\n#[compute] entry double(xs: []i32) []i32 = map(|x| x * two, xs)\n'
@@ -60,7 +61,7 @@ def test_the_files_and_their_manifest(cli):
         for each in program["artifacts"]:
             stem, suffix = os.path.splitext(each["path"])
             assert re.fullmatch(rf"{each['profile']}/{name}\.[0-9a-f]{{12}}", stem)
-            assert (suffix, each["entries"]) == (SUFFIXES[each["target"]], {name: "compute"})
+            assert (suffix, each["entries"]) == (TARGETS[each["target"]].suffix, {name: "compute"})
             module, descriptor = files.pop(each["path"]), files.pop(f"{stem}.meta.json")
             assert hashlib.sha256(module).hexdigest() == each["sha256"]
             assert hashlib.sha256(descriptor).hexdigest() == each["descriptor_sha256"]

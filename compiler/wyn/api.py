@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Final, TypeAlias, TypedDict, Unpack, cast
 from wyn import cache
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import find_profile
-from wyn.artifact.profile import BASELINES, Float64Mode, Profile, Target
+from wyn.artifact.profile import BASELINES, Float64Mode, Profile
+from wyn.artifact.target import TargetName
 from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError, CompileError
 from wyn.options import Options
@@ -153,7 +154,7 @@ class _Recipe:
 
         on, profile = self.on, self.profile
         if profile is None:
-            profile = (best_device() if on == "auto" else open_device(cast(Target, on))).profile
+            profile = (best_device() if on == "auto" else open_device(cast(TargetName, on))).profile
         try:
             compiled = cache.compile(source, profile, self.options)
         except CompileError as error:

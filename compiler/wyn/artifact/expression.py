@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
 from typing import Final, TypeAlias
 
 Expression: TypeAlias = "int | str | tuple[Expression, ...]"
@@ -79,6 +80,11 @@ def times(*factors: Expression) -> Expression:
             factor if product == 1 else product if factor == 1 else apply("*", product, factor)
         )
     return product
+
+
+def all_of(*conditions: Expression) -> Expression:
+    open_ones = [condition for condition in conditions if condition != 1]
+    return 0 if 0 in open_ones else reduce(partial(apply, "and"), open_ones) if open_ones else 1
 
 
 def ceiling_quotient(x: Expression, divisor: int) -> Expression:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Final, Literal
 
 from wyn.artifact.descriptor import FORMAT_VERSION
-from wyn.artifact.profile import Float64Mode, Profile, Target
+from wyn.artifact.profile import Float64Mode, Profile
+from wyn.artifact.target import TargetName
 from wyn.records import dataclass
 
 MANIFEST_NAME: Final = "manifest.json"
@@ -18,7 +19,7 @@ CODEGEN_VERSION: Final = 2
 class Listing:
     """One program, compiled for one profile."""
 
-    target: Target
+    target: TargetName
     profile: str
     """A key of `Manifest.profiles`."""
     entries: dict[str, Literal["compute", "vertex", "fragment"]]

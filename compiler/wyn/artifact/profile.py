@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any, Final, Literal, TypeAlias
 
+from wyn.artifact.target import TARGETS, TargetName
+from wyn.artifact.tuning import Tuning
 from wyn.prims.scalars import F16, Scalar
 from wyn.records import dataclass
 
-Target: TypeAlias = Literal["spirv", "wgsl", "wasm"]
 Float64Mode: TypeAlias = Literal["exact", "fast"]
 
 
@@ -17,7 +18,7 @@ class Profile:
     """The default limits are WebGPU's."""
 
     name: str
-    target: Target
+    target: TargetName
     float16: bool = False
     int64: bool = False
     float64: bool = False
@@ -50,6 +51,14 @@ class Profile:
     max_variable_bytes: int = 8192
     """Of a function's own, and again of a shader's private ones. These three bind WGSL only."""
 
+    @property
+    def is_cpu(self) -> bool:
+        return TARGETS[self.target].is_cpu
+
+    @property
+    def tuning(self) -> Tuning:
+        return TARGETS[self.target].tuning
+
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
         if scalar is F16:
@@ -60,8 +69,6 @@ class Profile:
 
 WIDEST_SUBGROUP: Final = 128
 """Only a workgroup that is a multiple of this can be made of full subgroups on every device."""
-
-SUFFIXES: Final[dict[Target, str]] = {"spirv": ".spv", "wgsl": ".wgsl", "wasm": ".wasm"}
 
 FEATURES: Final = tuple(field.name for field in fields(Profile) if field.default is False)
 LIMITS: Final = tuple(field.name for field in fields(Profile) if type(field.default) is int)
@@ -78,7 +85,7 @@ _WASM = Profile(
     max_binding_bytes=(1 << 31) - 1,
 )
 
-BASELINES: Final[dict[Target, Profile]] = {"spirv": _VULKAN, "wgsl": _WEBGPU, "wasm": _WASM}
+BASELINES: Final[dict[TargetName, Profile]] = {"spirv": _VULKAN, "wgsl": _WEBGPU, "wasm": _WASM}
 _FULL: Final[dict[str, Any]] = {
     "float16": True,
     "subgroups": True,

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, Final
 
 from wyn.artifact.artifact import for_naga
-from wyn.artifact.profile import Target
+from wyn.artifact.target import TargetName
 from wyn.backends.spirv.grammar import OPCODES, Capability
 from wyn.errors import Error
 
@@ -34,7 +34,7 @@ class MissingValidator(Error):
     """A validator is not installed, or cannot start. The message names its package."""
 
 
-def complaints(module: bytes | str, target: Target, *, through_wgpu: bool = False) -> list[str]:
+def complaints(module: bytes | str, target: TargetName, *, through_wgpu: bool = False) -> list[str]:
     """From every validator of the target. `through_wgpu` adds naga for SPIR-V."""
     if target == "wgsl":
         text = module if isinstance(module, str) else module.decode()

@@ -12,7 +12,8 @@ from typing import Any, Final
 import click
 
 from wyn import cache
-from wyn.artifact.profile import SUFFIXES, Profile, Target
+from wyn.artifact.profile import Profile
+from wyn.artifact.target import TARGETS, TargetName
 from wyn.cache.entries import Compiled
 from wyn.cli import report
 from wyn.cli.authorship import refuse_foreign
@@ -75,7 +76,7 @@ class _Job:
 @click.option("-v", "--verbose", is_flag=True, help="Print the time of each stage.")
 def command(
     files: tuple[Path, ...],
-    target: Target | None,
+    target: TargetName | None,
     output: str | None,
     profile: str | None,
     dumps: tuple[str, ...],
@@ -87,7 +88,7 @@ def command(
     **options: Any,
 ) -> int:
     """Compile each of FILES to a module, and a descriptor of the same name with .json."""
-    suggested = (t for t, suffix in SUFFIXES.items() if output and output.endswith(suffix))
+    suggested = (name for name, t in TARGETS.items() if output and output.endswith(t.suffix))
     chosen = choose_profile(target, profile, next(suggested, "spirv"))
     asked = [
         (output_init_ssa, "ssa"),
@@ -123,8 +124,10 @@ def command(
     return report.worst(statuses)
 
 
-def _module_path(source: Path, output: str | None, target: Target, several: bool) -> Path | None:
-    name = source.stem + SUFFIXES[target]
+def _module_path(
+    source: Path, output: str | None, target: TargetName, several: bool
+) -> Path | None:
+    name = source.stem + TARGETS[target].suffix
     if output is None:
         return source.parent / name
     if output == "-":
@@ -132,7 +135,7 @@ def _module_path(source: Path, output: str | None, target: Target, several: bool
     path = Path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
         return path / name
-    if several and (path.exists() or path.suffix in SUFFIXES.values()):
+    if several and (path.exists() or any(path.suffix == t.suffix for t in TARGETS.values())):
         raise click.UsageError(f"with several source files, `-o {output}` must be a folder")
     return path / name if several else path
 

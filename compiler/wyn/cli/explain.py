@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from wyn import stages
-from wyn.artifact.profile import Target
+from wyn.artifact.target import TargetName
 from wyn.cli import report
 from wyn.cli.options import PATH, choose_profile, compiler_options, profile_option, target_option
 from wyn.options import Options
@@ -20,7 +20,7 @@ from wyn.syntax.files import read_source
 @target_option
 @profile_option
 @compiler_options
-def command(file: Path, target: Target | None, profile: str | None, **options: Any) -> None:
+def command(file: Path, target: TargetName | None, profile: str | None, **options: Any) -> None:
     """Show each entry's kernels and buffers, what was fused, and what was not and why."""
 
     def observe(name: str, stage: Any) -> None:

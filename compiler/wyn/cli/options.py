@@ -8,7 +8,8 @@ from typing import Any, Final, TypeVar
 
 import click
 
-from wyn.artifact.profile import BASELINES, PRESETS, Profile, Target
+from wyn.artifact.profile import BASELINES, PRESETS, Profile
+from wyn.artifact.target import TargetName
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -54,7 +55,9 @@ def compiler_options(function: _F) -> _F:
     return function
 
 
-def choose_profile(target: Target | None, name: str | None, fallback: Target = "spirv") -> Profile:
+def choose_profile(
+    target: TargetName | None, name: str | None, fallback: TargetName = "spirv"
+) -> Profile:
     if name is None:
         return BASELINES[target or fallback]
     if name in PRESETS:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from wyn.artifact.codec import find_profile, profile_to_json
-from wyn.artifact.profile import BASELINES, FEATURES, PRESETS, Target
+from wyn.artifact.profile import BASELINES, FEATURES, PRESETS
+from wyn.artifact.target import TargetName
 from wyn.cli.options import TARGET
 
 
@@ -13,7 +14,7 @@ from wyn.cli.options import TARGET
 @click.argument("name", required=False)
 @click.option("--device", is_flag=True, help="Print the profile of the device that `auto` takes.")
 @click.option("--on", type=TARGET, help="Print that of this target's device instead.")
-def command(name: str | None, device: bool, on: Target | None) -> None:
+def command(name: str | None, device: bool, on: TargetName | None) -> None:
     """List the profiles, or print the one called NAME as JSON."""
     if device or on:
         if name:

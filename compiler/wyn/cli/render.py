@@ -14,7 +14,7 @@ import click
 import numpy as np
 from PIL import Image
 
-from wyn.artifact.profile import Target
+from wyn.artifact.target import TargetName
 from wyn.cli import scene
 from wyn.cli.files import check_outputs, write_atomically
 from wyn.cli.options import PATH, compiler_options
@@ -45,7 +45,7 @@ def command(
     frames: int,
     fps: float,
     alpha: bool,
-    target: Target | None,
+    target: TargetName | None,
     **options: Any,
 ) -> None:
     """Draw FILE offscreen: a .wyn source, or a .wgsl or .spv module beside its descriptor.

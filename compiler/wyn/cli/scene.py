@@ -18,7 +18,8 @@ import click
 from wyn import cache
 from wyn.artifact.codec import artifact_from_files
 from wyn.artifact.descriptor import Descriptor
-from wyn.artifact.profile import Profile, Target
+from wyn.artifact.profile import Profile
+from wyn.artifact.target import TargetName
 from wyn.cache.entries import Compiled
 from wyn.cli import report, values
 from wyn.diagnostics.source import Source
@@ -225,7 +226,7 @@ class Loaded(NamedTuple):
 def load(
     file: Path,
     request: Request,
-    target: Target | None,
+    target: TargetName | None,
     profile: Profile,
     options: Options,
     read: set[Path],
@@ -249,7 +250,7 @@ def load(
     return Loaded(compiled, request)
 
 
-def _read_module(file: Path, wanted: Target | None, read: set[Path]) -> Compiled:
+def _read_module(file: Path, wanted: TargetName | None, read: set[Path]) -> Compiled:
     """Its descriptor has the name that `wyn compile` gives it, or the one that `wyn build` does."""
     candidates = [file.with_suffix(suffix) for suffix in (".json", ".meta.json")]
     read.update(candidates)

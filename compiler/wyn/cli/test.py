@@ -13,7 +13,8 @@ import numpy as np
 
 from wyn import api, stages
 from wyn.artifact.descriptor import Descriptor, Layout
-from wyn.artifact.profile import BASELINES, Target
+from wyn.artifact.profile import BASELINES
+from wyn.artifact.target import TargetName
 from wyn.cli import literals
 from wyn.cli.expectations import Count, Expectations, Run, read_expectations
 from wyn.cli.files import find_sources
@@ -53,7 +54,7 @@ def _open(on: str) -> str:
     """Now, so that a missing device is one error and not one for each test."""
     if on == "interp":
         return on
-    return (best_device() if on == "auto" else open_device(cast(Target, on))).profile.target
+    return (best_device() if on == "auto" else open_device(cast(TargetName, on))).profile.target
 
 
 def judge(path: Path, executors: Sequence[str]) -> Iterator[Verdict]:
@@ -130,7 +131,7 @@ def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> It
             yield Verdict("failed", f"{source.path}:{run.line}", f"malformed expectation: {error}")
 
     for executor in on:
-        target = None if executor == "interp" else cast(Target, executor)
+        target = None if executor == "interp" else cast(TargetName, executor)
         if not expected.suits(executor):
             yield Verdict("skipped", f"{source.path} on {executor}", "needs spirv")
         elif target is None:

@@ -12,7 +12,8 @@ from typing import Final
 import click
 
 from wyn import stages
-from wyn.artifact.profile import BASELINES, Profile, Target
+from wyn.artifact.profile import BASELINES, Profile
+from wyn.artifact.target import TargetName
 from wyn.backends.validate import MissingValidator, complaints
 from wyn.cli.expectations import read_expectations
 from wyn.cli.files import find_sources
@@ -30,7 +31,7 @@ _VARIANTS: Final = (Options(verify=True), Options(checks=False, verify=True))
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @click.option("-t", "--target", "targets", type=TARGET, multiple=True, help="[default: all]")
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="How many processes.")
-def command(paths: tuple[Path, ...], targets: tuple[Target, ...], jobs: int) -> int:
+def command(paths: tuple[Path, ...], targets: tuple[TargetName, ...], jobs: int) -> int:
     """Compile files, and the .wyn files under folders, and pass each module to its validators.
 
     Those are spirv-val; naga and Tint; and wasmtime. Each file is compiled with and without
@@ -46,7 +47,7 @@ def command(paths: tuple[Path, ...], targets: tuple[Target, ...], jobs: int) -> 
 
 
 def judge(
-    path: Path, targets: Sequence[Target], variants: Sequence[Options] = _VARIANTS
+    path: Path, targets: Sequence[TargetName], variants: Sequence[Options] = _VARIANTS
 ) -> list[Verdict]:
     try:
         source = read_source(path)

@@ -19,7 +19,8 @@ import click
 import wyn
 from wyn.artifact.codec import manifest_to_json
 from wyn.artifact.manifest import MANIFEST_NAME, ListedProgram, Manifest
-from wyn.artifact.profile import BASELINES, PRESETS, Profile, Target
+from wyn.artifact.profile import BASELINES, PRESETS, Profile
+from wyn.artifact.target import TargetName
 from wyn.cli import report, scene
 from wyn.cli.build.output import add_artifact, add_scene
 from wyn.cli.build.settings import build_options
@@ -39,7 +40,7 @@ _ELSEWHERE: Final = "`wyn render` draws into a file, and `wyn view --web` in a b
 class _Subject:
     file: Path
     request: scene.Request
-    target: Target | None
+    target: TargetName | None
     options: Options
 
     def load(self, profile: Profile, read: set[Path]) -> scene.Loaded:
@@ -90,7 +91,7 @@ def command(
     no_browser: bool,
     size: tuple[int, int],
     time: float,
-    target: Target | None,
+    target: TargetName | None,
     **options: Any,
 ) -> None:
     """Draw FILE in a window, and again whenever it or one of its imports is saved.

@@ -76,6 +76,21 @@ def reachable(roots: Iterable[Node], newer_than: int = -1) -> list[Node]:
     return list(seen)
 
 
+def slice_of(
+    statements: Sequence[Statement], roots: Iterable[Node], given: Iterable[Node] = ()
+) -> list[Statement]:
+    """Those of the statements that the roots need, if some values are given."""
+    allowed, wanted, seen, stack = set(statements), set(), set(given), list(roots)
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            stack += node.args
+            if node.source in allowed and node.source not in wanted:
+                wanted.add(node.source)
+                stack += operands([node.source])
+    return [statement for statement in statements if statement in wanted]
+
+
 def operands_first(
     root: Node, done: Container[Node], is_leaf: Callable[[Node], bool] | None = None
 ) -> Iterator[Node]:
@@ -152,6 +167,13 @@ def has_own_effect(statement: Statement) -> bool:
         case Scatter(arrays):
             return arrays[0].mutable
     return False
+
+
+def may_go_wrong(statement: Statement) -> bool:
+    """Whether values that the program never gives it could make it fail, write or never end."""
+    if isinstance(statement, Call) and statement.function.may_spin:
+        return True
+    return has_own_effect(statement) or (isinstance(statement, Loop) and not statement.count)
 
 
 def is_lending(statement: Statement) -> bool:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import cast
 
 from wyn.artifact.manifest import Listing, unknown_version
-from wyn.artifact.profile import Profile, Target, shortfalls
+from wyn.artifact.profile import Profile, shortfalls
+from wyn.artifact.target import TargetName
 from wyn.errors import DeviceError, FormatError
 from wyn.runtime.devices import best_device, open_device
 from wyn.runtime.devices.base import Device
@@ -38,12 +39,12 @@ def choose(
     raise FormatError(message) if is_unknown else DeviceError(message)
 
 
-def _devices(on: str, built: set[Target]) -> Iterator[Device]:
+def _devices(on: str, built: set[TargetName]) -> Iterator[Device]:
     """Under `auto`: hardware GPUs, then Wasm, and a software GPU only if Wasm was not built."""
     if on != "auto":
-        yield open_device(cast(Target, on))
+        yield open_device(cast(TargetName, on))
         return
-    gpus: list[Target] = [target for target in ("wgsl", "spirv") if target in built]
+    gpus: list[TargetName] = [target for target in ("wgsl", "spirv") if target in built]
     has_hardware = bool(gpus) and best_device().profile.target != "wasm"
     if has_hardware:
         yield from _openable(gpus)
@@ -52,7 +53,7 @@ def _devices(on: str, built: set[Target]) -> Iterator[Device]:
         yield from _openable(gpus)
 
 
-def _openable(targets: Sequence[Target]) -> Iterator[Device]:
+def _openable(targets: Sequence[TargetName]) -> Iterator[Device]:
     for target in targets:
         with suppress(DeviceError):
             yield open_device(target)

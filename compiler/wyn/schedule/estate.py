@@ -19,10 +19,6 @@ from wyn.schedule.layout import substituted
 from wyn.schedule.residency import Residence, initial_host
 from wyn.schedule.shared import Shared
 
-_GPU_ARRAY_BYTES = 2048
-_CPU_ARRAY_BYTES = 1 << 18
-"""The size up to which a thread's array is a variable rather than a slice of scratch."""
-
 
 class Estate:
     def __init__(self, residence: Residence, bindings: Bindings, shared: Shared) -> None:
@@ -47,6 +43,8 @@ class Estate:
         self._workspace: Buffer | None = None
         self._buffers: dict[Home, Buffer] = {}
         self._variables = {*self.entry.sizes, *self.host.variables.values()}
+        self.arguments = frozenset(self._variables)
+        """The variables that are known when the call starts."""
         self._adopt_outputs()
         self._crowded_out = set(self._beyond_limit()) if self.profile.target == "wgsl" else set()
 
@@ -87,7 +85,7 @@ class Estate:
         buffer.slot = self.shared.numbering.take(self.bindings.buffers.values())
         return self.bindings.add(buffer)
 
-    def workspace(self, size: int) -> Buffer:
+    def workspace(self, size: Expression) -> Buffer:
         """Room for what an operator's kernels pass to one another. All operators use the same."""
         if not self._workspace:
             self._workspace = self.scratch("partials", U32, 0)
@@ -147,7 +145,7 @@ class Estate:
 
     def _variable_bytes(self, array: Node) -> int | None:
         size = self.bytes_of(array)
-        limit = _CPU_ARRAY_BYTES if self.shared.is_cpu else _GPU_ARRAY_BYTES
+        limit = self.profile.tuning.variable_bytes
         return size if isinstance(size, int) and size <= limit else None
 
     def _beyond_limit(self) -> Iterator[Node]:

@@ -28,9 +28,11 @@ def kernels_by_operator(schedule: Schedule) -> list[tuple[Span, str]]:
 
 
 def dump(schedule: Schedule) -> str:
-    lines = []
+    codes, lines = {kernel.name: kernel for kernel in schedule.kernels}, []
     for entry in schedule.descriptor.entries:
-        lines += [f"{entry.stage} {entry.name}", *_indented([*_buffers(entry), *_plan(entry)]), ""]
+        mapped = [x for k in entry.kernels for x in _section(k.name, [*codes[k.name].mapping])]
+        sections = [*_section("mappings", mapped), *_buffers(entry), *_plan(entry)]
+        lines += [f"{entry.stage} {entry.name}", *_indented(sections), ""]
     return "\n".join(lines)
 
 
@@ -70,6 +72,7 @@ def _kernel(kernel: KernelCode, root: Source) -> Iterator[str]:
     yield f"{kernel.name}: {kernel.operator}{threads}"
     if operators := list(dict.fromkeys(_origin(each, root) for each in kernel.origins)):
         yield f"  {'fuses' if len(operators) > 1 else 'runs'} {', '.join(operators)}"
+    yield from _indented(kernel.mapping)
 
 
 def _origin(origin: ir.Origin, root: Source) -> str:

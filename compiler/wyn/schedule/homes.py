@@ -13,7 +13,7 @@ from dataclasses import field
 from wyn.artifact.expression import Expression, variables_of
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import arrays_used, nested, operands
+from wyn.egraph.walk import arrays_used, may_go_wrong, nested, operands
 from wyn.prims.scalars import Scalar
 from wyn.records import dataclass
 from wyn.schedule.levels import Levels
@@ -196,6 +196,10 @@ def _may_replace(new: Node, old: Node) -> bool:
     """Whether what makes `new` reads `old` only at the index that it is about to write."""
     sweep = new.source
     if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
+        return False
+    # Spare threads repeat the loops of an element that is another's, and may find it overwritten.
+    inside = list(nested(sweep.body.statements))
+    if any(isinstance(s, ir.Sweep | ir.Loop) for s in inside) and any(map(may_go_wrong, inside)):
         return False
     aligned = sum(
         isinstance(read, ir.Read) and read.array is old and read.indices == sweep.body.params

@@ -42,6 +42,8 @@ class KernelCode:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     operator: str = ""
+    mapping: tuple[str, ...] = ()
+    """For people."""
     origins: tuple[ir.Origin, ...] = ()
     span: Span | None = None
     work: Expression = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, plus, round_up, times
@@ -19,6 +20,9 @@ from wyn.schedule.cpu.work import kernel_work
 from wyn.schedule.estate import Estate
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode
 from wyn.schedule.shared import STATUS
+
+if TYPE_CHECKING:
+    from wyn.schedule.nests.mapping import Mapping
 
 Grid = tuple[Expression, Expression, Expression]
 Recipe = Callable[[Kernel], object]
@@ -39,6 +43,7 @@ class Launch:
     indirect: plan.Indirect | None = None
     finishes: bool = False
     """Whether earlier kernels have done nearly all of the first statement."""
+    mapping: Mapping | None = None
 
 
 @dataclass
@@ -120,6 +125,8 @@ class Launcher:
         for buffer, memory in kernel.memories.items():
             buffer.written |= memory.writable
         code.operator = launch.operator
+        if launch.mapping:
+            code.mapping = tuple(launch.mapping.describe(is_cpu=self.estate.profile.is_cpu))
         if self.estate.shared.is_cpu:
             own = launch.statements[launch.finishes :]
             code.work, code.is_bounded = kernel_work(self.estate, own, code.body, threads)

@@ -7,6 +7,7 @@ from dataclasses import field
 
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
+from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.walk import constant_size, is_small, size_and_cost, writes
@@ -40,11 +41,13 @@ class Levels:
             return "its operator cannot be applied atomically" if is_locked else None
         if writes(operator) or (is_scatter and not fold):
             return "its writes may collide, and on a CPU the last one always wins"
-        return "it folds many rows" if fold and len(operator.shape) > 1 else None
+        return None
 
     def _decide(self, statement: ir.Statement) -> bool:
         if isinstance(statement, ir.Operator):
             size = constant_size(statement.shape)
+            if self.parallel and isinstance(statement, ir.Sweep) and lone_fold(statement):
+                return True
             if not self.parallel or (size is not None and size <= 1):
                 return False
             if self.obstacle(statement):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
+from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.walk import arrays_used, is_small, nested
 from wyn.records import dataclass
@@ -36,6 +37,9 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
             inside = [
                 inner for nested_block in statement.blocks for inner in nested_block.statements
             ]
+            fold = lone_fold(statement) if isinstance(statement, ir.Sweep) else None
+            if fold and not levels.on_cpu:
+                inside = [*(s for s in inside if s is not fold), *fold.body.statements]
             yield from _inner(
                 inside, "it is inside another operator, each of whose threads runs it"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -137,6 +137,21 @@ class Place:
     def _halves(self, address: Node) -> Nodes:
         first = self.builder.op("mul", address, 2)
         return first, self.builder.op("add", first, 1)
+
+
+class Records:
+    """An array of tuples of scalars, in a thread's own memory."""
+
+    def __init__(self, builder: Builder, types: Iterable[Scalar], length: int) -> None:
+        memories = [Memory("items", "function", scalar, length) for scalar in types]
+        self._places = [Place.dense(builder, memory, memory.element) for memory in memories]
+
+    def load(self, index: Node) -> Nodes:
+        return tuple([place.load((index,)) for place in self._places])
+
+    def store(self, index: Node, values: Iterable[Node]) -> None:
+        for place, value in zip(self._places, values, strict=True):
+            place.store((index,), value)
 
 
 _Store: TypeAlias = tuple[Place, Nodes, Node]

@@ -17,6 +17,7 @@ from wyn.artifact import plan
 from wyn.artifact.descriptor import Field, Layout
 from wyn.artifact.expression import Expression, apply, times
 from wyn.egraph import ir
+from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
 from wyn.egraph.walk import arrays_used
@@ -150,18 +151,13 @@ class Planner:
 
     def _launch_chain(self, block: Block, rest: Sequence[ir.Statement]) -> int:
         """Returns how many of the statements it took."""
-        from wyn.schedule.gpu.launching import launch_on_gpu
-        from wyn.schedule.gpu.rows import find_chain, launch_chain
+        from wyn.schedule.gpu.launching import launch_together
+        from wyn.schedule.nests.chains import find_chain
 
         if not (chain := find_chain(self.estate, block, rest)):
             return 0
         self._make_way(*chain.sweeps)
-
-        def separately() -> None:
-            for sweep in chain.sweeps:
-                launch_on_gpu(self.launcher, sweep, has_long_rows=True)
-
-        launch_chain(self.launcher, chain, separately)
+        launch_together(self.launcher, chain)
         return len(chain.sweeps)
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
@@ -211,6 +207,8 @@ class Planner:
             isinstance(statement, ir.Split) or self.levels.is_planned(statement)
         ):
             self._bound(statement.shape)
+            if isinstance(statement, ir.Sweep) and (fold := lone_fold(statement)):
+                self._bound(fold.shape)
         # Those that it uses may have to be packed into one buffer, which needs their sizes too.
         for array in arrays_used(statement):
             if array in estate.homes.of and estate.profile.target != "wasm":

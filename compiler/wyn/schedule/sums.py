@@ -17,6 +17,9 @@ from wyn.prims.scalars import F32
 BLOCK: Final = 128
 """So many additions are within 4e-6 of the sum of the terms' magnitudes."""
 
+COMPENSATED_TILE: Final = 16
+"""A larger register tile has no room for a second scalar beside each sum."""
+
 Lanes: TypeAlias = tuple[bool, ...]
 """For each scalar of a loop's state, whether it is such a sum."""
 Whole: TypeAlias = Callable[[Nodes], Nodes]

@@ -6,10 +6,11 @@ Ensures: no array is left, and no check.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -64,6 +65,19 @@ class Thread(Rewriter):
         self._views: dict[tuple[Place, Nodes], Place] = {}
         self._destinations: dict[Node, Place] = {}
         """Rows that can be built where they are going."""
+        self._known: Mapping[ir.Statement, Nodes] = {}
+
+    def knowing(self, results: Mapping[ir.Statement, Nodes]) -> Self:
+        """A thread that takes these results for some statements, rather than run them."""
+        thread = copy(self)
+        thread._known = results
+        return thread
+
+    def statement(self, statement: ir.Statement) -> None:
+        if statement in self._known:
+            self.bind(statement.results, self._known[statement])
+        else:
+            super().statement(statement)
 
     def is_leaf(self, node: Node) -> bool:
         return not node.prim or self._frame.has_stored(node)
@@ -288,8 +302,10 @@ class Thread(Rewriter):
             place.store(builder.unravel(builder.i32(position), place.shape), item)
 
     def on_check(self, old: ir.Check) -> None:
-        failed = self.builder.op("not", self.node(old.condition))
-        self.builder.when(failed, lambda: self._frame.report(old, self.nodes(old.values)))
+        builder, failed = self.builder, self.builder.op("not", self.node(old.condition))
+        if builder.recall((old, failed)) is None:  # The elements of a tile may share it.
+            builder.when(failed, lambda: self._frame.report(old, self.nodes(old.values)))
+            builder.block.available[old, failed] = ()
 
     def on_if(self, old: ir.If) -> None:
         """Arrays that the branches leave in different places are copied to a new one."""

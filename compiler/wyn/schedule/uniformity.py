@@ -18,7 +18,15 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, tidy
-from wyn.egraph.walk import differentiates, functions_called, nested, operands, reachable, writes
+from wyn.egraph.walk import (
+    differentiates,
+    functions_called,
+    nested,
+    operands,
+    reachable,
+    slice_of,
+    writes,
+)
 from wyn.errors import CompileError
 from wyn.flatten.boundary import parameter_parts
 from wyn.prims import machine
@@ -172,11 +180,8 @@ class _Hoister(Rewriter):
 
 def _needed(side: Block, live: Liveness) -> list[ir.Statement]:
     """Its statements that take a derivative, and those that they use."""
-    wanted: set[ir.Statement | None] = set()
-    for statement in reversed(side.statements):
-        if statement in live.statements and (statement in wanted or differentiates(statement)):
-            wanted.add(statement)
-            wanted.update(node.source for node in reachable(operands([statement])))
+    taking = [s for s in side.statements if s in live.statements and differentiates(s)]
+    wanted = {*taking, *slice_of(side.statements, operands(taking))}
     return [statement for statement in side.statements if statement in wanted]
 
 

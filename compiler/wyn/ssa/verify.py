@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wyn.artifact.profile import Target
+from wyn.artifact.target import TargetName
 from wyn.egraph.verify import require
 from wyn.prims.scalars import BOOL, F16, Scalar
 from wyn.ssa import ir
 
 
-def verify(module: ir.Module, target: Target) -> None:
+def verify(module: ir.Module, target: TargetName) -> None:
     verifier = _Verifier(target)
     for function in module.functions:
         verifier.block(function.body, function.params)
@@ -24,7 +24,7 @@ def _types(values: Iterable[ir.Value]) -> tuple[Scalar, ...]:
 
 
 class _Verifier:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: TargetName) -> None:
         self._target = target
         self.functions: set[ir.Function] = set()
         self._visible: dict[ir.Variable, None] = {}

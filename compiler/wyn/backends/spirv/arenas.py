@@ -20,15 +20,15 @@ _SMALL: Final = 256
 
 def arenas(kernels: Iterable[ir.Kernel]) -> dict[Memory, tuple[Memory, int]]:
     """For each array in workgroup memory: the one that it is a part of, and from where."""
-    wholes: dict[tuple[Scalar, bool], Memory] = {}
+    wholes: dict[tuple[Scalar, bool, bool], Memory] = {}
     parts = {}
     for kernel in kernels:
         ends: Counter[Memory] = Counter()
         for part in survey.resources(kernel.body):
             if isinstance(part, Memory) and part.space == "workgroup":
                 length = part.length or 1
-                fresh = Memory("shared", "workgroup", part.element, 0)
-                whole = wholes.setdefault((part.element, length <= _SMALL), fresh)
+                fresh = Memory("shared", "workgroup", part.element, 0, quads=part.quads)
+                whole = wholes.setdefault((part.element, part.quads, length <= _SMALL), fresh)
                 parts[part] = whole, ends[whole]
                 ends[whole] += length
                 whole.length = max(whole.length or 0, ends[whole])

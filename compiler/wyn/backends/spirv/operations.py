@@ -145,10 +145,8 @@ def _index(out: Writer, memory: Memory, index: ir.Value, stride: int = 1) -> int
 
 def _scalar(out: Writer, memory: Memory, index: ir.Value) -> int:
     module = out.module
-    pointee, position = module.scalar(gpu.stored_type(memory)), _index(out, memory, index)
-    memory, start = module.arenas.get(memory, (memory, 0))
-    if start:
-        position = out.emit("IAdd", module.scalar(I32), position, module.constant(I32, start))
+    pointee = module.scalar(gpu.stored_type(memory))
+    memory, position = _in_arena(out, memory, index, 1)
     if not memory.quads:
         return _access(out, memory, pointee, position)
     quad = out.emit("ShiftRightArithmetic", module.scalar(I32), position, module.constant(I32, 2))
@@ -158,7 +156,17 @@ def _scalar(out: Writer, memory: Memory, index: ir.Value) -> int:
 
 def _quad(out: Writer, memory: Memory, index: ir.Value) -> int:
     pointee = out.module.vector(memory.element, 4)
-    return _access(out, memory, pointee, _index(out, memory, index, stride=4))
+    memory, position = _in_arena(out, memory, index, 4)
+    return _access(out, memory, pointee, position)
+
+
+def _in_arena(out: Writer, memory: Memory, index: ir.Value, stride: int) -> tuple[Memory, int]:
+    module, position = out.module, _index(out, memory, index, stride)
+    whole, start = module.arenas.get(memory, (memory, 0))
+    if start:
+        offset = module.constant(I32, start // stride)
+        position = out.emit("IAdd", module.scalar(I32), position, offset)
+    return whole, position
 
 
 def _load(out: Writer, memory: Memory, pointer: int, result: ir.Variable) -> None:

@@ -26,7 +26,8 @@ from wyn.artifact.manifest import (
     Manifest,
     stays_inside,
 )
-from wyn.artifact.profile import SUFFIXES, Profile, strength
+from wyn.artifact.profile import Profile, strength
+from wyn.artifact.target import TARGETS
 from wyn.cache.entries import Compiled
 from wyn.cli.authorship import is_foreign, refuse_foreign
 from wyn.cli.build.jobs import Outcome
@@ -98,7 +99,7 @@ def add_artifact(
     module_hash, descriptor_hash = _sha256(compiled.module), _sha256(compiled.descriptor)
     both = _sha256((module_hash + descriptor_hash).encode())
     stem = f"{_plain(profile.name)}/{_plain(program)}.{both[:12]}"
-    path, descriptor_path = stem + SUFFIXES[profile.target], stem + ".meta.json"
+    path, descriptor_path = stem + TARGETS[profile.target].suffix, stem + ".meta.json"
     files[path], files[descriptor_path] = compiled.module, compiled.descriptor
     return Listing(
         profile.target,

@@ -1,6 +1,8 @@
 """Runs a sweep a chunk of rows at a time, so that what is stored for each row has a bound in all.
 
-map(f, xs)  =>  loop ys = zeros for each chunk do ys with [chunk] = map(f, xs[chunk])
+    map(f, xs)  =>  loop ys = zeros for each chunk do ys with [chunk] = map(f, xs[chunk])
+
+A chunk is a box in the index space, so the nests inside it keep their axes, and can be tiled.
 """
 
 from __future__ import annotations
@@ -14,9 +16,6 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import reachable
 from wyn.prims.scalars import BOOL, I32
-
-CHUNK = 1 << 23
-"""How many elements an array may have for all the rows of a chunk, unless one row has more."""
 
 Locate = Callable[[Nodes], Nodes]
 """Takes an index into a chunk to one into the whole sweep."""
@@ -34,24 +33,29 @@ def by_chunks(
     rewriter: Rewriter,
     sweep: ir.Sweep,
     rows: Sequence[Nodes],
+    elements: int,
     run: Callable[[Nodes, Locate], Nodes],
 ) -> Nodes:
-    """`rows` are the shapes of what is stored for each index. `run` gives a chunk's results."""
+    """`rows` are the shapes of what is stored for each index, and each may have so many `elements`
+    in a chunk. `run` gives a chunk's results."""
     builder, shape, width = rewriter.builder, rewriter.nodes(sweep.shape), sweep.width
-    total = most = builder.product(shape)
-    for row in rows:
-        fitting = reduce(builder.quotient, rewriter.nodes(row), builder.i32(CHUNK))
-        most = builder.op("min", most, fitting)
-    most = builder.op("max", most, 1)
+    op, room = builder.op, builder.i32(elements)
+    fitting = [reduce(builder.quotient, rewriter.nodes(row), room) for row in rows]
+    room, box = reduce(partial(op, "min"), fitting), list[Node]()
+    for size in reversed(shape):
+        box.insert(0, op("max", op("min", size, room), 1))
+        room = builder.quotient(room, size)
+    grid = tuple(map(builder.spans, shape, box))
 
     def chunk(state: Nodes, number: Node) -> Nodes:
-        first = builder.op("mul", number, most)
-        count = builder.op("max", builder.op("min", builder.op("sub", total, first), most), 0)
+        corner = [*map(partial(op, "mul"), builder.unravel(number, grid), box)]
+        left = map(partial(op, "sub"), shape, corner)
+        extents = tuple([op("max", op("min", x, y), 0) for x, y in zip(left, box, strict=True)])
 
         def locate(at: Nodes) -> Nodes:
-            return builder.unravel(builder.op("add", first, at[0]), shape)
+            return (*map(partial(op, "add"), corner, at), *at[len(shape) :])
 
-        results, totals = run((count,), locate), state[:width]
+        results, totals = run(extents, locate), state[:width]
         if sweep.fold:
             totals = rewriter.inline(sweep.fold.operator, totals + results[:width])
         return (*totals, *map(partial(_written, builder, locate), state[width:], results[width:]))
@@ -61,12 +65,12 @@ def by_chunks(
         return builder.tabulate(rewriter.nodes(array.shape), lambda _: [zero])[0]
 
     neutral = rewriter.nodes(sweep.fold.neutral) if sweep.fold else ()
-    return builder.loop((*neutral, *map(blank, sweep.stored)), builder.spans(total, most), chunk)
+    return builder.loop((*neutral, *map(blank, sweep.stored)), builder.product(grid), chunk)
 
 
 def _written(builder: Builder, locate: Locate, whole: Node, part: Node) -> Node:
     def write(at: Nodes) -> Nodes:
-        return (builder.true, *locate(at[:1]), *at[1:], builder.read(part, builder.true, at))
+        return (builder.true, *locate(at), builder.read(part, builder.true, at))
 
     body = builder.fill(builder.block_over(part.shape), write)
     return builder.scatter(ir.Scatter((whole,), (0,), part.shape, body))[0]

@@ -8,8 +8,11 @@ from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
+from wyn.egraph.access import holds_contraction
+from wyn.egraph.fusion import siblings
 from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.captures import close_operators
+from wyn.egraph.fusion.epilogues import nest_folds
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
@@ -40,15 +43,15 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         inline = partial(
             inline_producers, interface=interface, optimize=optimize, parallel=parallel
         )
-        merge = partial(merge_siblings, max_arrays=max_arrays)
-        flatten, distribute = (partial(flatten_nests, distribute=x) for x in (False, True))
+        merge = partial(merge_siblings, limit=siblings.any_siblings(max_arrays))
         fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink_branches, merge]
         if _has_sweeps(body):
-            sequential: list[_Pass] = [flatten, *fusing]
-            body = _until_settled(body, sequential if optimize else [inline], optimize)
-            if optimize and parallel and whole_arrays:
-                nesting: list[_Pass] = [lift_from_rows, close_operators, distribute]
-                body = _until_settled(body, [*nesting, *fusing, rotate_loops], optimize)
+            if not optimize:
+                body = _until_settled(body, [inline], optimize)
+            elif whole_arrays and not options.single_stage:
+                body = _spread(body, fusing, profile)
+            else:
+                body = _until_settled(body, [flatten_nests, *fusing], optimize)
         elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
             return body
         return tidy(body, optimize=optimize, callee=callee)
@@ -58,6 +61,29 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         return bound_arrays(body, entry, optimize=optimize) if entry else body
 
     return rewrite(program, with_room)
+
+
+def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
+    """Fuses, and brings out the levels of nests that should have threads."""
+
+    def merge_rows(body: ir.Block) -> ir.Block | None:
+        return merge_siblings(body, siblings.large_rows(body))
+
+    def distribute(body: ir.Block) -> ir.Block | None:
+        # A CPU has threads enough in the outermost level, and gains only by tiling.
+        is_wanted = holds_contraction if profile.is_cpu else bool
+        return flatten_nests(body, is_wanted, profile.tuning.chunk_elements)
+
+    nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
+    limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
+    phases: list[list[_Pass]] = [
+        [merge_rows, flatten_nests, *fusing],
+        [distribute, *fusing] if profile.is_cpu else nesting,
+        [partial(nest_folds, with_rows=profile.is_cpu), partial(merge_siblings, limit=limit)],
+    ]
+    for passes in phases:
+        body = _until_settled(body, passes, optimize=True)
+    return body
 
 
 def _has_sweeps(body: ir.Block) -> bool:

@@ -12,11 +12,12 @@ changes places with the outer map. Scatters and sorts have modules of their own.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.chunks import CHUNK, Locate, by_chunks, can_cut
+from wyn.egraph.fusion.chunks import Locate, by_chunks, can_cut
 from wyn.egraph.fusion.regularity import (
     is_regular,
     is_repeatable,
@@ -25,6 +26,7 @@ from wyn.egraph.fusion.regularity import (
     may_cut,
     operators_in,
     spans_an_array,
+    wide_sweeps,
 )
 from wyn.egraph.fusion.scatters import is_row_scatter, scatter_rows
 from wyn.egraph.fusion.sorts import is_row_sort, sort_rows
@@ -48,11 +50,14 @@ _Piece = list[ir.Statement]
 """One inner operator or loop that will join the outer index space, or a run of other statements."""
 
 
-def flatten_nests(body: Block, *, distribute: bool) -> Block | None:
+def flatten_nests(
+    body: Block, distributes: Callable[[ir.Sweep], bool] | None = None, chunk: int = 0
+) -> Block | None:
+    """`chunk` is how many elements an array may have for all the rows of one."""
     sweeps = (operator for operator in operators_in(body) if isinstance(operator, ir.Sweep))
     if not any(any(operators_in(sweep.body)) for sweep in sweeps):
         return None
-    flattener = _Flattener(Liveness(body, whole_sweeps=True), distribute)
+    flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
 
@@ -113,6 +118,10 @@ def _amid_ragged_arrays(statements: _Piece, body: Block) -> set[ir.Statement]:
     return amid
 
 
+def _folds(sweep: ir.Sweep) -> bool:
+    return bool(sweep.fold) or any(map(_folds, wide_sweeps(sweep)))
+
+
 def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list[Nodes]) -> bool:
     """Whether a fold would gain threads, and no thread would be left with an array to fill."""
     inner = [piece[0] for joined, piece in pieces if joined]
@@ -122,16 +131,18 @@ def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list
         not (sweep.fold and len(sweep.shape) > 1)
         and not is_ordered(sweep)
         and can_cut([*sweep.shape, *(size for row in rows for size in row)])
-        and not all(isinstance(s, ir.Sweep) and not s.fold for s in inner)
+        and not all(isinstance(s, ir.Sweep) and not _folds(s) for s in inner)
         and all(is_small(result.shape) for result in others)
         and (are_long or any(isinstance(s, ir.Scatter) for s in inner))
     )
 
 
 class _Flattener(Rewriter):
-    def __init__(self, live: Liveness, distribute: bool) -> None:
+    def __init__(
+        self, live: Liveness, is_wanted: Callable[[ir.Sweep], bool] | None, chunk: int
+    ) -> None:
         super().__init__(Builder(optimize=True), live)
-        self._distribute = distribute
+        self._is_wanted, self._chunk, self._distribute = is_wanted or bool, chunk, bool(is_wanted)
         self.flattened: list[ir.Sweep] = []
 
     def on_sweep(self, old: ir.Sweep) -> None:
@@ -145,7 +156,7 @@ class _Flattener(Rewriter):
 
     def _flattened(self, old: ir.Sweep, distribute: bool) -> Nodes | None:
         perfect = self._perfect(old)
-        pieces = perfect or (self._cuts(old) if distribute else None)
+        pieces = perfect or (self._cuts(old) if distribute and self._is_wanted(old) else None)
         if not pieces:
             return None
 
@@ -154,8 +165,8 @@ class _Flattener(Rewriter):
 
         rows = [] if perfect else _too_large(old, pieces)
         if rows and _suits_chunks(old, pieces, rows):
-            if not all(is_small(old.shape + row, CHUNK) for row in rows):
-                return by_chunks(self, old, rows, run)
+            if not all(is_small(old.shape + row, self._chunk) for row in rows):
+                return by_chunks(self, old, rows, self._chunk, run)
         elif any(rows) or (rows and len(old.shape) > 1):
             return None  # Only a scalar for each index of one dimension is worth the risk.
         return run(self.nodes(old.shape), lambda at: at)

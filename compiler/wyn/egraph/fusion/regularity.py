@@ -53,12 +53,14 @@ def is_regular(statement: ir.Statement, outer: Block) -> bool:
     return all(node.block is not outer for node in reachable(shared))
 
 
-def spans_an_array(sweep: ir.Sweep, row: Nodes) -> bool:
-    """Whether it reads or makes an array with room for this row at each index, in any order."""
+def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = None) -> bool:
+    """Whether one of the arrays has room for this row at each index, in any order. By default they
+    are those that the sweep reads or makes."""
+    arrays = (*arrays_used(sweep), *sweep.results) if arrays is None else arrays
     shape = sweep.shape + row
     return _reads_flat_rows(sweep, row) or any(
         all(Ranges().at_most(x, y) for x, y in zip(shape, sizes, strict=True))
-        for other in {array.shape for array in (*arrays_used(sweep), *sweep.results)}
+        for other in {array.shape for array in arrays}
         for sizes in _orders(other, len(shape))
     )
 
@@ -86,6 +88,20 @@ def is_wide(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a sweep that could join the index space around it, and is worth threads."""
     is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
     return is_long and bool(statement.results) and is_regular(statement, outer)
+
+
+def wide_sweeps(sweep: ir.Sweep) -> list[ir.Sweep]:
+    return [s for s in sweep.body.statements if isinstance(s, ir.Sweep) and is_wide(s, sweep.body)]
+
+
+def lone_fold(sweep: ir.Sweep) -> ir.Sweep | None:
+    """The one wide sweep in a map of scalars, if that only folds. Threads can share it."""
+    match wide_sweeps(sweep):
+        case [ir.Sweep(shape=(_,), fold=ir.Fold(), post=None) as inner] if not inner.stored:
+            has_rows = any(x.shape for s in sweep.body.statements for x in s.results)
+            has_rows = has_rows or any(value.shape for value in sweep.yielded)
+            return None if sweep.fold or has_rows or writes(sweep) else inner
+    return None
 
 
 def is_repeatable(piece: list[ir.Statement]) -> bool:

@@ -10,27 +10,75 @@ directly, and the array is stored only if something else needs it.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import field
+from typing import TypeAlias
 
 from wyn.egraph import ir
+from wyn.egraph.access import holds_contraction
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.producers import REPEATABLE
+from wyn.egraph.fusion.regularity import lone_fold, spans_an_array, wide_sweeps
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import arrays_used, is_ordered, nested, size_and_cost, writes
+from wyn.egraph.walk import arrays_used, is_ordered, is_small, nested, size_and_cost, writes
 from wyn.records import dataclass
 
+Limit: TypeAlias = Callable[[list[ir.Sweep], bool], bool]
+"""Whether these may be one sweep, given whether the last reads what the others make."""
+
 _WIDEST_FOLD = 16
+_MOST_EPILOGUE = 400
 
 
-def merge_siblings(body: Block, max_arrays: int) -> Block | None:
+def any_siblings(max_arrays: int) -> Limit:
+    def allows(members: list[ir.Sweep], related: bool) -> bool:
+        arrays = {array for m in members for array in (*arrays_used(m), *m.stored)}
+        has_rows = any(value.shape for member in members for value in member.yielded)
+        return related or (not has_rows and len(arrays) <= max_arrays)
+
+    return allows
+
+
+def large_rows(body: Block) -> Limit:
+    """A map takes the rows of the one before it if they add up to more than any argument or result.
+    The nest can then run in chunks, so that they never all exist."""
+    arrays = [x for x in (*body.params, *body.results) if x.shape]
+
+    def allows(members: list[ir.Sweep], related: bool) -> bool:
+        *earlier, last = members
+        taken = [x for m in earlier for x in m.stored if x in arrays_used(last)]
+        rows = [
+            x.shape[len(last.shape) :] for x in taken if not is_small(x.shape[len(last.shape) :])
+        ]
+        is_large = any(not spans_an_array(last, row, arrays) for row in rows)
+        return related and is_large and not any(member.fold for member in members)
+
+    return allows
+
+
+def epilogues(members: list[ir.Sweep], related: bool) -> bool:
+    """A light map joins the map around a fold, whose totals it reads."""
+    first, *later = members
+    is_light = all(not wide_sweeps(m) and not m.fold for m in later)
+    is_light = is_light and sum(size_and_cost(m.body)[1] for m in later) <= _MOST_EPILOGUE
+    has_arrays = any(x.shape for m in later for s in m.body.statements for x in s.results)
+    return related and is_light and not has_arrays and lone_fold(first) is not None
+
+
+def same_rows(members: list[ir.Sweep], related: bool) -> bool:
+    """On a CPU, maps that walk the same rows do so while a row is in the cache."""
+    is_plain = not any(member.fold or holds_contraction(member) for member in members)
+    return epilogues(members, related) or (related and is_plain)
+
+
+def merge_siblings(body: Block, limit: Limit) -> Block | None:
     blocks = [body, *(block for each in nested(body.statements) for block in each.blocks)]
     if all(sum(isinstance(s, ir.Sweep) for s in block.statements) < 2 for block in blocks):
         return None
     live = Liveness(body, whole_sweeps=True)
-    merger = _Merger(live, max_arrays, any(map(writes, body.statements)))
+    merger = _Merger(live, limit, any(map(writes, body.statements)))
     merged = merger.body(body)
     return merged if merger.merges else None
 
@@ -53,8 +101,8 @@ class _Group:
 class _Grouping:
     """Partitions the statements of one block, keeping the groups' dependencies acyclic."""
 
-    def __init__(self, statements: list[ir.Statement], max_arrays: int, has_writes: bool) -> None:
-        self._max_arrays = max_arrays
+    def __init__(self, statements: list[ir.Statement], limit: Limit, has_writes: bool) -> None:
+        self._limit = limit
         self._group: dict[ir.Statement, _Group] = {}
         self._sources: dict[Node, frozenset[ir.Statement]] = {}
         self.feeds: dict[ir.Statement, set[ir.Statement]] = {}
@@ -145,10 +193,7 @@ class _Grouping:
                 return False
             if sum(size_and_cost(m.body)[1] for m in early) > REPEATABLE and len(early) > 1:
                 return False
-        if related:
-            return True
-        arrays = {array for m in members for array in (*arrays_used(m), *m.stored)}
-        return not has_rows and len(arrays) <= self._max_arrays
+        return self._limit(members, related)
 
     def _feeders(self, sweep: ir.Sweep, members: list[ir.Sweep]) -> list[ir.Sweep]:
         return [member for member in members if member in self.feeds[sweep]]
@@ -202,9 +247,9 @@ def _aligned_reads(statement: ir.Statement) -> Iterator[ir.Read]:
 
 
 class _Merger(Rewriter):
-    def __init__(self, live: Liveness, max_arrays: int, has_writes: bool) -> None:
+    def __init__(self, live: Liveness, limit: Limit, has_writes: bool) -> None:
         super().__init__(Builder(optimize=True), live)
-        self._max_arrays, self._has_writes = max_arrays, has_writes
+        self._limit, self._has_writes = limit, has_writes
         self.merges: list[_Group] = []
         self._elements: dict[Node, Node] = {}
         """For each array of the groups being built, its element at the present index."""
@@ -214,7 +259,7 @@ class _Merger(Rewriter):
         if len(set(shapes)) == len(shapes):
             super().statements(statements)
             return
-        grouping = _Grouping(statements, self._max_arrays, self._has_writes)
+        grouping = _Grouping(statements, self._limit, self._has_writes)
         for group in grouping.in_order():
             if len(group.members) == 1:
                 self.statement(group.members[0])

@@ -8,7 +8,7 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
-from wyn.artifact.profile import Target
+from wyn.artifact.target import TargetName
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import AFTER_FORK, Device, keep_free_at_fork
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _opening = threading.RLock()
 keep_free_at_fork(_opening)
-_devices: dict[Target, Device] = {}
+_devices: dict[TargetName, Device] = {}
 
 
 @cache
@@ -28,7 +28,7 @@ def _drivers_process() -> int:
     return os.getpid()
 
 
-def open_device(target: Target) -> Device:
+def open_device(target: TargetName) -> Device:
     with _opening:
         if target != "wasm" and _drivers_process() != os.getpid():
             raise DeviceError(AFTER_FORK)
@@ -52,7 +52,7 @@ def best_device() -> Device:
     return open_device("wasm")
 
 
-def _kind_of_device(target: Target) -> type[WasmDevice | WebGpuDevice | VulkanDevice]:
+def _kind_of_device(target: TargetName) -> type[WasmDevice | WebGpuDevice | VulkanDevice]:
     if target == "wasm":
         from wyn.runtime.devices.wasm import WasmDevice
 

@@ -8,7 +8,8 @@ from typing import Any
 import wgpu
 
 from wyn.artifact.artifact import Artifact, for_naga
-from wyn.artifact.profile import Profile, Target
+from wyn.artifact.profile import Profile
+from wyn.artifact.target import TargetName
 from wyn.errors import ArgumentError, DeviceError, RunError
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.spirv_module import SpirvModule
@@ -44,7 +45,7 @@ def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
 
 class Renderer:
     @staticmethod
-    def profile(target: Target) -> Profile:
+    def profile(target: TargetName) -> Profile:
         """What to compile for. SPIR-V too goes through wgpu, so its device sets the limits."""
         own = _device().profile
         passes_nans = own.nan_min_max and target == "wgsl"

@@ -17,6 +17,7 @@ from wyn.schedule.cpu.widths import width_of
 from wyn.schedule.cpu.work import Work
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
+from wyn.schedule.nests.mapping import Mapping
 
 MOST_CHUNKS: Final = 256
 """Enough to balance uneven work on many cores, and few enough for one thread to combine."""
@@ -52,6 +53,7 @@ class Chunks:
         name: str,
         code: Callable[[Kernel, CpuThread, Node, Node, Node], object],
         grid: Expression | None = None,
+        mapping: Mapping | None = None,
     ) -> None:
         """`code` takes a chunk's number, start and end. `grid` leaves out the last chunks."""
 
@@ -61,7 +63,8 @@ class Chunks:
             edges = [self._edge(kernel, kernel.builder.op("add", number, n)) for n in (0, 1)]
             code(kernel, kernel.thread, number, *edges)
 
-        launch = Launch(name, [self._operator], (self.count if grid is None else grid, 1, 1))
+        count = self.count if grid is None else grid
+        launch = Launch(name, [self._operator], (count, 1, 1), mapping=mapping)
         self._launcher.run(launch, recipe)
 
     def _edge(self, kernel: Kernel, number: Node) -> Node:

@@ -6,7 +6,12 @@ from wyn.egraph import ir
 from wyn.schedule.cpu.histograms import launch_histogram
 from wyn.schedule.cpu.splits import launch_split
 from wyn.schedule.cpu.sweeps import Totals, launch_fold, launch_map
+from wyn.schedule.cpu.tiles import launch_join, run_tile
 from wyn.schedule.launch import Launcher
+from wyn.schedule.nests.blocks import launch_blocks
+from wyn.schedule.nests.lowering import launch_nest
+from wyn.schedule.nests.mapping import Mapping
+from wyn.schedule.nests.partials import Parts
 
 
 def launch_on_cpu(launcher: Launcher, operator: ir.Operator) -> Totals | None:
@@ -17,5 +22,12 @@ def launch_on_cpu(launcher: Launcher, operator: ir.Operator) -> Totals | None:
     elif operator.fold:
         return launch_fold(launcher, operator)
     else:
-        launch_map(launcher, operator)
+        launch_nest(launcher, operator, _lower, launch_join)
     return None
+
+
+def _lower(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
+    if mapping.jam:
+        launch_blocks(launcher, mapping, parts, run_tile)
+    else:
+        launch_map(launcher, mapping)

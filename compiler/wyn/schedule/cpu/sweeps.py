@@ -8,15 +8,17 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.records import dataclass
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.thread import CpuThread
-from wyn.schedule.cpu.widths import is_flat, lane_axis, streams_of
-from wyn.schedule.gpu.folds import Partials
+from wyn.schedule.cpu.widths import is_flat, streams_of
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
+from wyn.schedule.nests.mapping import Mapping
+from wyn.schedule.nests.partials import Partials
 from wyn.schedule.sums import Whole, accumulate, summed
 
 
-def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
-    shape = sweep.shape[: lane_axis(sweep) + 1]
+def launch_map(launcher: Launcher, mapping: Mapping) -> None:
+    sweep = mapping.nest.sweep
+    shape = sweep.shape[: mapping.columns.axes[0] + 1]
 
     def code(kernel: Kernel, thread: CpuThread, _: Node, start: Node, end: Node) -> None:
         builder, (*outer, length) = kernel.builder, thread.nodes(shape)
@@ -39,7 +41,7 @@ def launch_map(launcher: Launcher, sweep: ir.Sweep) -> None:
 
         builder.each(builder.select(builder.op("lt", start, end), rows, builder.i32(0)), row)
 
-    Chunks(launcher, sweep, shape).run("map", code)
+    Chunks(launcher, sweep, shape).run("map", code, mapping=mapping)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:
     streams = streams_of(sweep)
     most = MOST_CHUNKS // streams  # The prefetcher needs each stream to be long.
     chunks = Chunks(launcher, sweep, sweep.shape, most)
-    partials = Partials(launcher, sweep.fold, most)
+    partials = Partials(launcher.estate, sweep.fold, most)
     totals, last = Totals(sweep, partials, chunks.count), plus(chunks.count, -1)
 
     def reduce(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:

@@ -43,7 +43,7 @@ _LONG_FOLD: Final = 512
 """The length from which it costs nothing to combine the totals of a fold's lanes."""
 
 
-class _Reduction(NamedTuple):
+class Reduction(NamedTuple):
     element: Callable[[Node], Nodes]
     combine: Callable[[Nodes, Nodes], Nodes]
     neutral: Nodes
@@ -73,7 +73,7 @@ class CpuThread(Thread):
     def width(self, operator: ir.Operator) -> int:
         return width_of(operator, self._bounds) if self._has_gangs and not self._gangs else 1
 
-    def _gang(self, width: int, visit: Callable[[Node], object], count: Node | None = None) -> None:
+    def gang(self, width: int, visit: Callable[[Node], object], count: Node | None = None) -> None:
         def run(lane: Node) -> None:
             self._gangs.append(_Gang(lane, width))
             visit(lane)
@@ -164,7 +164,7 @@ class CpuThread(Thread):
         builder, width = self.builder, self.width(operator)
         if width > 1 and is_strip(operator):
             count = builder.op("sub", end, start)
-            self._gang(width, lambda k: visit(builder.op("add", start, k)), count)
+            self.gang(width, lambda k: visit(builder.op("add", start, k)), count)
             return
         if width > 1:
             first, last = start, end
@@ -174,7 +174,7 @@ class CpuThread(Thread):
             gangs, start = self._divide(first, last, width)
             builder.each(
                 gangs,
-                lambda k: self._gang(width, lambda lane: visit(self._at(first, k, width, lane))),
+                lambda k: self.gang(width, lambda lane: visit(self._at(first, k, width, lane))),
             )
         builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
 
@@ -183,7 +183,7 @@ class CpuThread(Thread):
     ) -> Nodes:
         assert sweep.fold
         fold, is_light = sweep.fold, is_strip(sweep)
-        reduction = _Reduction(
+        reduction = Reduction(
             lambda index: self.element(sweep, (*outer, index))[: fold.width],
             partial(self.combine, fold),
             self.nodes(fold.neutral),
@@ -198,13 +198,13 @@ class CpuThread(Thread):
             values = sweep.body.results[: fold.width]
             fetch = self._staged(sweep, values, reduction.element, first, last)
             staged = reduction._replace(element=fetch, streams=1)
-            return reduction.combine(total, self._total(staged, first, last, width))
+            return reduction.combine(total, self.total(staged, first, last, width))
 
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
             return self.in_blocks(start, end, reduction.neutral, block, reduction.sums)
-        return self._total(reduction, start, end, width)
+        return self.total(reduction, start, end, width)
 
-    def _total(self, reduction: _Reduction, start: Node, end: Node, width: int) -> Nodes:
+    def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
         neighbours; else every so many elements, so that the lanes together take neighbours."""
         builder = self.builder
@@ -240,7 +240,7 @@ class CpuThread(Thread):
             return combine(total, _load(totals, lane))
 
         def in_gangs() -> Nodes:
-            self._gang(lanes, run)
+            self.gang(lanes, run)
             return builder.loop(neutral, builder.i32(width), add)
 
         total = builder.branch(builder.op("lt", builder.i32(0), gangs), in_gangs, lambda: neutral)

@@ -15,15 +15,16 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import arrays_used, size_and_cost
 from wyn.records import dataclass
-from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, Team, bytes_of, team_of
-from wyn.schedule.gpu.threads import workgroup_size
+from wyn.schedule.gpu.team import Monoid, Team, team_of
+from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
-from wyn.schedule.places import Place, QuadStores
+from wyn.schedule.nests.partials import Partials
+from wyn.schedule.places import QuadStores
 from wyn.schedule.sums import Whole, accumulate, summed
+from wyn.schedule.thread import Thread
 
 _MOST_PARTIALS = 1056
 """One wave of an H100's 132 multiprocessors. With 1,024, some would have less to do than others."""
@@ -34,48 +35,33 @@ _REGISTERS = 32
 _UNROLLED = 8
 
 
-class Partials:
-    """A buffer with a fold's element for each of so many workgroups."""
+def fold_partials(
+    kernel: Kernel, partials: Partials, team: Team, first: Node, count: Node, most: Node
+) -> Nodes:
+    """Of `count` of them, which is no more than `most`, in every thread of the team."""
+    builder, fold = kernel.builder, partials.fold
+    share = builder.spans(most, team.size)
+    start = builder.op("mul", team.lane, share)
+    own = builder.op("min", builder.op("sub", count, start), share)
+    start = builder.op("add", first, start)
 
-    def __init__(self, launcher: Launcher, fold: ir.Fold, capacity: int) -> None:
-        self._fold, self._stride = fold, capacity * max(node.type.bytes for node in fold.neutral)
-        self.buffer: Buffer = launcher.estate.workspace(fold.width * self._stride)
+    def add(total: Nodes, step: Node, _: Whole) -> Nodes:
+        return team.combine(total, partials.load(kernel, builder.op("add", start, step)))
 
-    def _places(self, kernel: Kernel) -> list[Place]:
-        scalars = [node.type for node in self._fold.neutral]
-        return [kernel.at(self.buffer, s, n * self._stride, 1) for n, s in enumerate(scalars)]
+    if share.integer is None or share.integer > _UNROLLED or fold.operator.statements:
+        return team.reduce(accumulate(builder, summed(fold), team.neutral, own, add))
+    total = team.neutral
+    for step in map(builder.i32, range(share.integer)):  # No branch, so the loads overlap.
+        exists = builder.op("lt", step, own)
+        values = partials.load(kernel, builder.op("add", start, step), exists)
+        chosen = map(partial(builder.select, exists), values, team.neutral)
+        total = team.combine(total, tuple(chosen))
+    return team.reduce(total)
 
-    def load(self, kernel: Kernel, index: Node, guard: Node | None = None) -> Nodes:
-        return tuple([place.load((index,), guard) for place in self._places(kernel)])
 
-    def store(self, kernel: Kernel, index: Node, values: Nodes) -> None:
-        for place, value in zip(self._places(kernel), values, strict=True):
-            place.store((index,), value)
-
-    def fold(self, kernel: Kernel, team: Team, first: Node, count: Node, most: Node) -> Nodes:
-        """Of `count` partials, which is no more than `most`, in every thread of the team."""
-        builder = kernel.builder
-        share = builder.spans(most, team.size)
-        start = builder.op("mul", team.lane, share)
-        own = builder.op("min", builder.op("sub", count, start), share)
-        start = builder.op("add", first, start)
-
-        def add(total: Nodes, step: Node, _: Whole) -> Nodes:
-            return team.combine(total, self.load(kernel, builder.op("add", start, step)))
-
-        if share.integer is None or share.integer > _UNROLLED or self._fold.operator.statements:
-            return team.reduce(accumulate(builder, summed(self._fold), team.neutral, own, add))
-        total = team.neutral
-        for step in map(builder.i32, range(share.integer)):  # No branch, so the loads overlap.
-            exists = builder.op("lt", step, own)
-            values = self.load(kernel, builder.op("add", start, step), exists)
-            chosen = map(partial(builder.select, exists), values, team.neutral)
-            total = team.combine(total, tuple(chosen))
-        return team.reduce(total)
-
-    def fold_first(self, kernel: Kernel, team: Team, count: Node) -> Nodes:
-        zero, most = kernel.builder.i32(0), kernel.builder.i32(_MOST_PARTIALS)
-        return self.fold(kernel, team, zero, count, most)
+def _fold_first(kernel: Kernel, partials: Partials, team: Team, count: Node) -> Nodes:
+    zero, most = kernel.builder.i32(0), kernel.builder.i32(_MOST_PARTIALS)
+    return fold_partials(kernel, partials, team, zero, count, most)
 
 
 @dataclass(frozen=True)
@@ -90,7 +76,7 @@ class Unfinished:
     def totals(self, kernel: Kernel) -> Nodes:
         assert self.sweep.fold
         team = team_of(kernel, Monoid.of(kernel, self.sweep.fold))
-        return self.partials.fold_first(kernel, team, kernel.count(self.groups))
+        return _fold_first(kernel, self.partials, team, kernel.count(self.groups))
 
 
 def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
@@ -99,7 +85,7 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
     size = workgroup_size(estate.profile, bytes_of(fold.neutral))
     run = _run_length(sweep) if suits_quads(estate, sweep) else 1
     groups = groups_for(launcher, sweep, size, run, _MOST_PARTIALS)
-    partials = Partials(launcher, fold, _MOST_PARTIALS)
+    partials = Partials(estate, fold, _MOST_PARTIALS)
     backwards = bool(sweep.post) or launcher.turn()
     launcher.run(
         Launch("reduce", [sweep], (groups, 1, 1), size),
@@ -121,11 +107,11 @@ def _run_length(sweep: ir.Sweep) -> int:
     return 16 if is_plain and size_and_cost(sweep.body)[0] <= _LIGHT else 8
 
 
-def load_run(kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> list[Nodes]:
+def load_run(thread: Thread, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> list[Nodes]:
     """For each index, the fold of the run up to it, and the body's other values."""
-    stores, prefix, elements = QuadStores(kernel.builder), team.neutral, []
+    stores, prefix, elements = QuadStores(thread.builder), team.neutral, []
     for at in run:
-        values = kernel.thread.element(sweep, at, stores.add)
+        values = thread.element(sweep, at, stores.add)
         prefix = team.combine(prefix, values[: sweep.width])
         elements.append(prefix + values[sweep.width :])
     stores.flush()
@@ -133,14 +119,14 @@ def load_run(kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> l
 
 
 def finish_run(
-    kernel: Kernel, sweep: ir.Sweep, team: Team, run: list[Nodes], before: Nodes, loaded: Nodes
+    thread: Thread, sweep: ir.Sweep, team: Team, run: list[Nodes], before: Nodes, loaded: Nodes
 ) -> None:
     """Stores a scan's results, from the fold before the run and what `load_run` gave, joined."""
-    stores, each = QuadStores(kernel.builder), len(sweep.body.results)
+    stores, each = QuadStores(thread.builder), len(sweep.body.results)
     for lane, at in enumerate(run):
         values = loaded[lane * each : (lane + 1) * each]
         values = team.combine(before, values[: sweep.width]) + values[sweep.width :]
-        kernel.thread.finish(sweep, at, values, stores.add)
+        thread.finish(sweep, at, values, stores.add)
     stores.flush()
 
 
@@ -184,7 +170,7 @@ class _Share:
             return [*unused * (self._spans.run - 1), *total, *unused[width:]]
 
         def store_whole(start: Node, before: Nodes, flat: Nodes) -> Nodes:
-            finish_run(self._kernel, self._sweep, team, self._run(start), before, flat)
+            finish_run(self._thread, self._sweep, team, self._run(start), before, flat)
             return ()
 
         def tile(carry: Nodes, start: Node, so_far: Whole) -> Nodes:
@@ -203,13 +189,13 @@ class _Share:
             )
             return team.combine(carry, total)
 
-        self._spans.walk(partials.fold_first(self._kernel, team, self._spans.group), tile)
+        self._spans.walk(_fold_first(self._kernel, partials, team, self._spans.group), tile)
 
     def _run(self, start: Node) -> list[Nodes]:
         return [(index,) for index in self._spans.indices(start)]
 
     def _whole_run(self, start: Node) -> list[Nodes]:
-        return load_run(self._kernel, self._sweep, self._team, self._run(start))
+        return load_run(self._thread, self._sweep, self._team, self._run(start))
 
     def _short_run(self, start: Node, before: Nodes, *, finishes: bool = False) -> Nodes:
         """The run that the array ends in, or one beyond the end."""

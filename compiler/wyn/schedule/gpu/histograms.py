@@ -19,14 +19,15 @@ from wyn.egraph.walk import lane_operators
 from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, U32, Scalar
-from wyn.schedule.gpu.folds import Partials
+from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.quads import use_quads
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.team import Monoid, bytes_of, each_team, team_of
-from wyn.schedule.gpu.threads import bound, stride, workgroup_size
+from wyn.schedule.gpu.team import Monoid, each_team, team_of
+from wyn.schedule.gpu.threads import bound, bytes_of, stride, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
+from wyn.schedule.nests.partials import Partials
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import summed
 
@@ -59,7 +60,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
             return
         assert bins is not None
         cells = max(_PARTIAL_WORDS // fold.width, capacity)
-        partials = Partials(launcher, fold, min(cells, capacity * MOST_GROUPS))
+        partials = Partials(launcher.estate, fold, min(cells, capacity * MOST_GROUPS))
         few = launcher.variable("groups", apply("min", groups, apply("div", cells, bins)))
         run(few, lambda bins: bins.gather(capacity, partial(bins.set_aside, partials)))
         merging = launcher.groups(times(bins, apply("lt", 0, few)), size, scatter)
@@ -151,7 +152,7 @@ class _Bins:
 
         def one_bin(index: Node, exists: Node) -> None:
             first = builder.op("mul", index, count)
-            total = partials.fold(kernel, team, first, count, builder.i32(MOST_GROUPS))
+            total = fold_partials(kernel, partials, team, first, count, builder.i32(MOST_GROUPS))
             add = partial(self._thread.merge_bin, self._scatter, self._writes(index, total))
             builder.when(team.leads, add)
 

@@ -6,7 +6,7 @@ Every thread of the workgroup must make each of these calls.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from wyn.artifact.expression import Expression, apply, plus
@@ -38,10 +38,6 @@ class Monoid:
     def sums(builder: Builder, width: int = 1) -> Monoid:
         add = partial(builder.op, "add")
         return Monoid((builder.i32(0),) * width, lambda left, right: [*map(add, left, right)])
-
-
-def bytes_of(scalars: Iterable[Node]) -> int:
-    return sum(node.type.bytes for node in scalars)
 
 
 def levels_for(launcher: Launcher, threads: Expression, size: int) -> Expression:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from wyn.artifact.expression import Expression, ceiling_quotient
 from wyn.artifact.plan import Indirect
@@ -17,15 +17,21 @@ from wyn.prims.scalars import I32, U32
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
-WORKGROUP = 256
 DECLARED_WORKGROUP = 64
 """The size that `#[dispatch]` counts in."""
 
 
-def workgroup_size(profile: Profile, bytes_each: int = 0, bytes_besides: int = 0) -> int:
+def bytes_of(scalars: Iterable[Node]) -> int:
+    return sum(node.type.bytes for node in scalars)
+
+
+def workgroup_size(
+    profile: Profile, bytes_each: int = 0, bytes_besides: int = 0, most: int = 0
+) -> int:
     """The largest power of two of threads that can each have so much workgroup memory."""
-    room = (profile.max_workgroup_bytes - bytes_besides) // bytes_each if bytes_each else WORKGROUP
-    return 1 << max(min(WORKGROUP, profile.max_workgroup_size, room), 1).bit_length() - 1
+    most = min(most or profile.tuning.workgroup, profile.max_workgroup_size)
+    room = (profile.max_workgroup_bytes - bytes_besides) // bytes_each if bytes_each else most
+    return 1 << max(min(most, room), 1).bit_length() - 1
 
 
 def bound(launcher: Launcher, shape: Nodes) -> Expression:

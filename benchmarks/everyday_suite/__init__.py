@@ -1,0 +1,1 @@
+"""The programs of `scripts/bench everyday`, and their peers."""

@@ -1,0 +1,87 @@
+"""Every threshold by which the scheduler picks a mapping, for each class of device."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from wyn.records import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """A block of a nest's rows and columns, whose elements share what they read."""
+
+    groups: tuple[int, int]
+    """How many register tiles it has down and across. On a GPU each has a thread."""
+    registers: tuple[int, int]
+    steps: int
+    """How many rounds of the inner loop are staged at a time."""
+    least: tuple[int, int]
+    """The rows and columns from which it pays."""
+    least_blocks: int = 0
+    """With none, the inner loop is cut into parts when the blocks are too few."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    filling_groups: int
+    """About how many workgroups, or chunks, keep the device busy."""
+    tiles: tuple[Tile, ...]
+    """For operands that are shared along both sides, the largest first."""
+    line: Tile
+    """On a GPU, for operands that all columns share. On a CPU, for a loop that streams rows."""
+    filling_tiles: int
+    least_part: int
+    """The rounds of a tile's loop that repay a part of their own."""
+    unroll: int
+    most_tile_code: int
+    """For one round of a register tile."""
+    chunk_elements: int
+    """How many an array between the operators of a nest may have, unless one row has more."""
+    variable_bytes: int
+    """The size up to which a thread's array is a variable rather than a slice of scratch."""
+    workgroup: int = 1
+    most_plain_terms: int = 0
+    """How long a sum may be in a tile that is too large to compensate it."""
+    coalesced: int = 1
+    """How many neighbouring threads fill whole cache lines with their loads."""
+    sector: int = 16
+    """How many words a load that is not coalesced moves."""
+    least_thread_work: int = 1
+    """How many elements make another thread worth its share of a fold's barriers."""
+    held_rows: tuple[tuple[int, int], ...] = ()
+    """Threads, and the elements of a row that each holds in registers."""
+
+
+GPU: Final = Tuning(
+    filling_groups=1024,
+    tiles=(
+        Tile((16, 16), (8, 8), steps=16, least=(64, 64), least_blocks=112),
+        Tile((16, 16), (4, 4), steps=16, least=(8, 8)),
+    ),
+    line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
+    filling_tiles=528,
+    least_part=256,
+    most_plain_terms=1 << 14,
+    unroll=4,
+    most_tile_code=512,
+    chunk_elements=1 << 24,
+    variable_bytes=2048,
+    workgroup=256,
+    coalesced=32,
+    sector=8,
+    least_thread_work=16,
+    held_rows=((256, 16), (1024, 32)),
+)
+
+CPU: Final = Tuning(
+    filling_groups=256,
+    tiles=(Tile((32, 32), (4, 8), steps=256, least=(4, 8)),),
+    line=Tile((1, 64), (1, 16), steps=256, least=(1, 16)),
+    filling_tiles=16,
+    least_part=1024,
+    unroll=1,
+    most_tile_code=2048,
+    chunk_elements=1 << 20,
+    variable_bytes=1 << 18,
+)

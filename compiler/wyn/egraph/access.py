@@ -1,0 +1,107 @@
+"""Access analysis: which indices a value depends on, and how a read moves along each of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from itertools import combinations
+from typing import TypeAlias
+
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import is_small, nested, operands, operands_first
+
+Indices: TypeAlias = frozenset[Node]
+"""Parameters of blocks: indices, counters and the state of loops."""
+
+
+class Stride(Enum):
+    ZERO = "zero"
+    ONE = "one"
+    """Neighbouring indices read neighbours, but perhaps at a clamped or wrapped edge."""
+    AFFINE = "affine"
+    IRREGULAR = "irregular"
+
+
+class Accesses:
+    """Of all that is inside one block. What is outside it depends on nothing."""
+
+    def __init__(self, block: Block) -> None:
+        self._depth = block.depth
+        self._nodes: dict[Node, Indices] = {}
+        self._statements: dict[ir.Statement, Indices] = {}
+
+    def indices(self, root: Node) -> Indices:
+        known = self._nodes
+        for node in operands_first(root, known, lambda node: node.block.depth < self._depth):
+            if node.block.depth < self._depth:
+                known[node] = frozenset()
+            elif node.prim:
+                known[node] = frozenset().union(*[known[arg] for arg in node.args])
+            else:
+                known[node] = self.of(node.source) if node.source else frozenset([node])
+        return known[root]
+
+    def of(self, statement: ir.Statement) -> Indices:
+        if statement not in self._statements:
+            own = {p for s in nested([statement]) for block in s.blocks for p in block.params}
+            used = [node for node in operands([statement]) if node.source is not statement]
+            self._statements[statement] = frozenset().union(*map(self.indices, used)) - own
+        return self._statements[statement]
+
+    def stride(self, read: ir.Read, index: Node) -> Stride:
+        *leading, last = [self._step(position, index) for position in read.indices]
+        if Stride.IRREGULAR in (*leading, last):
+            return Stride.IRREGULAR
+        return last if all(step is Stride.ZERO for step in leading) else Stride.AFFINE
+
+    def _step(self, position: Node, index: Node) -> Stride:
+        if index not in self.indices(position):
+            return Stride.ZERO
+        terms = [(x, n) for x, n in linear(position).terms.items() if index in self.indices(x)]
+        if len(terms) != 1:
+            return Stride.IRREGULAR if terms else Stride.ZERO
+        ((atom, factor),) = terms
+        name = atom.prim.name if atom.prim else None
+        inner = {self._step(arg, index) for arg in atom.args[:2]} - {Stride.ZERO}
+        if atom is index or (name in ("min", "max", "rem", "select") and inner == {Stride.ONE}):
+            return Stride.ONE if abs(factor) == 1 else Stride.AFFINE
+        is_affine = name == "mul" and Stride.IRREGULAR not in inner
+        return Stride.AFFINE if is_affine else Stride.IRREGULAR
+
+    def unused(self, reads: Iterable[ir.Read], axes: Iterable[Node]) -> list[Indices]:
+        """For each read, the axes whose elements all share it."""
+        return [frozenset(axes) - self.of(read) for read in reads]
+
+
+def reads_in(statements: Iterable[ir.Statement]) -> list[ir.Read]:
+    """But for those of small tables, which cost no traffic."""
+    reads = (s for s in nested(statements) if isinstance(s, ir.Read))
+    return [read for read in reads if not (read.array.table and is_small(read.array.shape))]
+
+
+def crossed(unused: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
+    """Pairs of axes such that one read is shared along each, as a matrix product's two are."""
+    for first, second in combinations(dict.fromkeys(unused), 2):
+        if first - second and second - first:
+            yield first - second, second - first
+
+
+def holds_contraction(sweep: ir.Sweep) -> bool:
+    """Whether a loop in it reads two operands that are shared along different axes around it."""
+    accesses = Accesses(sweep.body)
+
+    def found(statement: ir.Statement, axes: tuple[Node, ...]) -> bool:
+        if not isinstance(statement, ir.Sweep | ir.Loop):
+            return False
+        body = statement.body
+        if isinstance(statement, ir.Loop) or statement.fold:
+            reads = [r for r in reads_in(body.statements) if accesses.of(r) & {*body.params}]
+            if any(crossed(accesses.unused(reads, axes))):
+                return True
+        if isinstance(statement, ir.Sweep) and not is_small(statement.shape):
+            axes += body.params
+        return any(found(inner, axes) for inner in body.statements)
+
+    return found(sweep, ())

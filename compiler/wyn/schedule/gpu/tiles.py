@@ -1,0 +1,302 @@
+"""Tiles on a GPU. A workgroup takes a block, and each thread keeps a tile of it in registers.
+
+A thread's elements lie a whole row of threads apart, so that loads and stores coalesce at any size
+and alignment. Operands are staged in that order too, so a thread fetches its own as vectors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice, product
+
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import slice_of
+from wyn.prims import machine
+from wyn.prims.machine import Memory
+from wyn.prims.scalars import F32, U32, U64, Scalar
+from wyn.schedule.gpu.team import Monoid, team_of, thread_in_group
+from wyn.schedule.nests.blocks import Block
+from wyn.schedule.nests.jam import Operand
+from wyn.schedule.places import Place, Records, reinterpret
+from wyn.schedule.sums import COMPENSATED_TILE, Whole, accumulate, summed
+
+
+def _words(builder: Builder, value: Node, word: Scalar) -> Nodes:
+    if value.type.bits < 64:
+        return (reinterpret(builder, value, word),)
+    bits = reinterpret(builder, value, U64)
+    return builder.convert(bits, U32), builder.convert(builder.op("shr", bits, 32), U32)
+
+
+def _from_words(builder: Builder, words: Nodes, scalar: Scalar) -> Node:
+    if scalar.bits < 64:
+        return reinterpret(builder, words[0], scalar)
+    low, high = (builder.convert(word, U64) for word in words)
+    return reinterpret(builder, builder.op("or", low, builder.op("shl", high, 32)), scalar)
+
+
+class _Stage:
+    """An operand in workgroup memory. A cell is one round of up to four of a thread's elements."""
+
+    def __init__(self, block: Block, side: int, operand: Operand, own: Node) -> None:
+        mapping, self._builder = block.mapping, block.kernel.builder
+        self._block, self._number, self._operand, self._own = block, side, operand, own
+        self._side, self._steps = (mapping.rows, mapping.columns)[side], mapping.steps
+        self._types = [value.type for value in operand.values]
+        self._word = F32 if set(self._types) == {F32} else U32
+        self._run = min(self._side.tile, 4)
+        self._quads = -(-self._run * sum(max(t.bits // 32, 1) for t in self._types) // 4)
+        self._cells = self._side.block // self._run
+        # With the spare quad, threads that store neighbouring rounds use different banks.
+        self._pitch = self._cells * self._quads + operand.runs_along_loop
+        self._memory = Memory("staged", "workgroup", self._word, 4 * self._pitch * self._steps)
+        self._memory.quads = True
+
+    def _tasks(self) -> list[tuple[Node, Node, Node]]:
+        """The cells that this thread fills: whether each exists, its round and its number."""
+        builder, size = self._builder, self._block.kernel.arrangement.workgroup_size
+        op, total, tasks = builder.op, self._cells * self._steps, []
+        fastest = self._steps if self._operand.runs_along_loop else self._cells
+        for first in range(0, total if self._operand.statements else 0, size):
+            slow, fast = op("div", self._own, fastest), op("rem", self._own, fastest)
+            slow, fast = op("add", slow, first // fastest), op("add", fast, first % fastest)
+            pair = (fast, slow) if self._operand.runs_along_loop else (slow, fast)
+            tasks.append((op("lt", self._own, total - first), *pair))
+        return tasks
+
+    def fetch(self, corner: Nodes, first: Node, rounds: Node) -> Nodes:
+        """This thread's part of the rounds from `first`. A round past the end repeats the last."""
+        builder, block, threads = self._builder, self._block, self._side.threads
+        jam, op, words = block.mapping.jam, builder.op, list[Node]()
+        assert jam
+        for _, step, cell in self._tasks():
+            number = op("add", first, op("min", step, op("sub", op("sub", rounds, 1), first)))
+            start = op("mul", op("div", cell, threads), self._run * threads)
+            start = op("add", corner[self._number], op("add", start, op("rem", cell, threads)))
+            for lane in range(self._run):
+                where = list(corner)
+                where[self._number] = op("add", start, lane * threads)
+                values = jam.produce(block.kernel.thread, self._operand, block.at(*where), number)
+                words += [word for x in values for word in _words(builder, x, self._word)]
+        return tuple(words)
+
+    def put(self, words: Nodes) -> None:
+        tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
+
+        def store(step: Node, cell: Node, own: Nodes) -> None:
+            for quad in range(self._quads):
+                lanes = (*own[4 * quad :], zero, zero, zero)[:4]
+                address = self._address(step, cell, quad)
+                self._builder.operate(machine.StoreQuad(self._memory), (address, *lanes))
+
+        for number, (exists, step, cell) in enumerate(tasks):
+            each = len(words) // len(tasks)
+            own = words[number * each : (number + 1) * each]
+            self._builder.when(exists, partial(store, step, cell, own))
+
+    def get(self, step: Node, position: Node) -> list[Nodes]:
+        """The operand's values for each element of the thread at this position along the side."""
+        builder, load, found = self._builder, machine.LoadQuad(self._memory), []
+        for first in range(0, self._cells, self._side.threads):
+            cell = builder.op("add", position, first)
+            addresses = [self._address(step, cell, quad) for quad in range(self._quads)]
+            words = iter(
+                [x for a in addresses for x in builder.operate(load, (a,), [self._word] * 4)]
+            )
+            for _ in range(self._run):
+                parts = [(tuple(islice(words, max(t.bits // 32, 1))), t) for t in self._types]
+                found.append(tuple([_from_words(builder, *part) for part in parts]))
+        return found
+
+    def _address(self, step: Node, cell: Node, quad: int) -> Node:
+        op = self._builder.op
+        return op("add", op("add", op("mul", step, self._pitch), cell), quad * self._cells)
+
+
+class _Tile:
+    def __init__(self, block: Block) -> None:
+        assert block.mapping.jam
+        self._block, self._kernel, self._builder = block, block.kernel, block.kernel.builder
+        self._jam, self._steps = block.mapping.jam, block.mapping.steps
+        self._rows, self._columns = block.mapping.rows, block.mapping.columns
+        self._types = [result.type for result in self._jam.loops[0].results]
+        kernel = block.kernel
+        is_team = bool(block.mapping.nest.fold)
+        own = thread_in_group(kernel) if is_team else kernel.builtin("local_invocation_id")
+        self._y, self._x = (self._builder.op(f, own, self._columns.threads) for f in ("div", "rem"))
+        staged = enumerate(self._jam.operands if self._steps else ())
+        self._stages = [_Stage(block, side, operand, own) for side, operand in staged]
+
+    def _row(self, number: Node) -> Node:
+        op = self._builder.op
+        return op("add", op("add", self._block.top, self._y), op("mul", number, self._rows.threads))
+
+    def _column(self, left: Node, number: Node) -> Node:
+        op = self._builder.op
+        return op("add", op("add", left, self._x), op("mul", number, self._columns.threads))
+
+    def _run_loop(self, left: Node) -> Records:
+        """Gives the loop's results for the tile, row by row. They are in memory, so that what
+        follows is a loop, rather than a copy of the epilogue for each element."""
+        builder, block, jam = self._builder, self._block, self._jam
+        rows = [self._row(builder.i32(n)) for n in range(self._rows.tile)]
+        columns = [self._column(left, builder.i32(n)) for n in range(self._columns.tile)]
+        lanes = [jam.open(self._kernel.thread, block.at(*at)) for at in product(rows, columns)]
+        width = len(self._types)
+
+        def one_round(state: Nodes, number: Node, staged: Sequence[Nodes] = ()) -> Nodes:
+            own = [state[n * width : (n + 1) * width] for n in range(len(lanes))]
+            given = zip(lanes, own, staged or [()] * len(lanes), strict=True)
+            return tuple([x for lane, old, xs in given for x in jam.step(lane, old, number, xs)])
+
+        state = tuple([x for lane in lanes for x in jam.initial(lane)])
+        sums = summed(jam.fold) * len(lanes) if jam.fold and len(lanes) <= COMPENSATED_TILE else ()
+        if self._stages:
+            state = self._staging(left, state, sums, one_round)
+        else:
+            rounds = jam.rounds(self._kernel.thread)
+            state = accumulate(builder, sums, state, rounds, lambda now, k, _: one_round(now, k))
+        results = Records(builder, self._types, len(lanes))
+        for number in range(len(lanes)):
+            results.store(builder.i32(number), state[number * width : (number + 1) * width])
+        return results
+
+    def _staging(
+        self,
+        left: Node,
+        initial: Nodes,
+        sums: tuple[bool, ...],
+        one_round: Callable[[Nodes, Node, Sequence[Nodes]], Nodes],
+    ) -> Nodes:
+        """The next operands are fetched before the rounds on these, which hide their latency."""
+        builder, steps, count = self._builder, self._steps, len(initial)
+        op, unroll = builder.op, self._kernel.estate.profile.tuning.unroll
+        rounds, start, pieces = self._block.rounds(steps)
+
+        def fetch(first: Node) -> list[Nodes]:
+            first = op("min", first, op("sub", rounds, 1))
+            return [stage.fetch((self._block.top, left), first, rounds) for stage in self._stages]
+
+        def piece(state: Nodes, number: Node, _: Whole) -> Nodes:
+            first = op("add", start, op("mul", number, steps))
+            length = op("min", op("sub", rounds, first), steps)
+
+            def run(now: Nodes, offset: Node, many: int) -> Nodes:
+                for step in [op("add", offset, n) for n in range(many)]:
+                    down, across = map(_Stage.get, self._stages, (step, step), (self._y, self._x))
+                    now = one_round(
+                        now, op("add", first, step), [a + b for a in down for b in across]
+                    )
+                return now
+
+            builder.operate(machine.Barrier(), ())
+            self._stages[0].put(state[count : count + len(early[0])])
+            self._stages[1].put(state[count + len(early[0]) :])
+            builder.operate(machine.Barrier(), ())
+            following = fetch(op("add", first, op("min", length, steps)))
+            whole, done = op("shr", length, unroll.bit_length() - 1), op("and", length, -unroll)
+            now = builder.loop(
+                state[:count], whole, lambda s, n: run(s, op("mul", n, unroll), unroll)
+            )
+            now = builder.loop(
+                now, op("sub", length, done), lambda s, n: run(s, op("add", done, n), 1)
+            )
+            return now + following[0] + following[1]
+
+        early = fetch(start)
+        state = initial + early[0] + early[1]
+        lanes = sums and sums + (False,) * (len(state) - count)
+        return accumulate(builder, lanes, state, pieces, piece, steps)[:count]
+
+    def map(self) -> None:
+        builder, block = self._builder, self._block
+        results, across = self._run_loop(block.left), builder.i32(self._columns.tile)
+
+        def finish(number: Node) -> None:
+            y, x = builder.unravel(number, (number, across))
+            where = self._row(y), self._column(block.left, x)
+            exists = builder.all(*map(builder.within, where, block.extents))
+            builder.when(exists, lambda: block.finish(block.at(*where), results.load(number)))
+
+        builder.each(builder.i32(self._rows.tile * self._columns.tile), finish)
+
+    def fold(self) -> None:
+        builder, block, fold = self._builder, self._block, self._block.mapping.nest.fold
+        assert fold
+        levels = builder.i32(self._columns.threads.bit_length() - 1)
+        team = team_of(self._kernel, Monoid.of(self._kernel, fold), levels)
+        start, pieces = block.share(block.extents[1], self._columns.block)
+        height, width = self._rows.tile, fold.width
+
+        def piece(state: Nodes, number: Node, _: Whole) -> Nodes:
+            left = builder.op("add", start, builder.op("mul", number, self._columns.block))
+            results, totals = self._run_loop(left), list[Node]()
+
+            def add(y: int, total: Nodes, x: Node) -> Nodes:
+                column = self._column(left, x)
+                at = block.at(self._row(builder.i32(y)), column)
+                own = results.load(builder.op("add", x, y * self._columns.tile))
+                longer = team.combine(total, block.element(at, own))
+                exists = builder.within(column, block.extents[1])
+                return tuple(map(partial(builder.select, exists), longer, total))
+
+            for y in range(height):
+                before = state[y * width : (y + 1) * width]
+                totals += builder.loop(before, builder.i32(self._columns.tile), partial(add, y))
+            return tuple(totals)
+
+        sums, each = summed(fold) * height, self._columns.tile
+        state = accumulate(builder, sums, team.neutral * height, pieces, piece, each)
+        rows = Records(builder, [unit.type for unit in team.neutral], height)
+        for y in range(height):
+            rows.store(builder.i32(y), state[y * width : (y + 1) * width])
+
+        def finish(y: Node) -> None:
+            row, total = self._row(y), team.reduce(rows.load(y))
+            exists = builder.all(team.leads, builder.within(row, block.extents[0]))
+            builder.when(exists, lambda: block.finish_row(row, total))
+
+        builder.each(builder.i32(height), finish)
+
+
+def run_tile(block: Block) -> None:
+    block.kernel.shares_loads = True
+    tile = _Tile(block)
+    (tile.fold if block.mapping.nest.fold else tile.map)()
+
+
+def run_transposing(block: Block) -> None:
+    """The block is square. Threads load it down its rows, and store it along them."""
+    kernel, mapping, builder = block.kernel, block.mapping, block.kernel.builder
+    sweep, side, op = mapping.nest.sweep, mapping.columns.threads, builder.op
+    y, x = (op(name, kernel.builtin("local_invocation_id"), side) for name in ("div", "rem"))
+    pitch = side + 1  # So that a column lies in different banks.
+    staged = {
+        read: Place.dense(
+            builder, Memory("staged", "workgroup", U32, side * pitch), read.array.type
+        )
+        for read in mapping.transposed
+    }
+    needed = slice_of(sweep.body.statements, [read.results[0] for read in staged])
+    builder.operate(machine.Barrier(), ())
+    for first in range(0, side, mapping.rows.threads):
+        inner, column = kernel.thread.scope(sweep.body.depth), op("add", y, first)
+        inner.bind(
+            sweep.body.params, block.at(op("add", block.top, x), op("add", block.left, column))
+        )
+        inner.statements(needed)
+        for read, place in staged.items():
+            place.store((op("add", op("mul", column, pitch), x),), inner.node(read.results[0]))
+    builder.operate(machine.Barrier(), ())
+
+    def finish(number: Node) -> None:
+        row = op("add", y, op("mul", number, mapping.rows.threads))
+        where = op("add", block.top, row), op("add", block.left, x)
+        cell = (op("add", op("mul", x, pitch), row),)
+        thread = kernel.thread.knowing({read: (at.load(cell),) for read, at in staged.items()})
+        exists = builder.all(*map(builder.within, where, block.extents))
+        builder.when(exists, lambda: thread.element(sweep, block.at(*where)))
+
+    builder.each(builder.i32(mapping.rows.tile), finish)

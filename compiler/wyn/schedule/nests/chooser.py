@@ -1,0 +1,301 @@
+"""Lists the legal mappings of a nest, and ranks them by the memory traffic of one element's round.
+
+Each has a condition on the sizes, which says that its blocks are mostly full and that there are
+enough of them. The plan takes the best whose condition holds, and the last has none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+from typing import Final
+
+from wyn.artifact.expression import Expression, all_of, apply, ceiling_quotient, times
+from wyn.artifact.tuning import Tile
+from wyn.egraph import ir
+from wyn.egraph.access import Accesses, Stride, reads_in
+from wyn.egraph.fusion.regularity import is_repeatable
+from wyn.egraph.ir import Nodes
+from wyn.egraph.walk import is_ordered, operands, reachable, slice_of, types_in
+from wyn.prims.scalars import F64
+from wyn.schedule.cpu.widths import lane_axis, width_of
+from wyn.schedule.estate import Estate
+from wyn.schedule.gpu.quads import suits_quads
+from wyn.schedule.gpu.threads import bytes_of, workgroup_size
+from wyn.schedule.nests.chains import Chain
+from wyn.schedule.nests.jam import Axes, Jam, contraction, main_loops
+from wyn.schedule.nests.mapping import Mapping, Side
+from wyn.schedule.nests.nest import Nest
+from wyn.schedule.sums import COMPENSATED_TILE, summed
+
+_MOST_TRANSPOSED: Final = 3
+
+
+def choose(estate: Estate, sweep: ir.Sweep) -> list[Mapping]:
+    chooser, chosen = _Chooser(estate, sweep), []
+    for mapping in sorted(chooser.candidates(), key=chooser.traffic):
+        if mapping.when != 0:
+            chosen.append(mapping)
+        if mapping.when == 1:
+            break
+    return chosen
+
+
+def choose_for_chain(estate: Estate, chain: Chain) -> Iterator[Mapping]:
+    """None suits rows that no workgroup can hold."""
+    first, profile = chain.nests[0], estate.profile
+    *outer, last = range(len(first.shape))
+    each = bytes_of(x for nest in chain.nests if nest.fold for x in nest.fold.neutral)
+    length, shortest = _bound(estate, first.shape[-1:]), 0
+    for most, held in profile.tuning.held_rows:
+        size = workgroup_size(profile, each, most=most)
+        wanted = apply("sub", times(ceiling_quotient(length, held), 2), 1)
+        fits = all_of(apply("lt", shortest, length), apply("le", length, size * held))
+        if fits != 0 and size * held > shortest:
+            rows, columns = Side(tuple(outer)), Side((last,), wanted, held)
+            yield Mapping(first, rows, columns, fits, workgroup=size, chain=chain)
+        shortest = size * held
+
+
+def _bound(estate: Estate, shape: Nodes) -> Expression:
+    capacity = estate.host.bounds.capacity(shape)
+    assert capacity is not None, "the planner bounds every index space before it is launched"
+    return capacity
+
+
+class _Chooser:
+    def __init__(self, estate: Estate, sweep: ir.Sweep) -> None:
+        self._estate, self._profile, self._tuning = estate, estate.profile, estate.profile.tuning
+        self._whole, self._lifted = Nest(sweep), Nest.of(sweep)
+        self._accesses = Accesses(sweep.body)
+
+    def candidates(self) -> Iterator[Mapping]:
+        sweep, profile = self._whole.sweep, self._profile
+        is_heavy = profile.emulates(F64) and F64 in types_in(sweep.blocks)
+        is_free = not sweep.fold and not self._estate.entry.interface.dispatch
+        if self._estate.shared.options.optimize and is_free and not is_heavy:
+            yield from self._tiled()
+        if profile.is_cpu:
+            width = width_of(sweep, self._estate.host.bounds)
+            yield Mapping(self._whole, Side(), Side((lane_axis(sweep),), 1, width))
+        elif self._lifted.fold:
+            yield from self._teams()
+        else:
+            yield self._thread_each()
+
+    def traffic(self, mapping: Mapping) -> float:
+        """In words, for the innermost round of one element."""
+        nest, tuning, total = mapping.nest, self._tuning, 0.0
+        fastest = (mapping.rows if mapping.rows_first else mapping.columns).axes[-1]
+        jam = mapping.jam
+        staged = {s for x in (jam.operands if jam else ()) for s in reads_in(x.statements)}
+        for read in reads_in(nest.sweep.body.statements):
+            stride = self._accesses.stride(read, nest.indices[fastest])
+            words = {Stride.ZERO: 1 / tuning.sector, Stride.ONE: 1}.get(stride, tuning.sector)
+            if read in staged or read in mapping.transposed:
+                words = min(words, 1)
+            for side in (mapping.rows, mapping.columns) if jam else ():
+                if self._accesses.of(read).isdisjoint(nest.indices[axis] for axis in side.axes):
+                    words /= side.block if read in staged else side.tile
+            total += words
+        return total
+
+    def _tiled(self) -> Iterator[Mapping]:
+        whole, lifted, is_cpu = self._whole, self._lifted, self._profile.is_cpu
+        loops = self._known_loops(whole)
+        jam = contraction(whole, loops) if loops else None
+        if lifted.fold and lifted.fold.commutes and (deeper := self._known_loops(lifted)):
+            folding = None if len(loops) > 1 else contraction(lifted, deeper)
+            if folding and folding.rows and folding.columns == (len(lifted.shape) - 1,):
+                jam = folding
+        if jam and jam.rows:
+            tiles = self._tuning.tiles
+        elif jam and not is_cpu:
+            tiles = (self._tuning.line,)
+        else:
+            tiles = ()
+            if loops and not jam:
+                yield from self._unstaged(Jam(whole, loops, (), ()))
+            elif not loops and not is_cpu and not lifted.fold:
+                yield from self._transposing()
+        mappings = [m for tile in tiles if jam and (m := self._staged(jam, tile))]
+        if len(mappings) > 1 and mappings[0].rows.tile * mappings[0].columns.tile <= prod(
+            (mappings[1].rows.tile, mappings[1].columns.tile)
+        ):
+            del mappings[0]
+        for better, smaller in zip(mappings, [*mappings[1:], None], strict=False):
+            yield replace(better, when=all_of(better.when, self._wastes_little(better, smaller)))
+
+    def _known_loops(self, nest: Nest) -> list[ir.Sweep | ir.Loop]:
+        """The plan must know that they have a round."""
+        loops, host = main_loops(nest), self._estate.host
+        counts = [loop.count if isinstance(loop, ir.Loop) else loop.shape[0] for loop in loops]
+        return loops if all(n and host.expression(n) is not None for n in counts) else []
+
+    def _extent(self, nest: Nest, axes: Axes) -> Expression:
+        return _bound(self._estate, tuple([nest.shape[axis] for axis in axes]))
+
+    def _rounds(self, jam: Jam) -> Expression:
+        return times(*[apply("max", _bound(self._estate, (n,)), 0) for n in jam.counts])
+
+    def _blocks(self, nest: Nest, rows: Side, columns: Side) -> Expression:
+        """A workgroup takes all the columns of a fold."""
+        batch = tuple([n for n in range(len(nest.shape)) if n not in rows.axes + columns.axes])
+        sides = [rows] if nest.fold else [rows, columns]
+        counts = [ceiling_quotient(self._extent(nest, side.axes), side.block) for side in sides]
+        return times(self._extent(nest, batch), *counts)
+
+    def _wastes_little(self, large: Mapping, small: Mapping | None) -> Expression:
+        """A large tile is up to half as fast again, so it may have that much more padding."""
+
+        def padded(mapping: Mapping, weight: int) -> Expression:
+            sides = mapping.rows, mapping.columns
+            counts = [ceiling_quotient(self._extent(large.nest, x.axes), x.block) for x in sides]
+            return times(*counts, weight * sides[0].block * sides[1].block // 64)
+
+        return apply("le", padded(large, 2), padded(small, 3)) if small else 1
+
+    def _staged(self, jam: Jam, tile: Tile) -> Mapping | None:
+        tuning, profile = self._tuning, self._profile
+        (down, across), (height, width) = tile.groups, tile.registers
+        words = sum(result.type.bits // 32 or 1 for result in jam.loops[0].results)
+        while height * width > 1 and (
+            height * width * words > prod(tuning.tiles[0].registers)
+            or height * width * jam.code > tuning.most_tile_code
+        ):
+            is_wide = height == 1 or (width > height and not profile.is_cpu)
+            if is_wide and profile.is_cpu and width == 4:
+                break
+            height, width = (height, width // 2) if is_wide else (height // 2, width)
+        rows, columns = Side(jam.rows, down, height), Side(jam.columns, across, width)
+        steps = tile.steps if profile.is_cpu else self._steps_that_fit(jam, rows, columns, tile)
+        return self._sized(jam, rows, columns, tile, steps) if steps else None
+
+    def _steps_that_fit(self, jam: Jam, rows: Side, columns: Side, tile: Tile) -> int:
+        profile, size = self._profile, rows.threads * columns.threads
+        room = profile.max_workgroup_bytes
+        room -= size * bytes_of(jam.nest.fold.neutral) if jam.nest.fold else 0
+        each = sum(
+            side.threads * -(-side.tile * bytes_of(operand.values) // 16) * 16 + 16
+            for side, operand in zip((rows, columns), jam.operands, strict=True)
+        )
+        steps = min(tile.steps, 1 << max(room // each, 1).bit_length() - 1)
+        return steps if size <= profile.max_workgroup_size and steps >= self._tuning.unroll else 0
+
+    def _sized(self, jam: Jam, rows: Side, columns: Side, tile: Tile, steps: int) -> Mapping:
+        """Works out its condition, and its parts."""
+        nest, tuning, rounds = jam.nest, self._tuning, self._rounds(jam)
+        blocks = self._blocks(nest, rows, columns)
+        extents = [self._extent(nest, side.axes) for side in (rows, columns)]
+        when = [apply("le", *pair) for pair in zip(tile.least, extents, strict=True)]
+        when.append(apply("le", tuning.unroll, rounds))
+        fold = nest.fold or (jam.fold if self._lifted.inner is jam.loops[0] else None)
+        has_sums = bool(jam.fold and any(summed(jam.fold)))
+        parts: Expression = 1
+        if fold and (nest.fold or not tile.least_blocks):
+            length, least = (
+                (extents[1], columns.block) if nest.fold else (rounds, tuning.least_part)
+            )
+            wanted = apply("div", tuning.filling_tiles, apply("max", blocks, 1))
+            parts = apply("max", apply("min", wanted, apply("div", length, least)), 1)
+        if tile.least_blocks:
+            when.append(apply("le", tile.least_blocks, times(blocks, parts)))
+        if has_sums and not self._profile.is_cpu and rows.tile * columns.tile > COMPENSATED_TILE:
+            when.append(apply("le", rounds, tuning.most_plain_terms))
+        most = tuning.filling_tiles * rows.block * (1 if nest.fold else columns.block)
+        return Mapping(nest, rows, columns, all_of(*when), parts, most, jam, steps)
+
+    def _unstaged(self, jam: Jam) -> Iterator[Mapping]:
+        """For a loop whose reads are neighbours along the last axis, as a stencil's are."""
+        nest, tuning, last = jam.nest, self._tuning, len(jam.nest.shape) - 1
+        strides = {self._accesses.stride(read, nest.indices[last]) for read in jam.reads}
+        if Stride.ONE not in strides or not strides <= {Stride.ZERO, Stride.ONE}:
+            return
+        if self._profile.is_cpu:
+            line = tuning.line
+            columns = Side((last,), line.groups[1], line.registers[1])
+            yield self._sized(jam, Side(), columns, line, line.steps)
+            return
+        # The tile goes along the axis whose elements have the most work in common.
+        work = [x for x in reachable(operands(jam.inside)) if self._moves_with(jam, x)]
+        common = {
+            axis: sum(nest.indices[axis] not in self._accesses.indices(node) for node in work)
+            for axis in range(last, max(last - 2, -1), -1)
+        }
+        best, size = max(common, key=common.__getitem__), workgroup_size(self._profile)
+        if 3 * common[best] >= len(work) and 4 * jam.code <= tuning.most_tile_code:
+            across = min(size, tuning.coalesced) if last else size
+            rows = Side((last - 1,), size // across, 1 if best == last else 4) if last else Side()
+            columns = Side((last,), across, 4 if best == last else 1)
+            fills = apply("le", tuning.filling_tiles, self._blocks(nest, rows, columns))
+            is_full = [
+                apply("le", x.block // 2, self._extent(nest, x.axes)) for x in (rows, columns)
+            ]
+            when = all_of(fills, *is_full, apply("le", 1, self._rounds(jam)))
+            yield Mapping(nest, rows, columns, when, jam=jam)
+
+    def _moves_with(self, jam: Jam, node: ir.Node) -> bool:
+        return not self._accesses.indices(node).isdisjoint(jam.counters)
+
+    def _crossing(self) -> tuple[int, tuple[ir.Read, ...]] | None:
+        """An axis along which some reads find their neighbours, while stores do along the last."""
+        *outer, last = self._whole.indices
+        stride, reads = self._accesses.stride, reads_in(self._whole.sweep.body.statements)
+        apart = [read for read in reads if stride(read, last) is Stride.AFFINE]
+        for axis in reversed(range(len(outer))):
+            if found := [read for read in apart if stride(read, outer[axis]) is Stride.ONE]:
+                return axis, tuple(found)
+        return None
+
+    def _transposing(self) -> Iterator[Mapping]:
+        nest, side, crossing = self._whole, self._tuning.coalesced, self._crossing()
+        statements = nest.sweep.body.statements
+        if not crossing or is_ordered(nest.sweep) or not suits_quads(self._estate, nest.sweep):
+            return
+        reads = tuple([r for r in crossing[1] if r in statements and r.array.type.bits == 32])
+        needed = slice_of(statements, operands(reads))
+        down = min(self._profile.max_workgroup_size // side, 4)
+        if 0 < len(reads) <= _MOST_TRANSPOSED and is_repeatable(needed) and down:
+            rows, columns = (
+                Side(crossing[:1], down, side // down),
+                Side((len(nest.shape) - 1,), side),
+            )
+            when = [apply("le", side // 2, self._extent(nest, x.axes)) for x in (rows, columns)]
+            yield Mapping(nest, rows, columns, all_of(*when), transposed=reads)
+
+    def _thread_each(self) -> Mapping:
+        """Along a crossing axis, neighbouring threads fill the sectors that they read."""
+        nest, crossing = self._whole, self._crossing()
+        run = 4 if suits_quads(self._estate, nest.sweep) else 1
+        rows = Side(crossing[:1], self._tuning.sector) if crossing else Side()
+        axes = tuple([axis for axis in range(len(nest.shape)) if axis not in rows.axes])
+        return Mapping(nest, rows, Side(axes, workgroup_size(self._profile) // rows.threads, run))
+
+    def _teams(self) -> Iterator[Mapping]:
+        """A row gets as many threads as the device has to spare, from one to many workgroups."""
+        nest, tuning = self._lifted, self._tuning
+        assert nest.fold
+        size = workgroup_size(self._profile, bytes_of(nest.fold.neutral))
+        *outer, last = range(len(nest.shape))
+        rows, count = Side(tuple(outer)), self._extent(nest, tuple(outer))
+        most = apply("div", self._extent(nest, (last,)), tuning.least_thread_work)
+        spare = apply("div", tuning.filling_groups * size, apply("max", count, 1))
+        useful = apply("min", most, spare)
+        parts = apply("max", apply("div", useful, size), 1)
+        teams = Mapping(nest, rows, Side((last,), useful), 1, parts, tuning.filling_groups)
+        down = teams = replace(teams, workgroup=size)
+        if not nest.innermost.stored:
+            # A part then has one thread, if there are rows enough to coalesce and work for a join.
+            filling = min(tuning.filling_groups, self._profile.max_workgroups) * size
+            singly = all_of(
+                apply("le", min(tuning.coalesced, size // 4), count),
+                apply("lt", 1, useful),
+                apply("le", filling // tuning.least_thread_work, times(count, useful)),
+            )
+            team = Side((last,), apply("select", 1, useful, singly))
+            down = replace(down, columns=team, parts=apply("select", useful, parts, singly))
+        yield replace(down, rows_first=True, most_partials=tuning.filling_groups * size)
+        threads = apply("max", useful, apply("min", most, tuning.coalesced))
+        run = 4 if suits_quads(self._estate, nest.innermost) else 1
+        yield replace(teams, columns=Side((last,), threads, run))

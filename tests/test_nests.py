@@ -1,0 +1,216 @@
+"""Every mapping of a nest against NumPy, at sizes that are no multiple of a tile."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import wyn
+from wyn.artifact.expression import evaluate
+from wyn.artifact.profile import BASELINES
+from wyn.backends.validate import complaints
+
+COMMON = """
+def dot(xs: [n]T, ys: [n]T) T = reduce((+), 0, map2((*), xs, ys))
+def matmul(a: [n][k]T, b: [k][m]T) [n][m]T = map(|x| map(|y| dot(x, y), transpose(b)), a)
+def softmax(xs: [n]f32) [n]f32 =
+  let ws = map(|x| f32.exp(x - f32.maximum(xs)), xs) in map(|w| w / f32.sum(ws), ws)
+"""
+
+
+def softmax(xs):
+    ws = np.exp(xs - xs.max(-1, keepdims=True))
+    return ws / ws.sum(-1, keepdims=True)
+
+
+def distances(a, b):
+    return ((a[:, None] - b) ** 2).sum(-1)
+
+
+def convolution(images, filters):
+    windows = sliding_window_view(images, filters.shape[2:], (2, 3))
+    return np.einsum("ncyxij,ocij->noyx", windows, filters)
+
+
+def padded_convolution(image, filters):
+    return convolution(np.pad(image, [(0, 0), (1, 1), (1, 1)])[None], filters)[0]
+
+
+def blur(image, taps):
+    padded = np.pad(image, [(0, 0), (0, len(taps) - 1)], "edge")
+    return sliding_window_view(padded, len(taps), 1) @ taps
+
+
+def last_nonzero(a, b):
+    products = a[:, :, None] * b
+    last = products.shape[1] - 1 - np.argmax(products[:, ::-1] != 0, 1)
+    return np.take_along_axis(products, last[:, None], 1)[:, 0]
+
+
+# The entry, its reference, and the shapes of the arguments of each call.
+PROGRAMS = {
+    "product": (
+        "(a: [n][k]f32, b: [k][m]f32) [n][m]f32 = matmul(a, b)",
+        np.matmul,
+        [((70, 37), (37, 131)), ((9, 3001), (3001, 11)), ((1300, 9), (9, 1500))]
+        + [((3, 50), (50, 2)), ((20, 0), (0, 20)), ((0, 9), (9, 20)), ((1, 9000), (9000, 1))],
+    ),
+    "doubles": (
+        "(a: [n][k]i64, b: [k][m]i64) [n][m]i64 = matmul(a, b)",
+        np.matmul,
+        [((33, 21), (21, 70))],
+    ),
+    "halves": (
+        """(a: [n][k]f16, b: [k][m]f16) [n][m]f16 =
+           map(|x| map(|y| f16.sum(map2((*), x, y)), transpose(b)), a)""",
+        np.matmul,
+        [((33, 21), (21, 71))],
+    ),
+    "dense": (
+        """(xs: [n][k]f32, ws: [m][k]f32, bs: [m]f32) [n][m]f32 =
+           map(|x| map2(|w, b| max(dot(x, w) + b, 0.0), ws, bs), xs)""",
+        lambda xs, ws, bs: np.maximum(xs @ ws.T + bs, 0),
+        [((50, 19), (77, 19), (77,)), ((10, 2500), (12, 2500), (12,))],
+    ),
+    "weighted gram": (
+        """(xs: [n][d]f32, ws: [n]f32, ms: [d]f32) [d][d]f32 =
+           tabulate_2d(d, d, |i, j| f32.sum(map2(|x, w| (x[i] - ms[i]) * w * (x[j] - ms[j]), xs, ws)))""",
+        lambda xs, ws, ms: (xs - ms).T * ws @ (xs - ms),
+        [((4000, 13), (4000,), (13,))],
+    ),
+    "batched chain": (
+        """(q: [b][t][e]f32, k: [b][t][e]f32) [b][t][e]f32 =
+           map2(|q, k| matmul(matmul(q, transpose(k)), k), q, k)""",
+        lambda q, k: q @ k.mT @ k,
+        [((3, 40, 9),) * 2, ((0, 40, 9),) * 2],
+    ),
+    "attention": (
+        """(qs: [h][n][d]f32, ks: [h][m][d]f32, vs: [h][m][d]f32) [h][n][d]f32 =
+           map3(|q, k, v| matmul(map(softmax, matmul(q, transpose(k))), v), qs, ks, vs)""",
+        lambda q, k, v: softmax(q @ k.mT) @ v,
+        [((3, 45, 10), (3, 70, 10), (3, 70, 10)), ((2, 1100, 8), (2, 1000, 8), (2, 1000, 8))],
+    ),
+    "nearest": (
+        """(a: [n][d]f32, b: [m][d]f32) [n]i32 =
+           map(|x| argmin(map(|y| f32.sum(map2(|u, v| (u - v) ** 2, x, y)), b)), a)""",
+        lambda a, b: distances(a, b).argmin(1),
+        [((70, 9), (333, 9)), ((10, 5), (3000, 5)), ((200, 9), (3, 9))],
+    ),
+    "convolution": (
+        """(images: [n][c][h][w]f32, filters: [o][c][r][s]f32) [][][][]f32 =
+           map(|image| map(|f| tabulate_2d(h - r + 1, w - s + 1, |y, x|
+             f32.sum(tabulate(c, |i| f32.sum(tabulate(r, |dy| f32.sum(tabulate(s, |dx|
+               image[i][y + dy][x + dx] * f[i][dy][dx]))))))), filters), images)""",
+        convolution,
+        [((2, 3, 14, 19), (10, 3, 3, 2))],
+    ),
+    "padded convolution by loops": (
+        """(image: [c][h][w]f32, filters: [o][c][3][3]f32) [o][h][w]f32 =
+           map(|f| tabulate_2d(h, w, |y, x|
+             loop s = 0.0 for i < c do loop s for dy < 3 do loop s for dx < 3 do
+               let (v, u) = (y + dy - 1, x + dx - 1) in
+               if v >= 0 && v < h && u >= 0 && u < w then s + image[i][v][u] * f[i][dy][dx] else s),
+             filters)""",
+        padded_convolution,
+        [((3, 14, 19), (10, 3, 3, 3))],
+    ),
+    "shortest paths": (
+        """(d: [n][n]i32) [n][n]i32 = tabulate_2d(n, n, |i, j|
+           loop best = d[i][j] for k < n do min(best, d[i][k] + d[k][j]))""",
+        lambda d: np.minimum(d, (d[:, :, None] + d).min(1)),
+        [((75, 75),)],
+    ),
+    "in order": (
+        """(a: [n][k]i32, b: [k][m]i32) [n][m]i32 = map(|x| map(|y|
+           reduce(|p, q| if q == 0 then p else q, 0, map2((*), x, y)), transpose(b)), a)""",
+        last_nonzero,
+        [((9, 2100), (2100, 10))],
+    ),
+    "pairs": (
+        """(xs: [n]f32, qs: [m]f32) [n]f32 =
+           map(|x| f32.sum(tabulate(m, |j| qs[j] * abs(x - qs[m - 1 - j]))), xs)""",
+        lambda xs, qs: abs(xs[:, None] - qs[::-1]) @ qs,
+        [((300,), (1001,)), ((5,), (1001,))],
+    ),
+    "blur": (
+        """(image: [h][w]f32, taps: [k]f32) [h][w]f32 = map(|row| tabulate(w, |x|
+           f32.sum(tabulate(k, |t| taps[t] * row[min(x + t, w - 1)]))), image)""",
+        blur,
+        [((701, 801), (5,)), ((3, 40), (300,))],
+    ),
+    "column means": (
+        "(m: [n][d]f32) [d]f32 = map(|column| f32.sum(column) / f32(n), transpose(m))",
+        lambda m: m.mean(0),
+        [((5000, 50),), ((40, 1100),), ((9000, 3),)],
+    ),
+    "symmetric": (
+        "(m: [b][n][n]f32) [b][n][n]f32 = map(|x| map2(|p, q| map2((+), p, q), x, transpose(x)), m)",
+        lambda m: m + m.mT,
+        [((2, 77, 77),), ((9, 5, 5),)],
+    ),
+    "long rows": (
+        """(m: [][]f32) []f32 = map(|xs| let peak = f32.maximum(xs) in
+           peak + f32.log(f32.sum(map(|x| f32.exp(x - peak), xs))), m)""",
+        lambda m: np.log(np.exp(m).sum(1)),
+        [((5, 100),), ((3, 7001),), ((2, 40_000),)],
+    ),
+}
+
+
+@cache
+def program(name, target, is_baseline=True):
+    source = f"{COMMON}#[compute] entry main{PROGRAMS[name][0]}"
+    profile = BASELINES[target] if is_baseline else None
+    return wyn.loads(source, on=target, profile=profile, verify=True)
+
+
+def arguments(name, shapes):
+    """Small whole numbers, so that the order of a sum does not matter."""
+    scalar = PROGRAMS[name][0].partition(")")[0][-3:]
+    rng, dtype = np.random.default_rng(0), f"{scalar[0]}{int(scalar[1:]) // 8}"
+    return [rng.integers(-2, 3, shape).astype(dtype) for shape in shapes]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_nest(name, target):
+    _, reference, calls = PROGRAMS[name]
+    own = program(name, target, is_baseline=len(name) % 2 == 0)
+    if target != "wgsl" or not own.profile.int64:
+        assert complaints(own.artifact.module, target) == []
+    for shapes in calls:
+        args = arguments(name, shapes)
+        wanted = reference(*[x.astype(float if x.dtype.kind == "f" else x.dtype) for x in args])
+        np.testing.assert_allclose(own.main(*args), wanted, 1e-4, 1e-4, err_msg=str(shapes))
+
+
+TILED = [
+    name for name in PROGRAMS if name not in ("column means", "long rows", "symmetric", "pairs")
+]
+
+
+@pytest.mark.parametrize("name", TILED)
+def test_it_is_tiled(name, target):
+    own, args = program(name, target), arguments(name, PROGRAMS[name][2][0])
+    assert any(kernel.operator.startswith("tiled") for kernel, _ in own.main.time_kernels(*args))
+
+
+def scratch_bytes(name, target, **sizes):
+    (entry,) = program(name, target).artifact.descriptor.entries
+    assert all(buffer.bytes is not None for buffer in entry.buffers)
+    return sum(evaluate(b.bytes, sizes) for b in entry.buffers if b.role == "scratch")
+
+
+def test_what_is_stored(target):
+    assert scratch_bytes("dense", target, n=4000, k=500, m=3000) == 0
+    assert scratch_bytes("nearest", target, n=50_000, d=64, m=50_000) < 1 << 20
+    assert scratch_bytes("attention", target, h=16, n=50_000, m=50_000, d=64) < 1 << 28
+
+
+def test_a_check_in_an_operand_fails(target):
+    source = """#[compute] entry main(a: [n][k]f32, b: [][m]f32, rows: [k]i32) [n][m]f32 =
+        tabulate_2d(n, m, |i, j| f32.sum(tabulate(k, |t| a[i][t] * b[rows[t]][j])))"""
+    own, a, rows = wyn.loads(source, on=target), np.ones((30, 21), "f4"), np.arange(21, dtype="i4")
+    assert (own.main(a, np.ones((21, 17), "f4"), rows) == 21).all()
+    with pytest.raises(wyn.RunError, match="index 20 is out of bounds"):
+        own.main(a, np.ones((20, 17), "f4"), rows)
