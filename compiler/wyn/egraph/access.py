@@ -88,8 +88,9 @@ def crossed(unused: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
             yield first - second, second - first
 
 
-def holds_contraction(sweep: ir.Sweep) -> bool:
-    """Whether a loop in it reads two operands that are shared along different axes around it."""
+def gains_from_blocks(sweep: ir.Sweep) -> bool:
+    """Whether a loop in it should run for a block of elements at once: it reads two operands that
+    are shared along different axes, or it walks down the columns of an array."""
     accesses = Accesses(sweep.body)
 
     def found(statement: ir.Statement, axes: tuple[Node, ...]) -> bool:
@@ -98,7 +99,10 @@ def holds_contraction(sweep: ir.Sweep) -> bool:
         body = statement.body
         if isinstance(statement, ir.Loop) or statement.fold:
             reads = [r for r in reads_in(body.statements) if accesses.of(r) & {*body.params}]
-            if any(crossed(accesses.unused(reads, axes))):
+            moves = {tuple([accesses.stride(r, x) for x in (*axes[-1:], *body.params)]) for r in reads}
+            is_long = not (isinstance(statement, ir.Sweep) and is_small(statement.shape))
+            walks_down = is_long and (Stride.ONE, Stride.AFFINE) in moves
+            if walks_down or any(crossed(accesses.unused(reads, axes))):
                 return True
         if isinstance(statement, ir.Sweep) and not is_small(statement.shape):
             axes += body.params

@@ -42,11 +42,18 @@ class Bounds:
         if exact is not None:
             return exact
         if node.high <= _USEFUL:
-            return node.high
+            return self._cap(node) or node.high
         if isinstance(node.source, Split):  # At any depth: the planner relies on it.
             return self.upper(node.source.shape[0], depth)
         bound = self._derived(node, depth - 1) if depth else None
         return None if isinstance(bound, int) and bound > _AFFORDABLE else bound
+
+    def _cap(self, node: Node) -> Expression | None:
+        """In `min(x, y)` with a known `y`, that is tighter than the most that `y` could be."""
+        if (clamped := node.operands("max")) and clamped[1].value == 0:
+            node = clamped[0]
+        caps = (x for x in node.operands("min") if x.value is None and x.high == node.high)
+        return next(filter(None, map(self._known, caps)), None)
 
     def _derived(self, node: Node, depth: int) -> Expression | None:
         def largest(*nodes: Node) -> Expression | None:

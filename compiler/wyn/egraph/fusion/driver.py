@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
-from wyn.egraph.access import holds_contraction
+from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.fusion import siblings
 from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.captures import close_operators
@@ -34,7 +34,7 @@ _OTHER_BINDINGS = 2
 
 
 def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
-    optimize, parallel = options.optimize, options.is_parallel(profile)
+    optimize, parallel = options.optimize, not options.single_stage
     max_arrays = profile.max_storage_buffers - _OTHER_BINDINGS
 
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
@@ -71,7 +71,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
 
     def distribute(body: ir.Block) -> ir.Block | None:
         # A CPU has threads enough in the outermost level, and gains only by tiling.
-        is_wanted = holds_contraction if profile.is_cpu else bool
+        is_wanted = gains_from_blocks if profile.is_cpu else bool
         return flatten_nests(body, is_wanted, profile.tuning.chunk_elements)
 
     nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]

@@ -15,7 +15,7 @@ from dataclasses import field
 from typing import TypeAlias
 
 from wyn.egraph import ir
-from wyn.egraph.access import holds_contraction
+from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.producers import REPEATABLE
 from wyn.egraph.fusion.regularity import lone_fold, spans_an_array, wide_sweeps
@@ -69,7 +69,7 @@ def epilogues(members: list[ir.Sweep], related: bool) -> bool:
 
 def same_rows(members: list[ir.Sweep], related: bool) -> bool:
     """On a CPU, maps that walk the same rows do so while a row is in the cache."""
-    is_plain = not any(member.fold or holds_contraction(member) for member in members)
+    is_plain = not any(member.fold or gains_from_blocks(member) for member in members)
     return epilogues(members, related) or (related and is_plain)
 
 

@@ -210,7 +210,7 @@ class _Chooser:
         """For a loop whose reads are neighbours along the last axis, as a stencil's are."""
         nest, tuning, last = jam.nest, self._tuning, len(jam.nest.shape) - 1
         strides = {self._accesses.stride(read, nest.indices[last]) for read in jam.reads}
-        if Stride.ONE not in strides or not strides <= {Stride.ZERO, Stride.ONE}:
+        if strides - {Stride.ZERO} != {Stride.ONE} or not jam.opens_cheaply:
             return
         if self._profile.is_cpu:
             line = tuning.line

@@ -118,6 +118,11 @@ class Jam:
         """Those that move with the loop."""
         return [r for r in reads_in(self.inside) if self.accesses.of(r) & {*self.counters}]
 
+    @property
+    def opens_cheaply(self) -> bool:
+        """Whether what comes before the loop may be repeated for each piece of it."""
+        return is_repeatable([s for s in self._prologue if s not in self._invariant])
+
     def can_stage(self) -> bool:
         return any(operand.values for operand in self.operands) and all(
             len(operand.values) <= _MOST_OPERAND_VALUES
@@ -235,4 +240,4 @@ def contraction(nest: Nest, loops: list[Counted]) -> Jam | None:
         key=lambda side: side[-1:],
     )
     jam = Jam(nest, loops, rows, columns)
-    return jam if columns and jam.can_stage() else None
+    return jam if columns and jam.opens_cheaply and jam.can_stage() else None
