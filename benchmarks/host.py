@@ -18,7 +18,7 @@ import numpy as np
 import wyn
 
 ROOT = Path(__file__).parent.parent
-WARM_CALL_MICROSECONDS = 150
+WARM_CALL_RATIO = 3
 TRANSFER_RATIO = 2
 SWEEPS = 512
 
@@ -32,6 +32,14 @@ def seconds(work: Callable[[], object], count: int, after: Callable[[], object] 
         times.append(time.perf_counter() - start)
         after()
     return median(times[count:])
+
+
+def torch_call_times() -> dict[str, float]:
+    import torch
+
+    xs = torch.ones(1024, device="cuda")
+    calls = {"saxpy": partial(torch.add, xs, xs, alpha=2.0), "sum": xs.sum}
+    return {name: seconds(call, 500, after=torch.cuda.synchronize) for name, call in calls.items()}
 
 
 def call_times(target: str) -> dict[str, float]:
@@ -74,16 +82,20 @@ def main(size: int, alone: bool) -> None:
     transfers = {where: transfer_times(where, data) for where in places}
     calls = {target: call_times(target) for target in targets}
 
-    print("| Host time, µs | wgsl | spirv |\n|---|---|---|")
+    peer = {} if alone else torch_call_times()
+
+    print("| Host time, µs | PyTorch | wgsl | spirv |\n|---|---|---|---|")
     for name in calls["wgsl"]:
-        print(f"| {name} | {calls['wgsl'][name] * 1e6:.0f} | {calls['spirv'][name] * 1e6:.0f} |")
+        cells = [f"{x[name] * 1e6:.1f}" if name in x else "" for x in (peer, *calls.values())]
+        print(f"| {name} | {' | '.join(cells)} |")
     print(f"\n| {data.nbytes >> 20} MiB, GB/s | To the device | From it |\n|---|---|---|")
     for where, (up, down) in transfers.items():
         print(f"| {where} | {data.nbytes / up / 1e9:.1f} | {data.nbytes / down / 1e9:.1f} |")
 
-    slowest = max(t for times in calls.values() for n, t in times.items() if "sweeps" not in n)
-    figures = [("A warm call, in µs", slowest * 1e6, WARM_CALL_MICROSECONDS)]
+    figures = []
     if not alone:
+        ratio = max(times[name] / peer[name] for times in calls.values() for name in peer)
+        figures.append(("A warm call, over PyTorch's time", ratio, WARM_CALL_RATIO))
         ratio = max(np.divide(transfers[where], transfers["PyTorch"]).max() for where in targets)
         figures.append(("A transfer, over PyTorch's time", ratio, TRANSFER_RATIO))
     print()

@@ -48,13 +48,14 @@ def last_nonzero(a, b):
     return np.take_along_axis(products, last[:, None], 1)[:, 0]
 
 
+PRODUCTS = [(70, 37, 131), (9, 3001, 11), (1300, 9, 1500), (3, 50, 2)]
+PRODUCTS += [(20, 0, 20), (0, 9, 20), (1, 9000, 1)]
 # The entry, its reference, and the shapes of the arguments of each call.
 PROGRAMS = {
     "product": (
         "(a: [n][k]f32, b: [k][m]f32) [n][m]f32 = matmul(a, b)",
         np.matmul,
-        [((70, 37), (37, 131)), ((9, 3001), (3001, 11)), ((1300, 9), (9, 1500))]
-        + [((3, 50), (50, 2)), ((20, 0), (0, 20)), ((0, 9), (9, 20)), ((1, 9000), (9000, 1))],
+        [((n, k), (k, m)) for n, k, m in PRODUCTS],
     ),
     "doubles": (
         "(a: [n][k]i64, b: [k][m]i64) [n][m]i64 = matmul(a, b)",
@@ -75,7 +76,8 @@ PROGRAMS = {
     ),
     "weighted gram": (
         """(xs: [n][d]f32, ws: [n]f32, ms: [d]f32) [d][d]f32 =
-           tabulate_2d(d, d, |i, j| f32.sum(map2(|x, w| (x[i] - ms[i]) * w * (x[j] - ms[j]), xs, ws)))""",
+           tabulate_2d(d, d, |i, j|
+             f32.sum(map2(|x, w| (x[i] - ms[i]) * w * (x[j] - ms[j]), xs, ws)))""",
         lambda xs, ws, ms: (xs - ms).T * ws @ (xs - ms),
         [((4000, 13), (4000,), (13,))],
     ),
@@ -145,7 +147,8 @@ PROGRAMS = {
         [((5000, 50),), ((40, 1100),), ((9000, 3),)],
     ),
     "symmetric": (
-        "(m: [b][n][n]f32) [b][n][n]f32 = map(|x| map2(|p, q| map2((+), p, q), x, transpose(x)), m)",
+        """(m: [b][n][n]f32) [b][n][n]f32 =
+           map(|x| map2(|p, q| map2((+), p, q), x, transpose(x)), m)""",
         lambda m: m + m.mT,
         [((2, 77, 77),), ((9, 5, 5),)],
     ),

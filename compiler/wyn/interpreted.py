@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, Final
 
 import numpy as np
@@ -20,6 +20,7 @@ from wyn.reference import run_entry
 from wyn.runtime.array import Array
 from wyn.runtime.packing import Host
 from wyn.runtime.program import Loaded, Runner
+from wyn.runtime.replay import Replay
 from wyn.runtime.signature import Signature
 from wyn.runtime.values import (
     Arguments,
@@ -60,6 +61,7 @@ class _Executor:
 class _Runner:
     def __init__(self, entry: ir.Entry, checks: bool) -> None:
         self._entry, self._checks = entry, checks
+        self.replays: Final[dict[Hashable, Replay]] = {}
         self._layouts = {p.name: p.layout for p in _signature(entry.interface).parameters}
 
     def run(self, arguments: Arguments) -> Any:

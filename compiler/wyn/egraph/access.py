@@ -99,7 +99,9 @@ def gains_from_blocks(sweep: ir.Sweep) -> bool:
         body = statement.body
         if isinstance(statement, ir.Loop) or statement.fold:
             reads = [r for r in reads_in(body.statements) if accesses.of(r) & {*body.params}]
-            moves = {tuple([accesses.stride(r, x) for x in (*axes[-1:], *body.params)]) for r in reads}
+            moves = {
+                tuple([accesses.stride(r, x) for x in (*axes[-1:], *body.params)]) for r in reads
+            }
             is_long = not (isinstance(statement, ir.Sweep) and is_small(statement.shape))
             walks_down = is_long and (Stride.ONE, Stride.AFFINE) in moves
             if walks_down or any(crossed(accesses.unused(reads, axes))):

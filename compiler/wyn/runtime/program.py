@@ -6,7 +6,7 @@ import inspect
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -22,6 +22,7 @@ from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
+from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
 from wyn.runtime.turns import Turn
@@ -47,6 +48,10 @@ class Executor(Protocol):
 
 
 class Runner(Protocol):
+    @property
+    def replays(self) -> Mapping[Hashable, Replay]:
+        """By `shape_key`."""
+
     def run(self, arguments: Arguments) -> Any: ...
 
     def time(
@@ -123,7 +128,13 @@ class EntryPoint:
         if tracer := TRACER.get():
             return tracer.record(self, args, kwargs)
         signature, runner = self.program.loaded.entries[self.__name__]
+        if replay := runner.replays.get(None if kwargs else shape_key(args)):
+            try:
+                return replay(args)
+            except CapacityError:
+                pass  # The long way knows where else to run it.
         arguments = _check(signature, args, kwargs)
+        arguments.given = () if kwargs else args
         try:
             result = runner.run(arguments)
         except CapacityError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -29,12 +29,16 @@ from wyn.runtime.packing import (
     position_of,
     shape_of,
 )
+from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.status import Outcome, cleared_status, in_doubt, ledger_of
 from wyn.runtime.stretch import Launcher
 from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
 
 _KEPT_SIZINGS: Final = 64
+_CALLS_OWN: Final = "output", "scratch", "status"
+_FEW_WORKGROUPS: Final = 64
+"""So few cannot keep a GPU busy for long, as a rule."""
 
 _Values: TypeAlias = tuple[tuple[str, int], ...]
 """Of variables, in a form that can be a key."""
@@ -91,6 +95,8 @@ class PlanRunner:
             n for n, field in enumerate(self._fields) if self.buffers[field.buffer].written
         ]
         """The leaves that are updated in place."""
+        self.replays: Final[dict[Hashable, Replay]] = {}
+        self._may_replay = not (self.exclusive or self.borrowed or self.written)
         self._pipelines: dict[str, Any] = {}
         self._tables: dict[str, Storage] = {}
         self.sizings: Final = lru_cache(_KEPT_SIZINGS)(self._sizings)
@@ -101,14 +107,58 @@ class PlanRunner:
         with self._device.session(arguments.arrays):
             walker = self._start(arguments, sizings)
             try:
+                key = shape_key(arguments.given) if arguments.stays and self._may_replay else None
+                walker.issued = [] if key else None
                 self._walk(walker)
                 if arguments.stays:
+                    if walker.issued is not None:
+                        self._bind(key, walker, arguments, sizings)
                     return self._resident_result(walker, arguments)
                 return assemble(self.result, download(self._result_places(walker), walker.read))
             except CapacityError as error:
                 if (self.written or self.consumed) and arguments.stays:
                     raise DeviceError(str(error)) from None  # Too late to start again elsewhere.
                 raise
+
+    def _bind(
+        self, key: Hashable, walker: Walker, arguments: Arguments, sizings: list[Sizing]
+    ) -> None:
+        """Keeps a replay, if each array was used as it came, in a buffer of its own."""
+        assert walker.issued is not None
+        given = [x.place.storage for x in arguments.arrays if isinstance(x.place, Place)]
+        placed = {
+            n for buffer, _, tenants in sizings if buffer.role != "constants" for n, _ in tenants
+        }
+        is_direct = all(
+            (leaf.resident is leaf.data) == (n in placed) and (n in placed or leaf.resident is None)
+            for n, leaf in enumerate(arguments.flat)
+        )
+        is_alone = all(len(x.tenants) <= 1 for x in sizings if x.buffer.role != "constants")
+        if not (is_direct and is_alone) or len(set(given)) < len(given):
+            return
+        own = {walker.storages[x.buffer.name] for x in sizings if x.buffer.role in _CALLS_OWN}
+        used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
+        parts = self.result_parts(tuple(walker.variables.items()))
+        used |= dict.fromkeys(
+            filter(None, [walker.status, *[walker.storages[x.buffer] for x in parts]])
+        )
+        kept, fresh = (
+            [x for x in used if x not in own and x not in given],
+            [x for x in used if x in own],
+        )
+        number = [*given, *kept, *fresh].index
+        if len(self.replays) >= _KEPT_SIZINGS:
+            self.replays.clear()
+        self.replays[key] = Replay(
+            self.executor,
+            kept,
+            [storage.size for storage in fresh],
+            number(walker.status) if walker.status else None,
+            [(issue, [*map(number, storages)]) for issue, storages in walker.issued],
+            [(number(walker.storages[part.buffer]), part) for part in parts],
+            self.result,
+            walker.workgroups <= _FEW_WORKGROUPS,
+        )
 
     def time(
         self, arguments: Arguments, timing: Timing, calls: int = 1
@@ -149,6 +199,7 @@ class PlanRunner:
         for name in ("_whole", "_route", "launchers"):
             vars(self).pop(name, None)
         self._pipelines, self._tables = {}, {}
+        self.replays.clear()
 
     def _admit(self, arguments: Arguments) -> list[Sizing]:
         if self.written:

@@ -47,6 +47,8 @@ class Arguments:
     """Whether the call may overwrite the arrays of its `*` parameters."""
     after: Outcome | None = None
     """Of an earlier call, whose failure is to be this one's too."""
+    given: tuple[object, ...] = ()
+    """As the caller wrote them, if a replay of the call may be kept."""
 
 
 def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -> Arguments:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from math import prod
 from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ from wyn.artifact.descriptor import Kernel
 from wyn.runtime.devices.base import Bytes, Launch, Region, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
+from wyn.runtime.replay import Issue
 from wyn.runtime.status import STATUS_BYTES, Outcome
 from wyn.runtime.stretch import WORD, Launcher, Recording, Stretch, check_region, is_straight
 
@@ -22,6 +25,8 @@ Action: TypeAlias = Callable[["Walker"], None]
 _COMMANDS_AT_ONCE: Final = 128
 """About how many of a loop's are recorded together, and then submitted while more are encoded."""
 _ONCE: Final = range(1)
+_MOST_ISSUES: Final = 4
+"""A call that issues more is too long to gain from a replay."""
 
 
 class Walker:
@@ -43,6 +48,16 @@ class Walker:
         self.is_marked = False
         """Whether the moment after the last command has been marked."""
         self._unsubmitted = 0
+        self.issued: list[tuple[Issue, list[Storage]]] | None = None
+        """What a replay would do. None if nobody asks, or once the call turns out to allow none."""
+        self.workgroups = 0
+        """Of what has been issued."""
+
+    def note(self, issue: Issue, storages: list[Storage], workgroups: int = 0) -> None:
+        if self.issued is not None:
+            self.issued.append((issue, storages))
+            self.workgroups += workgroups
+            self.issued = self.issued if len(self.issued) <= _MOST_ISSUES else None
 
     def mark_end(self) -> None:
         if self.timing == "call" and self.timed and not self.is_marked:
@@ -50,13 +65,14 @@ class Walker:
             self.is_marked = True
 
     def allocate(self, name: str, size: int) -> Storage:
+        self.issued = None
         self.storages.pop(name, None)  # First, so that its block can serve again.
         storage = self.storages[name] = self._executor.allocate(name, size)
         return storage
 
     def read(self, regions: list[Region]) -> list[Bytes]:
         """Waits. Raises if a check has failed, as the contents then mean nothing."""
-        self._unsubmitted = 0
+        self._unsubmitted, self.issued = 0, None
         self.mark_end()
         for outcome in self.upstream:
             outcome.check()
@@ -97,6 +113,9 @@ class Walker:
             self._unsubmitted = 0
         self._executor.play(recording.script, storages)
         self._unsubmitted += len(recording.script.commands)
+        if self.issued is not None:
+            grids = [x.grid for x in recording.script.commands if isinstance(x, Launch)]
+            self.note(partial(self._device.play, recording.script), storages, sum(map(prod, grids)))
 
     def _time_each(self, recording: Recording, storages: list[Storage]) -> None:
         kernels = iter(recording.kernels)

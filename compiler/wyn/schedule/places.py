@@ -149,6 +149,12 @@ class Records:
     def load(self, index: Node) -> Nodes:
         return tuple([place.load((index,)) for place in self._places])
 
+    def load_quad(self, number: Node) -> list[Nodes]:
+        """The four tuples from `4 * number`, whose scalars are words."""
+        builder, memories = self._places[0].builder, [place.memory for place in self._places]
+        quads = [builder.operate(machine.LoadQuad(m), (number,), [m.element] * 4) for m in memories]
+        return list(zip(*quads, strict=True))
+
     def store(self, index: Node, values: Iterable[Node]) -> None:
         for place, value in zip(self._places, values, strict=True):
             place.store((index,), value)

@@ -8,7 +8,6 @@ at least as strict as those of WGSL's uniformity analysis. What cannot move is a
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Final
 
 from wyn.check.interface import Builtin, Location
@@ -18,6 +17,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, tidy
+from wyn.egraph.speculation import Speculator
 from wyn.egraph.walk import (
     differentiates,
     functions_called,
@@ -30,7 +30,6 @@ from wyn.egraph.walk import (
 from wyn.errors import CompileError
 from wyn.flatten.boundary import parameter_parts
 from wyn.prims import machine
-from wyn.records import dataclass
 
 _TABLE_DRIVEN: Final = 12
 """The cost from which a primitive may look in a table, which WGSL takes to vary."""
@@ -107,20 +106,10 @@ class _Divergence:
         return statement.shape if isinstance(statement, ir.Operator) else statement.args
 
 
-@dataclass
-class _Early:
-    moved: set[ir.Statement] = field(default_factory=set)
-    only_if: Node | None = None
-    """While statements are being moved: whether the program would have run them."""
-
-
-class _Hoister(Rewriter):
+class _Hoister(Speculator):
     def __init__(self, builder: Builder, live: Liveness, divergence: _Divergence) -> None:
         super().__init__(builder, live)
-        self._divergence, self._early = divergence, _Early()
-
-    def statements(self, statements: list[ir.Statement]) -> None:
-        super().statements([s for s in statements if s not in self._early.moved])
+        self._divergence = divergence
 
     def statement(self, statement: ir.Statement) -> None:
         divergence = self._divergence
@@ -128,22 +117,17 @@ class _Hoister(Rewriter):
         if statement.blocks and diverges and differentiates(statement):
             if not isinstance(statement, ir.If):
                 raise _stuck(statement, statement, "the rounds of this may differ between pixels")
-            self._hoist(statement, statement.then, self.node(statement.condition))
-            other = self.builder.op("not", self.node(statement.condition))
-            self._hoist(statement, statement.otherwise, other)
+            for side in statement.blocks:
+                self._hoist(statement, side)
         super().statement(statement)
 
-    def _hoist(self, branch: ir.If, side: Block, taken: Node) -> None:
-        early, moving = self._early, _needed(side, self.live)
+    def _hoist(self, branch: ir.If, side: Block) -> None:
+        moving = _needed(side, self.live)
         for statement in moving:
             if not self._ends_harmlessly(statement):
                 reason = "this writes, or may loop for long, so it cannot run before its branch"
                 raise _stuck(branch, statement, reason)
-        outer = early.only_if
-        early.only_if = self.builder.all(outer or self.builder.true, taken)
-        self.statements(moving)
-        early.only_if = outer
-        early.moved.update(moving)
+        self.speculate(branch, side, moving)
 
     def _ends_harmlessly(self, statement: ir.Statement) -> bool:
         divergence = self._divergence
@@ -158,24 +142,6 @@ class _Hoister(Rewriter):
                 ):
                     return False
         return not writes(statement)
-
-    def on_check(self, old: ir.Check) -> None:
-        builder, only_if = self.builder, self._early.only_if or self.builder.true
-        holds = builder.op("or", self.node(old.condition), builder.op("not", only_if))
-        builder.check(holds, old.failure, *self.nodes(old.values))
-
-    def on_call(self, old: ir.Call) -> None:
-        if self._early.only_if and old.function.has_effect:
-            self.inline_call(old)
-        else:
-            super().on_call(old)
-
-    def on_read(self, old: ir.Read) -> None:
-        """Its guard may have counted on the branch."""
-        builder, (array, guard, *indices) = self.builder, self.nodes(old.args)
-        if self._early.only_if:
-            guard = builder.all(guard, *map(builder.within, indices, array.shape))
-        self.bind(old.results, [builder.read(array, guard, tuple(indices))])
 
 
 def _needed(side: Block, live: Liveness) -> list[ir.Statement]:

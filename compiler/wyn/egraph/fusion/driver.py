@@ -16,6 +16,7 @@ from wyn.egraph.fusion.epilogues import nest_folds
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
+from wyn.egraph.fusion.operands import unguard_operands
 from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.siblings import merge_siblings
@@ -76,10 +77,11 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
 
     nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
+    nest = partial(nest_folds, with_rows=profile.is_cpu)
     phases: list[list[_Pass]] = [
         [merge_rows, flatten_nests, *fusing],
         [distribute, *fusing] if profile.is_cpu else nesting,
-        [partial(nest_folds, with_rows=profile.is_cpu), partial(merge_siblings, limit=limit)],
+        [nest, partial(merge_siblings, limit=limit), unguard_operands],
     ]
     for passes in phases:
         body = _until_settled(body, passes, optimize=True)

@@ -19,6 +19,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar, Final, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -48,6 +49,14 @@ def round_up(size: int, multiple: int) -> int:
 def storage_size(size: int) -> int:
     """Never 0, as binding an empty range aborts wgpu."""
     return round_up(max(size, 1), BUFFER_GRAIN)
+
+
+@lru_cache(1024)
+def _size_class(size: int, most: int) -> tuple[int, int]:
+    """Eight capacities to each power of two: near sizes share blocks, and little is wasted."""
+    size = storage_size(size)
+    capacity = round_up(size, 1 << max(8, size.bit_length() - 4))
+    return size, max(size, min(capacity, most & -BUFFER_GRAIN))
 
 
 def keep_free_at_fork(lock: Any) -> None:
@@ -199,11 +208,15 @@ class Device(ABC):
         self._serials = itertools.count()
         self._lock = threading.RLock()
         self.is_held = self.is_lost = False
+        self.pending_commands = 0
+        """Of scripts, since the last submit."""
         if self.survives_fork:
             keep_free_at_fork(self._lock)
 
     @contextmanager
-    def session(self, arrays: Collection[Movable] = (), *, holds: bool = False) -> Iterator[None]:
+    def session(
+        self, arrays: Collection[Movable] = (), *, holds: bool = False, submits: bool = True
+    ) -> Iterator[None]:
         """Keeps other threads out, submits at the end, and turns failures into `DeviceError`.
 
         No other device has the `arrays` meanwhile. One that `holds` keeps back the commands of the
@@ -225,7 +238,7 @@ class Device(ABC):
                             yield
                         finally:
                             self.is_held = was_held
-                            if not was_held:
+                            if submits and not was_held:
                                 self.submit()
                     except self.failures as error:
                         raise self._failed(error) from error
@@ -251,11 +264,9 @@ class Device(ABC):
 
     def allocate(self, size: int) -> Storage:
         """Storage of at least `size` bytes, holding anything."""
-        size = storage_size(size)
-        self._collect_released()
-        # Eight capacities to each power of two: near sizes share blocks, and little is wasted.
-        capacity = round_up(size, 1 << max(8, size.bit_length() - 4))
-        capacity = max(size, min(capacity, self.profile.max_binding_bytes & -BUFFER_GRAIN))
+        size, capacity = _size_class(size, self.profile.max_binding_bytes)
+        if self.released:
+            self._collect_released()
         idle = self._idle[capacity]
         return Storage(self, heapq.heappop(idle) if idle else self._new_block(capacity), size)
 

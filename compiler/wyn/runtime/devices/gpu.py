@@ -61,7 +61,7 @@ class GpuDevice(Device, Generic[_Prepared]):
         self.readbacks = 0
         """With `submits`, counted since the device was opened."""
         self._prepared: dict[tuple[int, ...], _Prepared] = {}
-        self._kept_commands = self._pending_commands = 0
+        self._kept_commands = 0
         self._uploads: deque[Stage] = deque()
         self._downloads: deque[Stage] = deque()
         self._filling: Stage | None = None
@@ -95,8 +95,8 @@ class GpuDevice(Device, Generic[_Prepared]):
             prepared = self._prepared[key] = self._prepare(commands, storages)
             self._kept_commands += len(commands)
         self._encode(prepared)
-        self._pending_commands += len(commands)
-        if self._pending_commands >= _MAX_COMMANDS_IN_SUBMIT:
+        self.pending_commands += len(commands)
+        if self.pending_commands >= _MAX_COMMANDS_IN_SUBMIT:
             self.submit()
 
     def _make_room(self, commands: Sequence[Command]) -> None:
@@ -184,7 +184,7 @@ class GpuDevice(Device, Generic[_Prepared]):
             stage.arrivals.clear()
 
     def submit(self) -> None:
-        self._filling, self._pending_commands = None, 0
+        self._filling, self.pending_commands = None, 0
         self.submits += self._submit()
 
     @abstractmethod

@@ -12,7 +12,7 @@ from functools import partial
 
 from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims.scalars import F32
+from wyn.prims.scalars import F32, I32, U32
 from wyn.schedule.cpu.thread import BLOCK, CpuThread, Reduction
 from wyn.schedule.gpu.threads import bound, stride
 from wyn.schedule.kernel import Kernel
@@ -114,7 +114,12 @@ class _Tiles:
     def _packed(self, first: Node, length: Node) -> None:
         builder, op, jam, width = self._builder, self._builder.op, self._jam, len(self._types)
         down, across = (self._pack(number, first, length) for number in (0, 1))
-        height = self._sides[0].tile
+        height, types = self._sides[0].tile, {value.type for value in jam.operands[0].values}
+        numbers, has_vectors = (
+            [*map(builder.i32, range(height))],
+            self._block.kernel.estate.profile.simd,
+        )
+        by_quads = has_vectors and height == 4 and bool(types) and types <= {F32, I32, U32}
 
         def tile(column: Node, row: Node, lane: Node) -> None:
             x = op("add", op("mul", column, self._sides[1].tile), lane)
@@ -123,8 +128,12 @@ class _Tiles:
 
             def one(state: Nodes, step: Node) -> list[Node]:
                 shared, new = across.load(self._slot(1, column, step, lane)), list[Node]()
+                if by_quads:
+                    values = down.load_quad(op("add", op("mul", row, self._steps), step))
+                else:
+                    values = [down.load(self._slot(0, row, step, n)) for n in numbers]
                 for n, own in enumerate(lanes):
-                    staged = down.load(self._slot(0, row, step, builder.i32(n))) + shared
+                    staged = values[n] + shared
                     old = state[n * width : (n + 1) * width]
                     new += jam.step(own, old, op("add", first, step), staged)
                 return new

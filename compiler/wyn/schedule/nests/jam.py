@@ -36,6 +36,8 @@ Axes: TypeAlias = tuple[int, ...]
 
 _LEAST_ROUNDS: Final = 4
 _MOST_OPERAND_VALUES: Final = 9
+_WORTH_STAGING: Final = 6
+"""The cost from which a value is staged though it reads nothing."""
 
 
 @dataclass(eq=False)
@@ -87,7 +89,7 @@ class Jam:
                 continue
             seen.add(node)
             side = self._side_of(self.accesses.indices(node))
-            if side and any(x.source in self.inside for x in reachable([node])):
+            if side and self._repays_staging(node):
                 side.values.append(node)
             elif node.source in self.inside and node.source not in unshared:
                 unshared.add(node.source)
@@ -104,6 +106,11 @@ class Jam:
             units = [self.accesses.stride(r, x) for r in reads_in(chosen) for x in across]
             operand.runs_along_loop = Stride.ONE in strides and Stride.ONE not in units
         return [s for s in self.inside if s in unshared]
+
+    def _repays_staging(self, value: Node) -> bool:
+        moving = [x for x in reachable([value]) if self.accesses.indices(x) & {*self.counters}]
+        work = sum(node.prim.cost for node in moving if node.prim)
+        return work >= _WORTH_STAGING or any(node.source in self.inside for node in moving)
 
     def _side_of(self, indices: Indices) -> Operand | None:
         everything = {*self.nest.indices, *self.counters}

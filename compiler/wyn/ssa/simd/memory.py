@@ -37,6 +37,13 @@ def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -
     return code.each("i32x4.ne", BOOL, value, constant(U32, 0)) if scalar is BOOL else value
 
 
+def load_quad(code: Code, memory: machine.Memory, index: ir.Value) -> list[Varying]:
+    """Four scalars, each in all lanes. One address serves them all."""
+    loads = [AccessLanes(memory, "v128.load32_splat", V128.bytes, 4 * n) for n in range(4)]
+    vectors = [code.operate(load, (index, _ZERO), [V128]) for load in loads]
+    return [Varying(memory.element, (*one,) * code.count(memory.element)) for one in vectors]
+
+
 def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
     vectors, size = code.spread(value), _size(access)
     if value.type is BOOL:

@@ -135,6 +135,10 @@ class Widener:
 
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
+        if isinstance(operation, machine.LoadQuad):
+            index = _uniform(args)
+            assert index
+            return memory.load_quad(code, operation.memory, index[0])
         if (plain := _uniform(args)) is not None:
             return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):

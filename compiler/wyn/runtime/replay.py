@@ -1,0 +1,96 @@
+"""A call that is bound once for each shape of its arguments, and then replayed.
+
+What a call does depends only on its scalars, and on the shapes and layouts of its arrays, unless
+its plan reads something back. A replay needs no checking of arguments and no walk of the plan: it
+allocates, issues what was issued before, and wraps the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+import numpy as np
+
+from wyn.artifact.descriptor import Layout
+from wyn.runtime.array import Array
+from wyn.runtime.devices.base import Storage
+from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.packing import Place
+from wyn.runtime.status import ledger_of
+from wyn.runtime.values import assemble
+
+if TYPE_CHECKING:
+    from wyn.runtime.runner import ResultPart
+
+Issue: TypeAlias = Callable[[list[Storage]], object]
+"""Does a part of a call again, on other storages."""
+
+_SCALARS: Final = frozenset([bool, int, float, *np.sctypeDict.values()]) - {np.void, np.object_}
+_MOST_HELD_COMMANDS: Final = 64
+
+
+def shape_key(args: tuple[object, ...]) -> Hashable:
+    """All that binding a call depends on. None unless each argument is a scalar, or an array that
+    is ready on a device."""
+    key: list[object] = []
+    for arg in args:
+        if type(arg) is Array:
+            place = arg.place
+            if type(place) is not Place or arg.turn or arg.consumed_by:
+                return None
+            key += arg.shape, arg.dtype, place.position, place.storage.size, place.storage.device
+        elif type(arg) in _SCALARS:
+            key += type(arg), arg or repr(arg)  # -0.0 equals 0.0.
+        else:
+            return None
+    return tuple(key)
+
+
+class Replay:
+    """Storages are numbered: first the arrays among the arguments, then `kept`, then new ones."""
+
+    def __init__(
+        self,
+        executor: DeviceExecutor,
+        kept: list[Storage],
+        sizes: list[int],
+        status: int | None,
+        issues: Sequence[tuple[Issue, list[int]]],
+        results: Sequence[tuple[int, ResultPart]],
+        layout: Layout,
+        is_small: bool,
+    ) -> None:
+        self._executor, self._device, self._ledger = (
+            executor,
+            executor.device,
+            ledger_of(executor.device),
+        )
+        self._kept, self._sizes, self._status, self._issues = kept, sizes, status, issues
+        self._results, self._layout, self._is_small = results, layout, is_small
+
+    def __call__(self, args: tuple[Any, ...]) -> Any:
+        """A submit costs more than a small call's work, so that waits for company, or a reader."""
+        device, storages, upstream = self._device, [], []
+        for arg in args:
+            if type(arg) is Array:
+                assert type(arg.place) is Place
+                storages.append(arg.place.storage)
+                if arg.outcome and not arg.outcome.is_success:
+                    upstream.append(arg.outcome)
+        waits = self._is_small and device.pending_commands < _MOST_HELD_COMMANDS
+        with device.session(submits=not waits):
+            storages += self._kept
+            storages += map(device.allocate, self._sizes)
+            status = outcome = None
+            if self._status is not None:
+                device.clear(status := storages[self._status])
+            for issue, numbers in self._issues:
+                issue([storages[number] for number in numbers])
+            if status or upstream:
+                outcome = self._ledger.record(self._executor.checks, status, upstream)
+        arrays = [
+            Array(part.shape, part.dtype, Place(storages[number], part.position), outcome)
+            for number, part in self._results
+        ]
+        return assemble(self._layout, arrays)

@@ -1,0 +1,81 @@
+"""A call that repeats the shapes of an earlier one is replayed, and must not differ from it."""
+
+import numpy as np
+import pytest
+
+import wyn
+
+SOURCE = """
+#[compute]
+entry saxpy(a: f32, xs: [n]f32, ys: [n]f32) [n]f32 = map2(|x, y| a * x + y, xs, ys)
+
+#[compute]
+entry gather(xs: []f32, at: []i32) ([]f32, f32) = (map(|i| xs[i], at), f32.sum(xs))
+
+#[compute]
+entry positive(xs: []f32) []f32 = filter(|x| x > 0, xs)
+
+#[compute]
+entry overwrite(xs: *[]f32) []f32 = xs with [0] = xs[0] + 1
+
+#[compute]
+entry same(xs: []f32) []f32 = xs
+"""
+
+
+@pytest.fixture(scope="module", params=["wasm", "wgsl", "spirv"])
+def program(request):
+    return wyn.loads(SOURCE, on=request.param)
+
+
+def floats(program, *values):
+    return program.to_device(np.array(values, np.float32))
+
+
+def test_each_replay_has_its_own_arguments_and_result(program):
+    arrays = [floats(program, n, -n, 1) for n in range(200)]
+    results = [program.saxpy(2.0, xs, arrays[1]) for xs in arrays]
+    assert program.saxpy.runner.replays
+    assert [x.tolist() for x in results] == [[2 * n + 1, -2 * n - 1, 3] for n in range(200)]
+
+
+def test_scalars_and_shapes_tell_calls_apart(program):
+    for _ in range(3):
+        for a in (0.0, -0.0, 3, np.float32(0.5)):
+            for xs in (np.ones(2, np.float32), np.ones(5, np.float32)):
+                got = program.saxpy(a, program.to_device(xs), program.to_device(-0.0 * xs))
+                assert got.numpy().tobytes() == (np.float32(a) * xs + -0.0 * xs).tobytes()
+
+
+def test_a_call_with_one_array_twice_does_not_bind_later_calls(program):
+    xs, ys = floats(program, 1, 2, 3, 4), floats(program, 10, 20, 30, 40)
+    for _ in range(2):
+        assert program.saxpy(1.0, xs, xs).tolist() == [2, 4, 6, 8]
+        assert program.saxpy(1.0, xs, ys).tolist() == [11, 22, 33, 44]
+
+
+def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
+    xs = floats(program, 1, 2)
+    good, bad = [program.to_device(np.array([0, last], np.int32)) for last in (1, 7)]
+    for _ in range(3):
+        picked, total = program.gather(xs, good)
+        failed, _ = program.gather(xs, bad)
+        later = program.saxpy(1.0, failed, xs)
+        assert (picked.tolist(), float(total)) == ([1, 2], 3)
+        with pytest.raises(wyn.RunError, match="7"):
+            later.numpy()
+
+
+def test_a_length_that_the_data_decides_is_not_replayed(program):
+    for values in ([1, -1, 2], [1, 1, 2], [-1, -1, -2]):
+        assert program.positive(floats(program, *values)).tolist() == [x for x in values if x > 0]
+
+
+def test_consumed_and_returned_arguments_keep_their_rules(program):
+    for n in range(3):
+        xs = floats(program, n, 0)
+        copy = program.same(xs)
+        assert program.overwrite(xs).tolist() == [n + 1, 0]
+        assert copy.tolist() == [n, 0]
+        with pytest.raises(wyn.ArgumentError, match="consumed"):
+            program.same(xs)
