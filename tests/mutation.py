@@ -15,7 +15,7 @@ from pathlib import Path
 
 from wyn import stages
 from wyn.artifact.profile import BASELINES
-from wyn.depth import deep
+from wyn.core.depth import deep
 from wyn.diagnostics.render import render
 from wyn.errors import CompileError
 from wyn.options import Options

@@ -104,7 +104,7 @@ def test_a_module_without_kernels(target):
 @on_gpus
 def test_kernels_share_a_slot(target):
     kernels = []
-    for name, memory in [("a", storage(0, quads=True)), ("b", storage(0, atomic=True))]:
+    for name, memory in [("a", storage(0, vec4s=True)), ("b", storage(0, atomic=True))]:
         b = Builder()
         b.store(memory, b.ids()[0], 1)
         kernels += b.module(memory).kernels
@@ -131,9 +131,10 @@ def test_fragment_stage(target):
     x, y, _, _ = b.read(Port("at", F32, 4, "position"))
     cell = b.read(Port("cell", I32, 2, location=0))
     slope = b.function("slope", [F32], lambda z: b.operate(machine.Derivative("x"), [z], [F32]))
+    across = b.call(slope, x)
     colour = b.branch(
         b.read(Port("front", BOOL, 1, "front_facing")),
-        lambda: b.operate(machine.Sample(texture, sampler), [b.call(slope, x), y, -1.0], [F32] * 4),
+        lambda: b.operate(machine.Sample(texture, sampler), [across, y, -1.0], [F32] * 4),
         lambda: b.operate(machine.ImageLoad(texture), [*cell, -1], [F32] * 4),
     )
     width, _ = b.operate(machine.ImageSize(texture), [0], [I32] * 2)

@@ -277,11 +277,11 @@ def test_compare_exchange(route):
 
 
 @on_gpus
-def test_quads_and_barriers(route):
-    source, out, b = storage(0, writable=False, quads=True), storage(1, quads=True), Builder()
+def test_vec4s_and_barriers(route):
+    source, out, b = storage(0, writable=False, vec4s=True), storage(1, vec4s=True), Builder()
     tile = Memory("tile", "workgroup", I32, 16)
     x = b.ids("local_invocation_id")[0]
-    for lane, item in enumerate(b.operate(machine.LoadQuad(source), [x], [I32] * 4)):
+    for lane, item in enumerate(b.operate(machine.LoadVec4(source), [x], [I32] * 4)):
         b.store(tile, b("add", b("mul", x, 4), lane), item)
     b.operate(machine.Barrier())
     length = b.operate(machine.BoundLength(source), (), [I32])
@@ -291,7 +291,7 @@ def test_quads_and_barriers(route):
         b.load(source, 6),
         length,
     ]
-    b.operate(machine.StoreQuad(out), [x, *lanes])
+    b.operate(machine.StoreVec4(out), [x, *lanes])
     found = run(route, b.module(source, out, size=4), range(16), 16)[1]
     assert found == [item for x in range(4) for item in (15 - x, x + 3, 6, 16)]
 

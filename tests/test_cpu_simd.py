@@ -72,14 +72,15 @@ def test_every_function_of_the_prelude_is_in_vectors(type):
     calls = [f"{type}.{name}(x)" for name in names]
     body = " + ".join([*calls, f"{type}.pow(x, x)", f"{type}.atan2(x, 2.0)"])
     text = ssa_of(f"#[compute] entry main(xs: []{type}) []{type} = map(|x| {body}, xs)")
-    gang = text[text.index("v128.load ") : text.rindex("v128.store ")]
-    assert f"simd {'f32x4' if type == 'f32' else 'f64x2'}.mul" in gang
-    assert all(re.search(r"\.x\d+$", name) for name in re.findall(r"call (\S+)", gang))
+    simd_group = text[text.index("v128.load ") : text.rindex("v128.store ")]
+    assert f"simd {'f32x4' if type == 'f32' else 'f64x2'}.mul" in simd_group
+    assert all(re.search(r"\.x\d+$", name) for name in re.findall(r"call (\S+)", simd_group))
 
 
 def test_a_sum_has_several_accumulators():
     text = ssa_of("#[compute] entry main(xs: []f32) f32 = f32.sum(xs)")
-    assert max(line.count("v128") for line in re.findall(r"= loop \(.*?\)", text)) == 4
+    carried = {line.count("v128") for line in re.findall(r"= loop \(.*?\)", text)}
+    assert carried - {0} == {4, 8}  # The outer loop also carries the rounding errors.
 
 
 @pytest.mark.parametrize(

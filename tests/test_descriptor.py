@@ -40,7 +40,7 @@ def test_round_trip():
 
 
 def test_it_is_readable():
-    assert TEXT.startswith('{\n  "format": 1,\n')
+    assert TEXT.startswith('{\n  "format": 2,\n')
     assert '{"step": "swap", "first": "out", "second": "spare"}' in TEXT
     assert max(map(len, TEXT.splitlines())) <= 100
 
@@ -48,8 +48,8 @@ def test_it_is_readable():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "format 2.*upgrade Wyn"),
-        ('"format": 1', '"version": 1', "not a Wyn descriptor"),
+        ('"format": 2', '"format": 99', "format 99.*upgrade Wyn"),
+        ('"format": 2', '"version": 2', "not a Wyn descriptor"),
         ('"stage": "compute",', "", r"`entries\[0\]` lacks `stage`"),
         ('"stage": "compute"', '"stage": "mesh"', "should be one of compute, vertex, fragment"),
         ('"workgroup_size": 64', '"workgroup_size": true', "should be an integer"),

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from wyn import stages
+from wyn.api.reference import run_entry
 from wyn.cli.main import execute
 from wyn.core.interpreter.entries import supplied_parameters
 from wyn.options import Options
-from wyn.reference import run_entry
 from wyn.syntax.files import read_source
 
 ROOT = Path(__file__).parent.parent

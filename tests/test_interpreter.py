@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import wyn
 from wyn import stages
+from wyn.api.reference import run_entry
 from wyn.diagnostics.source import Source
 from wyn.errors import RunError
 from wyn.options import Options
-from wyn.reference import run_entry
 
 WORKLOADS = Path(__file__).parent.parent / "testfiles" / "workloads"
 
@@ -232,7 +232,7 @@ def test_derivatives_are_differences_within_a_pair_of_pixels(x):
         entry main(#[builtin(frag_coord)] at: vec4f32) vec4f32 =
           let height = at.x * at.x - 3.0 * at.y in
           @[f32.dFdx(height), f32.dFdy(height), f32.fwidth(height), [1.0][i32(at.x)]]"""
-    assert_array_equal(run(text, np.float32([x, 7.5, 0, 1])).value, [6, -3, 9, 0])
+    assert_array_equal(run(text, np.float32([x, 7.5, 0, 1]), checks=False).value, [6, -3, 9, 0])
 
 
 def test_a_linked_function_is_refused():

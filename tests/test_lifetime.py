@@ -221,7 +221,8 @@ import ctypes, pickle
 driver = ctypes.CDLL(os.environ["LOSABLE"])
 lost, doomed = (ctypes.c_int.in_dll(driver, name) for name in ("lost", "doomed"))
 ways = [
-    (lost, lambda: prog.scale(array, 2)),
+    (lost, lambda: prog.scale(array, 3)),
+    (lost, lambda: prog.scale(array, 2).numpy()),
     (lost, lambda: prog.sync()),
     (doomed, lambda: array.numpy()),
     (doomed, lambda: wyn.pipeline(lambda xs: prog.total(xs))([1.0])),
@@ -240,7 +241,7 @@ for flag, first_use in ways:
     prog.close()
     lost.value = doomed.value = 0
 """
-    assert python(script, **losable_driver).splitlines() == ["3.0 3.0", "True", "True", "True"] * 4
+    assert python(script, **losable_driver).splitlines() == ["3.0 3.0", "True", "True", "True"] * 5
 
 
 @pytest.mark.parametrize("on", ["wgsl", "spirv"])

@@ -13,7 +13,7 @@ from lsprotocol import types as lsp
 from mutation import ROOT, damage
 from wyn import stages
 from wyn.check.program import check_program
-from wyn.depth import deep
+from wyn.core.depth import deep
 from wyn.diagnostics.source import Source
 from wyn.lsp import completion, hover, navigation, outline, renaming
 from wyn.lsp.cursor import Cursor

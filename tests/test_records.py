@@ -1,11 +1,11 @@
-"""`wyn.records.dataclass` behaves as the standard decorator does."""
+"""`wyn.support.records.dataclass` behaves as the standard decorator does."""
 
 import dataclasses
 from dataclasses import field, fields, replace
 
 import pytest
 
-from wyn import records
+from wyn.support import records
 
 
 @pytest.fixture(params=[dataclasses.dataclass, records.dataclass], ids=["standard", "ours"])

@@ -59,9 +59,10 @@ def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
     good, bad = [program.to_device(np.array([0, last], np.int32)) for last in (1, 7)]
     for _ in range(3):
         picked, total = program.gather(xs, good)
+        same = program.saxpy(0.0, picked, xs)
         failed, _ = program.gather(xs, bad)
-        later = program.saxpy(1.0, failed, xs)
-        assert (picked.tolist(), float(total)) == ([1, 2], 3)
+        later = program.saxpy(0.0, failed, xs)
+        assert (picked.tolist(), float(total), same.tolist()) == ([1, 2], 3, [1, 2])
         with pytest.raises(wyn.RunError, match="7"):
             later.numpy()
 

@@ -45,7 +45,7 @@ def test_profiles():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"format": 1', '"format": 2'),
+        ('"format": 2', '"format": 99'),
         ('"step": "swap"', '"step": "jump"'),
         ('"lt"', '"gt"'),
         ('["lt", "n", 4]', '["lt", "n"]'),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wyn.artifact.profile import Float64Mode, Profile
 from wyn.errors import ArgumentError
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,4 +24,4 @@ class Options:
 
     def is_parallel(self, profile: Profile) -> bool:
         """Whether array operators get a thread for each element. A CPU has far fewer."""
-        return profile.target != "wasm" and not self.single_stage
+        return not profile.is_cpu and not self.single_stage

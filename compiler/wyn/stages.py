@@ -19,23 +19,23 @@ from wyn.backends.names import entry_point
 from wyn.check import program as checking
 from wyn.check.interface import Resource
 from wyn.core import ir as core
+from wyn.core.depth import deep
 from wyn.core.monomorphize.functions import monomorphize
-from wyn.depth import deep
+from wyn.defunctionalize.program import Defunctionalizer
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source
 from wyn.egraph import ir as graph
 from wyn.egraph.fusion.driver import fuse
 from wyn.egraph.simplify import simplify
 from wyn.errors import CompileError
-from wyn.flatten.program import Flattener
 from wyn.options import Options
-from wyn.records import dataclass
 from wyn.resolve.modules import Resolver
 from wyn.schedule import residency
 from wyn.schedule.scheduler import Schedule, schedule
 from wyn.ssa import ir as ssa
 from wyn.ssa.elaborate import elaborate
 from wyn.ssa.emulation import emulate
+from wyn.support.records import dataclass
 from wyn.syntax import ast, parser
 
 
@@ -146,9 +146,9 @@ class Monomorphic:
     @deep
     def defunctionalize(self, profile: Profile, options: Options) -> FirstOrder:
         profile = with_float64_mode(profile, options.f64)
-        flattener = Flattener(self.source, self.program, profile, options)
-        program, omitted = flattener.flatten()
-        job = Job(self.source, profile, options, flattener.library, self.warnings + omitted)
+        defunctionalizer = Defunctionalizer(self.source, self.program, profile, options)
+        program, omitted = defunctionalizer.run()
+        job = Job(self.source, profile, options, defunctionalizer.library, self.warnings + omitted)
         return FirstOrder(job, program)
 
     @deep
@@ -177,9 +177,10 @@ class _InGraph:
 
     def __post_init__(self) -> None:
         if self.job.options.verify:
-            from wyn.egraph.verify import verify
+            from wyn.egraph import promises, verify
 
-            verify(self.program.entries)
+            verify.verify(self.program.entries)
+            promises.verify(type(self).__name__, self.program, self.job.options)
 
     def dump(self) -> str:
         from wyn.egraph.printer import dump
@@ -209,7 +210,8 @@ class Graph(_InGraph):
 
 
 class Fused(_InGraph):
-    """No array is stored only to be read once."""
+    """No map without a fold is stored only for one read of each element, unless an update or a
+    scan between the two forbids its fusion."""
 
     @deep
     def settle(self) -> Resident:
@@ -223,7 +225,8 @@ class Fused(_InGraph):
 
 @dataclass(frozen=True, slots=True)
 class Resident:
-    """Every update is in place, and each array between the outermost operators has a home."""
+    """Every update is in place, and each array between the outermost operators has an
+    allocation."""
 
     job: Job
     residences: list[residency.Residence]
@@ -261,7 +264,7 @@ class Planned:
 
         kernels = emulate(self.schedule.kernels, job.profile, library, job.options)
         module = elaborate(kernels, job.profile, library)
-        if target == "wasm":
+        if job.profile.is_cpu:
             from wyn.ssa.simd import vectorise
 
             module = vectorise(module, job.profile, optimize=job.options.optimize)

@@ -8,7 +8,7 @@ from wyn.egraph.rules import RULES
 from wyn.egraph.walk import nested
 from wyn.prims.scalars import I32
 from wyn.prims.table import prim
-from wyn.schedule import homes
+from wyn.schedule import allocations
 
 
 def wrong_rule():
@@ -43,7 +43,7 @@ def illegal_fusion():
 
 def early_reuse():
     """An operator overwrites its input, whatever indices it reads that at."""
-    return mock.patch.object(homes, "_may_replace", lambda new, old: True)
+    return mock.patch.object(allocations, "_may_replace", lambda new, old: True)
 
 
 PLANTS = {"wrong-rule": wrong_rule, "illegal-fusion": illegal_fusion, "early-reuse": early_reuse}

@@ -12,11 +12,14 @@ from wyn.cli.main import execute
 HERE = Path(__file__).parent
 COUNT_TRAFFIC = """
 window.traffic = {submits: 0, readbacks: 0};
-function count({ prototype }, method, total) {
+function count({ prototype }, method, total, counts = () => true) {
   const original = prototype[method];
-  prototype[method] = function (...args) { traffic[total]++; return original.apply(this, args); };
+  prototype[method] = function (...args) {
+    if (counts(...args)) traffic[total]++;
+    return original.apply(this, args);
+  };
 }
-count(GPUQueue, "submit", "submits");
+count(GPUQueue, "submit", "submits", (commands) => commands.length > 0);
 count(GPUBuffer, "mapAsync", "readbacks");
 """
 

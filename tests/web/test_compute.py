@@ -244,8 +244,8 @@ def replacing(old, new):
         ("manifest.json", replacing("{", "<"), "manifest.json` is not JSON"),
         ("manifest.json", replacing('"format"', '"name"'), "is not a Wyn manifest"),
         ("manifest.json", replacing('"artifacts"', '"x"'), "manifest.json` is damaged"),
-        ("manifest.json", replacing('"format": 1', '"format": 2'), "has format 2, and this"),
-        ("manifest.json", replacing('"codegen": 1', '"codegen": 2'), "has codegen version 2"),
+        ("manifest.json", replacing('"format": 2', '"format": 9'), "has format 9, and this"),
+        ("manifest.json", replacing('"codegen": 2', '"codegen": 9'), "has codegen version 9"),
         ("manifest.json", replacing('"path": "', '"path": "../programs/'), "is outside"),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Final
 
 from wyn.artifact.descriptor import Descriptor
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 ENABLE_SUBGROUPS: Final = "enable subgroups;"
 

@@ -7,7 +7,7 @@ from typing import Final, Literal, TypeAlias
 from wyn.artifact.expression import Expression
 from wyn.artifact.plan import Step
 from wyn.artifact.profile import Profile
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 FORMAT_VERSION: Final = 2
 

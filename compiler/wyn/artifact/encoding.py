@@ -12,7 +12,7 @@ from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import OPERATORS, Expression, arity
 from wyn.artifact.plan import Step
 from wyn.errors import FormatError
-from wyn.records import field_names
+from wyn.support.records import field_names
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ from typing import Final, Literal
 from wyn.artifact.descriptor import FORMAT_VERSION
 from wyn.artifact.profile import Float64Mode, Profile
 from wyn.artifact.target import TargetName
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 MANIFEST_NAME: Final = "manifest.json"
 MANIFEST_VERSION: Final = 2

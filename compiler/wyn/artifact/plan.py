@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from wyn.artifact.expression import Expression
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any, Final, Literal, TypeAlias
 from wyn.artifact.target import TARGETS, TargetName
 from wyn.artifact.tuning import Tuning
 from wyn.prims.scalars import F16, Scalar
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 Float64Mode: TypeAlias = Literal["exact", "fast"]
 
@@ -62,9 +62,9 @@ class Profile:
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
         if scalar is F16:
-            return not self.float16 or self.target == "wasm"
+            return not self.float16 or self.is_cpu
         is_native = self.int64 and (self.float64 or not scalar.is_float)
-        return scalar.bits == 64 and not is_native and self.target != "wasm"
+        return scalar.bits == 64 and not is_native and not self.is_cpu
 
 
 WIDEST_SUBGROUP: Final = 128

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final, Literal, TypeAlias
 
 from wyn.artifact.tuning import CPU, GPU, Tuning
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 TargetName: TypeAlias = Literal["spirv", "wgsl", "wasm"]
 

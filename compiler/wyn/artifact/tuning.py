@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

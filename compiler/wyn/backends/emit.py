@@ -9,7 +9,7 @@ from wyn.ssa.ir import Module
 def emit(module: Module, descriptor: Descriptor) -> tuple[bytes | str, int]:
     """The module, and the working space that its kernels need from the host."""
     profile = descriptor.profile
-    if profile.target == "wasm":
+    if profile.is_cpu:
         from wyn.backends import wasm
 
         return wasm.emit(module, profile, descriptor.entries)

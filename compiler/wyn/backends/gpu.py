@@ -36,9 +36,9 @@ def is_atomic(memory: Memory) -> bool:
 
 
 def declared_length(memory: Memory) -> int:
-    """In quads if it has them. No target has empty arrays."""
+    """In vec4s if it has them. No target has empty arrays."""
     length = memory.length or 1
-    return -(-length // 4) if memory.quads else length
+    return -(-length // 4) if memory.vec4s else length
 
 
 def stored_type(memory: Memory) -> Scalar:
@@ -56,7 +56,7 @@ def table_contents(memory: Memory) -> list[Number]:
 
 
 def fits_struct(block: Constants) -> bool:
-    """Whether a struct can describe the block. If not, it is declared as quads of words."""
+    """Whether a struct can describe the block. If not, it is declared as vec4s of words."""
     end = 0
     for member in block.members:
         alignment = member.scalar.bytes * (4 if member.lanes == 3 else member.lanes)
@@ -67,7 +67,7 @@ def fits_struct(block: Constants) -> bool:
     return 0 < len(block.members) < _MAX_MEMBERS
 
 
-def quad_count(block: Constants) -> int:
+def vec4_count(block: Constants) -> int:
     ends = (member.offset + member.scalar.bytes * member.lanes for member in block.members)
     return -(-max(ends, default=1) // 16)
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Final, NamedTuple
 
 from wyn.cache.store import Store
-from wyn.digest import digest_of
+from wyn.support.digest import digest_of
 
 _PACKAGE: Final = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _NOT_THE_COMPILER: Final = ("cli", "lsp", "precompiled", "runtime", "viewer", "web")

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.source import Source
-from wyn.digest import digest_of
 from wyn.errors import CompileError
 from wyn.options import Options
+from wyn.support.digest import digest_of
 from wyn.syntax.files import import_path, read_source
 
 Import: TypeAlias = tuple[int, str]

@@ -12,9 +12,9 @@ import time
 from contextlib import suppress
 from typing import Final
 
-from wyn.cache_directory import cache_directory
-from wyn.digest import digest_of
+from wyn.cache.directory import cache_directory
 from wyn.errors import ArgumentError
+from wyn.support.digest import digest_of
 
 _DEFAULT_SIZE: Final = "256M"
 _UNITS: Final = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}

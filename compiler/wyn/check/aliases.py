@@ -7,8 +7,8 @@ from typing import Final, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Scalar
-from wyn.records import dataclass
 from wyn.resolve import tree, types
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

@@ -14,8 +14,8 @@ from typing import TypeAlias
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, Number, Scalar
-from wyn.records import dataclass
 from wyn.resolve import tree, types
+from wyn.support.records import dataclass
 
 BUDGET = 1_000_000
 """Rows examined for one `match`, beyond those that comparing each case with each other takes."""

@@ -13,9 +13,9 @@ from wyn.check.schemes import Instance, Scheme
 from wyn.check.solver import Overload, Solver, Want
 from wyn.check.unify import every_part
 from wyn.prims.scalars import F32
-from wyn.records import dataclass
 from wyn.resolve import types
 from wyn.resolve.types import Function, Size, SizeVariable, Type, Variable, head, size_head
+from wyn.support.records import dataclass
 
 _MOST_OVERLOADS: Final = 2_000
 """They double with each function that uses the last twice. Past this, a function has one type."""

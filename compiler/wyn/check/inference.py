@@ -17,7 +17,7 @@ from wyn.check.generalise import LocalScheme, Unknowns, generalise
 from wyn.check.overloads import Overloads, retyped
 from wyn.check.patterns import Patterns, make_room_for
 from wyn.check.schemes import Annotations, Instance, Scheme
-from wyn.check.solver import Overload, Turn, Want, mismatch
+from wyn.check.solver import Overload, Priority, Want, mismatch
 from wyn.check.unify import Mismatch, hint, with_new_sizes
 from wyn.diagnostics.diagnostic import Label
 from wyn.diagnostics.source import Span
@@ -188,7 +188,7 @@ class Inference:
         def default(_: Type) -> None:
             self.solver.restrict(wanted, types.SCALAR | types.OF_FLOATS)
 
-        found = self.solver.overload(expr.span, (wanted,), attempt, default, Turn.DATA)
+        found = self.solver.overload(expr.span, (wanted,), attempt, default, Priority.DATA)
         self.solver.expect(expr.span, found, Want(wanted))
         return wanted
 
@@ -309,7 +309,7 @@ class Inference:
             return self._place(span, retyped(subject, whole), [retyped(texel, index)])
 
         operands = [each.type for each in (subject, texel) if each]
-        return self.solver.overload(span, operands, attempt, default, Turn.DATA, again)
+        return self.solver.overload(span, operands, attempt, default, Priority.DATA, again)
 
     def _update_field(self, expr: tree.UpdateField, _: Want | None) -> Type:
         place = self.infer(expr.subject)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from wyn.diagnostics.source import Span
 from wyn.prims.machine import Image, Slot
 from wyn.prims.scalars import Scalar
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

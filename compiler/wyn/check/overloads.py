@@ -8,7 +8,7 @@ from typing import Final, NoReturn
 
 from wyn.check import messages
 from wyn.check.faults import Fault
-from wyn.check.solver import Solver, Turn, Want
+from wyn.check.solver import Priority, Solver, Want
 from wyn.check.unify import Mismatch
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
@@ -108,7 +108,7 @@ class Overloads(Solver):
             (left, right),
             lambda: self._arithmetic(expr),
             lambda result: self._assume_one_type(expr, result),
-            Turn.OPERATOR,
+            Priority.OPERATOR,
             partial(self._binary_at, expr),
         )
 
@@ -180,7 +180,7 @@ class Overloads(Solver):
                 self._agree(expr, base, exponent)
 
         again = partial(self._binary_at, expr)
-        self.overload(expr.span, (base, exponent), attempt, default, Turn.POWER, again)
+        self.overload(expr.span, (base, exponent), attempt, default, Priority.POWER, again)
         return base
 
     def project(self, subject: Type, field: tree.Field, *, is_update: bool = False) -> Type:
@@ -197,7 +197,7 @@ class Overloads(Solver):
         def default(_: Type) -> None:
             _give_up(messages.ambiguous_field(field))
 
-        return self.overload(field.span, (subject,), attempt, default, Turn.GIVE_UP)
+        return self.overload(field.span, (subject,), attempt, default, Priority.GIVE_UP)
 
     def _swizzle(self, vector: Vector, field: tree.Field, is_update: bool) -> Type:
         components = swizzle(field.name)
@@ -228,7 +228,7 @@ class Overloads(Solver):
                 self.restrict(item, SCALAR | types.OF_ANY)
 
         again = partial(self.vector, expr)
-        return self.overload(expr.span, (item,), attempt, default, Turn.DATA, again)
+        return self.overload(expr.span, (item,), attempt, default, Priority.DATA, again)
 
     def payload(self, span: Span, sum: Type, name: str, count: int) -> Sequence[Type]:
         """The types of a constructor's arguments, once something gives the whole sum type."""
@@ -249,7 +249,7 @@ class Overloads(Solver):
         def default(_: Type) -> None:
             _give_up(messages.ambiguous_variant(span, name))
 
-        self.overload(span, (sum,), attempt, default, Turn.GIVE_UP)
+        self.overload(span, (sum,), attempt, default, Priority.GIVE_UP)
         return list(guesses.fields.values())
 
     def lifted(self, function: Function, lifting: tree.Lifting, spans: Sequence[Span]) -> Function:
@@ -284,7 +284,7 @@ class Overloads(Solver):
             self.expect(span, param, Want(whole))
 
         again = partial(self._repeated, span)
-        self.overload(span, (whole, param), attempt, default, Turn.OPERATOR, again)
+        self.overload(span, (whole, param), attempt, default, Priority.OPERATOR, again)
         return param
 
     def transposition(self, span: Span, of_arrays: Function) -> Function:
@@ -308,7 +308,7 @@ class Overloads(Solver):
             self.expect(span, param, Want(guess if is_matrix else of_arrays.params[0]))
 
         again = partial(self._transposed, span)
-        return self.overload(span, (param, of_arrays), attempt, default, Turn.DATA, again)
+        return self.overload(span, (param, of_arrays), attempt, default, Priority.DATA, again)
 
     def elements(self, span: Span, array: Type, role: str) -> Array:
         """An array type, which the type of a value with this role must be."""

@@ -11,7 +11,7 @@ from wyn.check.interface import Builtin, DataType, Interface, Location, Record, 
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, F32, I32, U32
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 

@@ -15,10 +15,10 @@ from wyn.check.uniqueness import check_uniqueness
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
 from wyn.errors import CompileError
-from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.modules import Resolver
 from wyn.resolve.types import Printer
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

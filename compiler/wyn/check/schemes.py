@@ -10,10 +10,10 @@ from wyn.check import messages
 from wyn.check.faults import Fault
 from wyn.check.solver import Solver
 from wyn.prims.scalars import I32
-from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.constants import constant
 from wyn.resolve.types import Existential, Size, SizeVariable, Type, Variable, head, size_head
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

@@ -11,8 +11,8 @@ from wyn.check.faults import Fault
 from wyn.check.unify import Mismatch, Unifier
 from wyn.diagnostics.diagnostic import Label
 from wyn.diagnostics.source import Span
-from wyn.records import dataclass
 from wyn.resolve.types import Kinds, Type, Variable, head
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Want:
         return Want(type, self.because, self.is_sibling, self.drops_image)
 
 
-class Turn(IntEnum):
+class Priority(IntEnum):
     """The order in which overloads that are still waiting at the end take their defaults."""
 
     DATA = 0
@@ -45,7 +45,7 @@ class Overload:
     operands: Sequence[Type]
     attempt: Callable[[], Type | None]
     default: Callable[[Type], None]
-    turn: Turn
+    turn: Priority
     again: Callable[..., Type] | None
     """Poses it for other operands. Without this, the operands cannot be generic."""
     result: Type
@@ -82,7 +82,7 @@ class Solver(Unifier):
         operands: Sequence[Type],
         attempt: Callable[[], Type | None],
         default: Callable[[Type], None],
-        turn: Turn,
+        turn: Priority,
         again: Callable[..., Type] | None = None,
     ) -> Type:
         """The result of `attempt`, which gives None until the operands are better known.

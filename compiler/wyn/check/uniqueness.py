@@ -16,8 +16,8 @@ from wyn.check.aliases import NONE, Aliases, FieldPath, Root, Roots, at, flat, l
 from wyn.check.bindings import is_read_only
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
-from wyn.records import dataclass
 from wyn.resolve import tree, types
+from wyn.support.records import dataclass
 
 _Function: TypeAlias = tree.Definition | tree.Lambda
 

@@ -29,7 +29,7 @@ from wyn.cli.options import (
 from wyn.diagnostics.source import Source
 from wyn.errors import CompileError
 from wyn.options import Options
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 from wyn.syntax.files import read_source
 
 _DUMPS: Final = ("ast", "core", "first-order", "graph", "fused", "resident", "plan", "ssa")

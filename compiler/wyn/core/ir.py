@@ -20,7 +20,7 @@ from wyn.check.interface import DataType, Interface, Resource
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from wyn.diagnostics.source import Span
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

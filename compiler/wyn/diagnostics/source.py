@@ -7,7 +7,7 @@ from dataclasses import field
 from functools import cached_property
 from typing import Final
 
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(eq=False)

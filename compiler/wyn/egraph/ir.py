@@ -17,7 +17,7 @@ from wyn.diagnostics.source import Span
 from wyn.prims.machine import Operation
 from wyn.prims.scalars import BOOL, Number, Scalar
 from wyn.prims.table import Prim
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from wyn.egraph.ir import Node
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 _DEPTH = 6
 """How far to look into a node. Indices are shallow; a long sum would cost quadratic time."""

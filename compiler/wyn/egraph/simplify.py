@@ -26,10 +26,8 @@ from wyn.egraph.walk import (
     reachable,
     size_and_cost,
 )
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
-_ROUNDS = 6
-"""Each round lifts a statement out of one loop."""
 _WORTH_A_KERNEL = 64
 _WORTH_HOISTING = 4
 _INLINE_TO_HOIST = 200
@@ -40,14 +38,27 @@ def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
     def transform(body: Block, entry: ir.Entry | None, callee: Callee) -> Block:
         if not optimize:
             return tidy(body, optimize=False, callee=callee)
-        for _ in range(_ROUNDS):
+        while True:  # Each round lifts statements out of one loop, so it ends.
             simplifier = _Simplifier(Builder(optimize=True), Liveness(body), callee)
             body = simplifier.body(body)
             if not simplifier.progress.moved:
-                break
-        return body
+                return body
 
     return rewrite(program, transform)
+
+
+def has_invariant_operator(body: Block) -> bool:
+    """Whether a fold or a split that does not depend on a loop is still directly inside it."""
+    live = Liveness(body)
+    return any(
+        isinstance(inner, ir.Split) or (isinstance(inner, ir.Sweep) and inner.fold)
+        for outer in nested(body.statements)
+        if isinstance(outer, ir.Operator) and outer.shape and outer in live.statements
+        for inner in _invariant(
+            outer.body.statements, outer.body.depth, outer.body, speculative=False
+        )
+        if inner in live.statements
+    )
 
 
 @dataclass

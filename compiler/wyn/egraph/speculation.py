@@ -9,7 +9,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass

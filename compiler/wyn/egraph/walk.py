@@ -26,7 +26,7 @@ from wyn.prims.scalars import Scalar
 
 _EFFECTS = (
     machine.Store,
-    machine.StoreQuad,
+    machine.StoreVec4,
     machine.Atomic,
     machine.CompareExchange,
     machine.Barrier,

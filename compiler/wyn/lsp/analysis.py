@@ -12,7 +12,7 @@ from typing import Final
 
 from wyn.check.definitions import Checker
 from wyn.check.program import check_program
-from wyn.depth import deep
+from wyn.core.depth import deep
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
 from wyn.errors import CompileError

@@ -16,8 +16,8 @@ from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis
 from wyn.lsp.descriptions import type_of
 from wyn.lsp.pieces import nodes
-from wyn.records import dataclass
 from wyn.resolve import tree, types
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 Family: TypeAlias = frozenset[str]

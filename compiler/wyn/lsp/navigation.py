@@ -20,7 +20,7 @@ from wyn.lsp.recorder import Mention
 from wyn.syntax import ast
 from wyn.syntax.files import import_path
 
-Place: TypeAlias = tuple[str, int]
+ModuleSite: TypeAlias = tuple[str, int]
 """A file, and an offset in its current text."""
 
 
@@ -51,7 +51,7 @@ def _remoteness(use: Label, other: Label) -> tuple[bool, bool, bool, int]:
 
 def references(cursor: Cursor, with_declaration: bool) -> list[lsp.Location]:
     project, (analysis, point) = cursor.project, cursor.look()
-    found: dict[Place, Span] = {}
+    found: dict[ModuleSite, Span] = {}
     if mention := analysis.mention_at(point):
         found = same_names(project, users(cursor, mention), mention)
         if mention.symbol.span and not with_declaration:
@@ -71,7 +71,7 @@ def label_under(cursor: Cursor) -> Label | None:
     return next((label for label in found if covers(label.span, point)), None)
 
 
-def same_labels(cursor: Cursor, start: Label) -> tuple[list[Analysis], dict[Place, Label]]:
+def same_labels(cursor: Cursor, start: Label) -> tuple[list[Analysis], dict[ModuleSite, Label]]:
     """Every label that has to be spelt as this one is, and the programs that they are in.
 
     A program need not spell a label to pass a record from one of its imports to another.
@@ -94,7 +94,7 @@ def same_labels(cursor: Cursor, start: Label) -> tuple[list[Analysis], dict[Plac
             return programs, found
 
 
-def place_of(project: Project, span: Span) -> Place:
+def place_of(project: Project, span: Span) -> ModuleSite:
     return span.source.path, project.locate(span).start
 
 
@@ -111,14 +111,16 @@ def _imports(project: Project, path: str) -> bool:
     return any("import" in piece.words for piece in project.document(path).pieces)
 
 
-def same_names(project: Project, programs: Iterable[Analysis], start: Mention) -> dict[Place, Span]:
+def same_names(
+    project: Project, programs: Iterable[Analysis], start: Mention
+) -> dict[ModuleSite, Span]:
     """Every name that has to be spelt as this one is.
 
     That is more than a symbol's mentions: one name in `loop x for ...` both uses and declares, and
     a `sig` goes with all that it describes.
     """
     text, spans = start.name.text, {place_of(project, start.name.span): start.name.span}
-    neighbours: dict[Place, list[Span]] = defaultdict(list)
+    neighbours: dict[ModuleSite, list[Span]] = defaultdict(list)
     for program in programs:
         pairs = [
             (each.name.span, each.symbol.span)

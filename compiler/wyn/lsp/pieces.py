@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Final
 
 from wyn.diagnostics.source import Span
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 WORD: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_']*")

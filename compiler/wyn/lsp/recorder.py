@@ -12,11 +12,11 @@ from wyn.check.schemes import Scheme
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
 from wyn.lsp.pieces import covers
-from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.modules import Resolver
 from wyn.resolve.prelude import PreludeModule
 from wyn.resolve.scopes import BROKEN, Meaning, Module, Scope, Space
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 CURSOR: Final = "_cursor'"

@@ -13,7 +13,7 @@ from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.document import Document
 from wyn.lsp.labels import Label, labels
-from wyn.lsp.navigation import Place, label_under, same_labels, same_names, users
+from wyn.lsp.navigation import ModuleSite, label_under, same_labels, same_names, users
 from wyn.lsp.pieces import WORD, nodes
 from wyn.lsp.project import Project
 from wyn.lsp.recorder import Mention
@@ -64,7 +64,7 @@ def _spelling(subject: Mention | Label) -> str:
     return subject.span.text if isinstance(subject, Label) else subject.name.text
 
 
-def _rename_name(cursor: Cursor, mention: Mention, new: str) -> dict[Place, str]:
+def _rename_name(cursor: Cursor, mention: Mention, new: str) -> dict[ModuleSite, str]:
     project, old, programs = cursor.project, mention.name.text, users(cursor, mention)
     spans = same_names(project, programs, mention)
     if any(span.source.is_prelude for span in spans.values()):
@@ -86,7 +86,7 @@ def _rename_name(cursor: Cursor, mention: Mention, new: str) -> dict[Place, str]
     return changes
 
 
-def _rename_label(cursor: Cursor, label: Label, new: str) -> dict[Place, str]:
+def _rename_label(cursor: Cursor, label: Label, new: str) -> dict[ModuleSite, str]:
     project, old = cursor.project, label.span.text
     programs, found = same_labels(cursor, label)
     _require_resolved(programs, old)
@@ -104,11 +104,15 @@ def _rename_label(cursor: Cursor, label: Label, new: str) -> dict[Place, str]:
 
 @contextmanager
 def _tried(
-    project: Project, programs: list[Analysis], changes: Mapping[Place, str], old: str, new: str
-) -> Iterator[list[Place]]:
+    project: Project,
+    programs: list[Analysis],
+    changes: Mapping[ModuleSite, str],
+    old: str,
+    new: str,
+) -> Iterator[list[ModuleSite]]:
     """While this lasts, each `old` has been changed. Gives the places where the changes end."""
     texts = {path: project.document(path).source.text for path, _ in changes}
-    ends: list[Place] = []
+    ends: list[ModuleSite] = []
     for (path, start), written in sorted(changes.items()):
         start += len(texts[path]) - len(project.document(path).source.text)
         texts[path] = texts[path][:start] + written + texts[path][start + len(old) :]

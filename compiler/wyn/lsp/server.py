@@ -13,7 +13,7 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from wyn.depth import deep
+from wyn.core.depth import deep
 from wyn.errors import CompileError
 from wyn.lsp import completion, hover, navigation, outline, renaming
 from wyn.lsp.cursor import Cursor

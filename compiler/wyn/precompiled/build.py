@@ -16,7 +16,7 @@ from wyn.artifact.codec import artifact_from_files, manifest_from_json
 from wyn.artifact.manifest import BuildOptions, ListedProgram, Listing, Manifest, unknown_version
 from wyn.artifact.profile import BASELINES, PRESETS, Profile
 from wyn.errors import ArgumentError, DeviceError, Error, FormatError
-from wyn.precompiled.places import Fetch, Folder, Place, open_place
+from wyn.precompiled.places import Fetch, Folder, Origin, open_place
 
 if TYPE_CHECKING:
     from wyn.runtime.program import Program
@@ -52,7 +52,7 @@ class Build:
 
     def __init__(
         self,
-        place: Place,
+        place: Origin,
         manifest: Manifest,
         sources: Path | None,
         fault: FormatError | None = None,

@@ -45,7 +45,7 @@ def _devices(on: str, built: set[TargetName]) -> Iterator[Device]:
         yield open_device(cast(TargetName, on))
         return
     gpus: list[TargetName] = [target for target in ("wgsl", "spirv") if target in built]
-    has_hardware = bool(gpus) and best_device().profile.target != "wasm"
+    has_hardware = bool(gpus) and not best_device().profile.is_cpu
     if has_hardware:
         yield from _openable(gpus)
     yield open_device("wasm")

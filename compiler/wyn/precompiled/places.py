@@ -16,7 +16,7 @@ from wyn.errors import ArgumentError, FormatError
 Fetch: TypeAlias = Callable[[str], bytes | str | None]
 
 
-class Place(Protocol):
+class Origin(Protocol):
     manifest: str
     """The manifest's own path."""
 
@@ -27,7 +27,7 @@ class Place(Protocol):
         """The path as the user knows it."""
 
 
-def open_place(location: str | os.PathLike[str] | None, fetch: Fetch | None) -> Place:
+def open_place(location: str | os.PathLike[str] | None, fetch: Fetch | None) -> Origin:
     if not isinstance(location, str | os.PathLike | None) or not (fetch is None or callable(fetch)):
         raise ArgumentError("`open_manifest` takes a path, and a function as `fetch`")
     if fetch is not None:

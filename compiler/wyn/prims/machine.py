@@ -11,7 +11,7 @@ from dataclasses import fields
 from typing import Literal, TypeAlias
 
 from wyn.prims.scalars import Number, Scalar
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
 AtomicKind: TypeAlias = Literal["add", "min", "max", "and", "or", "xor", "exchange"]
@@ -41,7 +41,7 @@ class Memory:
     slot: Slot | None = None
     writable: bool = False
     """Of `storage` only."""
-    quads: bool = False
+    vec4s: bool = False
     """Declared as vectors of four. Indices of scalar loads and stores still count scalars."""
     atomic: bool = False
     """Declared as atomics, of `i32` or `u32`; plain loads and stores then are relaxed atomics."""
@@ -110,15 +110,15 @@ class Store:
 
 
 @dataclass(frozen=True, slots=True)
-class LoadQuad:
-    """(index of a quad) -> four values. GPUs only."""
+class LoadVec4:
+    """(index of a vec4) -> four values. GPUs only."""
 
     memory: Memory
 
 
 @dataclass(frozen=True, slots=True)
-class StoreQuad:
-    """(index of a quad, four values) -> (). GPUs only."""
+class StoreVec4:
+    """(index of a vec4, four values) -> (). GPUs only."""
 
     memory: Memory
 
@@ -272,8 +272,8 @@ WasmOperation: TypeAlias = LoadPart | StorePart | Fail | Simd | AccessLanes
 Operation: TypeAlias = (
     Load
     | Store
-    | LoadQuad
-    | StoreQuad
+    | LoadVec4
+    | StoreVec4
     | Atomic
     | CompareExchange
     | BoundLength

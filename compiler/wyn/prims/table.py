@@ -2,8 +2,8 @@
 
 `evaluate` is total, and is the operation's meaning. A target's spelling may be undefined for a zero
 or overflowing divisor, an oversized shift count, or a float outside the range of the integer that
-it converts to; `wyn.flatten.scalars` guards those operands. Where a target has no spelling, the
-prelude's `soft.<name>_<type>` stands in. A `rough_` row is a GPU's own version of another, and
+it converts to; `wyn.defunctionalize.scalars` guards those operands. Where a target has no spelling,
+the prelude's `soft.<name>_<type>` stands in. A `rough_` row is a GPU's own version of another, and
 elsewhere means that other. No type narrower than 32 bits reaches a back end, but for `f16` inside
 the operations of `NATIVE_HALF`.
 """
@@ -31,7 +31,7 @@ from wyn.prims.scalars import (
     Scalar,
     unsigned,
 )
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -219,7 +219,7 @@ def _conversion(source: Scalar, target: Scalar) -> Prim:
         spirv, wasm = f"Convert{sign.upper()}ToF", f"{goal}.convert_{origin}_{sign}"
     elif source.bits == target.bits:
         spirv, wasm = "Bitcast", ""
-    else:  # Only between types of one signedness; `wyn.flatten.scalars` takes two steps otherwise.
+    else:  # Only between types of one signedness. Any other conversion takes two steps.
         sign = _wasm_sign(source)
         spirv = f"{sign.upper()}Convert"
         wasm = f"i64.extend_i32_{sign}" if target.bits == 64 else "i32.wrap_i64"

@@ -30,8 +30,8 @@ from wyn.resolve.scopes import (
     Functor,
     Meaning,
     Module,
+    ModuleSite,
     ModuleType,
-    Place,
     Scope,
     Space,
     Within,
@@ -74,7 +74,7 @@ class Resolver(Context):
         """None once it has been applied."""
 
     def resolve(self, file: ast.File) -> tree.Program:
-        self._file(file, Place())
+        self._file(file, ModuleSite())
         self.finish()
         return self.program
 
@@ -88,7 +88,7 @@ class Resolver(Context):
             if functor and syntax.span.source.path == self.sources[0].path
         ]:
             for span, functor in idle:
-                functor.apply(BROKEN, span, Place(application=span))
+                functor.apply(BROKEN, span, ModuleSite(application=span))
             self.finish()
         self.program, found = program, self.diagnostics[known:]
         del self.diagnostics[known:]
@@ -126,7 +126,7 @@ class Resolver(Context):
 
     # Files.
 
-    def _file(self, file: ast.File, place: Place) -> AnyModule:
+    def _file(self, file: ast.File, place: ModuleSite) -> AnyModule:
         for diagnostic in file.diagnostics:
             self.report(diagnostic)
         self.sources.append(file.source)
@@ -155,11 +155,13 @@ class Resolver(Context):
         except CompileError as error:
             self.report(messages.bad_import(span, error.diagnostics[0].message))
             return BROKEN
-        return self._file(file, Place())
+        return self._file(file, ModuleSite())
 
     # Declarations.
 
-    def _body(self, declarations: tuple[ast.Declaration, ...], outer: Scope, place: Place) -> Body:
+    def _body(
+        self, declarations: tuple[ast.Declaration, ...], outer: Scope, place: ModuleSite
+    ) -> Body:
         body = Body()
         cells: list[tuple[ast.Declaration, Cell]] = []
         for position, declaration in enumerate(declarations):
@@ -209,12 +211,12 @@ class Resolver(Context):
         elif target is not BROKEN:
             self.report(messages.lone_sig(sig.name))
 
-    def _declare(self, declaration: ast.Declaration, scope: Scope, place: Place) -> Meaning:
+    def _declare(self, declaration: ast.Declaration, scope: Scope, place: ModuleSite) -> Meaning:
         meaning = self._meaning(declaration, scope, place)
         self.note_binder(declaration, meaning)
         return meaning
 
-    def _meaning(self, declaration: ast.Declaration, scope: Scope, place: Place) -> Meaning:
+    def _meaning(self, declaration: ast.Declaration, scope: Scope, place: ModuleSite) -> Meaning:
         match declaration:
             case ast.Def() | ast.Entry() | ast.Extern() | ast.Sig():
                 return self._definition(declaration, scope, place)
@@ -223,7 +225,7 @@ class Resolver(Context):
                 self.pending.append(partial(self._expressions.annotations.validate, abbreviation))
                 return abbreviation
             case ast.ModuleDef(name, module):
-                inner = Place(f"{place.prefix}{name.text}.", place.application)
+                inner = ModuleSite(f"{place.prefix}{name.text}.", place.application)
                 return self._module(module, scope, inner, name.span)
             case ast.ModuleTypeDef(_, module_type):
                 self.pending.append(partial(self._signatures.validate, module_type, scope))
@@ -241,7 +243,7 @@ class Resolver(Context):
                 self.report(messages.bodiless_module(name))
         return BROKEN
 
-    def _definition(self, syntax: ast.Value, scope: Scope, place: Place) -> tree.Definition:
+    def _definition(self, syntax: ast.Value, scope: Scope, place: ModuleSite) -> tree.Definition:
         definition = tree.Definition(
             syntax.name.span,
             place.prefix + syntax.name.text,
@@ -259,7 +261,7 @@ class Resolver(Context):
         for diagnostic in file.diagnostics:
             self.report(diagnostic)
         syntax = file.declarations[0]
-        meaning = self._declare(syntax, scope, Place(prefix))
+        meaning = self._declare(syntax, scope, ModuleSite(prefix))
         if isinstance(syntax, (ast.Def, ast.Sig)) and isinstance(meaning, tree.Definition):
             if isinstance(syntax, ast.Sig):
                 meaning.intrinsic = syntax.name.text.lower()
@@ -272,7 +274,7 @@ class Resolver(Context):
     # Modules.
 
     def _module(
-        self, syntax: ast.Module, scope: Scope, place: Place, name: Span | None = None
+        self, syntax: ast.Module, scope: Scope, place: ModuleSite, name: Span | None = None
     ) -> AnyModule:
         match syntax:
             case ast.Path():
@@ -299,7 +301,7 @@ class Resolver(Context):
                 functor = self._module(syntax.functor, scope, place)
                 argument = self._module(syntax.argument, scope, place)
                 if isinstance(functor, Functor):
-                    here = Place(place.prefix, syntax.span)
+                    here = ModuleSite(place.prefix, syntax.span)
                     return functor.apply(argument, syntax.argument.span, here)
                 if functor is not BROKEN:
                     self.report(messages.not_a_functor(syntax.functor.span))
@@ -312,7 +314,7 @@ class Resolver(Context):
         name: Span | None,
         argument: AnyModule,
         span: Span,
-        place: Place,
+        place: ModuleSite,
     ) -> AnyModule:
         self._functors[functor] = None
         if functor in self._applying:

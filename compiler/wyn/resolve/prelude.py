@@ -19,9 +19,9 @@ from typing import Final, TypeAlias
 
 from wyn.diagnostics.source import Source, Span
 from wyn.prims.scalars import BOOL, SCALARS, Scalar, unsigned
-from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.scopes import OPERATORS, Meaning, Module, Scope, Space
+from wyn.support.records import dataclass
 
 _PACKAGE: Final = Path(__file__).parent.parent
 ROOT: Final = (

@@ -9,8 +9,8 @@ from typing import Final, Literal, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import SCALARS
-from wyn.records import dataclass
 from wyn.resolve import tree
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 Space: TypeAlias = Literal["value", "type", "module type"]
@@ -54,7 +54,7 @@ class ModuleType:
 
 
 @dataclass(slots=True, eq=False)
-class Place:
+class ModuleSite:
     """Where a module is being made."""
 
     prefix: str = ""
@@ -64,7 +64,7 @@ class Place:
 
 @dataclass(slots=True, eq=False)
 class Functor:
-    apply: Callable[[AnyModule, Span, Place], AnyModule]
+    apply: Callable[[AnyModule, Span, ModuleSite], AnyModule]
     """Takes the argument and its span."""
 
 

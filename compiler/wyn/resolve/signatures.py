@@ -22,8 +22,8 @@ from wyn.resolve.scopes import (
     Functor,
     Meaning,
     Module,
+    ModuleSite,
     ModuleType,
-    Place,
     Scope,
 )
 from wyn.syntax import ast
@@ -121,7 +121,7 @@ class Signatures:
     def _functor(
         self, module: AnyModule, type: ast.FunctorType, scope: Scope, span: Span
     ) -> AnyModule:
-        def apply(argument: AnyModule, at: Span, place: Place) -> AnyModule:
+        def apply(argument: AnyModule, at: Span, place: ModuleSite) -> AnyModule:
             argument, inner = self.ascribe(argument, type.parameter_type, scope, at), Frame(scope)
             if type.parameter:
                 inner.bound["value", type.parameter.text] = argument

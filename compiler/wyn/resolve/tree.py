@@ -12,8 +12,8 @@ from typing import Literal as OneOf
 
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Number, Scalar
-from wyn.records import dataclass
 from wyn.resolve.types import ANY, UNIT, Kinds, Type
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 

@@ -11,7 +11,7 @@ from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.prims.scalars import SCALARS, Scalar
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 # A set of types, as bits: the shapes that it admits, and the scalars that they may be made of.
 Kinds: TypeAlias = int

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.base import Device
-from wyn.runtime.packing import Host, Place, download, view
+from wyn.runtime.packing import Host, Location, download, view
 from wyn.runtime.status import Outcome
 from wyn.runtime.turns import Turn
 
@@ -26,7 +26,7 @@ class Array:
         self,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
-        place: Place | Host,
+        place: Location | Host,
         outcome: Outcome | None = None,
     ) -> None:
         self.shape: Final = shape
@@ -68,7 +68,7 @@ class Array:
         if self.outcome:
             self.outcome.check()
         place = self.place
-        if not isinstance(place, Place):
+        if not isinstance(place, Location):
             return place.copy()
         device = place.storage.device
         with device.session():
@@ -77,7 +77,7 @@ class Array:
     def claim(self, device: Device) -> bool:
         """Whether the device has it, or may upload it. That holds while its lock does."""
         place = self.place
-        if isinstance(place, Place):
+        if isinstance(place, Location):
             return place.storage.device is device
         self._claimant = self._claimant or device
         return self._claimant is device
@@ -85,7 +85,7 @@ class Array:
     def leave_for(self, device: Device) -> None:
         """Off any other device. The call that needs it then uploads it, in the right layout."""
         place = self.place
-        owner = place.storage.device if isinstance(place, Place) else self._claimant
+        owner = place.storage.device if isinstance(place, Location) else self._claimant
         if owner and owner is not device:
             with owner.session():
                 if self.claim(owner):
@@ -108,7 +108,7 @@ class Array:
         if self.outcome:
             self.outcome.check()
         place = self.place
-        contents = view(place, self.shape, self.dtype) if isinstance(place, Place) else None
+        contents = view(place, self.shape, self.dtype) if isinstance(place, Location) else None
         if contents is None:
             raise ValueError("only an array on Wasm can be given to NumPy without a copy")
         return contents
@@ -150,7 +150,7 @@ class Array:
 
     def __repr__(self) -> str:
         place = self.place
-        where = place.storage.device.name if isinstance(place, Place) else "the host"
+        where = place.storage.device.name if isinstance(place, Location) else "the host"
         state = ", consumed" if self.consumed_by else ""
         return f"<wyn.Array shape={self.shape} dtype={self.dtype} on {where}{state}>"
 
@@ -175,4 +175,4 @@ def on_host(data: Host | Array) -> Host:
     if not isinstance(data, Array):
         return data
     place = data.place
-    return data.download() if isinstance(place, Place) else place
+    return data.download() if isinstance(place, Location) else place

@@ -26,7 +26,7 @@ def _common_limits(wanted: Profile, device: Device) -> Profile:
     for feature in _FEATURES:
         if getattr(wanted, feature) and not getattr(live, feature):
             raise DeviceError(f"the profile `{wanted.name}` has {feature}, and {live.name} has not")
-    if wanted.max_workgroup_bytes > live.max_workgroup_bytes and wanted.target != "wasm":
+    if wanted.max_workgroup_bytes > live.max_workgroup_bytes and not wanted.is_cpu:
         raise DeviceError(f"the profile `{wanted.name}` has more workgroup memory than {live.name}")
     return replace(
         wanted,

@@ -36,7 +36,7 @@ class Position(NamedTuple):
         return self.offset == other.offset and all(n <= 1 or a == b for n, a, b in pairs)
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     storage: Storage
     position: Position
 
@@ -104,17 +104,17 @@ def pack_constants(size: int, arrays: Sequence[tuple[Position, Host]]) -> bytes:
     return bytes(data)
 
 
-def upload(device: Device, array: Host) -> Place:
+def upload(device: Device, array: Host) -> Location:
     size, position = array.size * _stored(array.dtype).itemsize, _dense(array.shape, array.dtype)
     if size > device.profile.max_binding_bytes:
         raise too_large("the array", size, device.profile.max_binding_bytes, device.name)
     storage = device.allocate(size)
     device.write(storage, pack(size, [(position, array)]))
-    return Place(storage, position)
+    return Location(storage, position)
 
 
 def download(
-    arrays: Sequence[tuple[Place, Shape, np.dtype[Any]]],
+    arrays: Sequence[tuple[Location, Shape, np.dtype[Any]]],
     read: Callable[[list[Region]], list[Bytes]],
 ) -> list[Host]:
     """Reads each storage once, however many of the arrays lie in it."""
@@ -146,7 +146,7 @@ class _Lease:
         self.storage, self.__array_interface__ = storage, contents.__array_interface__
 
 
-def view(place: Place, shape: Shape, dtype: np.dtype[Any]) -> Host | None:
+def view(place: Location, shape: Shape, dtype: np.dtype[Any]) -> Host | None:
     """None unless the host can reach the memory. A `bool` is the first byte of its word."""
     storage, (offset, strides) = place
     data = storage.device.view(Region(storage, 0, storage.size))

@@ -16,7 +16,7 @@ from wyn.artifact.descriptor import Layout
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Storage
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.packing import Place
+from wyn.runtime.packing import Location
 from wyn.runtime.status import ledger_of
 from wyn.runtime.values import assemble
 
@@ -37,7 +37,7 @@ def shape_key(args: tuple[object, ...]) -> Hashable:
     for arg in args:
         if type(arg) is Array:
             place = arg.place
-            if type(place) is not Place or arg.turn or arg.consumed_by:
+            if type(place) is not Location or arg.turn or arg.consumed_by:
                 return None
             key += arg.shape, arg.dtype, place.position, place.storage.size, place.storage.device
         elif type(arg) in _SCALARS:
@@ -74,7 +74,7 @@ class Replay:
         device, storages, upstream = self._device, [], []
         for arg in args:
             if type(arg) is Array:
-                assert type(arg.place) is Place
+                assert type(arg.place) is Location
                 storages.append(arg.place.storage)
                 if arg.outcome and not arg.outcome.is_success:
                     upstream.append(arg.outcome)
@@ -90,7 +90,7 @@ class Replay:
             if status or upstream:
                 outcome = self._ledger.record(self._executor.checks, status, upstream)
         arrays = [
-            Array(part.shape, part.dtype, Place(storages[number], part.position), outcome)
+            Array(part.shape, part.dtype, Location(storages[number], part.position), outcome)
             for number, part in self._results
         ]
         return assemble(self._layout, arrays)

@@ -19,7 +19,7 @@ from wyn.runtime.formula import Variables, formula
 from wyn.runtime.packing import (
     DTYPES,
     Host,
-    Place,
+    Location,
     Position,
     Shape,
     download,
@@ -31,7 +31,7 @@ from wyn.runtime.packing import (
 )
 from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.status import Outcome, cleared_status, in_doubt, ledger_of
-from wyn.runtime.stretch import Launcher
+from wyn.runtime.step_run import BoundKernel
 from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
 
@@ -50,7 +50,7 @@ class Sizing(NamedTuple):
 
     buffer: Buffer
     size: int
-    tenants: list[tuple[int, Position]]
+    members: list[tuple[int, Position]]
     """The arguments' leaves that lie in it, by number."""
 
 
@@ -125,15 +125,15 @@ class PlanRunner:
     ) -> None:
         """Keeps a replay, if each array was used as it came, in a buffer of its own."""
         assert walker.issued is not None
-        given = [x.place.storage for x in arguments.arrays if isinstance(x.place, Place)]
+        given = [x.place.storage for x in arguments.arrays if isinstance(x.place, Location)]
         placed = {
-            n for buffer, _, tenants in sizings if buffer.role != "constants" for n, _ in tenants
+            n for buffer, _, members in sizings if buffer.role != "constants" for n, _ in members
         }
         is_direct = all(
             (leaf.resident is leaf.data) == (n in placed) and (n in placed or leaf.resident is None)
             for n, leaf in enumerate(arguments.flat)
         )
-        is_alone = all(len(x.tenants) <= 1 for x in sizings if x.buffer.role != "constants")
+        is_alone = all(len(x.members) <= 1 for x in sizings if x.buffer.role != "constants")
         if not (is_direct and is_alone) or len(set(given)) < len(given):
             return
         own = {walker.storages[x.buffer.name] for x in sizings if x.buffer.role in _CALLS_OWN}
@@ -196,7 +196,7 @@ class PlanRunner:
         return walker
 
     def release(self) -> None:
-        for name in ("_whole", "_route", "launchers"):
+        for name in ("_whole", "_route", "bound_kernels"):
             vars(self).pop(name, None)
         self._pipelines, self._tables = {}, {}
         self.replays.clear()
@@ -211,9 +211,9 @@ class PlanRunner:
         walker.upstream = in_doubt([arguments.after, *[x.outcome for x in arguments.arrays]])
         contents = [leaf.data for leaf in arguments.flat]
         for sizing in sizings:
-            buffer, size, tenants = sizing
+            buffer, size, members = sizing
             if buffer.role == "constants":
-                packed = [(position, on_host(contents[n])) for n, position in tenants]
+                packed = [(position, on_host(contents[n])) for n, position in members]
                 walker.constants[buffer.name] = pack_constants(storage_size(size), packed)
                 continue
             walker.storages[buffer.name] = self.storage_for(sizing, contents)
@@ -237,7 +237,7 @@ class PlanRunner:
 
     @cached_property
     def _route(self) -> list[Action]:
-        return Route(self.launchers).actions(self.entry.steps)
+        return Route(self.bound_kernels).actions(self.entry.steps)
 
     def _sizings(self, values: _Values) -> list[Sizing]:
         variables, sizings = Variables(values), []
@@ -247,31 +247,33 @@ class PlanRunner:
             if buffer.space == "push":
                 limits, what = self.executor.limits, "bytes of push constants"
                 check_limit(self.entry.name, size, what, limits.push_constant_bytes, limits.name)
-            tenants = [
+            members = [
                 (number, position_of(field, variables))
                 for number, field in enumerate(self._fields)
                 if field.buffer == buffer.name
             ]
-            sizings.append(Sizing(buffer, size, tenants))
+            sizings.append(Sizing(buffer, size, members))
         return sizings
 
     def storage_for(self, sizing: Sizing, contents: _Contents) -> Storage:
-        """For any buffer but the constants. `contents` has the tenants, by number."""
-        buffer, size, tenants = sizing
+        """For any buffer but the constants. `contents` has the members, by number."""
+        buffer, size, members = sizing
         if buffer.role == "table":
             return self._table(buffer, size)
-        if storage := tenants and self._fitting_storage(sizing, contents):
+        if storage := members and self._fitting_storage(sizing, contents):
             return storage
         if buffer.role == "status":
             return cleared_status(self._device)
         storage = self._device.allocate(size)
-        if tenants:
+        if members:
             self._device.write(
-                storage, pack(size, [(at, on_host(contents[n])) for n, at in tenants])
+                storage, pack(size, [(at, on_host(contents[n])) for n, at in members])
             )
-            for number, position in tenants:
+            for number, position in members:
                 if isinstance(array := contents[number], Array):
-                    array.place = Place(storage, position)  # So that the next call finds it there.
+                    array.place = Location(
+                        storage, position
+                    )  # So that the next call finds it there.
         return storage
 
     def _table(self, buffer: Buffer, size: int) -> Storage:
@@ -284,11 +286,11 @@ class PlanRunner:
         return storage
 
     def _fitting_storage(self, sizing: Sizing, contents: _Contents) -> Storage | None:
-        """The storage in which all the tenants already lie as the entry wants them, if any."""
+        """The storage in which all the members already lie as the entry wants them, if any."""
         storage = None
-        for number, wanted in sizing.tenants:
+        for number, wanted in sizing.members:
             array = contents[number]
-            if not isinstance(array, Array) or not isinstance(place := array.place, Place):
+            if not isinstance(array, Array) or not isinstance(place := array.place, Location):
                 return None
             storage = storage or place.storage
             if place.storage is not storage or not place.position.same_as(wanted, array.shape):
@@ -311,14 +313,14 @@ class PlanRunner:
             parts.append(ResultPart(field.buffer, position, shape, dtype, end))
         return parts
 
-    def _result_places(self, walker: Walker) -> list[tuple[Place, Shape, np.dtype[Any]]]:
+    def _result_places(self, walker: Walker) -> list[tuple[Location, Shape, np.dtype[Any]]]:
         places = []
         parts = self.result_parts(tuple(walker.variables.items()))
         for buffer, position, shape, dtype, end in parts:
             storage = walker.storages[buffer]
             if end > storage.size:
                 extent(position, shape, dtype, storage.size)  # Raises.
-            places.append((Place(storage, position), shape, dtype))
+            places.append((Location(storage, position), shape, dtype))
         return places
 
     def _resident_result(self, walker: Walker, arguments: Arguments) -> Any:
@@ -339,18 +341,23 @@ class PlanRunner:
             field, array = arguments.flat[number].field, arguments.flat[number].resident
             if array is not None:
                 position = position_of(field, walker.variables)
-                array.place, array.outcome = Place(walker.storages[field.buffer], position), outcome
+                array.place, array.outcome = (
+                    Location(walker.storages[field.buffer], position),
+                    outcome,
+                )
 
     @cached_property
-    def launchers(self) -> dict[str, Launcher]:
+    def bound_kernels(self) -> dict[str, BoundKernel]:
         constants = next((b.name for b in self.entry.buffers if b.role == "constants"), None)
-        launchers = {}
+        bound_kernels = {}
         for kernel in self.entry.kernels:
             names = tuple(None if use.name == constants else use.name for use in kernel.uses)
             own = (constants, self.entry.constants) if None in names else (None, ())
             pipeline = partial(self._pipeline, kernel)
-            launchers[kernel.name] = Launcher(kernel, pipeline, names, *own, self.executor.limits)
-        return launchers
+            bound_kernels[kernel.name] = BoundKernel(
+                kernel, pipeline, names, *own, self.executor.limits
+            )
+        return bound_kernels
 
     def _pipeline(self, kernel: Kernel) -> Any:
         pipelines = self._pipelines  # Another thread may `release` them.

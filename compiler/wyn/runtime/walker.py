@@ -1,4 +1,4 @@
-"""Runs the steps of a plan on any device. `stretch.py` has those that only issue commands."""
+"""Runs the steps of a plan on any device. `step_run.py` has those that only issue commands."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.replay import Issue
 from wyn.runtime.status import STATUS_BYTES, Outcome
-from wyn.runtime.stretch import WORD, Launcher, Recording, Stretch, check_region, is_straight
+from wyn.runtime.step_run import WORD, BoundKernel, Recording, StepRun, check_region, is_straight
 
 Timing: TypeAlias = Literal["call", "kernels"]
 Action: TypeAlias = Callable[["Walker"], None]
@@ -87,9 +87,9 @@ class Walker:
         for action in actions:
             action(self)
 
-    def play(self, stretch: Stretch, rounds: range = _ONCE) -> None:
-        storages = [self.storages[name] for name in stretch.buffers]
-        recording = stretch.recording(self.variables, self.constants, storages, rounds)
+    def play(self, step_run: StepRun, rounds: range = _ONCE) -> None:
+        storages = [self.storages[name] for name in step_run.buffers]
+        recording = step_run.recording(self.variables, self.constants, storages, rounds)
         if recording.script.commands:
             self._issue(recording, storages)
         self.variables.update(recording.assigned)
@@ -131,8 +131,8 @@ class Walker:
 class Route:
     """Turns steps into the actions that walk them. An action among the steps stays as it is."""
 
-    def __init__(self, launchers: Mapping[str, Launcher]) -> None:
-        self._launchers = launchers
+    def __init__(self, bound_kernels: Mapping[str, BoundKernel]) -> None:
+        self._launchers = bound_kernels
 
     def actions(self, steps: Sequence[plan.Step | Action]) -> list[Action]:
         actions: list[Action] = []
@@ -147,8 +147,8 @@ class Route:
         return actions
 
     def _straight(self, steps: Sequence[plan.Step]) -> Action:
-        stretch = Stretch(steps, self._launchers)
-        return lambda walker: walker.play(stretch)
+        step_run = StepRun(steps, self._launchers)
+        return lambda walker: walker.play(step_run)
 
     def _reads(self, steps: Sequence[plan.Read]) -> Action:
         def read(walker: Walker) -> None:
@@ -176,14 +176,14 @@ class Route:
 
     def _repeat_straight(self, step: plan.Repeat) -> Action:
         count = formula(step.count)
-        stretch = Stretch(step.steps, self._launchers, step.counter)
+        step_run = StepRun(step.steps, self._launchers, step.counter)
         # Even, so that alternating buffers end where they began and the same commands come again.
-        at_once = 2 * max(1, _COMMANDS_AT_ONCE // 2 // max(1, stretch.length))
+        at_once = 2 * max(1, _COMMANDS_AT_ONCE // 2 // max(1, step_run.length))
 
         def repeat(walker: Walker) -> None:
             rounds = range(count(walker.variables))
             for start in rounds[::at_once]:
-                walker.play(stretch, rounds[start : start + at_once])
+                walker.play(step_run, rounds[start : start + at_once])
 
         return repeat
 

@@ -1,1 +1,1 @@
-"""Homes for arrays, kernels for operators, and the plan that runs them."""
+"""Allocations for arrays, kernels for operators, and the plan that runs them."""

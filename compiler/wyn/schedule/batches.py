@@ -24,22 +24,24 @@ _ELEMENTS_PER_IDLE_ROUND = 1 << 15
 
 
 def can_be_batched(planner: Planner, loop: ir.Loop) -> bool:
-    if planner.estate.shared.is_cpu or loop.head.statements:
+    if planner.buffer_map.shared.is_cpu or loop.head.statements:
         return False
     return all(_can_idle(planner, statement) for statement in loop.body.statements)
 
 
 def _can_idle(planner: Planner, statement: ir.Statement) -> bool:
     """Whether the host can run its steps blindly, and no harm comes of idle kernels."""
-    estate = planner.estate
-    if not all(estate.homes.of[array].is_static for array in statement.results if array.shape):
+    buffer_map = planner.buffer_map
+    if not all(
+        buffer_map.allocations.of[array].is_static for array in statement.results if array.shape
+    ):
         return False
     if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):
         inside = (inner for block in statement.blocks for inner in block.statements)
         return _is_fixed(planner, statement) and all(_can_idle(planner, s) for s in inside)
     shape = statement.shape if isinstance(statement, ir.Operator) else ()
     return planner.host.bounds.capacity(shape) is not None and all(
-        estate.bytes_of(array) is not None for array, _ in estate.thread_arrays([statement])
+        buffer_map.bytes_of(array) is not None for array, _ in buffer_map.thread_arrays([statement])
     )
 
 
@@ -48,7 +50,7 @@ def _is_fixed(planner: Planner, statement: ir.If | ir.Loop) -> bool:
     if isinstance(statement, ir.Loop):
         return bool(statement.count and planner.host.expression(statement.count) is not None)
     blocks = (block for inner in nested([statement]) for block in inner.blocks)
-    swaps = any(map(planner.estate.homes.swaps.get, blocks))
+    swaps = any(map(planner.buffer_map.allocations.swaps.get, blocks))
     return not swaps or planner.host.expression(statement.condition) is not None
 
 

@@ -12,12 +12,11 @@ from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import Expression
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Parameter, Resource, Storage, Uniform
+from wyn.defunctionalize.boundary import parameter_parts, parts
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.errors import CompileError
-from wyn.flatten.boundary import parameter_parts, parts
 from wyn.prims.machine import Slot
 from wyn.prims.scalars import BOOL, SCALARS, U32, Scalar
-from wyn.records import dataclass
 from wyn.schedule.constants import ConstantBlock
 from wyn.schedule.layout import (
     Piece,
@@ -28,6 +27,7 @@ from wyn.schedule.layout import (
     is_unsized,
     split,
 )
+from wyn.support.records import dataclass
 
 RESULT = "<result>"
 """What the names of a result's sizes start with, until the scheduler knows them."""
@@ -51,8 +51,8 @@ class Buffer:
     space: Literal["storage", "uniform", "push"] = "storage"
     initial: str | None = None
     written: bool = False
-    has_quads: bool = True
-    """Whether it is surely padded to whole quads, and no word of it is shared by elements."""
+    has_vec4s: bool = True
+    """Whether it is surely padded to whole vec4s, and no word of it is shared by elements."""
 
     def describe(self) -> descriptor.Buffer:
         group, binding = (self.slot.set, self.slot.binding) if self.slot else (None, None)
@@ -191,7 +191,7 @@ class Bindings:
                 layout = self._own_buffer(piece, "storage", Rules(std140=rules == "std140"))
                 stride = next(fields_of(layout)).strides[0]
                 self.buffers[name].slot = slot
-                self.buffers[name].has_quads &= isinstance(stride, int) and stride % 16 == 0
+                self.buffers[name].has_vec4s &= isinstance(stride, int) and stride % 16 == 0
                 return layout
         return None
 
@@ -207,7 +207,7 @@ class Bindings:
         layout = rules.place(piece, name)
         scalars = [SCALARS[field.scalar] for field in fields_of(layout)]
         buffer = self.add(Buffer(name, role, element_for(scalars), rules.bytes(piece)))
-        buffer.has_quads = all(scalar.bits == 32 for scalar in scalars)
+        buffer.has_vec4s = all(scalar.bits == 32 for scalar in scalars)
         return layout
 
     def _declare_constants(self, profile: Profile) -> None:
@@ -216,7 +216,7 @@ class Bindings:
         for size in inner:
             if isinstance(size, str):
                 block.offset_of(size)
-        buffer = self.add(Buffer(block.name, "constants", U32, None, has_quads=False))
+        buffer = self.add(Buffer(block.name, "constants", U32, None, has_vec4s=False))
         if not block.has_arrays or block.size <= max(_SMALL_CONSTANTS, profile.push_constant_bytes):
             self.blocks[block.name] = block
             block.declare(None)

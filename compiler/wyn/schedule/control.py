@@ -31,22 +31,23 @@ def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
 
 
 def _swaps(planner: Planner, block: Block) -> list[plan.Step]:
-    name = planner.estate.buffer_of
+    name = planner.buffer_map.buffer_of
     return [
-        plan.Swap(name(x).name, name(y).name) for x, y in planner.estate.homes.swaps.get(block, ())
+        plan.Swap(name(x).name, name(y).name)
+        for x, y in planner.buffer_map.allocations.swaps.get(block, ())
     ]
 
 
 def _plan_branch(planner: Planner, branch: ir.If) -> None:
-    estate, host = planner.estate, planner.host
+    buffer_map, host = planner.buffer_map, planner.host
     condition = planner.require(branch.condition)
     variables: dict[int, str] = {}
     slots: dict[int, int] = {}
     for index, result in enumerate(branch.results):
         if all(host.expression(side.results[index]) is not None for side in branch.blocks):
-            variables[index] = estate.new_variable(result.name)
+            variables[index] = buffer_map.new_variable(result.name)
         elif not result.shape:
-            slots[index] = estate.new_slot(result.type)
+            slots[index] = buffer_map.new_slot(result.type)
     sides = []
     for side in branch.blocks:
         with planner.nested() as steps:
@@ -61,10 +62,10 @@ def _plan_branch(planner: Planner, branch: ir.If) -> None:
 
 def _submit_both_sides(planner: Planner, branch: ir.If) -> None:
     """For a branch in a batch, where the host cannot wait. The side not taken does nothing."""
-    estate = planner.estate
+    buffer_map = planner.buffer_map
     scalars = [number for number, result in enumerate(branch.results) if not result.shape]
-    slots = [estate.new_slot(result.type) for result in pick(branch.results, scalars)]
-    flags = {side: estate.new_slot(BOOL) for side in branch.blocks if side.statements}
+    slots = [buffer_map.new_slot(result.type) for result in pick(branch.results, scalars)]
+    flags = {side: buffer_map.new_slot(BOOL) for side in branch.blocks if side.statements}
 
     def choose(kernel: Kernel) -> None:
         condition = kernel.thread.node(branch.condition)
@@ -81,7 +82,7 @@ def _submit_both_sides(planner: Planner, branch: ir.If) -> None:
             planner.block(side)
             planner.assign(slots, pick(side.results, scalars))
         planner.emit(*steps)
-    estate.slots.update(zip(pick(branch.results, scalars), slots, strict=True))
+    buffer_map.slots.update(zip(pick(branch.results, scalars), slots, strict=True))
 
 
 def _set(planner: Planner, variables: dict[int, str], values: Nodes) -> list[plan.Step]:
@@ -94,19 +95,22 @@ def _define(
 ) -> None:
     for index, name in variables.items():
         planner.host.define(nodes[index], name)
-    planner.estate.slots.update({nodes[index]: slot for index, slot in slots.items()})
+    planner.buffer_map.slots.update({nodes[index]: slot for index, slot in slots.items()})
 
 
 class _Loop:
     def __init__(self, planner: Planner, loop: ir.Loop) -> None:
         self._planner, self._loop = planner, loop
-        self._estate, self._host = planner.estate, planner.host
+        self._buffer_map, self._host = planner.buffer_map, planner.host
         self._variables: dict[int, str] = {}
         self._slots: dict[int, int] = {}
 
     def repeat(self, count: Node) -> None:
         planner, (counter,) = self._planner, self._loop.body.params
-        rounds, name = planner.require(count), self._estate.new_variable(counter.name or "round")
+        rounds, name = (
+            planner.require(count),
+            self._buffer_map.new_variable(counter.name or "round"),
+        )
         self._host.define(counter, name)
         self._house(self._on_host())
         self._enter()
@@ -147,9 +151,9 @@ class _Loop:
     def _house(self, on_host: list[int]) -> None:
         for index, state in enumerate(self._loop.state):
             if index in on_host:
-                self._variables[index] = self._estate.new_variable(state.name)
+                self._variables[index] = self._buffer_map.new_variable(state.name)
             elif not state.shape:
-                self._slots[index] = self._estate.new_slot(state.type)
+                self._slots[index] = self._buffer_map.new_slot(state.type)
 
     def _pass_on(self, values: Nodes) -> None:
         planner = self._planner
@@ -177,9 +181,9 @@ class _Loop:
     def _batches(self) -> None:
         """Rounds are submitted without waiting for the condition. Once the device has found it
         false, their kernels do nothing; the swaps that they still made are undone afterwards."""
-        planner, estate, loop = self._planner, self._estate, self._loop
-        flag, done = estate.new_slot(BOOL), estate.new_slot(I32)
-        going, batch, sent, ran = map(estate.new_variable, ("going", "batch", "sent", "rounds"))
+        planner, buffer_map, loop = self._planner, self._buffer_map, self._loop
+        flag, done = buffer_map.new_slot(BOOL), buffer_map.new_slot(I32)
+        going, batch, sent, ran = map(buffer_map.new_variable, ("going", "batch", "sent", "rounds"))
 
         def decide(values: Nodes, kernel: Kernel) -> None:
             scalars = {s: value for s, value in zip(loop.state, values, strict=True) if not s.shape}
@@ -199,12 +203,12 @@ class _Loop:
             steps = self._round(partial(decide, loop.body.results), count)
         submit = (
             plan.Set({batch: batch_after(self._host, loop, steps, sent)}),
-            plan.Repeat(estate.new_variable("round"), batch, steps),
+            plan.Repeat(buffer_map.new_variable("round"), batch, steps),
             plan.Set({sent: plus(sent, batch)}),
-            plan.Read(going, estate.scalars.name, flag),
+            plan.Read(going, buffer_map.scalars.name, flag),
         )
         planner.emit(plan.Set({sent: 0, going: 1}), plan.While((), going, submit))
         if undo := undoing(steps):
-            surplus = plan.Repeat(estate.new_variable("surplus"), apply("sub", sent, ran), undo)
-            planner.emit(plan.Read(ran, estate.scalars.name, done), surplus)
+            surplus = plan.Repeat(buffer_map.new_variable("surplus"), apply("sub", sent, ran), undo)
+            planner.emit(plan.Read(ran, buffer_map.scalars.name, done), surplus)
         self._leave()

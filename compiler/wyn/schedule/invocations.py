@@ -19,8 +19,8 @@ from wyn.check.interface import (
     Storage,
     Vector,
 )
+from wyn.defunctionalize.boundary import parameter_parts
 from wyn.egraph.ir import Node
-from wyn.flatten.boundary import parameter_parts
 from wyn.prims import machine
 from wyn.prims.machine import Port
 from wyn.prims.scalars import I32, U32, Scalar
@@ -75,23 +75,27 @@ def describe_port(port: Port, target: str | None = None) -> descriptor.Port:
 
 def plan_invocations(launcher: Launcher) -> Layout | None:
     """Gives the layout of the result, if it has one."""
-    estate = launcher.estate
-    interface, body = estate.entry.interface, estate.entry.body
-    for result, field in estate.outputs:
-        if estate.bindings.buffers[field.buffer].bytes is None:
+    buffer_map = launcher.buffer_map
+    interface, body = buffer_map.entry.interface, buffer_map.entry.body
+    for result, field in buffer_map.outputs:
+        if buffer_map.bindings.buffers[field.buffer].bytes is None:
             raise unbounded(result, interface.span)
     published = {
-        name: estate.new_slot(I32)
-        for name, size in estate.result_sizes.items()
-        if estate.host.expression(size) is None
+        name: buffer_map.new_slot(I32)
+        for name, size in buffer_map.result_sizes.items()
+        if buffer_map.host.expression(size) is None
     }
 
     def run(kernel: Kernel) -> None:
-        if estate.shared.in_graphics and launcher.can_fail:
+        if buffer_map.shared.in_graphics and launcher.can_fail:
             start_unfailed(kernel)
-        kernel.quads = estate.shared.options.optimize and estate.profile.target != "wasm"
-        kernel.contended.update(filter(None, (estate.holder(p) for p in body.params if p.mutable)))
-        kernel.contended.update(estate.bindings.buffers[f.buffer] for _, f in estate.outputs)
+        kernel.vec4s = buffer_map.shared.options.optimize and not buffer_map.profile.is_cpu
+        kernel.contended.update(
+            filter(None, (buffer_map.holder(p) for p in body.params if p.mutable))
+        )
+        kernel.contended.update(
+            buffer_map.bindings.buffers[f.buffer] for _, f in buffer_map.outputs
+        )
         _bind_inputs(kernel)
         kernel.thread.run(body, ())
 
@@ -115,12 +119,12 @@ def plan_invocations(launcher: Launcher) -> Layout | None:
         return None
     launcher.run(Launch("invocations", body.statements, _grid(interface), DECLARED_WORKGROUP), code)
     sizes: dict[str, Expression] = {}
-    for name, size in estate.result_sizes.items():
-        if (known := estate.host.expression(size)) is None:
-            known = estate.new_variable("size")
-            launcher.steps.append(plan.Read(known, estate.scalars.name, published[name]))
+    for name, size in buffer_map.result_sizes.items():
+        if (known := buffer_map.host.expression(size)) is None:
+            known = buffer_map.new_variable("size")
+            launcher.steps.append(plan.Read(known, buffer_map.scalars.name, published[name]))
         sizes[name] = known
-    return estate.bindings.result and with_sizes(estate.bindings.result, sizes)
+    return buffer_map.bindings.result and with_sizes(buffer_map.bindings.result, sizes)
 
 
 def _grid(interface: Interface) -> Grid:
@@ -136,7 +140,7 @@ def _grid(interface: Interface) -> Grid:
 
 
 def _bind_inputs(kernel: Kernel) -> None:
-    builder, entry = kernel.builder, kernel.estate.entry
+    builder, entry = kernel.builder, kernel.buffer_map.entry
     interface, ports = entry.interface, input_ports(entry.interface)
     leaves = zip(entry.body.params[len(entry.sizes) :], parameter_parts(interface), strict=True)
     for param, (number, part) in leaves:
@@ -152,11 +156,11 @@ def _bind_inputs(kernel: Kernel) -> None:
 
 def _measure(kernel: Kernel, array: Node) -> None:
     """A graphics stage takes the length of a bound array from the binding."""
-    field = kernel.estate.fields[array]
+    field = kernel.buffer_map.fields[array]
     if isinstance(size := field.shape[0], str) and size not in kernel.variables:
         builder, memory = (
             kernel.builder,
-            kernel.memory(kernel.estate.bindings.buffers[field.buffer]),
+            kernel.memory(kernel.buffer_map.bindings.buffers[field.buffer]),
         )
         (scalars,) = builder.operate(machine.BoundLength(memory), (), [I32])
         scalars.low, stride = 0, evaluate(field.strides[0], {})
@@ -167,16 +171,16 @@ def _measure(kernel: Kernel, array: Node) -> None:
 
 
 def _write_results(kernel: Kernel, published: dict[str, int]) -> None:
-    estate, thread = kernel.estate, kernel.thread
-    if estate.entry.interface.stage != "compute":
-        values = iter(thread.nodes(estate.entry.body.results))
-        for port, _ in output_ports(estate.entry.interface):
+    buffer_map, thread = kernel.buffer_map, kernel.thread
+    if buffer_map.entry.interface.stage != "compute":
+        values = iter(thread.nodes(buffer_map.entry.body.results))
+        for port, _ in output_ports(buffer_map.entry.interface):
             kernel.builder.operate(machine.WritePort(port), tuple(islice(values, port.lanes)))
-    for result, field in estate.outputs:
+    for result, field in buffer_map.outputs:
         place = replace(kernel.field(field), shape=thread.nodes(result.shape))
         if result.shape:
             thread.copy(thread.place(result), place)
         else:
             place.store((), thread.node(result))
     for name, slot in published.items():
-        kernel.slot(slot, I32).store((), thread.node(estate.result_sizes[name]))
+        kernel.slot(slot, I32).store((), thread.node(buffer_map.result_sizes[name]))

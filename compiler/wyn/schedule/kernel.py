@@ -16,14 +16,14 @@ from wyn.egraph.walk import functions_called, nested
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Image, Memory, Port
 from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
-from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.constants import ConstantBlock
-from wyn.schedule.estate import Estate
 from wyn.schedule.layout import exact_quotient
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.shared import STATUS_WORDS, Frame, unbounded
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
 Binding = Memory | Constants | Image
 
@@ -66,23 +66,27 @@ class Arrangement:
 
 
 class Kernel(Frame):
-    def __init__(self, estate: Estate, arrangement: Arrangement, watchful: bool) -> None:
-        super().__init__(estate.shared, watchful)
-        self.estate, self.arrangement, self.bounds = estate, arrangement, estate.host.bounds
+    def __init__(self, buffer_map: BufferMap, arrangement: Arrangement, watchful: bool) -> None:
+        super().__init__(buffer_map.shared, watchful)
+        self.buffer_map, self.arrangement, self.bounds = (
+            buffer_map,
+            arrangement,
+            buffer_map.host.bounds,
+        )
         self.body = self.builder.block = Block(self.builder.root)
-        self.thread = _kind_of_thread(estate)(self, estate.live)
-        self.quads = False
+        self.thread = _kind_of_thread(buffer_map)(self, buffer_map.live)
+        self.vec4s = False
         """Whether loads and stores may take four scalars at once."""
         self.shares_loads = False
         """Whether nothing that a thread loads from a buffer changes while it could be reused."""
         self.contended: set[Buffer] = set()
-        """Buffers that are written at any index, so that they get no quads."""
+        """Buffers that are written at any index, so that they get no vec4s."""
         self.memories: dict[Buffer, Memory] = {}
         self.extents: dict[Buffer, Expression | None] = {}
         """How many bytes of each buffer matter."""
         self.variables: dict[str, Node] = {}
         self._ports: dict[Port, tuple[Node, ...]] = {}
-        self._homes: dict[tuple[Node, bool, bool, bool], Place] = {}
+        self._allocations: dict[tuple[Node, bool, bool, bool], Place] = {}
 
     def watch(self) -> None:
         """Starts the thread off knowing whether an earlier kernel has failed."""
@@ -115,7 +119,10 @@ class Kernel(Frame):
         if self.arrangement.threads == 1 and size == 1:
             return builder.i32(0)
         number = self.builtin("global_invocation_id")
-        if self.estate.entry.interface.dispatch or self.estate.entry.interface.per_invocation:
+        if (
+            self.buffer_map.entry.interface.dispatch
+            or self.buffer_map.entry.interface.per_invocation
+        ):
             y, z = (self.builtin("global_invocation_id", axis) for axis in (1, 2))
             across = builder.op("mul", self.builtin("num_workgroups"), size)
             number = builder.ravel((z, y, number), (z, self.builtin("num_workgroups", 1), across))
@@ -127,7 +134,7 @@ class Kernel(Frame):
             return self.builder.i32(value)
         key = str(value)
         if key not in self.variables:
-            block = self.estate.bindings.constants
+            block = self.buffer_map.bindings.constants
             node = self.variables[key] = self._member(block.name, block.offset_of(value, name), I32)
             node.name = name or (value.replace(".", "_") if isinstance(value, str) else "")
         return self.variables[key]
@@ -148,21 +155,23 @@ class Kernel(Frame):
             return self.builder.all(*[self.slot(s, BOOL).load() for s in self.arrangement.active])
 
     def slot(self, offset: int, scalar: Scalar) -> Place:
-        return self.at(self.estate.scalars, scalar, offset)
+        return self.at(self.buffer_map.scalars, scalar, offset)
 
     def has_stored(self, node: Node) -> bool:
-        return node in self.estate.slots
+        return node in self.buffer_map.slots
 
     def outside(self, node: Node) -> Node:
-        estate, builder = self.estate, self.builder
-        if node in estate.fields:
-            field = estate.fields[node]
+        buffer_map, builder = self.buffer_map, self.builder
+        if node in buffer_map.fields:
+            field = buffer_map.fields[node]
             value = self._member(field.buffer, evaluate(field.offset, {}), SCALARS[field.scalar])
-        elif node in estate.slots:
+        elif node in buffer_map.slots:
             with builder.inside(self.body):
-                value = self.slot(estate.slots[node], node.type).load()
+                value = self.slot(buffer_map.slots[node], node.type).load()
         else:
-            value = builder.convert(self.constant(estate.host.variables[node]), _word(node.type))
+            value = builder.convert(
+                self.constant(buffer_map.host.variables[node]), _word(node.type)
+            )
             value = reinterpret(builder, value, node.type)
         if node.type.is_integer and value.value is None:
             value.low, value.high = max(value.low, node.low), min(value.high, node.high)
@@ -170,7 +179,7 @@ class Kernel(Frame):
         return value
 
     def _member(self, buffer: str, offset: int, scalar: Scalar) -> Node:
-        builder, bindings = self.builder, self.estate.bindings
+        builder, bindings = self.builder, self.buffer_map.bindings
         with builder.inside(self.body):
             if buffer not in bindings.blocks:
                 return self.at(bindings.buffers[buffer], scalar, offset).load()
@@ -201,13 +210,13 @@ class Kernel(Frame):
         if buffer in self.arrangement.packed:
             base = apply("div", self.arrangement.packed[buffer][1], scalar.bytes)
             start = self.builder.op("add", start, self.count(base, f"{buffer.name}_start"))
-        quads = self.quads and buffer.has_quads and buffer not in self.arrangement.packed
-        quads = quads and buffer not in self.contended
+        vec4s = self.vec4s and buffer.has_vec4s and buffer not in self.arrangement.packed
+        vec4s = vec4s and buffer not in self.contended
         return replace(
             Place.dense(self.builder, self.memory(buffer), scalar, rank),
             offset=start,
-            quad_loads=quads,
-            quad_stores=quads,
+            vec4_loads=vec4s,
+            vec4_stores=vec4s,
             by_parts=self.shared.is_cpu,
             shares_loads=self.shares_loads,
         )
@@ -215,7 +224,7 @@ class Kernel(Frame):
     def field(self, field: Field) -> Place:
         """The caller fills in the shape."""
         scalar, rank = SCALARS[field.scalar], len(field.shape)
-        place = self.at(self.estate.bindings.buffers[field.buffer], scalar, field.offset, rank)
+        place = self.at(self.buffer_map.bindings.buffers[field.buffer], scalar, field.offset, rank)
         strides = [
             None
             if axis + 1 < rank and stride == times(field.shape[axis + 1], field.strides[axis + 1])
@@ -233,29 +242,29 @@ class Kernel(Frame):
         if isinstance(expression, tuple):
             name = {"+": "add", "*": "mul"}.get(str(expression[0]), str(expression[0]))
             return self.builder.op(name, *map(self._formula, expression[1:]))
-        size = self.estate.result_sizes.get(str(expression))
+        size = self.buffer_map.result_sizes.get(str(expression))
         return self.thread.node(size) if size else self.count(expression)
 
-    def home(self, array: Node) -> Place | None:
-        estate = self.estate
-        buffer = estate.holder(array)
+    def allocation(self, array: Node) -> Place | None:
+        buffer_map = self.buffer_map
+        buffer = buffer_map.holder(array)
         if buffer is None:
-            return super().home(array)
-        if buffer.name in estate.bindings.blocks:
+            return super().allocation(array)
+        if buffer.name in buffer_map.bindings.blocks:
             return self._unpacked(array)
-        key = array, self.quads, self.shares_loads, buffer in self.contended
-        if key not in self._homes:
-            self._homes[key] = self._in_buffer(array, buffer)
-        return self._homes[key]
+        key = array, self.vec4s, self.shares_loads, buffer in self.contended
+        if key not in self._allocations:
+            self._allocations[key] = self._in_buffer(array, buffer)
+        return self._allocations[key]
 
     def _in_buffer(self, array: Node, buffer: Buffer) -> Place:
-        estate = self.estate
-        if array not in estate.fields:
-            self._reach(buffer, estate.bytes_of(array))
+        buffer_map = self.buffer_map
+        if array not in buffer_map.fields:
+            self._reach(buffer, buffer_map.bytes_of(array))
             return self.at(buffer, array.type, 0, len(array.shape))
         if buffer.role == "output":
-            self._reach(buffer, estate.bytes_of_output(buffer))
-        return self.field(estate.fields[array])
+            self._reach(buffer, buffer_map.bytes_of_output(buffer))
+        return self.field(buffer_map.fields[array])
 
     def _reach(self, buffer: Buffer, size: Expression | None) -> None:
         """Arrays of different sizes may take turns in one buffer."""
@@ -267,7 +276,7 @@ class Kernel(Frame):
 
     def _unpacked(self, array: Node) -> Place:
         """A fixed array among the constants, copied to where it can be indexed."""
-        builder, field = self.builder, self.estate.fields[array]
+        builder, field = self.builder, self.buffer_map.fields[array]
         is_new = (array, False) not in self._rooms
         place = replace(Frame.allocate(self, array), shape=self.thread.nodes(array.shape))
         for position in range(place.memory.length or 0) if is_new and all(field.shape) else ():
@@ -282,14 +291,14 @@ class Kernel(Frame):
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
         """On a GPU the threads' slices are interleaved, so neighbours touch neighbouring words."""
-        if self.estate.is_variable(array):
+        if self.buffer_map.is_variable(array):
             return super().allocate(array, spare=spare)
-        size = self.estate.bytes_of(array)
+        size = self.buffer_map.bytes_of(array)
         if size is None:
             raise unbounded(array, self.builder.span)
         slices, threads = self.arrangement.slices, self.arrangement.threads
         if (array, spare) not in slices:
-            slices[array, spare] = self.estate.scratch(array.name or "items", array.type, None)
+            slices[array, spare] = self.buffer_map.scratch(array.name or "items", array.type, None)
         buffer = slices[array, spare]
         self.contended.add(buffer)
         self.extents[buffer] = times(size, threads)
@@ -315,19 +324,19 @@ class Kernel(Frame):
         }
         return KernelCode(
             name,
-            self.estate.entry.interface.stage,
+            self.buffer_map.entry.interface.stage,
             self.body,
             live,
             self.arrangement.workgroup_size,
             bindings,
             tuple(o.port for o in operations if isinstance(o, machine.ReadPort)),
             tuple(o.port for o in operations if isinstance(o, machine.WritePort)),
-            span=self.estate.entry.interface.span,
+            span=self.buffer_map.entry.interface.span,
         )
 
 
-def _kind_of_thread(estate: Estate) -> type[Thread]:
-    if not estate.shared.is_cpu:
+def _kind_of_thread(buffer_map: BufferMap) -> type[Thread]:
+    if not buffer_map.shared.is_cpu:
         return Thread
     from wyn.schedule.cpu.thread import CpuThread  # A GPU's compilation does without it.
 

@@ -14,12 +14,12 @@ from wyn.egraph.walk import functions_called, nested
 from wyn.errors import CompileError
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
-from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.work import kernel_work
-from wyn.schedule.estate import Estate
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode
 from wyn.schedule.shared import STATUS
+from wyn.support.records import dataclass
 
 if TYPE_CHECKING:
     from wyn.schedule.nests.mapping import Mapping
@@ -48,7 +48,7 @@ class Launch:
 
 @dataclass
 class Launcher:
-    estate: Estate
+    buffer_map: BufferMap
     first_name: str
     legal_name: Callable[[str], str]
     steps: list[plan.Step] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Launcher:
     _went_backwards: bool = True
 
     def __post_init__(self) -> None:
-        inside = list(nested(self.estate.entry.body.statements))
+        inside = list(nested(self.buffer_map.entry.body.statements))
         inside += [s for f in functions_called(inside) for s in nested(f.body.statements)]
         self.can_fail = any(isinstance(s, ir.Check) for s in inside)
 
@@ -67,7 +67,7 @@ class Launcher:
         """Names a value, to keep the expressions that use it short."""
         if not isinstance(value, tuple):
             return value
-        name = self.estate.new_variable(hint)
+        name = self.buffer_map.new_variable(hint)
         self.steps.append(plan.Set({name: value}))
         return name
 
@@ -97,11 +97,14 @@ class Launcher:
 
     def groups(self, wanted: Expression, size: int, statement: ir.Statement) -> Expression:
         """As many of the wanted workgroups as a grid, and the scratch that they need, allow."""
-        estate = self.estate
-        wanted = apply("min", wanted, estate.profile.max_workgroups)
-        budget = min(_SCRATCH_BUDGET, estate.profile.max_binding_bytes)
-        for array, _ in estate.thread_arrays([statement]):
-            if not estate.is_variable(array) and (each := estate.bytes_of(array)) is not None:
+        buffer_map = self.buffer_map
+        wanted = apply("min", wanted, buffer_map.profile.max_workgroups)
+        budget = min(_SCRATCH_BUDGET, buffer_map.profile.max_binding_bytes)
+        for array, _ in buffer_map.thread_arrays([statement]):
+            if (
+                not buffer_map.is_variable(array)
+                and (each := buffer_map.bytes_of(array)) is not None
+            ):
                 room = apply("div", budget // size, apply("max", each, 1))
                 wanted = apply("min", wanted, apply("max", room, 1))
         return wanted
@@ -118,7 +121,7 @@ class Launcher:
         for buffer in arrangement.slices.values():
             self.steps.append(plan.Alloc(buffer.name, _extent(kernel, buffer)))
         unpacking: list[plan.Step] = []
-        if (excess := _storage_count(code) - self.estate.profile.max_storage_buffers) > 0:
+        if (excess := _storage_count(code) - self.buffer_map.profile.max_storage_buffers) > 0:
             written = {buffer for buffer, memory in kernel.memories.items() if memory.writable}
             arrangement.packed, unpacking = self._pack(kernel, code, excess, written)
             kernel, code = self._build(name, launch, arrangement, recipe)
@@ -126,10 +129,10 @@ class Launcher:
             buffer.written |= memory.writable
         code.operator = launch.operator
         if launch.mapping:
-            code.mapping = tuple(launch.mapping.describe(is_cpu=self.estate.profile.is_cpu))
-        if self.estate.shared.is_cpu:
+            code.mapping = tuple(launch.mapping.describe(is_cpu=self.buffer_map.profile.is_cpu))
+        if self.buffer_map.shared.is_cpu:
             own = launch.statements[launch.finishes :]
-            code.work, code.is_bounded = kernel_work(self.estate, own, code.body, threads)
+            code.work, code.is_bounded = kernel_work(self.buffer_map, own, code.body, threads)
         operators = [s for s in nested(launch.statements) if isinstance(s, ir.Operator)]
         code.origins = tuple(dict.fromkeys(o for s in operators for o in s.origins))
         self.kernels.append(code)
@@ -140,8 +143,8 @@ class Launcher:
         self, name: str, launch: Launch, arrangement: Arrangement, recipe: Recipe
     ) -> tuple[Kernel, KernelCode]:
         watchful = self.can_fail and any(map(_may_spin, nested(launch.statements)))
-        kernel = Kernel(self.estate, arrangement, watchful)
-        if watchful and not self.estate.shared.in_graphics:
+        kernel = Kernel(self.buffer_map, arrangement, watchful)
+        if watchful and not self.buffer_map.shared.in_graphics:
             kernel.watch()
         recipe(kernel)
         return kernel, kernel.finished(name)
@@ -150,13 +153,13 @@ class Launcher:
         self, kernel: Kernel, code: KernelCode, excess: int, written: set[Buffer]
     ) -> tuple[dict[Buffer, tuple[Buffer, Expression]], list[plan.Step]]:
         """Gets under the limit on bindings, by copying the smallest buffers into shared ones."""
-        estate = self.estate
+        buffer_map = self.buffer_map
         groups = [
             [buffer]
             for buffer, memory in kernel.memories.items()
             if memory in code.bindings
             and buffer.role in ("input", "output", "scratch")
-            and not estate.is_scalars(buffer)
+            and not buffer_map.is_scalars(buffer)
         ]
         if len(groups) <= excess or code.stage != "compute":
             raise self._too_many(code)
@@ -171,7 +174,7 @@ class Launcher:
         packed: dict[Buffer, tuple[Buffer, Expression]] = {}
         unpacking: list[plan.Step] = []
         for group in (group for group in groups if len(group) > 1):
-            arena = estate.scratch("packed", U32, None)
+            arena = buffer_map.scratch("packed", U32, None)
             copies: list[plan.Step] = []
             end: Expression = 0
             for buffer in group:
@@ -185,7 +188,7 @@ class Launcher:
         return packed, unpacking
 
     def _too_many(self, code: KernelCode) -> CompileError:
-        profile, interface = self.estate.profile, self.estate.entry.interface
+        profile, interface = self.buffer_map.profile, self.buffer_map.entry.interface
         message = (
             f"`{interface.name}` needs {_storage_count(code)} storage buffers at once, "
             f"and the profile `{profile.name}` allows {profile.max_storage_buffers}"

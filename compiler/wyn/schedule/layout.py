@@ -9,9 +9,9 @@ from typing import TypeAlias
 from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import Expression, apply, plus, round_up, times
 from wyn.check.interface import Array, DataType, Matrix, Record, Vector
-from wyn.flatten.boundary import Part, size_of
+from wyn.defunctionalize.boundary import Part, size_of
 from wyn.prims.scalars import Scalar
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 Shape: TypeAlias = tuple[Expression, ...]
 

@@ -11,8 +11,8 @@ from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.walk import constant_size, is_small, size_and_cost, writes
-from wyn.records import dataclass
 from wyn.schedule.ownership import storage_of
+from wyn.support.records import dataclass
 
 _WORTH_A_KERNEL = 512
 """The cost from which even a short operator gets threads."""

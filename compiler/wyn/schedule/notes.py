@@ -9,8 +9,8 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.walk import arrays_used, is_small, nested
-from wyn.records import dataclass
 from wyn.schedule.residency import Residence
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, U32, U64, Scalar, unsigned
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,8 +27,8 @@ class Place:
     offset: Node
     strides: tuple[Node | None, ...]
     """None where a dimension just continues the next one."""
-    quad_loads: bool = False
-    quad_stores: bool = False
+    vec4_loads: bool = False
+    vec4_stores: bool = False
     by_parts: bool = False
     """Whether the target can load and store less than a word."""
     shares_loads: bool = False
@@ -94,10 +94,10 @@ class Place:
 
     def _word(self, address: Node) -> Node:
         builder, memory = self.builder, self.memory
-        if self.quad_loads and (found := _quad_of(builder, address)) and found[0].value is None:
-            memory.quads = True
+        if self.vec4_loads and (found := _vec4_of(builder, address)) and found[0].value is None:
+            memory.vec4s = True
             types = [memory.element] * 4
-            return builder.operate(machine.LoadQuad(memory), found[:1], types, share=True)[found[1]]
+            return builder.operate(machine.LoadVec4(memory), found[:1], types, share=True)[found[1]]
         load = machine.Load(memory)
         return builder.operate(load, (address,), [memory.element], share=self.shares_loads)[0]
 
@@ -149,11 +149,11 @@ class Records:
     def load(self, index: Node) -> Nodes:
         return tuple([place.load((index,)) for place in self._places])
 
-    def load_quad(self, number: Node) -> list[Nodes]:
+    def load_vec4(self, number: Node) -> list[Nodes]:
         """The four tuples from `4 * number`, whose scalars are words."""
         builder, memories = self._places[0].builder, [place.memory for place in self._places]
-        quads = [builder.operate(machine.LoadQuad(m), (number,), [m.element] * 4) for m in memories]
-        return list(zip(*quads, strict=True))
+        vec4s = [builder.operate(machine.LoadVec4(m), (number,), [m.element] * 4) for m in memories]
+        return list(zip(*vec4s, strict=True))
 
     def store(self, index: Node, values: Iterable[Node]) -> None:
         for place, value in zip(self._places, values, strict=True):
@@ -163,52 +163,52 @@ class Records:
 _Store: TypeAlias = tuple[Place, Nodes, Node]
 
 
-class QuadStores:
-    """Collects the stores of a thread that owns whole quads, to make them four at a time."""
+class Vec4Stores:
+    """Collects the stores of a thread that owns whole vec4s, to make them four at a time."""
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._quads: dict[tuple[Memory, int, Node], dict[int, _Store]] = defaultdict(dict)
+        self._vec4s: dict[tuple[Memory, int, Node], dict[int, _Store]] = defaultdict(dict)
 
     def add(self, place: Place, indices: Nodes, value: Node) -> None:
-        bits, can_join = place.stored.bits, place.quad_stores or place.stored.bits < 32
-        if found := can_join and _quad_of(self._builder, place.address(indices)):
-            self._quads[place.memory, bits, found[0]][found[1]] = place, indices, value
+        bits, can_join = place.stored.bits, place.vec4_stores or place.stored.bits < 32
+        if found := can_join and _vec4_of(self._builder, place.address(indices)):
+            self._vec4s[place.memory, bits, found[0]][found[1]] = place, indices, value
         else:
             place.store(indices, value)
 
     def flush(self) -> None:
         builder = self._builder
-        for (memory, bits, quad), lanes in self._quads.items():
+        for (memory, bits, vec4), lanes in self._vec4s.items():
             if len(lanes) < 4:
                 for place, indices, value in lanes.values():
                     place.store(indices, value)
                 continue
             memory.writable, values = True, [lanes[lane][2] for lane in range(4)]
             if bits < 32:
-                self._store_packed(memory, bits, quad, values)
+                self._store_packed(memory, bits, vec4, values)
             else:
-                memory.quads = True
+                memory.vec4s = True
                 words = [reinterpret(builder, value, memory.element) for value in values]
-                builder.operate(machine.StoreQuad(memory), (quad, *words))
+                builder.operate(machine.StoreVec4(memory), (vec4, *words))
 
-    def _store_packed(self, memory: Memory, bits: int, quad: Node, values: list[Node]) -> None:
+    def _store_packed(self, memory: Memory, bits: int, vec4: Node, values: list[Node]) -> None:
         """They fill their words, which therefore need no atomics."""
         builder, share = self._builder, 32 // bits
         for number in range(4 // share):
             word = builder.constant(U32, 0)
             for lane, value in enumerate(values[number * share : (number + 1) * share]):
                 word = builder.op("or", word, builder.op("shl", value, lane * bits))
-            at = builder.op("add", builder.op("mul", quad, 4 // share), number)
+            at = builder.op("add", builder.op("mul", vec4, 4 // share), number)
             builder.operate(machine.Store(memory), (at, word))
 
 
-def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
-    """The quad that holds an address, and the lane, if the lane is constant."""
+def _vec4_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
+    """The vec4 that holds an address, and the lane, if the lane is constant."""
     form = builder.forms.of(address, depth=10)
     if doubtful := [atom for atom, factor in form.terms.items() if factor % 4]:
-        filled = _known_to_fill_quads(builder)
-        if not all(_is_whole_quads(atom, filled) for atom in doubtful):
+        filled = _known_to_fill_vec4s(builder)
+        if not all(_is_whole_vec4s(atom, filled) for atom in doubtful):
             return None
     lane = form.constant % 4
     start = builder.i32(form.constant - lane)
@@ -219,13 +219,13 @@ def _quad_of(builder: Builder, address: Node) -> tuple[Node, int] | None:
     return builder.op("shr", start, 2), lane
 
 
-def fills_quads(builder: Builder, count: Node) -> Node:
+def fills_vec4s(builder: Builder, count: Node) -> Node:
     """The condition under which loads and stores know the count for a multiple of four."""
     return builder.op("eq", builder.op("and", count, 3), 0)
 
 
-def _known_to_fill_quads(builder: Builder) -> set[Node]:
-    """The counts whose `fills_quads` is assumed here."""
+def _known_to_fill_vec4s(builder: Builder) -> set[Node]:
+    """The counts whose `fills_vec4s` is assumed here."""
     return {
         masked[0]
         for block in builder.block.outwards()
@@ -235,7 +235,7 @@ def _known_to_fill_quads(builder: Builder) -> set[Node]:
     }
 
 
-def _is_whole_quads(node: Node, filled: set[Node], depth: int = 6) -> bool:
+def _is_whole_vec4s(node: Node, filled: set[Node], depth: int = 6) -> bool:
     if node.integer is not None:
         return node.integer % 4 == 0
     if node in filled:
@@ -245,8 +245,8 @@ def _is_whole_quads(node: Node, filled: set[Node], depth: int = 6) -> bool:
         return False
     left, right = node.args[:2]
     if name in ("mul", "and"):
-        return _is_whole_quads(right, filled, depth - 1) or _is_whole_quads(left, filled, depth - 1)
-    return _is_whole_quads(right, filled, depth - 1) and _is_whole_quads(left, filled, depth - 1)
+        return _is_whole_vec4s(right, filled, depth - 1) or _is_whole_vec4s(left, filled, depth - 1)
+    return _is_whole_vec4s(right, filled, depth - 1) and _is_whole_vec4s(left, filled, depth - 1)
 
 
 def reinterpret(builder: Builder, node: Node, scalar: Scalar) -> Node:

@@ -43,7 +43,7 @@ class Planner:
         control: Callable[[Planner, ir.If | ir.Loop], None],
     ) -> None:
         self.launcher, self.levels, self._control = launcher, levels, control
-        self.estate, self.host = launcher.estate, launcher.estate.host
+        self.buffer_map, self.host = launcher.buffer_map, launcher.buffer_map.host
         self._unfinished: Unfinished | Totals | None = None
         self._waiting: list[ir.Statement] = []
         self._epilogue: list[Recipe] = []
@@ -51,23 +51,25 @@ class Planner:
 
     def entry(self) -> Layout:
         """Gives the layout of the result."""
-        estate = self.estate
-        for array, field in estate.handed_over.items():
-            self.emit(plan.Swap(field.buffer, estate.buffer_of(estate.homes.of[array]).name))
-        self.block(estate.entry.body)
-        for result, field in estate.outputs:
+        buffer_map = self.buffer_map
+        for array, field in buffer_map.handed_over.items():
+            self.emit(
+                plan.Swap(field.buffer, buffer_map.buffer_of(buffer_map.allocations.of[array]).name)
+            )
+        self.block(buffer_map.entry.body)
+        for result, field in buffer_map.outputs:
             if not result.shape:
                 self._prepare_output(field.buffer)
                 self.later(partial(_publish, result, field))
         pending = {
-            size: self.deferred(size) for size in dict.fromkeys(estate.result_sizes.values())
+            size: self.deferred(size) for size in dict.fromkeys(buffer_map.result_sizes.values())
         }
         self.flush(keeps_results=False)
         known = {size: read() for size, read in pending.items()}
-        assert estate.bindings.result is not None
+        assert buffer_map.bindings.result is not None
         return with_sizes(
-            estate.bindings.result,
-            {name: known[size] for name, size in estate.result_sizes.items()},
+            buffer_map.bindings.result,
+            {name: known[size] for name, size in buffer_map.result_sizes.items()},
         )
 
     def emit(self, *steps: plan.Step) -> None:
@@ -94,9 +96,9 @@ class Planner:
         self.launcher.active = outer
 
     def block(self, block: Block) -> None:
-        estate = self.estate
+        buffer_map = self.buffer_map
         shared: list[Node] = []
-        rest = deque(s for s in block.statements if s in estate.live.statements)
+        rest = deque(s for s in block.statements if s in buffer_map.live.statements)
         while rest:
             if not self.levels.is_planned(rest[0]):
                 self._postpone(rest.popleft())
@@ -109,7 +111,7 @@ class Planner:
             elif isinstance(statement, ir.Operator):
                 self._launch(statement)
         for node in shared:  # Whatever follows the block may be reached without it.
-            del estate.slots[node]
+            del buffer_map.slots[node]
 
     def _postpone(self, statement: ir.Statement) -> None:
         if not (isinstance(statement, ir.Check) and self._check_on_host(statement)):
@@ -118,14 +120,14 @@ class Planner:
 
     def _share_work(self, statement: ir.Statement) -> Nodes:
         """Computes once what each of the statement's threads would."""
-        if not self.estate.shared.options.optimize or self.levels.on_cpu:
+        if not self.buffer_map.shared.options.optimize or self.levels.on_cpu:
             return ()
-        nodes = common_work(statement, self.estate.slots, is_free=self._has_work())
+        nodes = common_work(statement, self.buffer_map.slots, is_free=self._has_work())
         if nodes:
-            slots = [self.estate.new_slot(node.type) for node in nodes]
+            slots = [self.buffer_map.new_slot(node.type) for node in nodes]
             self.assign(slots, nodes)
             self.flush()
-            self.estate.slots.update(zip(nodes, slots, strict=True))
+            self.buffer_map.slots.update(zip(nodes, slots, strict=True))
         return nodes
 
     def _make_way(self, *operators: ir.Operator) -> None:
@@ -146,7 +148,7 @@ class Planner:
             from wyn.schedule.gpu.launching import launch_on_gpu
 
             unfinished = launch_on_gpu(self.launcher, operator)
-        if unfinished and any(total in self.estate.used for total in unfinished.sweep.totals):
+        if unfinished and any(total in self.buffer_map.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
 
     def _launch_chain(self, block: Block, rest: Sequence[ir.Statement]) -> int:
@@ -154,7 +156,7 @@ class Planner:
         from wyn.schedule.gpu.launching import launch_together
         from wyn.schedule.nests.chains import find_chain
 
-        if not (chain := find_chain(self.estate, block, rest)):
+        if not (chain := find_chain(self.buffer_map, block, rest)):
             return 0
         self._make_way(*chain.sweeps)
         launch_together(self.launcher, chain)
@@ -162,14 +164,16 @@ class Planner:
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
         """A sweep that only copies whole buffers needs no kernel."""
-        estate, copies = self.estate, []
+        buffer_map, copies = self.buffer_map, []
         for value, array in zip(sweep.yielded, sweep.stored, strict=True):
             read = value.source
             if not isinstance(read, ir.Read) or read.guard.value is None:
                 return False
-            source, target = estate.dense_holder(read.array), estate.dense_holder(array)
+            source, target = buffer_map.dense_holder(read.array), buffer_map.dense_holder(array)
             whole = read.indices == sweep.body.params and read.array.shape[1:] == array.shape[1:]
-            if not (source and target and whole and (size := estate.bytes_of(array)) is not None):
+            if not (
+                source and target and whole and (size := buffer_map.bytes_of(array)) is not None
+            ):
                 return False
             if source is not target:
                 sizes = [self.host.expression(extent) for extent in array.shape]
@@ -187,21 +191,21 @@ class Planner:
         known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
         if len(known) < len(check.args):
             return False
-        estate, (holds, *values) = self.estate, known
-        failure = partial(plan.Check, site=estate.shared.site(check), values=tuple(values))
+        buffer_map, (holds, *values) = self.buffer_map, known
+        failure = partial(plan.Check, site=buffer_map.shared.site(check), values=tuple(values))
         if not self.launcher.active:
             self.emit(failure(holds))
             return True
         # Only the device knows whether this is reached, so ask it before failing.
-        flags = {estate.new_variable("active"): slot for slot in self.launcher.active}
-        reads = [plan.Read(flag, estate.scalars.name, slot) for flag, slot in flags.items()]
+        flags = {buffer_map.new_variable("active"): slot for slot in self.launcher.active}
+        reads = [plan.Read(flag, buffer_map.scalars.name, slot) for flag, slot in flags.items()]
         is_idle = apply("eq", times(*flags), 0)
         self.emit(plan.If(holds, (), (*reads, failure(is_idle))))
         return True
 
     def _prepare(self, statement: ir.Statement) -> None:
         """Bounds its index space and the arrays that it makes, and allocates those that vary."""
-        estate = self.estate
+        buffer_map = self.buffer_map
         # Even in one thread, a filter's shape is what bounds its count, which does not exist yet.
         if isinstance(statement, ir.Operator) and (
             isinstance(statement, ir.Split) or self.levels.is_planned(statement)
@@ -211,25 +215,29 @@ class Planner:
                 self._bound(fold.shape)
         # Those that it uses may have to be packed into one buffer, which needs their sizes too.
         for array in arrays_used(statement):
-            if array in estate.homes.of and estate.profile.target != "wasm":
+            if array in buffer_map.allocations.of and not buffer_map.profile.is_cpu:
                 self._bound(array.shape)
-        for array, _ in estate.thread_arrays([statement]):
-            if estate.bytes_of(array) is None:
+        for array, _ in buffer_map.thread_arrays([statement]):
+            if buffer_map.bytes_of(array) is None:
                 self._bound(known_before(statement, array.shape))
         for array in statement.results:
-            if array.shape and array in estate.fields:
-                self._prepare_output(estate.fields[array].buffer)
-            elif array.shape and _is_fresh(array) and not estate.homes.of[array].is_static:
+            if array.shape and array in buffer_map.fields:
+                self._prepare_output(buffer_map.fields[array].buffer)
+            elif (
+                array.shape and _is_fresh(array) and not buffer_map.allocations.of[array].is_static
+            ):
                 self._bound(array.shape)
-                size = estate.bytes_of(array)
+                size = buffer_map.bytes_of(array)
                 assert size is not None
-                self.emit(plan.Alloc(estate.buffer_of(estate.homes.of[array]).name, size))
+                self.emit(
+                    plan.Alloc(buffer_map.buffer_of(buffer_map.allocations.of[array]).name, size)
+                )
 
     def _prepare_output(self, name: str) -> None:
-        buffer = self.estate.bindings.buffers[name]
+        buffer = self.buffer_map.bindings.buffers[name]
         if buffer.bytes is None and name not in self._allocated:
-            self._bound(tuple(self.estate.sizes_in(buffer).values()))
-            size = self.estate.bytes_of_output(buffer)
+            self._bound(tuple(self.buffer_map.sizes_in(buffer).values()))
+            size = self.buffer_map.bytes_of_output(buffer)
             assert size is not None
             self._allocated.add(name)
             self.emit(plan.Alloc(name, size))
@@ -250,15 +258,15 @@ class Planner:
         """Like `require`, once the waiting work has been flushed."""
         if (known := self.host.expression(node)) is not None:
             return lambda: known
-        slot = self.estate.slots.get(node) if node.type.bits <= 32 else None
+        slot = self.buffer_map.slots.get(node) if node.type.bits <= 32 else None
         if slot is None:
-            slot = self.estate.new_slot(I32)
+            slot = self.buffer_map.new_slot(I32)
             self.later(partial(_store_as_i32, node, slot))
 
         def read() -> Expression:
             hint = "condition" if node.type is BOOL else "size"
-            variable = self.estate.new_variable(node.name or hint)
-            self.emit(plan.Read(variable, self.estate.scalars.name, slot))
+            variable = self.buffer_map.new_variable(node.name or hint)
+            self.emit(plan.Read(variable, self.buffer_map.scalars.name, slot))
             self.host.define(node, variable)
             return variable
 
@@ -280,7 +288,7 @@ class Planner:
         return bool(self._unfinished or self._waiting or self._epilogue)
 
     def flush(self, *, keeps_results: bool = True) -> None:
-        estate, unfinished, statements = self.estate, self._unfinished, self._waiting
+        buffer_map, unfinished, statements = self.buffer_map, self._unfinished, self._waiting
         if not self._has_work():
             return
         defined = [
@@ -288,9 +296,9 @@ class Planner:
             *(r for s in statements for r in s.results),
         ]
         kept = [
-            node for node in defined if keeps_results and not node.shape and node in estate.used
+            node for node in defined if keeps_results and not node.shape and node in buffer_map.used
         ]
-        slots = [estate.new_slot(node.type) for node in kept]
+        slots = [buffer_map.new_slot(node.type) for node in kept]
         self.assign(slots, tuple(kept))
         code = partial(_serial_code, unfinished, statements, self._epilogue)
         self._unfinished, self._waiting, self._epilogue = None, [], []
@@ -300,7 +308,7 @@ class Planner:
         else:
             launch = Launch("sequential", statements)
         self.launcher.run(launch, code)
-        estate.slots.update(zip(kept, slots, strict=True))
+        buffer_map.slots.update(zip(kept, slots, strict=True))
 
 
 def _serial_code(

@@ -8,21 +8,21 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
 from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options
-from wyn.records import dataclass
+from wyn.schedule.allocations import Allocation, Allocations, find_allocations
 from wyn.schedule.bindings import Bindings
-from wyn.schedule.homes import Home, Homes, find_homes
 from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import has_arrays, own
 from wyn.schedule.uniformity import hoist_derivatives
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Residence:
     entry: ir.Entry
     levels: Levels
-    homes: Homes
+    allocations: Allocations
     given: Nodes = ()
 
 
@@ -68,23 +68,23 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     bindings = Bindings(entry.interface, profile)
     bounds = initial_host(entry, bindings).bounds
 
-    on_cpu = profile.target == "wasm"
+    on_cpu = profile.is_cpu
     levels = Levels(not options.single_stage, on_cpu, lambda x: bounds.capacity(x.shape))
     if entry.interface.per_invocation:
-        return Residence(entry, levels, Homes())
+        return Residence(entry, levels, Allocations())
     outputs = zip(entry.body.results, bindings.outputs, strict=True)
     given = _given(entry, entry.body, bindings, options)
     interleaved = {result for result, field in outputs if not bindings.is_dense(field)}
-    return Residence(entry, levels, find_homes(entry.body, levels, interleaved, given), given)
+    return Residence(entry, levels, find_allocations(entry.body, levels, interleaved, given), given)
 
 
 def dump(residence: Residence) -> str:
     from wyn.egraph import printer
 
-    numbers: dict[Home, int] = {}
+    numbers: dict[Allocation, int] = {}
 
     def note(array: Node) -> str:
-        home = residence.homes.of.get(array)
-        return f" @{numbers.setdefault(home, len(numbers))}" if home else ""
+        allocation = residence.allocations.of.get(array)
+        return f" @{numbers.setdefault(allocation, len(numbers))}" if allocation else ""
 
     return printer.dump([residence.entry], note)

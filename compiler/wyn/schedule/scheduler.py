@@ -12,10 +12,9 @@ from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
 from wyn.options import Options
 from wyn.prims.machine import Image, Memory
-from wyn.records import dataclass
 from wyn.schedule.bindings import Bindings, Numbering, check_slots
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.control import plan_control
-from wyn.schedule.estate import Estate
 from wyn.schedule.failures import ending_on_failure
 from wyn.schedule.invocations import describe_port, input_ports, output_ports, plan_invocations
 from wyn.schedule.kernel import Binding, KernelCode
@@ -24,6 +23,7 @@ from wyn.schedule.notes import Note, notes_on
 from wyn.schedule.planner import Planner
 from wyn.schedule.residency import Residence
 from wyn.schedule.shared import STATUS, Shared
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def schedule(
         if bindings.constants.name not in bindings.blocks:
             bindings.number("constants", numbering)  # Kernels will bind them as a storage buffer.
         shared.in_graphics = residence.entry.interface.stage != "compute"
-        launcher = Launcher(Estate(residence, bindings, shared), name, legal_name)
+        launcher = Launcher(BufferMap(residence, bindings, shared), name, legal_name)
         if residence.entry.interface.per_invocation:
             result = plan_invocations(launcher)
         else:
@@ -83,7 +83,7 @@ def schedule(
 
 
 def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -> descriptor.Entry:
-    bindings, shared = launcher.estate.bindings, launcher.estate.shared
+    bindings, shared = launcher.buffer_map.bindings, launcher.buffer_map.shared
     interface = bindings.interface
     reached = {binding for kernel in launcher.kernels for binding in kernel.bindings}
     if shared.is_cpu and any(isinstance(step, plan.Check) for step in plan.nested(launcher.steps)):
@@ -97,7 +97,7 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         checker = descriptor.Checker(kernels.pop(), status.describe())
         buffers = [buffer for buffer in buffers if buffer is not status]
     elif not shared.is_cpu and launcher.can_fail and shared.status() in reached:
-        steps = ending_on_failure(steps, STATUS, launcher.estate.new_variable)
+        steps = ending_on_failure(steps, STATUS, launcher.buffer_map.new_variable)
     return descriptor.Entry(
         interface.name,
         interface.stage,

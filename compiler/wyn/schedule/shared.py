@@ -39,7 +39,7 @@ STATUS_WORDS = 5
 class Shared:
     def __init__(self, profile: Profile, options: Options, numbering: Numbering, root: str) -> None:
         self.profile, self.options, self.numbering = profile, options, numbering
-        self.is_cpu, is_wgsl = profile.target == "wasm", profile.target == "wgsl"
+        self.is_cpu, is_wgsl = profile.is_cpu, profile.target == "wgsl"
         self._folder = os.path.dirname(root) or "."
         self.draws = False
         """Whether the module has graphics entries, so that wgpu may have to translate it."""
@@ -218,7 +218,7 @@ class Frame:
     def outside(self, node: Node) -> Node:
         raise AssertionError(f"`{node.name}` is used outside its scope")
 
-    def home(self, array: Node) -> Place | None:
+    def allocation(self, array: Node) -> Place | None:
         if not array.table:
             return self.borrowed.get(array)
         memory, start = self.shared.table(array)
@@ -230,7 +230,7 @@ class Frame:
             capacity = self.bounds.capacity(array.shape)
             if not isinstance(capacity, int):
                 raise unbounded(array, self.builder.span)
-            if capacity > LONGEST_VARIABLE and self.shared.profile.target != "wasm":
+            if capacity > LONGEST_VARIABLE and not self.shared.profile.is_cpu:
                 raise _too_long(array, capacity, self.builder.span)
             memory = Memory(array.name or "items", "function", array.type, max(capacity, 1))
             self._rooms[array, spare] = memory

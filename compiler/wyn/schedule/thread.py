@@ -40,7 +40,7 @@ class Frame(Protocol):
     def has_stored(self, node: Node) -> bool:
         """Whether `outside` has the value, though it could be computed."""
 
-    def home(self, array: Node) -> Place | None:
+    def allocation(self, array: Node) -> Place | None:
         """The place of an array, if it is not the thread's own. The caller fills in the shape."""
 
     def allocate(self, array: Node, *, spare: bool = False) -> Place:
@@ -88,9 +88,9 @@ class Thread(Rewriter):
     def place(self, array: Node) -> Place:
         if array in self._places:
             return self._places[array]
-        home = self._frame.home(array)
-        assert home, f"`{array.name}` is used before it is stored"
-        return self._shaped(home, array)
+        allocation = self._frame.allocation(array)
+        assert allocation, f"`{array.name}` is used before it is stored"
+        return self._shaped(allocation, array)
 
     def _new(self, array: Node) -> Place:
         place = self._destinations.pop(array, None)
@@ -98,7 +98,7 @@ class Thread(Rewriter):
         return self._places[array]
 
     def _room_for(self, array: Node) -> Place:
-        return self._frame.home(array) or self._allocate(array)
+        return self._frame.allocation(array) or self._allocate(array)
 
     def _allocate(self, array: Node, *, spare: bool = False) -> Place:
         return self._frame.allocate(array, spare=spare)

@@ -1,4 +1,4 @@
-"""Brings each screen derivative to where all four fragments of a quad compute it.
+"""Brings each screen derivative to where all four fragments of a vec4 compute it.
 
     if c then g(dFdx(f(x))) else y  =>  let d = dFdx(f(x)) in if c then g(d) else y
 
@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import Final
 
 from wyn.check.interface import Builtin, Location
+from wyn.defunctionalize.boundary import parameter_parts
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -28,7 +29,6 @@ from wyn.egraph.walk import (
     writes,
 )
 from wyn.errors import CompileError
-from wyn.flatten.boundary import parameter_parts
 from wyn.prims import machine
 
 _TABLE_DRIVEN: Final = 12

@@ -57,11 +57,12 @@ class _Functions:
         self.target, self._library = profile.target, library
         self._guarded: set[Prim] = set()
         """Spelt, but wrong at some edge. Graphics stages go without the guards."""
-        if profile.target != "wasm" and not is_drawn:
+        if not profile.is_cpu and not is_drawn:
             self._guarded.add(prim("div", F32))
         if profile.target == "wgsl" and not is_drawn and not profile.nan_min_max:
             self._guarded.update(prim(name, t) for name in _EXTREMES for t in (F32, F64))
-        self.is_relaxed = profile.target == "wasm" and profile.simd and profile.relaxed_simd
+        self.is_cpu = profile.is_cpu
+        self.is_relaxed = profile.is_cpu and profile.simd and profile.relaxed_simd
         self.elaborated: dict[ir.Function, ssa.Function] = {}
         self.called: set[ssa.Function] = set()
         self._stand_ins: dict[Prim, ssa.Function] = {}
@@ -81,7 +82,7 @@ class _Functions:
             is_own = primitive.name in _EXTREMES or (
                 primitive.type is F32 and primitive.name in _ON_DEVICE
             )
-            module = "device" if is_own and self.target != "wasm" else "soft"
+            module = "device" if is_own and not self.is_cpu else "soft"
             name = f"{module}.{primitive.name}_{primitive.type}"
             self._stand_ins[primitive] = self.of(self._library(name))
         return self._stand_ins[primitive]
@@ -147,7 +148,7 @@ class _Body:
             body.yields += (_compute(body, prim("add", scalar), counter, ssa.Constant(scalar, 1)),)
             results += (ssa.Variable(scalar),)
         assert test.yields[0].type is BOOL
-        ends_soon = self._functions.target == "wasm" and is_brief(loop)
+        ends_soon = self._functions.is_cpu and is_brief(loop)
         return ssa.Loop(params, initial, test, body, results, ends_soon, loop.lanes)
 
     def _alive(self, nodes: Sequence[Node]) -> list[int]:
@@ -165,7 +166,7 @@ class _Body:
                 assert node.prim, f"`{node.name}` is used outside its scope"
                 block = self._blocks[self._homes[node]]
                 args = [values[arg] for arg in node.args]
-                for at in hidden_operands(node) if self._functions.target != "wasm" else ():
+                for at in hidden_operands(node) if not self._functions.is_cpu else ():
                     args[at] = _opaque(block, args[at])
                 is_plain = node.prim.name == "div" and _is_moderate(node.args[1])
                 apply = _compute if is_plain else self._apply
@@ -178,7 +179,7 @@ class _Body:
         if self._functions.is_spelt(primitive):
             return _compute(block, primitive, *args)
         if primitive.name == "opaque":
-            return args[0] if self._functions.target == "wasm" else _opaque(block, args[0])
+            return args[0] if self._functions.is_cpu else _opaque(block, args[0])
         if primitive.name.startswith("rough_"):
             exact = prim(primitive.name.removeprefix("rough_"), primitive.type)
             return self._apply(block, exact, *args)

@@ -30,9 +30,9 @@ from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
 from wyn.prims.scalars import F32, F64, I64, U32, U64, Number, Scalar
 from wyn.prims.table import Prim, prim
-from wyn.records import dataclass
 from wyn.schedule.kernel import Binding, KernelCode
 from wyn.ssa.placement import place_nodes
+from wyn.support.records import dataclass
 
 Library: TypeAlias = Callable[[str], ir.Function]
 

@@ -15,7 +15,7 @@ from wyn.diagnostics.source import Span
 from wyn.prims.machine import Constants, Image, Memory, Operation, Port
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import Prim
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(slots=True, eq=False)

@@ -65,8 +65,8 @@ def _resources_of(operation: Operation) -> tuple[Resource, ...]:
         case (
             machine.Load()
             | machine.Store()
-            | machine.LoadQuad()
-            | machine.StoreQuad()
+            | machine.LoadVec4()
+            | machine.StoreVec4()
             | machine.Atomic()
             | machine.CompareExchange()
             | machine.BoundLength()

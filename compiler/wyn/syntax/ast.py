@@ -18,7 +18,7 @@ from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Source, Span
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 _T = TypeVar("_T")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from wyn.diagnostics.source import Span
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 from wyn.syntax import ast
 
 RANGE, WITH, TICKED = range(3)

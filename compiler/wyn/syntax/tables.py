@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple
 
-from wyn.digest import digest_of
+from wyn.support.digest import digest_of
 
 if TYPE_CHECKING:
     from lark.grammar import Rule as LarkRule

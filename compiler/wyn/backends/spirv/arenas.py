@@ -27,8 +27,8 @@ def arenas(kernels: Iterable[ir.Kernel]) -> dict[Memory, tuple[Memory, int]]:
         for part in survey.resources(kernel.body):
             if isinstance(part, Memory) and part.space == "workgroup":
                 length = part.length or 1
-                fresh = Memory("shared", "workgroup", part.element, 0, quads=part.quads)
-                whole = wholes.setdefault((part.element, part.quads, length <= _SMALL), fresh)
+                fresh = Memory("shared", "workgroup", part.element, 0, vec4s=part.vec4s)
+                whole = wholes.setdefault((part.element, part.vec4s, length <= _SMALL), fresh)
                 parts[part] = whole, ends[whole]
                 ends[whole] += length
                 whole.length = max(whole.length or 0, ends[whole])

@@ -55,7 +55,7 @@ class Declarations(Assembler):
             self.decorate(variable, Decoration.BINDING, slot.binding)
 
     def array_type(self, memory: Memory) -> int:
-        element = self.vector(gpu.stored_type(memory), 4 if memory.quads else 1)
+        element = self.vector(gpu.stored_type(memory), 4 if memory.vec4s else 1)
         return self.array(element, gpu.declared_length(memory))
 
     def _memory(self, memory: Memory) -> int:
@@ -75,7 +75,7 @@ class Declarations(Assembler):
     def _buffer_type(self, memory: Memory) -> int:
         """Each buffer has its own. On NVIDIA's driver, a buffer that shares its type with a
         read-only one has given stale values after its own stores."""
-        lanes = 4 if memory.quads else 1
+        lanes = 4 if memory.vec4s else 1
         array = self.distinct_type("TypeRuntimeArray", self.vector(memory.element, lanes))
         self.decorate(array, Decoration.ARRAY_STRIDE, memory.element.bytes * lanes)
         block = self._block_type(f"{memory.name}_block", [("items", array, 0)])
@@ -101,10 +101,10 @@ class Declarations(Assembler):
                 member: index for index, member in enumerate(block.members, bool(start))
             }
         else:
-            count = self.constant(U32, gpu.quad_count(block))
-            quads = self.distinct_type("TypeArray", self.vector(U32, 4), count)
-            self.decorate(quads, Decoration.ARRAY_STRIDE, 16)
-            members = [("quads", quads, 0)]
+            count = self.constant(U32, gpu.vec4_count(block))
+            vec4s = self.distinct_type("TypeArray", self.vector(U32, 4), count)
+            self.decorate(vec4s, Decoration.ARRAY_STRIDE, 16)
+            members = [("vec4s", vec4s, 0)]
         declared = self._block_type(f"{block.name}_block", members)
         return self.variable(block.name, block_class(block), declared)
 

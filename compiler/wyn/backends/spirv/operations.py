@@ -47,11 +47,11 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
                 out.code.add("AtomicStore", pointer, *_relaxed(out, memory), value)
             else:
                 out.code.add("Store", pointer, value)
-        case machine.LoadQuad(memory):
-            quad = module.vector(memory.element, 4)
-            out.unpack(results, out.emit("Load", quad, _quad(out, memory, args[0])))
-        case machine.StoreQuad(memory):
-            out.code.add("Store", _quad(out, memory, args[0]), out.vector(memory.element, args[1:]))
+        case machine.LoadVec4(memory):
+            vec4 = module.vector(memory.element, 4)
+            out.unpack(results, out.emit("Load", vec4, _vec4(out, memory, args[0])))
+        case machine.StoreVec4(memory):
+            out.code.add("Store", _vec4(out, memory, args[0]), out.vector(memory.element, args[1:]))
         case machine.Atomic(memory) if memory.element is F32:
             module.capabilities.add(Capability.ATOMIC_FLOAT32_ADD)
             operands = _scalar(out, memory, args[0]), *_relaxed(out, memory), out.value(args[1])
@@ -70,7 +70,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.define(results[1], "IEqual", out.ids[results[0]], expected)
         case machine.BoundLength(memory):
             length = out.emit("ArrayLength", module.scalar(U32), out.memory(memory), 0)
-            if memory.quads:
+            if memory.vec4s:
                 length = out.emit("IMul", module.scalar(U32), length, module.constant(U32, 4))
             out.define(results[0], "Bitcast", length)
         case machine.Barrier():
@@ -147,14 +147,14 @@ def _scalar(out: Writer, memory: Memory, index: ir.Value) -> int:
     module = out.module
     pointee = module.scalar(gpu.stored_type(memory))
     memory, position = _in_arena(out, memory, index, 1)
-    if not memory.quads:
+    if not memory.vec4s:
         return _access(out, memory, pointee, position)
-    quad = out.emit("ShiftRightArithmetic", module.scalar(I32), position, module.constant(I32, 2))
+    vec4 = out.emit("ShiftRightArithmetic", module.scalar(I32), position, module.constant(I32, 2))
     lane = out.emit("BitwiseAnd", module.scalar(I32), position, module.constant(I32, 3))
-    return _access(out, memory, pointee, quad, lane)
+    return _access(out, memory, pointee, vec4, lane)
 
 
-def _quad(out: Writer, memory: Memory, index: ir.Value) -> int:
+def _vec4(out: Writer, memory: Memory, index: ir.Value) -> int:
     pointee = out.module.vector(memory.element, 4)
     memory, position = _in_arena(out, memory, index, 4)
     return _access(out, memory, pointee, position)

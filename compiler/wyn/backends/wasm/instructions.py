@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.backends.wasm import team
+from wyn.backends.wasm import control
 from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.writer import Writer
 from wyn.prims import machine
@@ -107,7 +107,7 @@ def _repays_doubling(loop: ir.Loop) -> bool:
 
 def _poll(out: Writer) -> None:
     """See Note [Stopping]."""
-    stop = team.read_stop(out.linkage.profile, out.global_("team"))
+    stop = control.read_stop(out.linkage.profile, out.global_("control"))
     out.emit(f"{stop} {out.global_('rank')} i32.ge_u if unreachable end")
 
 

@@ -8,7 +8,7 @@ from typing import Final
 from wyn.artifact.descriptor import Entry
 from wyn.artifact.profile import Profile
 from wyn.backends import limits
-from wyn.backends.wasm import encoding, expressions, team
+from wyn.backends.wasm import control, encoding, expressions
 from wyn.backends.wasm.costs import cost_export
 from wyn.backends.wasm.dispatch import grid_routine, kernel_export
 from wyn.backends.wasm.encoding import Section, section, sized, value_type, vector
@@ -42,11 +42,11 @@ def emit(module: ir.Module, profile: Profile, entries: Sequence[Entry] = ()) -> 
         *(cost_export(entry, kernels) for entry in entries),
     ]
     grids = [grid_routine(kernel, layout) for kernel in module.kernels]
-    routines = [*expressions.ROUTINES, *team.routines(profile), *grids, *exported]
+    routines = [*expressions.ROUTINES, *control.routines(profile), *grids, *exported]
 
     keys: list[ir.Function | str] = [*module.functions, *(body.name for body in bodies)]
     keys += [routine.name for routine in routines]
-    globals_ = [*team.GLOBALS, *layout.globals.values()]
+    globals_ = [*control.GLOBALS, *layout.globals.values()]
     linkage = Linkage(
         profile,
         layout,

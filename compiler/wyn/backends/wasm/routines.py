@@ -12,7 +12,7 @@ from typing import Final
 
 from wyn.backends.wasm import encoding
 from wyn.backends.wasm.writer import Linkage
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 _NUMBER: Final = re.compile(r"#(-?\d+)")
 

@@ -15,8 +15,8 @@ from wyn.backends.wasm.encoding import value_type
 from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.opcodes import OPCODES, unsigned
 from wyn.prims.scalars import I32, Scalar
-from wyn.records import dataclass
 from wyn.ssa import ir, survey
+from wyn.support.records import dataclass
 
 MAX_LOCALS: Final = 50_000
 

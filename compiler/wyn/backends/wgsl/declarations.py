@@ -22,7 +22,7 @@ def struct(name: str, members: list[str]) -> str:
 
 
 def array_type(memory: Memory) -> str:
-    element = vector_type(gpu.stored_type(memory), 4 if memory.quads else 1)
+    element = vector_type(gpu.stored_type(memory), 4 if memory.vec4s else 1)
     if gpu.is_atomic(memory):
         element = f"atomic<{element}>"
     if memory.space == "storage":
@@ -81,7 +81,7 @@ class Declarations:
         space = "immediate" if block.slot is None else "uniform"
         variable = f"{_binding(block.slot)}var<{space}> {name}"
         if not gpu.fits_struct(block):
-            return f"{variable}: array<vec4<u32>, {gpu.quad_count(block)}>;"
+            return f"{variable}: array<vec4<u32>, {gpu.vec4_count(block)}>;"
 
         scope = Scope()
         fields = self._fields[block] = {m: scope.fresh(m.name) for m in block.members}

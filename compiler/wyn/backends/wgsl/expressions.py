@@ -9,8 +9,8 @@ from typing import Final
 from wyn.backends import gpu
 from wyn.prims.scalars import BOOL, F32, F64, U32, Number, Scalar
 from wyn.prims.table import Prim
-from wyn.records import dataclass
 from wyn.ssa import ir
+from wyn.support.records import dataclass
 
 FROM_BITS: Final = "f32_from_bits"
 """Spells infinities and NaNs, which no constant expression may yield."""

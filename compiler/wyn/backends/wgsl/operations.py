@@ -26,9 +26,9 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
                 out.line(f"atomicStore(&{place.text}, {args[1].argument});")
             else:
                 out.line(f"{place.text} = {args[1].text};")
-        case machine.LoadQuad(memory):
+        case machine.LoadVec4(memory):
             out.unpack(results, _element(out, memory, args[0], stride=4), "xyzw")
-        case machine.StoreQuad(memory):
+        case machine.StoreVec4(memory):
             place = _element(out, memory, args[0], stride=4)
             out.line(f"{place.text} = {vector(memory.element, args[1:]).text};")
         case machine.Atomic(memory, kind):
@@ -41,7 +41,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             attempt = call("atomicCompareExchangeWeak", [_pointer(out, memory, args[0]), *args[1:]])
             out.unpack(results, attempt, ["old_value", "exchanged"])
         case machine.BoundLength(memory):
-            length = f"arrayLength(&{names[memory]}){' * 4u' if memory.quads else ''}"
+            length = f"arrayLength(&{names[memory]}){' * 4u' if memory.vec4s else ''}"
             out.define(results[0], Expression(f"i32({length})", depth=1))
         case machine.Barrier():
             out.line("workgroupBarrier();")
@@ -99,11 +99,11 @@ def _element(out: Writer, memory: Memory, index: Expression, stride: int = 1) ->
 
 
 def _scalar(out: Writer, memory: Memory, index: Expression) -> Expression:
-    if not memory.quads:
+    if not memory.vec4s:
         return _element(out, memory, index)
     if index.constant is not None:
-        quad, lane = divmod(gpu.tame_index(memory, index.constant), 4)
-        return compound(f"{_name(out, memory)}[{quad}i].{'xyzw'[lane]}", [])
+        vec4, lane = divmod(gpu.tame_index(memory, index.constant), 4)
+        return compound(f"{_name(out, memory)}[{vec4}i].{'xyzw'[lane]}", [])
     if index.depth:
         index = out.let("index", index)
     return compound(f"{_name(out, memory)}[{index.text} >> 2u][{index.text} & 3i]", [index])

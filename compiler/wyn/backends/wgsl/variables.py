@@ -48,5 +48,5 @@ def _memories(body: ir.Block) -> list[Memory]:
 
 
 def _bytes(memory: Memory) -> int:
-    each = max(gpu.stored_type(memory).bytes, 4) * (4 if memory.quads else 1)
+    each = max(gpu.stored_type(memory).bytes, 4) * (4 if memory.vec4s else 1)
     return gpu.declared_length(memory) * each

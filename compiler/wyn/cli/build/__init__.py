@@ -77,7 +77,7 @@ def _report(outcomes: list[Outcome], keep_going: bool) -> int:
                 said.add(text)
                 report.diagnostics([diagnostic])
 
-    has_gpu = any(outcome.profile.target != "wasm" for outcome in outcomes)
+    has_gpu = any(not outcome.profile.is_cpu for outcome in outcomes)
     statuses = []
     failed: dict[Path, list[str]] = {}
     for outcome in outcomes:

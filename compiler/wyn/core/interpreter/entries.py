@@ -11,10 +11,10 @@ from typing import Final
 
 from wyn.check.interface import Builtin, Handle, Interface, Parameter
 from wyn.core import ir
+from wyn.core.depth import deep
 from wyn.core.interpreter.evaluator import Evaluator, run_error
 from wyn.core.interpreter.images import Image
 from wyn.core.interpreter.values import Fault, Value, snapshot
-from wyn.depth import deep
 from wyn.prims.scalars import F32
 
 WORKGROUP_SIZE: Final = 64

@@ -10,7 +10,7 @@ from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import as_index, choose, const, convert, primitive, sharing
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import I32, unsigned
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

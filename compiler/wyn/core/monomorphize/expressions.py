@@ -19,10 +19,10 @@ from wyn.core.monomorphize.zeros import Zeros
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
-from wyn.records import dataclass
 from wyn.resolve import tree, types
 from wyn.resolve.constants import named
 from wyn.resolve.messages import past_limit
+from wyn.support.records import dataclass
 
 MOST_INSTANCES: Final = 1_000
 

@@ -9,7 +9,6 @@ from wyn.check.interface import field_rank
 from wyn.check.unify import TooLarge, pairs
 from wyn.core import ir
 from wyn.prims.scalars import I32, SCALARS, Scalar
-from wyn.records import dataclass
 from wyn.resolve import types
 from wyn.resolve.types import (
     Array,
@@ -23,6 +22,7 @@ from wyn.resolve.types import (
     head,
     size_head,
 )
+from wyn.support.records import dataclass
 
 UNKNOWN: Final = types.Existential()
 """Every size that is not a constant."""

@@ -13,9 +13,9 @@ from wyn.core.monomorphize.ground import Substitution, in_core_order
 from wyn.core.monomorphize.parameters import Examples, like_examples, places
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, I32
-from wyn.records import dataclass
 from wyn.resolve import tree
 from wyn.resolve.constants import constant
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,1 @@
-"""Fusion: no array is stored only to be read once."""
+"""Fusion: rules that save storing arrays, and that bring out the levels of nests."""

@@ -28,8 +28,6 @@ from wyn.options import Options
 _Pass: TypeAlias = Callable[[ir.Block], ir.Block | None]
 """Gives None if it finds nothing to do."""
 
-_ROUNDS = 12
-"""A round works through at least one level of nesting."""
 _OTHER_BINDINGS = 2
 """What a kernel may need beside its arrays: the status, and the scalars or partials."""
 
@@ -93,11 +91,10 @@ def _has_sweeps(body: ir.Block) -> bool:
 
 
 def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Block:
-    for _ in range(_ROUNDS):
+    while True:
         before = body
         for improve in passes:
             if improved := improve(body):
                 body = tidy(improved, optimize=optimize)
         if body is before:
-            break
-    return body
+            return body

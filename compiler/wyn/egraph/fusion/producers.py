@@ -22,7 +22,7 @@ from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import differentiates, is_ordered, is_small, nested, size_and_cost, writes
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 _CHEAP = 12
 """The cost per result up to which recomputing an element is as good as storing it."""
@@ -38,12 +38,19 @@ def inline_producers(
 ) -> Block | None:
     """`interface` is None for a function."""
     live = Liveness(body, whole_sweeps=True)
+    chosen = producers_in(body, live, interface, optimize=optimize, parallel=parallel)
+    return _Inliner(Builder(optimize=optimize), live, chosen).body(body) if chosen else None
+
+
+def producers_in(
+    body: Block, live: Liveness, interface: Interface | None, *, optimize: bool, parallel: bool
+) -> set[ir.Sweep]:
+    """The maps that need not be stored."""
     graphics = interface is not None and interface.stage != "compute"
     consumes = interface is not None and any(p.consumed for p in interface.parameters)
     uses = _Uses(live, graphics, consumes, parallel)
     uses.survey(body, None if interface and not interface.per_invocation else body)
-    chosen = uses.choose(optimize, any(map(writes, body.statements)))
-    return _Inliner(Builder(optimize=optimize), live, chosen).body(body) if chosen else None
+    return uses.choose(optimize, any(map(writes, body.statements)))
 
 
 @dataclass(frozen=True)

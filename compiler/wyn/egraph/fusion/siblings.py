@@ -23,7 +23,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import arrays_used, is_ordered, is_small, nested, size_and_cost, writes
-from wyn.records import dataclass
+from wyn.support.records import dataclass
 
 Limit: TypeAlias = Callable[[list[ir.Sweep], bool], bool]
 """Whether these may be one sweep, given whether the last reads what the others make."""

@@ -10,7 +10,7 @@ from wyn.runtime.devices.base import Move, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.pipelines.joining import Bound, Joined
 from wyn.runtime.status import Outcome, ledger_of
-from wyn.runtime.stretch import Launcher
+from wyn.runtime.step_run import BoundKernel
 from wyn.runtime.walker import Route, Walker
 
 
@@ -19,7 +19,7 @@ class Encoded:
 
     def __init__(self, joined: Joined, executor: DeviceExecutor) -> None:
         self._executor = executor
-        self._launchers: dict[str, Launcher] = {}
+        self._launchers: dict[str, BoundKernel] = {}
         self._renamed: dict[object, tuple[plan.Step, ...]] = {}
         steps: list[plan.Step] = []
         for item in joined.items:
@@ -52,12 +52,12 @@ class Encoded:
         key = (call.runner, *call.slots.values())
         if key not in self._renamed:
             buffers = {name: _name(slot) for name, slot in call.slots.items()}
-            kernels = {name: f"{name} {len(self._renamed)}" for name in call.runner.launchers}
-            for name, launcher in call.runner.launchers.items():
+            kernels = {name: f"{name} {len(self._renamed)}" for name in call.runner.bound_kernels}
+            for name, bound_kernel in call.runner.bound_kernels.items():
                 self._launchers[kernels[name]] = replace(
-                    launcher,
-                    buffers=tuple(each and buffers[each] for each in launcher.buffers),
-                    constants=launcher.constants and buffers[launcher.constants],
+                    bound_kernel,
+                    buffers=tuple(each and buffers[each] for each in bound_kernel.buffers),
+                    constants=bound_kernel.constants and buffers[bound_kernel.constants],
                 )
             self._renamed[key] = _renamed(call.runner.entry.steps, buffers, kernels)
         return self._renamed[key]

@@ -1,4 +1,4 @@
-"""Replays a trace: feeds its values, runs its legs or its steps, and returns its result."""
+"""Replays a trace: feeds its values, runs its segments or its steps, and returns its result."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import numpy as np
 from wyn.errors import ArgumentError, CapacityError, DeviceError, RunError
 from wyn.runtime.array import Array
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.packing import Host, Place, download
+from wyn.runtime.packing import Host, Location, download
 from wyn.runtime.pipelines.calls import Call, Values, noted
 from wyn.runtime.pipelines.joining import UnfusableError
-from wyn.runtime.pipelines.legs import Leg, legs_of
 from wyn.runtime.pipelines.nests import leaves_in, map_nest
+from wyn.runtime.pipelines.segments import Segment, segments_of
 from wyn.runtime.pipelines.trace import Argument, Trace, Value
 from wyn.runtime.program import Program
 from wyn.runtime.status import Outcome, ledger_of
@@ -38,11 +38,11 @@ class Execution:
         self._executor: Final = on_device[0] if on_device else None
         self.device: Final = self._executor.device if self._executor else None
         calls = self._calls(programs)
-        self._legs: Sequence[Leg | Call] = calls
+        self._segments: Sequence[Segment | Call] = calls
         self._best: tuple[str, str | None] = "generic", None
         if fuses and on_device:
             threads = min((each.threads for each in on_device if each.threads), default=None)
-            self._legs = list(legs_of(calls, threads))
+            self._segments = list(segments_of(calls, threads))
             self._best = _fused_kind(on_device, threads), None
         elif fuses:
             why = "the interpreter has no plans to join" if executors else "it calls no entry"
@@ -75,7 +75,7 @@ class Execution:
             with device.session(residents.values(), holds=holds) if device else nullcontext():
                 if device:
                     ledger_of(device).make_room()
-                outcome = self._run_legs(values)
+                outcome = self._run_segments(values)
                 arrays = [values[value] for value in self._returned]
                 results = self._keep(arrays, outcome) if stays else self._read(arrays, outcome)
         except CapacityError as error:
@@ -117,17 +117,17 @@ class Execution:
             _check_unshared(fed[value], fed)
         return values, {v: leaf.resident for v, leaf in fed.items() if leaf.resident is not None}
 
-    def _run_legs(self, values: Values) -> Outcome | None:
+    def _run_segments(self, values: Values) -> Outcome | None:
         """A failure in any step is one of all later steps, and of every result."""
         outcome = None
-        for leg in self._legs:
-            if isinstance(leg, Leg) and self.kind != "generic":
+        for segment in self._segments:
+            if isinstance(segment, Segment) and self.kind != "generic":
                 try:
-                    outcome = leg.run(values, outcome)
+                    outcome = segment.run(values, outcome)
                     continue
                 except UnfusableError as reason:
                     self.kind, self.fallback_reason = "generic", str(reason)
-            for call in leg.calls if isinstance(leg, Leg) else [leg]:
+            for call in segment.calls if isinstance(segment, Segment) else [segment]:
                 outcome = call.run(values, outcome)
         return outcome
 
@@ -140,13 +140,15 @@ class Execution:
 
     def _read(self, arrays: list[Array], outcome: Outcome | None) -> list[Any]:
         """The results and the status of every step come back together."""
-        placed = [(x.place, x.shape, x.dtype) for x in arrays if isinstance(x.place, Place)]
+        placed = [(x.place, x.shape, x.dtype) for x in arrays if isinstance(x.place, Location)]
         contents: Iterator[Host] = iter(())
         if self._executor:
             contents = iter(download(placed, ledger_of(self._executor.device).settle))
         if outcome:
             outcome.check()
-        results = [next(contents) if isinstance(x.place, Place) else x.download() for x in arrays]
+        results = [
+            next(contents) if isinstance(x.place, Location) else x.download() for x in arrays
+        ]
         return [result if result.ndim else result[()] for result in results]
 
 

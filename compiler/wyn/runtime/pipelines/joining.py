@@ -14,7 +14,7 @@ from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Move, storage_size
 from wyn.runtime.packing import Position, Shape, extent, is_dense
 from wyn.runtime.pipelines.calls import Call
-from wyn.runtime.pipelines.foresight import Foresight
+from wyn.runtime.pipelines.inference import ShapeInference
 from wyn.runtime.runner import PlanRunner, Sizing
 from wyn.runtime.values import Leaf, check_updatable
 
@@ -39,7 +39,7 @@ class Bound(NamedTuple):
 
 
 class Filled(NamedTuple):
-    """A slot whose contents come from outside. The sizing's tenants are values."""
+    """A slot whose contents come from outside. The sizing's members are values."""
 
     slot: int
     runner: PlanRunner
@@ -56,7 +56,7 @@ class Joined:
     filled: list[Filled] = field(default_factory=list)
     exclusive: set[int] = field(default_factory=set)
     """Slots that may not share their storage with another."""
-    homes: dict[int, Home] = field(default_factory=dict)
+    locations: dict[int, Home] = field(default_factory=dict)
     """Of the values that the calls have made or changed, and that are still needed."""
 
 
@@ -71,16 +71,16 @@ class Joiner:
         self._free: defaultdict[int, list[int]] = defaultdict(list)
         """Work slots, by size."""
 
-    def add(self, call: Call, runner: PlanRunner, foresight: Foresight) -> None:
+    def add(self, call: Call, runner: PlanRunner, inference: ShapeInference) -> None:
         step, joined = call.step, self.joined
         arguments = call.arguments(self._values)
         check_updatable(arguments.flat[number] for number in runner.written)
         self._check_types(call, arguments.flat)
         sizings = runner.sizings(tuple(arguments.variables.items()))
-        sizes = _sizes_after_swaps(sizings, foresight.swaps)
+        sizes = _sizes_after_swaps(sizings, inference.swaps)
         slots, updated = {}, []
         for buffer, size, numbered in sizings:
-            tenants = [(step.operands[n], at) for n, at in numbered if _has_data(arguments.flat[n])]
+            members = [(step.operands[n], at) for n, at in numbered if _has_data(arguments.flat[n])]
             if buffer.role in ("constants", "status", "table"):
                 owner = {
                     "status": runner.executor,
@@ -88,10 +88,10 @@ class Joiner:
                     # Wasm's workers write the variables there, and may be in neighbouring calls.
                     "constants": (runner, *arguments.variables.values()),
                 }[buffer.role]
-                slots[buffer.name] = self._fill(runner, Sizing(buffer, size, tenants), owner)
-            elif tenants:
-                slots[buffer.name] = self._gather(call, runner, Sizing(buffer, size, tenants))
-                updated += [(buffer.name, *tenant) for tenant in tenants if buffer.written]
+                slots[buffer.name] = self._fill(runner, Sizing(buffer, size, members), owner)
+            elif members:
+                slots[buffer.name] = self._gather(call, runner, Sizing(buffer, size, members))
+                updated += [(buffer.name, *member) for member in members if buffer.written]
             else:
                 slots[buffer.name] = self._take(sizes[buffer.name])
         for name in runner.consumed:
@@ -107,14 +107,16 @@ class Joiner:
 
         for name, value, position in updated:
             array = self._values[value]
-            joined.homes[value] = Home(slots[name], position, array.shape, array.dtype)
+            joined.locations[value] = Home(slots[name], position, array.shape, array.dtype)
         slots = slots | {name: self._copy_of(slots[name]) for name in runner.borrowed}
-        final = foresight.final_variables(arguments.variables)
+        final = inference.final_variables(arguments.variables)
         for value, part in zip(
             step.results, runner.result_parts(tuple(final.items())), strict=True
         ):
             extent(part.position, part.shape, part.dtype, joined.sizes[slots[part.buffer]])
-            joined.homes[value] = Home(slots[part.buffer], part.position, part.shape, part.dtype)
+            joined.locations[value] = Home(
+                slots[part.buffer], part.position, part.shape, part.dtype
+            )
             nothing = np.broadcast_to(np.zeros((), part.dtype), part.shape)
             self._values[value] = Array(part.shape, part.dtype, nothing)
         self._release(call)
@@ -129,15 +131,15 @@ class Joiner:
                 )
 
     def _outlives(self, slot: int, call: Call) -> bool:
-        homes = self.joined.homes.items()
-        return any(home.slot == slot and value not in call.dying for value, home in homes)
+        locations = self.joined.locations.items()
+        return any(home.slot == slot and value not in call.dying for value, home in locations)
 
     def _release(self, call: Call) -> None:
-        homes = self.joined.homes
+        locations = self.joined.locations
         for value in call.dying:
             if value not in self._outside:  # Its owner must still learn where it is.
-                homes.pop(value, None)
-        held = {home.slot for home in homes.values()}
+                locations.pop(value, None)
+        held = {home.slot for home in locations.values()}
         for slot in [slot for slot in self._busy if slot not in held]:
             del self._busy[slot]
             self._free[self.joined.sizes[slot]].append(slot)
@@ -163,32 +165,32 @@ class Joiner:
         return slot
 
     def _fill(self, runner: PlanRunner, sizing: Sizing, owner: object = None) -> int:
-        _, size, tenants = sizing
-        key = (owner, size, *tenants)
+        _, size, members = sizing
+        key = (owner, size, *members)
         if key not in self._filled:
             self._filled[key] = self._new_slot(size)
             self.joined.filled.append(Filled(self._filled[key], runner, sizing))
         return self._filled[key]
 
     def _gather(self, call: Call, runner: PlanRunner, sizing: Sizing) -> int:
-        """A slot in which the tenants lie as the entry wants them."""
-        buffer, size, tenants = sizing
-        homes = [self.joined.homes.get(value) for value, _ in tenants]
-        if not any(homes):
+        """A slot in which the members lie as the entry wants them."""
+        buffer, size, members = sizing
+        locations = [self.joined.locations.get(value) for value, _ in members]
+        if not any(locations):
             return self._fill(runner, sizing)
-        first = next(home for home in homes if home)
+        first = next(home for home in locations if home)
         if size <= self.joined.sizes[first.slot] and all(
             home and home.slot == first.slot and home.position.same_as(wanted, home.shape)
-            for home, (_, wanted) in zip(homes, tenants, strict=True)
+            for home, (_, wanted) in zip(locations, members, strict=True)
         ):
             return first.slot
         slot = self._take(size)
-        for home, (value, wanted) in zip(homes, tenants, strict=True):
+        for home, (value, wanted) in zip(locations, members, strict=True):
             if home is None:
                 array = self._values[value]
                 source = self._fill(runner, Sizing(buffer, size, [(value, wanted)]))
                 home = Home(source, wanted, array.shape, array.dtype)
-            self._move(call, buffer, home, slot, wanted, is_alone=len(tenants) == 1)
+            self._move(call, buffer, home, slot, wanted, is_alone=len(members) == 1)
         return slot
 
     def _move(

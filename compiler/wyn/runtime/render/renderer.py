@@ -53,7 +53,7 @@ class Renderer:
 
     def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
         descriptor = artifact.descriptor
-        if descriptor.profile.target == "wasm":
+        if descriptor.profile.is_cpu:
             raise ArgumentError("a Wasm module cannot draw: compile for `wgsl` or `spirv`")
         chosen = passes.choose(descriptor, settings)
         device = _device()

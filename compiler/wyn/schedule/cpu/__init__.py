@@ -1,1 +1,2 @@
-"""Kernels for a CPU: chunks of an operator for threads, and gangs of its elements for vectors."""
+"""Kernels for a CPU: chunks of an operator for threads, and SIMD groups of its elements for
+vectors."""

@@ -36,15 +36,15 @@ class Chunks:
         most: Expression = MOST_CHUNKS,
     ) -> None:
         """`shape` is the part of the operator's that is cut, as if it were flat."""
-        estate = launcher.estate
+        buffer_map = launcher.buffer_map
         self._launcher, self._operator, self._shape = launcher, operator, shape
-        bounds = estate.host.bounds
+        bounds = buffer_map.host.bounds
         self._grain = width_of(operator, bounds)
         capacity = bounds.capacity(shape)
         assert capacity is not None, "the planner bounds every index space before it is launched"
         count = apply("div", Work([operator], bounds).total, _CHUNK_WORK)
         count = apply("min", apply("min", count, ceiling_quotient(capacity, self._grain)), most)
-        if not all(estate.is_variable(a) for a, _ in estate.thread_arrays([operator])):
+        if not all(buffer_map.is_variable(a) for a, _ in buffer_map.thread_arrays([operator])):
             count = launcher.groups(apply("min", count, _MOST_WITH_SLICES), 1, operator)
         self.count: Final = launcher.variable("chunks", apply("max", count, 1))
 
@@ -68,16 +68,18 @@ class Chunks:
         self._launcher.run(launch, recipe)
 
     def _edge(self, kernel: Kernel, number: Node) -> Node:
-        """Chunks are whole gangs, and differ by at most one. Unsigned, nothing overflows."""
+        """Chunks are whole SIMD groups, and differ by at most one. Unsigned, nothing overflows."""
         builder = kernel.builder
         sizes = [builder.op("max", size, 0) for size in kernel.thread.nodes(self._shape)]
         length, count, number = (
             builder.convert(x, U32)
             for x in (builder.product(sizes), kernel.count(self.count), number)
         )
-        gangs = builder.op("div", builder.op("add", length, self._grain - 1), self._grain)
-        each = builder.quotient(gangs, count)
-        longer = builder.op("min", number, builder.op("sub", gangs, builder.op("mul", each, count)))
+        simd_groups = builder.op("div", builder.op("add", length, self._grain - 1), self._grain)
+        each = builder.quotient(simd_groups, count)
+        longer = builder.op(
+            "min", number, builder.op("sub", simd_groups, builder.op("mul", each, count))
+        )
         before = builder.op("add", builder.op("mul", number, each), longer)
         return builder.convert(
             builder.op("min", builder.op("mul", before, self._grain), length), I32

@@ -32,8 +32,8 @@ _BINS_AT_ONCE: Final = 1024
 
 def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     assert scatter.fold
-    estate, fold, count = launcher.estate, scatter.fold, scatter.arrays[0].shape[0]
-    bins, length = (estate.host.bounds.upper(size) for size in (count, scatter.shape[0]))
+    buffer_map, fold, count = launcher.buffer_map, scatter.fold, scatter.arrays[0].shape[0]
+    bins, length = (buffer_map.host.bounds.upper(size) for size in (count, scatter.shape[0]))
     if bins is None or length is None:
         bins = length = 0
     stride = launcher.variable("bins", round_up(apply("max", bins, 1), _APART))
@@ -50,7 +50,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         return
     types = [unit.type for unit in fold.neutral]
     held = [F64 if is_sum else scalar for is_sum, scalar in zip(sums, types, strict=True)]
-    buffers = [estate.scratch("bins", scalar, None) for scalar in held]
+    buffers = [buffer_map.scratch("bins", scalar, None) for scalar in held]
     for buffer, scalar in zip(buffers, held, strict=True):
         size = times(is_shared, chunks.count, stride, scalar.bytes)
         launcher.steps.append(plan.Alloc(buffer.name, size))

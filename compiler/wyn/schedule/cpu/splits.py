@@ -34,14 +34,14 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
 
 class _Split:
     def __init__(self, launcher: Launcher, split: ir.Split, digits: int, keys: Scalar) -> None:
-        estate = launcher.estate
-        capacity = estate.host.bounds.capacity(split.shape)
+        buffer_map = launcher.buffer_map
+        capacity = buffer_map.host.bounds.capacity(split.shape)
         assert capacity is not None
         self._launcher, self._split = launcher, split
         self._digits, self._capacity = digits, capacity
         self._chunks = Chunks(launcher, split, split.shape)
-        self._keys = estate.scratch("keys", keys, None)
-        self._counts = estate.scratch("counts", I32, MOST_CHUNKS * digits * I32.bytes)
+        self._keys = buffer_map.scratch("keys", keys, None)
+        self._counts = buffer_map.scratch("counts", I32, MOST_CHUNKS * digits * I32.bytes)
 
     def _note_keys(self, thread: CpuThread, keys: Place, start: Node, end: Node) -> None:
         builder, split = thread.builder, self._split
@@ -69,9 +69,9 @@ class _Split:
         split = self._split
         values = kernel.thread.inline(split.body, (index,), split.yielded)
         for array, value in zip(split.stored, values, strict=True):
-            home = kernel.home(array)
-            assert home
-            home.store((position,), value)
+            allocation = kernel.allocation(array)
+            assert allocation
+            allocation.store((position,), value)
 
 
 class _Filter(_Split):
@@ -79,7 +79,7 @@ class _Filter(_Split):
 
     def __init__(self, launcher: Launcher, split: ir.Split) -> None:
         super().__init__(launcher, split, 1, U64)
-        self._slot = launcher.estate.new_slot(I32)
+        self._slot = launcher.buffer_map.new_slot(I32)
 
     def launch(self) -> None:
         assert self._split.count
@@ -87,7 +87,7 @@ class _Filter(_Split):
         self._launcher.steps.append(plan.Alloc(self._keys.name, times(words, U64.bytes)))
         self._chunks.run("count", self._count)
         self._chunks.run(self._split.kind, self._keep)
-        self._launcher.estate.slots[self._split.count] = self._slot
+        self._launcher.buffer_map.slots[self._split.count] = self._slot
 
     def _each_word(
         self,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from wyn.artifact.expression import Expression, plus
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.records import dataclass
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.cpu.widths import is_flat, streams_of
@@ -14,6 +13,7 @@ from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.mapping import Mapping
 from wyn.schedule.nests.partials import Partials
 from wyn.schedule.sums import Whole, accumulate, summed
+from wyn.support.records import dataclass
 
 
 def launch_map(launcher: Launcher, mapping: Mapping) -> None:
@@ -73,7 +73,7 @@ def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:
     streams = streams_of(sweep)
     most = MOST_CHUNKS // streams  # The prefetcher needs each stream to be long.
     chunks = Chunks(launcher, sweep, sweep.shape, most)
-    partials = Partials(launcher.estate, sweep.fold, most)
+    partials = Partials(launcher.buffer_map, sweep.fold, most)
     totals, last = Totals(sweep, partials, chunks.count), plus(chunks.count, -1)
 
     def reduce(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:

@@ -1,8 +1,8 @@
-"""What one thread of a CPU does: its loops over elements go a gang at a time.
+"""What one thread of a CPU does: its loops over elements go a SIMD group at a time.
 
-    for i < n: f(i)  =>  for k < n / 8: (gang lane < 8: f(8 * k + lane)); for the rest: f(i)
+    for i < n: f(i)  =>  for k < n / 8: (SIMD group lane < 8: f(8 * k + lane)); for the rest: f(i)
 
-`wyn.ssa.simd` turns each gang into vectors.
+`wyn.ssa.simd` turns each SIMD group into vectors.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import is_small
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
-from wyn.records import dataclass
 from wyn.schedule.cpu.widths import (
     NARROWEST,
     crowded_fold,
@@ -34,6 +33,7 @@ from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.sums import Blocks, Lanes, Step, Whole, accumulate, summed
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
 BLOCK: Final = 256
 """How many elements one loop hands to the next at a time. They stay in the nearest cache."""
@@ -55,7 +55,7 @@ class Reduction(NamedTuple):
 
 
 @dataclass
-class _Gang:
+class _SimdGroup:
     lane: Node
     width: int
     rooms: dict[tuple[Node, bool], Memory] = field(default_factory=dict)
@@ -65,19 +65,25 @@ class CpuThread(Thread):
     def __init__(self, frame: Frame, live: Liveness) -> None:
         super().__init__(frame, live)
         self._bounds, shared = frame.bounds, frame.shared
-        # Grouping must not depend on the profile, so there are gangs even without SIMD.
-        self._has_gangs = shared.options.optimize
-        self._gangs: list[_Gang] = []
+        # Grouping must not depend on the profile, so there are SIMD groups even without SIMD.
+        self._has_simd_groups = shared.options.optimize
+        self._simd_groups: list[_SimdGroup] = []
         """The one that the code is in, if any. All scopes share the list."""
 
     def width(self, operator: ir.Operator) -> int:
-        return width_of(operator, self._bounds) if self._has_gangs and not self._gangs else 1
+        return (
+            width_of(operator, self._bounds)
+            if self._has_simd_groups and not self._simd_groups
+            else 1
+        )
 
-    def gang(self, width: int, visit: Callable[[Node], object], count: Node | None = None) -> None:
+    def simd_group(
+        self, width: int, visit: Callable[[Node], object], count: Node | None = None
+    ) -> None:
         def run(lane: Node) -> None:
-            self._gangs.append(_Gang(lane, width))
+            self._simd_groups.append(_SimdGroup(lane, width))
             visit(lane)
-            self._gangs.pop()
+            self._simd_groups.pop()
 
         builder, count = self.builder, count or self.builder.i32(width)
         if count.high > 0:
@@ -93,27 +99,27 @@ class CpuThread(Thread):
 
     def _allocate(self, array: Node, *, spare: bool = False) -> Place:
         """The lanes' arrays are interleaved, so that an element of them all is a vector."""
-        if not self._gangs:
+        if not self._simd_groups:
             return super()._allocate(array, spare=spare)
-        (gang,), capacity = self._gangs, self._bounds.capacity(array.shape)
+        (simd_group,), capacity = self._simd_groups, self._bounds.capacity(array.shape)
         assert isinstance(capacity, int)
         memory = Memory(
-            array.name or "items", "function", array.type, max(capacity, 1) * gang.width
+            array.name or "items", "function", array.type, max(capacity, 1) * simd_group.width
         )
-        memory = gang.rooms.setdefault((array, spare), memory)
+        memory = simd_group.rooms.setdefault((array, spare), memory)
         place = Place.dense(self.builder, memory, array.type, len(array.shape))
-        strides = (*place.strides[:-1], self.builder.i32(gang.width))
-        return replace(place, offset=gang.lane, strides=strides)
+        strides = (*place.strides[:-1], self.builder.i32(simd_group.width))
+        return replace(place, offset=simd_group.lane, strides=strides)
 
     def _stage(self, types: Sequence[Scalar], width: int) -> list[Place]:
         """Room for so many scalars of each type."""
         return [Place.dense(self.builder, Memory("lanes", "function", t, width), t) for t in types]
 
     def _divide(self, start: Node, end: Node, width: int) -> tuple[Node, Node]:
-        """How many whole gangs a range holds, and where they end."""
+        """How many whole SIMD groups a range holds, and where they end."""
         builder = self.builder
-        gangs = builder.op("shr", builder.op("sub", end, start), width.bit_length() - 1)
-        return gangs, self._at(start, gangs, width)
+        simd_groups = builder.op("shr", builder.op("sub", end, start), width.bit_length() - 1)
+        return simd_groups, self._at(start, simd_groups, width)
 
     def _at(self, start: Node, count: Node, size: Node | int, lane: Node | int = 0) -> Node:
         builder = self.builder
@@ -164,17 +170,19 @@ class CpuThread(Thread):
         builder, width = self.builder, self.width(operator)
         if width > 1 and is_strip(operator):
             count = builder.op("sub", end, start)
-            self.gang(width, lambda k: visit(builder.op("add", start, k)), count)
+            self.simd_group(width, lambda k: visit(builder.op("add", start, k)), count)
             return
         if width > 1:
             first, last = start, end
             if fold := crowded_fold(operator):
                 is_short = builder.op("lt", self.node(fold.shape[0]), _LONG_FOLD)
                 last = builder.select(is_short, end, start)
-            gangs, start = self._divide(first, last, width)
+            simd_groups, start = self._divide(first, last, width)
             builder.each(
-                gangs,
-                lambda k: self.gang(width, lambda lane: visit(self._at(first, k, width, lane))),
+                simd_groups,
+                lambda k: self.simd_group(
+                    width, lambda lane: visit(self._at(first, k, width, lane))
+                ),
             )
         builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
 
@@ -215,21 +223,21 @@ class CpuThread(Thread):
 
         if width == 1:
             return self.one_by_one(start, end, neutral, step, sums)
-        gangs, rest = self._divide(start, end, width)
+        simd_groups, rest = self._divide(start, end, width)
         streams = min(streams, width // NARROWEST) if commutes else 1
         lanes, count = width // streams, len(neutral)
         totals = self._stage([unit.type for unit in neutral], width)
 
         def run(lane: Node) -> None:
             def index(stream: int, k: Node) -> Node:
-                first = self._at(start, gangs, stream * lanes)
-                return self._at(first, *((k, lanes, lane) if commutes else (lane, gangs, k)))
+                first = self._at(start, simd_groups, stream * lanes)
+                return self._at(first, *((k, lanes, lane) if commutes else (lane, simd_groups, k)))
 
             def advance(own: Nodes, k: Node, _: Whole) -> Nodes:
                 parts = [step(own[n * count :][:count], index(n, k)) for n in range(streams)]
                 return tuple([value for part in parts for value in part])
 
-            own = accumulate(builder, sums * streams, neutral * streams, gangs, advance)
+            own = accumulate(builder, sums * streams, neutral * streams, simd_groups, advance)
             if is_light:
                 self.mark_brief()
             for number, value in enumerate(own):
@@ -239,11 +247,13 @@ class CpuThread(Thread):
         def add(total: Nodes, lane: Node) -> Nodes:
             return combine(total, _load(totals, lane))
 
-        def in_gangs() -> Nodes:
-            self.gang(lanes, run)
+        def in_simd_groups() -> Nodes:
+            self.simd_group(lanes, run)
             return builder.loop(neutral, builder.i32(width), add)
 
-        total = builder.branch(builder.op("lt", builder.i32(0), gangs), in_gangs, lambda: neutral)
+        total = builder.branch(
+            builder.op("lt", builder.i32(0), simd_groups), in_simd_groups, lambda: neutral
+        )
         return self.one_by_one(rest, end, total, step)
 
     def _staged(
@@ -254,7 +264,8 @@ class CpuThread(Thread):
         first: Node,
         last: Node,
     ) -> Callable[[Node], Nodes]:
-        """Computes some `values` of the body for a block, in gangs. Gives what fetches them."""
+        """Computes some `values` of the body for a block, in SIMD groups. Gives what fetches
+        them."""
         builder, own_index = self.builder, operator.body.params[-1]
         # Fetched from memory, the index would no longer be known to step.
         stored = [value for value in dict.fromkeys(values) if value is not own_index]
@@ -281,13 +292,15 @@ class CpuThread(Thread):
     def _scan_blocks(
         self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes
     ) -> Nodes:
-        """Only the operator is sequential. What comes before it and after it runs in gangs."""
+        """Only the operator is sequential. What comes before it and after it runs in SIMD
+        groups."""
         assert sweep.fold
         builder, fold, width, zero = self.builder, sweep.fold, sweep.width, self.builder.i32(0)
         blocks = Blocks(builder, summed(fold))
         before = blocks.start(before)
         prefixes = self._stage([unit.type for unit in fold.neutral], BLOCK)
-        # Live in a register throughout the gangs, a total would be spilled in its own loop too.
+        # Live in a register throughout the SIMD groups, a total would be spilled in its own loop
+        # too.
         carry = self._stage([value.type for value in before], 1)
 
         def block(_: Nodes, first: Node, last: Node) -> Nodes:
@@ -321,7 +334,7 @@ class CpuThread(Thread):
         end: Node,
         apply: Callable[[ir.Scatter, list[ir.Write]], object],
     ) -> None:
-        """Only the writes are sequential. A costly body runs in gangs, by blocks."""
+        """Only the writes are sequential. A costly body runs in SIMD groups, by blocks."""
 
         def produce(index: Node) -> Nodes:
             return self.inline(scatter.body, (index,))

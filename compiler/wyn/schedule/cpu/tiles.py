@@ -54,7 +54,7 @@ class _Tiles:
         return self._sums.total(self._states.load(self._cell(y, x)))
 
     def along(self, count: Node, visit: Callable[[Node], object]) -> None:
-        self._thread.gang(max(self._sides[1].tile, 4), visit, count)
+        self._thread.simd_group(max(self._sides[1].tile, 4), visit, count)
 
     def run_loop(self) -> None:
         builder, op, jam = self._builder, self._builder.op, self._jam
@@ -98,7 +98,7 @@ class _Tiles:
 
         def each_tile(tile: Node) -> None:
             if side.tile >= 4:
-                self._thread.gang(side.tile, partial(fill, tile))
+                self._thread.simd_group(side.tile, partial(fill, tile))
             else:
                 builder.each(builder.i32(side.tile), partial(fill, tile))
 
@@ -117,9 +117,9 @@ class _Tiles:
         height, types = self._sides[0].tile, {value.type for value in jam.operands[0].values}
         numbers, has_vectors = (
             [*map(builder.i32, range(height))],
-            self._block.kernel.estate.profile.simd,
+            self._block.kernel.buffer_map.profile.simd,
         )
-        by_quads = has_vectors and height == 4 and bool(types) and types <= {F32, I32, U32}
+        by_vec4s = has_vectors and height == 4 and bool(types) and types <= {F32, I32, U32}
 
         def tile(column: Node, row: Node, lane: Node) -> None:
             x = op("add", op("mul", column, self._sides[1].tile), lane)
@@ -128,8 +128,8 @@ class _Tiles:
 
             def one(state: Nodes, step: Node) -> list[Node]:
                 shared, new = across.load(self._slot(1, column, step, lane)), list[Node]()
-                if by_quads:
-                    values = down.load_quad(op("add", op("mul", row, self._steps), step))
+                if by_vec4s:
+                    values = down.load_vec4(op("add", op("mul", row, self._steps), step))
                 else:
                     values = [down.load(self._slot(0, row, step, n)) for n in numbers]
                 for n, own in enumerate(lanes):
@@ -143,8 +143,8 @@ class _Tiles:
                 self._suspend(y, x, state[n * width : (n + 1) * width])
 
         def each_row(column: Node) -> None:
-            gang = partial(self._thread.gang, self._sides[1].tile)
-            builder.each(self._tiles[0], lambda row: gang(partial(tile, column, row)))
+            simd_group = partial(self._thread.simd_group, self._sides[1].tile)
+            builder.each(self._tiles[0], lambda row: simd_group(partial(tile, column, row)))
 
         builder.each(self._tiles[1], each_row)
 

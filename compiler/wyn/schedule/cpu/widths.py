@@ -29,9 +29,9 @@ WIDEST: Final = 16
 """Four vectors of 32-bit lanes: enough independent work to hide the latency of an addition."""
 NARROWEST: Final = 4
 _LIGHT: Final = 48
-"""The size up to which a loop leaves registers for the widest gang."""
+"""The size up to which a loop leaves registers for the widest SIMD group."""
 _FEW_READS: Final = 3
-"""An engine makes all of a gang's loads first, so they have to fit in registers."""
+"""An engine makes all of a SIMD group's loads first, so they have to fit in registers."""
 _MANY_TOTALS: Final = 3
 _STREAMS: Final = 4
 _BUSY: Final = 14
@@ -91,7 +91,8 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
 
 
 def is_strip(operator: ir.Operator) -> bool:
-    """Whether it is so light that testing each gang would matter, and that scalar edges do not."""
+    """Whether it is so light that testing each SIMD group would matter, and that scalar edges do
+    not."""
     blocks = _element_blocks(operator)
     inside = list(nested(s for block in blocks for s in block.statements))
     axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else 0
@@ -105,7 +106,7 @@ def is_strip(operator: ir.Operator) -> bool:
 
 
 def repays_staging(operator: ir.Operator) -> bool:
-    """Whether a scan or a scatter has work enough for gangs, which hand it over in memory."""
+    """Whether a scan or a scatter has work enough for SIMD groups, which hand it over in memory."""
     blocks = _element_blocks(operator)
     if is_ordered(operator) or any(value.shape for block in blocks for value in block.results):
         return False
@@ -137,7 +138,7 @@ def streams_of(sweep: ir.Sweep) -> int:
 def crowded_fold(operator: ir.Operator) -> ir.Sweep | None:
     """The one loop in its body, if that is a fold which should have the lanes whenever it is long.
 
-    A gang of the operator would broadcast each value that the fold reads, and have too few
+    A SIMD group of the operator would broadcast each value that the fold reads, and have too few
     registers for its totals. The fold's own lanes just load neighbours.
     """
     body = operator.body

@@ -12,7 +12,7 @@ from wyn.egraph.bounds import Bounds
 from wyn.egraph.linear import linear
 from wyn.egraph.walk import functions_called, nested, operands, reachable, size_and_cost
 from wyn.prims.machine import Load, LoadPart, Store, StorePart
-from wyn.schedule.estate import Estate
+from wyn.schedule.buffer_map import BufferMap
 
 _GUESSED_ROUNDS: Final = 64
 _ACCESS: Final = 3
@@ -26,13 +26,15 @@ _LIGHT_ROUND: Final = 96
 
 
 def kernel_work(
-    estate: Estate, statements: Sequence[ir.Statement], code: ir.Block, threads: Expression
+    buffer_map: BufferMap, statements: Sequence[ir.Statement], code: ir.Block, threads: Expression
 ) -> tuple[Expression, bool]:
     """Of the `code` that does the statements, and whether that is a bound rather than a guess."""
-    work = Work(statements, estate.host.bounds)
-    repeats = threads if estate.entry.interface.per_invocation else 1
-    has_gangs = any(isinstance(s, ir.Loop) and s.lanes for s in nested(code.statements))
-    return apply("div", times(work.total, repeats), _LANES if has_gangs else 1), work.is_bounded
+    work = Work(statements, buffer_map.host.bounds)
+    repeats = threads if buffer_map.entry.interface.per_invocation else 1
+    has_simd_groups = any(isinstance(s, ir.Loop) and s.lanes for s in nested(code.statements))
+    return apply(
+        "div", times(work.total, repeats), _LANES if has_simd_groups else 1
+    ), work.is_bounded
 
 
 def is_brief(loop: ir.Loop) -> bool:

@@ -14,17 +14,17 @@ from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import arrays_used, size_and_cost
-from wyn.records import dataclass
-from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, Team, team_of
+from wyn.schedule.gpu.thread_group import Monoid, ThreadGroup, thread_group_of
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
+from wyn.schedule.gpu.vec4s import suits_vec4s, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.partials import Partials
-from wyn.schedule.places import QuadStores
+from wyn.schedule.places import Vec4Stores
 from wyn.schedule.sums import Whole, accumulate, summed
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
 _MOST_PARTIALS = 1056
 """One wave of an H100's 132 multiprocessors. With 1,024, some would have less to do than others."""
@@ -36,32 +36,41 @@ _UNROLLED = 8
 
 
 def fold_partials(
-    kernel: Kernel, partials: Partials, team: Team, first: Node, count: Node, most: Node
+    kernel: Kernel,
+    partials: Partials,
+    thread_group: ThreadGroup,
+    first: Node,
+    count: Node,
+    most: Node,
 ) -> Nodes:
-    """Of `count` of them, which is no more than `most`, in every thread of the team."""
+    """Of `count` of them, which is no more than `most`, in every thread of the thread group."""
     builder, fold = kernel.builder, partials.fold
-    share = builder.spans(most, team.size)
-    start = builder.op("mul", team.lane, share)
+    share = builder.spans(most, thread_group.size)
+    start = builder.op("mul", thread_group.lane, share)
     own = builder.op("min", builder.op("sub", count, start), share)
     start = builder.op("add", first, start)
 
     def add(total: Nodes, step: Node, _: Whole) -> Nodes:
-        return team.combine(total, partials.load(kernel, builder.op("add", start, step)))
+        return thread_group.combine(total, partials.load(kernel, builder.op("add", start, step)))
 
     if share.integer is None or share.integer > _UNROLLED or fold.operator.statements:
-        return team.reduce(accumulate(builder, summed(fold), team.neutral, own, add))
-    total = team.neutral
+        return thread_group.reduce(
+            accumulate(builder, summed(fold), thread_group.neutral, own, add)
+        )
+    total = thread_group.neutral
     for step in map(builder.i32, range(share.integer)):  # No branch, so the loads overlap.
         exists = builder.op("lt", step, own)
         values = partials.load(kernel, builder.op("add", start, step), exists)
-        chosen = map(partial(builder.select, exists), values, team.neutral)
-        total = team.combine(total, tuple(chosen))
-    return team.reduce(total)
+        chosen = map(partial(builder.select, exists), values, thread_group.neutral)
+        total = thread_group.combine(total, tuple(chosen))
+    return thread_group.reduce(total)
 
 
-def _fold_first(kernel: Kernel, partials: Partials, team: Team, count: Node) -> Nodes:
+def _fold_first(
+    kernel: Kernel, partials: Partials, thread_group: ThreadGroup, count: Node
+) -> Nodes:
     zero, most = kernel.builder.i32(0), kernel.builder.i32(_MOST_PARTIALS)
-    return fold_partials(kernel, partials, team, zero, count, most)
+    return fold_partials(kernel, partials, thread_group, zero, count, most)
 
 
 @dataclass(frozen=True)
@@ -75,17 +84,17 @@ class Unfinished:
 
     def totals(self, kernel: Kernel) -> Nodes:
         assert self.sweep.fold
-        team = team_of(kernel, Monoid.of(kernel, self.sweep.fold))
-        return _fold_first(kernel, self.partials, team, kernel.count(self.groups))
+        thread_group = thread_group_of(kernel, Monoid.of(kernel, self.sweep.fold))
+        return _fold_first(kernel, self.partials, thread_group, kernel.count(self.groups))
 
 
 def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Unfinished:
     assert sweep.fold
-    fold, estate = sweep.fold, launcher.estate
-    size = workgroup_size(estate.profile, bytes_of(fold.neutral))
-    run = _run_length(sweep) if suits_quads(estate, sweep) else 1
+    fold, buffer_map = sweep.fold, launcher.buffer_map
+    size = workgroup_size(buffer_map.profile, bytes_of(fold.neutral))
+    run = _run_length(sweep) if suits_vec4s(buffer_map, sweep) else 1
     groups = groups_for(launcher, sweep, size, run, _MOST_PARTIALS)
-    partials = Partials(estate, fold, _MOST_PARTIALS)
+    partials = Partials(buffer_map, fold, _MOST_PARTIALS)
     backwards = bool(sweep.post) or launcher.turn()
     launcher.run(
         Launch("reduce", [sweep], (groups, 1, 1), size),
@@ -107,25 +116,32 @@ def _run_length(sweep: ir.Sweep) -> int:
     return 16 if is_plain and size_and_cost(sweep.body)[0] <= _LIGHT else 8
 
 
-def load_run(thread: Thread, sweep: ir.Sweep, team: Team, run: list[Nodes]) -> list[Nodes]:
+def load_run(
+    thread: Thread, sweep: ir.Sweep, thread_group: ThreadGroup, run: list[Nodes]
+) -> list[Nodes]:
     """For each index, the fold of the run up to it, and the body's other values."""
-    stores, prefix, elements = QuadStores(thread.builder), team.neutral, []
+    stores, prefix, elements = Vec4Stores(thread.builder), thread_group.neutral, []
     for at in run:
         values = thread.element(sweep, at, stores.add)
-        prefix = team.combine(prefix, values[: sweep.width])
+        prefix = thread_group.combine(prefix, values[: sweep.width])
         elements.append(prefix + values[sweep.width :])
     stores.flush()
     return elements
 
 
 def finish_run(
-    thread: Thread, sweep: ir.Sweep, team: Team, run: list[Nodes], before: Nodes, loaded: Nodes
+    thread: Thread,
+    sweep: ir.Sweep,
+    thread_group: ThreadGroup,
+    run: list[Nodes],
+    before: Nodes,
+    loaded: Nodes,
 ) -> None:
     """Stores a scan's results, from the fold before the run and what `load_run` gave, joined."""
-    stores, each = QuadStores(thread.builder), len(sweep.body.results)
+    stores, each = Vec4Stores(thread.builder), len(sweep.body.results)
     for lane, at in enumerate(run):
         values = loaded[lane * each : (lane + 1) * each]
-        values = team.combine(before, values[: sweep.width]) + values[sweep.width :]
+        values = thread_group.combine(before, values[: sweep.width]) + values[sweep.width :]
         thread.finish(sweep, at, values, stores.add)
     stores.flush()
 
@@ -135,42 +151,46 @@ class _Share:
 
     def __init__(self, kernel: Kernel, sweep: ir.Sweep, run: int) -> None:
         assert sweep.fold
-        use_quads(kernel, sweep)
+        use_vec4s(kernel, sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._sweep, self._fold = sweep, sweep.fold
-        self._team = team_of(kernel, Monoid.of(kernel, sweep.fold))
+        self._thread_group = thread_group_of(kernel, Monoid.of(kernel, sweep.fold))
         self._in_order = bool(sweep.post) or not sweep.fold.commutes
         sums = summed(sweep.fold)
         self._spans = Spans(kernel, sweep.shape[0], run, in_order=self._in_order, sums=sums)
 
     def reduce(self, partials: Partials, backwards: bool) -> None:
-        builder, team, commutes = self._builder, self._team, self._fold.commutes
+        builder, thread_group, commutes = self._builder, self._thread_group, self._fold.commutes
 
         def tile(total: Nodes, start: Node, _: Whole) -> Nodes:
             own = builder.branch(
                 self._spans.is_whole(start),
                 lambda: self._whole_run(start)[-1][: self._fold.width],
-                lambda: self._short_run(start, team.neutral),
+                lambda: self._short_run(start, thread_group.neutral),
             )
-            own = own if commutes else team.reduce(own)
-            return team.combine(own, total) if backwards else team.combine(total, own)
+            own = own if commutes else thread_group.reduce(own)
+            return (
+                thread_group.combine(own, total) if backwards else thread_group.combine(total, own)
+            )
 
         walk = self._spans.walk if self._in_order else self._spans.walk_abreast
-        total = walk(team.neutral, tile, backwards=backwards)
-        total = team.reduce(total) if commutes else total
-        builder.when(team.leads, lambda: partials.store(self._kernel, self._spans.group, total))
+        total = walk(thread_group.neutral, tile, backwards=backwards)
+        total = thread_group.reduce(total) if commutes else total
+        builder.when(
+            thread_group.leads, lambda: partials.store(self._kernel, self._spans.group, total)
+        )
 
     def scan(self, partials: Partials) -> None:
-        builder, team, width = self._builder, self._team, self._fold.width
+        builder, thread_group, width = self._builder, self._thread_group, self._fold.width
         each = len(self._sweep.body.results)
 
         def short(start: Node) -> Sequence[Node]:
             unused = [builder.constant(value.type, 0) for value in self._sweep.body.results]
-            total = self._short_run(start, team.neutral)
+            total = self._short_run(start, thread_group.neutral)
             return [*unused * (self._spans.run - 1), *total, *unused[width:]]
 
         def store_whole(start: Node, before: Nodes, flat: Nodes) -> Nodes:
-            finish_run(self._thread, self._sweep, team, self._run(start), before, flat)
+            finish_run(self._thread, self._sweep, thread_group, self._run(start), before, flat)
             return ()
 
         def tile(carry: Nodes, start: Node, so_far: Whole) -> Nodes:
@@ -180,22 +200,22 @@ class _Share:
                 lambda: [x for lane in self._whole_run(start) for x in lane],
                 lambda: short(start),
             )
-            earlier, total = team.scan(flat[-each:][:width])
-            before = so_far(team.combine(carry, earlier))
+            earlier, total = thread_group.scan(flat[-each:][:width])
+            before = so_far(thread_group.combine(carry, earlier))
             builder.branch(
                 whole,
                 lambda: store_whole(start, before, flat),
                 lambda: self._short_run(start, before, finishes=True)[:0],
             )
-            return team.combine(carry, total)
+            return thread_group.combine(carry, total)
 
-        self._spans.walk(_fold_first(self._kernel, partials, team, self._spans.group), tile)
+        self._spans.walk(_fold_first(self._kernel, partials, thread_group, self._spans.group), tile)
 
     def _run(self, start: Node) -> list[Nodes]:
         return [(index,) for index in self._spans.indices(start)]
 
     def _whole_run(self, start: Node) -> list[Nodes]:
-        return load_run(self._thread, self._sweep, self._team, self._run(start))
+        return load_run(self._thread, self._sweep, self._thread_group, self._run(start))
 
     def _short_run(self, start: Node, before: Nodes, *, finishes: bool = False) -> Nodes:
         """The run that the array ends in, or one beyond the end."""
@@ -208,7 +228,7 @@ class _Share:
 
         def visit(prefix: Nodes, at: Nodes) -> Nodes:
             values = self._thread.element(self._sweep, at)
-            prefix = self._team.combine(prefix, values[:width])
+            prefix = self._thread_group.combine(prefix, values[:width])
             if finishes:
                 self._thread.finish(self._sweep, at, prefix + values[width:])
             return prefix

@@ -20,11 +20,11 @@ from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, U32, Scalar
 from wyn.schedule.gpu.folds import fold_partials
-from wyn.schedule.gpu.quads import use_quads
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
-from wyn.schedule.gpu.team import Monoid, each_team, team_of
+from wyn.schedule.gpu.thread_group import Monoid, each_thread_group, thread_group_of
 from wyn.schedule.gpu.threads import bound, bytes_of, stride, workgroup_size
+from wyn.schedule.gpu.vec4s import use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.partials import Partials
@@ -41,14 +41,14 @@ _MOST_TERMS = 256
 
 def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     assert scatter.fold
-    fold, profile, count = scatter.fold, launcher.estate.profile, scatter.arrays[0].shape[0]
+    fold, profile, count = scatter.fold, launcher.buffer_map.profile, scatter.arrays[0].shape[0]
     size = workgroup_size(profile, bytes_of(fold.neutral))
     wanted = ceiling_quotient(bound(launcher, scatter.shape), size * _ELEMENTS_PER_THREAD)
     groups = launcher.groups(apply("min", wanted, MOST_GROUPS), size, scatter)
     cells = fold.width + sum(summed(fold))
     room = min(_PRIVATE_BYTES // fold.width, profile.max_workgroup_bytes // cells) // 4
     capacity = max(min(room, count.high), 1)
-    bins = launcher.estate.host.bounds.upper(count)
+    bins = launcher.buffer_map.host.bounds.upper(count)
 
     def run(grid: Expression, code: Callable[[_Bins], None], name: str = "histogram") -> None:
         launch = Launch(name, [scatter], (grid, 1, 1), size)
@@ -60,7 +60,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
             return
         assert bins is not None
         cells = max(_PARTIAL_WORDS // fold.width, capacity)
-        partials = Partials(launcher.estate, fold, min(cells, capacity * MOST_GROUPS))
+        partials = Partials(launcher.buffer_map, fold, min(cells, capacity * MOST_GROUPS))
         few = launcher.variable("groups", apply("min", groups, apply("div", cells, bins)))
         run(few, lambda bins: bins.gather(capacity, partial(bins.set_aside, partials)))
         merging = launcher.groups(times(bins, apply("lt", 0, few)), size, scatter)
@@ -79,7 +79,7 @@ def _atomic_kinds(fold: ir.Fold) -> list[AtomicKind | None]:
 class _Bins:
     def __init__(self, kernel: Kernel, scatter: ir.Scatter) -> None:
         assert scatter.fold
-        use_quads(kernel, scatter)
+        use_vec4s(kernel, scatter)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._scatter, self._fold = scatter, scatter.fold
         self._neutral = kernel.thread.nodes(scatter.fold.neutral)
@@ -87,13 +87,13 @@ class _Bins:
         self._count = kernel.extent(scatter.arrays[0].shape[0])
 
     def add_directly(self) -> None:
-        kernel, estate = self._kernel, self._kernel.estate
-        adds_floats = estate.profile.float_atomics and all(
+        kernel, buffer_map = self._kernel, self._kernel.buffer_map
+        adds_floats = buffer_map.profile.float_atomics and all(
             kind == "add" and unit.type is F32
             for kind, unit in zip(self._kinds, self._neutral, strict=True)
         )
         if not adds_floats:
-            for buffer in filter(None, map(estate.holder, self._scatter.arrays)):
+            for buffer in filter(None, map(buffer_map.holder, self._scatter.arrays)):
                 kernel.memory(buffer, _word(buffer.element))
 
         def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
@@ -134,7 +134,7 @@ class _Bins:
 
     def flush(self, index: Node, values: Nodes) -> None:
         builder = self._builder
-        for buffer in filter(None, map(self._kernel.estate.holder, self._scatter.arrays)):
+        for buffer in filter(None, map(self._kernel.buffer_map.holder, self._scatter.arrays)):
             self._kernel.memory(buffer, _word(buffer.element))
         for number, write in enumerate(self._writes(index, values)):
             place = self._thread.place(self._scatter.arrays[write.array])
@@ -148,15 +148,20 @@ class _Bins:
     def merge(self, partials: Partials, groups: Expression) -> None:
         """A workgroup for each bin."""
         builder, kernel = self._builder, self._kernel
-        team, count = team_of(kernel, Monoid.of(kernel, self._fold)), kernel.count(groups)
+        thread_group, count = (
+            thread_group_of(kernel, Monoid.of(kernel, self._fold)),
+            kernel.count(groups),
+        )
 
         def one_bin(index: Node, exists: Node) -> None:
             first = builder.op("mul", index, count)
-            total = fold_partials(kernel, partials, team, first, count, builder.i32(MOST_GROUPS))
+            total = fold_partials(
+                kernel, partials, thread_group, first, count, builder.i32(MOST_GROUPS)
+            )
             add = partial(self._thread.merge_bin, self._scatter, self._writes(index, total))
-            builder.when(team.leads, add)
+            builder.when(thread_group.leads, add)
 
-        each_team(kernel, team, self._count, one_bin)
+        each_thread_group(kernel, thread_group, self._count, one_bin)
 
     def _writes(self, index: Node, values: Nodes) -> list[ir.Write]:
         """Where in a bin each scalar of the element lies is the same for all values."""
@@ -182,7 +187,7 @@ class _Bins:
             word = reinterpret(builder, value, memory.element)
             builder.operate(machine.Atomic(memory, kind), (address, word), [memory.element])
             return
-        if self._kernel.shared.draws and self._kernel.estate.profile.target == "spirv":
+        if self._kernel.shared.draws and self._kernel.buffer_map.profile.target == "spirv":
             self._add_by_exchange(number, memory, address, value)
             return
 

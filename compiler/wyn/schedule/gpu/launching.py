@@ -15,7 +15,7 @@ from wyn.schedule.gpu.splits import launch_split
 from wyn.schedule.gpu.tiles import run_tile, run_transposing
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.blocks import launch_blocks
-from wyn.schedule.nests.chains import Chain
+from wyn.schedule.nests.chains import RowChain
 from wyn.schedule.nests.chooser import choose_for_chain
 from wyn.schedule.nests.lowering import launch_first, launch_nest
 from wyn.schedule.nests.mapping import Mapping
@@ -34,14 +34,14 @@ def launch_on_gpu(launcher: Launcher, operator: ir.Operator) -> Unfinished | Non
     return None
 
 
-def launch_together(launcher: Launcher, chain: Chain) -> None:
+def launch_together(launcher: Launcher, chain: RowChain) -> None:
     """If their rows are short enough."""
 
     def separately() -> None:
         for sweep in chain.sweeps:
             launch_on_gpu(launcher, sweep)
 
-    mappings = list(choose_for_chain(launcher.estate, chain))
+    mappings = list(choose_for_chain(launcher.buffer_map, chain))
     launch_first(launcher, mappings, partial(launch_chain, launcher), separately)
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from wyn.egraph.ir import Nodes
 from wyn.egraph.walk import is_ordered
-from wyn.schedule.gpu.quads import each_run, use_quads
 from wyn.schedule.gpu.threads import extents, one_each
+from wyn.schedule.gpu.vec4s import each_run, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.mapping import Mapping
-from wyn.schedule.places import QuadStores
+from wyn.schedule.places import Vec4Stores
 
 
 def launch_map(launcher: Launcher, mapping: Mapping) -> None:
@@ -20,12 +20,12 @@ def launch_map(launcher: Launcher, mapping: Mapping) -> None:
 
     def code(kernel: Kernel) -> None:
         def visit(elements: list[Nodes]) -> None:
-            stores = QuadStores(kernel.builder)
+            stores = Vec4Stores(kernel.builder)
             for at in elements:
                 kernel.thread.element(sweep, at, stores.add)
             stores.flush()
 
-        use_quads(kernel, sweep)
+        use_vec4s(kernel, sweep)
         kernel.shares_loads = run > 1 and not is_ordered(sweep)
         shape, crossing = extents(kernel, sweep.shape), next(iter(mapping.rows.axes), None)
         each_run(kernel, shape, run > 1, visit, backwards=backwards, crossing=crossing)

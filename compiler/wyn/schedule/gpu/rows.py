@@ -1,4 +1,4 @@
-"""Runs a chain of nests as one kernel, with each row in the registers of a team."""
+"""Runs a chain of nests as one kernel, with each row in the registers of a thread group."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from functools import partial
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.records import dataclass
-from wyn.schedule.gpu.quads import if_aligned, use_quads
-from wyn.schedule.gpu.team import Monoid, each_team, levels_for, team_of
+from wyn.schedule.gpu.thread_group import Monoid, each_thread_group, levels_for, thread_group_of
 from wyn.schedule.gpu.threads import bound, extents
+from wyn.schedule.gpu.vec4s import if_aligned, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.mapping import Mapping
 from wyn.schedule.nests.nest import Nest
-from wyn.schedule.places import QuadStores
+from wyn.schedule.places import Vec4Stores
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
-_MOST_WITH_QUADS = 16
+_MOST_WITH_VEC4S = 16
 """A thread that holds more has loads enough in flight, and spares the compiler a second version."""
 
 
@@ -50,39 +50,41 @@ class _Rows:
         chain, self._held = mapping.chain, mapping.columns.tile
         assert chain
         for sweep in chain.sweeps:
-            use_quads(kernel, sweep)
+            use_vec4s(kernel, sweep)
         kernel.shares_loads = True
         self._kernel, self._builder, self._chain = kernel, kernel.builder, chain
-        self._thread = _Holder(kernel, kernel.estate.live)
+        self._thread = _Holder(kernel, kernel.buffer_map.live)
         kernel.thread = self._thread
         self._levels = kernel.count(levels, "levels")
-        self._teams = {
-            nest: team_of(kernel, Monoid.of(kernel, nest.fold), self._levels)
+        self._thread_groups = {
+            nest: thread_group_of(kernel, Monoid.of(kernel, nest.fold), self._levels)
             for nest in chain.nests
             if nest.fold
         }
-        self._team = self._teams[mapping.nest]
+        self._thread_group = self._thread_groups[mapping.nest]
         *outer, self._length = extents(kernel, mapping.nest.shape)
         self._outer, self._rows = tuple(outer), self._builder.product(outer)
 
     def run(self) -> None:
         def all_rows(width: int) -> None:
-            each_team(self._kernel, self._team, self._rows, partial(self._row, width))
+            each_thread_group(
+                self._kernel, self._thread_group, self._rows, partial(self._row, width)
+            )
 
-        if self._held <= _MOST_WITH_QUADS:
+        if self._held <= _MOST_WITH_VEC4S:
             if_aligned(self._builder, [self._length], all_rows)
         else:
             all_rows(1)
 
     def _row(self, width: int, number: Node, exists: Node) -> None:
         """A thread holds runs of `width` elements. One that is past the end repeats the last."""
-        builder, team = self._builder, self._team
+        builder, thread_group = self._builder, self._thread_group
         row = builder.unravel(
             builder.op("min", number, builder.op("sub", self._rows, 1)), self._outer
         )
         runs = []
         for turn in range(self._held // width):
-            run = builder.op("add", builder.op("mul", team.size, turn), team.lane)
+            run = builder.op("add", builder.op("mul", thread_group.size, turn), thread_group.lane)
             wanted = builder.op("mul", run, width)
             start = builder.op("min", wanted, builder.op("sub", self._length, width))
             elements = [_Element((*row, builder.op("add", start, n)), {}) for n in range(width)]
@@ -96,7 +98,9 @@ class _Rows:
             totals.update(zip(sweep.results if nest.inner else sweep.totals, found, strict=True))
         for inside, elements in runs:
             builder.when(builder.all(exists, inside), partial(self._store, elements))
-        builder.when(builder.all(exists, team.leads), lambda: self._store([_Element(row, totals)]))
+        builder.when(
+            builder.all(exists, thread_group.leads), lambda: self._store([_Element(row, totals)])
+        )
 
     def _sweep(
         self,
@@ -105,21 +109,21 @@ class _Rows:
         runs: list[tuple[Node, list[_Element]]],
         totals: dict[Node, Node],
     ) -> Nodes:
-        team, sweep = self._teams.get(nest), nest.innermost
+        thread_group, sweep = self._thread_groups.get(nest), nest.innermost
         thread, outer = nest.open(self._thread, row)
-        total = team.neutral if team else ()
+        total = thread_group.neutral if thread_group else ()
         for inside, elements in runs:
             longer = total
             for element in elements:
                 thread.held = totals | element.values
                 values = thread.inline(sweep.body, outer + element.at[-1:])
                 element.values.update(zip(sweep.stored, values[sweep.width :], strict=True))
-                longer = team.combine(longer, values[: sweep.width]) if team else ()
+                longer = thread_group.combine(longer, values[: sweep.width]) if thread_group else ()
             total = tuple(map(partial(self._builder.select, inside), longer, total))
-        return team.reduce(total) if team else ()
+        return thread_group.reduce(total) if thread_group else ()
 
     def _store(self, elements: list[_Element]) -> None:
-        stores = QuadStores(self._builder)
+        stores = Vec4Stores(self._builder)
         for element in elements:
             for array, value in element.values.items():
                 if array in self._chain.escaping:

@@ -6,18 +6,18 @@ from collections.abc import Callable
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Nodes
-from wyn.schedule.gpu.quads import each_run, suits_quads, use_quads
 from wyn.schedule.gpu.threads import extents, one_each
+from wyn.schedule.gpu.vec4s import each_run, suits_vec4s, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 
 
 def launch_scatter(launcher: Launcher, scatter: ir.Scatter) -> None:
     def code(kernel: Kernel) -> None:
-        use_quads(kernel, scatter)
+        use_vec4s(kernel, scatter)
         each_write(kernel, scatter, kernel.thread.apply_writes)
 
-    elements = 4 if suits_quads(launcher.estate, scatter) else 1
+    elements = 4 if suits_vec4s(launcher.buffer_map, scatter) else 1
     launcher.run(one_each(launcher, scatter, elements), code)
 
 
@@ -28,4 +28,4 @@ def each_write(
         for at in run:
             kernel.thread.write(scatter, at, apply)
 
-    each_run(kernel, extents(kernel, scatter.shape), suits_quads(kernel.estate, scatter), visit)
+    each_run(kernel, extents(kernel, scatter.shape), suits_vec4s(kernel.buffer_map, scatter), visit)

@@ -1,7 +1,7 @@
 """`reduce` and `scan` along every row of a nest.
 
-A team has from one thread to a whole workgroup. When the rows are still too few to fill the device,
-each is cut into parts, a team for each, and a second kernel joins the parts.
+A thread group has from one thread to a whole workgroup. When the rows are still too few to fill the
+device, each is cut into parts, a thread group for each, and a second kernel joins the parts.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ from collections.abc import Callable
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph.ir import Node, Nodes
 from wyn.schedule.gpu.folds import finish_run, fold_partials, load_run
-from wyn.schedule.gpu.quads import if_aligned, use_quads
-from wyn.schedule.gpu.team import Monoid, each_team, levels_for, team_of
+from wyn.schedule.gpu.thread_group import Monoid, each_thread_group, levels_for, thread_group_of
 from wyn.schedule.gpu.threads import bound, bytes_of, extents, workgroup_size
+from wyn.schedule.gpu.vec4s import if_aligned, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.mapping import Mapping
@@ -26,7 +26,7 @@ from wyn.schedule.thread import Thread
 def launch_segments(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
     nest, size = mapping.nest, mapping.workgroup
     levels = levels_for(launcher, mapping.columns.groups, size)
-    teams = times(bound(launcher, nest.shape[:-1]), parts.count)
+    thread_groups = times(bound(launcher, nest.shape[:-1]), parts.count)
 
     def run(name: str, code: Callable[[_Rows], None]) -> None:
         def recipe(kernel: Kernel) -> None:
@@ -38,7 +38,7 @@ def launch_segments(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
             else:
                 in_runs(1)
 
-        grid = _grid(launcher, nest, teams, levels, size)
+        grid = _grid(launcher, nest, thread_groups, levels, size)
         launcher.run(Launch(f"segmented {name}", [nest.sweep], grid, size, mapping=mapping), recipe)
 
     if not nest.sweep.post:
@@ -51,7 +51,7 @@ def launch_segments(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
 
 def launch_join(launcher: Launcher, nest: Nest, parts: Parts) -> None:
     assert nest.fold
-    size = workgroup_size(launcher.estate.profile, bytes_of(nest.fold.neutral))
+    size = workgroup_size(launcher.buffer_map.profile, bytes_of(nest.fold.neutral))
     levels = levels_for(launcher, parts.count, size)
     grid = _grid(launcher, nest, bound(launcher, nest.shape[:-1]), levels, size)
     launch = Launch("segmented join", [nest.sweep], grid, size)
@@ -59,9 +59,9 @@ def launch_join(launcher: Launcher, nest: Nest, parts: Parts) -> None:
 
 
 def _grid(
-    launcher: Launcher, nest: Nest, teams: Expression, levels: Expression, size: int
+    launcher: Launcher, nest: Nest, thread_groups: Expression, levels: Expression, size: int
 ) -> tuple[Expression, int, int]:
-    groups = ceiling_quotient(times(teams, apply("shl", 1, levels)), size)
+    groups = ceiling_quotient(times(thread_groups, apply("shl", 1, levels)), size)
     return launcher.groups(groups, size, nest.sweep), 1, 1
 
 
@@ -78,82 +78,95 @@ class _Rows:
         rows_first: bool = False,
     ) -> None:
         assert nest.fold
-        use_quads(kernel, nest.sweep)
+        use_vec4s(kernel, nest.sweep)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._nest, self._sweep, self._fold = nest, nest.innermost, nest.fold
         self._parts, self._count = parts, kernel.count(parts.count, "parts")
         self._run, self._rows_first = run, rows_first
-        self._team = team_of(kernel, Monoid.of(kernel, nest.fold), kernel.count(levels, "levels"))
+        self._thread_group = thread_group_of(
+            kernel, Monoid.of(kernel, nest.fold), kernel.count(levels, "levels")
+        )
         *outer, self._length = extents(kernel, nest.shape)
         self._outer = tuple(outer)
         self._rows = self._builder.product(outer)
 
     def reduce(self) -> None:
-        builder, team, width = self._builder, self._team, self._fold.width
+        builder, thread_group, width = self._builder, self._thread_group, self._fold.width
 
         def tile(total: Nodes, thread: Thread, run: list[Nodes], inside: Node, _: Whole) -> Nodes:
             own = builder.branch(
                 inside,
-                lambda: load_run(thread, self._sweep, team, run)[-1][:width],
-                lambda: team.neutral,
+                lambda: load_run(thread, self._sweep, thread_group, run)[-1][:width],
+                lambda: thread_group.neutral,
             )
-            return team.combine(total, own if self._fold.commutes else team.reduce(own))
+            return thread_group.combine(
+                total, own if self._fold.commutes else thread_group.reduce(own)
+            )
 
         def visit(row: Node, part: Node, exists: Node) -> None:
-            total = self._tiles(row, part, exists, team.neutral, tile)
-            total = team.reduce(total) if self._fold.commutes else total
+            total = self._tiles(row, part, exists, thread_group.neutral, tile)
+            total = thread_group.reduce(total) if self._fold.commutes else total
 
             def publish() -> None:
                 self._parts.publish(
                     self._kernel, row, part, total, lambda: self._deliver(row, total)
                 )
 
-            builder.when(builder.all(exists, team.leads), publish)
+            builder.when(builder.all(exists, thread_group.leads), publish)
 
         self._each_part(visit)
 
     def join(self) -> None:
-        builder, team = self._builder, self._team
+        builder, thread_group = self._builder, self._thread_group
 
         def row(number: Node, exists: Node) -> None:
             total = self._fold_parts(number, builder.select(exists, self._count, builder.i32(0)))
-            builder.when(builder.all(exists, team.leads), lambda: self._deliver(number, total))
+            builder.when(
+                builder.all(exists, thread_group.leads), lambda: self._deliver(number, total)
+            )
 
-        each_team(self._kernel, team, self._rows, row)
+        each_thread_group(self._kernel, thread_group, self._rows, row)
 
     def scan(self) -> None:
-        builder, team, sweep, width = self._builder, self._team, self._sweep, self._fold.width
+        builder, thread_group, sweep, width = (
+            self._builder,
+            self._thread_group,
+            self._sweep,
+            self._fold.width,
+        )
         results = sweep.body.results
-        nothing = [*team.neutral, *[builder.constant(x.type, 0) for x in results[width:]]]
+        nothing = [*thread_group.neutral, *[builder.constant(x.type, 0) for x in results[width:]]]
 
         def tile(
             carry: Nodes, thread: Thread, run: list[Nodes], inside: Node, whole: Whole
         ) -> Nodes:
             flat = builder.branch(
                 inside,
-                lambda: [x for values in load_run(thread, sweep, team, run) for x in values],
+                lambda: [
+                    x for values in load_run(thread, sweep, thread_group, run) for x in values
+                ],
                 lambda: nothing * self._run,
             )
-            earlier, total = team.scan(flat[-len(results) :][:width])
-            before = whole(team.combine(carry, earlier))
-            builder.when(inside, lambda: finish_run(thread, sweep, team, run, before, flat))
-            return team.combine(carry, total)
+            earlier, total = thread_group.scan(flat[-len(results) :][:width])
+            before = whole(thread_group.combine(carry, earlier))
+            builder.when(inside, lambda: finish_run(thread, sweep, thread_group, run, before, flat))
+            return thread_group.combine(carry, total)
 
         def visit(row: Node, part: Node, exists: Node) -> None:
             is_cut = builder.op("lt", builder.i32(1), self._count)
             carry = builder.branch(
-                is_cut, lambda: self._fold_parts(row, part), lambda: team.neutral
+                is_cut, lambda: self._fold_parts(row, part), lambda: thread_group.neutral
             )
             total = self._tiles(row, part, exists, carry, tile)
             is_last = builder.op("eq", builder.op("add", part, 1), self._count)
             builder.when(
-                builder.all(exists, is_last, team.leads), lambda: self._deliver(row, total)
+                builder.all(exists, is_last, thread_group.leads), lambda: self._deliver(row, total)
             )
 
         self._each_part(visit)
 
     def _each_part(self, visit: Callable[[Node, Node, Node], None]) -> None:
-        """A team that has none repeats the last row, and is told so."""
+        """A thread group that has none repeats the last row, and is told so."""
         builder, rows, count = self._builder, self._rows, self._count
 
         def located(number: Node) -> Nodes:
@@ -168,14 +181,14 @@ class _Rows:
             )
             visit(builder.op("min", row, builder.op("sub", rows, 1)), part, exists)
 
-        each_team(self._kernel, self._team, builder.op("mul", rows, count), one)
+        each_thread_group(self._kernel, self._thread_group, builder.op("mul", rows, count), one)
 
     def _fold_parts(self, row: Node, count: Node) -> Nodes:
         """The first so many of a row."""
         assert self._parts.partials
         first = self._builder.op("mul", row, self._count)
         return fold_partials(
-            self._kernel, self._parts.partials, self._team, first, count, self._count
+            self._kernel, self._parts.partials, self._thread_group, first, count, self._count
         )
 
     def _deliver(self, row: Node, total: Nodes) -> None:
@@ -189,18 +202,22 @@ class _Rows:
         initial: Nodes,
         visit: Callable[[Nodes, Thread, list[Nodes], Node, Whole], Nodes],
     ) -> Nodes:
-        """Carries a value along one part of a row, a run for each of the team at a time."""
-        builder, team = self._builder, self._team
+        """Carries a value along one part of a row, a run for each of the thread group at a time."""
+        builder, thread_group = self._builder, self._thread_group
         thread, outer = self._nest.open(self._thread, builder.unravel(row, self._outer))
         runs = builder.op("div", self._length, self._run)
         tiles = builder.op(
-            "shr", builder.op("add", runs, builder.op("sub", team.size, 1)), team.levels
+            "shr",
+            builder.op("add", runs, builder.op("sub", thread_group.size, 1)),
+            thread_group.levels,
         )
         count = builder.spans(tiles, self._count)
         first = builder.op("mul", part, count)
 
         def step(carried: Nodes, tile: Node, whole: Whole) -> Nodes:
-            own = builder.ravel((builder.op("add", first, tile), team.lane), (count, team.size))
+            own = builder.ravel(
+                (builder.op("add", first, tile), thread_group.lane), (count, thread_group.size)
+            )
             start = builder.op("mul", own, self._run)
             run = [(*outer, builder.op("add", start, lane)) for lane in range(self._run)]
             return visit(

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from wyn.artifact.expression import Expression, apply, ceiling_quotient
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.schedule.gpu.team import thread_in_group
+from wyn.schedule.gpu.thread_group import thread_in_group
 from wyn.schedule.gpu.threads import bound
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
@@ -36,7 +36,7 @@ class Spans:
     def __init__(
         self, kernel: Kernel, length: Node, run: int, *, in_order: bool = True, sums: Lanes = ()
     ) -> None:
-        """Unless `in_order`, a run is made of quads that lie apart, so that each load of the
+        """Unless `in_order`, a run is made of vec4s that lie apart, so that each load of the
         workgroup is of one stretch."""
         self._builder = builder = kernel.builder
         self.length, self.run, self._sums = kernel.extent(length), run, sums
@@ -97,5 +97,5 @@ class Spans:
         builder = self._builder
         if self._together == self.run:
             return lane
-        quad, within = builder.unravel(lane, (lane, builder.i32(self._together)))
-        return builder.op("add", builder.op("mul", quad, self._apart), within)
+        vec4, within = builder.unravel(lane, (lane, builder.i32(self._together)))
+        return builder.op("add", builder.op("mul", vec4, self._apart), within)

@@ -17,15 +17,15 @@ from wyn.egraph.ir import DIGITS, Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32
-from wyn.records import dataclass
 from wyn.schedule.bindings import Buffer
-from wyn.schedule.gpu.quads import suits_quads, use_quads
 from wyn.schedule.gpu.spans import MOST_GROUPS, Spans, groups_for
-from wyn.schedule.gpu.team import Monoid, each_team, team_of
+from wyn.schedule.gpu.thread_group import Monoid, each_thread_group, thread_group_of
 from wyn.schedule.gpu.threads import stride, workgroup_size
+from wyn.schedule.gpu.vec4s import suits_vec4s, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
+from wyn.support.records import dataclass
 
 _FILTER_RUN = 8
 _SORT_RUN = 12
@@ -38,17 +38,17 @@ _HALF = DIGITS // 2
 
 
 def launch_split(launcher: Launcher, split: ir.Split) -> None:
-    estate = launcher.estate
+    buffer_map = launcher.buffer_map
     run = 1
-    if suits_quads(estate, split) and len(split.yielded) <= _NARROW:
+    if suits_vec4s(buffer_map, split) and len(split.yielded) <= _NARROW:
         run = _FILTER_RUN if split.count else _SORT_RUN
     buckets = 1 if split.count else DIGITS
     widest = max((value.type.bytes for value in split.yielded), default=4)
-    size = workgroup_size(estate.profile, run * widest + 2 * buckets + 2, 8 * buckets)
+    size = workgroup_size(buffer_map.profile, run * widest + 2 * buckets + 2, 8 * buckets)
     size = size if split.count else min(size, _SORTING_THREADS)
     groups = groups_for(launcher, split, size, run)
-    counts = estate.workspace(4 * buckets * (MOST_GROUPS + 1))
-    slot = estate.new_slot(I32) if split.count else None
+    counts = buffer_map.workspace(4 * buckets * (MOST_GROUPS + 1))
+    slot = buffer_map.new_slot(I32) if split.count else None
     shared = _Shared(split, run, buckets, groups, counts)
     grid = (groups, 1, 1)
     launcher.run(
@@ -56,12 +56,15 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
     )
     launcher.run(
         Launch(
-            f"{split.kind} offsets", [], (min(buckets, estate.profile.max_workgroups), 1, 1), size
+            f"{split.kind} offsets",
+            [],
+            (min(buckets, buffer_map.profile.max_workgroups), 1, 1),
+            size,
         ),
         partial(_offsets, shared, slot),
     )
     if split.count and slot is not None:
-        estate.slots[split.count] = slot
+        buffer_map.slots[split.count] = slot
     if split.stored:
         placing = _Filter if split.count else _Sort
         launcher.run(Launch(split.kind, [split], grid, size), lambda k: placing(k, shared).place())
@@ -80,10 +83,10 @@ class _Shared:
 
 def _offsets(shared: _Shared, slot: int | None, kernel: Kernel) -> None:
     builder, counts = kernel.builder, kernel.at(shared.counts, I32, 0, 1)
-    team = team_of(kernel, Monoid.sums(builder))
+    thread_group = thread_group_of(kernel, Monoid.sums(builder))
     groups = kernel.count(shared.groups)
-    share = builder.spans(groups, team.size)
-    first = builder.op("mul", team.lane, share)
+    share = builder.spans(groups, thread_group.size)
+    first = builder.op("mul", thread_group.lane, share)
     own = builder.op("min", builder.op("sub", groups, first), share)
 
     def add(bucket: Node, total: Nodes, step: Node, *, stores: bool = False) -> Nodes:
@@ -91,17 +94,21 @@ def _offsets(shared: _Shared, slot: int | None, kernel: Kernel) -> None:
         count = counts.load(at)
         if stores:
             counts.store(at, total[0])
-        return team.combine(total, (count,))
+        return thread_group.combine(total, (count,))
 
     def one_bucket(bucket: Node, _: Node) -> None:
-        before, (total,) = team.scan(builder.loop(team.neutral, own, partial(add, bucket)))
+        before, (total,) = thread_group.scan(
+            builder.loop(thread_group.neutral, own, partial(add, bucket))
+        )
         builder.loop(before, own, partial(add, bucket, stores=True))
         if slot is None:
-            builder.when(team.leads, lambda: counts.store(_total_of(builder, bucket), total))
+            builder.when(
+                thread_group.leads, lambda: counts.store(_total_of(builder, bucket), total)
+            )
         else:
-            builder.when(team.leads, lambda: kernel.slot(slot, I32).store((), total))
+            builder.when(thread_group.leads, lambda: kernel.slot(slot, I32).store((), total))
 
-    each_team(kernel, team, builder.i32(shared.buckets), one_bucket)
+    each_thread_group(kernel, thread_group, builder.i32(shared.buckets), one_bucket)
 
 
 def _total_of(builder: Builder, digit: Node) -> Nodes:
@@ -112,13 +119,16 @@ class _Run:
     """A thread's elements of each tile."""
 
     def __init__(self, kernel: Kernel, shared: _Shared) -> None:
-        use_quads(kernel, shared.split)
+        use_vec4s(kernel, shared.split)
         self._kernel, self._builder, self._split = kernel, kernel.builder, shared.split
         self._spans = Spans(kernel, shared.split.shape[0], shared.run)
         self._counts, self._buckets = kernel.at(shared.counts, I32, 0, 1), shared.buckets
 
     def count(self) -> None:
-        builder, team = self._builder, team_of(self._kernel, Monoid.sums(self._builder))
+        builder, thread_group = (
+            self._builder,
+            thread_group_of(self._kernel, Monoid.sums(self._builder)),
+        )
 
         def tile(totals: Nodes, start: Node, *__: object) -> Sequence[Node]:
             (keys,) = self._load(start, (self._split.key,))
@@ -131,11 +141,11 @@ class _Run:
             return [*map(partial(builder.op, "add"), totals, found)]
 
         # Backwards, so that the cache still holds what the last kernel starts with.
-        totals = self._spans.walk(team.neutral * self._buckets, tile, backwards=True)
+        totals = self._spans.walk(thread_group.neutral * self._buckets, tile, backwards=True)
 
         def publish(bucket: Node) -> None:
-            (total,) = team.reduce((_chosen(builder, bucket, totals),))
-            builder.when(team.leads, lambda: self._counts.store(self._cell(bucket), total))
+            (total,) = thread_group.reduce((_chosen(builder, bucket, totals),))
+            builder.when(thread_group.leads, lambda: self._counts.store(self._cell(bucket), total))
 
         builder.each(builder.i32(self._buckets), publish)
 
@@ -197,16 +207,19 @@ class _Placing(_Run):
 
 class _Filter(_Placing):
     def place(self) -> None:
-        builder, team = self._builder, team_of(self._kernel, Monoid.sums(self._builder))
+        builder, thread_group = (
+            self._builder,
+            thread_group_of(self._kernel, Monoid.sums(self._builder)),
+        )
 
         def tile(position: Nodes, start: Node, *__: object) -> Nodes:
             kept, *columns = self._load(start, self._split.body.results)
             *ranks, own = _kept_before(builder, kept, builder.i32(0))
-            (before,), (count,) = team.scan((own,))
+            (before,), (count,) = thread_group.scan((own,))
             slots = tuple([builder.op("add", before, rank) for rank in ranks])
             targets = tuple([builder.op("add", position[0], slot) for slot in self._taken])
             self._move(columns, lambda x: self._exchanged(x, slots, kept), targets, count)
-            return team.combine(position, (count,))
+            return thread_group.combine(position, (count,))
 
         self._spans.walk((self._counts.load((self._spans.group,)),), tile)
 
@@ -215,7 +228,10 @@ class _Sort(_Placing):
     """A tile's counts fit in 16 bits, so word `d` of a scan holds those of `d` and of `d + 8`."""
 
     def place(self) -> None:
-        builder, team = self._builder, team_of(self._kernel, Monoid.sums(self._builder, _HALF))
+        builder, thread_group = (
+            self._builder,
+            thread_group_of(self._kernel, Monoid.sums(self._builder, _HALF)),
+        )
         cursors, shifts = (
             Place.dense(builder, Memory(name, "workgroup", I32, DIGITS), I32)
             for name in ("cursors", "shifts")
@@ -228,7 +244,7 @@ class _Sort(_Placing):
         def tile(_: Nodes, start: Node, *__: object) -> Nodes:
             digits, *columns = self._load(start, self._split.body.results)
             ranks, nibbles = _ranks(builder, digits)
-            earlier, totals = team.scan(_widened(builder, *nibbles))
+            earlier, totals = thread_group.scan(_widened(builder, *nibbles))
             starts = _starts(builder, totals)
 
             def advance(digit: Node) -> None:

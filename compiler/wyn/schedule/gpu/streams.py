@@ -78,13 +78,13 @@ class StreamingThread(Thread):
 
     def _is_flat(self, array: Node) -> bool:
         is_outer = len(array.shape) == 1 and array.block.depth < self._depth
-        if not is_outer or array.mutable or not (place := self._frame.home(array)):
+        if not is_outer or array.mutable or not (place := self._frame.allocation(array)):
             return False
         zero, one = self.builder.i32(0), self.builder.i32(1)
-        return place.quad_loads and (place.offset, *place.strides) == (zero, one)
+        return place.vec4_loads and (place.offset, *place.strides) == (zero, one)
 
     def _block_of(self, array: Node, start: Node) -> list[Node]:
-        """A buffer is padded to whole quads, so one may be loaded if its first scalar exists."""
+        """A buffer is padded to whole vec4s, so one may be loaded if its first scalar exists."""
         builder, place, values = self.builder, self.place(array), []
         for offset in range(0, _BLOCK, 4):
             wanted = builder.op("add", start, offset)

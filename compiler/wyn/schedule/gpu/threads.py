@@ -35,14 +35,14 @@ def workgroup_size(
 
 
 def bound(launcher: Launcher, shape: Nodes) -> Expression:
-    capacity = launcher.estate.host.bounds.capacity(shape)
+    capacity = launcher.buffer_map.host.bounds.capacity(shape)
     assert capacity is not None, "the planner bounds every index space before it is launched"
     return capacity
 
 
 def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> Launch:
     """A grid with a thread for every so many elements, as far as the limits go."""
-    interface, total = launcher.estate.entry.interface, bound(launcher, operator.shape)
+    interface, total = launcher.buffer_map.entry.interface, bound(launcher, operator.shape)
     if interface.dispatch:
         x, y, z = interface.dispatch
         needed = constant_size(operator.shape) or 0
@@ -52,10 +52,10 @@ def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> La
             label = Label(operator.span or interface.span)
             raise CompileError([Diagnostic("dispatch-too-small", message, label, help=advice)])
         return Launch(operator.kind, [operator], (x, y, z), DECLARED_WORKGROUP, total)
-    size = workgroup_size(launcher.estate.profile)
+    size = workgroup_size(launcher.buffer_map.profile)
     groups = launcher.groups(ceiling_quotient(total, size * elements), size, operator)
     launch = Launch(operator.kind, [operator], (groups, 1, 1), size, total)
-    is_exact = all(launcher.estate.host.expression(n) is not None for n in operator.shape)
+    is_exact = all(launcher.buffer_map.host.expression(n) is not None for n in operator.shape)
     # A round after the end of a `while` would find no grid.
     if not is_exact and groups != 1 and not launcher.active:
         launch.indirect = _compute_grid(launcher, operator.shape, size * elements, groups)
@@ -64,8 +64,8 @@ def one_each(launcher: Launcher, operator: ir.Operator, elements: int = 1) -> La
 
 def _compute_grid(launcher: Launcher, shape: Nodes, per_group: int, most: Expression) -> Indirect:
     """Has the device work out how many workgroups a shape needs, as only it knows the shape."""
-    estate = launcher.estate
-    slots = [estate.new_slot(I32) for _ in range(3)]
+    buffer_map = launcher.buffer_map
+    slots = [buffer_map.new_slot(I32) for _ in range(3)]
 
     def code(kernel: Kernel) -> None:
         builder = kernel.builder
@@ -75,7 +75,7 @@ def _compute_grid(launcher: Launcher, shape: Nodes, per_group: int, most: Expres
             kernel.slot(slot, I32).store((), value)
 
     launcher.run(Launch("grid", []), code)
-    return Indirect(estate.scalars.name, slots[0])
+    return Indirect(buffer_map.scalars.name, slots[0])
 
 
 def stride(
@@ -99,7 +99,7 @@ def across_grid(
     kernel: Kernel, end: Node, visit: Callable[[Node], object], backwards: bool = False
 ) -> None:
     """Each index below `end` is visited by one thread, and neighbours by neighbouring threads."""
-    declared = kernel.estate.entry.interface.dispatch
+    declared = kernel.buffer_map.entry.interface.dispatch
     groups = [kernel.builtin("num_workgroups", axis) for axis in range(3 if declared else 1)]
     builder, size, own = kernel.builder, kernel.arrangement.workgroup_size, kernel.thread_number()
     threads = builder.op("mul", builder.product(groups), size)

@@ -16,7 +16,7 @@ from wyn.egraph.walk import slice_of
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import F32, U32, U64, Scalar
-from wyn.schedule.gpu.team import Monoid, team_of, thread_in_group
+from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.nests.jam import Operand
 from wyn.schedule.places import Place, Records, reinterpret
@@ -47,12 +47,12 @@ class _Stage:
         self._types = [value.type for value in operand.values]
         self._word = F32 if set(self._types) == {F32} else U32
         self._run = min(self._side.tile, 4)
-        self._quads = -(-self._run * sum(max(t.bits // 32, 1) for t in self._types) // 4)
+        self._vec4s = -(-self._run * sum(max(t.bits // 32, 1) for t in self._types) // 4)
         self._cells = self._side.block // self._run
-        # With the spare quad, threads that store neighbouring rounds use different banks.
-        self._pitch = self._cells * self._quads + operand.runs_along_loop
+        # With the spare vec4, threads that store neighbouring rounds use different banks.
+        self._pitch = self._cells * self._vec4s + operand.runs_along_loop
         self._memory = Memory("staged", "workgroup", self._word, 4 * self._pitch * self._steps)
-        self._memory.quads = True
+        self._memory.vec4s = True
 
     def _tasks(self) -> list[tuple[Node, Node, Node]]:
         """The cells that this thread fills: whether each exists, its round and its number."""
@@ -86,10 +86,10 @@ class _Stage:
         tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
 
         def store(step: Node, cell: Node, own: Nodes) -> None:
-            for quad in range(self._quads):
-                lanes = (*own[4 * quad :], zero, zero, zero)[:4]
-                address = self._address(step, cell, quad)
-                self._builder.operate(machine.StoreQuad(self._memory), (address, *lanes))
+            for vec4 in range(self._vec4s):
+                lanes = (*own[4 * vec4 :], zero, zero, zero)[:4]
+                address = self._address(step, cell, vec4)
+                self._builder.operate(machine.StoreVec4(self._memory), (address, *lanes))
 
         for number, (exists, step, cell) in enumerate(tasks):
             each = len(words) // len(tasks)
@@ -98,10 +98,10 @@ class _Stage:
 
     def get(self, step: Node, position: Node) -> list[Nodes]:
         """The operand's values for each element of the thread at this position along the side."""
-        builder, load, found = self._builder, machine.LoadQuad(self._memory), []
+        builder, load, found = self._builder, machine.LoadVec4(self._memory), []
         for first in range(0, self._cells, self._side.threads):
             cell = builder.op("add", position, first)
-            addresses = [self._address(step, cell, quad) for quad in range(self._quads)]
+            addresses = [self._address(step, cell, vec4) for vec4 in range(self._vec4s)]
             words = iter(
                 [x for a in addresses for x in builder.operate(load, (a,), [self._word] * 4)]
             )
@@ -110,9 +110,9 @@ class _Stage:
                 found.append(tuple([_from_words(builder, *part) for part in parts]))
         return found
 
-    def _address(self, step: Node, cell: Node, quad: int) -> Node:
+    def _address(self, step: Node, cell: Node, vec4: int) -> Node:
         op = self._builder.op
-        return op("add", op("add", op("mul", step, self._pitch), cell), quad * self._cells)
+        return op("add", op("add", op("mul", step, self._pitch), cell), vec4 * self._cells)
 
 
 class _Tile:
@@ -123,8 +123,8 @@ class _Tile:
         self._rows, self._columns = block.mapping.rows, block.mapping.columns
         self._types = [result.type for result in self._jam.loops[0].results]
         kernel = block.kernel
-        is_team = bool(block.mapping.nest.fold)
-        own = thread_in_group(kernel) if is_team else kernel.builtin("local_invocation_id")
+        is_thread_group = bool(block.mapping.nest.fold)
+        own = thread_in_group(kernel) if is_thread_group else kernel.builtin("local_invocation_id")
         self._y, self._x = (self._builder.op(f, own, self._columns.threads) for f in ("div", "rem"))
         staged = enumerate(self._jam.operands if self._steps else ())
         self._stages = [_Stage(block, side, operand, own) for side, operand in staged]
@@ -172,7 +172,7 @@ class _Tile:
     ) -> Nodes:
         """The next operands are fetched before the rounds on these, which hide their latency."""
         builder, steps, count = self._builder, self._steps, len(initial)
-        op, unroll = builder.op, self._kernel.estate.profile.tuning.unroll
+        op, unroll = builder.op, self._kernel.buffer_map.profile.tuning.unroll
         rounds, start, pieces = self._block.rounds(steps)
 
         def fetch(first: Node) -> list[Nodes]:
@@ -226,7 +226,7 @@ class _Tile:
         builder, block, fold = self._builder, self._block, self._block.mapping.nest.fold
         assert fold
         levels = builder.i32(self._columns.threads.bit_length() - 1)
-        team = team_of(self._kernel, Monoid.of(self._kernel, fold), levels)
+        thread_group = thread_group_of(self._kernel, Monoid.of(self._kernel, fold), levels)
         start, pieces = block.share(block.extents[1], self._columns.block)
         height, width = self._rows.tile, fold.width
 
@@ -238,7 +238,7 @@ class _Tile:
                 column = self._column(left, x)
                 at = block.at(self._row(builder.i32(y)), column)
                 own = results.load(builder.op("add", x, y * self._columns.tile))
-                longer = team.combine(total, block.element(at, own))
+                longer = thread_group.combine(total, block.element(at, own))
                 exists = builder.within(column, block.extents[1])
                 return tuple(map(partial(builder.select, exists), longer, total))
 
@@ -248,14 +248,14 @@ class _Tile:
             return tuple(totals)
 
         sums, each = summed(fold) * height, self._columns.tile
-        state = accumulate(builder, sums, team.neutral * height, pieces, piece, each)
-        rows = Records(builder, [unit.type for unit in team.neutral], height)
+        state = accumulate(builder, sums, thread_group.neutral * height, pieces, piece, each)
+        rows = Records(builder, [unit.type for unit in thread_group.neutral], height)
         for y in range(height):
             rows.store(builder.i32(y), state[y * width : (y + 1) * width])
 
         def finish(y: Node) -> None:
-            row, total = self._row(y), team.reduce(rows.load(y))
-            exists = builder.all(team.leads, builder.within(row, block.extents[0]))
+            row, total = self._row(y), thread_group.reduce(rows.load(y))
+            exists = builder.all(thread_group.leads, builder.within(row, block.extents[0]))
             builder.when(exists, lambda: block.finish_row(row, total))
 
         builder.each(builder.i32(height), finish)

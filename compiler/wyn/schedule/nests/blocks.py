@@ -7,12 +7,12 @@ from functools import partial
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph.ir import Node, Nodes
-from wyn.records import dataclass
 from wyn.schedule.gpu.threads import bound, extents, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.mapping import Mapping
 from wyn.schedule.nests.partials import Parts
+from wyn.support.records import dataclass
 
 
 def _batch_axes(mapping: Mapping) -> list[int]:
@@ -31,8 +31,8 @@ def launch_blocks(
     sides = [rows] if nest.fold else [rows, columns]
     counts = [ceiling_quotient(extent(side.axes), side.block) for side in sides]
     blocks = times(extent(_batch_axes(mapping)), *counts, parts.count)
-    size = 1 if launcher.estate.profile.is_cpu else rows.threads * columns.threads
-    grid = apply("min", blocks, launcher.estate.profile.max_workgroups), 1, 1
+    size = 1 if launcher.buffer_map.profile.is_cpu else rows.threads * columns.threads
+    grid = apply("min", blocks, launcher.buffer_map.profile.max_workgroups), 1, 1
     launch = Launch(f"tiled {nest.innermost.kind}", [nest.sweep], grid, size, mapping=mapping)
     launcher.run(launch, lambda kernel: _each_block(kernel, mapping, parts, code))
 

@@ -19,11 +19,11 @@ from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Nodes
 from wyn.egraph.walk import is_ordered, operands, reachable, slice_of, types_in
 from wyn.prims.scalars import F64
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
-from wyn.schedule.estate import Estate
-from wyn.schedule.gpu.quads import suits_quads
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
-from wyn.schedule.nests.chains import Chain
+from wyn.schedule.gpu.vec4s import suits_vec4s
+from wyn.schedule.nests.chains import RowChain
 from wyn.schedule.nests.jam import Axes, Jam, contraction, main_loops
 from wyn.schedule.nests.mapping import Mapping, Side
 from wyn.schedule.nests.nest import Nest
@@ -32,8 +32,8 @@ from wyn.schedule.sums import COMPENSATED_TILE, summed
 _MOST_TRANSPOSED: Final = 3
 
 
-def choose(estate: Estate, sweep: ir.Sweep) -> list[Mapping]:
-    chooser, chosen = _Chooser(estate, sweep), []
+def choose(buffer_map: BufferMap, sweep: ir.Sweep) -> list[Mapping]:
+    chooser, chosen = _Chooser(buffer_map, sweep), []
     for mapping in sorted(chooser.candidates(), key=chooser.traffic):
         if mapping.when != 0:
             chosen.append(mapping)
@@ -42,12 +42,12 @@ def choose(estate: Estate, sweep: ir.Sweep) -> list[Mapping]:
     return chosen
 
 
-def choose_for_chain(estate: Estate, chain: Chain) -> Iterator[Mapping]:
+def choose_for_chain(buffer_map: BufferMap, chain: RowChain) -> Iterator[Mapping]:
     """None suits rows that no workgroup can hold."""
-    first, profile = chain.nests[0], estate.profile
+    first, profile = chain.nests[0], buffer_map.profile
     *outer, last = range(len(first.shape))
     each = bytes_of(x for nest in chain.nests if nest.fold for x in nest.fold.neutral)
-    length, shortest = _bound(estate, first.shape[-1:]), 0
+    length, shortest = _bound(buffer_map, first.shape[-1:]), 0
     for most, held in profile.tuning.held_rows:
         size = workgroup_size(profile, each, most=most)
         wanted = apply("sub", times(ceiling_quotient(length, held), 2), 1)
@@ -58,29 +58,33 @@ def choose_for_chain(estate: Estate, chain: Chain) -> Iterator[Mapping]:
         shortest = size * held
 
 
-def _bound(estate: Estate, shape: Nodes) -> Expression:
-    capacity = estate.host.bounds.capacity(shape)
+def _bound(buffer_map: BufferMap, shape: Nodes) -> Expression:
+    capacity = buffer_map.host.bounds.capacity(shape)
     assert capacity is not None, "the planner bounds every index space before it is launched"
     return capacity
 
 
 class _Chooser:
-    def __init__(self, estate: Estate, sweep: ir.Sweep) -> None:
-        self._estate, self._profile, self._tuning = estate, estate.profile, estate.profile.tuning
+    def __init__(self, buffer_map: BufferMap, sweep: ir.Sweep) -> None:
+        self._buffer_map, self._profile, self._tuning = (
+            buffer_map,
+            buffer_map.profile,
+            buffer_map.profile.tuning,
+        )
         self._whole, self._lifted = Nest(sweep), Nest.of(sweep)
         self._accesses = Accesses(sweep.body)
 
     def candidates(self) -> Iterator[Mapping]:
         sweep, profile = self._whole.sweep, self._profile
         is_heavy = profile.emulates(F64) and F64 in types_in(sweep.blocks)
-        is_free = not sweep.fold and not self._estate.entry.interface.dispatch
-        if self._estate.shared.options.optimize and is_free and not is_heavy:
+        is_free = not sweep.fold and not self._buffer_map.entry.interface.dispatch
+        if self._buffer_map.shared.options.optimize and is_free and not is_heavy:
             yield from self._tiled()
         if profile.is_cpu:
-            width = width_of(sweep, self._estate.host.bounds)
+            width = width_of(sweep, self._buffer_map.host.bounds)
             yield Mapping(self._whole, Side(), Side((lane_axis(sweep),), 1, width))
         elif self._lifted.fold:
-            yield from self._teams()
+            yield from self._thread_groups()
         else:
             yield self._thread_each()
 
@@ -129,15 +133,15 @@ class _Chooser:
 
     def _known_loops(self, nest: Nest) -> list[ir.Sweep | ir.Loop]:
         """The plan must know that they have a round."""
-        loops, host = main_loops(nest), self._estate.host
+        loops, host = main_loops(nest), self._buffer_map.host
         counts = [loop.count if isinstance(loop, ir.Loop) else loop.shape[0] for loop in loops]
         return loops if all(n and host.expression(n) is not None for n in counts) else []
 
     def _extent(self, nest: Nest, axes: Axes) -> Expression:
-        return _bound(self._estate, tuple([nest.shape[axis] for axis in axes]))
+        return _bound(self._buffer_map, tuple([nest.shape[axis] for axis in axes]))
 
     def _rounds(self, jam: Jam) -> Expression:
-        return times(*[apply("max", _bound(self._estate, (n,)), 0) for n in jam.counts])
+        return times(*[apply("max", _bound(self._buffer_map, (n,)), 0) for n in jam.counts])
 
     def _blocks(self, nest: Nest, rows: Side, columns: Side) -> Expression:
         """A workgroup takes all the columns of a fold."""
@@ -251,7 +255,7 @@ class _Chooser:
     def _transposing(self) -> Iterator[Mapping]:
         nest, side, crossing = self._whole, self._tuning.coalesced, self._crossing()
         statements = nest.sweep.body.statements
-        if not crossing or is_ordered(nest.sweep) or not suits_quads(self._estate, nest.sweep):
+        if not crossing or is_ordered(nest.sweep) or not suits_vec4s(self._buffer_map, nest.sweep):
             return
         reads = tuple([r for r in crossing[1] if r in statements and r.array.type.bits == 32])
         needed = slice_of(statements, operands(reads))
@@ -267,12 +271,12 @@ class _Chooser:
     def _thread_each(self) -> Mapping:
         """Along a crossing axis, neighbouring threads fill the sectors that they read."""
         nest, crossing = self._whole, self._crossing()
-        run = 4 if suits_quads(self._estate, nest.sweep) else 1
+        run = 4 if suits_vec4s(self._buffer_map, nest.sweep) else 1
         rows = Side(crossing[:1], self._tuning.sector) if crossing else Side()
         axes = tuple([axis for axis in range(len(nest.shape)) if axis not in rows.axes])
         return Mapping(nest, rows, Side(axes, workgroup_size(self._profile) // rows.threads, run))
 
-    def _teams(self) -> Iterator[Mapping]:
+    def _thread_groups(self) -> Iterator[Mapping]:
         """A row gets as many threads as the device has to spare, from one to many workgroups."""
         nest, tuning = self._lifted, self._tuning
         assert nest.fold
@@ -283,8 +287,8 @@ class _Chooser:
         spare = apply("div", tuning.filling_groups * size, apply("max", count, 1))
         useful = apply("min", most, spare)
         parts = apply("max", apply("div", useful, size), 1)
-        teams = Mapping(nest, rows, Side((last,), useful), 1, parts, tuning.filling_groups)
-        down = teams = replace(teams, workgroup=size)
+        thread_groups = Mapping(nest, rows, Side((last,), useful), 1, parts, tuning.filling_groups)
+        down = thread_groups = replace(thread_groups, workgroup=size)
         if not nest.innermost.stored:
             # A part then has one thread, if there are rows enough to coalesce and work for a join.
             filling = min(tuning.filling_groups, self._profile.max_workgroups) * size
@@ -293,9 +297,9 @@ class _Chooser:
                 apply("lt", 1, useful),
                 apply("le", filling // tuning.least_thread_work, times(count, useful)),
             )
-            team = Side((last,), apply("select", 1, useful, singly))
-            down = replace(down, columns=team, parts=apply("select", useful, parts, singly))
+            thread_group = Side((last,), apply("select", 1, useful, singly))
+            down = replace(down, columns=thread_group, parts=apply("select", useful, parts, singly))
         yield replace(down, rows_first=True, most_partials=tuning.filling_groups * size)
         threads = apply("max", useful, apply("min", most, tuning.coalesced))
-        run = 4 if suits_quads(self._estate, nest.innermost) else 1
-        yield replace(teams, columns=Side((last,), threads, run))
+        run = 4 if suits_vec4s(self._buffer_map, nest.innermost) else 1
+        yield replace(thread_groups, columns=Side((last,), threads, run))

@@ -27,9 +27,9 @@ from wyn.egraph.walk import (
     slice_of,
 )
 from wyn.prims.scalars import I32
-from wyn.records import dataclass
 from wyn.schedule.nests.nest import Nest
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
 Counted: TypeAlias = ir.Sweep | ir.Loop
 Axes: TypeAlias = tuple[int, ...]

@@ -20,15 +20,23 @@ Join = Callable[[Launcher, Nest, Parts], None]
 
 def launch_nest(launcher: Launcher, sweep: ir.Sweep, lower: Lower, join: Join) -> None:
     """`lower` and `join` are those of the kind of device."""
-    mappings, nest, estate = choose(launcher.estate, sweep), Nest.of(sweep), launcher.estate
+    mappings, nest, buffer_map = (
+        choose(launcher.buffer_map, sweep),
+        Nest.of(sweep),
+        launcher.buffer_map,
+    )
     parts = Parts()
     if nest.fold and any(mapping.parts != 1 for mapping in mappings):
         count = reduce(_unless, reversed(mappings[:-1]), mappings[-1].parts)
         needed = times(bound(launcher, nest.shape[:-1]), count, apply("lt", 1, count))
-        if not estate.arguments.issuperset(variables_of(needed)):  # Buffers are sized at the start.
+        if not buffer_map.arguments.issuperset(
+            variables_of(needed)
+        ):  # Buffers are sized at the start.
             needed = max(mapping.most_partials for mapping in mappings if mapping.parts != 1)
         if count != 1:
-            parts = Parts(launcher.variable("parts", count), Partials(estate, nest.fold, needed))
+            parts = Parts(
+                launcher.variable("parts", count), Partials(buffer_map, nest.fold, needed)
+            )
 
     def version(mapping: Mapping) -> None:
         lower(launcher, mapping, Parts() if mapping.parts == 1 else parts)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.walk import nested
-from wyn.records import dataclass
 from wyn.schedule.nests.jam import Axes, Jam
 from wyn.schedule.nests.nest import Nest
+from wyn.support.records import dataclass
 
 if TYPE_CHECKING:
-    from wyn.schedule.nests.chains import Chain
+    from wyn.schedule.nests.chains import RowChain
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +57,8 @@ class Mapping:
     rows_first: bool = False
     """Whether neighbouring threads take neighbouring rows, rather than columns."""
     workgroup: int = 0
-    """Its threads, if the plan sizes the teams in it."""
-    chain: Chain | None = None
+    """Its threads, if the plan sizes the thread groups in it."""
+    chain: RowChain | None = None
     """The nests that run on a row while it is held in registers."""
 
     def describe(self, *, is_cpu: bool) -> Iterator[str]:

@@ -15,8 +15,8 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Nodes
 from wyn.egraph.walk import operands, slice_of
-from wyn.records import dataclass
 from wyn.schedule.thread import Thread
+from wyn.support.records import dataclass
 
 _T = TypeVar("_T", bound=Thread)
 

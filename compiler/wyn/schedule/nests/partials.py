@@ -8,18 +8,18 @@ from dataclasses import replace
 from wyn.artifact.expression import Expression, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.records import dataclass
-from wyn.schedule.estate import Estate
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.places import Place
+from wyn.support.records import dataclass
 
 
 class Partials:
     """A buffer with room for so many of a fold's elements."""
 
-    def __init__(self, estate: Estate, fold: ir.Fold, capacity: Expression) -> None:
+    def __init__(self, buffer_map: BufferMap, fold: ir.Fold, capacity: Expression) -> None:
         self.fold, self._cell = fold, max(node.type.bytes for node in fold.neutral)
-        self._buffer = estate.workspace(times(capacity, fold.width * self._cell))
+        self._buffer = buffer_map.workspace(times(capacity, fold.width * self._cell))
 
     def _places(self, kernel: Kernel) -> list[Place]:
         return [

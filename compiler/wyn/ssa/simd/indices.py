@@ -1,6 +1,6 @@
 """Keeps indices affine, so that neighbouring lanes are known to use neighbouring memory.
 
-Note [Wagers]
+Note [Speculations]
 
 `x == 0`, `max(x - 1, 0)` and `(i + 1) % n` are not affine, but over long runs of elements they stay
 the same, or step as their operand does. So a block has a quick version that takes this for granted,
@@ -19,10 +19,10 @@ from wyn.ssa import ir
 from wyn.ssa.simd.values import Affine, Code, Lanes, Varying, constant, identity
 
 _ODDS: Final = 4
-"""A wager that is sure to be lost more than once in so many gangs is not laid."""
+"""No speculation is made if it is sure to fail more than once in so many SIMD groups."""
 
 
-def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_wager: bool) -> Lanes | None:
+def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_speculate: bool) -> Lanes | None:
     """The result, if it needs no vector."""
     name, forms = primitive.name, [_form(arg) for arg in args if not isinstance(arg, Varying)]
     if len(forms) < len(args) or primitive.type not in (I32, U32):
@@ -38,11 +38,11 @@ def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_wager: bool) 
         return _made(code.op(name, x.first, y.first), code.op(name, x.stride, y.first))
     if name == "select" and identity(x.stride) == identity(y.stride):
         return _made(code.op(name, x.first, y.first, forms[2].first), x.stride)
-    if not may_wager or x.step is None or y.step is None:
+    if not may_speculate or x.step is None or y.step is None:
         return None
     if name == "select":
         return _choose(code, x, y, forms[2].first)
-    if not code.wager_on(x.first, y.first):
+    if not code.speculate_on(x.first, y.first):
         return None
     if name in ("eq", "lt", "le"):
         return _compare(code, name, x, y)
@@ -59,9 +59,9 @@ def _made(first: ir.Value, stride: ir.Value) -> Lanes:
 
 
 def _limit(code: Code, room: ir.Value) -> None:
-    wager = code.wager_on(room)
-    assert wager
-    wager.rooms[room] = None
+    speculation = code.speculate_on(room)
+    assert speculation
+    speculation.rooms[room] = None
 
 
 def expect(code: Code, condition: ir.Value) -> None:
@@ -78,7 +78,7 @@ def _stay_clear(code: Code, form: Affine, edge: ir.Value) -> None:
 
 def _choose(code: Code, then: Affine, otherwise: Affine, condition: ir.Value) -> Lanes | None:
     """Between an index and something fixed, such as a clamp or a guard, the index nearly always."""
-    if (then.step and otherwise.step) or not code.wager_on(condition):
+    if (then.step and otherwise.step) or not code.speculate_on(condition):
         return None
     expect(code, condition if then.step else code.op("not", condition))
     return then if then.step else otherwise

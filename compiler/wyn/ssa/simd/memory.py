@@ -37,7 +37,7 @@ def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -
     return code.each("i32x4.ne", BOOL, value, constant(U32, 0)) if scalar is BOOL else value
 
 
-def load_quad(code: Code, memory: machine.Memory, index: ir.Value) -> list[Varying]:
+def load_vec4(code: Code, memory: machine.Memory, index: ir.Value) -> list[Varying]:
     """Four scalars, each in all lanes. One address serves them all."""
     loads = [AccessLanes(memory, "v128.load32_splat", V128.bytes, 4 * n) for n in range(4)]
     vectors = [code.operate(load, (index, _ZERO), [V128]) for load in loads]

@@ -1,4 +1,4 @@
-"""Keeps the vectors of a gang abreast of each other.
+"""Interleaves the instructions for the vectors of a SIMD group, so that their latencies overlap.
 
 Cranelift computes a pure value only when an effect needs it, so it would finish one vector's whole
 chain of arithmetic before it began the next. A core cannot see that far ahead, and would wait on

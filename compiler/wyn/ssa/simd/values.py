@@ -1,4 +1,4 @@
-"""What stands for a scalar across a gang's lanes, and the writing of code that makes it."""
+"""What stands for a scalar across a SIMD group's lanes, and the writing of code that makes it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Final, TypeAlias
 from wyn.prims import machine
 from wyn.prims.scalars import BOOL, I32, U32, V128, Number, Scalar
 from wyn.prims.table import Prim, prim
-from wyn.records import dataclass
 from wyn.ssa import ir
+from wyn.support.records import dataclass
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -72,7 +72,7 @@ def identity(value: ir.Value) -> object:
 
 
 @dataclass(eq=False)
-class Wager:
+class Speculation:
     """The scalar code that runs before a block, to see whether its quick version applies."""
 
     prologue: list[ir.Instruction] = field(default_factory=list)
@@ -83,16 +83,17 @@ class Wager:
 
 class Code:
     """Appends instructions. A pure scalar goes into the prologue of the outermost block before
-    which its operands exist, so that a wager can be laid on it."""
+    which its operands exist, so that a speculation can test it."""
 
     def __init__(self, width: int, is_relaxed: bool) -> None:
         self.width, self.is_relaxed = width, is_relaxed
         self.instructions: list[ir.Instruction] = []
-        self.wagers: list[Wager] = []
+        self.speculations: list[Speculation] = []
         self.offset: ir.Value = constant(I32, 0)
-        """In a strip, how far this gang's first lane is from the one that `Affine` describes."""
+        """In a strip, how far this SIMD group's first lane is from the one that `Affine`
+        describes."""
         self._levels: dict[ir.Value, int] = {}
-        """The first of `wagers` that can use a variable."""
+        """The first of `speculations` that can use a variable."""
 
     @contextmanager
     def block(self, block: ir.Block | None = None) -> Iterator[ir.Block]:
@@ -106,7 +107,7 @@ class Code:
 
     def variable(self, scalar: Scalar) -> ir.Variable:
         variable = ir.Variable(scalar)
-        self._levels[variable] = len(self.wagers)
+        self._levels[variable] = len(self.speculations)
         return variable
 
     def variables(self, like: Sequence[ir.Value]) -> tuple[ir.Variable, ...]:
@@ -115,22 +116,22 @@ class Code:
     def fresh(self, scalar: Scalar) -> Varying:
         return Varying(scalar, tuple([self.variable(V128) for _ in range(self.count(scalar))]))
 
-    def wager_on(self, *values: ir.Value) -> Wager | None:
+    def speculate_on(self, *values: ir.Value) -> Speculation | None:
         level = max([self._levels.get(value, 0) for value in values])
-        return self.wagers[level] if level < len(self.wagers) else None
+        return self.speculations[level] if level < len(self.speculations) else None
 
     def compute(self, primitive: Prim, *args: ir.Value, stays: bool = False) -> ir.Variable:
         """One that might trap `stays` under its guard."""
-        wager = None if stays else self.wager_on(*args)
-        if not wager:
+        speculation = None if stays else self.speculate_on(*args)
+        if not speculation:
             result = self.variable(primitive.result)
             self.instructions.append(ir.Compute(primitive, args, result))
             return result
-        if (key := (primitive, *map(identity, args))) not in wager.known:
-            result = wager.known[key] = ir.Variable(primitive.result)
-            self._levels[result] = self.wagers.index(wager)
-            wager.prologue.append(ir.Compute(primitive, args, result))
-        return wager.known[key]
+        if (key := (primitive, *map(identity, args))) not in speculation.known:
+            result = speculation.known[key] = ir.Variable(primitive.result)
+            self._levels[result] = self.speculations.index(speculation)
+            speculation.prologue.append(ir.Compute(primitive, args, result))
+        return speculation.known[key]
 
     def op(self, name: str, first: ir.Value, *rest: ir.Value | int) -> ir.Value:
         """On integers or truths. Plain numbers take the type of the first operand."""

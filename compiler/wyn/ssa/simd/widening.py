@@ -1,4 +1,4 @@
-"""Copies scalar code for all the lanes of a gang.
+"""Copies scalar code for all the lanes of a SIMD group.
 
 What is the same in every lane stays scalar, branches and loops included. Where lanes disagree, both
 sides of a branch run under masks, and a loop runs until its last lane is done.
@@ -16,7 +16,7 @@ from wyn.ssa import ir
 from wyn.ssa.simd import arithmetic, indices, memory
 from wyn.ssa.simd.facts import ACCESSES, Facts, is_check, is_pure, weight
 from wyn.ssa.simd.pacing import Pacer
-from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Varying, Wager, constant, identity
+from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Speculation, Varying, constant, identity
 
 Step: TypeAlias = int | None
 """How a value differs from lane to lane: by a constant, which may be 0, or in any way."""
@@ -51,16 +51,19 @@ class Widener:
         self._decided: dict[ir.Value, bool] | None = None
         self.invariants: list[ir.Value] = []
         """The conditions of branches that go one way for all of a strip's run."""
-        self._may_wager = True
+        self._may_speculate = True
         self._loops: dict[tuple[ir.Loop, bool], tuple[list[Step], bool]] = {}
         """How far each loop has had to be widened, lest nested ones try everything again."""
 
-    def gang(self, loop: ir.Loop) -> None:
+    def simd_group(self, loop: ir.Loop) -> None:
         self._copies[loop.params[0]] = Affine(constant(I32, 0), constant(I32, 1))
-        self._wagering(ir.Block(loop.body.instructions), None)
+        self._speculating(ir.Block(loop.body.instructions), None)
 
-    def strip_gang(self, loop: ir.Loop, start: ir.Value, decided: dict[ir.Value, bool]) -> None:
-        """A gang of a strip, at `code.offset` from `start`. It takes the `decided` branches."""
+    def strip_simd_group(
+        self, loop: ir.Loop, start: ir.Value, decided: dict[ir.Value, bool]
+    ) -> None:
+        """A SIMD group of a strip, at `code.offset` from `start`. It takes the `decided`
+        branches."""
         self._copies[loop.params[0]] = Affine(start, constant(I32, 1))
         self._decided = decided
         self._run(ir.Block(loop.body.instructions), None)
@@ -92,24 +95,24 @@ class Widener:
                     self._bind(instruction.results, self._loop(instruction, mask))
         return self._get(block.yields)
 
-    def _wagering(self, block: ir.Block, mask: Mask) -> list[Lanes]:
-        """See Note [Wagers]."""
+    def _speculating(self, block: ir.Block, mask: Mask) -> list[Lanes]:
+        """See Note [Speculations]."""
         code = self.code
-        if not self._may_wager:
+        if not self._may_speculate:
             return self._run(block, mask)
-        code.wagers.append(wager := Wager())
+        code.speculations.append(speculation := Speculation())
         with code.block() as quick:
             results = self._run(block, mask)
-        code.wagers.pop()
-        code.instructions += wager.prologue
-        if not wager.rooms:
+        code.speculations.pop()
+        code.instructions += speculation.prologue
+        if not speculation.rooms:
             code.instructions += quick.instructions
             return results
-        won = code.op("le", constant(U32, code.width - 1), code.least(list(wager.rooms)))
-        self._may_wager = False
+        won = code.op("le", constant(U32, code.width - 1), code.least(list(speculation.rooms)))
+        self._may_speculate = False
         with code.block() as general:
             general_results = self._run(block, mask)
-        self._may_wager = True
+        self._may_speculate = True
         return self._merge(won, (quick, results), (general, general_results))
 
     def _compute(self, old: ir.Compute, mask: Mask) -> Lanes:
@@ -135,10 +138,10 @@ class Widener:
 
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
-        if isinstance(operation, machine.LoadQuad):
+        if isinstance(operation, machine.LoadVec4):
             index = _uniform(args)
             assert index
-            return memory.load_quad(code, operation.memory, index[0])
+            return memory.load_vec4(code, operation.memory, index[0])
         if (plain := _uniform(args)) is not None:
             return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):
@@ -179,7 +182,7 @@ class Widener:
     def _branch(self, old: ir.If, mask: Mask) -> list[Lanes]:
         code, (condition,) = self.code, self._get([old.condition])
         if not isinstance(condition, Affine | Varying):
-            if self._decided is not None and code.wager_on(condition):
+            if self._decided is not None and code.speculate_on(condition):
                 if condition in self._decided:
                     return self._run(old.then if self._decided[condition] else old.otherwise, mask)
                 if is_check(old):
@@ -218,7 +221,7 @@ class Widener:
 
     def _loop(self, old: ir.Loop, mask: Mask) -> list[Lanes]:
         """Takes the state to be as simple as it starts, and tries again where a round disagrees."""
-        initial, key = self._get(old.initial), (old, self._may_wager)
+        initial, key = self._get(old.initial), (old, self._may_speculate)
         steps, diverges = self._loops.get(key, ([*map(_step, initial)], False))
         guess = _common(steps, initial), diverges
         while True:
@@ -257,7 +260,7 @@ class Widener:
             test.yields = (condition,)
         homes = {n: n for n in wanted} | {n: home for home, n in enumerate(extra, count)}
         with code.block() as body:
-            after = self._wagering(old.body, mask)
+            after = self._speculating(old.body, mask)
             if (found := _common(steps, after)) != steps:
                 return [], (found, diverges)
             after += state[count:]

@@ -154,21 +154,21 @@ export class Call {
   #provide(buffer) {
     const { name, role } = buffer;
     const size = this.sizeOf(buffer);
-    const tenants = this.#tenants(buffer);
+    const members = this.#members(buffer);
     if (this.allocations.has(name)) return;
     this.#checkSize(name, size);
     if (role === "constants") {
-      this.constants = pack(storageSize(size), this.#contents(tenants)).slice();
+      this.constants = pack(storageSize(size), this.#contents(members)).slice();
     } else if (role === "status") {
       this.allocate(name, STATUS_BYTES, new Uint8Array(STATUS_BYTES));
     } else if (role === "table") {
       this.#provideTable(buffer, size);
-    } else if (!tenants.length) {
+    } else if (!members.length) {
       this.allocate(name, size);
     } else {
-      const contents = this.#contents(tenants);
+      const contents = this.#contents(members);
       const allocation = this.allocate(name, size, pack(size, contents));
-      for (const [i, { resident }] of tenants.entries()) {
+      for (const [i, { resident }] of members.entries()) {
         resident?.moveTo({ allocation, position: contents[i].position }); // For the next call.
       }
     }
@@ -191,15 +191,15 @@ export class Call {
   }
 
   /**
-   * Takes the allocation in which all its tenants already lie as the entry wants them, if any.
+   * Takes the allocation in which all its members already lie as the entry wants them, if any.
    * @param {EntryBuffer} buffer
    */
   #borrow(buffer) {
-    const tenants = this.#tenants(buffer);
-    const allocation = tenants[0]?.resident?.place?.allocation;
+    const members = this.#members(buffer);
+    const allocation = members[0]?.resident?.place?.allocation;
     if (!allocation || buffer.role === "constants") return;
     if (allocation.size < this.sizeOf(buffer) || allocation.size > this.mostBytes) return;
-    const fits = tenants.every(({ field, shape, resident }) => {
+    const fits = members.every(({ field, shape, resident }) => {
       const place = resident?.place;
       return (
         place?.allocation === allocation &&
@@ -225,7 +225,7 @@ export class Call {
     );
     if (!written && !isTaken && !isWritable) return;
     const allocation = this.allocation(name);
-    const residents = new Set(this.#tenants(buffer).map(({ resident }) => resident));
+    const residents = new Set(this.#members(buffer).map(({ resident }) => resident));
     const own = [...residents].filter((array) => array?.place?.allocation === allocation);
     if (allocation.holders > 1 + (isTaken && !consumes ? 0 : own.length)) this.#clone(name);
   }
@@ -302,7 +302,7 @@ export class Call {
   }
 
   /** @param {EntryBuffer} buffer */
-  #tenants(buffer) {
+  #members(buffer) {
     return this.#leaves.filter(({ field }) => field.buffer === buffer.name);
   }
 

@@ -10,19 +10,19 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 import wasmtime
 
-from wyn.artifact import plan, team
+from wyn.artifact import control, plan
 from wyn.artifact.descriptor import Entry
 from wyn.runtime.devices.base import Region, Storage, no_room
-from wyn.runtime.devices.wasm.crew import available_cores
 from wyn.runtime.devices.wasm.device import Ending, Module, WasmDevice
 from wyn.runtime.devices.wasm.engine import Engine, Export
+from wyn.runtime.devices.wasm.thread_pool import available_cores
 from wyn.runtime.packing import too_large
 
 _WORTH_A_THREAD: Final = 100
 """The microseconds of work that must be left to share for one more worker to repay its waking."""
 _BRIEF: Final = 30_000
 """The microseconds for which Ctrl-C may have to wait."""
-_PROGRESS: Final = team.SEATS + 4
+_PROGRESS: Final = control.SEATS + 4
 """In each worker's seat, the number of the call that it is in."""
 _KEPT_COSTS: Final = 256
 
@@ -33,7 +33,7 @@ _DRIVER: Final = f"""
   (local $number i32) (local $call i32)
   (loop
     (i32.store offset={_PROGRESS}
-      (i32.add (local.get $team) (i32.mul (local.get $worker) (i32.const {team.SEAT_BYTES})))
+      (i32.add (local.get $team) (i32.mul (local.get $worker) (i32.const {control.SEAT_BYTES})))
       (local.get $number))
     (local.set $call (i32.add (local.get $calls) (i32.shl (local.get $number) (i32.const 3))))
     (call_indirect (type $plan)
@@ -137,9 +137,9 @@ class Chain:
         return Finish(ending.workers, None)
 
     def _failed(self, ending: Ending) -> int:
-        seats = range(_PROGRESS, len(ending.team), team.SEAT_BYTES)
+        seats = range(_PROGRESS, len(ending.control), control.SEAT_BYTES)
         number = max(ending.word(seat) for seat in seats)
-        if wanted := ending.word(team.WANTED, "Q"):
+        if wanted := ending.word(control.WANTED, "Q"):
             module, entry, _ = self._calls[number]
             if wanted > (limit := module.profile.max_binding_bytes):
                 raise too_large(f"an array of `{entry.name}`", wanted, limit, module.profile.name)

@@ -1,4 +1,5 @@
-"""The device: its memory, its modules, and the running of one export by a team of workers."""
+"""The device: its memory, its modules, and the running of one export by a control block of
+workers."""
 
 from __future__ import annotations
 
@@ -15,31 +16,31 @@ from typing import Final, NamedTuple
 import numpy as np
 import wasmtime
 
-from wyn.artifact import team
+from wyn.artifact import control
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Block, Bytes, Device, Grid, Region, Storage, round_up
-from wyn.runtime.devices.wasm.crew import Crew, available_cores
 from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, Export
+from wyn.runtime.devices.wasm.thread_pool import ThreadPool, available_cores
 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64
 _CACHE_WAY: Final = 4096
 _HUGE: Final = 1 << 28
 _AMPLE_HEAP: Final = 3 << 30
-_TEAM_HEADER: Final = struct.Struct("<4IQ")
+_CONTROL_HEADER: Final = struct.Struct("<4IQ")
 
 
 class Ending(NamedTuple):
-    """How a team's call ended."""
+    """How a control block's call ended."""
 
     workers: int
     trapped: bool
-    team: Bytes
+    control: Bytes
 
     def word(self, offset: int, code: str = "I") -> int:
-        value: int = struct.unpack_from(f"<{code}", self.team.data, offset)[0]
+        value: int = struct.unpack_from(f"<{code}", self.control.data, offset)[0]
         return value
 
 
@@ -66,8 +67,8 @@ class WasmDevice(Device):
         super().__init__("wasmtime", profile)
         self.unclaimed: Final[deque[Block]] = deque()
         """Filled by the garbage collector, as `released` is."""
-        self._crew = Crew()
-        self._staggers = itertools.cycle(range(0, _CACHE_WAY - team.STAGGER, team.STAGGER))
+        self._thread_pool = ThreadPool()
+        self._staggers = itertools.cycle(range(0, _CACHE_WAY - control.STAGGER, control.STAGGER))
         self._gaps = [(PAGE, PAGE * MAX_PAGES - _LINE)]
         """The free address ranges, in order."""
         self._times: list[int] = []
@@ -80,7 +81,7 @@ class WasmDevice(Device):
         if capacity >= _HUGE:  # Placed above idle blocks, it would split the room for the next.
             self._empty_pool()
         self._destroy([])
-        stagger, clearance = next(self._staggers), (capacity >> team.CLEARANCE) & -_CACHE_WAY
+        stagger, clearance = next(self._staggers), (capacity >> control.CLEARANCE) & -_CACHE_WAY
         for start, end in self._gaps:
             # Small blocks tend to last, and must not end up between the large ones.
             if capacity > PAGE:
@@ -137,7 +138,9 @@ class WasmDevice(Device):
             return f"the profile `{profile.name}` has no threads"
         if threads is None and available_cores() == 1:
             return "the process may use only one core"
-        return self.engine.unshared_because or (None if self._crew.hire(1) else self._crew.refusal)
+        return self.engine.unshared_because or (
+            None if self._thread_pool.hire(1) else self._thread_pool.refusal
+        )
 
     def launch(
         self,
@@ -150,16 +153,19 @@ class WasmDevice(Device):
     ) -> Ending:
         """Runs each worker's export. Python sees Ctrl-C only outside Wasm, so unless the call is
         brief this thread just waits for the others."""
-        hired = self._crew.hire(workers - is_brief)
+        hired = self._thread_pool.hire(workers - is_brief)
         joins = hired < workers
         workers = hired + joins
         functions = [exports(worker) for worker in range(workers)]
-        size, stack_bytes = team.SEATS + workers * team.SEAT_BYTES, round_up(stack_bytes, _LINE)
+        size, stack_bytes = (
+            control.SEATS + workers * control.SEAT_BYTES,
+            round_up(stack_bytes, _LINE),
+        )
         room = self.allocate(size + workers * stack_bytes)
         address, shared = room.block.handle, self.view(Region(room, 0, size))
         shared[:] = 0
-        _TEAM_HEADER.pack_into(shared.data, 0, workers, 0, *heap(), 0)
-        word = shared[team.STOP : team.STOP + 4].view(np.int32)
+        _CONTROL_HEADER.pack_into(shared.data, 0, workers, 0, *heap(), 0)
+        word = shared[control.STOP : control.STOP + 4].view(np.int32)
         stops: list[Exception] = []
         faults: list[Exception] = []
 
@@ -176,7 +182,7 @@ class WasmDevice(Device):
                     stop()
 
         jobs = [partial(work, worker) for worker in range(workers)]
-        self._crew.run(jobs[joins:], jobs[0] if joins else None, stop)
+        self._thread_pool.run(jobs[joins:], jobs[0] if joins else None, stop)
         if faults:
             raise faults.pop(0)
         return Ending(workers, bool(stops), shared.copy())

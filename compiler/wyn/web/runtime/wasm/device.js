@@ -3,7 +3,7 @@
 import { Allocation, Turns } from "../device.js";
 import { DeviceError, messageOf } from "../errors.js";
 import { coreCount } from "../platform.js";
-import { Crew } from "./crew.js";
+import { ThreadPool } from "./thread_pool.js";
 import { Heap, MOST_PAGES, PAGE_BYTES } from "./heap.js";
 import { WasmModule } from "./module.js";
 
@@ -31,7 +31,7 @@ export class WasmDevice {
   /** @type {Device["outcomes"]} */
   outcomes = [];
   heap = new Heap();
-  crew = new Crew();
+  threadPool = new ThreadPool();
 
   /** @param {boolean} isShared @param {number} cores */
   constructor(isShared, cores) {
@@ -77,7 +77,7 @@ export class WasmDevice {
     if (!canShare()) return "the page is not cross-origin isolated";
     if (!profile.threads) return `the profile \`${profile.name}\` has no threads`;
     if (this.cores === 1) return "there is only one core";
-    return (await this.crew.hire(1)).length ? null : this.crew.refusal;
+    return (await this.threadPool.hire(1)).length ? null : this.threadPool.refusal;
   }
 
   /** @param {number} size @param {Uint8Array} [contents] */

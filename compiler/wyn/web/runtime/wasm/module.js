@@ -10,8 +10,8 @@ import { LINE_BYTES } from "./heap.js";
 /** @import { WasmDevice } from "./device.js" */
 
 /** The numbers of its words. */
-const TEAM = { stop: 1, wantedLow: 4, wantedHigh: 5 };
-const TEAM_BYTES = 192;
+const CONTROL = { stop: 1, wantedLow: 4, wantedHigh: 5 };
+const CONTROL_BYTES = 192;
 const SEAT_BYTES = 64;
 /** The microseconds of work that must be left to share for one more worker to repay its waking. */
 const WORTH_A_THREAD = 250;
@@ -102,23 +102,23 @@ export class WasmModule {
     );
     // A browser's main thread may not wait for others, so it works alone or not at all.
     const isAway = this.descriptor.profile.threads && (useful > 1 || total > BRIEF);
-    const threads = isAway ? await device.crew.hire(useful) : [];
+    const threads = isAway ? await device.threadPool.hire(useful) : [];
     const workers = Math.max(1, threads.length);
     this.workers = workers;
 
-    const size = TEAM_BYTES + workers * SEAT_BYTES;
+    const size = CONTROL_BYTES + workers * SEAT_BYTES;
     const stack = roundUp(this.descriptor.stack_bytes, LINE_BYTES);
-    const team = device.allocate(size + workers * stack, new Uint8Array(size));
+    const control = device.allocate(size + workers * stack, new Uint8Array(size));
     const { start, end } = device.heap.widest();
-    this.#words(team).set([workers, 0, start, end]);
+    this.#words(control).set([workers, 0, start, end]);
     const name = `plan.${entry}`;
     /** @param {number} worker */
-    const argsOf = (worker) => [team.handle, frame, worker, team.handle + size + worker * stack];
+    const argsOf = (worker) => [control.handle, frame, worker, control.handle + size + worker * stack];
     /** @type {string | null} */
     let fault = null;
     /** @param {string | null} trap */
     const stopAfter = (trap) => {
-      if (trap) Atomics.compareExchange(this.#words(team), TEAM.stop, 0, -1); // Unless it was stopped.
+      if (trap) Atomics.compareExchange(this.#words(control), CONTROL.stop, 0, -1); // Unless it was stopped.
       fault ??= trap;
     };
     try {
@@ -130,9 +130,9 @@ export class WasmModule {
     } catch (error) {
       stopAfter(messageOf(error));
     }
-    const words = this.#words(team);
-    const wanted = words[TEAM.wantedLow] + words[TEAM.wantedHigh] * 2 ** 32;
-    team.release();
+    const words = this.#words(control);
+    const wanted = words[CONTROL.wantedLow] + words[CONTROL.wantedHigh] * 2 ** 32;
+    control.release();
     return { fault, wanted };
   }
 

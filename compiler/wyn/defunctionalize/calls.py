@@ -1,0 +1,194 @@
+"""Calls: which are expanded in place, and which become functions of the graph.
+
+A call whose arguments and result hold no array becomes a function, built once for each static shape
+of its arguments; a closure's captures turn into more parameters. Other calls are expanded in place,
+where their arrays can fuse. Once the copies of a function add up to much code, it too becomes a
+function if its arrays are small enough to travel as scalars.
+
+If the program would still be too large, such a function borrows its long arrays, at the price of
+running its operators in one thread. Where it must be expanded, equal calls share one expansion.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Final, TypeAlias
+
+from wyn.core import ir as core
+from wyn.defunctionalize.arrays import Arrays
+from wyn.defunctionalize.context import Context, TooLarge
+from wyn.defunctionalize.folding import Folder
+from wyn.defunctionalize.passing import AsScalars, Lending
+from wyn.defunctionalize.sharing import Functions
+from wyn.defunctionalize.sweeps import in_thread
+from wyn.defunctionalize.values import Closure, Leaf, Value, View, items, leaves, rebuilt, skeleton
+from wyn.egraph import ir
+from wyn.egraph.ir import Block
+from wyn.egraph.rewriter import inline_function
+from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_ordered, is_small, nested
+from wyn.prims.scalars import Scalar
+from wyn.support.records import dataclass
+
+_Code: TypeAlias = core.Lambda | core.Function
+
+_LOCAL_ARRAY: Final = 256
+"""A function with a larger array is inlined: the array may deserve threads, or a buffer."""
+_MUCH_CODE: Final = 10_000
+"""Nodes, in all the copies of one function."""
+_SOME_CODE: Final = 500
+_DEEP: Final = 10
+_MANY: Final = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Specialisation:
+    function: ir.Function
+    result: Value
+    """Only its structure matters."""
+    is_inlined: bool
+    has_long_arrays: bool
+
+
+class Calls:
+    def __init__(
+        self, context: Context, arrays: Arrays, enter: Callable[[Closure, tuple[Value, ...]], Value]
+    ) -> None:
+        """`enter` expands a call in place."""
+        self._context, self._builder, self._enter = context, context.builder, enter
+        self._scalars = AsScalars(context, arrays)
+        self._lending = Lending(context, arrays)
+        self._folder, self._functions = Folder(context.builder), Functions()
+        self._specialisations: dict[Hashable, Specialisation | None] = {}
+        self._copied: Counter[_Code] = Counter()
+        self._depth = 0
+        """How many of the user's functions are being expanded."""
+        self._borrowers: set[_Code] = set()
+        self._given_threads: set[_Code] = set()
+        self._expansions: dict[tuple[Hashable, Block], Value] = {}
+
+    def economise(self) -> bool:
+        """Has the functions that took much code borrow from now on. False if that is no change."""
+        if self._borrowers:
+            return False
+        heavy = [code for code, size in self._copied.items() if size > _SOME_CODE]
+        self._borrowers = {code for code in heavy if not code.span.source.is_prelude}
+        return bool(self._borrowers)
+
+    def call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        dynamic = leaves((callee, args))
+        is_plain = _is_plain(callee.code.body.type) and not any(leaf.shape for leaf in dynamic)
+        if callee.code in self._borrowers and not is_plain:
+            return self._lend(callee, args)
+        wants_function = is_plain or self._copied[callee.code] > _MUCH_CODE
+        special = wants_function and self._scalars.fits(dynamic) and self.specialise(callee, args)
+        # Without scratch, the algorithm for a long array depends on the sizes that are passed.
+        if not special or (special.has_long_arrays and not self._context.has_scratch):
+            return self._expand(callee, args)
+        return self._invoke(special, self._scalars, dynamic)
+
+    def _expand(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        code, start = callee.code, self._builder.fresh_id()
+        is_users = not code.span.source.is_prelude
+        self._depth += is_users
+        try:
+            result = self._enter(callee, args)
+        finally:  # Those that are cut short are the largest.
+            self._depth -= is_users
+            size = self._builder.fresh_id() - start
+            self._copied[code] += size
+        # Many large copies this far down mean a tree of calls, so the limit need not be awaited.
+        is_tree = self._depth >= _DEEP and size > _SOME_CODE and self._copied[code] > _MANY * size
+        if is_tree and is_users and not self._borrowers:
+            raise TooLarge
+        return result
+
+    def _invoke(self, special: Specialisation, passing: AsScalars, dynamic: list[Leaf]) -> Value:
+        builder, function = self._builder, special.function
+        nodes = tuple([node for leaf in dynamic for node in passing.arguments(leaf)])
+        if special.is_inlined:
+            return self._scalars.packed(special.result, inline_function(builder, function, nodes))
+        folded = self._folder.call(function, nodes) if builder.optimize else None
+        return self._scalars.packed(special.result, folded or builder.call(function, nodes))
+
+    def _lend(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        context, block, given = self._context, self._builder.block, (callee, args)
+        key = skeleton(given, _identity)
+        for scope in block.outwards():
+            if (key, scope) in self._expansions:
+                return self._expansions[key, scope]
+        dynamic, lending = leaves(given), self._lending
+        special = lending.fits(dynamic) and self.specialise(callee, args, lending)
+        # It may be a large function that is called once, so its first call still gets threads.
+        is_first = context.parallel and not context.in_thread
+        is_first = is_first and callee.code not in self._given_threads
+        if special and not (special.has_long_arrays and is_first):
+            return self._invoke(special, lending, dynamic)
+        if is_first:
+            self._given_threads.add(callee.code)
+        before = len(block.statements)
+        result = self._expand(callee, args)
+        if not any(map(is_ordered, block.statements[before:])):
+            self._expansions[key, block] = result
+        return result
+
+    def specialise(
+        self, callee: Closure, args: tuple[Value, ...], passing: AsScalars | None = None
+    ) -> Specialisation | None:
+        """None if the result is too large to travel as scalars, or it writes a bound buffer."""
+        context, passing = self._context, passing or self._scalars
+        outline = skeleton((callee, args), passing.outline)
+        key = (outline, context.checks, context.has_scratch, context.numbered_handles)
+        if key not in self._specialisations:
+            self._specialisations[key] = self._build(callee, args, passing)
+        return self._specialisations[key]
+
+    def _build(
+        self, callee: Closure, args: tuple[Value, ...], passing: AsScalars
+    ) -> Specialisation | None:
+        context, builder, code, given = self._context, self._builder, callee.code, (callee, args)
+        body, outside = Block(builder.root), (builder.span, context.written)
+        builder.span, context.written = None, []
+        with builder.inside(body), in_thread(context):
+            inner, params = items(rebuilt(given, [passing.parameter(x) for x in leaves(given)]))
+            assert isinstance(inner, Closure)
+            result = self._enter(inner, items(params))
+            returned = leaves(result)
+            if is_possible := self._scalars.fits(returned) and not context.written:
+                body.results = tuple([x for y in returned for x in self._scalars.arguments(y)])
+        builder.span, context.written = outside
+        if not is_possible:
+            return None
+        name = code.name if isinstance(code, core.Function) else "lambda"
+        function = self._functions.intern(function_of(name, body, code.span))
+        is_long, borrows = _has_long_arrays(function), any(x.shape for x in body.params)
+        is_inlined = (is_long and not borrows) or _is_slight(function)
+        return Specialisation(function, result, is_inlined, is_long)
+
+
+def _identity(leaf: Leaf) -> Hashable:
+    if isinstance(leaf, View) and leaf.window:
+        return leaf.window, leaf.shape, leaf.buffers
+    return leaf
+
+
+def _is_plain(type: core.Type) -> bool:
+    if isinstance(type, core.TupleType):
+        return all(map(_is_plain, type.items))
+    return isinstance(type, Scalar)
+
+
+def _is_slight(function: ir.Function) -> bool:
+    """Or has a check in the prelude, which takes its position from the call."""
+    return function.size <= SMALL_FUNCTION or any(
+        isinstance(statement, ir.Check) and not statement.span
+        for statement in nested(function.body.statements)
+    )
+
+
+def _has_long_arrays(function: ir.Function) -> bool:
+    return any(
+        (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
+        or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
+        for statement in nested(function.body.statements)
+    )

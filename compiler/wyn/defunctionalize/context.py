@@ -1,0 +1,67 @@
+"""What all parts of the evaluator share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import field
+
+from wyn.artifact.profile import Profile
+from wyn.core.ir import Failure
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node
+from wyn.errors import CompileError
+from wyn.prims.machine import Image
+from wyn.support.records import dataclass
+
+
+class TooLarge(Exception):
+    """The program has passed `most_nodes`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Codec:
+    """Between the value of a narrow type and its bits in a buffer."""
+
+    decode: Callable[[Node], Node] = lambda node: node
+    encode: Callable[[Node], Node] = lambda node: node
+
+
+@dataclass
+class Context:
+    builder: Builder
+    profile: Profile
+    span: Span
+    """Blamed when nothing nearer is in the user's code."""
+    parallel: bool
+    """Whether the outermost operators will get threads."""
+    most_nodes: int
+    discarded: int = 0
+    """How many nodes do not count, as they were built before a fresh start."""
+    checks: bool = False
+    has_scratch: bool = True
+    """False in a graphics stage, whose arrays are all variables."""
+    numbered_handles: tuple[Image, ...] | None = None
+    """The entry's handles, if a texture or sampler is its number among those of its kind."""
+    in_thread: bool = True
+    """Whether the code being built runs sequentially whatever it holds."""
+    written: list[Node] = field(default_factory=list)
+    """A bound buffer, for each write to one so far."""
+    loaded: set[Image] = field(default_factory=set)
+    claims: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
+    """For a size that was cut down to be safe, the sizes that it equals if the checks pass."""
+    codecs: dict[Node, Codec] = field(default_factory=dict)
+    """For the bound buffers whose elements are narrower than a word."""
+
+    def check(self, condition: Node, failure: Failure, *values: Node) -> None:
+        if self.checks:
+            self.builder.check(condition, failure, *values)
+
+    def limit_size(self) -> None:
+        if self.builder.fresh_id() - self.discarded > self.most_nodes:
+            raise TooLarge
+
+    def refusal(self, code: str, message: str, help: str) -> CompileError:
+        span = self.builder.span or self.span
+        return CompileError([Diagnostic(code, message, Label(span), help=help)])

@@ -1,0 +1,217 @@
+"""Branches and loops over static values, whose leaves become the statement's results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.values import (
+    Choice,
+    Leaf,
+    Value,
+    View,
+    forked,
+    leaves,
+    manifest,
+    rebuilt,
+    scalar,
+    view,
+    wrap,
+)
+from wyn.egraph.builder import Builder
+from wyn.egraph.ir import Node, Nodes
+
+Thunk = Callable[[], Value]
+
+
+def branch(builder: Builder, condition: Node, then: Thunk, otherwise: Thunk) -> Value:
+    condition = builder.decide(condition)
+    if condition.value is not None:
+        return then() if condition.value else otherwise()
+    return _Branch(builder, condition).build(then, otherwise)
+
+
+def switch(builder: Builder, index: Node, arms: Sequence[Thunk], first: int = 0) -> Value:
+    """Runs `arms[index - first]`, by bisection: targets limit how deep branches nest."""
+    if len(arms) == 1:
+        return arms[0]()
+    half = len(arms) // 2
+    return branch(
+        builder,
+        builder.op("lt", index, first + half),
+        lambda: switch(builder, index, arms[:half], first),
+        lambda: switch(builder, index, arms[half:], first + half),
+    )
+
+
+class _Branch:
+    def __init__(self, builder: Builder, condition: Node) -> None:
+        self._builder, self._condition, self._here = builder, condition, builder.block
+        self._sides = [builder.block_assuming(condition, truth) for truth in (True, False)]
+        self._results: Nodes = ()
+
+    def build(self, then: Thunk, otherwise: Thunk) -> Value:
+        builder, (yes, no) = self._builder, self._sides
+        start = builder.fresh_id()
+        with builder.inside(yes):
+            left = then()
+        with builder.inside(no):
+            right = otherwise()
+        self._is_quiet = not yes.statements and not no.statements
+        merged = self._merge(left, right)
+        self._results = builder.join(self._condition, yes, no, start)
+        return merged()
+
+    def _merge(self, left: Value, right: Value) -> Thunk:
+        """Has both sides yield what they must, and gives the value once the results exist."""
+        if left is right:
+            return lambda: left
+        if isinstance(left, tuple) and isinstance(right, tuple):
+            parts = [self._merge(x, y) for x, y in zip(left, right, strict=True)]
+            return lambda: tuple([part() for part in parts])
+        if isinstance(left, Node) and isinstance(right, Node):
+            return self._yield(left, right)
+        if isinstance(left, View) and isinstance(right, View):
+            unmoved = self._outlives(left) and self._outlives(right)
+            if not (unmoved or left.buffers or right.buffers):
+                return self._yield(left, right)
+        first, second = self._export(left, 0), self._export(right, 1)
+        if isinstance(left, View):
+            return lambda: self._either(view(first()), view(second()))
+        return lambda: Choice(self._condition, first(), second())
+
+    def _outlives(self, leaf: Leaf) -> bool:
+        return self._is_quiet or leaf.block.depth <= self._here.depth
+
+    def _yield(self, *both: Leaf) -> Thunk:
+        position = len(self._sides[0].results)
+        for side, leaf in zip(self._sides, both, strict=True):
+            with self._builder.inside(side):
+                side.results += (manifest(self._builder, leaf),)
+        return lambda: wrap(self._builder, self._results[position])
+
+    def _export(self, value: Value, side: int) -> Thunk:
+        """Brings out a value that only one side has. The other side yields zeros for it."""
+        builder = self._builder
+
+        def carry(leaf: Leaf) -> Thunk:
+            if self._outlives(leaf):
+                return lambda: leaf
+            filler: Leaf = builder.constant(
+                leaf.type if isinstance(leaf, Node) else leaf.element, 0
+            )
+            if isinstance(leaf, View):
+                zero, shape = scalar(filler), (builder.i32(0),) * len(leaf.shape)
+                filler = View(leaf.element, shape, lambda *_: zero, builder.root)
+            return self._yield(filler, leaf) if side else self._yield(leaf, filler)
+
+        parts = [carry(leaf) for leaf in leaves(value)]
+        return lambda: rebuilt(value, [part() for part in parts])
+
+    def _either(self, left: View, right: View) -> Leaf:
+        """Chooses at each read, so that neither array is copied."""
+        builder, condition = self._builder, self._condition
+
+        def read(guard: Node, at: Nodes) -> Node:
+            return builder.branch(
+                condition, lambda: [left.read(guard, at)], lambda: [right.read(guard, at)]
+            )[0]
+
+        sizes = zip(left.shape, right.shape, strict=True)
+        shape = tuple([builder.select(condition, x, y) for x, y in sizes])
+        either = View(left.element, shape, read, self._here)
+        if left.buffers or right.buffers:
+            either.buffers = tuple(
+                (builder.all(chosen, inner), buffer)
+                for chosen, side in ((condition, left), (builder.op("not", condition), right))
+                for inner, buffer in side.buffers or ((builder.true, None),)
+            )
+        return forked(builder, either, (left, right))
+
+
+class _Revised(Exception):
+    """A guess about a loop's state was wrong."""
+
+
+class Loop:
+    """Guesses that arrays keep their shapes and bound buffers their identity, and builds the loop
+    again if the body shows otherwise."""
+
+    def __init__(self, context: Context, initial: Value) -> None:
+        self._context, self._builder, self._initial = context, context.builder, initial
+        self._leaves = leaves(initial)
+        self._fixed = {i for i, x in enumerate(self._leaves) if isinstance(x, View) and x.buffers}
+        self._varying: list[tuple[int, int]] = []
+        """A leaf and an axis."""
+
+    def build(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
+        """`limit` is a test, or a count: `body` then takes the counter after the state."""
+        while True:
+            self._context.limit_size()
+            try:
+                return self._attempt(limit, body)
+            except _Revised as revised:
+                if revised.args[0] is not self:
+                    raise
+
+    def _attempt(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
+        carried = self._carried
+        sizes = {
+            (carried.index(leaf), axis): len(carried) + number
+            for number, (leaf, axis) in enumerate(self._varying)
+        }
+
+        def step(params: Nodes, *counter: Node) -> Nodes:
+            writes = len(self._context.written)
+            before = self._unpack(params)
+            after = body(before, *counter)
+            self._confirm(leaves(before), leaves(after), len(self._context.written) > writes)
+            if _handles(before) != _handles(after):
+                self._refuse("changes which storage image it carries")
+            return self._pack(leaves(after))
+
+        test = limit if isinstance(limit, Node) else lambda params: limit(self._unpack(params))
+        return self._unpack(self._builder.loop(self._pack(self._leaves), test, step, sizes))
+
+    @property
+    def _carried(self) -> list[int]:
+        return [index for index in range(len(self._leaves)) if index not in self._fixed]
+
+    def _pack(self, state: list[Leaf]) -> Nodes:
+        nodes = [manifest(self._builder, state[index]) for index in self._carried]
+        return (*nodes, *[state[leaf].shape[axis] for leaf, axis in self._varying])
+
+    def _unpack(self, nodes: Nodes) -> Value:
+        state = list(self._leaves)
+        for index, node in zip(self._carried, nodes, strict=False):
+            state[index] = wrap(self._builder, node)
+        return rebuilt(self._initial, state)
+
+    def _confirm(self, before: list[Leaf], after: list[Leaf], wrote: bool) -> None:
+        loosened = {i for i in self._fixed if view(before[i]).buffers != view(after[i]).buffers}
+        if loosened and wrote:
+            self._refuse("writes a bound buffer, and then carries another array in its place")
+        reshaped = [
+            (index, axis)
+            for index in self._carried
+            for axis, size in enumerate(before[index].shape)
+            if after[index].shape[axis] is not size and (index, axis) not in self._varying
+        ]
+        if loosened or reshaped:
+            self._fixed -= loosened
+            self._varying += reshaped
+            raise _Revised(self)
+
+    def _refuse(self, what: str) -> None:
+        raise self._context.refusal(
+            "binding-in-loop",
+            f"this loop {what}",
+            "a binding is chosen before the program runs: keep it in one place of the loop's state",
+        )
+
+
+def _handles(state: Value) -> object:
+    """What is static in a loop's state."""
+    if isinstance(state, tuple):
+        return [_handles(item) for item in state]
+    return None if isinstance(state, Node | View) else state

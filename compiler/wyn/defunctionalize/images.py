@@ -1,0 +1,78 @@
+"""Textures and storage images. Targets differ outside an image, so every access is guarded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.control import branch, switch
+from wyn.defunctionalize.values import Choice, Value, scalars
+from wyn.egraph.ir import Node, Nodes
+from wyn.prims import machine
+from wyn.prims.machine import Image
+from wyn.prims.scalars import F32, I32
+
+_COLOUR = (F32,) * 4
+
+
+class Images:
+    def __init__(self, context: Context) -> None:
+        self._context, self._builder = context, context.builder
+
+    def load(self, handle: Value, xy: Value, *level: Value) -> Value:
+        builder, where = self._builder, scalars((xy, level))
+
+        def read(image: Image) -> Value:
+            self._context.loaded.add(image)
+            return builder.branch(
+                self._inside(image, where),
+                lambda: builder.operate(machine.ImageLoad(image), where, _COLOUR),
+                self._black,
+            )
+
+        return self._using(handle, "texture", read)
+
+    def store(self, handle: Value, xy: Value, colour: Value) -> Value:
+        builder, args = self._builder, scalars((xy, colour))
+
+        def write(image: Image) -> Value:
+            inside = self._inside(image, args[:2])
+            return builder.branch(inside, lambda: builder.operate(machine.ImageStore(image), args))
+
+        self._using(handle, "storage_image", write)
+        return handle
+
+    def sample(self, texture: Value, sampler: Value, uv: Value, level: Value) -> Value:
+        def read(image: Image, how: Image) -> Value:
+            return self._builder.operate(machine.Sample(image, how), scalars((uv, level)), _COLOUR)
+
+        return self._using(
+            texture,
+            "texture",
+            lambda image: self._using(sampler, "sampler", lambda how: read(image, how)),
+        )
+
+    def _black(self) -> Nodes:
+        return (self._builder.constant(F32, 0),) * 4
+
+    def _inside(self, image: Image, where: Nodes) -> Node:
+        builder = self._builder
+        size = builder.operate(machine.ImageSize(image), where[2:], (I32, I32), share=True)
+        return builder.all(*map(builder.within, where, size))
+
+    def _using(self, handle: Value, kind: str, action: Callable[[Image], Value]) -> Value:
+        if isinstance(handle, Node):
+            images = [image for image in self._context.numbered_handles or () if image.kind == kind]
+            # Without any, only the unused payload of a sum can be a handle.
+            arms = [partial(action, image) for image in images]
+            return switch(self._builder, handle, arms) if arms else self._black()
+        if isinstance(handle, Choice):
+            return branch(
+                self._builder,
+                handle.condition,
+                lambda: self._using(handle.then, kind, action),
+                lambda: self._using(handle.otherwise, kind, action),
+            )
+        assert isinstance(handle, Image)
+        return action(handle)

@@ -1,0 +1,94 @@
+"""The table from the core's intrinsics to their first-order forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from wyn.core.ir import ArrayType, Failure, Function, Intrinsic, Op, Type
+from wyn.defunctionalize.arrays import Arrays
+from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.images import Images
+from wyn.defunctionalize.payloads import Payloads
+from wyn.defunctionalize.sweeps import Sweeps
+from wyn.defunctionalize.values import Closure, Value
+from wyn.defunctionalize.writes import Writes
+from wyn.egraph.bounds import Bounds
+from wyn.egraph.ir import Node
+from wyn.prims.machine import Derivative
+
+
+def element_of(expr: Intrinsic) -> Type | None:
+    """The type of the values that it puts into one array, or folds, if it does."""
+    if expr.op in (Op.REDUCE, Op.REDUCE_COMM):
+        return expr.type
+    if expr.op is Op.UPDATE:
+        return expr.args[-1].type
+    if expr.op in (Op.TABULATE, Op.MAP, Op.SCAN, Op.SCATTER, Op.REDUCE_BY_INDEX):
+        assert isinstance(expr.type, ArrayType)
+        return expr.type.element
+    return None
+
+
+def intrinsics(
+    context: Context, arrays: Arrays, call: Callable[..., Value], library: Callable[[str], Function]
+) -> dict[Op, Callable[..., Value]]:
+    """`call` applies a function value in place. Those with an `element_of` take its payloads."""
+    builder = context.builder
+    writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
+    sweeps, images = Sweeps(context, arrays, writes.scatter), Images(context)
+
+    def assertion(condition: Node, value: Value) -> Value:
+        context.check(condition, Failure.ASSERT)
+        return value
+
+    def range_length(fits: Node, count: Node) -> Node:
+        context.check(fits, Failure.RANGE)
+        return count
+
+    def reduce(payloads: Payloads, op: Value, ne: Value, xs: Value, *, commutes: bool) -> Value:
+        return sweeps.reduce(partial(call, op), ne, xs, commutes, payloads)
+
+    def has_room(size: Node) -> Node:
+        fits = context.has_scratch or Bounds(lambda _: None).fits((size,))
+        return builder.true if fits else builder.false
+
+    def derivative(operation: Derivative, x: Node) -> Node:
+        return builder.operate(operation, (x,), [x.type], share=True)[0]
+
+    return {
+        Op.INDEX: arrays.index,
+        Op.SLICE: arrays.slice,
+        Op.COPY: arrays.copy,
+        Op.IOTA: arrays.iota,
+        Op.REPLICATE: arrays.replicate,
+        Op.ZIP: arrays.zip,
+        Op.UNZIP: arrays.unzip,
+        Op.TRANSPOSE: arrays.transpose,
+        Op.FLATTEN: arrays.flatten,
+        Op.TOTAL_LENGTH: arrays.total_length,
+        Op.UNFLATTEN: arrays.unflatten,
+        Op.RANGE_LENGTH: range_length,
+        Op.TABULATE: lambda p, n, f: sweeps.tabulate(n, partial(call, f), "tabulate", p),
+        Op.MAP: lambda p, f, xs: sweeps.map(partial(call, f), xs, "map", p),
+        Op.REDUCE: partial(reduce, commutes=False),
+        Op.REDUCE_COMM: partial(reduce, commutes=True),
+        Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(call, op), ne, xs, p),
+        Op.HAS_ROOM: has_room,
+        Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
+        Op.COMPACT: partial(sweeps.split, "filter"),
+        Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
+        Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),
+        Op.SCATTER: lambda p, xs, at, values: writes.scatter(xs, at, values, p),
+        Op.REDUCE_BY_INDEX: lambda p, bins, op, ne, at, values: writes.histogram(
+            bins, partial(call, op), ne, at, values, p
+        ),
+        Op.OVERWRITE: writes.overwrite,
+        Op.ASSERT: assertion,
+        Op.DFDX: partial(derivative, Derivative("x")),
+        Op.DFDY: partial(derivative, Derivative("y")),
+        Op.TEXTURE_LOAD: images.load,
+        Op.TEXTURE_SAMPLE: images.sample,
+        Op.IMAGE_LOAD: images.load,
+        Op.IMAGE_STORE: images.store,
+    }

@@ -1,0 +1,216 @@
+"""Gives each array between an entry's outermost operators an allocation.
+
+An allocation whose array is dead is used again, for one of a like size. A sweep may take the
+allocation of an array that it reads for the last time, if it reads only at the index that it
+writes. The arrays that a round or a branch yields get to the allocations of its results by swaps.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import field
+
+from wyn.artifact.expression import Expression, variables_of
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import arrays_used, may_go_wrong, nested, operands
+from wyn.prims.scalars import Scalar
+from wyn.schedule.levels import Levels
+from wyn.schedule.ownership import last_uses, storage_of
+from wyn.support.records import dataclass
+
+
+@dataclass(eq=False)
+class Allocation:
+    name: str
+    element: Scalar
+    rank: int
+    capacities: list[Expression]
+    """Of its arrays. With none it is sized anew for each, rather than when the call starts."""
+
+    @property
+    def is_static(self) -> bool:
+        return bool(self.capacities)
+
+
+@dataclass
+class Allocations:
+    of: dict[Node, Allocation] = field(default_factory=dict)
+    """Inputs and tables have none, nor have results that go straight into an interleaved output."""
+    swaps: dict[Block, list[tuple[Allocation, Allocation]]] = field(default_factory=dict)
+    """What to do at the end of a block."""
+
+
+def find_allocations(
+    body: Block, levels: Levels, unallocated: set[Node], given: Nodes
+) -> Allocations:
+    """`given` are the parameters whose storage the entry may keep."""
+    finder = _Finder(levels, unallocated, _sizes_agree(body, levels), may_grow=not given)
+    for array in given:
+        finder.move_in(array)
+    finder.block(body, set(given))
+    allocations = finder.allocations
+    values = Counter(allocations.of.values())
+    for array in given:
+        if (
+            values[allocations.of[array]] == 1
+            and array not in body.results
+            and not allocations.swaps
+        ):
+            del allocations.of[array]  # It is only read.
+    _equalise([pair for swaps in allocations.swaps.values() for pair in swaps])
+    return allocations
+
+
+def _equalise(swaps: list[tuple[Allocation, Allocation]]) -> None:
+    """Allocations that exchange their storage need the same room."""
+    while uneven := [(x, y) for x, y in swaps if set(x.capacities) != set(y.capacities)]:
+        for x, y in uneven:
+            x.capacities = y.capacities = list(dict.fromkeys(x.capacities + y.capacities))
+
+
+def _sizes_agree(block: Block, levels: Levels) -> bool:
+    """Whether swaps only ever exchange storage of one size."""
+
+    def is_filtered(first: Node, later: Node) -> bool:
+        """Such a state keeps the room that it started with, as only the device knows its length."""
+        room = levels.capacity(first)
+        is_kept = isinstance(later.shape[0].source, ir.Split)
+        return is_kept and room is not None and room == levels.capacity(later)
+
+    for statement in filter(levels.is_planned, block.statements):
+        if isinstance(statement, ir.If | ir.Loop):
+            sources = (
+                [statement.then.results, statement.otherwise.results]
+                if isinstance(statement, ir.If)
+                else [statement.initial, statement.body.results]
+            )
+            unlike = [(x, y) for x, y in zip(*sources, strict=True) if x.shape != y.shape]
+            if not all(isinstance(statement, ir.Loop) and is_filtered(x, y) for x, y in unlike):
+                return False
+            if not all(_sizes_agree(inner, levels) for inner in statement.blocks):
+                return False
+    return True
+
+
+class _Finder:
+    def __init__(
+        self, levels: Levels, unallocated: set[Node], may_be_static: bool, *, may_grow: bool
+    ) -> None:
+        self._may_grow = may_grow
+        self._levels, self._unallocated, self._may_be_static = levels, unallocated, may_be_static
+        self.allocations = Allocations()
+        self._static: list[Allocation] = []
+        self._values: dict[Allocation, Node] = {}
+
+    def block(self, block: Block, given: set[Node], *, releases: bool = True) -> None:
+        owned, last = set(given), last_uses(block)
+        self._release({array for array in given if array not in last})
+        for position, statement in enumerate(block.statements):
+            dying = {a for a in arrays_used(statement) if a in owned and last[a] == position}
+            self._statement(statement, dying if releases else set())
+            owned.update(statement.results)
+            if releases:
+                self._release(dying | {r for r in statement.results if r not in last})
+
+    def _statement(self, statement: ir.Statement, dying: set[Node]) -> None:
+        if isinstance(statement, ir.If) and self._levels.is_planned(statement):
+            self._branch(statement, dying)
+        elif isinstance(statement, ir.Loop) and self._levels.is_planned(statement):
+            self._loop(statement)
+        else:
+            for array in statement.results:
+                if array.shape and array not in self._unallocated:
+                    inherited = self.allocations.of.get(storage_of(array))
+                    if isinstance(statement, ir.Scatter | ir.Loop):
+                        inherited = self.allocations.of[
+                            statement.args[statement.results.index(array)]
+                        ]
+                    self._settle(array, inherited or self._vacancy(array, dying))
+
+    def _branch(self, branch: ir.If, dying: set[Node]) -> None:
+        before = dict(self._values)
+        for side in branch.blocks:
+            self.block(side, dying)
+            self._values = dict(before)
+        self._move(branch.otherwise, branch.then.results)
+        self._inherit(branch.results, branch.then.results)
+
+    def _loop(self, loop: ir.Loop) -> None:
+        before = dict(self._values)
+        self._inherit(loop.state, loop.initial)
+        self.block(loop.head, set(), releases=False)
+        self.block(loop.body, set(loop.state))
+        self._move(loop.body, loop.state)
+        self._values = before
+        self._inherit(loop.results, loop.state)
+
+    def _inherit(self, heirs: Nodes, arrays: Nodes) -> None:
+        for heir, array in zip(heirs, arrays, strict=True):
+            if heir.shape:
+                self._settle(heir, self.allocations.of[array])
+
+    def _move(self, block: Block, goals: Nodes) -> None:
+        allocation = self.allocations.of
+        places = [allocation[array] for array in block.results if array.shape]
+        swaps = self.allocations.swaps[block] = []
+        for index, goal in enumerate([allocation[array] for array in goals if array.shape]):
+            if (place := places[index]) is not goal:
+                swaps.append((goal, place))
+                places = [goal if p is place else place if p is goal else p for p in places]
+
+    def _vacancy(self, array: Node, dying: set[Node]) -> Allocation:
+        capacity = self._levels.capacity(array)
+        for allocation in self._static:
+            value = self._values.get(allocation)
+            is_free = not value or (value in dying and _may_replace(array, value))
+            if is_free and capacity is not None and self._suits(allocation, array, capacity):
+                allocation.capacities = list(dict.fromkeys([*allocation.capacities, capacity]))
+                return allocation
+        return self._new_allocation(array)
+
+    def _suits(self, allocation: Allocation, array: Node, capacity: Expression) -> bool:
+        """Sizes are alike if they grow with the same variables. A small result would otherwise hold
+        on to a large buffer."""
+        if allocation.element is not array.type or capacity in allocation.capacities:
+            return allocation.element is array.type
+        own, other = (set(variables_of(x)) for x in (capacity, allocation.capacities[0]))
+        if isinstance(capacity, int) and isinstance(first := allocation.capacities[0], int):
+            return self._may_grow and first // 2 <= capacity <= 2 * first
+        return self._may_grow and own == other and allocation.rank == len(array.shape)
+
+    def _new_allocation(self, array: Node) -> Allocation:
+        capacity = self._levels.capacity(array) if self._may_be_static else None
+        capacities = [] if capacity is None else [capacity]
+        allocation = Allocation(array.name or "scratch", array.type, len(array.shape), capacities)
+        if allocation.is_static:
+            self._static.append(allocation)
+        return allocation
+
+    def move_in(self, array: Node) -> None:
+        self._settle(array, self._new_allocation(array))
+
+    def _settle(self, array: Node, allocation: Allocation) -> None:
+        self.allocations.of[array], self._values[allocation] = allocation, array
+
+    def _release(self, arrays: set[Node]) -> None:
+        for array in arrays:
+            allocation = self.allocations.of.get(array)
+            if allocation and self._values.get(allocation) is array:
+                del self._values[allocation]
+
+
+def _may_replace(new: Node, old: Node) -> bool:
+    """Whether what makes `new` reads `old` only at the index that it is about to write."""
+    sweep = new.source
+    if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
+        return False
+    # Spare threads repeat the loops of an element that is another's, and may find it overwritten.
+    inside = list(nested(sweep.body.statements))
+    if any(isinstance(s, ir.Sweep | ir.Loop) for s in inside) and any(map(may_go_wrong, inside)):
+        return False
+    aligned = sum(
+        isinstance(read, ir.Read) and read.array is old and read.indices == sweep.body.params
+        for read in nested(sweep.body.statements)
+    )
+    return new.shape == old.shape == sweep.shape and aligned == list(operands([sweep])).count(old)

@@ -1,0 +1,63 @@
+"""Strip-mines a loop: vector iterations while a speculated condition holds, then scalar ones.
+
+A light body then has no test in its way, and the scalar loop serves for the edges and the tail.
+See Note [Speculations].
+"""
+
+from __future__ import annotations
+
+from wyn.prims.scalars import BOOL, I32
+from wyn.prims.table import prim
+from wyn.ssa import ir
+from wyn.ssa.simd.values import Code, Speculation, constant
+from wyn.ssa.simd.widening import Widener
+
+_ZERO = constant(I32, 0)
+
+
+def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
+    code = widener.code
+    start = code.variable(I32)
+
+    def simd_group(decided: dict[ir.Value, bool]) -> tuple[ir.Variable, ir.Block]:
+        code.offset = offset = code.variable(I32)
+        with code.block() as block:
+            widener.strip_simd_group(loop, start, decided)
+            block.yields = (code.op("add", offset, code.width),)
+        return offset, block
+
+    with code.block() as body:
+        code.speculations.append(speculation := Speculation())
+        simd_groups = [simd_group({})]
+        # Each side of the first branch that never changes gets a loop of its own.
+        switch = next(iter(widener.invariants), None)
+        simd_groups = (
+            [simd_group({switch: truth}) for truth in (True, False)] if switch else simd_groups
+        )
+        code.speculations.pop()
+        code.instructions += speculation.prologue
+        last = code.unsigned(code.op("sub", code.op("sub", count, start), 1))
+        run = code.op("add", code.op("to_i32", code.least([last, *speculation.rooms])), 1)
+        whole = code.op("and", run, -code.width)
+        loops = [_counting(offset, _ZERO, whole, block) for offset, block in simd_groups]
+        if switch:
+            code.branch(switch, *(ir.Block([each]) for each in loops))
+        else:
+            code.instructions += loops
+        body.yields = (code.op("add", start, _past_edge(code, run, last)),)
+        rest = _counting(loop.params[0], code.op("add", start, whole), body.yields[0], loop.body)
+        code.instructions.append(rest)
+    code.instructions.append(_counting(start, _ZERO, count, body))
+
+
+def _past_edge(code: Code, run: ir.Value, last: ir.Value) -> ir.Value:
+    """By up to four rounds, so that vectors stay aligned."""
+    past = code.unsigned(code.op("add", code.op("or", run, 3), 1))
+    return code.op("to_i32", code.least([past, code.op("add", last, 1)]))
+
+
+def _counting(counter: ir.Variable, start: ir.Value, end: ir.Value, body: ir.Block) -> ir.Loop:
+    """`body` yields the counter's next value."""
+    goes_on = ir.Variable(BOOL)
+    test = ir.Block([ir.Compute(prim("lt", I32), (counter, end), goes_on)], (goes_on,))
+    return ir.Loop((counter,), (start,), test, body, (ir.Variable(I32),), is_brief=True)
