@@ -91,7 +91,7 @@ class _Functions:
 class _Body:
     def __init__(self, body: ir.Block, live: Liveness, functions: _Functions) -> None:
         self._body, self._live, self._functions = body, live, functions
-        self._homes = place_nodes(body, self._live)
+        self._placement = place_nodes(body, self._live)
         self._values: dict[Node, ssa.Value] = {}
         self._blocks: dict[ir.Block, ssa.Block] = {}
 
@@ -164,7 +164,7 @@ class _Body:
                 values[node] = ssa.Constant(node.type, node.value)
             else:
                 assert node.prim, f"`{node.name}` is used outside its scope"
-                block = self._blocks[self._homes[node]]
+                block = self._blocks[self._placement[node]]
                 args = [values[arg] for arg in node.args]
                 for at in hidden_operands(node) if not self._functions.is_cpu else ():
                     args[at] = _opaque(block, args[at])

@@ -187,7 +187,7 @@ class _Body:
     def __init__(self, emulator: _Emulator, builder: Builder, body: Block) -> None:
         self._emulator, self._scheme, self._builder = emulator, emulator.scheme, builder
         self._body, self._live = body, Liveness(body)
-        self._homes = place_nodes(body, self._live)
+        self._placement = place_nodes(body, self._live)
         self._parts: dict[Node, Nodes] = {}
         self._blocks: dict[Block, Block] = {}
 
@@ -224,7 +224,7 @@ class _Body:
                 parts[node] = self._constant(node.type, node.value)
             else:
                 assert node.prim, f"`{node.name}` is used outside its scope"
-                with self._builder.inside(self._blocks[self._homes[node]]):
+                with self._builder.inside(self._blocks[self._placement[node]]):
                     self._bind([node], self._apply(node.prim, self._all(node.args)))
         return parts[root]
 

@@ -40,10 +40,10 @@ _SPINS: Final = 100_000
 _NAP_NANOSECONDS: Final = 2_000_000
 """A sleeper looks at `stop` this often, so that nobody has to wake it for that."""
 _HEAP_ALIGNMENT: Final = 64
-_WORKERS: Final = f"$team i32.load {WORKERS}"
+_WORKERS: Final = f"$control i32.load {WORKERS}"
 
 
-def read_stop(profile: Profile, control: str = "$team") -> str:
+def read_stop(profile: Profile, control: str = "$control") -> str:
     """Pushes the `stop` word. Without atomics, only a store keeps an engine from caching it."""
     if profile.threads:
         return f"{control} i32.atomic.load {STOP}"
@@ -64,7 +64,7 @@ def routines(profile: Profile) -> list[Routine]:
 
 def _seat(worker: str) -> str:
     """With the offset `SEATS`, the address of how many chunks of its share have been claimed."""
-    return f"$team {worker} #{SEAT_BYTES} i32.mul i32.add"
+    return f"$control {worker} #{SEAT_BYTES} i32.mul i32.add"
 
 
 def _claim(profile: Profile) -> Routine:
@@ -105,24 +105,24 @@ def _barrier(profile: Profile) -> Routine:
     # `stop` is read first, since a failure in the next step must not keep anyone out of that step.
     text = f"""
         {_WORKERS} #1 i32.eq if {reset} return end
-        $team i32.atomic.load {_GENERATION} >generation
-        $team #1 i32.atomic.rmw.add {_ARRIVED} #1 i32.add {_WORKERS} i32.eq if
+        $control i32.atomic.load {_GENERATION} >generation
+        $control #1 i32.atomic.rmw.add {_ARRIVED} #1 i32.add {_WORKERS} i32.eq if
             {reset}
-            $team #0 i32.store {_ARRIVED}
-            $team $generation #1 i32.add i32.atomic.store {_GENERATION}
-            $team i32.atomic.load {_SLEEPERS} if
-                $team #-1 memory.atomic.notify {_GENERATION} drop
+            $control #0 i32.store {_ARRIVED}
+            $control $generation #1 i32.add i32.atomic.store {_GENERATION}
+            $control i32.atomic.load {_SLEEPERS} if
+                $control #-1 memory.atomic.notify {_GENERATION} drop
             end
             return
         end
         loop
             {read_stop(profile)} >stop
-            $team i32.atomic.load {_GENERATION} $generation i32.ne if return end
+            $control i32.atomic.load {_GENERATION} $generation i32.ne if return end
             $stop if unreachable end
             $spins #{_SPINS} i32.lt_u if $spins #1 i32.add >spins br 1 end
-            $team #1 i32.atomic.rmw.add {_SLEEPERS} drop
-            $team $generation i64.const {_NAP_NANOSECONDS} memory.atomic.wait32 {_GENERATION} drop
-            $team #-1 i32.atomic.rmw.add {_SLEEPERS} drop
+            $control #1 i32.atomic.rmw.add {_SLEEPERS} drop
+            $control $generation i64.const {_NAP_NANOSECONDS} memory.atomic.wait32 {_GENERATION} drop
+            $control #-1 i32.atomic.rmw.add {_SLEEPERS} drop
             br 0
         end"""
     return Routine("wyn.barrier", "", text, "other generation spins stop")
@@ -130,7 +130,7 @@ def _barrier(profile: Profile) -> Routine:
 
 def _fail(profile: Profile) -> Routine:
     """See Note [Stopping]."""
-    lock = f"loop $team #1 i32.atomic.rmw.xchg {_LOCK} br_if 0 end" if profile.threads else ""
+    lock = f"loop $control #1 i32.atomic.rmw.xchg {_LOCK} br_if 0 end" if profile.threads else ""
     store = "i32.atomic.store" if profile.threads else "i32.store"
     text = f"""
         {lock}
@@ -140,9 +140,9 @@ def _fail(profile: Profile) -> Routine:
             $status $a i32.store 8
             $status $b i32.store 12
             $status $c i32.store 16
-            $team $rank {store} {STOP}
+            $control $rank {store} {STOP}
         end
-        $team #0 {store} {_LOCK}
+        $control #0 {store} {_LOCK}
         unreachable"""
     return Routine("wyn.fail", "status site a b c", text)
 
@@ -169,7 +169,7 @@ def _allocate() -> Routine:
     text = f"""
         $worker i32.eqz if $wanted $held call wyn.reserve end
         call wyn.barrier
-        $team i32.load {_GRANTED} $team i32.load {_GRANTED_SIZE}
+        $control i32.load {_GRANTED} $control i32.load {_GRANTED_SIZE}
         call wyn.barrier"""
     return Routine("wyn.allocate", "wanted:i64 held", text, results=("i32", "i32"))
 
@@ -180,8 +180,8 @@ def _reserve(profile: Profile) -> Routine:
     store = "i32.atomic.store" if profile.threads else "i32.store"
     largest = f"i64.const {profile.max_binding_bytes & -BUFFER_GRAIN}"
     text = f"""
-        $team i32.load {HEAP} i64.extend_i32_u >start
-        $team i32.load {HEAP_END} i64.extend_i32_u >limit
+        $control i32.load {HEAP} i64.extend_i32_u >start
+        $control i32.load {HEAP_END} i64.extend_i32_u >limit
         $held i64.extend_i32_u i64.const 1 i64.shl {largest} call wyn.min
         $limit $start i64.sub i64.const 1 i64.shr_u call wyn.min
         $wanted call wyn.max {_rounded(BUFFER_GRAIN)} >size
@@ -192,13 +192,13 @@ def _reserve(profile: Profile) -> Routine:
             $end i64.const 65535 i64.add i64.const 16 i64.shr_u i32.wrap_i64
             memory.size i32.sub >pages
             $pages #0 i32.gt_s if $pages memory.grow #-1 i32.eq br_if 1 end
-            $team $start i32.wrap_i64 i32.store {_GRANTED}
-            $team $size i32.wrap_i64 i32.store {_GRANTED_SIZE}
-            $team $end i32.wrap_i64 i32.store {HEAP}
+            $control $start i32.wrap_i64 i32.store {_GRANTED}
+            $control $size i32.wrap_i64 i32.store {_GRANTED_SIZE}
+            $control $end i32.wrap_i64 i32.store {HEAP}
             return
         end
-        $team $wanted i64.store {WANTED}
-        $team #-1 {store} {STOP}
+        $control $wanted i64.store {WANTED}
+        $control #-1 {store} {STOP}
         unreachable"""
     own = "start:i64 limit:i64 size:i64 end:i64 pages"
     return Routine("wyn.reserve", "wanted:i64 held", text, own)

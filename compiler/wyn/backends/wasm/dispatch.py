@@ -8,8 +8,8 @@ from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.routines import Routine
 from wyn.ssa import ir
 
-ENTER: Final = "$own_team >team $own_worker >worker $own_stack >stack"
-PARAMETERS: Final = "own_team frame own_worker own_stack"
+ENTER: Final = "$own_control >control $own_worker >worker $own_stack >stack"
+PARAMETERS: Final = "own_control frame own_worker own_stack"
 """Of every export that runs something."""
 
 

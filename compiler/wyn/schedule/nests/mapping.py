@@ -28,7 +28,7 @@ class Side:
 
     @property
     def threads(self) -> int:
-        assert isinstance(self.groups, int), "only a fold's team is sized by the plan"
+        assert isinstance(self.groups, int), "only a fold's group is sized by the plan"
         return self.groups
 
     @property
@@ -71,7 +71,7 @@ class Mapping:
             is_folded = self.nest.fold and side is self.columns
             factors = ["folded" if is_folded else "grid"]
             if side.groups != 1:
-                count = side.groups if isinstance(side.groups, int) else "a team of"
+                count = side.groups if isinstance(side.groups, int) else "a group of"
                 factors.append(f"{count} {group}")
             factors += [f"{side.tile} {tile}"] * (side.tile > 1)
             yield f"{', '.join(names[axis] for axis in side.axes)}: {', '.join(factors)}"

@@ -146,7 +146,7 @@ class Widener:
             return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):
             return code.operate(operation, [code.first_running(arg, mask) for arg in args])
-        assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a gang"
+        assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a SIMD group"
         if old.results:
             return [memory.load(code, operation, old.results[0].type, args[0], mask)]
         memory.store(code, operation, args[0], args[1], mask)
@@ -258,21 +258,21 @@ class Widener:
             if isinstance(condition, Affine | Varying):
                 return [], (steps, True)
             test.yields = (condition,)
-        homes = {n: n for n in wanted} | {n: home for home, n in enumerate(extra, count)}
+        slots = {n: n for n in wanted} | {n: slot for slot, n in enumerate(extra, count)}
         with code.block() as body:
             after = self._speculating(old.body, mask)
             if (found := _common(steps, after)) != steps:
                 return [], (found, diverges)
             after += state[count:]
             if diverges and mask:
-                for n, home in homes.items():
-                    after[home] = code.select(mask, after[n], state[home])
+                for n, slot in slots.items():
+                    after[slot] = code.select(mask, after[n], state[slot])
                 after[-1] = mask
             body.yields = self._flat(after, all_steps)
         results = code.variables(first)
         code.instructions.append(ir.Loop(params, first, test, body, results, old.is_brief))
         final = self._gathered(results, types, all_steps)
-        return [final[homes.get(n, n)] for n in range(count)], (steps, diverges)
+        return [final[slots.get(n, n)] for n in range(count)], (steps, diverges)
 
     def _flat(self, values: Sequence[Lanes], steps: Sequence[Step]) -> tuple[ir.Value, ...]:
         """What crosses from block to block."""

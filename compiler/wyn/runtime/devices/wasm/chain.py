@@ -29,15 +29,15 @@ _KEPT_COSTS: Final = 256
 _DRIVER: Final = f"""
 (table (export "plans") 0 funcref)
 (type $plan (func (param i32 i32 i32 i32)))
-(func (export "run") (param $team i32) (param $calls i32) (param $worker i32) (param $stack i32)
+(func (export "run") (param $control i32) (param $calls i32) (param $worker i32) (param $stack i32)
   (local $number i32) (local $call i32)
   (loop
     (i32.store offset={_PROGRESS}
-      (i32.add (local.get $team) (i32.mul (local.get $worker) (i32.const {control.SEAT_BYTES})))
+      (i32.add (local.get $control) (i32.mul (local.get $worker) (i32.const {control.SEAT_BYTES})))
       (local.get $number))
     (local.set $call (i32.add (local.get $calls) (i32.shl (local.get $number) (i32.const 3))))
     (call_indirect (type $plan)
-      (local.get $team) (i32.load offset=8 (local.get $call)) (local.get $worker) (local.get $stack)
+      (local.get $control) (i32.load offset=8 (local.get $call)) (local.get $worker) (local.get $stack)
       (i32.load offset=4 (local.get $call)))
     (local.tee $number (i32.add (local.get $number) (i32.const 1)))
     (br_if 0 (i32.lt_u (i32.load (local.get $calls))))))

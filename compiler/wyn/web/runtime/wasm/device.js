@@ -3,9 +3,9 @@
 import { Allocation, Turns } from "../device.js";
 import { DeviceError, messageOf } from "../errors.js";
 import { coreCount } from "../platform.js";
-import { ThreadPool } from "./thread_pool.js";
 import { Heap, MOST_PAGES, PAGE_BYTES } from "./heap.js";
 import { WasmModule } from "./module.js";
+import { ThreadPool } from "./thread_pool.js";
 
 /** @import { Device, Region } from "../device.js" */
 

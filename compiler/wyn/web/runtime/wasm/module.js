@@ -113,7 +113,12 @@ export class WasmModule {
     this.#words(control).set([workers, 0, start, end]);
     const name = `plan.${entry}`;
     /** @param {number} worker */
-    const argsOf = (worker) => [control.handle, frame, worker, control.handle + size + worker * stack];
+    const argsOf = (worker) => [
+      control.handle,
+      frame,
+      worker,
+      control.handle + size + worker * stack,
+    ];
     /** @type {string | null} */
     let fault = null;
     /** @param {string | null} trap */
