@@ -19,6 +19,7 @@ from typing import Any
 import click
 import numpy as np
 from everyday_suite.cases import Case, tuned_cases
+from everyday_suite.later import later_cases
 from gpu import print_head, print_row
 
 import wyn
@@ -145,7 +146,7 @@ def main(cpu: bool, only: tuple[str, ...], alone: bool, seconds: float) -> None:
         contenders["JAX"] = partial(with_jax, peers.jax)
     contenders |= {name: partial(with_wyn, name) for name in MEAN if cpu == (name == "wasm")}
     is_met = True
-    for title, cases in (("Used for tuning", tuned_cases),):
+    for title, cases in (("Used for tuning", tuned_cases), ("Written afterwards", later_cases)):
         every = cases(lambda on_gpu, on_cpu: on_cpu if cpu else on_gpu, peers)
         if chosen := [case for case in every if case.name.startswith(only or "")]:
             is_met &= table(title, chosen, contenders, seconds)

@@ -41,7 +41,7 @@ def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
         while True:  # Each round lifts statements out of one loop, so it ends.
             simplifier = _Simplifier(Builder(optimize=True), Liveness(body), callee)
             body = simplifier.body(body)
-            if not simplifier.progress.moved:
+            if not (simplifier.progress.moved or has_invariant_operator(body)):
                 return body
 
     return rewrite(program, transform)

@@ -1,4 +1,4 @@
-"""Brings each screen derivative to where all four fragments of a vec4 compute it.
+"""Brings each screen derivative to where all four fragments of a quad compute it.
 
     if c then g(dFdx(f(x))) else y  =>  let d = dFdx(f(x)) in if c then g(d) else y
 

@@ -121,7 +121,8 @@ def _barrier(profile: Profile) -> Routine:
             $stop if unreachable end
             $spins #{_SPINS} i32.lt_u if $spins #1 i32.add >spins br 1 end
             $control #1 i32.atomic.rmw.add {_SLEEPERS} drop
-            $control $generation i64.const {_NAP_NANOSECONDS} memory.atomic.wait32 {_GENERATION} drop
+            $control $generation i64.const {_NAP_NANOSECONDS}
+            memory.atomic.wait32 {_GENERATION} drop
             $control #-1 i32.atomic.rmw.add {_SLEEPERS} drop
             br 0
         end"""
