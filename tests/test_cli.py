@@ -168,7 +168,7 @@ def test_the_values_given_choose_among_entries(cli):
 
 
 def test_explain(cli):
-    out = cli("explain", "squares.wyn").out
+    out = cli("explain", "squares.wyn", "--details").out
     assert "main" in out and "reduce" in out
 
 

@@ -52,7 +52,8 @@ def codes_in_source():
     reporting = [
         text
         for file, text in texts.items()
-        if "Diagnostic" in text or {"syntax", "resolve", "check", "flatten"} & set(file.parts[-3:])
+        if "Diagnostic" in text
+        or {"syntax", "resolve", "check", "defunctionalize"} & set(file.parts[-3:])
     ]
     nodes = [node for text in reporting for node in ast.walk(ast.parse(text))]
     parameters = {"Diagnostic": ["code"]}

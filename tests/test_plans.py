@@ -207,7 +207,9 @@ def test_folds_inside_a_map_are_segmented(name):
 @pytest.mark.parametrize("name", ["walks", "nested"])
 def test_no_inner_fold_is_left_to_a_thread(name, cli):
     Path("all.wyn").write_text(COMPOSITIONS)
-    section = cli("explain", "all.wyn").out.split(f"compute {name}\n")[1].split("\n\n")[0]
+    section = (
+        cli("explain", "--details", "all.wyn").out.split(f"compute {name}\n")[1].split("\n\n")[0]
+    )
     assert "segmented" in section
     assert "is sequential" not in section
 
@@ -347,7 +349,7 @@ ROWS, BATCHES = (WORKLOADS.parent / f"plans/{name}.wyn" for name in ("rows", "ba
 
 
 def test_no_operator_on_a_row_is_left_to_a_thread(cli):
-    explained = cli("explain", str(ROWS)).out
+    explained = cli("explain", "--details", str(ROWS)).out
     assert "segmented scan" in explained
     assert "is sequential" not in explained
 

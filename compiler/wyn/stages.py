@@ -215,12 +215,13 @@ class Fused(_InGraph):
 
     @deep
     def settle(self) -> Resident:
-        residences = residency.settle(self.program, self.job.profile, self.job.options)
+        residences, warnings = residency.settle(self.program, self.job.profile, self.job.options)
         if self.job.options.verify:
             from wyn.schedule.verify import verify_residences
 
             verify_residences(residences)
-        return Resident(self.job, residences, self.program.resources)
+        job = replace(self.job, warnings=self.job.warnings + warnings)
+        return Resident(job, residences, self.program.resources)
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,10 +280,10 @@ class Planned:
 
         return dump(self.schedule)
 
-    def explain(self) -> str:
+    def explain(self, *, details: bool) -> str:
         from wyn.schedule.explain import explain
 
-        return explain(self.schedule, self.job.source)
+        return explain(self.schedule, self.job.source, details=details)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ import wyn
 from fuzz.edges import CHECKED
 from fuzz.programs import Build, Call
 from wyn.artifact.profile import BASELINES
+from wyn.artifact.tuning import CPU, GPU
 from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
 from wyn.runtime.devices import open_device
@@ -26,6 +27,11 @@ _CRAMPS = [
     (thread, "_LONG_FOLD", 20),
     (widths, "_BUSY", -99),
     (chain, "_workers_for", lambda *_: 3),
+]
+_FLATTENING = [
+    (tuning, name, value)
+    for tuning in (CPU, GPU)
+    for name, value in {"short_row": 1, "filling_rows": 99, "long_rows": 8, "row_pieces": 8}.items()
 ]
 
 
@@ -155,9 +161,11 @@ def _same_shape(got, wanted):
 
 @contextmanager
 def _cramping(build):
-    """On Wasm, the least work is cut into chunks, and any call has three workers."""
+    """The shortest rows are flattened. On Wasm, the least work is cut into chunks, and any call has
+    three workers."""
     with ExitStack() as stack:
-        for owner, name, value in _CRAMPS * ((build.on, build.limits) == ("wasm", "cramped")):
+        cramps = _FLATTENING + _CRAMPS * (build.on == "wasm")
+        for owner, name, value in cramps * (build.limits == "cramped"):
             stack.enter_context(mock.patch.object(owner, name, value))
         yield
 

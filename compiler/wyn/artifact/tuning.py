@@ -40,6 +40,14 @@ class Tuning:
     """How many an array between the operators of a nest may have, unless one row has more."""
     variable_bytes: int
     """The size up to which a thread's array is a variable rather than a slice of scratch."""
+    short_row: int
+    """The length up to which one thread takes a row of an irregular nest, whatever the others."""
+    filling_rows: int
+    """How many rows of one length keep the device busy with a thread each."""
+    long_rows: int
+    """A row's fold gets several threads if it has more than one in so many of all the elements."""
+    row_pieces: int
+    """About how many threads such rows get in all."""
     workgroup: int = 1
     most_plain_terms: int = 0
     """How long a sum may be in a tile that is too large to compensate it."""
@@ -67,6 +75,10 @@ GPU: Final = Tuning(
     most_tile_code=512,
     chunk_elements=1 << 24,
     variable_bytes=2048,
+    short_row=64,
+    filling_rows=1 << 15,
+    long_rows=1 << 15,
+    row_pieces=1 << 18,
     workgroup=256,
     coalesced=32,
     sector=8,
@@ -84,4 +96,8 @@ CPU: Final = Tuning(
     most_tile_code=2048,
     chunk_elements=1 << 20,
     variable_bytes=1 << 18,
+    short_row=4096,
+    filling_rows=4,
+    long_rows=16,
+    row_pieces=512,
 )

@@ -20,12 +20,15 @@ from wyn.syntax.files import read_source
 @target_option
 @profile_option
 @compiler_options
-def command(file: Path, target: TargetName | None, profile: str | None, **options: Any) -> None:
-    """Show each entry's kernels and buffers, what was fused, and what was not and why."""
+@click.option("--details", is_flag=True, help="Also show every kernel, buffer and step.")
+def command(
+    file: Path, target: TargetName | None, profile: str | None, details: bool, **options: Any
+) -> None:
+    """Show each entry's kernels, the bytes that they move, and what has little parallelism."""
 
     def observe(name: str, stage: Any) -> None:
         if name == "plan":
-            print(stage.explain().rstrip("\n"))
+            print(stage.explain(details=details).rstrip("\n"))
 
     chosen = choose_profile(target, profile)
     artifact = stages.compile(read_source(file), chosen, Options(**options), observe)

@@ -12,6 +12,7 @@ from wyn.defunctionalize.control import switch
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
 from wyn.defunctionalize.values import (
     Leaf,
+    Row,
     Value,
     View,
     forked,
@@ -84,6 +85,8 @@ class Arrays:
             row = self._derive(
                 replace(leaf, buffers=()), leaf.shape[1:], lambda at: (index, *at), guard
             )
+            if origin := leaf.origin:
+                row.row = Row(origin.array, (*origin.indices, index))
             return self.snapshot(replace(row, buffers=leaf.buffers))
 
         return map_views(pick, array)
@@ -175,7 +178,8 @@ class Arrays:
     def _shortened(self, leaf: View, size: Node) -> View:
         if leaf.shape[0] is size:
             return leaf
-        return replace(leaf, shape=(size, *leaf.shape[1:]), block=self._builder.block, stored=None)
+        shape = (size, *leaf.shape[1:])
+        return replace(leaf, shape=shape, block=self._builder.block, stored=None, row=None)
 
     def unzip(self, array: Value) -> Value:
         return map_leaves(self.snapshot, array)
@@ -261,7 +265,9 @@ class Arrays:
 
         if not changed:
             return leaf
-        return replace(leaf, shape=shape, read=read, block=builder.block, stored=None, window=None)
+        return View(
+            leaf.element, shape, read, builder.block, buffers=leaf.buffers, forks=leaf.forks
+        )
 
     def conformed(
         self,

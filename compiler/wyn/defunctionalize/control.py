@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.values import (
@@ -15,7 +16,9 @@ from wyn.defunctionalize.values import (
     manifest,
     rebuilt,
     scalar,
+    scalars,
     view,
+    windowed,
     wrap,
 )
 from wyn.egraph.builder import Builder
@@ -72,6 +75,10 @@ class _Branch:
         if isinstance(left, Node) and isinstance(right, Node):
             return self._yield(left, right)
         if isinstance(left, View) and isinstance(right, View):
+            array = left.window and left.window.array
+            if array and left.is_window_on(array) and right.is_window_on(array):
+                bounds = self._merge(*[_bounds(self._builder, side) for side in (left, right)])
+                return lambda: windowed(self._builder, array, *scalars(bounds()))
             unmoved = self._outlives(left) and self._outlives(right)
             if not (unmoved or left.buffers or right.buffers):
                 return self._yield(left, right)
@@ -129,13 +136,18 @@ class _Branch:
         return forked(builder, either, (left, right))
 
 
+def _bounds(builder: Builder, part: View) -> Nodes:
+    assert part.window
+    return part.window.bounds(builder, part.shape[0])
+
+
 class _Revised(Exception):
     """A guess about a loop's state was wrong."""
 
 
 class Loop:
     """Guesses that arrays keep their shapes and bound buffers their identity, and builds the loop
-    again if the body shows otherwise."""
+    again if the body shows otherwise. An array that is only ever sliced is carried as bounds."""
 
     def __init__(self, context: Context, initial: Value) -> None:
         self._context, self._builder, self._initial = context, context.builder, initial
@@ -143,6 +155,9 @@ class Loop:
         self._fixed = {i for i, x in enumerate(self._leaves) if isinstance(x, View) and x.buffers}
         self._varying: list[tuple[int, int]] = []
         """A leaf and an axis."""
+        self._sliced: dict[int, View] = {}
+        """With the window that each starts as."""
+        self._once_sliced: set[int] = set()
 
     def build(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
         """`limit` is a test, or a count: `body` then takes the counter after the state."""
@@ -153,6 +168,9 @@ class Loop:
             except _Revised as revised:
                 if revised.args[0] is not self:
                     raise
+            for index, first in self._sliced.items():
+                if not (first.window and first.is_window_on(first.window.array)):
+                    self._sliced[index] = view(wrap(self._builder, manifest(self._builder, first)))
 
     def _attempt(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
         carried = self._carried
@@ -171,23 +189,53 @@ class Loop:
             return self._pack(leaves(after))
 
         test = limit if isinstance(limit, Node) else lambda params: limit(self._unpack(params))
-        return self._unpack(self._builder.loop(self._pack(self._leaves), test, step, sizes))
+        initial = [self._sliced.get(index, leaf) for index, leaf in enumerate(self._leaves)]
+        return self._unpack(self._builder.loop(self._pack(initial), test, step, sizes))
 
     @property
     def _carried(self) -> list[int]:
-        return [index for index in range(len(self._leaves)) if index not in self._fixed]
+        return [
+            index
+            for index in range(len(self._leaves))
+            if index not in {*self._fixed, *self._sliced}
+        ]
 
     def _pack(self, state: list[Leaf]) -> Nodes:
         nodes = [manifest(self._builder, state[index]) for index in self._carried]
-        return (*nodes, *[state[leaf].shape[axis] for leaf, axis in self._varying])
+        bounds = [x for index in self._sliced for x in _bounds(self._builder, view(state[index]))]
+        return (*nodes, *[state[leaf].shape[axis] for leaf, axis in self._varying], *bounds)
 
     def _unpack(self, nodes: Nodes) -> Value:
         state = list(self._leaves)
         for index, node in zip(self._carried, nodes, strict=False):
             state[index] = wrap(self._builder, node)
+        op, rest = self._builder.op, iter(nodes[len(self._carried) + len(self._varying) :])
+        for (index, first), start, length, valid in zip(
+            self._sliced.items(), rest, rest, rest, strict=True
+        ):
+            assert first.window
+            length = op("min", op("max", length, 0), first.shape[0])
+            state[index] = windowed(self._builder, first.window.array, start, length, valid)
         return rebuilt(self._initial, state)
 
+    def _revise_slices(self, before: list[Leaf], after: list[Leaf]) -> None:
+        sliced = dict(self._sliced)
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            if isinstance(old, View) and old.window and index not in self._fixed:
+                is_part = view(new).is_window_on(old.window.array)
+                if index in sliced and not is_part:
+                    del sliced[index]
+                elif is_part and not view(new).stored and index not in self._once_sliced:
+                    first = view(self._leaves[index])
+                    sliced[index] = replace(first, window=None) if first.buffers else first
+                    self._once_sliced.add(index)
+        if sliced.keys() != self._sliced.keys():
+            self._sliced = sliced
+            self._varying = [(leaf, axis) for leaf, axis in self._varying if leaf not in sliced]
+            raise _Revised(self)
+
     def _confirm(self, before: list[Leaf], after: list[Leaf], wrote: bool) -> None:
+        self._revise_slices(before, after)
         loosened = {i for i in self._fixed if view(before[i]).buffers != view(after[i]).buffers}
         if loosened and wrote:
             self._refuse("writes a bound buffer, and then carries another array in its place")

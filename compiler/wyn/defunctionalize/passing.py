@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import islice
 from typing import Final
 
 from wyn.defunctionalize.arrays import Arrays
 from wyn.defunctionalize.context import Context
-from wyn.defunctionalize.values import Leaf, Value, View, Window, leaves, manifest, rebuilt, wrap
+from wyn.defunctionalize.values import (
+    Leaf,
+    Value,
+    View,
+    Window,
+    leaves,
+    manifest,
+    rebuilt,
+    windowed,
+    wrap,
+)
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import constant_size, is_small
 from wyn.prims.scalars import BOOL, I32, Scalar
@@ -80,9 +89,9 @@ class Lending(AsScalars):
             return super().arguments(leaf)
         builder = self._builder
         window = view.window or Window(manifest(builder, view))
-        start = reduce(lambda x, y: builder.op("add", x, y), window.starts, builder.i32(0))
+        start, _, is_valid = window.bounds(builder, view.shape[0])
         sizes = [size for size in view.shape if size.value is None]
-        return *sizes, window.array.shape[0], window.array, start, builder.all(*window.conditions)
+        return *sizes, window.array.shape[0], window.array, start, is_valid
 
     def parameter(self, leaf: Leaf) -> Leaf:
         if not (view := _lent(leaf)):
@@ -90,14 +99,7 @@ class Lending(AsScalars):
         builder = self._builder
         shape = tuple([self._count() if size.value is None else size for size in view.shape])
         array = self._take(view.element, (self._count(), *shape[1:]))
-        start, is_valid = self._take(I32), self._take(BOOL)
-
-        def read(guard: Node, at: Nodes) -> Node:
-            first = builder.op("add", at[0], start)
-            return builder.read(array, builder.all(guard, is_valid), (first, *at[1:]))
-
-        window = Window(array, (start,), (is_valid,))
-        borrowed = View(view.element, shape, read, builder.block, window=window)
+        borrowed = windowed(builder, array, self._take(I32), shape[0], self._take(BOOL))
         return replace(borrowed, buffers=((builder.true, array),)) if view.buffers else borrowed
 
     def _count(self) -> Node:

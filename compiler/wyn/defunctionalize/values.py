@@ -7,7 +7,7 @@ one constant leaf, so that an array of it still has a length.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Final, TypeAlias
 
 from wyn.core import ir as core
@@ -30,6 +30,21 @@ class Window:
     def moved(self, start: Node, condition: Node) -> Window:
         return Window(self.array, (*self.starts, start), (*self.conditions, condition))
 
+    def bounds(self, builder: Builder, length: Node) -> Nodes:
+        """What `windowed` takes."""
+        start = reduce(partial(builder.op, "add"), self.starts, builder.i32(0))
+        return start, length, builder.all(*self.conditions)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Where a view was taken from a stored array, and what has been written into it since."""
+
+    array: Node
+    indices: Nodes = ()
+    edits: tuple[tuple[Node, Nodes, Leaf], ...] = ()
+    """Whether each takes place, its indices and its value."""
+
 
 @dataclass(slots=True, eq=False)
 class View:
@@ -49,6 +64,18 @@ class View:
     """One that starts with these contents."""
     forks: tuple[object, ...] = ()
     """The choices between views that a read spells out, each as often as it does so."""
+    row: Row | None = None
+
+    @property
+    def origin(self) -> Row | None:
+        """Where exactly these contents lie."""
+        if self.row and not self.row.edits:
+            return self.row
+        return Row(self.stored) if self.stored else None
+
+    def is_window_on(self, array: Node | None) -> bool:
+        is_part = self.window and self.window.array is array and not self.buffers
+        return bool(is_part and array and self.shape[1:] == array.shape[1:])
 
 
 @dataclass(slots=True, eq=False)
@@ -174,6 +201,19 @@ def wrap(builder: Builder, node: Node) -> Leaf:
         return node
     read = partial(builder.read, node)
     return View(node.type, node.shape, read, node.block, node, window=Window(node))
+
+
+def windowed(builder: Builder, array: Node, start: Node, length: Node, valid: Node) -> View:
+    """Some rows of a stored array, which exist if `valid` holds."""
+    if start.value == 0 and length is array.shape[0] and valid is builder.true:
+        return view(wrap(builder, array))
+
+    def read(guard: Node, at: Nodes) -> Node:
+        first = builder.op("add", at[0], start)
+        return builder.read(array, builder.all(guard, valid), (first, *at[1:]))
+
+    window = Window(array, (start,), (valid,))
+    return View(array.type, (length, *array.shape[1:]), read, builder.block, window=window)
 
 
 def manifest(builder: Builder, leaf: Leaf) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from wyn.defunctionalize.arrays import Arrays, length
@@ -23,6 +24,7 @@ from wyn.defunctionalize.values import (
     rebuilt,
     scalar,
     scalars,
+    view,
     views,
     wrap,
 )
@@ -33,6 +35,12 @@ from wyn.egraph.walk import is_small
 
 Locate = Callable[[Nodes], tuple[Node, Nodes, Value]]
 """For an index of the writes: whether to write, the leading indices, and the value."""
+
+
+def _edited(new: Leaf, old: View, value: Leaf, valid: Node, indices: Nodes) -> Leaf:
+    if not old.row or (isinstance(value, View) and value.buffers):
+        return new
+    return replace(view(new), row=replace(old.row, edits=(*old.row.edits, (valid, indices, value))))
 
 
 class Writes:
@@ -46,7 +54,38 @@ class Writes:
         valid = self._builder.all(*map(self._arrays.checked, indices, sizes))
         array = map_leaves(self._arrays.snapshot, array)
         array, value = self._matched(array, len(indices), value, 0, payloads)
-        return self._store(array, valid, indices, value)
+        parts, values = views(array), leaves(value)
+        changed = [
+            self._put_back(part, valid, indices, x) for part, x in zip(parts, values, strict=True)
+        ]
+        rest = [number for number, leaf in enumerate(changed) if leaf is None]
+        stored = iter(
+            leaves(
+                self._store(
+                    tuple([parts[n] for n in rest]),
+                    valid,
+                    indices,
+                    tuple([values[n] for n in rest]),
+                )
+            )
+        )
+        results = [leaf or next(stored) for leaf in changed]
+        edited = [
+            _edited(*each, valid, indices) for each in zip(results, parts, values, strict=True)
+        ]
+        return rebuilt(array, edited)
+
+    def _put_back(self, array: View, valid: Node, indices: Nodes, value: Leaf) -> Leaf | None:
+        """If the value is that very row with some updates, these alone are made, in the array."""
+        origin, row = array.origin, value.row if isinstance(value, View) else None
+        if not (origin and row) or (row.array, row.indices) != (
+            origin.array,
+            origin.indices + indices,
+        ):
+            return None
+        for holds, at, item in row.edits:
+            array = view(self._store(array, self._builder.all(valid, holds), indices + at, item))
+        return array
 
     def _matched(
         self, array: Value, rank: int, values: Value, outer: int, payloads: Payloads

@@ -230,6 +230,14 @@ class Builder(Graph):
             result.low, result.high = min(array.low, 0), max(array.high, 0)
         return self.append(ir.Read(array, guard, indices), (result,), key).results[0]
 
+    def item(self, array: Node, *indices: Node) -> Node:
+        """An element, or zero if there is none at the indices."""
+        return self.read(array, self.all(*map(self.within, indices, array.shape)), indices)
+
+    def zeros(self, scalar: Scalar, shape: Nodes = ()) -> Node:
+        zero = self.constant(scalar, 0)
+        return self.tabulate(shape, lambda _: [zero])[0] if shape else zero
+
     def literal(self, scalar: Scalar, shape: Nodes, items: Nodes) -> Node:
         assert len(items) == constant_size(shape)
         if all(item.value is not None for item in items):
@@ -242,6 +250,10 @@ class Builder(Graph):
         operator = self.block_taking([node.type for node in neutral] * 2)
         self.fill(operator, lambda both: combine(both[:width], both[width:]))
         return Fold(operator, neutral, commutes or self._commutes(operator))
+
+    def folding(self, name: str, neutral: Node) -> Fold:
+        """By a primitive that commutes."""
+        return self.fold((neutral,), lambda x, y: [self.op(name, *x, *y)], True)
 
     def _commutes(self, operator: Block) -> bool:
         """Interning orders commutative operands, so it is enough to swap the arguments and look."""
@@ -274,6 +286,25 @@ class Builder(Graph):
         return self.sweep(
             ir.Sweep(shape, self.fill(self.block_over(shape), build), origins=origins)
         )
+
+    def reduce(
+        self, shape: Nodes, build: Callable[[Nodes], Sequence[Node]], fold: Fold, *origins: Origin
+    ) -> Nodes:
+        body = self.fill(self.block_over(shape), build)
+        return self.sweep(ir.Sweep(shape, body, fold, origins=origins))
+
+    def scan(
+        self,
+        shape: Nodes,
+        build: Callable[[Nodes], Sequence[Node]],
+        fold: Fold,
+        finish: Callable[[Nodes], Sequence[Node]] = tuple,
+        *origins: Origin,
+    ) -> Nodes:
+        """The totals, and then what `finish` makes of the prefixes and the other values."""
+        body = self.fill(self.block_over(shape), build)
+        post = self.fill(self.block_taking([value.type for value in body.results]), finish)
+        return self.sweep(ir.Sweep(shape, body, fold, post, origins))
 
     def copy(self, arrays: Sequence[Node]) -> Nodes:
         """They have one shape."""

@@ -93,6 +93,8 @@ class Origin:
 
     name: str
     span: Span | None
+    is_balanced: bool = False
+    """Whether this copy of it runs only on short rows, as other kernels take the long ones."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ from typing import Final
 from wyn.egraph import ir
 from wyn.egraph.fusion.producers import producers_in
 from wyn.egraph.fusion.regularity import operators_in
+from wyn.egraph.invariants import has_invariant_operator
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.simplify import has_invariant_operator
 from wyn.egraph.verify import require
 from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options

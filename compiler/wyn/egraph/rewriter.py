@@ -238,13 +238,16 @@ class Rewriter:
 
         def body(indices: Nodes) -> Nodes:
             self.bind(old.body.params, indices)
-            valid, *rest = self.run(old.body)
-            return (builder.decide(valid), *rest)
+            return self.writes(old, arrays, self.run(old.body))
 
         block = builder.fill(builder.block_over(shape), body)
         fold, origins = self.fold(old.fold), self.origins(old.origins)
         results = builder.scatter(ir.Scatter(arrays, old.targets, shape, block, fold, origins))
         self.bind(old.results, results[: len(old.results)])
+
+    def writes(self, scatter: ir.Scatter, arrays: Nodes, yielded: Nodes) -> Nodes:
+        """What the copy of a scatter yields."""
+        return self.builder.decide(yielded[0]), *yielded[1:]
 
     def on_split(self, old: ir.Split) -> None:
         builder, shape, kept = self.builder, self.nodes(old.shape), self.alive(old.stored)
@@ -263,7 +266,9 @@ class Rewriter:
         )
 
     def origins(self, origins: tuple[ir.Origin, ...]) -> tuple[ir.Origin, ...]:
-        return tuple([ir.Origin(o.name, o.span or self.builder.span) for o in origins])
+        return tuple(
+            [ir.Origin(o.name, o.span or self.builder.span, o.is_balanced) for o in origins]
+        )
 
 
 @cache

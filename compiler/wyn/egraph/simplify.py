@@ -11,24 +11,20 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from wyn.core.ir import Failure
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.guarded import hoist_guarded
+from wyn.egraph.invariants import WORTH_A_KERNEL, has_invariant_operator, invariant, worth_moving
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter, inline_function, rewrite, tidy
 from wyn.egraph.walk import (
     SMALL_FUNCTION,
-    is_lending,
-    is_ordered,
-    nested,
     operands,
     reachable,
-    size_and_cost,
 )
 from wyn.support.records import dataclass
 
-_WORTH_A_KERNEL = 64
 _WORTH_HOISTING = 4
 _INLINE_TO_HOIST = 200
 """The largest function that is inlined for the sake of its invariant part."""
@@ -38,27 +34,20 @@ def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
     def transform(body: Block, entry: ir.Entry | None, callee: Callee) -> Block:
         if not optimize:
             return tidy(body, optimize=False, callee=callee)
-        while True:  # Each round lifts statements out of one loop, so it ends.
-            simplifier = _Simplifier(Builder(optimize=True), Liveness(body), callee)
-            body = simplifier.body(body)
-            if not (simplifier.progress.moved or has_invariant_operator(body)):
-                return body
+        body = hoisted(body, callee)
+        while entry and (improved := hoist_guarded(body)):
+            body = hoisted(improved, callee)
+        return body
 
     return rewrite(program, transform)
 
 
-def has_invariant_operator(body: Block) -> bool:
-    """Whether a fold or a split that does not depend on a loop is still directly inside it."""
-    live = Liveness(body)
-    return any(
-        isinstance(inner, ir.Split) or (isinstance(inner, ir.Sweep) and inner.fold)
-        for outer in nested(body.statements)
-        if isinstance(outer, ir.Operator) and outer.shape and outer in live.statements
-        for inner in _invariant(
-            outer.body.statements, outer.body.depth, outer.body, speculative=False
-        )
-        if inner in live.statements
-    )
+def hoisted(body: Block, callee: Callee = lambda f: f) -> Block:
+    while True:  # Each round lifts statements out of one loop, so it ends.
+        simplifier = _Simplifier(Builder(optimize=True), Liveness(body), callee)
+        body = simplifier.body(body)
+        if not (simplifier.progress.moved or has_invariant_operator(body)):
+            return body
 
 
 @dataclass
@@ -86,15 +75,15 @@ class _Simplifier(Rewriter):
         self.progress.loop_depth = outer
 
     def on_sweep(self, old: ir.Sweep) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
         super().on_sweep(old)
 
     def on_scatter(self, old: ir.Scatter) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
         super().on_scatter(old)
 
     def on_split(self, old: ir.Split) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, _WORTH_A_KERNEL)
+        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
         super().on_split(old)
 
     def condition(self, loop: ir.Loop) -> Node:
@@ -136,7 +125,7 @@ class _Simplifier(Rewriter):
         """`shape` is None for a `while`, of which we cannot say whether it has any rounds."""
         progress, builder = self.progress, self.builder
         live = [s for s in body.statements if s in self.live.statements]
-        moving = _worth_moving(_invariant(live, depth, body, speculative=shape is None), worth)
+        moving = worth_moving(invariant(live, depth, body, speculative=shape is None), worth)
         if not moving or shape == ():
             return
         outer = progress.only_if
@@ -151,74 +140,3 @@ class _Simplifier(Rewriter):
 
 def _age(node: Node) -> int:
     return node.id
-
-
-def _invariant(
-    statements: list[ir.Statement], depth: int, body: Block, *, speculative: bool
-) -> dict[ir.Statement, list[ir.Statement]]:
-    """Those that are the same in every round, each with the earlier ones that it uses."""
-    found: dict[ir.Statement, list[ir.Statement]] = {}
-    for statement in statements:
-        if is_ordered(statement) or (speculative and not _is_harmless(statement)):
-            continue
-        sources = _sources(statement, depth, body.depth, found)
-        if sources is not None:
-            found[statement] = sources
-    return found
-
-
-def _sources(
-    statement: ir.Statement, low: int, high: int, allowed: dict[ir.Statement, list[ir.Statement]]
-) -> list[ir.Statement] | None:
-    """The statements at depths `low...high` that it uses; None unless that is all, and allowed."""
-    sources, seen, stack = [], set(), list(operands([statement]))[::-1]
-    while stack:
-        node = stack.pop()
-        if node.block.depth < low or node in seen or node.source is statement:
-            continue
-        seen.add(node)
-        stack += node.args
-        if not node.prim and node.block.depth <= high:
-            if node.source not in allowed:
-                return None
-            sources.append(node.source)
-    return sources
-
-
-def _is_harmless(statement: ir.Statement) -> bool:
-    """Whether it may run although the program never asks for it."""
-    for inner in nested([statement]):
-        if isinstance(inner, ir.Check | ir.Read) or is_lending(inner):
-            return False
-        if isinstance(inner, ir.Loop) and not inner.count:
-            return False
-        if isinstance(inner, ir.Call) and (inner.function.has_effect or inner.function.may_spin):
-            return False
-    return True
-
-
-def _worth_moving(
-    invariant: dict[ir.Statement, list[ir.Statement]], worth: int
-) -> list[ir.Statement]:
-    wanted: set[ir.Statement] = set()
-    for statement in reversed(invariant):
-        if statement in wanted or _work(statement) >= worth:
-            wanted.update([statement, *invariant[statement]])
-    return [statement for statement in invariant if statement in wanted]
-
-
-def _work(statement: ir.Statement) -> int:
-    """What moving it would save. Filling an array saves nothing, if it is then read as slowly."""
-    match statement:
-        case ir.Call(function):
-            return function.cost
-        case ir.Sweep(_, body, None):
-            cost = size_and_cost(body)[1]
-            return _WORTH_A_KERNEL if cost > SMALL_FUNCTION else 0
-        case ir.Sweep() | ir.Split() | ir.Loop():
-            return _WORTH_A_KERNEL
-        case ir.Check() if statement.failure is not Failure.INDEX:
-            return _WORTH_A_KERNEL  # If a nest became one index space, an empty row would skip it.
-        case ir.If(_, then, otherwise):
-            return max(map(_work, then.statements + otherwise.statements), default=0)
-    return 0

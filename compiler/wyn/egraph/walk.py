@@ -110,6 +110,15 @@ def arrays_used(statement: Statement) -> list[Node]:
     return list(dict.fromkeys(node for node in operands([statement]) if node.shape))
 
 
+def label(array: Node) -> str:
+    """For messages: its name, or else the operator that made it and its line."""
+    makers = [s for s in nested(filter(None, [array.source])) if isinstance(s, Operator)]
+    origins = [origin for maker in makers[:1] for origin in maker.origins]
+    span = array.source and array.source.span
+    name = array.name or (origins[-1].name if origins else "array")
+    return f"{name}_line_{span.position[0]}" if span and not array.name else name
+
+
 def functions_called(statements: Iterable[Statement]) -> list[Function]:
     """Directly or not, with callees before their callers."""
     found: dict[Function, None] = {}

@@ -10,14 +10,17 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import field
 
-from wyn.artifact.expression import Expression, variables_of
+from wyn.artifact.expression import Expression, evaluate, variables_of
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import arrays_used, may_go_wrong, nested, operands
+from wyn.egraph.walk import arrays_used, label, may_go_wrong, nested, operands
 from wyn.prims.scalars import Scalar
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import last_uses, storage_of
 from wyn.support.records import dataclass
+
+_SPARE_ELEMENTS = 1 << 20
+"""So many are set aside for an array that may never be made."""
 
 
 @dataclass(eq=False)
@@ -45,7 +48,8 @@ def find_allocations(
     body: Block, levels: Levels, unallocated: set[Node], given: Nodes
 ) -> Allocations:
     """`given` are the parameters whose storage the entry may keep."""
-    finder = _Finder(levels, unallocated, _sizes_agree(body, levels), may_grow=not given)
+    is_static = _sizes_agree(body, levels) and not _may_waste(body, levels)
+    finder = _Finder(levels, unallocated, is_static, may_grow=not given)
     for array in given:
         finder.move_in(array)
     finder.block(body, set(given))
@@ -67,6 +71,25 @@ def _equalise(swaps: list[tuple[Allocation, Allocation]]) -> None:
     while uneven := [(x, y) for x, y in swaps if set(x.capacities) != set(y.capacities)]:
         for x, y in uneven:
             x.capacities = y.capacities = list(dict.fromkeys(x.capacities + y.capacities))
+
+
+def _may_waste(body: Block, levels: Levels) -> bool:
+    """Whether an array in a branch could be far larger than any that surely exists."""
+    outside = [x for s in body.statements if not isinstance(s, ir.If) for x in s.results]
+    sure = [levels.capacity(x) or 0 for x in (*body.params, *outside) if x.shape]
+    names = {name for capacity in sure for name in variables_of(capacity)}
+
+    def is_modest(array: Node) -> bool:
+        """As far as two trials show."""
+        capacity = levels.capacity(array) or 0
+        return names.issuperset(variables_of(capacity)) and all(
+            evaluate(capacity, trial) <= sum(4 * evaluate(x, trial) for x in sure) + _SPARE_ELEMENTS
+            for trial in (dict.fromkeys(names, size) for size in (2, 1 << 14))
+        )
+
+    branches = [s for s in nested(body.statements) if isinstance(s, ir.If) and levels.is_planned(s)]
+    inside = [s for branch in branches for side in branch.blocks for s in side.statements]
+    return not all(is_modest(x) for s in inside for x in s.results if x.shape)
 
 
 def _sizes_agree(block: Block, levels: Levels) -> bool:
@@ -182,7 +205,7 @@ class _Finder:
     def _new_allocation(self, array: Node) -> Allocation:
         capacity = self._levels.capacity(array) if self._may_be_static else None
         capacities = [] if capacity is None else [capacity]
-        allocation = Allocation(array.name or "scratch", array.type, len(array.shape), capacities)
+        allocation = Allocation(label(array), array.type, len(array.shape), capacities)
         if allocation.is_static:
             self._static.append(allocation)
         return allocation

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from wyn.artifact import descriptor, plan
@@ -10,8 +10,12 @@ from wyn.artifact.expression import Expression
 from wyn.diagnostics.source import Source, Span
 from wyn.egraph import ir
 from wyn.schedule.kernel import KernelCode
+from wyn.schedule.notes import Note, notes_on
+from wyn.schedule.residency import Residence
 from wyn.schedule.scheduler import Schedule
+from wyn.schedule.traffic import traffic
 
+_MOST_FUSIONS = 3
 _INFIX = {"+": "+", "*": "*", "add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<"}
 _INFIX |= {"shr": ">>", "and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<", "le": "<="}
 
@@ -36,19 +40,46 @@ def dump(schedule: Schedule) -> str:
     return "\n".join(lines)
 
 
-def explain(schedule: Schedule, root: Source) -> str:
-    codes = {kernel.name: kernel for kernel in schedule.kernels}
-    lines = []
-    for entry in schedule.descriptor.entries:
-        kernels = [line for kernel in entry.kernels for line in _kernel(codes[kernel.name], root)]
-        notes = [f"{_where(note.span, root)}{note.text}" for note in schedule.notes[entry.name]]
-        sections = [*_section("kernels", kernels), *_buffers(entry), *_plan(entry)]
-        lines += [
-            f"{entry.stage} {entry.name}",
-            *_indented([*sections, *_section("notes", notes)]),
-            "",
+def explain(schedule: Schedule, root: Source, *, details: bool) -> str:
+    codes, lines = {kernel.name: kernel for kernel in schedule.kernels}, []
+    for entry, residence in zip(schedule.descriptor.entries, schedule.residences, strict=True):
+        notes, own = notes_on(residence), [codes[kernel.name] for kernel in entry.kernels]
+        narrow = [note for note in notes if note.is_narrow]
+        sections = [
+            *_summary(entry, residence, own, root),
+            *_section("little parallelism", _notes(narrow, root)),
         ]
+        if details:
+            sections += _section("kernels", [line for code in own for line in _kernel(code, root)])
+            sections += [*_buffers(entry), *_plan(entry)]
+            sections += _section("notes", _notes([x for x in notes if not x.is_narrow], root))
+        lines += [f"{entry.stage} {entry.name}", *_indented(sections), ""]
     return "\n".join(lines)
+
+
+def _summary(
+    entry: descriptor.Entry, residence: Residence, kernels: list[KernelCode], root: Source
+) -> Iterator[str]:
+    kinds = Counter(kernel.operator for kernel in kernels)
+    counted = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    has_versions = any(isinstance(step, plan.If) for step in plan.nested(entry.steps))
+    yield (
+        f"{len(kernels)} kernel{'s' * (len(kernels) != 1)}"
+        + f": {counted}" * bool(kernels)
+        + ("; the plan picks among them" * has_versions)
+    )
+    if not residence.entry.interface.per_invocation:
+        yield f"moves about {traffic(residence)} bytes"
+    own = [[x for x in kernel.origins if x.span and x.span.source is root] for kernel in kernels]
+    fused = [dict.fromkeys(_origin(origin, root) for origin in origins) for origins in own]
+    joined = list(dict.fromkeys(", ".join(names) for names in fused if len(names) > 1))
+    yield from (f"fuses {names}" for names in joined[:_MOST_FUSIONS])
+    if len(joined) > _MOST_FUSIONS:
+        yield f"and {len(joined) - _MOST_FUSIONS} more, which `--details` shows"
+
+
+def _notes(notes: list[Note], root: Source) -> list[str]:
+    return [f"{_where(note.span, root)}{note.text}" for note in notes]
 
 
 def _line(span: Span, root: Source) -> str:

@@ -12,7 +12,7 @@ from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.walk import functions_called, label, nested
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Image, Memory, Port
 from wyn.prims.scalars import BOOL, I32, SCALARS, U32, Scalar
@@ -298,7 +298,7 @@ class Kernel(Frame):
             raise unbounded(array, self.builder.span)
         slices, threads = self.arrangement.slices, self.arrangement.threads
         if (array, spare) not in slices:
-            slices[array, spare] = self.buffer_map.scratch(array.name or "items", array.type, None)
+            slices[array, spare] = self.buffer_map.scratch(label(array), array.type, None)
         buffer = slices[array, spare]
         self.contended.add(buffer)
         self.extents[buffer] = times(size, threads)

@@ -12,11 +12,15 @@ from wyn.egraph.walk import arrays_used, is_small, nested
 from wyn.schedule.residency import Residence
 from wyn.support.records import dataclass
 
+_SHORT = 256
+
 
 @dataclass(frozen=True, slots=True)
 class Note:
     span: Span | None
     text: str
+    is_narrow: bool = False
+    """Whether it is about a long operator that few threads run."""
 
 
 def notes_on(residence: Residence) -> list[Note]:
@@ -40,9 +44,12 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
             fold = lone_fold(statement) if isinstance(statement, ir.Sweep) else None
             if fold and not levels.on_cpu:
                 inside = [*(s for s in inside if s is not fold), *fold.body.statements]
-            yield from _inner(
+            assert isinstance(statement, ir.Operator)
+            is_wide = levels.on_cpu or bool(fold) or len(statement.shape) > 1
+            for note in _inner(
                 inside, "it is inside another operator, each of whose threads runs it"
-            )
+            ):
+                yield Note(note.span, note.text, note.is_narrow and not is_wide)
         elif not levels.parallel:
             yield from _inner([statement], "`--single-stage` asks for one thread")
         elif isinstance(statement, ir.Operator) and (obstacle := levels.obstacle(statement)):
@@ -71,7 +78,10 @@ def _inner(statements: list[ir.Statement], reason: str) -> Iterator[Note]:
         if isinstance(operator, ir.Operator) and operator.origins:
             why = "it is too short to be worth threads" if is_small(operator.shape) else reason
             origin = operator.origins[-1]
-            yield Note(origin.span, f"`{origin.name}` is sequential: {why}")
+            is_balanced = origin.is_balanced
+            why = "the plan gives it threads where a row is long" if is_balanced else why
+            is_long = any(size.high > _SHORT for size in operator.shape) and not is_balanced
+            yield Note(origin.span, f"`{origin.name}` is sequential: {why}", is_long)
 
 
 def _why_stored(sweep: ir.Sweep, array: Node, block: Block, position: int) -> str | None:

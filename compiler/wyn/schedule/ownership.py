@@ -16,7 +16,9 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter
-from wyn.egraph.walk import arrays_used, nested, operands
+from wyn.egraph.walk import arrays_used, is_small, nested, operands
+
+_CHEAP_COPY = 256
 
 
 def last_uses(block: Block) -> dict[Node, int]:
@@ -132,6 +134,22 @@ class _Copier(Rewriter):
             for position, copy in zip(group, builder.copy([values[p] for p in group]), strict=True):
                 results[position] = copy
         return tuple(results)
+
+
+def copies_in_loops(body: Block, given: Nodes) -> list[ir.Scatter]:
+    """The updates that copy a long array in each round of a loop which does not walk it anyway."""
+    copies = _Copies()
+    copies.survey(body, set(given))
+    found: dict[ir.Scatter, None] = {}
+    for loop in (s for s in nested(body.statements) if isinstance(s, ir.Loop)):
+        inside = list(nested(loop.body.statements))
+        walked = {s.shape for s in inside if isinstance(s, ir.Operator)}
+        for update in inside if not (loop.count and is_small((loop.count,))) else ():
+            if isinstance(update, ir.Scatter) and update in copies.needed:
+                shape = update.arrays[0].shape
+                if shape not in walked and not is_small(shape, _CHEAP_COPY):
+                    found[update] = None
+    return list(found)
 
 
 def has_arrays(body: Block) -> bool:

@@ -218,7 +218,10 @@ class Planner:
             if array in buffer_map.allocations.of and not buffer_map.profile.is_cpu:
                 self._bound(array.shape)
         for array, _ in buffer_map.thread_arrays([statement]):
-            if buffer_map.bytes_of(array) is None:
+            # What the device knows may bound it better, unless the host cannot wait for that.
+            if buffer_map.bytes_of(array) is None or not (
+                self.launcher.active or buffer_map.is_variable(array)
+            ):
                 self._bound(known_before(statement, array.shape))
         for array in statement.results:
             if array.shape and array in buffer_map.fields:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from wyn.artifact.profile import Profile
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
@@ -13,7 +15,7 @@ from wyn.schedule.bindings import Bindings
 from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
-from wyn.schedule.ownership import has_arrays, own
+from wyn.schedule.ownership import copies_in_loops, has_arrays, own
 from wyn.schedule.uniformity import hoist_derivatives
 from wyn.support.records import dataclass
 
@@ -26,20 +28,41 @@ class Residence:
     given: Nodes = ()
 
 
-def settle(program: ir.Program, profile: Profile, options: Options) -> list[Residence]:
+def settle(
+    program: ir.Program, profile: Profile, options: Options
+) -> tuple[list[Residence], tuple[Diagnostic, ...]]:
+    """With a warning for each update in a loop that cannot be in place."""
+    copying: list[ir.Scatter] = []
+
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         body = hoist_derivatives(body, entry, optimize=options.optimize) if entry else body
         if not any(map(has_arrays, [body, *(f.body for f in functions_called(body.statements))])):
             return body
         body = settled(body, optimize=options.optimize)
         if not entry or entry.interface.per_invocation:
+            copying.extend(copies_in_loops(body, ()))
             return own(body, callee, optimize=options.optimize)
         bindings = Bindings(entry.interface, profile)
         dense = [bindings.is_dense(field) for field in bindings.outputs]
         given = _given(entry, body, bindings, options)
+        copying.extend(copies_in_loops(body, given))
         return own(body, callee, optimize=options.optimize, dense=dense, given=given)
 
-    return [_residence(entry, profile, options) for entry in rewrite(program, transform).entries]
+    entries = rewrite(program, transform).entries
+    spans = {
+        str(update.span): update.span for update in copying if update.span and options.optimize
+    }
+    return [_residence(x, profile, options) for x in entries], tuple(map(_copied, spans.values()))
+
+
+def _copied(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "copy-in-loop",
+        "this update copies the whole array in every round, as the old one is still needed",
+        Label(span),
+        help="read what is needed of the old array before the update, or carry the new one along",
+        severity="warning",
+    )
 
 
 def _given(entry: ir.Entry, body: ir.Block, bindings: Bindings, options: Options) -> Nodes:

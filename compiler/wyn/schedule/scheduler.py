@@ -19,7 +19,6 @@ from wyn.schedule.failures import ending_on_failure
 from wyn.schedule.invocations import describe_port, input_ports, output_ports, plan_invocations
 from wyn.schedule.kernel import Binding, KernelCode
 from wyn.schedule.launch import Launcher
-from wyn.schedule.notes import Note, notes_on
 from wyn.schedule.planner import Planner
 from wyn.schedule.residency import Residence
 from wyn.schedule.shared import STATUS, Shared
@@ -30,8 +29,7 @@ from wyn.support.records import dataclass
 class Schedule:
     descriptor: descriptor.Descriptor
     kernels: list[KernelCode]
-    notes: dict[str, list[Note]]
-    """By entry."""
+    residences: Sequence[Residence]
     lowered: Callable[[ir.Function], ir.Function]
     """Fits a further function to be called from these kernels."""
 
@@ -78,8 +76,7 @@ def schedule(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )
     whole = descriptor.Descriptor(profile, tuple(entries), images, tuple(shared.sites))
-    notes = {residence.entry.interface.name: notes_on(residence) for residence in residences}
-    return Schedule(whole, kernels, notes, shared.lowered)
+    return Schedule(whole, kernels, residences, shared.lowered)
 
 
 def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -> descriptor.Entry:

@@ -17,6 +17,9 @@ from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import reachable
 from wyn.prims.scalars import BOOL, I32
 
+CHUNK = "wyn_chunk"
+"""The name of such a loop's counter."""
+
 Locate = Callable[[Nodes], Nodes]
 """Takes an index into a chunk to one into the whole sweep."""
 
@@ -48,6 +51,7 @@ def by_chunks(
     grid = tuple(map(builder.spans, shape, box))
 
     def chunk(state: Nodes, number: Node) -> Nodes:
+        number.name = CHUNK
         corner = [*map(partial(op, "mul"), builder.unravel(number, grid), box)]
         left = map(partial(op, "sub"), shape, corner)
         extents = tuple([op("max", op("min", x, y), 0) for x, y in zip(left, box, strict=True)])
@@ -60,12 +64,9 @@ def by_chunks(
             totals = rewriter.inline(sweep.fold.operator, totals + results[:width])
         return (*totals, *map(partial(_written, builder, locate), state[width:], results[width:]))
 
-    def blank(array: Node) -> Node:
-        zero = builder.constant(array.type, 0)
-        return builder.tabulate(rewriter.nodes(array.shape), lambda _: [zero])[0]
-
+    blanks = [builder.zeros(array.type, rewriter.nodes(array.shape)) for array in sweep.stored]
     neutral = rewriter.nodes(sweep.fold.neutral) if sweep.fold else ()
-    return builder.loop((*neutral, *map(blank, sweep.stored)), builder.product(grid), chunk)
+    return builder.loop((*neutral, *blanks), builder.product(grid), chunk)
 
 
 def _written(builder: Builder, locate: Locate, whole: Node, part: Node) -> Node:

@@ -18,10 +18,13 @@ from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
 from wyn.egraph.fusion.producers import inline_producers
+from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.rewriter import Callee, rewrite, tidy
+from wyn.egraph.simplify import hoisted
 from wyn.egraph.unbounded import bound_arrays
+from wyn.egraph.updates import order_reads_first
 from wyn.egraph.walk import functions_called, nested
 from wyn.options import Options
 
@@ -56,7 +59,7 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         return tidy(body, optimize=optimize, callee=callee)
 
     def with_room(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
-        body = transform(body, entry, callee)
+        body = order_reads_first(transform(body, entry, callee), optimize=optimize)
         return bound_arrays(body, entry, optimize=optimize) if entry else body
 
     return rewrite(program, with_room)
@@ -76,14 +79,15 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
     nest = partial(nest_folds, with_rows=profile.is_cpu)
-    phases: list[list[_Pass]] = [
-        [merge_rows, flatten_nests, *fusing],
-        [distribute, *fusing] if profile.is_cpu else nesting,
-        [nest, partial(merge_siblings, limit=limit), unguard_operands],
-    ]
-    for passes in phases:
-        body = _until_settled(body, passes, optimize=True)
-    return body
+    body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
+    body = _until_settled(body, [distribute, *fusing] if profile.is_cpu else nesting, optimize=True)
+    if irregular := [sweep for sweep in distributable(body) if has_irregular_rows(sweep)]:
+        from wyn.egraph.irregular.versions import flatten_irregular  # Most programs do without it.
+
+        if flat := flatten_irregular(body, irregular, profile):
+            body = _until_settled(hoisted(flat), fusing, optimize=True)
+    finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
+    return _until_settled(body, finishing, optimize=True)
 
 
 def _has_sweeps(body: ir.Block) -> bool:

@@ -43,6 +43,10 @@ def sizes_of(operator: ir.Operator) -> list[Node]:
     return [*operator.shape, *(size for result in operator.results for size in result.shape)]
 
 
+def has_irregular_rows(sweep: ir.Sweep) -> bool:
+    return not all(is_uniform(sizes_of(inner), sweep.body) for inner in operators_in(sweep.body))
+
+
 def is_regular(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a sweep or a scatter with the same shapes and operator at every outer index."""
     if not isinstance(statement, ir.Sweep | ir.Scatter):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from wyn.egraph import ir
+from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
 from wyn.egraph.ir import DIGITS, Node, Nodes
 from wyn.egraph.rewriter import Rewriter
@@ -18,20 +19,28 @@ from wyn.egraph.walk import constant_size, is_small, nested, reachable
 _DIGIT_BITS = DIGITS.bit_length() - 1
 
 
-def is_row_sort(statement: ir.Statement, outer: ir.Sweep) -> bool:
-    """Whether it is a loop that only reorders a long row, by digits of each element alone."""
+def sorting_pass(statement: ir.Statement) -> ir.Split | None:
+    """The body of a loop that only reorders a long array, by digits of each element alone."""
     match statement:
-        case ir.Loop(count=Node() as count, body=ir.Block(statements=[ir.Split() as split])):
-            return (
-                not split.count
-                and statement.body.results == split.stored
-                and all(array.shape == split.shape for array in statement.state)
-                and is_uniform([count, *split.shape], outer.body)
-                and not is_small(split.shape)
-                and _ignores_positions(split, statement.state)
-                and (constant_size(split.shape) is None or spans_an_array(outer, split.shape))
-            )
-    return False
+        case ir.Loop(count=Node(), body=ir.Block(statements=[ir.Split() as split])) if (
+            not split.count
+            and statement.body.results == split.stored
+            and all(array.shape == split.shape for array in statement.state)
+            and not is_small(split.shape)
+            and _ignores_positions(split, statement.state)
+        ):
+            return split
+    return None
+
+
+def is_row_sort(statement: ir.Statement, outer: ir.Sweep) -> bool:
+    """Whether it sorts rows of one length."""
+    if not isinstance(statement, ir.Loop) or not (split := sorting_pass(statement)):
+        return False
+    assert statement.count
+    return is_uniform([statement.count, *split.shape], outer.body) and (
+        constant_size(split.shape) is None or spans_an_array(outer, split.shape)
+    )
 
 
 def _ignores_positions(split: ir.Split, state: Nodes) -> bool:
@@ -48,27 +57,45 @@ def sort_rows(
     rewriter: Rewriter, loop: ir.Loop, rows: Nodes, resume: Callable[[Nodes], Rewriter]
 ) -> Nodes:
     """`resume` gives the rewriter for one of the `rows`."""
-    builder, (split,) = rewriter.builder, loop.body.statements
-    assert loop.count and isinstance(split, ir.Split)
-    passes, row_shape = builder.op("max", rewriter.node(loop.count), 0), rewriter.nodes(split.shape)
+    builder, row_shape = rewriter.builder, rewriter.nodes(loop.state[0].shape)
     height, shape = builder.product(rows), rows + row_shape
-    whole = (builder.product(shape),)
 
-    def reads(arrays: Nodes, at: Nodes) -> Nodes:
-        return tuple([builder.read(array, builder.true, at) for array in arrays])
+    def row_at(number: Node) -> Rewriter:
+        return resume(builder.unravel(number, rows))
 
     def numbered(at: Nodes) -> Nodes:
         number, column = builder.unravel(at[0], (height, *row_shape))
-        row = resume(builder.unravel(number, rows))
-        return (*reads(row.nodes(loop.initial), (column,)), number)
+        return (*_reads(builder, row_at(number).nodes(loop.initial), column), number)
+
+    arrays = builder.tabulate((builder.product(shape),), numbered)
+    ordered = sort_flat(rewriter, loop, arrays, height, row_at)
+    return builder.tabulate(shape, lambda at: _reads(builder, ordered, builder.ravel(at, shape)))
+
+
+def _reads(builder: Builder, arrays: Nodes, index: Node) -> Nodes:
+    return tuple([builder.read(array, builder.true, (index,)) for array in arrays])
+
+
+def sort_flat(
+    rewriter: Rewriter,
+    loop: ir.Loop,
+    arrays: Nodes,
+    height: Node,
+    resume: Callable[[Node], Rewriter],
+) -> Nodes:
+    """The last of the flat `arrays` has the number of each element's row, which is below
+    `height`."""
+    builder, (split,), whole = rewriter.builder, loop.body.statements, arrays[0].shape
+    assert loop.count and isinstance(split, ir.Split)
+    passes = builder.op("max", rewriter.node(loop.count), 0)
 
     def keyed(state: Nodes, counter: Node, at: Nodes) -> Nodes:
-        *values, number = reads(state, at)
+        *values, number = _reads(builder, state, *at)
 
         def by_value() -> Nodes:
             # The split sees a row that holds only this element.
-            row = resume(builder.unravel(number, rows))
-            row.bind(loop.state, builder.tabulate(row_shape, lambda _: values))
+            row = resume(number)
+            row.bind(loop.state, builder.tabulate(row.nodes(split.shape), lambda _: values))
             row.bind(loop.body.params, [counter])
             return row.inline(split.body, [builder.i32(0)])
 
@@ -85,5 +112,4 @@ def sort_rows(
     has_digits = [builder.op("lt", builder.i32(1 << n), height) for n in range(0, 31, _DIGIT_BITS)]
     more = [builder.select(has_digit, builder.i32(1), builder.i32(0)) for has_digit in has_digits]
     count = reduce(partial(builder.op, "add"), more, passes)
-    ordered = builder.loop(builder.tabulate(whole, numbered), count, one_pass)[:-1]
-    return builder.tabulate(shape, lambda at: reads(ordered, (builder.ravel(at, shape),)))
+    return builder.loop(arrays, count, one_pass)[:-1]

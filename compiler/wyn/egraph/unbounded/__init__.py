@@ -3,7 +3,8 @@
 A thread's room is set aside before it runs. Under an operator of a compute entry, a dry run finds
 the largest size first. Elsewhere the array is never stored, and each read computes its element.
 
-Ensures: those that are left are the state of a loop, and the scheduler refuses them.
+Ensures: those that are left are the state of a loop in an entry that runs once per invocation, and
+the scheduler refuses them.
 """
 
 from __future__ import annotations

@@ -1,0 +1,73 @@
+"""Rows of very different lengths: the flattened nests agree with NumPy, in memory for their sum."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wyn
+
+SOURCE = Path(__file__).with_suffix(".wyn").read_text("utf-8")
+SHARED, *ENTRIES = SOURCE.split("#[compute]")
+LENGTHS = {
+    "one long": [3, 0, 20_001, 1, 0, 70, 9],
+    "power law": [9000 // (n + 1) ** 2 for n in range(150)],
+    "short": [n % 5 for n in range(300)],
+    "none": [],
+}
+
+
+def checksum(xs):
+    return (xs * (np.arange(len(xs)) % 7 + 1)).sum()
+
+
+def rounds(row):
+    k = 0
+    for t in range(3):
+        row, k = np.maximum.accumulate((row + k + t) % 11), checksum(row) % 5
+    return checksum(row) + k
+
+
+EXPECTED = {
+    "sums": np.sum,
+    "last_odd": lambda row: [0, *row[row % 2 == 1]][-1],
+    "spread_if_odd": lambda row: (row.max() - row).sum() if len(row) % 2 else -1,
+    "scans": lambda row: checksum(row.cumsum()),
+    "partitions": lambda row: checksum(np.r_[row[row % 2 == 1], row[row % 2 == 0]]),
+    "medians": lambda row: np.sort(row)[len(row) // 2] if len(row) else -1,
+    "histograms": lambda row: np.bincount(row % 5, row, 5)[:4],
+    "reversals": lambda row: checksum(row[::-1]),
+    "rounds": rounds,
+    "choices": lambda row: checksum(row.cumsum() if len(row) % 3 else row[row > 4]),
+}
+
+
+@cache
+def entry(name, target):
+    (text,) = [text for text in ENTRIES if f"entry {name}(" in text]
+    return wyn.loads(f"{SHARED}#[compute]{text}", on=target, verify=True)[name]
+
+
+@pytest.mark.parametrize("target", ["wasm", "spirv"])
+@pytest.mark.parametrize("name", EXPECTED)
+def test_rows(name, target):
+    for lengths in LENGTHS.values():
+        starts = np.int32(np.cumsum([0, *lengths]))
+        xs = np.random.default_rng(0).integers(0, 10, starts[-1])
+        expected = [EXPECTED[name](row) for row in np.split(xs, starts[1:-1])[: len(lengths)]]
+        got = entry(name, target)(starts, np.int32(xs))
+        assert got.tolist() == np.int64(expected).astype(np.int32).tolist()
+
+
+def test_memory_follows_the_sum_of_the_lengths(target):
+    starts = np.int32(np.cumsum([0, 300_000, *[2] * 19_999]))
+    xs = np.random.default_rng(13).integers(0, 1 << 30, starts[-1], np.int32)
+    expected = [np.sort(row)[len(row) // 2] for row in np.split(xs, starts[1:-1])]
+    assert entry("medians", target)(starts, xs).tolist() == expected
+
+
+def test_a_row_out_of_bounds_still_fails(target):
+    for name in ("sums", "scans"):
+        with pytest.raises(wyn.RunError, match="9001"):
+            entry(name, target)(np.int32([0, 1, 9001]), np.zeros(9000, np.int32))
