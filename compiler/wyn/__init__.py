@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wyn.api import compile, load, loads
     from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
+    from wyn.runtime.frames.target import Target
     from wyn.runtime.pipelines import Pipeline, pipeline
     from wyn.runtime.program import Program
 
@@ -37,6 +38,7 @@ __all__ = [
     "Pipeline",
     "Program",
     "RunError",
+    "Target",
     "TraceError",
     "cache",
     "compile",
@@ -57,6 +59,7 @@ _HOMES: Final = {
     "Pipeline": "wyn.runtime.pipelines",
     "pipeline": "wyn.runtime.pipelines",
     "Program": "wyn.runtime.program",
+    "Target": "wyn.runtime.frames.target",
 }
 
 

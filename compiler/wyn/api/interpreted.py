@@ -132,3 +132,5 @@ def _layout(
         case data.Record(fields):
             members = {field: _layout(member, shape, unnamed, None) for field, member in fields}
             return Group("tuple" if type.is_tuple else "record", members, len(shape))
+        case data.Target():
+            raise DeviceError("the interpreter cannot draw: load the program on `wgsl`")

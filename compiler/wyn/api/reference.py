@@ -97,6 +97,7 @@ def _import(arg: Any, type: DataType, rank: int) -> tuple[list[Value], Value]:
             starts = (i * length for i in range(math.prod(outer)))
             arrays = [Array(items[start : start + length], sample) for start in starts]
             return arrays, Array([sample] * length, sample)
+    raise AssertionError("an entry with a target is never interpreted")
 
 
 def _fields(arg: Any, type: data.Record) -> list[tuple[Any, DataType]]:

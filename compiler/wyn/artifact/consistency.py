@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
 from wyn.artifact.manifest import Manifest, stays_inside
-from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Read, Swap, nested
+from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Draw, Read, Swap, nested
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
 
@@ -85,6 +85,9 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
                 yield from _unknown("buffer", [indirect.buffer] if indirect else [], buffers)
             case Swap(first=first, second=second) | Copy(source=first, target=second):
                 yield from _unknown("buffer", [first, second], buffers)
+            case Draw(vertex=vertex, fragment=fragment, commands=commands):
+                yield from _unknown("kernel", [vertex, fragment], kernels)
+                yield from _unknown("buffer", [commands] if commands else [], buffers)
             case Read(buffer=name) | Alloc(buffer=name):
                 yield from _unknown("buffer", [name], buffers)
             case Check(site=site) if not 0 <= site < sites:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final, Literal, TypeAlias
 
 from wyn.artifact.expression import Expression
-from wyn.artifact.plan import Step
+from wyn.artifact.plan import Attachment, Step
 from wyn.artifact.profile import Profile
 from wyn.support.records import dataclass
 
@@ -34,6 +34,16 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
+class Handle:
+    """A value that lies in no buffer. A target defines `<name>.width` and `<name>.height`."""
+
+    kind: Literal["target", "texture", "sampler"]
+    name: str
+    """Of an image of the entry, or of a target in its plan."""
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Group:
     """A tuple or record. An array of those is a group of arrays."""
 
@@ -41,6 +51,8 @@ class Group:
     members: dict[str, Layout]
     rank: int = 0
     """How many arrays enclose it: 1 in `[](A, B)`, 0 in `([]A, []B)`."""
+    handle: Handle | None = None
+    """What it stands for, in place of members."""
 
 
 Layout: TypeAlias = Field | Group
@@ -50,6 +62,16 @@ def fields_of(layout: Layout) -> list[Field]:
     if isinstance(layout, Field):
         return [layout]
     return [field for member in layout.members.values() for field in fields_of(member)]
+
+
+def handles_of(layout: Layout) -> list[Handle]:
+    if isinstance(layout, Field):
+        return []
+    return (
+        [layout.handle]
+        if layout.handle
+        else [x for m in layout.members.values() for x in handles_of(m)]
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +118,10 @@ class ImageBinding:
     """None follows the window. The host defines variables `<name>.width` and `<name>.height`."""
     resource: str | None = None
     previous: bool = False
+    scalar: str = "f32"
+    target: str | None = None
+    attachment: int | None = None
+    """With `target`, the part of a render target that this texture is. None is the depth."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +203,8 @@ class Entry:
     """On Wasm, those that the arguments define or the result uses, in the order of the frame."""
     checker: Checker | None = None
     """Of a graphics stage that has checks."""
+    is_frame: bool = False
+    """Whether it draws, or takes or returns a `Handle`."""
 
 
 @dataclass(frozen=True, slots=True)

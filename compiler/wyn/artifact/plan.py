@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.artifact.expression import Expression
 from wyn.support.records import dataclass
@@ -106,7 +106,87 @@ class Check:
     values: tuple[Expression, ...]
 
 
-Step: TypeAlias = Dispatch | Repeat | While | If | Swap | Set | Read | Alloc | Copy | Check
+FORMATS: Final = (None, "rgba8unorm", "rgba8unorm-srgb", "rgba16float", "rgba32float")
+TOPOLOGIES: Final = ("triangle-list", "triangle-strip", "line-list", "line-strip", "point-list")
+FRONT_FACES: Final = ("ccw", "cw")
+CULLS: Final = ("none", "front", "back")
+DEPTH_TESTS: Final = (
+    None,
+    "never",
+    "less",
+    "less-equal",
+    "equal",
+    "greater-equal",
+    "greater",
+    "always",
+)
+BLENDS: Final = (None, ("src-alpha", "one-minus-src-alpha"), ("one", "one"))
+"""The factors of the new colour and of the old. These tables use WebGPU's words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    scalar: str
+    lanes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Gives a name a new render target, of zeros at depth 1."""
+
+    name: str
+    attachments: tuple[Attachment, ...]
+    width: Expression
+    height: Expression
+    format: Expression
+    """Of its float attachments, in `FORMATS`."""
+    depth: Expression
+    samples: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Rename:
+    """Each name gets the render target that the other has now, or none."""
+
+    targets: dict[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class DrawState:
+    """Truths, and positions in the tables above."""
+
+    topology: Expression
+    front_face: Expression
+    cull: Expression
+    depth_test: Expression
+    depth_write: Expression
+    blend: Expression
+    color_write: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """`count` draws in one pass, with the variable `counter` at the number of each."""
+
+    target: str
+    vertex: str
+    fragment: str
+    state: DrawState
+    counter: str
+    count: Expression
+    vertices: Expression
+    instances: Expression
+    """With `vertices`, the bits of a `u32`."""
+    sets_depth: bool
+    """Whether the fragment kernel writes the depth."""
+    commands: str | None = None
+    """A buffer that has those two instead, in four `u32` for each draw."""
+
+
+FrameStep: TypeAlias = Target | Rename | Draw
+Step: TypeAlias = (
+    Dispatch | Repeat | While | If | Swap | Set | Read | Alloc | Copy | Check | FrameStep
+)
 
 
 def nested(steps: Iterable[Step]) -> Iterator[Step]:

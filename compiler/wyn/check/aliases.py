@@ -18,6 +18,7 @@ class Root:
     depth: int
     """How many loops and lambdas are around its origin."""
     is_image: bool = False
+    is_target: bool = False
     owner: str | None = None
     """What it is, in words, if that forbids consuming it."""
     origin: Span | None = None
@@ -49,15 +50,15 @@ def _can_alias(type: types.Type) -> bool:
     if isinstance(type, types.Variable):
         return bool(type.kinds & types.AGGREGATE)
     if isinstance(type, types.Opaque):
-        return type is types.STORAGE_IMAGE
+        return type in (types.STORAGE_IMAGE, types.SURFACE)
     return not isinstance(type, Scalar | types.Vector | types.Matrix)
 
 
-def holds_image(type: types.Type) -> bool:
+def holds_image(type: types.Type, kind: types.Opaque = types.STORAGE_IMAGE) -> bool:
     type = types.head(type)
     if isinstance(type, types.Record):
-        return any(holds_image(field) for field in type.fields.values())
-    return type is types.STORAGE_IMAGE
+        return any(holds_image(field, kind) for field in type.fields.values())
+    return type is kind
 
 
 def leaves(aliases: Aliases, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Roots]]:

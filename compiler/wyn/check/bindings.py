@@ -12,7 +12,6 @@ from wyn.check.interface import (
     Handle,
     Interface,
     Parameter,
-    Record,
     Resource,
     Storage,
     Uniform,
@@ -121,10 +120,9 @@ def unmet_demand(parameter: Parameter, handle: types.Opaque | None) -> str | Non
         return None if handle is wanted else f"`{wanted.name}`"
     if isinstance(binding, Storage):
         return None if isinstance(type, Array) else "an array"
-    members = [member for _, member in type.fields] if isinstance(type, Record) else [type]
-    if members and all(map(boundary.is_word_or_vector, members)):
+    if type and boundary.is_fixed(type) and boundary.is_words(type):
         return None
-    return "`f32`, `i32` or `u32`, a vector of them, or a flat record or tuple of those"
+    return "of a fixed size, and made of `f32`, `i32`, `u32` and `bool`"
 
 
 def slot_of(binding: object) -> Slot | None:
@@ -167,7 +165,7 @@ def _contents(parameter: Parameter) -> object:
     if isinstance(binding, Handle):
         image = binding.image
         return image.kind, image.format if image.kind == "storage_image" else None
-    if isinstance(type, Array):
+    if isinstance(binding, Storage) and isinstance(type, Array):
         return "storage", boundary.without_size_names(type.element)
     return "uniform", type
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wyn.check.interface import Array, DataType, Matrix, Record, Vector
-from wyn.prims.scalars import F32, I32, U32, Scalar
+from wyn.check.interface import Array, DataType, Matrix, Record, Target, Vector
+from wyn.prims.scalars import BOOL, F32, I32, U32, Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.constants import constant
 
@@ -18,8 +18,17 @@ def inside(written: tree.Written) -> Iterator[tree.Written]:
         match written:
             case tree.Unique(_, inner) | tree.Exists(_, _, inner) | tree.ArrayOf(_, inner):
                 stack.append(inner)
+            case tree.RecordOf(_, fields) if is_target(written):
+                stack.append(fields["blank"])
             case tree.RecordOf(_, fields):
                 stack += reversed(fields.values())
+
+
+def is_target(written: tree.Written) -> bool:
+    fields = written.fields if isinstance(written, tree.RecordOf) else {}
+    return (
+        fields.keys() == {"blank", "size", "surface"} and handle(fields["surface"]) is types.SURFACE
+    )
 
 
 def handle(written: tree.Written) -> types.Opaque | None:
@@ -39,9 +48,23 @@ def obstacle(written: tree.Written, *, images: bool = False) -> str | None:
             return "a function"
         if isinstance(part, tree.TypeParameter):
             return f"the type parameter `{part.name}`"
+        if (
+            isinstance(part, tree.RecordOf)
+            and is_target(part)
+            and not _is_colour(part.fields["blank"])
+        ):
+            return "a target of anything but up to four numbers or vectors, of at most 32 bits,"
         if (found := handle(part)) and not (images and found is types.STORAGE_IMAGE):
             return f"a `{found.name}`"
     return None
+
+
+def _is_colour(written: tree.Written) -> bool:
+    parts = [part for part in inside(written) if not isinstance(part, tree.RecordOf)]
+    named = [part.type for part in parts if isinstance(part, tree.Named)]
+    scalars = [type.element if isinstance(type, types.Vector) else type for type in named]
+    are_numbers = all(isinstance(x, Scalar) and x is not BOOL and x.bits <= 32 for x in scalars)
+    return are_numbers and len(named) == len(parts) <= 4
 
 
 def data_type(written: tree.Written, *, images: bool = False) -> DataType | None:
@@ -57,6 +80,8 @@ def _data(written: tree.Written, existential: tuple[tree.Local, ...]) -> DataTyp
             return _data(inner, existential)
         case tree.Exists(_, sizes, inner):
             return _data(inner, existential + sizes)
+        case tree.RecordOf(_, fields) if is_target(written):
+            return Target(_data(fields["blank"], existential))
         case tree.RecordOf(_, fields):
             return Record(tuple([(name, _data(t, existential)) for name, t in fields.items()]))
         case tree.ArrayOf(_, element, size):
@@ -79,6 +104,14 @@ def _data(written: tree.Written, existential: tuple[tree.Local, ...]) -> DataTyp
 def is_word_or_vector(type: DataType | None) -> bool:
     """Whether it is an `f32`, `i32` or `u32`, or a vector of one."""
     return (type.scalar if isinstance(type, Vector) else type) in (F32, I32, U32)
+
+
+def is_words(type: DataType) -> bool:
+    if isinstance(type, Record):
+        return bool(type.fields) and all(is_words(field) for _, field in type.fields)
+    if isinstance(type, Array):
+        return is_words(type.element)
+    return (type.scalar if isinstance(type, Vector | Matrix) else type) in (F32, I32, U32, BOOL)
 
 
 def is_fixed(type: DataType) -> bool:

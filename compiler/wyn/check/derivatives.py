@@ -10,12 +10,15 @@ def misplaced_derivative(entry: tree.Definition, stage: str) -> Diagnostic | Non
     """Points at the user's last reference on the shortest way from the entry to a derivative."""
     seen = {entry}
     pending = [(reference, reference, reference) for reference in entry.references]
+    found = None
     for reference, first, last in pending:
         definition = reference.definition
-        if definition.intrinsic in ("dfdx", "dfdy"):
+        if definition.intrinsic == "draw":
+            return None  # Only the callbacks' code can tell, once it is first-order.
+        if definition.intrinsic in ("dfdx", "dfdy") and not found:
             origin = Label(entry.span, f"this is a {stage} entry")
             route = () if first is last else (Label(first.span, "which reaches it through this"),)
-            return Diagnostic(
+            found = Diagnostic(
                 code="derivative-stage",
                 message=f"`{last.span.text}` is available only in the fragment stage",
                 primary=Label(last.span),
@@ -27,4 +30,4 @@ def misplaced_derivative(entry: tree.Definition, stage: str) -> Diagnostic | Non
                 (inner, first, last if definition.is_library else inner)
                 for inner in definition.references
             ]
-    return None
+    return found

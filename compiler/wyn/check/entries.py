@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -15,6 +16,7 @@ from wyn.check.interface import (
     Array,
     Builtin,
     DataType,
+    Handle,
     Interface,
     Location,
     Parameter,
@@ -27,7 +29,7 @@ from wyn.check.resources import check_resources
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
-from wyn.prims.machine import Slot
+from wyn.prims.machine import Image, Slot
 from wyn.resolve import tree, types
 from wyn.syntax import ast
 
@@ -46,13 +48,15 @@ def check_entries(
     entries = [(found, found.entry) for found in program.definitions if found.entry]
     slots = _explicit_slots([entry for _, entry in entries])
     resources = check_resources(program.resources, slots, diagnostics)
+    slots.update(slot for resource in resources.values() if resource for slot in resource.slots)
+    free = (slot for n in itertools.count() if (slot := Slot(1, n)) not in slots)
     names: dict[str, Span] = {}
     interfaces = {}
     for definition, entry in entries:
         with collecting(diagnostics):
             _check_name(entry.name, names)
         with collecting(diagnostics):
-            if interface := _interface(definition, entry, resources, diagnostics):
+            if interface := _interface(definition, entry, resources, free, diagnostics):
                 interfaces[definition] = interface
     bindings.check_slots(interfaces.values(), diagnostics)
     if len(interfaces) == len(entries):
@@ -87,6 +91,7 @@ def _interface(
     definition: tree.Definition,
     entry: ast.Entry,
     resources: Mapping[str, Resource | None],
+    free: Iterator[Slot],
     diagnostics: list[Diagnostic],
 ) -> Interface | None:
     """Reports each faulty parameter, and raises for a fault in the rest."""
@@ -94,11 +99,14 @@ def _interface(
     if stage != "fragment" and (derivative := misplaced_derivative(definition, stage)):
         diagnostics.append(derivative)
     inputs = Ports(Side(stage, "input"))
+    is_plain = not any(word.name.text in _STAGES for word in entry.attributes)
     parameters = []
     for pattern, syntax in zip(definition.params, entry.parameters, strict=False):
         assert isinstance(pattern, tree.Annotated)
         with collecting(diagnostics):
-            if parameter := _parameter(syntax, pattern.written, inputs, resources):
+            if parameter := _parameter(
+                syntax, pattern.written, inputs, resources, free if is_plain else None
+            ):
                 parameters.append(parameter)
     if definition.result is None:
         return None
@@ -109,6 +117,9 @@ def _interface(
     outputs = _outputs(entry, result, Ports(Side(stage, "output")))
     if len(parameters) < len(entry.parameters):
         return None
+    for n, parameter in enumerate(parameters if is_plain and result == Record(()) else ()):
+        if parameter.consumed and isinstance(parameter.type, Array) and not parameter.binding:
+            parameters[n] = replace(parameter, binding=Storage(next(free), "readwrite", "std430"))
     return Interface(
         entry.name.text,
         stage,
@@ -158,15 +169,9 @@ def _stage(
 ) -> tuple[Literal["compute", "vertex", "fragment"], tuple[int, int, int] | None]:
     _allow(entry.attributes, _ON_ENTRIES, "an entry")
     word = _at_most_one([word for word in entry.attributes if word.name.text in _STAGES])
-    if word is None:
-        raise fault(
-            entry.name.span,
-            code="missing-attribute",
-            message=f"the entry `{entry.name.text}` has no stage",
-            help="write `#[compute]`, `#[vertex]` or `#[fragment]` before `entry`",
-        )
-    stage = _STAGES[_STAGES.index(word.name.text)]
-    attributes.positional(word, f"#[{stage}]", 0, 0)
+    stage = _STAGES[_STAGES.index(word.name.text) if word else 0]
+    if word:
+        attributes.positional(word, f"#[{stage}]", 0, 0)
     grid = _at_most_one([word for word in entry.attributes if word.name.text == "dispatch"])
     if grid is None:
         return stage, None
@@ -188,8 +193,10 @@ def _parameter(
     written: tree.Written,
     inputs: Ports,
     resources: Mapping[str, Resource | None],
+    free: Iterator[Slot] | None,
 ) -> Parameter | None:
-    """None if it relies on something whose fault has been reported."""
+    """None if it relies on something whose fault has been reported. A texture or a sampler
+    without an attribute takes one of the `free` slots."""
     name, where = syntax.name.text, syntax.type.span
     _allow(syntax.attributes, _ON_PARAMETERS, "a parameter")
     hint = _at_most_one([word for word in syntax.attributes if word.name.text == "size_hint"])
@@ -204,6 +211,9 @@ def _parameter(
     consumed = any(isinstance(part, tree.Unique) for part in boundary.inside(written))
     spelling = _spelling(syntax.type)
     parameter = Parameter(name, type, spelling, None, consumed, syntax.name.span, length)
+    if word is None and free and handle in (types.TEXTURE, types.SAMPLER):
+        image = Image(name, "texture" if handle is types.TEXTURE else "sampler", next(free))
+        return replace(parameter, binding=Handle(image, is_argument=True))
     if word is None:
         _check_unattributed(parameter, handle, inputs.side)
         return parameter

@@ -40,6 +40,8 @@ from wyn.resolve.types import (
 _INTEGER: Final = types.SCALAR | types.OF_INTEGERS
 _CONDITION: Final = Want(BOOL)
 
+_SHADERS: Final = ("shade", "shade_with", "fullscreen", "fullscreen_with")
+
 Indices: TypeAlias = Sequence[tree.Expr | tree.Slice]
 Advice: TypeAlias = Callable[[tree.Expr, Fault], str | None]
 
@@ -112,6 +114,10 @@ class Inference:
         self._note_widths(expr.span, instance)
         if definition.lifting:
             expr.type = self.solver.lifted(type, definition.lifting, spans)
+        elif definition.intrinsic == "convert" and isinstance(head(type.params[0]), Vector):
+            expr.type = self.solver.splat(spans[0], type)
+        elif definition.is_library and definition.name in _SHADERS:
+            self.solver.shading(spans[-1], type)
         elif definition.intrinsic == "transpose":
             expr.type = self.solver.transposition(spans[0], type)
         return expr.type
@@ -230,7 +236,17 @@ class Inference:
             raise Fault(messages.vector_width(expr.span, len(expr.items)))
         wanted = want and head(want.type)
         inner = want.part(wanted.element) if want and isinstance(wanted, Vector) else None
-        item = self._alike(expr.items, inner, lambda *_: advice.splice(expr))
+        found = [self.infer(x, inner if isinstance(x, tree.Literal) else None) for x in expr.items]
+        has_vector = any(isinstance(head(type), Vector) for type in found)
+        if has_vector and (inner or any(map(types.is_scalar, found))):
+            return self.solver.splice(expr)
+        item, alike = found[0], Want(found[0], Label(expr.items[0].span, "to match the first item"))
+        for each, type in zip(expr.items, found, strict=True):
+            try:
+                self.solver.expect(each.span, type, inner or alike)
+            except Fault as fault:
+                self.faults.add(each, fault, advice.splice(expr))
+                break
         is_sound = self.faults.nodes.isdisjoint(expr.items)
         return self.solver.vector(expr, item) if is_sound else Variable()
 
@@ -259,20 +275,26 @@ class Inference:
 
     def _index(self, expr: tree.Index, _: Want | None) -> Type:
         self._infer_each(expr.subject, expr.indices)
-        return self._select(expr.subject.span, expr.subject.type, expr.indices)
+        lanes = not any(isinstance(index, tree.Slice) for index in expr.indices)
+        return self._select(expr.subject.span, expr.subject.type, expr.indices, lanes=lanes)
 
     def _infer_each(self, subject: tree.Expr, indices: Indices) -> None:
         self.infer(subject)
         for part in _bounds(indices):
             self.infer(part)
 
-    def _select(self, span: Span, type: Type, indices: Indices) -> Type:
+    def _select(self, span: Span, type: Type, indices: Indices, *, lanes: bool = False) -> Type:
+        """With `lanes`, a vector counts as an array of scalars, and a matrix as one of columns."""
         if not indices:
             return type
+        if lanes and isinstance(known := head(type), Vector | types.Matrix):
+            is_vector = isinstance(known, Vector)
+            item = known.element if is_vector else Vector(known.element, types.sizes(known)[-1])
+            type = Array(item, SizeVariable())
         index, array = indices[0], self.solver.elements(span, type, messages.SUBSCRIPTED)
         for part in _bounds([index]):
             self.solver.require(part.span, part.type, _INTEGER, "an index")
-        element = self._select(span.to(index.span), array.element, indices[1:])
+        element = self._select(span.to(index.span), array.element, indices[1:], lanes=lanes)
         if not isinstance(index, tree.Slice):
             return element
         start = constant(index.start) if index.start else 0

@@ -45,7 +45,31 @@ class Array:
     """As written, abbreviations expanded: a constant, the name of a size or parameter, or None."""
 
 
-DataType: TypeAlias = Scalar | Vector | Matrix | Record | Array
+@dataclass(frozen=True, slots=True)
+class Target:
+    colour: DataType
+
+    def attachments(self) -> list[tuple[Scalar, int]]:
+        """The scalar and the width of each."""
+        if isinstance(colour := self.colour, Record):
+            fields = dict(colour.fields)
+            return [x for name in colour.core_order for x in Target(fields[name]).attachments()]
+        assert isinstance(colour, Scalar | Vector)
+        return [(colour.scalar, colour.width) if isinstance(colour, Vector) else (colour, 1)]
+
+
+DataType: TypeAlias = Scalar | Vector | Matrix | Record | Array | Target
+
+
+def targets_in(data: DataType | None, way: str) -> dict[str, Target]:
+    """By the way to each, such as `buffers.light`."""
+    if isinstance(data, Record):
+        return {
+            k: x
+            for name, field in data.fields
+            for k, x in targets_in(field, f"{way}.{name}").items()
+        }
+    return {way: data} if isinstance(data, Target) else {}
 
 
 def field_rank(name: str) -> tuple[int, str]:
@@ -89,6 +113,8 @@ class Handle:
     """None follows the window."""
     resource: str | None = None
     previous: bool = False
+    is_argument: bool = False
+    """Whether the caller passes it like any value, and the compiler has chosen its slot."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from wyn.check.solver import Priority, Solver, Want
 from wyn.check.unify import Mismatch
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.diagnostics.source import Span
-from wyn.prims.scalars import BOOL, Scalar
+from wyn.prims.scalars import BOOL, F32, Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.types import (
     MATRIX,
@@ -237,6 +237,7 @@ class Overloads(Solver):
         def attempt() -> Type | None:
             whole = head(sum)
             if isinstance(whole, Variable) and whole.kinds & types.AGGREGATE:
+                self.restrict(whole, types.AGGREGATE | whole.kinds & ~types.SCALAR)
                 return None
             if not isinstance(whole, Sum) or name not in whole.variants:
                 raise Fault(messages.no_variant(span, whole, name))
@@ -286,6 +287,50 @@ class Overloads(Solver):
         again = partial(self._repeated, span)
         self.overload(span, (whole, param), attempt, default, Priority.OPERATOR, again)
         return param
+
+    def splat(self, span: Span, conversion: Function) -> Function:
+        """A conversion to a vector also takes a scalar."""
+        (vector,) = conversion.params
+        param = Variable(SCALAR | VECTOR | types.OF_ANY)
+        return Function((self._repeated(span, vector, param),), conversion.result)
+
+    def shading(self, span: Span, function: Function) -> None:
+        """The callback gives the target's colour, or a `fragment_output` of it."""
+        target, callback = head(function.result), head(function.params[-1])
+        assert isinstance(target, Record) and isinstance(callback, Function)
+        colour, given = target.fields["blank"], callback.result
+        output = Sum({"color": (colour,), "depth": (colour, F32), "discard": ()})
+
+        def attempt() -> Type | None:
+            if isinstance(known := head(given), Variable) and known.kinds & types.AGGREGATE:
+                return None
+            self.expect(span, given, Want(output if isinstance(known, Sum) else colour))
+            return given
+
+        def default(_: Type) -> None:
+            is_variant = not self._admits_scalars(given)
+            self.expect(span, given, Want(output if is_variant else colour))
+
+        self.overload(span, (given,), attempt, default, Priority.DATA)
+
+    def _admits_scalars(self, type: Type) -> bool:
+        return isinstance(known := head(type), Variable) and bool(known.kinds & SCALAR)
+
+    def splice(self, expr: tree.VectorLiteral) -> Type:
+        """A vector of the components of vectors and scalars."""
+        element, width = Variable(SCALAR | types.OF_ANY), 0
+        for item in expr.items:
+            part = head(item.type)
+            size = types.size_head(part.width) if isinstance(part, Vector) else 1
+            if not isinstance(size, int):
+                raise Fault(messages.vector_width(expr.span, len(expr.items)))
+            self.expect(
+                item.span, part.element if isinstance(part, Vector) else part, Want(element)
+            )
+            width += size
+        if not 2 <= width <= 4:
+            raise Fault(messages.vector_width(expr.span, width))
+        return Vector(element, width)
 
     def transposition(self, span: Span, of_arrays: Function) -> Function:
         param = Variable()

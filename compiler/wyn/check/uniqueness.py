@@ -1,7 +1,8 @@
 """Checks the promises that `*` makes, and that storage images are threaded through their writes.
 
 One forward pass gives every value its aliases, and records which roots are consumed on the way.
-An image is consumed by a write, and by any call that returns an image, with or without `*`.
+An image is consumed by a write, and by any call that returns an image, with or without `*`. A
+render target is consumed by a draw, and by a function that draws to it or returns it.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ def _makes_promises(definition: tree.Definition, body: tree.Expr) -> bool:
     """Most definitions have nothing to do with `*` or images, and need no tracking."""
     for expr in tree.walk(body):
         if isinstance(expr, tree.Call | tree.UpdateIndex):
-            if aliases.holds_image(expr.type):
+            if aliases.holds_image(expr.type) or aliases.holds_image(expr.type, types.SURFACE):
                 return True
         elif (function := _function(expr)) and (_consumes(function) or starred(function.result)):
             return True
@@ -70,15 +71,17 @@ class Tracker:
         self._scopes: list[tuple[str, dict[Root, Span]]] = []
         """The loops and lambdas around this point, each with its uses of outer roots."""
         self._unused_writes: dict[Root, Span] = {}
+        self._taken: dict[_Function, list[list[FieldPath]]] = {}
+        """The targets that a function consumes, in each of its parameters."""
 
     def check(self, definition: tree.Definition) -> None:
-        for position, pattern in enumerate(definition.params):
-            value = self._parameter(pattern)
+        values = [self._parameter(pattern) for pattern in definition.params]
+        for position, value in enumerate(values):
             if definition.entry and is_read_only(definition.entry.parameters[position]):
                 for root in flat(value):
                     root.owner = "a read-only image" if root.is_image else root.owner
             self.on_parameter(position, value)
-        self._body(definition)
+        self._body(definition, values)
         for span in self._unused_writes.values():
             self.faults[span] = uniqueness_messages.dropped_image(span)
 
@@ -96,8 +99,10 @@ class Tracker:
         def leaf(_: FieldPath, part: types.Type) -> Roots:
             if isinstance(part, types.Function):
                 return sharing
+            if part is types.SURFACE:
+                return frozenset({Root(len(self._scopes), is_target=True)})
             is_image = part is types.STORAGE_IMAGE
-            alike = frozenset(root for root in sharing if root.is_image == is_image)
+            alike = frozenset(x for x in sharing if x.is_image == is_image and not x.is_target)
             if alike and not aliases.buffer_of(alike):
                 return alike  # A new root would only tell it apart from the buffer itself.
             return alike | {Root(len(self._scopes), is_image)}
@@ -109,7 +114,7 @@ class Tracker:
         for path, roots in leaves(value):
             for root in roots:
                 root.origin = pattern.span
-                if not root.is_image and not aliases.is_within(path, stars):
+                if not (root.is_image or root.is_target) and not aliases.is_within(path, stars):
                     root.owner = "a parameter without `*`"
         self._bind(pattern, value)
         return value
@@ -197,9 +202,7 @@ class Tracker:
                 return self._loop(expr)
             case tree.Lambda():
                 with self._scope("lambda") as captured:
-                    for pattern in expr.params:
-                        self._parameter(pattern)
-                    self._body(expr)
+                    self._body(expr, [self._parameter(pattern) for pattern in expr.params])
                 return frozenset(captured)
 
         parts = self._together(tree.subexpressions(expr))
@@ -242,10 +245,27 @@ class Tracker:
             self._use(value, expr.span)
         return values
 
-    def _body(self, function: _Function) -> None:
+    def _targets_taken(self, call: tree.Call, position: int) -> list[FieldPath]:
+        callee, function = call.callee, _function(call.callee)
+        if isinstance(callee, tree.Reference) and callee.definition.is_library:
+            return starred(callee.definition.params[position]) if callee.definition.params else []
+        if isinstance(function, tree.Definition) and function.body and function not in self._taken:
+            inner = Tracker()
+            inner._taken = self._taken
+            inner.check(function)
+        if function and function in self._taken:
+            return self._taken[function][position]
+        return [()] * aliases.holds_image(call.type, types.SURFACE)
+
+    def _body(self, function: _Function, parameters: list[Aliases]) -> None:
         assert function.body
         result, stars = self.visit(function.body), starred(function.result)
         self._settle_writes(flat(result))
+        gone = {
+            *self._consumed,
+            *(x for path, xs in leaves(result) if path[-1:] == ("surface",) for x in xs),
+        }
+        self._taken[function] = [[path for path, xs in leaves(x) if xs & gone] for x in parameters]
         promised = flat(*[at(result, path) for path in stars])
         shared = [root for root in promised if root.owner or root.depth < len(self._scopes)]
         if shared and function.result:
@@ -270,7 +290,11 @@ class Tracker:
             stars = starred(function.params[position]) if function else []
             for path, roots in leaves(value):
                 is_image = all(root.is_image for root in roots)
-                if aliases.is_within(path, stars) or (returns_image and is_image):
+                is_target = path[-1:] == ("surface",) and all(root.is_target for root in roots)
+                is_drawn = is_target and aliases.is_within(
+                    path, self._targets_taken(call, position)
+                )
+                if aliases.is_within(path, stars) or (returns_image and is_image) or is_drawn:
                     given.append((roots, Consumption(arg.span, call)))
                 else:
                     held.append((roots, arg.span))
@@ -293,7 +317,7 @@ class Tracker:
         """What a call returns, given the roots of whatever it did not consume."""
         callee, function = call.callee, _function(call.callee)
         if isinstance(callee, tree.Reference) and callee.definition.is_library:
-            return self.fresh(call.type)
+            return self.fresh(call.type, frozenset(root for root in held if root.is_target))
         stars = starred(function.result) if function else []
         return aliases.shaped(
             call.type,

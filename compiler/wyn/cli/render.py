@@ -19,8 +19,9 @@ from wyn.cli import scene
 from wyn.cli.files import check_outputs, write_atomically
 from wyn.cli.options import PATH, compiler_options
 from wyn.options import Options
+from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
-from wyn.runtime.render import Renderer, texels
+from wyn.runtime.render import Renderer
 
 _ANIMATIONS: Final = {".gif": "GIF", ".webp": "WEBP"}
 _SUFFIXES: Final = (".png", ".npy", *_ANIMATIONS)

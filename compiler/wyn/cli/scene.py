@@ -209,7 +209,12 @@ def _value(name: str, text: str, descriptor: Descriptor) -> object:
     if match := _FILL.fullmatch(text):
         shape = tuple(map(int, re.findall(r"\d+", match[2])))
         return Fill(shape, match[3], random=match[1] == "random")
-    layouts = (p.layout for entry in descriptor.entries for p in entry.parameters if p.name == name)
+    layouts = (
+        p.layout
+        for entry in descriptor.entries
+        for p in entry.parameters
+        if p.name == name and name not in kinds
+    )
     return values.read_value(text, next(layouts, None), name)
 
 

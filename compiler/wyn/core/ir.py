@@ -46,7 +46,7 @@ class FunctionType:
 
 @dataclass(frozen=True, slots=True)
 class HandleType:
-    kind: Literal["texture", "sampler", "storage_image"]
+    kind: Literal["texture", "sampler", "storage_image", "surface"]
 
 
 Type: TypeAlias = Scalar | TupleType | ArrayType | FunctionType | HandleType
@@ -256,6 +256,21 @@ class Op(Enum):
     """(texture, xy, level). Zeros outside the texture."""
     TEXTURE_SAMPLE = auto()
     """(texture, sampler, uv, level)"""
+    TEXTURE_SIZE = auto()
+    """(texture, level)"""
+    NEW_SURFACE = auto()
+    """(the widths of the attachments as digits, a colour, (width, height, format, depth,
+    samples))"""
+    DRAW = auto()
+    """(surface, state, draws, counts(draw), vertex(draw, vertex, instance), fragment(value,
+    position, front)): an effect. Yields the surface. A fragment gives whether it stays, whether it
+    sets the depth, the depth and the colour."""
+    SURFACE_LOAD = auto()
+    """(surface, a colour, xy)"""
+    SURFACE_SAMPLE = auto()
+    """(surface, a colour, xy for the integers, sampler, uv for the floats)"""
+    SURFACE_DEPTH = auto()
+    """(surface, xy)"""
     IMAGE_LOAD = auto()
     """(image, xy). Zeros outside the image."""
     IMAGE_STORE = auto()
@@ -295,6 +310,7 @@ class Failure(Enum):
     TOTAL = "{0} and {1} elements are too many for one array"
     RANGE = "this range has too many elements for one array"
     ASSERT = "assertion failed"
+    FILL = "this device can only fill triangles"
 
 
 @dataclass(eq=False)

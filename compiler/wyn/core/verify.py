@@ -12,6 +12,7 @@ from wyn.prims.scalars import BOOL, F32, I32, Scalar
 
 _TEXEL: Final = TupleType((F32,) * 4)
 _XY: Final = TupleType((I32,) * 2)
+_SURFACE = HandleType("surface")
 _TEXTURE, _IMAGE = HandleType("texture"), HandleType("storage_image")
 
 
@@ -263,6 +264,18 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (_TEXTURE, _XY, I32), _TEXEL
         case Op.TEXTURE_SAMPLE:
             return (_TEXTURE, HandleType("sampler"), TupleType((F32, F32)), F32), _TEXEL
+        case Op.TEXTURE_SIZE:
+            return (_TEXTURE, I32), _XY
+        case Op.NEW_SURFACE:
+            return (I32, args[1], TupleType((I32,) * 5)), _SURFACE
+        case Op.DRAW:
+            return (_SURFACE, args[1], I32, *args[3:]), _SURFACE
+        case Op.SURFACE_LOAD:
+            return (_SURFACE, args[1], _XY), args[1]
+        case Op.SURFACE_SAMPLE:
+            return (_SURFACE, args[1], _XY, HandleType("sampler"), TupleType((F32, F32))), args[1]
+        case Op.SURFACE_DEPTH:
+            return (_SURFACE, _XY), F32
         case Op.IMAGE_LOAD:
             return (_IMAGE, _XY), _TEXEL
         case Op.IMAGE_STORE:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wyn.check.interface import Array, DataType, Interface, Matrix, Record, Vector
+from wyn.check.interface import Array, DataType, Interface, Matrix, Record, Vector, targets_in
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
+
+RESULT = "<result>"
+"""What the way to a part of the result starts with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,5 +61,7 @@ def parameter_parts(interface: Interface) -> list[tuple[int, Part]]:
 
 
 def size_variables(interface: Interface) -> tuple[str, ...]:
-    sizes = (size for _, part in parameter_parts(interface) for size in part.shape)
+    sizes = [size for _, part in parameter_parts(interface) for size in part.shape]
+    targets = [way for p in interface.parameters for way in targets_in(p.type, p.name)]
+    sizes += [f"{way}.{side}" for way in targets for side in ("width", "height")]
     return tuple(dict.fromkeys(size for size in sizes if isinstance(size, str)))

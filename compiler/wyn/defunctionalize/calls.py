@@ -26,7 +26,7 @@ from wyn.defunctionalize.values import Closure, Leaf, Value, View, items, leaves
 from wyn.egraph import ir
 from wyn.egraph.ir import Block
 from wyn.egraph.rewriter import inline_function
-from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_ordered, is_small, nested
+from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_frame_step, is_ordered, is_small, nested
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
@@ -154,7 +154,8 @@ class Calls:
             assert isinstance(inner, Closure)
             result = self._enter(inner, items(params))
             returned = leaves(result)
-            if is_possible := self._scalars.fits(returned) and not context.written:
+            draws = any(map(is_frame_step, nested(body.statements)))
+            if is_possible := self._scalars.fits(returned) and not (context.written or draws):
                 body.results = tuple([x for y in returned for x in self._scalars.arguments(y)])
         builder.span, context.written = outside
         if not is_possible:

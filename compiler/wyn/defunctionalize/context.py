@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
+from itertools import count
 
 from wyn.artifact.profile import Profile
 from wyn.core.ir import Failure
@@ -12,8 +13,13 @@ from wyn.diagnostics.source import Span
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node
 from wyn.errors import CompileError
-from wyn.prims.machine import Image
+from wyn.prims.machine import Image, Slot, Surface
+from wyn.prims.scalars import F32, Scalar
 from wyn.support.records import dataclass
+
+_SURFACE_SET = 2
+_SLOTS_OF_A_SURFACE = 5
+_BINDINGS = 985
 
 
 class TooLarge(Exception):
@@ -53,6 +59,26 @@ class Context:
     """For a size that was cut down to be safe, the sizes that it equals if the checks pass."""
     codecs: dict[Node, Codec] = field(default_factory=dict)
     """For the bound buffers whose elements are narrower than a word."""
+
+    surfaces: int = 0
+    """How many there have been."""
+    taken_slots: frozenset[Slot] = frozenset()
+
+    def surface(
+        self, attachments: Sequence[tuple[Scalar, int]], name: str | None = None
+    ) -> Surface:
+        """Its textures get slots of their own, as one kernel may read any two."""
+        self.surfaces += 1
+        name = name or f"target.{self.surfaces}"
+        numbers = count(self.surfaces * _SLOTS_OF_A_SURFACE % _BINDINGS)
+        free = (slot for n in numbers if (slot := Slot(_SURFACE_SET, n)) not in self.taken_slots)
+
+        def image(attachment: int | None, scalar: Scalar) -> Image:
+            label = f"{name}.{'depth' if attachment is None else attachment}"
+            return Image(label, "texture", next(free), None, "read", scalar, name, attachment)
+
+        colours = [(image(n, scalar), lanes) for n, (scalar, lanes) in enumerate(attachments)]
+        return Surface(name, tuple(colours), image(None, F32))
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
         if self.checks:

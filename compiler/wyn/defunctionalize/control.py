@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.values import (
@@ -23,6 +24,8 @@ from wyn.defunctionalize.values import (
 )
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
+from wyn.prims import machine
+from wyn.prims.machine import Surface
 
 Thunk = Callable[[], Value]
 
@@ -45,6 +48,38 @@ def switch(builder: Builder, index: Node, arms: Sequence[Thunk], first: int = 0)
         lambda: switch(builder, index, arms[:half], first),
         lambda: switch(builder, index, arms[half:], first + half),
     )
+
+
+def using(builder: Builder, handle: Value, action: Callable[[Surface], Value]) -> Value:
+    """Acts on whichever surface it turns out to be."""
+    if isinstance(handle, Choice):
+        sides = [partial(using, builder, side, action) for side in (handle.then, handle.otherwise)]
+        return branch(builder, handle.condition, *sides)
+    assert isinstance(handle, Surface)
+    return action(handle)
+
+
+def rename(builder: Builder, handle: Value, name: str) -> None:
+    def give(surface: Surface) -> Value:
+        return builder.operate(machine.Rename(((name, surface.name),)), ())
+
+    using(builder, handle, give)
+
+
+def _surfaces(value: Value) -> list[tuple[Value, Surface]]:
+    """Each surface in it, or choice of surfaces, with one that it may be."""
+    if isinstance(value, tuple):
+        return [found for item in value for found in _surfaces(item)]
+    sample: Value = value
+    while isinstance(sample, Choice):
+        sample = sample.then
+    return [(value, sample)] if isinstance(sample, Surface) else []
+
+
+def _with_surfaces(value: Value, supply: Iterator[Surface]) -> Value:
+    if isinstance(value, tuple):
+        return tuple([_with_surfaces(item, supply) for item in value])
+    return next(supply) if _surfaces(value) else value
 
 
 class _Branch:
@@ -158,6 +193,8 @@ class Loop:
         self._sliced: dict[int, View] = {}
         """With the window that each starts as."""
         self._once_sliced: set[int] = set()
+        self._names: list[Surface] = []
+        """For the surfaces in the state, if a round changes which they are."""
 
     def build(self, limit: Node | Callable[[Value], Node], body: Callable[..., Value]) -> Value:
         """`limit` is a test, or a count: `body` then takes the counter after the state."""
@@ -168,6 +205,7 @@ class Loop:
             except _Revised as revised:
                 if revised.args[0] is not self:
                     raise
+            self._initial = self._renamed(self._initial)
             for index, first in self._sliced.items():
                 if not (first.window and first.is_window_on(first.window.array)):
                     self._sliced[index] = view(wrap(self._builder, manifest(self._builder, first)))
@@ -182,7 +220,13 @@ class Loop:
         def step(params: Nodes, *counter: Node) -> Nodes:
             writes = len(self._context.written)
             before = self._unpack(params)
-            after = body(before, *counter)
+            after = self._renamed(body(before, *counter))
+            if [x for x, _ in _surfaces(after)] != [x for x, _ in _surfaces(before)]:
+                shapes = [
+                    [(x.scalar, n) for x, n in sample.colours] for _, sample in _surfaces(before)
+                ]
+                self._names = [self._context.surface(attachments) for attachments in shapes]
+                raise _Revised(self)
             self._confirm(leaves(before), leaves(after), len(self._context.written) > writes)
             if _handles(before) != _handles(after):
                 self._refuse("changes which storage image it carries")
@@ -191,6 +235,16 @@ class Loop:
         test = limit if isinstance(limit, Node) else lambda params: limit(self._unpack(params))
         initial = [self._sliced.get(index, leaf) for index, leaf in enumerate(self._leaves)]
         return self._unpack(self._builder.loop(self._pack(initial), test, step, sizes))
+
+    def _renamed(self, state: Value) -> Value:
+        """In two steps, as two may change places."""
+        if not self._names or [x for x, _ in _surfaces(state)] == self._names:
+            return state
+        pairs = tuple([(surface.name, f"{surface.name}.next") for surface in self._names])
+        for (handle, _), (_, temporary) in zip(_surfaces(state), pairs, strict=True):
+            rename(self._builder, handle, temporary)
+        self._builder.operate(machine.Rename(pairs), ())
+        return _with_surfaces(state, iter(self._names))
 
     @property
     def _carried(self) -> list[int]:

@@ -27,8 +27,8 @@ class Images:
             self._context.loaded.add(image)
             return builder.branch(
                 self._inside(image, where),
-                lambda: builder.operate(machine.ImageLoad(image), where, _COLOUR),
-                self._black,
+                lambda: builder.operate(machine.ImageLoad(image), where, [image.scalar] * 4),
+                lambda: [builder.constant(image.scalar, 0)] * 4,
             )
 
         return self._using(handle, "texture", read)
@@ -53,12 +53,20 @@ class Images:
             lambda image: self._using(sampler, "sampler", lambda how: read(image, how)),
         )
 
+    def size(self, handle: Value, level: Node) -> Value:
+        def measure(image: Image) -> Value:
+            return self._builder.operate(machine.ImageSize(image), (level,), (I32, I32))
+
+        return self._using(handle, "texture", measure)
+
     def _black(self) -> Nodes:
         return (self._builder.constant(F32, 0),) * 4
 
     def _inside(self, image: Image, where: Nodes) -> Node:
         builder = self._builder
-        size = builder.operate(machine.ImageSize(image), where[2:], (I32, I32), share=True)
+        size = builder.operate(
+            machine.ImageSize(image), where[2:], (I32, I32), share=not image.surface
+        )
         return builder.all(*map(builder.within, where, size))
 
     def _using(self, handle: Value, kind: str, action: Callable[[Image], Value]) -> Value:

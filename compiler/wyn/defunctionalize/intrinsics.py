@@ -8,6 +8,7 @@ from functools import partial
 from wyn.core.ir import ArrayType, Failure, Function, Intrinsic, Op, Type
 from wyn.defunctionalize.arrays import Arrays
 from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.frames import Frames
 from wyn.defunctionalize.images import Images
 from wyn.defunctionalize.payloads import Payloads
 from wyn.defunctionalize.sweeps import Sweeps
@@ -37,6 +38,8 @@ def intrinsics(
     builder = context.builder
     writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
     sweeps, images = Sweeps(context, arrays, writes.scatter), Images(context)
+
+    frames = Frames(context, call)
 
     def assertion(condition: Node, value: Value) -> Value:
         context.check(condition, Failure.ASSERT)
@@ -89,6 +92,12 @@ def intrinsics(
         Op.DFDY: partial(derivative, Derivative("y")),
         Op.TEXTURE_LOAD: images.load,
         Op.TEXTURE_SAMPLE: images.sample,
+        Op.TEXTURE_SIZE: images.size,
+        Op.NEW_SURFACE: frames.new,
+        Op.DRAW: frames.draw,
+        Op.SURFACE_LOAD: frames.load,
+        Op.SURFACE_SAMPLE: frames.sample,
+        Op.SURFACE_DEPTH: frames.depth,
         Op.IMAGE_LOAD: images.load,
         Op.IMAGE_STORE: images.store,
     }

@@ -7,15 +7,27 @@ them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from wyn.artifact.profile import Profile
-from wyn.check.interface import Handle, Interface, Parameter, Storage
+from wyn.check.bindings import slot_of
+from wyn.check.interface import (
+    DataType,
+    Handle,
+    Interface,
+    Parameter,
+    Record,
+    Storage,
+    Target,
+    targets_in,
+)
 from wyn.core import ir as core
-from wyn.defunctionalize.boundary import Part, parameter_parts, parts, size_variables
+from wyn.defunctionalize.boundary import RESULT, Part, parameter_parts, parts, size_variables
 from wyn.defunctionalize.context import Codec, Context, TooLarge
+from wyn.defunctionalize.control import rename
 from wyn.defunctionalize.evaluator import Evaluator
+from wyn.defunctionalize.frames import check_frame
 from wyn.defunctionalize.scalars import held_as, stored_as
 from wyn.defunctionalize.values import (
     HEAVIEST,
@@ -24,6 +36,7 @@ from wyn.defunctionalize.values import (
     TooHeavy,
     Value,
     View,
+    items,
     leaves,
     manifest,
     rebuilt,
@@ -34,7 +47,7 @@ from wyn.diagnostics.source import Source, Span
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node
-from wyn.egraph.walk import writes
+from wyn.egraph.walk import is_frame_step, nested, writes
 from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.prims.machine import Image
@@ -61,10 +74,12 @@ class Defunctionalizer:
         """With a warning for each entry that the target cannot have."""
         entries, omitted = [], []
         for entry in self._program.entries:
-            if self._context.profile.is_cpu and _needs_gpu(entry.interface):
-                omitted.append(_left_out(entry.interface))
+            is_cpu = self._context.profile.is_cpu
+            built = None if is_cpu and _needs_gpu(entry.interface) else self._entry(entry)
+            if built and not (is_cpu and any(map(is_frame_step, nested(built.body.statements)))):
+                entries.append(built)
             else:
-                entries.append(self._entry(entry))
+                omitted.append(_left_out(entry.interface))
         return ir.Program(entries, self._program.resources), tuple(omitted)
 
     def library(self, name: str) -> ir.Function:
@@ -97,6 +112,7 @@ class Defunctionalizer:
                 raise _written_by_vertex(entry.interface)
             widened = self._with_readable_images(entry.interface)
             if written <= mutable and widened == entry.interface:
+                check_frame(body, entry.interface.stage == "compute")
                 return ir.Entry(entry.interface, size_variables(entry.interface), body)
             mutable |= written
             entry = core.Entry(widened, entry.function)
@@ -129,6 +145,9 @@ class Defunctionalizer:
         context.checks = self._options.checks
         context.has_scratch = interface.stage == "compute"
         context.in_thread = interface.per_invocation
+        context.taken_slots = frozenset(
+            filter(None, [slot_of(p.binding) for p in interface.parameters])
+        )
         if self._program.stores_handles:
             bindings = [parameter.binding for parameter in interface.parameters]
             context.numbered_handles = tuple([b.image for b in bindings if isinstance(b, Handle)])
@@ -137,7 +156,8 @@ class Defunctionalizer:
             args = self._arguments(entry, body, mutable)
             result = self._evaluator.call_in_place(Closure(entry.function), *args)
             context.span = builder.span = interface.span
-            outputs = zip(parts(interface.result, ""), leaves(self._as_data(result)), strict=True)
+            data = self._as_data(interface.result, result, RESULT)
+            outputs = zip(parts(interface.result, ""), leaves(data), strict=True)
             body.results = tuple([self._output(leaf, p.scalar) for p, leaf in outputs if p.scalar])
             builder.span = None
         return body
@@ -164,11 +184,34 @@ class Defunctionalizer:
         return [
             self._handle(parameter.binding.image)
             if isinstance(parameter.binding, Handle)
-            else rebuilt(self._evaluator.zero(var.type, var), supply)
+            else self._argument(parameter.type, var, parameter.name, iter(supply), sizes)
             for parameter, var, supply in zip(
                 interface.parameters, entry.function.params, supplies, strict=True
             )
         ]
+
+    def _argument(
+        self,
+        data: DataType | None,
+        var: core.Expr,
+        way: str,
+        supply: Iterator[Leaf],
+        sizes: dict[str, Node],
+    ) -> Value:
+        if not targets_in(data, way):
+            return rebuilt(self._evaluator.zero(var.type, var), supply)
+        assert isinstance(var.type, core.TupleType)
+        members = [core.Zero(type, var.span) for type in var.type.items]
+        if isinstance(data, Target):
+            attachments = [(held_as(scalar), lanes) for scalar, lanes in data.attachments()]
+            blank = self._evaluator.zero(members[0].type, var)
+            size = sizes[f"{way}.width"], sizes[f"{way}.height"]
+            return blank, size, self._context.surface(attachments, way)
+        assert isinstance(data, Record)
+        named = zip(data.core_order, members, strict=True)
+        return tuple(
+            [self._argument(dict(data.fields)[n], x, f"{way}.{n}", supply, sizes) for n, x in named]
+        )
 
     def _handle(self, image: Image) -> Value:
         numbered = self._context.numbered_handles
@@ -209,15 +252,23 @@ class Defunctionalizer:
             lambda x: scalars.from_stored(x, scalar), lambda x: scalars.to_stored(x, scalar)
         )
 
-    def _as_data(self, result: Value) -> Value:
-        """An image in a result stands for the writes to it."""
+    def _as_data(self, data: DataType, result: Value, way: str) -> Value:
+        """An image in a result stands for the writes to it. A target leaves under a name."""
+        if isinstance(data, Target):
+            rename(self._builder, items(result)[-1], way)
+            return ()
+        if isinstance(data, Record) and data.fields:
+            named = zip(data.core_order, items(result), strict=True)
+            return tuple([self._as_data(dict(data.fields)[n], x, f"{way}.{n}") for n, x in named])
         if isinstance(result, tuple):
-            return tuple([self._as_data(item) for item in result])
+            return result
         return result if isinstance(result, Node | View) else self._builder.false
 
 
 def _needs_gpu(interface: Interface) -> bool:
-    has_images = any(isinstance(p.binding, Handle) for p in interface.parameters)
+    has_images = any(
+        isinstance(p.binding, Handle) or targets_in(p.type, "") for p in interface.parameters
+    )
     return has_images or interface.stage != "compute"
 
 

@@ -14,7 +14,7 @@ from wyn.core import ir as core
 from wyn.defunctionalize.context import TooLarge
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.prims.machine import Image
+from wyn.prims.machine import Image, Surface
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
@@ -102,7 +102,7 @@ class Choice:
 
 
 Leaf: TypeAlias = Node | View
-Value: TypeAlias = "Node | View | Closure | Choice | Image | tuple[Value, ...]"
+Value: TypeAlias = "Node | View | Closure | Choice | Image | Surface | tuple[Value, ...]"
 
 HEAVIEST: Final = 20_000
 _MOST_REPEATS: Final = 2

@@ -14,7 +14,7 @@ from typing import Final, TypeAlias
 from wyn.check.interface import Interface, Resource
 from wyn.core.ir import Failure
 from wyn.diagnostics.source import Span
-from wyn.prims.machine import Operation
+from wyn.prims.machine import Operation, Surface
 from wyn.prims.scalars import BOOL, Number, Scalar
 from wyn.prims.table import Prim
 from wyn.support.records import dataclass
@@ -374,6 +374,32 @@ class Split(Statement):
 
 
 Operator: TypeAlias = Sweep | Scatter | Split
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Draw(Statement):
+    """`count` draws to a render target, one after another.
+
+    `command` takes the number of a draw, and yields its vertices and instances. `vertex` takes
+    the numbers of all three, and yields a position and some words. `fragment` takes a position,
+    whether it is a front, and the words. It yields whether it stays, whether it sets the depth, the
+    depth and the colours.
+    """
+
+    surface: Surface
+    state: Nodes
+    count: Node
+    command: Block
+    vertex: Block
+    fragment: Block
+
+    @property
+    def args(self) -> Nodes:
+        return (*self.state, self.count)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.command, self.vertex, self.fragment
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ from wyn.egraph.fusion.regularity import operators_in
 from wyn.egraph.invariants import has_invariant_operator
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.verify import require
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.walk import arrays_used, functions_called, nested
 from wyn.options import Options
 
 
@@ -42,7 +42,11 @@ def _fused(entry: ir.Entry, options: Options) -> None:
     if options.optimize:
         live, parallel = Liveness(entry.body, whole_sweeps=True), not options.single_stage
         maps = producers_in(entry.body, live, entry.interface, optimize=True, parallel=parallel)
-        require(all(any(operators_in(x.body)) for x in maps), "no plain map is stored needlessly")
+        updates = [s for s in nested(entry.body.statements) if isinstance(s, ir.Scatter)]
+        updated = {array for update in updates for array in update.arrays}
+        plain = [x for x in maps if not any(operators_in(x.body))]
+        is_needed = all(not updated.isdisjoint(arrays_used(x)) for x in plain)
+        require(is_needed, "a plain map is stored only if it reads an array that is updated")
 
 
 _PROMISES: Final[dict[str, Callable[[ir.Entry, Options], None]]] = {

@@ -7,7 +7,7 @@ parameters bound.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Self, TypeAlias
 
 from wyn.egraph import ir
@@ -259,6 +259,17 @@ class Rewriter:
         block = builder.fill(builder.block_over(shape), body)
         results = builder.split(ir.Split(shape, block, self.origins(old.origins)))
         self.bind((*filter(None, [old.count]), *pick(old.stored, kept)), results)
+
+    def on_draw(self, old: ir.Draw) -> None:
+        builder = self.builder
+        command, vertex, fragment = (
+            builder.fill(
+                builder.block_taking([x.type for x in block.params]), partial(self.inline, block)
+            )
+            for block in old.blocks
+        )
+        state, count = self.nodes(old.state), self.node(old.count)
+        builder.append(ir.Draw(old.surface, state, count, command, vertex, fragment), ())
 
     def fold(self, old: Fold | None) -> Fold | None:
         return old and self.builder.fold(

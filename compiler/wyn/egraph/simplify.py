@@ -86,6 +86,12 @@ class _Simplifier(Rewriter):
         self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
         super().on_split(old)
 
+    def on_draw(self, old: ir.Draw) -> None:
+        """What a stage computes from captured values alone runs once, before the draw."""
+        for block in old.blocks:
+            self._hoist(block.depth, block, (old.count,), WORTH_A_KERNEL)
+        super().on_draw(old)
+
     def condition(self, loop: ir.Loop) -> Node:
         return self.builder.all(super().condition(loop), self.progress.only_if or self.builder.true)
 

@@ -10,6 +10,7 @@ from wyn.egraph.ir import (
     Block,
     Call,
     Check,
+    Draw,
     Fold,
     Function,
     Loop,
@@ -34,6 +35,9 @@ _EFFECTS = (
     machine.ImageStore,
     machine.StorePart,
     machine.Fail,
+    machine.Discard,
+    machine.NewSurface,
+    machine.Rename,
 )
 _UNKNOWN_TRIPS = 32
 """What a loop of unknown length is taken to cost, in rounds."""
@@ -169,13 +173,19 @@ def has_own_effect(statement: Statement) -> bool:
     match statement:
         case Operate():
             return isinstance(statement.operation, _EFFECTS)
-        case Check():
+        case Check() | Draw():
             return True
         case Call(function):
             return function.has_effect
         case Scatter(arrays):
             return arrays[0].mutable
     return False
+
+
+def is_frame_step(statement: Statement) -> bool:
+    """Whether only the host can do it."""
+    operation = statement.operation if isinstance(statement, Operate) else None
+    return isinstance(statement, Draw) or isinstance(operation, machine.NewSurface | machine.Rename)
 
 
 def may_go_wrong(statement: Statement) -> bool:
@@ -193,7 +203,9 @@ def is_lending(statement: Statement) -> bool:
 def is_ordered(statement: Statement) -> bool:
     """Whether it touches something that can change, so that it may be neither moved nor shared."""
     for inner in nested([statement]):
-        if isinstance(inner, Operate) or (isinstance(inner, Call) and inner.function.operates):
+        if isinstance(inner, Operate | Draw) or (
+            isinstance(inner, Call) and inner.function.operates
+        ):
             return True
         if any(arg.mutable for arg in inner.args):
             return True

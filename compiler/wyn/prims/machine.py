@@ -10,7 +10,7 @@ import re
 from dataclasses import fields
 from typing import Literal, TypeAlias
 
-from wyn.prims.scalars import Number, Scalar
+from wyn.prims.scalars import F32, Number, Scalar
 from wyn.support.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
@@ -85,6 +85,20 @@ class Image:
     slot: Slot
     format: str | None = None
     access: Literal["read", "write", "readwrite"] = "read"
+    scalar: Scalar = F32
+    surface: str | None = None
+    attachment: int | None = None
+    """With `surface`, the render target that it belongs to. None is the depth."""
+
+
+@dataclass(frozen=True, slots=True)
+class Surface:
+    """A render target, by its name in the plan, with the textures by which kernels read it."""
+
+    name: str
+    colours: tuple[tuple[Image, int], ...]
+    """Each with its width."""
+    depth: Image
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,6 +282,25 @@ class AccessLanes:
     lane: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Discard:
+    """() -> (). The last thing that a fragment does."""
+
+
+@dataclass(frozen=True, slots=True)
+class NewSurface:
+    """(width, height, format, depth, samples) -> (). It becomes a step of the plan."""
+
+    surface: Surface
+
+
+@dataclass(frozen=True, slots=True)
+class Rename:
+    """() -> (). Each first name gets the target of the second. It becomes a step of the plan."""
+
+    pairs: tuple[tuple[str, str], ...]
+
+
 WasmOperation: TypeAlias = LoadPart | StorePart | Fail | Simd | AccessLanes
 Operation: TypeAlias = (
     Load
@@ -287,6 +320,9 @@ Operation: TypeAlias = (
     | ImageLoad
     | ImageStore
     | Sample
+    | Discard
+    | NewSurface
+    | Rename
     | CallExtern
     | WasmOperation
 )

@@ -103,13 +103,15 @@ def _built_in_types() -> dict[str, types.Type]:
 
 
 def _conversion(name: str, source: Scalar | None, target: types.Type) -> tree.Definition:
-    """From `source`, or from any scalar or any vector that is as wide as `target`."""
+    """From `source`, or from any scalar, any vector that is as wide as `target`, or any matrix."""
     param: tree.Written = tree.TypeParameter(_BUILT_IN, "S", types.SCALAR | types.OF_ANY)
     if source:
         param = tree.Named(_BUILT_IN, source)
     elif isinstance(target, types.Vector):
         assert isinstance(target.width, int)
         param = tree.VectorOf(_BUILT_IN, param, (tree.Literal(_BUILT_IN, target.width),))
+    elif isinstance(target, types.Matrix):
+        param = tree.TypeParameter(_BUILT_IN, "M", types.MATRIX | types.OF_NUMBERS)
     pattern = tree.Annotated(_BUILT_IN, tree.Pattern(_BUILT_IN), param)
     result = tree.Named(_BUILT_IN, target)
     return tree.Definition(
@@ -160,7 +162,7 @@ class Library(Scope):
         type = _built_in_types().get(name)
         if space != "value":
             return tree.Named(_BUILT_IN, type) if type and space == "type" else None
-        if isinstance(type, types.Vector):
+        if isinstance(type, types.Vector | types.Matrix):
             return _conversion(name, None, type)
         operator = OPERATORS.get("*" if name == "mul" else name)
         return operator or self.module("scalars" if name in SCALARS else "modules", name)

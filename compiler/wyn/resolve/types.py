@@ -120,7 +120,9 @@ Type: TypeAlias = Scalar | Vector | Matrix | Array | Record | Sum | Function | O
 
 UNIT: Final = Record({})
 TEXTURE, SAMPLER, STORAGE_IMAGE = map(Opaque, ("texture2d", "sampler", "storage_image"))
-HANDLES: Final = {TEXTURE: READABLE, SAMPLER: READABLE, STORAGE_IMAGE: WRITABLE}
+SURFACE: Final = Opaque("target_surface")
+"""The field `surface` of the record that a `render_target` is."""
+HANDLES: Final = {TEXTURE: READABLE, SAMPLER: READABLE, STORAGE_IMAGE: WRITABLE, SURFACE: WRITABLE}
 
 
 def head(type: Type) -> Type:
@@ -228,6 +230,8 @@ class Printer:
                 return f"[{self._size(type.size)}]{self._operand(type.element)}"
             case Record(alias=str(alias)) | Sum(alias=str(alias)):
                 return alias
+            case Record({"blank": blank, "surface": surface}) if head(surface) is SURFACE:
+                return f"render_target<{self(blank)}>"
             case Record(fields) if is_tuple(fields):
                 return f"({', '.join([self(fields[str(i)]) for i in range(len(fields))])})"
             case Record(fields):

@@ -14,10 +14,17 @@ from numbers import Integral
 from typing import Any, Final, Protocol, Self, cast
 
 from wyn.artifact.artifact import Artifact
-from wyn.artifact.descriptor import Kernel
+from wyn.artifact.descriptor import Entry, Kernel
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic
-from wyn.errors import ArgumentError, CapacityError, ClosedError, DeviceError, Error, RunError
+from wyn.errors import (
+    ArgumentError,
+    CapacityError,
+    ClosedError,
+    DeviceError,
+    Error,
+    RunError,
+)
 from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
@@ -26,7 +33,7 @@ from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
 from wyn.runtime.turns import Turn
-from wyn.runtime.values import Arguments, check_arguments, map_arrays, natural_array
+from wyn.runtime.values import Arguments, check_arguments, handles_in, map_arrays, natural_array
 from wyn.runtime.walker import Timing
 
 _KEPT_UNPICKLED: Final = 32
@@ -98,10 +105,18 @@ class Loaded:
         target = artifact.descriptor.profile.target
         executor = DeviceExecutor(artifact, open_device(target), folder, threads)
         entries: dict[str, tuple[Signature, Runner]] = {
-            entry.name: (Signature.of(entry), PlanRunner(executor, entry))
+            entry.name: (Signature.of(entry), _runner(executor, entry))
             for entry in artifact.descriptor.entries
         }
         return Loaded(target, executor, entries, artifact.diagnostics, artifact)
+
+
+def _runner(executor: DeviceExecutor, entry: Entry) -> Runner:
+    if not entry.is_frame:
+        return PlanRunner(executor, entry)
+    from wyn.runtime.frames.runner import FrameRunner  # It needs wgpu.
+
+    return FrameRunner(executor, entry)
 
 
 class EntryPoint:
@@ -173,7 +188,11 @@ class EntryPoint:
 
 def _check(sig: Signature, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
     is_plain = not kwargs and len(args) == len(sig.parameters) and sig.result
-    return check_arguments(sig.parameters, args if is_plain else sig.in_order(args, kwargs))
+    values = args if is_plain else sig.in_order(args, kwargs)
+    arguments = check_arguments(sig.parameters, values)
+    for parameter, value in zip(sig.parameters if sig.is_frame else (), values, strict=False):
+        arguments.handles |= handles_in(value, parameter.layout, parameter.name)
+    return arguments
 
 
 def _consume(signature: Signature, arguments: Arguments) -> None:

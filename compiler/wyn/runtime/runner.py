@@ -208,6 +208,7 @@ class PlanRunner:
 
     def _start(self, arguments: Arguments, sizings: list[Sizing]) -> Walker:
         walker = Walker(self.executor, arguments.variables)
+        walker.handles = arguments.handles
         walker.upstream = in_doubt([arguments.after, *[x.outcome for x in arguments.arrays]])
         contents = [leaf.data for leaf in arguments.flat]
         for sizing in sizings:

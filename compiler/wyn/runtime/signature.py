@@ -24,6 +24,8 @@ class Signature:
     written: frozenset[str]
     """Those of them that the entry changes."""
 
+    is_frame: bool = False
+
     @staticmethod
     def of(entry: Entry) -> Signature:
         def parameters_in(buffers: Iterable[str]) -> frozenset[str]:
@@ -39,9 +41,10 @@ class Signature:
             entry.doc,
             entry.parameters,
             entry.result_type,
-            None if entry.images else entry.result,
+            None if entry.images and not entry.is_frame else entry.result,
             parameters_in(buffer.name for buffer in entry.buffers if buffer.role == "storage"),
             parameters_in(buffer.name for buffer in entry.buffers if buffer.written),
+            entry.is_frame,
         )
 
     def __str__(self) -> str:

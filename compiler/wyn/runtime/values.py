@@ -5,12 +5,12 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import Field, Group, Layout, Parameter
+from wyn.artifact.descriptor import Field, Group, Layout, Parameter, handles_of
 from wyn.artifact.expression import Expression
 from wyn.errors import ArgumentError
 from wyn.runtime.array import Array
@@ -47,6 +47,8 @@ class Arguments:
     """Whether the call may overwrite the arrays of its `*` parameters."""
     after: Outcome | None = None
     """Of an earlier call, whose failure is to be this one's too."""
+    handles: dict[str, Any] = field(default_factory=dict)
+    """Targets, textures and samplers, by name."""
     given: tuple[object, ...] = ()
     """As the caller wrote them, if a replay of the call may be kept."""
 
@@ -59,6 +61,16 @@ def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -
     flat = [leaf for each in leaves.values() for leaf in each]
     arrays = [leaf.resident for leaf in flat if leaf.resident is not None]
     return Arguments(leaves, flat, _measure(flat), arrays, bool(arrays))
+
+
+def handles_in(value: object, layout: Layout, path: str) -> dict[str, Any]:
+    if isinstance(layout, Field) or not handles_of(layout):
+        return {}
+    if layout.handle:
+        return {layout.handle.name: value}
+    members = members_of(value, layout, 0, path)
+    found = (handles_in(members[name], x, f"{path}.{name}") for name, x in layout.members.items())
+    return {name: handle for each in found for name, handle in each.items()}
 
 
 def check_updatable(leaves: Iterable[Leaf]) -> None:
@@ -92,6 +104,8 @@ def assemble(layout: Layout, arrays: Iterable[Host | Array]) -> Any:
     if isinstance(layout, Field):
         array = next(remaining)
         return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
+    if layout.handle:
+        return layout.handle
     members = {name: assemble(member, remaining) for name, member in layout.members.items()}
     return members if layout.kind == "record" else tuple(members[k] for k in member_order(layout))
 
@@ -133,7 +147,7 @@ def leaves_of(value: object, layout: Layout, path: str) -> Iterator[Leaf]:
         resident = value if isinstance(value, Array) else None
         yield Leaf(layout, path, _convert(value, layout, path), resident)
         return
-    members = members_of(value, layout, layout.rank, path)
+    members = {} if layout.handle else members_of(value, layout, layout.rank, path)
     for name, member in layout.members.items():
         yield from leaves_of(members[name], member, f"{path}.{name}")
 

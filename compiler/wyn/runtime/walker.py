@@ -38,6 +38,8 @@ class Walker:
         self.storages: Final[dict[str, Storage]] = {}
         self.constants: Final[dict[str, bytes]] = {}
         """What the arguments put in each buffer of that role."""
+        self.handles: dict[str, Any] = {}
+        """The targets, textures and samplers of a frame, by name."""
         self.checks = executor.checks
         self.status: Storage | None = None
         self.upstream: list[Outcome] = []

@@ -12,7 +12,7 @@ from wyn.artifact.descriptor import Field, Group, Layout
 from wyn.artifact.expression import Expression
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Parameter, Resource, Storage, Uniform
-from wyn.defunctionalize.boundary import parameter_parts, parts
+from wyn.defunctionalize.boundary import RESULT, parameter_parts, parts
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.errors import CompileError
 from wyn.prims.machine import Slot
@@ -28,9 +28,6 @@ from wyn.schedule.layout import (
     split,
 )
 from wyn.support.records import dataclass
-
-RESULT = "<result>"
-"""What the names of a result's sizes start with, until the scheduler knows them."""
 
 _BINDINGS = 896
 """WebGPU allows 1,000 in a set. Past this entries share numbers; the rest is for shared buffers."""
@@ -173,6 +170,11 @@ class Bindings:
         )
 
     def _parameter(self, parameter: Parameter) -> Layout | None:
+        if isinstance(handle := parameter.binding, Handle) and handle.is_argument:
+            kind: Literal["texture", "sampler"] = (
+                "texture" if handle.image.kind == "texture" else "sampler"
+            )
+            return Group("tuple", {}, handle=descriptor.Handle(kind, parameter.name))
         if parameter.type is None:
             return None
         name = parameter.name
@@ -222,7 +224,7 @@ class Bindings:
             block.declare(None)
             buffer.space = "uniform"
 
-    def close_constants(self, profile: Profile, numbering: Numbering) -> None:
+    def close_constants(self, profile: Profile, numbering: Numbering, *, draws: bool) -> None:
         """Decides where the constants go, now that no more will be added."""
         block, buffer = self.constants, self.buffers[self.constants.name]
         buffer.bytes = block.size
@@ -230,7 +232,7 @@ class Bindings:
             del self.buffers[block.name]
             return
         fits = max(block.size, 1) <= profile.push_constant_bytes
-        if fits and block.name in self.blocks and self.interface.stage == "compute":
+        if fits and block.name in self.blocks and not draws:
             buffer.space = "push"
         self.number("constants", numbering)
         block.constants.slot = buffer.slot

@@ -143,7 +143,7 @@ class BufferMap:
 
     def is_variable(self, array: Node) -> bool:
         """Whether an array of a thread is one. A graphics stage has nothing else."""
-        return self.entry.interface.stage != "compute" or (
+        return self.shared.in_graphics or (
             self._variable_bytes(array) is not None and array not in self._crowded_out
         )
 

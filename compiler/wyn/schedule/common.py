@@ -15,7 +15,7 @@ _WORTH_A_LOAD = 16
 def common_work(statement: ir.Statement, stored: Container[Node], *, is_free: bool) -> Nodes:
     """`is_free` if a kernel of one thread runs before the statement anyway."""
     depth = statement.blocks[0].depth
-    operators = [s for s in nested([statement]) if isinstance(s, ir.Operator)]
+    operators = [s for s in nested([statement]) if isinstance(s, ir.Operator | ir.Draw)]
     blocks = [block for operator in operators for block in operator.blocks]
     used = [node for block in blocks for node in (*operands(block.statements), *block.results)]
     inner = _computed(used, stored, depth)

@@ -151,6 +151,12 @@ def _steps(steps: Iterable[plan.Step]) -> Iterator[str]:
                 yield f"alloc {buffer}, {_show(size)} bytes"
             case plan.Copy(source, target, size):
                 yield f"copy {source} to {target}, {_show(size)} bytes"
+            case plan.Target(name, _, width, height):
+                yield f"make {name}, {_show(width)} by {_show(height)}"
+            case plan.Rename(targets):
+                yield ", ".join(f"{k} is {v}" if v else f"free {k}" for k, v in targets.items())
+            case plan.Draw(target, vertex, fragment):
+                yield f"draw to {target} with {vertex} and {fragment}"
             case plan.Check(condition):
                 yield f"check {_show(condition)}"
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from wyn.artifact.descriptor import Field, Group, Layout
+from wyn.artifact.descriptor import Field, Group, Handle, Layout
 from wyn.artifact.expression import Expression, apply, plus, round_up, times
-from wyn.check.interface import Array, DataType, Matrix, Record, Vector
+from wyn.artifact.plan import Attachment
+from wyn.check.interface import Array, DataType, Matrix, Record, Target, Vector, targets_in
 from wyn.defunctionalize.boundary import Part, size_of
+from wyn.defunctionalize.scalars import held_as
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
@@ -43,6 +45,7 @@ class Rules:
                 return max(self._least, self.alignment(element))
             case Record(fields):
                 return max([self._least, *(self.alignment(field) for _, field in fields)])
+        raise AssertionError("a target lies in no buffer")
 
     def size(self, data: DataType, way: str) -> Expression:
         match data:
@@ -56,6 +59,7 @@ class Rules:
                 return times(size_of(data, way), self.stride(element, f"{way}[]"))
             case Record():
                 return self._offsets(data, way)[-1]
+        raise AssertionError("a target lies in no buffer")
 
     def stride(self, element: DataType, way: str) -> Expression:
         return aligned(self.size(element, way), max(self._least, self.alignment(element)))
@@ -103,6 +107,7 @@ class Rules:
                     for (name, field), skip in zip(fields, self._offsets(data, way), strict=False)
                 }
                 return _group(data, members, len(at.shape))
+        raise AssertionError("a target lies in no buffer")
 
 
 def _group(record: Record, members: dict[str, Layout], rank: int) -> Group:
@@ -112,12 +117,15 @@ def _group(record: Record, members: dict[str, Layout], rank: int) -> Group:
 def split(piece: Piece, place: Callable[[Piece], Layout], *, is_result: bool) -> Layout:
     """Cuts a value into the pieces that get a default binding each."""
     data, way = piece.data, piece.way
+    if isinstance(data, Target):
+        attachments = [Attachment(held_as(x).name, lanes) for x, lanes in data.attachments()]
+        return Group("tuple", {}, handle=Handle("target", way, tuple(attachments)))
     separate = is_result or bool(piece.shape) or is_unsized(data)
     if isinstance(data, Array) and separate:
         inner = Piece(data.element, f"{way}[]", piece.label, (*piece.shape, size_of(data, way)))
         return split(inner, place, is_result=is_result)
     if isinstance(data, Record) and separate:
-        holds_arrays = any(isinstance(part, Array) for part in _within(data))
+        holds_arrays = any(isinstance(part, Array | Target) for part in _within(data))
         if data.is_tuple or (holds_arrays and not piece.shape):
             members = {
                 name: split(
@@ -141,7 +149,8 @@ def _within(data: DataType) -> Iterator[DataType]:
 
 
 def is_unsized(data: DataType) -> bool:
-    return any(isinstance(p, Array) and not isinstance(p.size, int) for p in _within(data))
+    is_open = any(isinstance(p, Array) and not isinstance(p.size, int) for p in _within(data))
+    return is_open or bool(targets_in(data, ""))
 
 
 def anonymous(data: DataType) -> DataType:

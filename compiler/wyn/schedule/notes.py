@@ -8,7 +8,7 @@ from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node
-from wyn.egraph.walk import arrays_used, is_small, nested
+from wyn.egraph.walk import arrays_used, is_frame_step, is_small, nested
 from wyn.schedule.residency import Residence
 from wyn.support.records import dataclass
 
@@ -37,7 +37,9 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
             for inner in statement.blocks:
                 yield from _outer(inner, residence)
             continue
-        if levels.is_planned(statement):
+        if is_frame_step(statement):
+            yield from _inner([statement], "each vertex or fragment runs it")
+        elif levels.is_planned(statement):
             inside = [
                 inner for nested_block in statement.blocks for inner in nested_block.statements
             ]

@@ -20,7 +20,7 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
-from wyn.egraph.walk import arrays_used
+from wyn.egraph.walk import arrays_used, is_frame_step
 from wyn.prims.scalars import BOOL, I32, SCALARS
 from wyn.schedule.common import common_work
 from wyn.schedule.kernel import Kernel
@@ -102,6 +102,13 @@ class Planner:
         while rest:
             if not self.levels.is_planned(rest[0]):
                 self._postpone(rest.popleft())
+                continue
+            if is_frame_step(rest[0]):
+                from wyn.schedule.draws import plan_frame_step
+
+                shared += self._share_work(rest[0]) if rest[0].blocks else ()
+                self._prepare(rest[0])
+                plan_frame_step(self, rest.popleft())
                 continue
             shared += self._share_work(rest[0])
             if not self.levels.on_cpu and (launched := self._launch_chain(block, rest)):

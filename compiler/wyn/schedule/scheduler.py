@@ -10,6 +10,7 @@ from wyn.artifact.expression import variables_of
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
+from wyn.egraph.walk import is_frame_step, nested
 from wyn.options import Options
 from wyn.prims.machine import Image, Memory
 from wyn.schedule.bindings import Bindings, Numbering, check_slots
@@ -46,7 +47,7 @@ def schedule(
     interfaces = [residence.entry.interface for residence in residences]
     numbering = Numbering(interfaces, resources)
     shared = Shared(profile, options, numbering, root)
-    shared.draws = any(interface.stage != "compute" for interface in interfaces)
+    shared.draws = any(map(_draws, residences))
     all_bindings = [Bindings(interface, profile) for interface in interfaces]
     for bindings in all_bindings:
         bindings.number("input", numbering)
@@ -65,7 +66,7 @@ def schedule(
             result = plan_invocations(launcher)
         else:
             result = Planner(launcher, residence.levels, plan_control).entry()
-        bindings.close_constants(profile, numbering)
+        bindings.close_constants(profile, numbering, draws=_draws(residence))
         planned.append((launcher, result))
     if any(launcher.can_fail for launcher, _ in planned):
         shared.number_status()
@@ -77,6 +78,11 @@ def schedule(
     )
     whole = descriptor.Descriptor(profile, tuple(entries), images, tuple(shared.sites))
     return Schedule(whole, kernels, residences, shared.lowered)
+
+
+def _draws(residence: Residence) -> bool:
+    is_stage = residence.entry.interface.stage != "compute"
+    return is_stage or any(map(is_frame_step, nested(residence.entry.body.statements)))
 
 
 def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -> descriptor.Entry:
@@ -95,6 +101,23 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         buffers = [buffer for buffer in buffers if buffer is not status]
     elif not shared.is_cpu and launcher.can_fail and shared.status() in reached:
         steps = ending_on_failure(steps, STATUS, launcher.buffer_map.new_variable)
+    attached = {
+        x.name: x
+        for k in launcher.kernels
+        for x in k.bindings
+        if isinstance(x, Image) and x.surface
+    }
+    layouts = [*(parameter.layout for parameter in bindings.parameters()), *filter(None, [result])]
+    handles = [handle for layout in layouts for handle in descriptor.handles_of(layout)]
+    is_frame = bool(handles) or any(isinstance(step, plan.FrameStep) for step in plan.nested(steps))
+    if is_frame:
+        from wyn.schedule.draws import releasing
+
+        reads = {
+            k.name: {x.surface for x in k.bindings if isinstance(x, Image) and x.surface}
+            for k in launcher.kernels
+        }
+        steps = tuple(releasing(steps, reads, {handle.name for handle in handles}))
     return descriptor.Entry(
         interface.name,
         interface.stage,
@@ -106,11 +129,24 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         bindings.constants.computed(),
         tuple(kernels),
         steps,
-        _describe_images(interface),
+        _describe_images(interface) + tuple(map(_describe_attachment, attached.values())),
         tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
         tuple(describe_port(*output) for output in output_ports(interface)),
         _frame_variables(bindings.parameters(), result) if shared.is_cpu else (),
         checker,
+        is_frame,
+    )
+
+
+def _describe_attachment(image: Image) -> descriptor.ImageBinding:
+    slot = image.slot.set, image.slot.binding
+    return descriptor.ImageBinding(
+        image.name,
+        "texture",
+        *slot,
+        scalar=image.scalar.name,
+        target=image.surface,
+        attachment=image.attachment,
     )
 
 

@@ -44,6 +44,8 @@ def hoist_derivatives(body: Block, entry: ir.Entry, *, optimize: bool) -> Block:
     bindings = [entry.interface.parameters[n].binding for n, _ in parameter_parts(entry.interface)]
     leaves = zip(body.params[len(entry.sizes) :], bindings, strict=True)
     inputs = {x for x, binding in leaves if x.mutable or isinstance(binding, Builtin | Location)}
+    draws = [s for s in nested(body.statements) if isinstance(s, ir.Draw)]
+    inputs.update(x for draw in draws for x in draw.fragment.params)
     hoister = _Hoister(Builder(optimize=optimize), Liveness(body), _Divergence(body, inputs))
     return tidy(hoister.body(body), optimize=optimize)
 
@@ -103,6 +105,8 @@ class _Divergence:
         """What decides whether and how often its blocks run."""
         if isinstance(statement, ir.Loop):
             return (statement.count,) if statement.count else statement.head.results
+        if isinstance(statement, ir.Draw):
+            return ()
         return statement.shape if isinstance(statement, ir.Operator) else statement.args
 
 

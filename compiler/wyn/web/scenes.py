@@ -10,8 +10,9 @@ from typing import Any, Final
 import numpy as np
 
 from wyn.artifact.descriptor import Descriptor, Group, Layout
+from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
-from wyn.runtime.render import Fill, Settings, texels
+from wyn.runtime.render import Fill, Settings
 from wyn.runtime.render.buffers import fill_value
 from wyn.runtime.render.draw import INDICES, array_parameter
 from wyn.runtime.render.passes import numbered

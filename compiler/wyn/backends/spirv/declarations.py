@@ -9,7 +9,7 @@ from wyn.backends.spirv import grammar
 from wyn.backends.spirv.assembler import Assembler, string
 from wyn.backends.spirv.grammar import Capability, Decoration, StorageClass
 from wyn.prims.machine import Aggregate, CallExtern, Constants, Image, Member, Memory, Port, Slot
-from wyn.prims.scalars import F32, U32, Scalar
+from wyn.prims.scalars import U32, Scalar
 from wyn.ssa import ir
 from wyn.ssa.survey import Resource
 
@@ -114,7 +114,9 @@ class Declarations(Assembler):
         depth = arrayed = multisampled = 0
         sampled, texels = (1, None) if image.kind == "texture" else (2, image.format)
         shape = grammar.DIM_2D, depth, arrayed, multisampled, sampled
-        return self.type("TypeImage", self.scalar(F32), *shape, grammar.IMAGE_FORMATS[texels])
+        return self.type(
+            "TypeImage", self.scalar(image.scalar), *shape, grammar.IMAGE_FORMATS[texels]
+        )
 
     def _image(self, image: Image) -> int:
         variable = self.variable(image.name, StorageClass.UNIFORM_CONSTANT, self.image_type(image))

@@ -57,7 +57,7 @@ OPCODES: Final = _numbered(
         234: "AtomicIAdd",
         236: "AtomicSMin AtomicUMin AtomicSMax AtomicUMax AtomicAnd AtomicOr AtomicXor",
         245: "Phi LoopMerge SelectionMerge Label Branch BranchConditional Switch",
-        253: "Return ReturnValue",
+        252: "Kill Return ReturnValue",
         345: "GroupNonUniformShuffle",
         6035: "AtomicFAddEXT",
     }

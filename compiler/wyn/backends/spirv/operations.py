@@ -100,7 +100,12 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             if image.kind == "texture":
                 operands += IMAGE_OPERAND_LOD, out.value(args[2])
             opcode = "ImageFetch" if image.kind == "texture" else "ImageRead"
-            out.unpack(results, out.emit(opcode, module.vector(F32, 4), *operands))
+            out.unpack(results, out.emit(opcode, module.vector(image.scalar, 4), *operands))
+        case machine.NewSurface() | machine.Rename():
+            raise AssertionError(f"{machine.describe(operation)} is a step of the plan")
+        case machine.Discard():
+            out.code.add("Kill")
+            out.start(module.fresh())  # What follows is never reached, but needs a block.
         case machine.ImageStore(image):
             where, texel = out.vector(I32, args[:2]), out.vector(F32, args[2:])
             out.code.add("ImageWrite", _handle(out, image), where, texel)

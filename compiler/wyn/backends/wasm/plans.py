@@ -101,6 +101,7 @@ class _Plan:
                 status = f"$address{self._numbers[self._roles['status']]}"
                 return f"""{variables.truth(condition)} i32.eqz if
                            #-1 >rank {status} #{site} {words} call wyn.fail end"""
+        raise AssertionError("an entry that draws is left out of a Wasm module")
 
     def _move(self, buffer: str) -> int:
         self._moved[self._numbers[buffer]] = None

@@ -115,4 +115,4 @@ def _memory(name: str, memory: Memory) -> str:
 def _image_type(image: Image) -> str:
     if image.kind == "storage_image":
         return f"texture_storage_2d<{image.format}, {_ACCESS[image.access]}>"
-    return "texture_2d<f32>" if image.kind == "texture" else "sampler"
+    return f"texture_2d<{image.scalar}>" if image.kind == "texture" else "sampler"

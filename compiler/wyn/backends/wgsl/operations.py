@@ -54,6 +54,8 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.values.update(zip(results, lanes_of(out.inputs[port], port.lanes), strict=True))
         case machine.WritePort(port):
             out.line(f"{out.outputs[port]} = {vector(port.scalar, args).text};")
+        case machine.Discard():
+            out.line("discard;")
         case machine.Derivative(axis):
             out.values[results[0]] = out.let(results[0].name, call(f"dpd{axis}", args))
         case machine.ImageSize(image):
@@ -69,8 +71,8 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             handles = [Expression(names[image]), Expression(names[sampler])]
             sample = call("textureSampleLevel", [*handles, vector(F32, args[:2]), args[2]])
             out.unpack(results, sample, "rgba")
-        case machine.CallExtern():
-            raise AssertionError(f"the extern {operation.symbol} reached WGSL")
+        case machine.CallExtern() | machine.NewSurface() | machine.Rename():
+            raise AssertionError(f"{machine.describe(operation)} reached WGSL")
         case _:
             assert not isinstance(operation, machine.WasmOperation), "it is for Wasm"
             assert_never(operation)

@@ -248,10 +248,13 @@ class Evaluator:
             Op.OVERWRITE: arrays.overwrite,
             Op.ASSERT: arrays.assertion,
             Op.TEXTURE_LOAD: Texture.load,
+            Op.TEXTURE_SIZE: Texture.size,
             Op.TEXTURE_SAMPLE: Texture.sample,
             Op.IMAGE_LOAD: Image.load,
             Op.IMAGE_STORE: Image.store,
         }
+        if expr.op not in operations:
+            raise run_error("the interpreter cannot draw: run this on a GPU", expr.span)
         return operations[expr.op]
 
 

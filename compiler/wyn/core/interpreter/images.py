@@ -81,6 +81,10 @@ class Texture:
     def load(self, xy: tuple[int, int], level: int) -> Texel:
         return self.levels[level].load(xy) if 0 <= level < len(self.levels) else _NOTHING
 
+    def size(self, level: int) -> tuple[int, int]:
+        image = self.levels[min(max(level, 0), len(self.levels) - 1)]
+        return image.width, image.height
+
     def sample(self, sampler: Sampler, uv: tuple[float, float], level: float) -> Texel:
         colour = [0.0] * 4
         for index, depth in sampler.taps(min(max(level, 0.0), len(self.levels) - 1)):

@@ -117,9 +117,11 @@ def _count(span: Span, is_closed: bool, whole: Interval, step: Interval | None) 
     def distance(interval: Interval) -> ir.Expr:
         return convert(span, primitive(span, "sub", interval[1], interval[0]), magnitude)
 
-    conditions, last = [primitive(span, "le" if is_closed else "lt", *whole)], distance(whole)
+    # The plan makes room for the count whether or not the range is empty, so it must not wrap.
+    conditions = [primitive(span, "le" if is_closed else "lt", *whole)]
+    last, one = distance((whole[0], primitive(span, "max", *whole))), const(span, 1, magnitude)
     if not is_closed:
-        last = primitive(span, "sub", last, const(span, 1, magnitude))
+        last = primitive(span, "sub", primitive(span, "max", last, one), one)
     if step:
         conditions.append(primitive(span, "lt", *step))
         last = primitive(span, "div", last, distance(step))

@@ -261,7 +261,31 @@ class Translation:
 
     def _index(self, expr: tree.Index) -> ir.Expr:
         bindings: Bindings = []
-        return let(bindings, arrays.subscript(expr.span, *self._place(expr, bindings)))
+        value, indices = self._place(expr, bindings)
+        rank, inner = 0, value.type
+        while isinstance(inner, ir.ArrayType):
+            rank, inner = rank + 1, inner.element
+        value = arrays.subscript(expr.span, value, indices[:rank]) if rank else value
+        for index in indices[rank:]:  # Of a vector or a matrix.
+            items = tuple(build.unpack(share(value, bindings)))
+            array = ir.ArrayLiteral(ir.ArrayType(items[0].type, len(items)), expr.span, items)
+            value = arrays.subscript(expr.span, share(array, bindings), [index])
+        return let(bindings, value)
+
+    def _vector(self, expr: tree.VectorLiteral) -> ir.Expr:
+        items = self._each(expr.items)
+        if isinstance(self._ground(expr.type), types.Matrix) or all(
+            isinstance(x.type, Scalar) for x in items
+        ):
+            return build.pack(expr.span, items)
+        bindings: Bindings = []
+        parts = [share(item, bindings) for item in items]
+        lanes = [
+            x
+            for part in parts
+            for x in ([part] if isinstance(part.type, Scalar) else build.unpack(part))
+        ]
+        return let(bindings, build.pack(expr.span, lanes))
 
     def _update_index(self, expr: tree.UpdateIndex) -> ir.Expr:
         if self._ground(expr.type) is types.STORAGE_IMAGE:
@@ -419,7 +443,7 @@ def _decided(condition: ir.Expr) -> Number | None:
 def _has_image(type: ir.Type) -> bool:
     if isinstance(type, ir.TupleType):
         return any(map(_has_image, type.items))
-    return isinstance(type, ir.HandleType)
+    return type == ir.HandleType("storage_image")
 
 
 def _without_images(value: ir.Expr) -> ir.Expr:
@@ -439,7 +463,7 @@ _RULES: Final[dict[type, Callable[[Translation, Any], ir.Expr]]] = {
     tree.Reference: Translation._reference,
     tree.RecordLiteral: Translation._record,
     tree.ArrayLiteral: Translation._array,
-    tree.VectorLiteral: lambda self, e: pack(e.span, self._each(e.items)),
+    tree.VectorLiteral: Translation._vector,
     tree.Variant: Translation._variant,
     tree.Range: Translation._range,
     tree.Unary: lambda self, e: operators.unary(e.span, e.operator, self.expr(e.operand)),

@@ -19,9 +19,10 @@ from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.expressions import MOST_INSTANCES, Translation, too_many_instances
 from wyn.core.monomorphize.ground import Grounds, Substitution
-from wyn.core.monomorphize.intrinsics import PRIMITIVES, intrinsic
+from wyn.core.monomorphize.intrinsics import PRIMITIVES, SOURCE_FACTS, intrinsic
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
+from wyn.prims.scalars import Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.messages import past_limit
 from wyn.resolve.types import Type
@@ -109,6 +110,9 @@ class _Functions:
         if is_lifted and definition.intrinsic not in PRIMITIVES:
             return build.sharing(args, lambda *shared: self._lift(span, definition, type, shared))
         result = self.grounds.core(type.result)
+        if definition.intrinsic in SOURCE_FACTS:
+            assert isinstance(result, Scalar)
+            return build.const(span, SOURCE_FACTS[definition.intrinsic](type.params[0]), result)
         if definition.intrinsic:
             return intrinsic(span, definition.intrinsic, result, args)
         if definition.symbol is not None:

@@ -34,6 +34,7 @@ _HANDLES: Final = {
     types.TEXTURE: ir.HandleType("texture"),
     types.SAMPLER: ir.HandleType("sampler"),
     types.STORAGE_IMAGE: ir.HandleType("storage_image"),
+    types.SURFACE: ir.HandleType("surface"),
 }
 
 

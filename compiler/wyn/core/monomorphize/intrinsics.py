@@ -10,8 +10,9 @@ from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import const, pack, scalar_of, sharing, unpack
 from wyn.diagnostics.source import Span
-from wyn.prims.scalars import Number
+from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import PRIMS
+from wyn.resolve import types
 
 
 def _width(type: ir.Type) -> int:
@@ -29,6 +30,22 @@ FACTS: Final[dict[str, Callable[[ir.Type], Number]]] = {
 }
 """Those that look only at the type of their argument."""
 
+
+def _widths(type: types.Type) -> str:
+    """9 stands for what is neither a scalar nor a vector."""
+    if isinstance(type, types.Record):
+        return "".join(map(_widths, type.fields.values()))
+    return str(
+        type.width if isinstance(type, types.Vector) else 1 if isinstance(type, Scalar) else 9
+    )
+
+
+SOURCE_FACTS: Final[dict[str, Callable[[types.Type], Number]]] = {
+    "is_sum": lambda type: isinstance(type, types.Sum),
+    "attachments": lambda type: int(_widths(type)[:9] or 0),
+}
+"""Those about what the core's types forget."""
+
 PRIMITIVES: Final = frozenset(name for name, _ in PRIMS)
 
 
@@ -39,7 +56,7 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
         return build.primitive(span, name, *args)
     match name, args[0]:
         case "convert" | "convert_each", value:
-            return build.convert(span, value, scalar_of(result))
+            return build.convert(span, _fitted(span, value, result), scalar_of(result))
         case "cast", value:
             return value
         case "length", array:
@@ -55,6 +72,31 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
         case "transpose", ir.Expr(ir.TupleType()) as matrix:
             return sharing([matrix], lambda m: _transpose(span, m))
     return ir.Intrinsic(result, span, ir.Op[name.rstrip("0123456789").upper()], tuple(args))
+
+
+def _fitted(span: Span, value: ir.Expr, like: ir.Type) -> ir.Expr:
+    """A scalar fills a vector. A matrix is cut down, or filled out from the identity."""
+    if not isinstance(like, ir.TupleType):
+        return value
+    if not isinstance(value.type, ir.TupleType):
+        return sharing([value], lambda x: pack(span, [x] * _width(like)))
+    if not isinstance(like.items[0], ir.TupleType):
+        return value
+
+    def resized(matrix: ir.Expr) -> ir.Expr:
+        known = {
+            (c, r): x
+            for c, column in enumerate(unpack(matrix))
+            for r, x in enumerate(unpack(column))
+        }
+        scalar, rows = scalar_of(matrix.type), range(_width(like.items[0]))
+        cells = [
+            [known.get((c, r)) or const(span, scalar.fit(c == r), scalar) for r in rows]
+            for c in range(_width(like))
+        ]
+        return pack(span, [pack(span, column) for column in cells])
+
+    return sharing([value], resized)
 
 
 def _transpose(span: Span, matrix: ir.Expr) -> ir.Expr:

@@ -173,7 +173,7 @@ class _Flattener(Rewriter):
 
     def statement(self, statement: ir.Statement) -> None:
         outer = self._distribute
-        self._distribute &= not isinstance(statement, ir.Scatter | ir.Split)
+        self._distribute &= not isinstance(statement, ir.Scatter | ir.Split | ir.Draw)
         super().statement(statement)
         self._distribute = outer
 

@@ -88,7 +88,7 @@ class _Uses:
                 self.sites[statement.array.source].append(_Site(statement, block))
                 continue
             self.stored.update(arg.source for arg in statement.args if arg.shape)
-            is_operator = isinstance(statement, ir.Operator)
+            is_operator = isinstance(statement, ir.Operator | ir.Draw)
             for inner in statement.blocks:
                 self.owners[inner] = statement
                 self.survey(inner, thread or (inner if is_operator else None))

@@ -23,24 +23,28 @@ class Unbounded(NamedTuple):
 def unbounded_arrays(body: Block, interface: Interface) -> dict[Node, Unbounded]:
     """In the order in which they are made."""
     if interface.stage != "compute":
-        bounds = Bounds(lambda _: None)
-        arrays = _arrays(body.statements, bounds)
-        return {array: Unbounded((), None) for array in arrays if not bounds.fits(array.shape)}
+        return _in_stage(body.statements)
     if interface.per_invocation:
         bounds = Bounds(lambda node: "given" if node in body.params else None)
         return _survey(body.statements, bounds, None)
-    found: dict[Node, Unbounded] = {}
+    found = _in_stage([s for s in nested(body.statements) if isinstance(s, ir.Draw)])
     for operator in _outermost(body):
         inside = [statement for block in operator.blocks for statement in block.statements]
         found |= _survey(inside, _outside(operator, []), operator)
     return found
 
 
+def _in_stage(statements: list[ir.Statement]) -> dict[Node, Unbounded]:
+    bounds = Bounds(lambda _: None)
+    arrays = _arrays(statements, bounds)
+    return {array: Unbounded((), None) for array in arrays if not bounds.fits(array.shape)}
+
+
 def _outermost(block: Block) -> Iterator[ir.Operator]:
     for statement in block.statements:
         if isinstance(statement, ir.Operator):
             yield statement
-        else:
+        elif not isinstance(statement, ir.Draw):
             for inner in statement.blocks:
                 yield from _outermost(inner)
 

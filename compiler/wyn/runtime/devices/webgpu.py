@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, Final
 
@@ -38,6 +38,7 @@ from wyn.runtime.devices.webgpu_native import (
     set_bind_group,
     set_pipeline,
     submit,
+    through_wgpu,
     timestamp,
     trusted_module,
 )
@@ -162,16 +163,20 @@ class WebGpuDevice(GpuDevice[list[Part]]):
     def _buffer_of(self, storage: Storage) -> Any:
         return storage.block.handle
 
-    def load(self, artifact: Artifact) -> _Module:
+    def load(self, artifact: Artifact) -> ShaderModule:
         if isinstance(artifact.module, bytes):
-            return _Module(self, self.native.create_shader_module(code=artifact.module))
+            return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
         code = for_naga(artifact.module)
         if self.is_software_gpu:  # Lavapipe crashes on some loops that lack naga's counters.
-            return _Module(self, self.native.create_shader_module(code=code))
-        return _Module(self, trusted_module(self.native, code))
+            return ShaderModule(self, self.native.create_shader_module(code=code))
+        return ShaderModule(self, trusted_module(self.native, code))
 
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         self._encoder.pending.append(copy(source, start, target, offset, size))
+
+    def record(self, encode: Callable[[Any], object]) -> None:
+        """Adds what it will record on one of wgpu-py's encoders to the commands."""
+        self._encoder.pending.append(through_wgpu(self.native, encode))
 
     def clear(self, storage: Storage) -> None:
         self._encoder.pending.append(clear(storage.block.handle, storage.size))
@@ -363,12 +368,12 @@ def _binding_type(binding: Binding) -> str:
     return "storage" if binding.writable else "read-only-storage"
 
 
-class _Module:
+class ShaderModule:
     def __init__(self, device: WebGpuDevice, native: Any) -> None:
-        self._device, self._native = device, native
+        self._device, self.native = device, native
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> _Pipeline:
-        return _Pipeline(self._device, self._native, name, bindings)
+        return _Pipeline(self._device, self.native, name, bindings)
 
 
 class _Pipeline:

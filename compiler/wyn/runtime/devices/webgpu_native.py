@@ -98,6 +98,14 @@ def timestamp(queries: Any, index: int, inside_pass: bool) -> Part:
     return _lib.wgpuCommandEncoderBeginComputePass, (descriptor,)
 
 
+def through_wgpu(device: Any, encode: Callable[[Any], object]) -> Call:
+    def call(commands: Any) -> None:
+        _lib.wgpuCommandEncoderAddRef(commands)  # The wrapper releases it.
+        encode(_api.GPUCommandEncoder("", commands, device))
+
+    return call, ()
+
+
 def _record(commands: Any, parts: Iterable[Part]) -> None:
     compute_pass = None
     for part in parts:

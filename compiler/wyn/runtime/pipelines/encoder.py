@@ -92,5 +92,6 @@ def _renamed(
                 return replace(step, source=buffers[step.source], target=buffers[step.target])
             case plan.Set() | plan.Check():
                 return step
+        raise AssertionError("a pipeline calls no entry that draws")
 
     return each(steps)

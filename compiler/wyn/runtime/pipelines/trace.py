@@ -101,7 +101,7 @@ class _Tracer:
 
     def record(self, entry: EntryPoint, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         signature, name = entry.signature, entry.__name__
-        if signature.result is None:
+        if signature.result is None or signature.is_frame:
             raise violation(f"`{name}` is a graphics entry, which a pipeline cannot call")
         self._admit(entry)
         operands: list[int] = []

@@ -71,6 +71,9 @@ class Buffers:
                 part = part[int(member) if isinstance(part, tuple) else member]
             self._values[name] = part
 
+    def carry(self, entry: Entry, parameter: Parameter, value: Any) -> None:
+        self._values[self._keys.of(entry, parameter)] = value
+
     def feed_back(self) -> None:
         """Bound buffers trade places. A result is made afresh anyway."""
         before = dict(self._values)
@@ -164,6 +167,17 @@ def fill_value(fill: Fill, layout: Layout, name: str) -> Any:
         inner = [x for x in field.shape[len(fill.shape) :] if isinstance(x, int)]
         arrays.append(filled((*fill.shape, *inner, *field.lanes), field.scalar, random))
     return assemble(layout, arrays)
+
+
+def picture_of(value: object, name: str) -> object:
+    """With the texels that a `Fill` stands for."""
+    if not isinstance(value, Fill):
+        return value
+    element = element_type(value.element)
+    if element is None:
+        raise ArgumentError(f"the texels of `{name}` cannot be `{value.element}`")
+    random = np.random.default_rng(list(name.encode())) if value.random else None
+    return filled((*value.shape, *element[1]), element[0], random)
 
 
 def element_type(text: str) -> tuple[str, tuple[int, ...]] | None:

@@ -9,7 +9,8 @@ import wgpu
 
 from wyn.artifact.descriptor import Checker, Entry
 from wyn.runtime.devices.base import Storage
-from wyn.runtime.render.stages import BindGroups, Bound, Scene, Stage
+from wyn.runtime.frames.bindings import BindGroups, Bound
+from wyn.runtime.render.stages import Scene, Stage
 
 Prepared: TypeAlias = tuple[dict[str, Any], tuple[BindGroups, Any], list[Bound]]
 """A render pass: its attachments, its pipeline, and what that binds."""

@@ -10,13 +10,14 @@ import wgpu
 from wyn.artifact.descriptor import Field, Parameter, Port
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu_native import submit
+from wyn.runtime.frames.bindings import BindGroups, Bound
 from wyn.runtime.packing import Host
 from wyn.runtime.render import fullscreen
 from wyn.runtime.render.checkers import Prepared, VertexCheck, bound_status, checking
 from wyn.runtime.render.images import BLANK_FORMAT
 from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered, target_of
 from wyn.runtime.render.settings import BLENDS, DrawState
-from wyn.runtime.render.stages import BindGroups, Bound, Scene, Stage
+from wyn.runtime.render.stages import Scene, Stage
 from wyn.runtime.status import cleared_status, ledger_of
 
 INDICES: Final = "indices"

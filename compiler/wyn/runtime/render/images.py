@@ -8,24 +8,21 @@ from typing import Any, Final, TypeAlias
 import wgpu
 
 from wyn.artifact.descriptor import Descriptor, ImageBinding, Port
-from wyn.errors import ArgumentError, DeviceError
+from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.frames import texels
+from wyn.runtime.frames.textures import USAGE, new_texture, sampler_of, write_levels
 from wyn.runtime.packing import Host
-from wyn.runtime.render import texels
+from wyn.runtime.render.buffers import picture_of
 from wyn.runtime.render.fullscreen import HalfPrecisionCopier
 from wyn.runtime.render.inputs import KEY_TABLE, KEYBOARD
 from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
-from wyn.runtime.render.settings import Settings, listed
+from wyn.runtime.render.settings import Settings
 
 BLANK_FORMAT: Final = "r8unorm"
 
-_FILTERS: Final = {"linear": "linear", "nearest": "nearest"}
-_ADDRESSING: Final = {"clamp": "clamp-to-edge", "repeat": "repeat", "mirror": "mirror-repeat"}
 _TARGET_FORMATS: Final = {"f32": "rgba32float", "i32": "rgba32sint", "u32": "rgba32uint"}
 _Usage: Final = wgpu.TextureUsage
-_USAGE: Final = (
-    _Usage.TEXTURE_BINDING | _Usage.RENDER_ATTACHMENT | _Usage.COPY_SRC | _Usage.COPY_DST
-)
 
 Size: TypeAlias = tuple[int, int]
 
@@ -108,50 +105,27 @@ class Images:
             return
         levels: list[Host] = []
         if name := self._given.get(key):
-            contents = texels.as_rgba(self._settings.values[name], name)
+            contents = texels.as_rgba(picture_of(self._settings.values[name], name), name)
             found = contents.shape[1], contents.shape[0]
             if size not in (None, found):
                 raise ArgumentError(f"`{name}` should be {_shown(size)}, not {_shown(found)}")
             size, levels = found, [contents] if stored else texels.mip_levels(contents)
             stored = stored or texels.natural_format(contents)
-        usage = _USAGE | (_Usage.STORAGE_BINDING if is_storage else 0)
+        usage = USAGE | (_Usage.STORAGE_BINDING if is_storage else 0)
         texture = self._textures[key] = self._texture(
             size or self._size, stored or "rgba8unorm", usage, max(1, len(levels))
         )
         if size is None:
             self._following.add(key)
-        self._write(texture, levels)
-
-    def _write(self, texture: Any, levels: Sequence[Host]) -> None:
-        for level, contents in enumerate(levels):
-            data = texels.encode(contents, texture.format)
-            where, layout = (
-                {"texture": texture, "mip_level": level},
-                {"bytes_per_row": data[0].nbytes},
-            )
-            self._device.native.queue.write_texture(where, data, layout, (*data.shape[1::-1], 1))
+        write_levels(self._device.native, texture, levels)
 
     def _texture(self, size: Size, stored: str, usage: int, levels: int = 1) -> Any:
-        limit = self._device.native.limits["max-texture-dimension-2d"]
-        if max(size) > limit:
-            raise DeviceError(f"an image of {_shown(size)} passes the device's limit of {limit}")
-        return self._device.native.create_texture(
-            size=(*size, 1), format=stored, usage=usage, mip_level_count=levels
-        )
+        return new_texture(self._device.native, size, stored, usage, levels)
 
     def _create_sampler(self, key: Key) -> None:
         name = self._given.get(key)
-        filtering, addressing = "linear", "clamp-to-edge"
-        for word in str(self._settings.values[name]).split(",") if name else ():
-            if word not in _FILTERS and word not in _ADDRESSING:
-                words = listed([*_FILTERS, *_ADDRESSING])
-                raise ArgumentError(f"the sampler `{name}` takes words from {words}, not `{word}`")
-            filtering = _FILTERS.get(word, filtering)
-            addressing = _ADDRESSING.get(word, addressing)
-        filters = dict.fromkeys(("mag_filter", "min_filter", "mipmap_filter"), filtering)
-        modes = dict.fromkeys(("address_mode_u", "address_mode_v"), addressing)
-        sampler = self._device.native.create_sampler(**filters, **modes)
-        self._samplers[key] = sampler, filtering == "linear"
+        words = self._settings.values[name] if name else None
+        self._samplers[key] = sampler_of(self._device.native, words, name or "")
 
     def resize(self, size: Size) -> set[Key]:
         """Returns the images that follow the screen, which are blank now."""
@@ -164,7 +138,9 @@ class Images:
 
     def write_keyboards(self, table: Host) -> None:
         for key in self.keyboards:
-            self._write(self._textures[key], [texels.as_rgba(table * 255, "keyboard")])
+            write_levels(
+                self._device.native, self._textures[key], [texels.as_rgba(table * 255, "keyboard")]
+            )
 
     def start_frame(self) -> None:
         self.written.clear()
@@ -181,7 +157,7 @@ class Images:
 
     def blank(self, beside: Key) -> Any:
         """Fills a gap in the numbers of a draw's attachments, which wgpu-py cannot leave open."""
-        return self._texture(self._size_of(beside), BLANK_FORMAT, _USAGE)
+        return self._texture(self._size_of(beside), BLANK_FORMAT, USAGE)
 
     def _size_of(self, key: Key) -> Size:
         return self._textures[key].size[:2] if key in self._textures else self._size

@@ -6,7 +6,10 @@ from typing import Final
 
 import numpy as np
 
+from wyn.runtime.render.settings import Settings
+
 KEYBOARD: Final = ("keyboard", "iKeyboard")
+AUTOMATIC: Final = ("iResolution", "iTime", "iTimeDelta", "iFrame", "iMouse")
 KEY_TABLE: Final = (3, 256)
 """Rows for held, just pressed and toggled, and a column for each of JavaScript's key codes."""
 
@@ -24,6 +27,13 @@ class Inputs:
         """`iMouse`: the signs of the click's position tell whether it lasts, and is new."""
         x, y = self._clicked_at
         return *self._dragged_to, x if self._is_held else 0 - x, y if self._is_new_click else 0 - y
+
+    def automatic(
+        self, settings: Settings, frame: int, time: float, delta: float | None
+    ) -> dict[str, tuple[float, ...]]:
+        delta = 1 / settings.frames_per_second if delta is None else delta
+        values = (*settings.size, 1), (time,), (delta,), (frame,), self.mouse
+        return dict(zip(AUTOMATIC, values, strict=True))
 
     def press_mouse(self, x: float, y: float) -> None:
         self._dragged_to = self._clicked_at = x, y

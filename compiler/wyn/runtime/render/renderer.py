@@ -19,6 +19,7 @@ from wyn.runtime.packing import Host
 from wyn.runtime.render import passes
 from wyn.runtime.render.buffers import Buffers
 from wyn.runtime.render.draw import INDICES, Draw
+from wyn.runtime.render.frames import FramePlayer, frame_entry
 from wyn.runtime.render.images import Images
 from wyn.runtime.render.inputs import Inputs
 from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered
@@ -52,9 +53,42 @@ class Renderer:
         return replace(own, target=target, subgroups=False, nan_min_max=passes_nans)
 
     def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
-        descriptor = artifact.descriptor
-        if descriptor.profile.is_cpu:
+        if artifact.descriptor.profile.is_cpu:
             raise ArgumentError("a Wasm module cannot draw: compile for `wgsl` or `spirv`")
+        entry = frame_entry(artifact.descriptor.entries, settings)
+        self._player = (
+            FramePlayer(artifact, entry, _device(), settings, folder)
+            if entry
+            else _StagePlayer(artifact, settings, folder)
+        )
+
+    @property
+    def reads_keyboard(self) -> bool:
+        return self._player.reads_keyboard
+
+    @property
+    def texture(self) -> Any:
+        """The `GPUTexture` that holds the picture of the last frame."""
+        return self._player.texture
+
+    def resize(self, size: tuple[int, int]) -> None:
+        """Frames count from 0 again if an image loses its contents, so that it is filled anew."""
+        self._player.resize(size)
+
+    def draw(self, time: float, delta: float | None = None, inputs: Inputs | None = None) -> None:
+        """Runs the next frame, `delta` seconds after the last."""
+        self._player.draw(time, delta, inputs or Inputs())
+
+    def picture(self) -> Host:
+        """Of the last frame: rows from the top, of red, green, blue and alpha as floats."""
+        return self._player.picture()
+
+
+class _StagePlayer:
+    """Wires stage entries together by their names."""
+
+    def __init__(self, artifact: Artifact, settings: Settings, folder: str) -> None:
+        descriptor = artifact.descriptor
         chosen = passes.choose(descriptor, settings)
         device = _device()
         self._settings = settings
@@ -83,31 +117,21 @@ class Renderer:
 
     @property
     def texture(self) -> Any:
-        """The `GPUTexture` that holds the picture of the last frame."""
         return self._scene.images.texture(self._shown)
 
     def resize(self, size: tuple[int, int]) -> None:
-        """Frames count from 0 again if an image loses its contents, so that it is filled anew."""
         self._settings = replace(self._settings, size=size)
         with self._scene.device.session():
             if self._scene.images.resize(size) - {SCREEN}:
                 self._frame = 0
 
-    def draw(self, time: float, delta: float | None = None, inputs: Inputs | None = None) -> None:
-        """Runs the passes of the next frame, `delta` seconds after the last."""
+    def draw(self, time: float, delta: float | None, inputs: Inputs) -> None:
         settings, buffers, images = self._settings, self._scene.buffers, self._scene.images
-        inputs = inputs or Inputs()
         if self._frame:
             buffers.feed_back()
             images.age()
         images.start_frame()
-        buffers.automatic = {
-            "iResolution": (*settings.size, 1),
-            "iTime": (time,),
-            "iTimeDelta": (1 / settings.frames_per_second if delta is None else delta,),
-            "iFrame": (self._frame,),
-            "iMouse": inputs.mouse,
-        }
+        buffers.automatic = inputs.automatic(settings, self._frame, time, delta)
         buffers.key_table = inputs.keys
         with self._scene.device.session():
             images.write_keyboards(inputs.keys)
@@ -130,7 +154,6 @@ class Renderer:
             raise failures[0]
 
     def picture(self) -> Host:
-        """Of the last frame: rows from the top, of red, green, blue and alpha as floats."""
         with self._scene.device.session():
             return self._scene.images.read(self._shown)
 

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any, Final
 
 import numpy as np
-import wgpu
 
 from wyn.artifact import plan
 from wyn.artifact.artifact import Artifact
@@ -23,15 +22,10 @@ from wyn.runtime.devices.base import Binding, Grid, Script, Storage, step_throug
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.frames.bindings import VISIBILITY, BindGroups, Bound
 from wyn.runtime.render.buffers import Buffers
 from wyn.runtime.render.images import Images
 from wyn.runtime.runner import PlanRunner
-
-_VISIBILITY: Final = {
-    "compute": wgpu.ShaderStage.COMPUTE,
-    "vertex": wgpu.ShaderStage.VERTEX,
-    "fragment": wgpu.ShaderStage.FRAGMENT,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,48 +38,6 @@ class Scene:
     folder: str
     buffers: Buffers
     images: Images
-
-
-@dataclass(frozen=True, slots=True)
-class Bound:
-    slot: tuple[int, int]
-    visibility: int
-    layout: dict[str, Any]
-    resource: Any
-    storage: Storage | None = None
-    """Keeps a buffer out of the pool until its commands are submitted."""
-
-
-class BindGroups:
-    """The layout of a pipeline, and bind groups for it."""
-
-    def __init__(self, device: Any, bound: Sequence[Bound], push_bytes: int = 0) -> None:
-        self._device = device
-        self._layouts = [
-            device.create_bind_group_layout(
-                entries=[{"binding": x.slot[1], "visibility": x.visibility, **x.layout} for x in xs]
-            )
-            for xs in _by_set(bound)
-        ]
-        self.layout: Final = device.create_pipeline_layout(
-            bind_group_layouts=self._layouts, immediate_size=push_bytes
-        )
-
-    def set(self, commands: Any, bound: Sequence[Bound]) -> None:
-        for number, (layout, members) in enumerate(zip(self._layouts, _by_set(bound), strict=True)):
-            entries = [{"binding": x.slot[1], "resource": x.resource} for x in members]
-            group = self._device.create_bind_group(layout=layout, entries=entries)
-            commands.set_bind_group(number, group)
-
-
-def _by_set(bound: Sequence[Bound]) -> list[list[Bound]]:
-    """Two stages that bind one slot share it."""
-    merged: dict[tuple[int, int], Bound] = {}
-    for each in bound:
-        first = merged.setdefault(each.slot, each)
-        merged[each.slot] = replace(first, visibility=first.visibility | each.visibility)
-    sets = range(max((number + 1 for number, _ in merged), default=0))
-    return [[each for slot, each in merged.items() if slot[0] == number] for number in sets]
 
 
 class Stage(DeviceExecutor):
@@ -175,7 +127,7 @@ class _Pipeline:
 
     def _bind(self, storages: Sequence[Storage | None], constants: bytes) -> list[Bound]:
         stage, device = self._stage, self._stage.scene.device
-        visibility, bound = _VISIBILITY[stage.entry.stage], []
+        visibility, bound = VISIBILITY[stage.entry.stage], []
         for (buffer, access), storage in zip(self._buffers, storages, strict=True):
             if buffer.space == "push":
                 continue

@@ -98,9 +98,11 @@ class Expressions(Base):
             return ast.Constructor(callee.name, tuple(arguments), span)
         return ast.Call(callee, tuple(arguments), span)
 
-    def partial(self, span: Span, callee: ast.Expr, slots: list[ast.Expr | None]) -> ast.Expr:
-        given = [slot for slot in slots if slot is not None]
-        if len(given) == len(slots):
+    def partial(
+        self, span: Span, callee: ast.Expr, slots: list[ast.Expr | None] | None
+    ) -> ast.Expr:
+        given = [slot for slot in slots or () if slot is not None]
+        if not slots or len(given) == len(slots):
             return self.call(span, callee, given)
         return ast.Partial(callee, tuple(slots), span)
 

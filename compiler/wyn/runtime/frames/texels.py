@@ -8,8 +8,6 @@ import numpy as np
 
 from wyn.errors import ArgumentError
 from wyn.runtime.packing import Host
-from wyn.runtime.render.buffers import element_type, filled
-from wyn.runtime.render.settings import Fill
 from wyn.runtime.values import as_array
 
 _FORMATS: Final[dict[str, tuple[np.dtype[Any], int]]] = {
@@ -19,6 +17,12 @@ _FORMATS: Final[dict[str, tuple[np.dtype[Any], int]]] = {
     "rgba32sint": (np.dtype("i4"), 4),
     "rgba32uint": (np.dtype("u4"), 4),
     "r32float": (np.dtype("f4"), 1),
+    "r16float": (np.dtype("f2"), 1),
+    "rgba8unorm-srgb": (np.dtype("u1"), 4),
+    "r32sint": (np.dtype("i4"), 1),
+    "r32uint": (np.dtype("u4"), 1),
+    "rg32sint": (np.dtype("i4"), 2),
+    "rg32uint": (np.dtype("u4"), 2),
 }
 
 
@@ -29,12 +33,6 @@ def bytes_per_texel(stored: str) -> int:
 
 def as_rgba(value: object, name: str) -> Host:
     """Rows of texels of four channels: `uint8` for 0..1, or else `float32`. One channel is grey."""
-    if isinstance(value, Fill):
-        element = element_type(value.element)
-        if element is None:
-            raise ArgumentError(f"the texels of `{name}` cannot be `{value.element}`")
-        random = np.random.default_rng(list(name.encode())) if value.random else None
-        value = filled((*value.shape, *element[1]), element[0], random)
     array = as_array(value, name)
     if array.ndim == 2:
         array = array[..., np.newaxis]
@@ -87,5 +85,9 @@ def decode(data: bytes, stored: str, height: int, width: int) -> Host:
     dtype, channels = _FORMATS[stored]
     array = np.frombuffer(data, dtype).reshape(height, width, channels)
     if dtype == np.uint8:
-        return np.asarray(array / np.float32(255))
+        shown = np.asarray(array / np.float32(255))
+        if stored.endswith("srgb"):
+            rgb = shown[..., :3]
+            rgb[...] = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+        return shown
     return as_rgba(array, stored) if dtype.kind == "f" else array.copy()

@@ -1,0 +1,250 @@
+"""Plans the steps of a frame. A draw gets a vertex kernel and a fragment kernel.
+
+Counts that only the device knows go into a buffer, from which the draw is indirect. A vertex stage
+can write nothing, so if it has checks, a compute kernel makes them first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Final, Literal
+
+from wyn.artifact import plan
+from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
+from wyn.diagnostics.diagnostic import Diagnostic, Label
+from wyn.egraph import ir
+from wyn.egraph.ir import Node
+from wyn.egraph.walk import functions_called, nested
+from wyn.errors import CompileError
+from wyn.prims import machine
+from wyn.prims.machine import Port
+from wyn.prims.scalars import BOOL, F32, I32, U32
+from wyn.schedule.failures import report_to_status, start_unfailed
+from wyn.schedule.gpu.threads import across_grid
+from wyn.schedule.kernel import Kernel
+from wyn.schedule.launch import Launch, Recipe
+
+if TYPE_CHECKING:
+    from wyn.schedule.planner import Planner
+
+_POSITION: Final = Port("position", F32, 4, builtin="position")
+_FRONT: Final = Port("front_facing", BOOL, 1, builtin="front_facing")
+_DEPTH: Final = Port("frag_depth", F32, 1, builtin="frag_depth")
+_INDICES: Final = [Port(name, U32, 1, builtin=name) for name in ("vertex_index", "instance_index")]
+_MOST_VARYINGS: Final = 15
+"""Vectors of four. WebGPU has 16, of which the builtins take one."""
+_THREADS: Final = 64
+_CHECKING_GROUPS: Final = 1024
+_COMMAND_WORDS: Final = 4
+
+
+def plan_frame_step(planner: Planner, statement: ir.Statement) -> None:
+    match statement:
+        case ir.Draw():
+            _Draw(planner, statement).plan()
+        case ir.Operate(machine.NewSurface(surface), arguments):
+            width, height, *settings = map(planner.require, arguments)
+            planner.emit(
+                plan.Target(surface.name, attachments_of(surface), width, height, *settings)
+            )
+        case ir.Operate(machine.Rename(pairs)):
+            planner.flush()
+            planner.emit(plan.Rename(dict(pairs)))
+
+
+def attachments_of(surface: machine.Surface) -> tuple[plan.Attachment, ...]:
+    return tuple([plan.Attachment(image.scalar.name, lanes) for image, lanes in surface.colours])
+
+
+class _Draw:
+    def __init__(self, planner: Planner, draw: ir.Draw) -> None:
+        self._planner, self._launcher, self._draw = planner, planner.launcher, draw
+        self._counter = planner.buffer_map.new_variable("draw")
+        self._sets_depth = draw.fragment.results[1].value is not False
+        self._varyings = list(self._pack())
+        if len(self._varyings) > _MOST_VARYINGS:
+            profile = planner.buffer_map.profile.name
+            message = (
+                f"the profile `{profile}` passes at most {4 * _MOST_VARYINGS} scalars to a fragment"
+            )
+            label, advice = (
+                Label(draw.span) if draw.span else None,
+                "pass an index, and look the rest up",
+            )
+            raise CompileError([Diagnostic("target-limit", message, label, help=advice)])
+
+    def _pack(self) -> Iterator[tuple[Port, list[int]]]:
+        """The words that the fragments use, by their positions, four to a port."""
+        used, location = self._planner.buffer_map.used, 0
+        for scalar in (F32, U32):
+            words = enumerate(self._draw.fragment.params[5:])
+            wanted = iter([n for n, word in words if word.type is scalar and word in used])
+            while group := list(islice(wanted, 4)):
+                yield Port(f"varying_{location}", scalar, len(group), location=location), group
+                location += 1
+
+    def plan(self) -> None:
+        planner, draw = self._planner, self._draw
+        state = plan.DrawState(*map(planner.require, draw.state))
+        most = planner.host.bounds.upper(draw.count)
+        most = planner.require(draw.count) if most is None else most
+        planner.flush()
+        counts = [
+            x for node in draw.command.results if (x := planner.host.expression(node)) is not None
+        ]
+        commands = None
+        if draw.command.statements or len(counts) < 2 or draw.count.value != 1:
+            commands, counts = self._write_commands(most), [0, 0]
+        inside = list(nested(draw.vertex.statements))
+        inside += [s for f in functions_called(inside) for s in nested(f.body.statements)]
+        if any(isinstance(statement, ir.Check) for statement in inside):
+            launch = Launch("vertex checks", [], (_CHECKING_GROUPS, 1, 1), _THREADS)
+            self._launcher.run(launch, self._check_vertices)
+        vertex, fragment = (
+            self._stage("vertex", self._vertex),
+            self._stage("fragment", self._fragment),
+        )
+        planner.emit(
+            plan.Draw(
+                draw.surface.name,
+                vertex,
+                fragment,
+                state,
+                self._counter,
+                most,
+                counts[0],
+                counts[1],
+                self._sets_depth,
+                commands,
+            )
+        )
+
+    def _write_commands(self, most: Expression) -> str:
+        """Those past the true count draw nothing."""
+        draw, launcher = self._draw, self._launcher
+        buffer = self._planner.buffer_map.scratch("commands", U32, None)
+        size = times(apply("max", most, 0), 4 * _COMMAND_WORDS)
+        self._planner.emit(plan.Alloc(buffer.name, size))
+
+        def code(kernel: Kernel) -> None:
+            builder, nothing = kernel.builder, (kernel.builder.constant(U32, 0),) * 2
+            kernel.extents[buffer] = size
+            place = kernel.at(buffer, U32, 0, 1)
+
+            def write(number: Node) -> None:
+                exists = builder.op("lt", number, kernel.thread.node(draw.count))
+                counts = builder.branch(
+                    exists, lambda: kernel.thread.inline(draw.command, [number]), lambda: nothing
+                )
+                for word, value in enumerate(counts + nothing):
+                    place.store(
+                        (builder.op("add", builder.op("mul", number, _COMMAND_WORDS), word),), value
+                    )
+
+            across_grid(kernel, kernel.count(apply("max", most, 0)), write)
+
+        groups = apply("min", ceiling_quotient(most, _THREADS), _CHECKING_GROUPS)
+        launcher.run(Launch("commands", [], (groups, 1, 1), _THREADS), code)
+        return buffer.name
+
+    def _check_vertices(self, kernel: Kernel) -> None:
+        builder, draw = kernel.builder, self._draw
+
+        def one_draw(number: Node) -> None:
+            vertices, instances = kernel.thread.inline(draw.command, [number])
+            shape = tuple(
+                [
+                    builder.convert(builder.op("min", x, I32.highest), I32)
+                    for x in (instances, vertices)
+                ]
+            )
+
+            def visit(position: Node) -> None:
+                instance, vertex = (
+                    builder.convert(x, U32) for x in builder.unravel(position, shape)
+                )
+                kernel.thread.inline(draw.vertex, [number, vertex, instance], ())
+
+            across_grid(kernel, builder.op("max", builder.product(shape), 0), visit)
+
+        builder.each(kernel.thread.node(draw.count), one_draw)
+
+    def _stage(self, stage: Literal["vertex", "fragment"], recipe: Recipe) -> str:
+        shared, launcher = self._planner.buffer_map.shared, self._launcher
+
+        def code(kernel: Kernel) -> None:
+            if launcher.can_fail:
+                start_unfailed(kernel)
+            recipe(kernel)
+
+        shared.in_graphics = True
+        kernel = launcher.run(Launch(stage, [self._draw]), code)
+        shared.in_graphics, kernel.stage = False, stage
+        launcher.steps.pop()  # The draw stands for its dispatch.
+        return kernel.name
+
+    def _vertex(self, kernel: Kernel) -> None:
+        draw, builder = self._draw, kernel.builder
+        number = builder.i32(0) if draw.count.value == 1 else kernel.count(self._counter)
+        indices = [kernel.port(port)[0] for port in _INDICES]
+        passed = [draw.vertex.results[4 + n] for _, group in self._varyings for n in group]
+        values = iter(
+            kernel.thread.inline(
+                draw.vertex, [number, *indices], (*draw.vertex.results[:4], *passed)
+            )
+        )
+        for port in (_POSITION, *[port for port, _ in self._varyings]):
+            builder.operate(machine.WritePort(port), tuple(islice(values, port.lanes)))
+
+    def _fragment(self, kernel: Kernel) -> None:
+        draw, builder = self._draw, kernel.builder
+        words = [builder.constant(word.type, 0) for word in draw.fragment.params[5:]]
+        for port, group in self._varyings:
+            for n, lane in zip(group, kernel.port(port), strict=True):
+                words[n] = lane
+        position = kernel.port(_POSITION)
+        keeps, sets_depth, depth, *colours = kernel.thread.inline(
+            draw.fragment, [*position, *kernel.port(_FRONT), *words]
+        )
+        inside = list(nested(draw.fragment.statements))
+        if any(
+            isinstance(s, ir.Check) or (isinstance(s, ir.Call) and s.function.has_effect)
+            for s in inside
+        ):
+            report_to_status(kernel)
+        lanes = iter(colours)
+        for location, (image, width) in enumerate(draw.surface.colours):
+            port = Port(f"out_{location}", image.scalar, width, location=location)
+            builder.operate(machine.WritePort(port), tuple(islice(lanes, width)))
+        if self._sets_depth:
+            builder.operate(
+                machine.WritePort(_DEPTH), (builder.select(sets_depth, depth, position[2]),)
+            )
+        builder.when(builder.op("not", keeps), lambda: builder.operate(machine.Discard(), ()))
+
+
+def releasing(
+    steps: Sequence[plan.Step], reads: dict[str, set[str]], kept: set[str]
+) -> list[plan.Step]:
+    """Lets go of each target after the last outermost step that names it, so that its textures can
+    serve again. `reads` has the targets that each kernel reads."""
+
+    def named(step: plan.Step) -> set[str]:
+        match step:
+            case plan.Dispatch(kernel):
+                return reads[kernel]
+            case plan.Draw(target, vertex, fragment):
+                return {target} | reads[vertex] | reads[fragment]
+            case plan.Target(name):
+                return {name}
+            case plan.Rename(targets):
+                return {*targets, *filter(None, targets.values())}
+        return set()
+
+    later, result = set(kept), list[plan.Step]()
+    for step in reversed(steps):
+        own = set().union(*map(named, plan.nested([step])))
+        result += [plan.Rename(dict.fromkeys(sorted(own - later)))] * bool(own - later) + [step]
+        later |= own
+    return result[::-1]
