@@ -7,7 +7,7 @@ from PIL.ImageSequence import Iterator
 
 import wyn
 from wyn.cli.main import execute
-from wyn.runtime.render import images
+from wyn.runtime.frames import sampling
 
 GRADIENT = """
 #[fragment]
@@ -312,7 +312,7 @@ def test_passes_run_in_dependency_order(render):
 
 @pytest.mark.parametrize("filterable", [True, False])
 def test_sampling(render, monkeypatch, filterable):
-    monkeypatch.setattr(images, "can_filter_f32", lambda device: filterable)
+    monkeypatch.setattr(sampling, "can_filter", lambda _, stored: filterable or "32" not in stored)
 
     def row(*options):
         return render(SAMPLED, "picture=[[0.001, 0.801]]", *options, size="4x1")[0, :, 0] / 2.55

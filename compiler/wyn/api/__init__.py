@@ -48,9 +48,9 @@ def load(
 ) -> Program:
     """Compiles a file for an executor: `wgsl`, `spirv`, `wasm`, `interp`, or `auto`.
 
-    `auto` takes a hardware GPU if there is one, and otherwise Wasm. A `profile` replaces the
-    device's own, and holds calls to its limits. On Wasm a call uses at most `threads`, or by
-    default one for each core.
+    `auto` takes a hardware GPU if there is one, and otherwise Wasm, unless the program draws. A
+    `profile` replaces the device's own, and holds calls to its limits. On Wasm a call uses at most
+    `threads`, or by default one for each core.
     """
     return load_source(read_source(path), on, profile, Options(checks=checks, **options), threads)
 
@@ -149,7 +149,7 @@ class _Recipe:
         return interpreted(program, checked.warnings, self.options.checks), resolved.sources
 
     def _compile(self, source: Source) -> tuple[Loaded, Iterable[Source]]:
-        from wyn.runtime.devices import best_device, open_device
+        from wyn.runtime.devices import best_device, drawing_profile, open_device
         from wyn.runtime.program import Loaded
 
         on, profile = self.on, self.profile
@@ -161,7 +161,13 @@ class _Recipe:
             if on != "auto" or self.profile or profile.is_cpu:
                 raise
             return self._compile_for_wasm(source, error)
-        loaded = Loaded.of(compiled.artifact(), os.path.dirname(self.path), self.threads)
+        artifact = compiled.artifact()
+        draws = any(entry.is_frame for entry in artifact.descriptor.entries)
+        draws |= any(each.code == "frame-left-out" for each in artifact.diagnostics)
+        if draws and not self.profile and profile.target != "wgsl" and on != "wasm":
+            profile = drawing_profile("wgsl" if profile.is_cpu else profile.target)
+            artifact = cache.compile(source, profile, self.options).artifact()
+        loaded = Loaded.of(artifact, os.path.dirname(self.path), self.threads)
         return loaded, compiled.sources
 
     def _compile_for_wasm(

@@ -14,6 +14,10 @@ FORMAT_VERSION: Final = 2
 BUFFER_GRAIN: Final = 16
 """A host rounds each buffer that it makes up to a multiple of this many bytes, and at least one."""
 
+AUTOMATIC: Final = ("iResolution", "iTime", "iTimeDelta", "iFrame", "iMouse")
+KEYBOARD: Final = ("keyboard", "iKeyboard")
+"""The parameters that a player supplies."""
+
 
 @dataclass(frozen=True, slots=True)
 class Field:
@@ -122,6 +126,16 @@ class ImageBinding:
     target: str | None = None
     attachment: int | None = None
     """With `target`, the part of a render target that this texture is. None is the depth."""
+    levels: bool = False
+    """Whether it may be sampled beyond its first mip level."""
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """A player passes a frame's result, or a member of that, as the next frame's argument."""
+
+    parameter: str
+    member: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +219,9 @@ class Entry:
     """Of a graphics stage that has checks."""
     is_frame: bool = False
     """Whether it draws, or takes or returns a `Handle`."""
+    screen: str | None = None
+    """The target of a frame that a player clears and shows."""
+    feedback: tuple[Feedback, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -206,6 +206,11 @@ def _value(name: str, text: str, descriptor: Descriptor) -> object:
     kinds = {image.name: image.kind for entry in descriptor.entries for image in entry.images}
     if kinds.get(name) == "sampler":
         return text
+    if any(text.startswith(f"{entry.name}_output") for entry in descriptor.entries):
+        raise ArgumentError(
+            f"`{name}` cannot be the result `{text}`: a parameter or vertex buffer gets a result "
+            "by having its name, and computed indices need `indexed_draw` in a frame"
+        )
     if match := _FILL.fullmatch(text):
         shape = tuple(map(int, re.findall(r"\d+", match[2])))
         return Fill(shape, match[3], random=match[1] == "random")

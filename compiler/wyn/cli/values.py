@@ -67,6 +67,10 @@ def read_value(text: str, layout: Layout | None, name: str) -> Any:
             return _read_json(data)
         if path.suffix.lower() in (".npy", ".npz"):
             return _read_numpy(data, layout, name)
+        if path.suffix.lower() in (".obj", ".gltf", ".glb"):
+            from wyn.cli.meshes import read_mesh
+
+            return read_mesh(path, layout, name)
         from wyn.cli.pictures import read_picture
 
         return read_picture(data, layout)

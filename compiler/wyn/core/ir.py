@@ -268,7 +268,7 @@ class Op(Enum):
     SURFACE_LOAD = auto()
     """(surface, a colour, xy)"""
     SURFACE_SAMPLE = auto()
-    """(surface, a colour, xy for the integers, sampler, uv for the floats)"""
+    """(surface, a colour, xy for the integers, and sampler, uv and level for the floats)"""
     SURFACE_DEPTH = auto()
     """(surface, xy)"""
     IMAGE_LOAD = auto()

@@ -70,11 +70,13 @@ class Frames:
             handle, blank, lambda image: self._images.load(image, xy, self._builder.i32(0))
         )
 
-    def sample(self, handle: Value, blank: Value, xy: Value, sampler: Value, uv: Value) -> Value:
+    def sample(
+        self, handle: Value, blank: Value, xy: Value, sampler: Value, uv: Value, level: Value
+    ) -> Value:
         def read(image: Image) -> Value:
             if image.scalar is not F32:
                 return self._images.load(image, xy, self._builder.i32(0))
-            return self._images.sample(image, sampler, uv, self._builder.constant(F32, 0))
+            return self._images.sample(image, sampler, uv, level)
 
         return self._each(handle, blank, read)
 

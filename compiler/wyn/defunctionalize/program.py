@@ -79,7 +79,7 @@ class Defunctionalizer:
             if built and not (is_cpu and any(map(is_frame_step, nested(built.body.statements)))):
                 entries.append(built)
             else:
-                omitted.append(_left_out(entry.interface))
+                omitted.append(_left_out(entry.interface, draws=built is not None))
         return ir.Program(entries, self._program.resources), tuple(omitted)
 
     def library(self, name: str) -> ir.Function:
@@ -272,10 +272,12 @@ def _needs_gpu(interface: Interface) -> bool:
     return has_images or interface.stage != "compute"
 
 
-def _left_out(interface: Interface) -> Diagnostic:
+def _left_out(interface: Interface, draws: bool) -> Diagnostic:
     why = "uses images" if interface.stage == "compute" else f"is a {interface.stage} stage"
+    is_frame = draws or any(targets_in(p.type, "") for p in interface.parameters)
+    why = "draws" if is_frame else why
     return Diagnostic(
-        "entry-left-out",
+        "frame-left-out" if is_frame else "entry-left-out",
         f"`{interface.name}` {why}, so it is left out of the Wasm module",
         Label(interface.span),
         help="compile with `-t wgsl` or `-t spirv` to get it",

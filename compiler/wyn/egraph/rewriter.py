@@ -7,7 +7,7 @@ parameters bound.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Self, TypeAlias
 
 from wyn.egraph import ir
@@ -262,12 +262,13 @@ class Rewriter:
 
     def on_draw(self, old: ir.Draw) -> None:
         builder = self.builder
-        command, vertex, fragment = (
-            builder.fill(
-                builder.block_taking([x.type for x in block.params]), partial(self.inline, block)
-            )
-            for block in old.blocks
-        )
+
+        def stage(block: Block) -> Block:
+            new = builder.block_taking([x.type for x in block.params])
+            self.bind(block.params, new.params)
+            return builder.fill(new, lambda _: self.run(block))
+
+        command, vertex, fragment = map(stage, old.blocks)
         state, count = self.nodes(old.state), self.node(old.count)
         builder.append(ir.Draw(old.surface, state, count, command, vertex, fragment), ())
 

@@ -103,7 +103,10 @@ class Loaded:
     def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
         check_threads(threads)
         target = artifact.descriptor.profile.target
-        executor = DeviceExecutor(artifact, open_device(target), folder, threads)
+        draws = any(entry.is_frame for entry in artifact.descriptor.entries)
+        executor = DeviceExecutor(
+            artifact, open_device("wgsl" if draws else target), folder, threads
+        )
         entries: dict[str, tuple[Signature, Runner]] = {
             entry.name: (Signature.of(entry), _runner(executor, entry))
             for entry in artifact.descriptor.entries

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from wyn.artifact import descriptor, plan
 from wyn.artifact.expression import variables_of
 from wyn.artifact.profile import Profile
 from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
-from wyn.egraph.walk import is_frame_step, nested
+from wyn.egraph.walk import functions_called, is_frame_step, nested
 from wyn.options import Options
-from wyn.prims.machine import Image, Memory
+from wyn.prims.machine import Image, Memory, Sample
 from wyn.schedule.bindings import Bindings, Numbering, check_slots
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.control import plan_control
 from wyn.schedule.failures import ending_on_failure
+from wyn.schedule.feedback import feedback_of, screen_of
 from wyn.schedule.invocations import describe_port, input_ports, output_ports, plan_invocations
 from wyn.schedule.kernel import Binding, KernelCode
 from wyn.schedule.launch import Launcher
@@ -118,6 +120,8 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
             for k in launcher.kernels
         }
         steps = tuple(releasing(steps, reads, {handle.name for handle in handles}))
+    images = _describe_images(interface) + tuple(map(_describe_attachment, attached.values()))
+    leveled = _sampled_beyond_level_0(launcher.buffer_map.entry.body) if images else ()
     return descriptor.Entry(
         interface.name,
         interface.stage,
@@ -129,13 +133,25 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         bindings.constants.computed(),
         tuple(kernels),
         steps,
-        _describe_images(interface) + tuple(map(_describe_attachment, attached.values())),
+        tuple([replace(x, levels=True) if x.name in leveled else x for x in images]),
         tuple(map(describe_port, input_ports(interface).values())) if is_graphics else (),
         tuple(describe_port(*output) for output in output_ports(interface)),
         _frame_variables(bindings.parameters(), result) if shared.is_cpu else (),
         checker,
         is_frame,
+        screen_of(bindings.parameters()),
+        tuple(feedback_of(bindings.parameters(), result)) if is_frame and result else (),
     )
+
+
+def _sampled_beyond_level_0(body: ir.Block) -> set[str]:
+    bodies = [body, *(function.body for function in functions_called(body.statements))]
+    return {
+        s.operation.image.name
+        for block in bodies
+        for s in nested(block.statements)
+        if isinstance(s, ir.Operate) and isinstance(s.operation, Sample) and s.args[-1].value != 0
+    }
 
 
 def _describe_attachment(image: Image) -> descriptor.ImageBinding:

@@ -9,13 +9,13 @@ from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import Descriptor, Group, Layout
+from wyn.artifact.descriptor import Descriptor, Group, Layout, handles_of
 from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
 from wyn.runtime.render import Fill, Settings
-from wyn.runtime.render.buffers import fill_value
-from wyn.runtime.render.draw import INDICES, array_parameter
-from wyn.runtime.render.passes import numbered
+from wyn.runtime.render.buffers import fill_value, picture_of
+from wyn.runtime.render.draw import array_parameter
+from wyn.runtime.render.passes import INDICES, numbered
 from wyn.runtime.render.settings import unknown_name
 from wyn.runtime.values import coerce
 
@@ -35,10 +35,15 @@ def _value(name: str, value: object, descriptor: Descriptor) -> Any:
     parameters = [
         *(parameter for entry in entries for parameter in entry.parameters),
         *(array_parameter(port.name, port.scalar, port.lanes, "n") for port in ports),
-        *(array_parameter(INDICES, "u32", 1, "m") for e in entries if e.stage == "vertex"),
+        *(
+            array_parameter(indices, "u32", 1, "m")
+            for entry in entries
+            if entry.stage == "vertex"
+            for indices in (INDICES, f"{entry.name}_{INDICES}")
+        ),
     ]
     for parameter in parameters:
-        if parameter.name == name:
+        if parameter.name == name and not handles_of(parameter.layout):
             return _argument(value, parameter.layout, name)
     images = [image.name for entry in entries for image in entry.images]
     images += [resource.name for resource in descriptor.resources]
@@ -47,7 +52,7 @@ def _value(name: str, value: object, descriptor: Descriptor) -> Any:
         raise unknown_name(name, [*(parameter.name for parameter in parameters), *images])
     if isinstance(value, str):
         return value
-    rgba = texels.as_rgba(value, name)
+    rgba = texels.as_rgba(picture_of(value, name), name)
     return _array(texels.to_bytes(rgba) if texels.natural_format(rgba) == "rgba8unorm" else rgba)
 
 

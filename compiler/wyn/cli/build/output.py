@@ -17,6 +17,7 @@ import click
 
 import wyn
 from wyn.artifact.codec import manifest_from_json, manifest_to_json
+from wyn.artifact.descriptor import Entry
 from wyn.artifact.manifest import (
     CODEGEN_VERSION,
     MANIFEST_NAME,
@@ -35,6 +36,7 @@ from wyn.cli.build.settings import Settings
 from wyn.cli.files import write_all, write_atomically
 from wyn.errors import ArgumentError, FormatError
 from wyn.web.site import PAGE_NAME, site_files
+from wyn.web.typescript import declarations
 
 
 def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, dict[str, bytes]]:
@@ -42,10 +44,13 @@ def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, 
     files: dict[str, bytes] = {}
     listings: dict[Path, list[Listing]] = {source: [] for source in settings.sources}
     scenes: dict[Path, ListedFile | None] = {}
+    entries: dict[Path, tuple[Entry, ...]] = {}
     for outcome in sorted(outcomes, key=lambda outcome: strength(outcome.profile), reverse=True):
         path, profile, compiled = outcome.path, outcome.profile, outcome.compiled
         if compiled and (listing := add_artifact(files, path.stem, profile, compiled)):
             listings[path].append(listing)
+            if settings.web and (path not in entries or profile.target == "wgsl"):
+                entries[path] = compiled.artifact().descriptor.entries
             if settings.web and profile.target == "wgsl" and path not in scenes:
                 scenes[path] = add_scene(files, path.stem, _scene_of(compiled))
     programs = {
@@ -57,7 +62,10 @@ def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, 
         for name, source in _name_programs(filter(listings.get, listings)).items()
     }
     profiles = {p.name: p for p in sorted(settings.profiles, key=lambda profile: profile.name)}
-    site = site_files() if settings.web else {}
+    site = dict(site_files()) if settings.web else {}
+    if site:
+        named = {name: entries[path] for name, path in _name_programs(entries).items()}
+        site["wyn.d.ts"] += declarations(dict(sorted(named.items()))).encode()
     return Manifest(wyn.__version__, settings.options, profiles, programs), files | site
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+from wyn.artifact.profile import Profile
 from wyn.artifact.target import TargetName
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import AFTER_FORK, Device, keep_free_at_fork
@@ -40,6 +42,13 @@ def open_device(target: TargetName) -> Device:
                 reason = str(error).strip() or type(error).__name__
                 raise DeviceError(f"the device for {target} did not open: {reason}") from error
         return _devices[target]
+
+
+def drawing_profile(target: TargetName) -> Profile:
+    """SPIR-V too is drawn through wgpu, so that device sets the limits."""
+    own = open_device("wgsl").profile
+    passes_nans = own.nan_min_max and target == "wgsl"
+    return replace(own, target=target, subgroups=False, nan_min_max=passes_nans)
 
 
 def best_device() -> Device:

@@ -18,6 +18,7 @@ from wyn.runtime.devices.base import Storage
 from wyn.runtime.devices.webgpu import ShaderModule, WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.frames.bindings import VISIBILITY, BindGroups, Bound
+from wyn.runtime.frames.sampling import for_sampling
 from wyn.runtime.frames.target import DEPTH_FORMAT, Target
 from wyn.runtime.frames.textures import USAGE, can_filter, new_texture, sampler_of, texture_of
 from wyn.runtime.runner import PlanRunner
@@ -38,10 +39,8 @@ class FrameRunner(PlanRunner):
 
     @property
     def _gpu(self) -> WebGpuDevice:
-        if not isinstance(device := self.executor.device, WebGpuDevice):
-            raise DeviceError(
-                f"`{self.entry.name}` draws, which goes through wgpu: load it on `wgsl`"
-            )
+        device = self.executor.device
+        assert isinstance(device, WebGpuDevice)
         return device
 
     def run(self, arguments: Arguments) -> Any:
@@ -115,9 +114,12 @@ class FrameRunner(PlanRunner):
 
     def _bound(self, kernel: Kernel, stage: str, walker: Walker) -> Iterator[Bound]:
         visibility = VISIBILITY[stage]
+        images = [self._images[use.name] for use in kernel.uses if use.name in self._images]
+        is_filtered = any(image.kind == "sampler" for image in images)
         for use in kernel.uses:
             if image := self._images.get(use.name):
-                yield Bound((image.set, image.binding), visibility, *self._image(image, walker))
+                parts = self._image(image, walker, is_filtered)
+                yield Bound((image.set, image.binding), visibility, *parts)
                 continue
             buffer = self.buffers[use.name]
             storage = (
@@ -145,7 +147,9 @@ class FrameRunner(PlanRunner):
         self._gpu.write(storage, np.frombuffer(data, np.uint8))
         return storage
 
-    def _image(self, image: ImageBinding, walker: Walker) -> tuple[dict[str, Any], Any]:
+    def _image(
+        self, image: ImageBinding, walker: Walker, is_filtered: bool
+    ) -> tuple[dict[str, Any], Any]:
         native, value = self._gpu.native, walker.handles.get(image.target or image.name)
         if image.kind == "sampler":
             return {"sampler": {"type": "filtering"}}, value
@@ -161,6 +165,8 @@ class FrameRunner(PlanRunner):
             raise DeviceError(
                 f"`{image.name}` has an attribute, so only `wyn render` can supply it"
             )
+        if value.format != DEPTH_FORMAT:
+            value = for_sampling(self._gpu, value, filtered=is_filtered, levels=image.levels)
         kind = "float" if can_filter(native, value.format) else "unfilterable-float"
         kind = value.format[-4:] if value.format.endswith("int") else kind
         return {"texture": {"sample_type": kind}}, value.create_view()

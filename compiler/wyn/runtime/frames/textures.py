@@ -57,12 +57,11 @@ def write_levels(native: Any, texture: Any, levels: Sequence[Host]) -> None:
 
 
 def texture_of(native: Any, value: object, name: str) -> Any:
-    """With mip levels, in a format that the device can filter."""
+    """With mip levels."""
     if isinstance(value, wgpu.GPUTexture):
         return value
     rgba = texels.as_rgba(value, name)
     stored, levels = texels.natural_format(rgba), texels.mip_levels(rgba)
-    stored = stored if can_filter(native, stored) else "rgba16float"
     texture = new_texture(native, (rgba.shape[1], rgba.shape[0]), stored, USAGE, len(levels))
     write_levels(native, texture, levels)
     return texture

@@ -9,11 +9,11 @@ from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import Entry, Field, Layout, Parameter, fields_of
+from wyn.artifact.descriptor import KEYBOARD, Entry, Field, Layout, Parameter, fields_of
 from wyn.errors import ArgumentError
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import DTYPES, Host, shape_of
-from wyn.runtime.render.inputs import KEY_TABLE, KEYBOARD
+from wyn.runtime.render.inputs import KEY_TABLE
 from wyn.runtime.render.passes import BufferKeys, Key, find_entry, is_written, result_parts
 from wyn.runtime.render.settings import Fill, Settings, listed
 from wyn.runtime.values import (

@@ -20,8 +20,6 @@ from wyn.runtime.render.settings import BLENDS, DrawState
 from wyn.runtime.render.stages import Scene, Stage
 from wyn.runtime.status import cleared_status, ledger_of
 
-INDICES: Final = "indices"
-
 _VERTEX_FORMATS: Final = {"f32": "float32", "i32": "sint32", "u32": "uint32"}
 
 
@@ -32,7 +30,8 @@ def array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
 
 
 class Draw:
-    def __init__(self, scene: Scene, drawn: Pass, state: DrawState) -> None:
+    def __init__(self, scene: Scene, drawn: Pass, state: DrawState, indices: str | None) -> None:
+        self._indices = indices
         self._scene, self._pass, self._state = scene, drawn, state
         vertex, fragment = drawn.vertex, drawn.entry
         self._fragment = Stage(scene, checking(fragment))
@@ -114,14 +113,11 @@ class Draw:
         if vertex is None:
             return [], None
         parameters = [array_parameter(p.name, p.scalar, p.lanes, "n") for p in self._attributes]
-        own = [parameter.name for entry in self._pass.entries for parameter in entry.parameters]
-        own += [port.name for port in vertex.inputs]
-        is_indexed = buffers.has(INDICES) and INDICES not in own
-        if is_indexed:
-            parameters.append(array_parameter(INDICES, "u32", 1, "m"))
+        if self._indices:
+            parameters.append(array_parameter(self._indices, "u32", 1, "m"))
         leaves = buffers.arguments(vertex, parameters).leaves
         arrays = [np.asarray(leaves[parameter.name][0].data) for parameter in parameters]
-        return (arrays[:-1], arrays[-1]) if is_indexed else (arrays, None)
+        return (arrays[:-1], arrays[-1]) if self._indices else (arrays, None)
 
     def _count(self, attributes: list[Host], indices: Host | None) -> int:
         if attributes and indices is not None:
@@ -129,7 +125,8 @@ class Draw:
             real = indices[indices != 0xFFFFFFFF] if is_strip else indices  # That restarts a strip.
             if real.size and real.max() >= len(attributes[0]):
                 raise ArgumentError(
-                    f"`{INDICES}` holds {real.max()}, and there are {len(attributes[0])} vertices"
+                    f"`{self._indices}` holds {real.max()}, "
+                    f"and there are {len(attributes[0])} vertices"
                 )
         source = indices if indices is not None else attributes[0] if attributes else None
         wanted = self._state.vertices
@@ -179,7 +176,7 @@ class Draw:
             primitive["strip_index_format"] = "uint32"
         depth = {
             "format": "depth32float",
-            "depth_write_enabled": True,
+            "depth_write_enabled": state.blend != "add",  # What glows hides nothing.
             "depth_compare": self._depth_test,
         }
         groups = BindGroups(native, bound)

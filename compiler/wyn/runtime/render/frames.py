@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wyn.artifact.artifact import Artifact
-from wyn.artifact.descriptor import Entry, Field, Group, Handle, Layout, Parameter, handles_of
+from wyn.artifact.descriptor import (
+    KEYBOARD,
+    Entry,
+    Group,
+    Handle,
+    handles_of,
+)
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
@@ -19,9 +24,9 @@ from wyn.runtime.frames.target import Target
 from wyn.runtime.frames.textures import texture_of
 from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import Buffers, picture_of
-from wyn.runtime.render.inputs import AUTOMATIC, KEYBOARD, Inputs
+from wyn.runtime.render.inputs import Inputs
 from wyn.runtime.render.settings import Settings, listed, unknown_name
-from wyn.runtime.values import handles_in, map_arrays, member_order
+from wyn.runtime.values import handles_in, map_arrays
 
 
 def frame_entry(entries: tuple[Entry, ...], settings: Settings) -> Entry | None:
@@ -37,36 +42,6 @@ def frame_entry(entries: tuple[Entry, ...], settings: Settings) -> Entry | None:
             f"{listed(x.name for x in frames)} are all frames: choose with `--fragment`"
         )
     return frames[0] if frames else None
-
-
-def _type(layout: Layout) -> object:
-    if isinstance(layout, Field):
-        return layout.scalar, layout.lanes, len(layout.shape)
-    if layout.handle:
-        return layout.handle.kind, layout.handle.attachments
-    return {name: _type(member) for name, member in layout.members.items()}
-
-
-def feedback_of(
-    entry: Entry, screen: Handle | None
-) -> Iterator[tuple[int | str | None, Parameter]]:
-    """Each member of the result goes to the first free parameter of its type. None is the whole."""
-    assert entry.result
-    free = [p for p in entry.parameters if p.name not in (*AUTOMATIC, *KEYBOARD)]
-    parts: list[tuple[int | str | None, Layout]] = [(None, entry.result)]
-    is_whole = any(_type(p.layout) == _type(entry.result) for p in free)
-    if isinstance(result := entry.result, Group) and result.members and not is_whole:
-        names = member_order(result)
-        parts = [
-            (n if result.kind == "tuple" else name, result.members[name])
-            for n, name in enumerate(names)
-        ]
-    for key, layout in parts:
-        fitting = [p for p in free if _type(p.layout) == _type(layout)]
-        if parameter := next((p for p in fitting if p.name == key), next(iter(fitting), None)):
-            free.remove(parameter)
-            if not screen or screen not in handles_of(parameter.layout):
-                yield key, parameter
 
 
 class FramePlayer:
@@ -91,15 +66,7 @@ class FramePlayer:
         self._buffers = Buffers(
             self._executor, [replace(entry, parameters=tuple(self._data))], settings
         )
-        targets = [x for x in self._handles if x.kind == "target"]
-        colours = [
-            x
-            for x in targets
-            if [(a.scalar, a.lanes > 2) for a in x.attachments] == [("f32", True)]
-        ]
-        self._screen = next(
-            (x for x in targets if x.name == "screen"), colours[-1] if colours else None
-        )
+        self._screen = next((x for x in self._handles if x.name == entry.screen), None)
         self._values = {handle.name: self._first(handle) for handle in self._handles}
         self._frame, self._shown = 0, Target(settings.size)
 
@@ -141,14 +108,16 @@ class FramePlayer:
         buffers.automatic = inputs.automatic(self._settings, self._frame, time, delta)
         buffers.key_table = inputs.keys
         values |= {name: texels.as_rgba(inputs.keys * 255, name) for name in self._keyboards}
-        if screen := self._screen and values[self._screen.name]:
+        if screen := values.get(entry.screen or ""):
             screen.clear()
         with self._device.session(holds=True):
             arguments = buffers.arguments(entry, self._data)
             arguments.handles, arguments.stays, arguments.may_consume = dict(values), True, False
             result = self._runner.run(arguments)
         self._executor.sync()
-        for key, parameter in feedback_of(entry, self._screen):
+        for each in entry.feedback:
+            parameter = next(p for p in entry.parameters if p.name == each.parameter)
+            key = int(each.member) if each.member and isinstance(result, tuple) else each.member
             part = result if key is None else result[key]
             values |= handles_in(part, parameter.layout, parameter.name)
             if parameter in self._data:
@@ -161,7 +130,7 @@ class FramePlayer:
         )
         if not returned:
             raise ArgumentError(f"`{entry.name}` returns no target with a colour")
-        self._shown = next((x for x in returned if x is screen), returned[-1])
+        self._shown = returned[returned.index(screen) if screen in returned else -1]
         self._frame += 1
 
     def picture(self) -> Host:

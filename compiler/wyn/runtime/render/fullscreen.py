@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Final
-
-import wgpu
+from typing import Final
 
 from wyn.artifact.descriptor import Port
-from wyn.runtime.devices.webgpu_native import submit
 
 ENTRY_POINT: Final = "cover"
 UV: Final = Port("uv", "f32", 2, location=0)
-
-_COPY: Final = """
-@group(0) @binding(0) var source: texture_2d<f32>;
-
-@fragment
-fn copy(@builtin(position) at: vec4<f32>) -> @location(0) vec4<f32> {
-    return textureLoad(source, vec2<i32>(at.xy), 0);
-}
-"""
 
 
 def vertex_shader(varyings: Sequence[Port]) -> str:
@@ -44,51 +32,3 @@ def vertex_shader(varyings: Sequence[Port]) -> str:
             return out;
         }}
     """
-
-
-class HalfPrecisionCopier:
-    """Every device can filter `rgba16float`, so a copy stands in where 32 bits cannot be."""
-
-    def __init__(self, device: Any) -> None:
-        self._device = device
-        module = device.create_shader_module(code=vertex_shader([]) + _COPY)
-        source = {"sample_type": "unfilterable-float"}
-        self._layout = device.create_bind_group_layout(
-            entries=[{"binding": 0, "visibility": wgpu.ShaderStage.FRAGMENT, "texture": source}]
-        )
-        self._pipeline = device.create_render_pipeline(
-            layout=device.create_pipeline_layout(bind_group_layouts=[self._layout]),
-            vertex={"module": module, "entry_point": ENTRY_POINT},
-            fragment={
-                "module": module,
-                "entry_point": "copy",
-                "targets": [{"format": "rgba16float"}],
-            },
-        )
-
-    def copy(self, texture: Any) -> Any:
-        device = self._device
-        copy = device.create_texture(
-            size=texture.size,
-            format="rgba16float",
-            mip_level_count=texture.mip_level_count,
-            usage=wgpu.TextureUsage.TEXTURE_BINDING | wgpu.TextureUsage.RENDER_ATTACHMENT,
-        )
-        encoder = device.create_command_encoder()
-        for level in range(texture.mip_level_count):
-            source, target = (
-                each.create_view(base_mip_level=level, mip_level_count=1)
-                for each in (texture, copy)
-            )
-            entries = [{"binding": 0, "resource": source}]
-            drawing = encoder.begin_render_pass(
-                color_attachments=[{"view": target, "load_op": "clear", "store_op": "store"}]
-            )
-            drawing.set_pipeline(self._pipeline)
-            drawing.set_bind_group(
-                0, device.create_bind_group(layout=self._layout, entries=entries)
-            )
-            drawing.draw(3)
-            drawing.end()
-        submit(device, encoder)
-        return copy

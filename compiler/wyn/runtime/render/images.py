@@ -7,15 +7,15 @@ from typing import Any, Final, TypeAlias
 
 import wgpu
 
-from wyn.artifact.descriptor import Descriptor, ImageBinding, Port
+from wyn.artifact.descriptor import KEYBOARD, Descriptor, ImageBinding, Port
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.frames import texels
+from wyn.runtime.frames.sampling import for_sampling
 from wyn.runtime.frames.textures import USAGE, new_texture, sampler_of, write_levels
 from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import picture_of
-from wyn.runtime.render.fullscreen import HalfPrecisionCopier
-from wyn.runtime.render.inputs import KEY_TABLE, KEYBOARD
+from wyn.runtime.render.inputs import KEY_TABLE
 from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
 from wyn.runtime.render.settings import Settings
 
@@ -27,18 +27,19 @@ _Usage: Final = wgpu.TextureUsage
 Size: TypeAlias = tuple[int, int]
 
 
-def can_filter_f32(device: Any) -> bool:
-    return "float32-filterable" in device.features
-
-
 class Images:
-    def __init__(self, device: WebGpuDevice, descriptor: Descriptor, settings: Settings) -> None:
+    def __init__(
+        self, device: WebGpuDevice, descriptor: Descriptor, settings: Settings, blended: set[str]
+    ) -> None:
+        """`blended` names the targets that a draw blends into."""
         self.keys: Final = ImageKeys(descriptor)
         self.names: Final[dict[str, Key]] = {}
         """Everything by which a user may name an image."""
         self.written: Final[set[Key]] = set()
         """So far in this frame."""
         self.keyboards: Final[set[Key]] = set()
+        self.unfed: Final[list[str]] = []
+        """The textures that nothing gives or writes."""
         self._device, self._settings, self._size = device, settings, settings.size
         self._following: set[Key] = set()
         """Those that have the screen's size."""
@@ -46,7 +47,7 @@ class Images:
         self._samplers: dict[Key, tuple[Any, bool]] = {}
         self._depths: dict[Key, Any] = {}
         self._cleared_depths: set[Key] = set()
-        self._copier = None if can_filter_f32(device.native) else HalfPrecisionCopier(device.native)
+        self._blended = blended
         self._histories = [r.name for r in descriptor.resources if r.history]
 
         bindings = [image for entry in descriptor.entries for image in entry.images]
@@ -85,6 +86,8 @@ class Images:
         for port in targets:
             is_screen = port.target == SCREEN and port.scalar == "f32"
             stored = "rgba8unorm" if is_screen else _TARGET_FORMATS[port.scalar]
+            if stored == "rgba32float" and target_of(port) in self._blended:
+                stored = "rgba16float"  # Not every device blends 32 bits.
             self._create(self.keys.of_target(target_of(port)), stored)
         for image in bindings:
             key = self.keys.of(image)
@@ -93,6 +96,8 @@ class Images:
                 self.keyboards.add(key)
                 self._create(key, None, KEY_TABLE[::-1])
             elif image.kind == "texture":
+                if is_free:
+                    self.unfed.append(image.name)
                 self._create(key, None)
             elif image.kind == "sampler":
                 self._create_sampler(key)
@@ -187,8 +192,9 @@ class Images:
                 access = "read-write" if image.access == "readwrite" else f"{image.access}-only"
                 layout = {"storage_texture": {"access": access, "format": texture.format}}
             else:
-                if self._copier and is_filtered and texture.format.endswith("32float"):
-                    texture = self._copier.copy(texture)
+                texture = for_sampling(
+                    self._device, texture, filtered=is_filtered, levels=image.levels
+                )
                 layout = {
                     "texture": {"sample_type": "float" if is_filtered else "unfilterable-float"}
                 }

@@ -20,6 +20,7 @@ from wyn.errors import ArgumentError
 from wyn.runtime.render.settings import Settings, listed
 
 SCREEN: Final = "screen"
+INDICES: Final = "indices"
 
 Key: TypeAlias = str | tuple[int, int]
 """What entries share a buffer or an image by: its slot if the source gives one, else its name."""
@@ -185,6 +186,31 @@ def _vertex_for(fragment: Entry, entries: list[Entry]) -> Entry | None:
     if vertices and not fitting and (port := _unfed(fragment, vertices[0])):
         raise _no_varying(fragment, port, "no vertex entry writes")
     return fitting[0] if fitting else None
+
+
+def index_buffers(passes: list[Pass], settings: Settings) -> dict[str, str]:
+    """The name of the value that indexes each vertex entry. Plain `indices` is for one mesh: the
+    entries that have vertex buffers, if any do."""
+    vertices = {each.vertex.name: each.vertex for each in passes if each.vertex}
+    own = {name: key for name in vertices if (key := f"{name}_{INDICES}") in settings.values}
+    taken = {
+        each.vertex.name
+        for each in passes
+        if each.vertex
+        for entry in each.entries
+        if INDICES in [x.name for x in entry.parameters] + [x.name for x in entry.inputs]
+    }
+    if INDICES not in settings.values:
+        return own
+    buffers = {name: {x.name for x in numbered(v.inputs)} for name, v in vertices.items()}
+    meshes = [name for name in vertices if buffers[name]] or list(vertices)
+    meshes = [name for name in meshes if name not in own and name not in taken]
+    if len(meshes) > 1 and not set.intersection(*(buffers[name] for name in meshes)):
+        raise ArgumentError(
+            f"`{INDICES}` could be for any of {listed(meshes)}: "
+            f"call it `{meshes[0]}_{INDICES}`, after its vertex entry"
+        )
+    return dict.fromkeys(meshes, INDICES) | own
 
 
 def written_images(each: Pass, images: ImageKeys) -> list[Key]:

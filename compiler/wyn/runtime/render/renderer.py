@@ -11,19 +11,19 @@ from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile
 from wyn.artifact.target import TargetName
 from wyn.errors import ArgumentError, DeviceError, RunError
-from wyn.runtime.devices import open_device
+from wyn.runtime.devices import drawing_profile, open_device
 from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
 from wyn.runtime.render import passes
 from wyn.runtime.render.buffers import Buffers
-from wyn.runtime.render.draw import INDICES, Draw
+from wyn.runtime.render.draw import Draw
 from wyn.runtime.render.frames import FramePlayer, frame_entry
 from wyn.runtime.render.images import Images
 from wyn.runtime.render.inputs import Inputs
-from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered
-from wyn.runtime.render.settings import Settings, listed, unknown_name
+from wyn.runtime.render.passes import INDICES, SCREEN, Key, Pass, numbered, previous, target_of
+from wyn.runtime.render.settings import DrawState, Settings, listed, unknown_name
 from wyn.runtime.render.stages import Scene, Stage
 
 
@@ -47,10 +47,8 @@ def _shader(device: WebGpuDevice, module: bytes | str) -> Any:
 class Renderer:
     @staticmethod
     def profile(target: TargetName) -> Profile:
-        """What to compile for. SPIR-V too goes through wgpu, so its device sets the limits."""
-        own = _device().profile
-        passes_nans = own.nan_min_max and target == "wgsl"
-        return replace(own, target=target, subgroups=False, nan_min_max=passes_nans)
+        """What to compile for."""
+        return drawing_profile(target)
 
     def __init__(self, artifact: Artifact, settings: Settings, folder: str = "") -> None:
         if artifact.descriptor.profile.is_cpu:
@@ -94,10 +92,14 @@ class _StagePlayer:
         self._settings = settings
         self._frame = 0
         with device.session():
-            images = Images(device, descriptor, settings)
+            blending = [each for each in chosen if _state_of(each, settings).blend != "off"]
+            blended = {target_of(x) for each in blending for x in numbered(each.entry.outputs)}
+            images = Images(device, descriptor, settings, blended)
             ordered = passes.in_order(chosen, images.keys)
             self._shown = _shown_image(ordered, images, settings)
             _check_names(ordered, images, settings)
+            _check_textures(ordered, images, self._shown)
+            self._indices = passes.index_buffers(chosen, settings)
             entries = [entry for each in chosen for entry in each.entries]
             buffers = Buffers(DeviceExecutor(artifact, device, folder), entries, settings)
             shader = _shader(device, artifact.module)
@@ -107,9 +109,8 @@ class _StagePlayer:
     def _prepare(self, each: Pass) -> Stage | Draw:
         if each.entry.stage == "compute":
             return Stage(self._scene, each.entry)
-        vertex = each.vertex.name if each.vertex else None
-        state = self._settings.draw_state(vertex, each.entry.name)
-        return Draw(self._scene, each, state)
+        indices = self._indices.get(each.vertex.name) if each.vertex else None
+        return Draw(self._scene, each, _state_of(each, self._settings), indices)
 
     @property
     def reads_keyboard(self) -> bool:
@@ -158,6 +159,25 @@ class _StagePlayer:
             return self._scene.images.read(self._shown)
 
 
+def _state_of(each: Pass, settings: Settings) -> DrawState:
+    return settings.draw_state(each.vertex.name if each.vertex else None, each.entry.name)
+
+
+def _check_textures(ordered: list[Pass], images: Images, shown: Key) -> None:
+    """A texture that nothing fills, beside a target that nothing reads, is a misspelling."""
+    bindings = [image for each in ordered for entry in each.entries for image in entry.images]
+    read = {shown, SCREEN, *map(images.keys.of, bindings)}
+    read |= {key for key in images.names.values() if previous(str(key)) in read}
+    targets = [port.target for each in ordered for port in each.entry.outputs if port.target]
+    unread = [name for name in targets if images.keys.of_target(name) not in read]
+    unfed = [image.name for image in bindings if image.name in images.unfed]
+    if unread and unfed:
+        raise ArgumentError(
+            f"nothing gives or writes the texture `{unfed[0]}`, and nothing reads the target "
+            f"`{unread[0]}`: give them one name, or give the texture a value"
+        )
+
+
 def _shown_image(ordered: list[Pass], images: Images, settings: Settings) -> Key:
     if settings.image is not None:
         if settings.image not in images.names:
@@ -179,7 +199,8 @@ def _check_names(ordered: list[Pass], images: Images, settings: Settings) -> Non
     known += images.names
     for entry in entries:
         if entry.stage == "vertex":
-            known += [*(port.name for port in numbered(entry.inputs)), INDICES]
+            known += [port.name for port in numbered(entry.inputs)]
+            known += [INDICES, f"{entry.name}_{INDICES}"]
     for name in settings.values:
         if name not in known:
             raise unknown_name(name, known)

@@ -97,8 +97,8 @@ class _Pipeline:
 
     def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
         stage, device = self._stage, self._stage.scene.device
-        device.submit()  # The device's own commands come before ours.
         bound = self._bind(storages, constants)
+        device.submit()  # The device's own commands come before ours.
         if stage.entry.stage != "compute":
             stage.bound = bound
             return

@@ -43,6 +43,16 @@ export class DeviceArray {
     return unwrap({ data: await this.contents("this array"), shape: [...this.shape] }, this.scalar);
   }
 
+  get gpuBuffer() {
+    this.checkUsable("this array");
+    const { allocation, position } = this.place ?? {};
+    if (!position || !allocation?.handle?.mapAsync)
+      throw new ArgumentError(
+        "this array is in no GPUBuffer: only an entry on WebGPU puts it there",
+      );
+    return { buffer: allocation.handle, ...position };
+  }
+
   destroy() {
     this.device.turns.take(() => this.end("was destroyed"));
   }

@@ -71,7 +71,7 @@ class Build {
 
 /** @param {Api.LoadOptions} options */
 function checkLoadOptions(options) {
-  checkOptions(options, ["on", "profile", "threads"], "`load`");
+  checkOptions(options, ["on", "profile", "threads", "device"], "`load`");
   const { on = "auto", threads = 1 } = options;
   if (!["auto", "wgsl", "wasm"].includes(on)) {
     throw new ArgumentError(`\`on\` should be "auto", "wgsl" or "wasm", not "${on}"`);

@@ -17,6 +17,11 @@ import { measure } from "./values.js";
 /** @type {WeakMap<EntryBuffer, DeviceArray>} The arrays free the tables of a dropped program. */
 const tables = new WeakMap();
 
+/** @param {Entry} entry */
+export function freeTables({ buffers }) {
+  for (const buffer of buffers) tables.get(buffer)?.end("was freed");
+}
+
 /** Use it inside a turn of its device, and release it. */
 export class Call {
   /** @type {Variables} */
@@ -25,6 +30,8 @@ export class Call {
   allocations = new Map();
   /** @type {Uint8Array} What the arguments put in the constants. */
   constants = new Uint8Array();
+  /** @type {Map<string, any>} The targets, textures and samplers of a frame, by name. */
+  handles = new Map();
   /** @type {Outcome[]} Of the calls that made the arguments. */
   #upstream = [];
   #leaves;
@@ -61,6 +68,12 @@ export class Call {
     const misfits = leaves.filter(
       ({ field, data }) => !data && !this.allocations.has(field.buffer),
     );
+    const lent = misfits.find(({ resident }) => resident?.place?.allocation.isLent);
+    if (lent) {
+      throw new ArgumentError(
+        `the GPUBuffer passed as \`${lent.path}\` is too small, or is not laid out as the entry wants`,
+      );
+    }
     if (misfits.length) await this.#download(misfits);
     const outcomes = leaves.flatMap(({ resident }) => resident?.outcome ?? []);
     this.#upstream = [...new Set(outcomes)].filter((each) => !each.isSettled || each.error);
@@ -107,7 +120,11 @@ export class Call {
       fields.map((field) => this.#placed(field)),
       (regions) => this.read(regions),
     );
-    return assemble(layout, (field) => unwrap(arrays[fields.indexOf(field)], field.scalar));
+    return assemble(
+      layout,
+      (field) => unwrap(arrays[fields.indexOf(field)], field.scalar),
+      this.handles,
+    );
   }
 
   /**
@@ -130,14 +147,18 @@ export class Call {
       // Shared with an argument, it would change when that is next updated in place.
       if (role !== "output" && role !== "scratch") this.#clone(name);
     }
-    return assemble(this.entry.result, (field) => {
-      const placed = this.#placed(field);
-      extentOf(placed, placed.allocation.size);
-      const array = new DeviceArray(this.device, placed.scalar, placed.shape);
-      array.moveTo(placed);
-      array.outcome = outcome;
-      return array;
-    });
+    return assemble(
+      this.entry.result,
+      (field) => {
+        const placed = this.#placed(field);
+        extentOf(placed, placed.allocation.size);
+        const array = new DeviceArray(this.device, placed.scalar, placed.shape);
+        array.moveTo(placed);
+        array.outcome = outcome;
+        return array;
+      },
+      this.handles,
+    );
   }
 
   release() {
@@ -227,7 +248,9 @@ export class Call {
     const allocation = this.allocation(name);
     const residents = new Set(this.#members(buffer).map(({ resident }) => resident));
     const own = [...residents].filter((array) => array?.place?.allocation === allocation);
-    if (allocation.holders > 1 + (isTaken && !consumes ? 0 : own.length)) this.#clone(name);
+    const isShared = allocation.holders > 1 + (isTaken && !consumes ? 0 : own.length);
+    // The plan may keep a consumed buffer for anything, so the caller's own is only ever updated.
+    if (allocation.isLent ? !written : isShared) this.#clone(name);
   }
 
   /** @param {string} name */

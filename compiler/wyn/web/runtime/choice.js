@@ -14,7 +14,8 @@ const BINDING_BYTES_COUNTED_ON = 128 << 20;
  * @param {string} name
  * @param {import("./wyn.js").LoadOptions} options
  */
-export async function chooseArtifact(manifest, name, { on = "auto", profile, threads }) {
+export async function chooseArtifact(manifest, name, options) {
+  const { device: native, on = native ? "wgsl" : "auto", profile, threads } = options;
   const all = manifest.programs[name].artifacts;
   const built = listed(all.map((listing) => listing.profile));
   const named = all.filter((listing) => profile === undefined || listing.profile === profile);
@@ -36,7 +37,9 @@ export async function chooseArtifact(manifest, name, { on = "auto", profile, thr
           unknownVersion(listing.path, "format", listing.format) ??
           unknownVersion(listing.path, "codegen version", listing.codegen);
         if (unknown) throw new FormatError(unknown);
-        const device = await (target === "wgsl" ? openGpu() : openWasm(Boolean(wanted.threads)));
+        const device = await (target === "wgsl"
+          ? openGpu(native)
+          : openWasm(Boolean(wanted.threads)));
         const lacking = shortfalls(device.profile, wanted).join(", ");
         if (lacking)
           throw new DeviceError(`${device.name} lacks ${lacking} for \`${wanted.name}\``);

@@ -15,6 +15,8 @@ const BUFFER_GRAIN = 16;
  */
 export class Allocation {
   holders = 1;
+  /** Whether it is the caller's own `GPUBuffer`. */
+  isLent = false;
   #free;
 
   /** @param {Handle} handle @param {number} size @param {() => void} free */
@@ -98,5 +100,6 @@ export class Turns {
  * @property {Device} device
  * @property {Descriptor} descriptor
  * @property {number} workers How many the last call used.
+ * @property {() => void} [release] Lets go of its pipelines.
  * @property {(call: Call) => Promise<void>} execute Runs the plan of a call that has its buffers.
  */

@@ -53,6 +53,18 @@ interface Group {
   kind: "tuple" | "record";
   members: Record<string, Layout>;
   rank: number;
+  handle?: Handle | null;
+}
+
+interface Attachment {
+  scalar: "f32" | "i32" | "u32";
+  lanes: number;
+}
+
+interface Handle {
+  kind: "target" | "texture" | "sampler";
+  name: string;
+  attachments: Attachment[];
 }
 
 interface Parameter {
@@ -84,6 +96,10 @@ interface ImageBinding {
   size: Size | null;
   resource: string | null;
   previous: boolean;
+  scalar?: string;
+  target?: string | null;
+  attachment?: number | null;
+  levels?: boolean;
 }
 
 interface Port {
@@ -123,7 +139,30 @@ interface ReadStep {
   offset: number;
 }
 
+interface DrawStep {
+  step: "draw";
+  target: string;
+  vertex: string;
+  fragment: string;
+  state: Record<string, Expression>;
+  counter: string;
+  count: Expression;
+  vertices: Expression;
+  instances: Expression;
+  sets_depth: boolean;
+  commands: string | null;
+}
+
+type FrameStep =
+  | DrawStep
+  | { step: "rename"; targets: Record<string, string | null> }
+  | ({ step: "target"; name: string; attachments: Attachment[] } & Record<
+      "width" | "height" | "format" | "depth" | "samples",
+      Expression
+    >);
+
 type Step =
+  | FrameStep
   | DispatchStep
   | CopyStep
   | ReadStep
@@ -156,6 +195,9 @@ interface Entry {
   outputs: Port[];
   variables: string[];
   checker?: Checker | null;
+  is_frame?: boolean;
+  screen?: string | null;
+  feedback: { parameter: string; member: string | null }[];
 }
 
 interface Resource {

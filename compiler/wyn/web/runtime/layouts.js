@@ -9,18 +9,34 @@ export function fieldsOf(layout) {
   return "members" in layout ? Object.values(layout.members).flatMap(fieldsOf) : [layout];
 }
 
+/** @param {Layout} layout @returns {Handle[]} */
+export function handlesOf(layout) {
+  return handlesIn(undefined, layout).map(([handle]) => handle);
+}
+
+/** @param {any} value @param {Layout} layout @returns {[Handle, any][]} */
+export function handlesIn(value, layout) {
+  if (!("members" in layout)) return [];
+  if (layout.handle) return [[layout.handle, value]];
+  return Object.entries(layout.members).flatMap(([name, member]) =>
+    handlesIn(value?.[name], member),
+  );
+}
+
 /**
  * Puts a value for each field into arrays, for tuples, and objects. JavaScript keeps the members
  * of a tuple in the order of their numbers, however they were written.
  * @param {Layout} layout
  * @param {(field: Field) => unknown} valueFor
+ * @param {Map<string, unknown>} [handles]
  * @returns {any}
  */
-export function assemble(layout, valueFor) {
+export function assemble(layout, valueFor, handles) {
   if (!("members" in layout)) return valueFor(layout);
+  if (layout.handle) return handles?.get(layout.handle.name);
   const members = Object.entries(layout.members).map(([name, member]) => [
     name,
-    assemble(member, valueFor),
+    assemble(member, valueFor, handles),
   ]);
   return layout.kind === "tuple" ? members.map(([, value]) => value) : Object.fromEntries(members);
 }

@@ -1,12 +1,15 @@
 // A loaded program: its entries, and its picture.
 
 import { DeviceArray } from "./array.js";
-import { Call } from "./call.js";
+import { Call, freeTables } from "./call.js";
+import { Allocation } from "./device.js";
 import { ArgumentError, checkOptions, DeviceError, listed } from "./errors.js";
+import { Frame } from "./frames/frame.js";
 import { GpuModule } from "./gpu/module.js";
-import { buffersOf } from "./layouts.js";
+import { buffersOf, handlesIn, handlesOf } from "./layouts.js";
 import { describe, hostArray, isShaped } from "./numbers.js";
 import { readAndSettle } from "./outcomes.js";
+import { densePosition, extentOf } from "./packing.js";
 import { Playback } from "./render/playback.js";
 import { overScene } from "./render/scene.js";
 import { isTyped, SCALARS, scalarOf } from "./scalars.js";
@@ -22,6 +25,7 @@ export class Program {
   #scene;
   /** @type {Set<unknown>} Failures that nobody has been told of. */
   #unreported = new Set();
+  #isDestroyed = false;
 
   /**
    * @param {Module} module
@@ -39,7 +43,11 @@ export class Program {
     this.fallbackReason = fallbackReason;
     this.entries = Object.fromEntries(entries.map((entry) => [entry.name, signatureOf(entry)]));
     this.draws =
-      hasFragment || entries.some(({ images }) => images.some(({ access }) => access !== "read"));
+      hasFragment ||
+      entries.some(
+        ({ images, result }) =>
+          images.some(({ access }) => access !== "read") || (result && handlesOf(result).length),
+      );
   }
 
   get workers() {
@@ -48,12 +56,12 @@ export class Program {
 
   /**
    * @param {string} name
-   * @param {Record<string, Api.Value>} args
+   * @param {any} args
    * @param {Api.RunOptions} options
    */
   async run(name, args = {}, options = {}) {
-    checkOptions(options, ["resident"], "`run`");
-    const { device } = this.#module;
+    checkOptions(options, ["resident", "encoder"], "`run`");
+    const [module, { device }, { encoder }] = [this.#module, this.#module, options];
     const entry = this.#callable(name, args);
     const byParameter = entry.parameters.map(({ name, layout }) =>
       leavesOf(args[name], layout, name),
@@ -70,23 +78,59 @@ export class Program {
     }
     const copying = this.#copyForeign(entry, leaves);
 
-    return device.turns.take(async () => {
-      const call = new Call(this.#module, entry, leaves);
+    const handles = entry.parameters.flatMap(({ name, layout }) => handlesIn(args[name], layout));
+
+    const work = async () => {
+      const call = new Call(module, entry, leaves);
+      const frame = entry.is_frame ? new Frame(this.#onGpu("drawing"), call) : undefined;
       try {
         if (copying) await copying;
-        await call.prepare(true);
+        await call.prepare(true, frame?.admit(handles));
         for (const { resident, by } of consumed) {
           if (resident?.device === device)
             resident.end(`was consumed by \`${by}\` of \`${name}\`, a \`*\` parameter`);
         }
-        await this.#module.execute(call);
-        return await ((options.resident ?? hasResidents)
+        await (frame ? this.#onGpu("drawing").execute(call, frame) : module.execute(call));
+        return await ((options.resident ?? (hasResidents || encoder))
           ? call.residentResult(this.#unreported)
           : call.hostResult());
       } finally {
         call.release();
       }
+    };
+    const gpu = encoder && this.#onGpu("an encoder").device;
+    return device.turns.take(gpu ? () => gpu.recordInto(encoder, work) : work);
+  }
+
+  /** @type {Api.Program["fromBuffer"]} */
+  fromBuffer(buffer, scalar, shape, strides = densePosition(shape, scalar).strides) {
+    const { device } = this.#onGpu("a GPUBuffer");
+    if (!(buffer?.usage & GPUBufferUsage.STORAGE))
+      throw new ArgumentError("`fromBuffer` takes a GPUBuffer with the usage STORAGE");
+    const position = { offset: 0, strides };
+    extentOf({ scalar, shape, position }, buffer.size);
+    const allocation = Object.assign(new Allocation(buffer, buffer.size, () => {}), {
+      isLent: true,
     });
+    const array = new DeviceArray(device, scalar, shape);
+    array.moveTo({ allocation, position });
+    return array;
+  }
+
+  destroy() {
+    this.#isDestroyed = true;
+    this.#module.device.turns.take(() => {
+      for (const entry of this.#module.descriptor.entries) freeTables(entry);
+      this.#module.release?.();
+    });
+  }
+
+  /** @param {string} need */
+  #onGpu(need) {
+    if (this.#module instanceof GpuModule) return this.#module;
+    throw new DeviceError(
+      `${need} needs WebGPU, and the program is on Wasm: ${this.fallbackReason ?? "load it on wgsl"}`,
+    );
   }
 
   /** @param {Parameters<Api.Program["toDevice"]>[0]} value @param {Api.Scalar} [scalar] */
@@ -114,16 +158,13 @@ export class Program {
 
   /** @param {HTMLCanvasElement | OffscreenCanvas} canvas @param {Api.AnimateOptions} options */
   async animate(canvas, options = {}) {
-    if (!(this.#module instanceof GpuModule)) {
-      throw new DeviceError(
-        `drawing needs WebGPU, and the program is on Wasm: ${this.fallbackReason ?? "load it on wgsl"}`,
-      );
-    }
-    return Playback.start(this.#module, canvas, overScene(options, await this.#scene()));
+    if (this.#isDestroyed) throw new ArgumentError("this program was destroyed");
+    return Playback.start(this.#onGpu("drawing"), canvas, overScene(options, await this.#scene()));
   }
 
   /** @param {string} name @param {unknown} args */
   #callable(name, args) {
+    if (this.#isDestroyed) throw new ArgumentError("this program was destroyed");
     const entry = this.#module.descriptor.entries.find((each) => each.name === name);
     if (!entry) {
       throw new ArgumentError(
@@ -182,13 +223,13 @@ export class Program {
 }
 
 /** @param {Entry} entry @returns {Api.Signature} */
-function signatureOf({ name, stage, doc, parameters, result, result_type, images }) {
+function signatureOf({ name, stage, doc, parameters, result, result_type, images, is_frame }) {
   return {
     name,
     stage,
     doc,
     parameters,
     resultType: result_type,
-    result: images.length ? null : result,
+    result: images.length && !is_frame ? null : result,
   };
 }

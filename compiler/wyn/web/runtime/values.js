@@ -18,6 +18,7 @@ import { isTyped } from "./scalars.js";
 /** @param {unknown} value @param {Layout} layout @param {string} path @returns {Leaf[]} */
 export function leavesOf(value, layout, path) {
   if ("members" in layout) {
+    if (layout.handle) return [];
     const members = membersOf(value, layout, layout.rank, path);
     return Object.entries(layout.members).flatMap(([name, member]) =>
       leavesOf(members[name], member, `${path}.${name}`),

@@ -7,9 +7,19 @@ export interface OpenOptions {
   fetch?: (path: string) => Promise<Response | BufferSource> | Response | BufferSource;
 }
 
+/** A build adds each of its programs here, with the types of their entries. */
+// biome-ignore lint/suspicious/noEmptyInterface: it is merged with.
+export interface Programs {}
+
+type AnyEntries = Record<string, { args: Record<string, Value | Texture | string>; result: any }>;
+type Known = [keyof Programs] extends [never] ? Record<string, AnyEntries> : Programs;
+
 export interface Build {
-  readonly programs: string[];
-  load(name: string, options?: LoadOptions): Promise<Program>;
+  readonly programs: (keyof Known & string)[];
+  load<Name extends keyof Known & string>(
+    name: Name,
+    options?: LoadOptions,
+  ): Promise<Program<Known[Name]>>;
 }
 
 export interface LoadOptions {
@@ -19,9 +29,26 @@ export interface LoadOptions {
   profile?: string;
   /** The most that a call may use on Wasm. The default is one for each core. */
   threads?: number;
+  /** Your own, to run on. Its errors stay yours to catch. */
+  device?: WebGpu<"GPUDevice">;
 }
 
-export interface Program {
+/** One of WebGPU's types, whether or not your project declares those. */
+type WebGpu<Name extends string> =
+  typeof globalThis extends Record<Name, { prototype: infer Type }> ? Type : any;
+
+type Call<Entries> = {
+  [Name in keyof Entries]: Entries[Name] extends { args: infer Args }
+    ? object extends Args
+      ? [entry: Name, args?: Args, options?: RunOptions]
+      :
+          | [entry: Name, args: Args, options?: RunOptions]
+          | (Args extends Record<string, never> ? [entry: Name] : never)
+          | (string extends Name ? [entry: Name] : never)
+    : never;
+}[keyof Entries];
+
+export interface Program<Entries = AnyEntries> {
   readonly on: "wgsl" | "wasm";
   readonly profile: string;
   readonly deviceName: string;
@@ -34,11 +61,19 @@ export interface Program {
   readonly draws: boolean;
 
   /** With any `DeviceArray` among the arguments, the result is made of them and does not wait. */
-  run<Result = any>(
-    entry: string,
-    args?: Record<string, Value>,
-    options?: RunOptions,
-  ): Promise<Result>;
+  run<Name extends keyof Entries>(
+    ...call: Call<Pick<Entries, Name>> & [Name, ...unknown[]]
+  ): Promise<Entries[Name] extends { result: infer Result } ? Result : never>;
+  run<Result>(...call: Call<Entries>): Promise<Result>;
+  /** Your buffer as an array, with no copy. `strides` are in bytes, and dense by default. */
+  fromBuffer(
+    buffer: WebGpu<"GPUBuffer">,
+    scalar: Scalar,
+    shape: number[],
+    strides?: number[],
+  ): DeviceArray;
+  /** Frees its pipelines and tables now, rather than when it is collected. */
+  destroy(): void;
   /** Its type is that of the typed array, unless `scalar` is given. */
   toDevice(value: NumberArray | HostArray | PlainArray[number], scalar?: Scalar): DeviceArray;
   /** Waits for all calls so far, and throws the first failure that has not been thrown. */
@@ -53,7 +88,7 @@ export interface Signature {
   doc: string;
   parameters: { name: string; type: string; layout: Type }[];
   resultType: string;
-  /** Null if the entry draws or uses images, and so cannot be run by itself. */
+  /** Null if the entry is a graphics stage or binds images itself, and so cannot be run alone. */
   result: Type | null;
 }
 
@@ -65,6 +100,8 @@ export type Type =
 export interface RunOptions {
   /** Whether the result stays on the device, whatever the arguments are. */
   resident?: boolean;
+  /** Takes the call's commands. Await the call, and submit them before any other use of the result. */
+  encoder?: WebGpu<"GPUCommandEncoder">;
 }
 
 export type Scalar = "bool" | `${"i" | "u"}${8 | 16 | 32 | 64}` | `f${16 | 32 | 64}`;
@@ -90,20 +127,41 @@ export interface HostArray<Data extends NumberArray = NumberArray> {
 
 export type PlainArray = readonly (number | bigint | boolean | PlainArray)[];
 
-export type Value =
-  | number
-  | bigint
-  | boolean
-  | NumberArray
-  | HostArray
-  | DeviceArray
-  | readonly Value[]
-  | { readonly [field: string]: Value };
+export type Numbers = PlainArray[number] | NumberArray | HostArray | DeviceArray;
+export type Rows<Element> = Element | readonly Rows<Element>[];
+export type Value = Numbers | Target | readonly Value[] | { readonly [field: string]: Value };
+export type Texture =
+  Numbers | Target | WebGpu<"GPUTexture"> | ImageData | Exclude<CanvasImageSource, VideoFrame>;
+
+export interface TargetOptions {
+  /** Of its float attachments. The default has at least half precision. */
+  format?: "rgba8unorm" | "rgba8unorm-srgb" | "rgba16float" | "rgba32float";
+  depth?: boolean;
+  samples?: number;
+}
+
+/** Something that an entry draws into, in place. A new one is zeros, at depth 1. */
+export class Target {
+  constructor(
+    source: [width: number, height: number] | WebGpu<"GPUTexture">,
+    options?: TargetOptions,
+  );
+  readonly size: [width: number, height: number];
+  /** One for each attachment, once it has been passed to an entry. */
+  readonly textures: WebGpu<"GPUTexture">[];
+  clear(): void;
+  /** Rows of pixels from the top: a `HostArray`, or one for each of several attachments. */
+  read<Contents = any>(): Promise<Contents>;
+  show(canvas: HTMLCanvasElement | OffscreenCanvas): Promise<void>;
+  destroy(): void;
+}
 
 export class DeviceArray {
   private constructor();
   readonly scalar: Scalar;
   readonly shape: number[];
+  /** Where it lies, in bytes. The buffer is yours to read until the array is destroyed or collected. */
+  readonly gpuBuffer: { buffer: WebGpu<"GPUBuffer">; offset: number; strides: number[] };
   /** A `HostArray`, or a scalar if it has no dimensions. */
   read<Contents = any>(): Promise<Contents>;
   /** Frees its memory now, rather than when it is collected. */

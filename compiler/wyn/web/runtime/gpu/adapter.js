@@ -16,8 +16,19 @@ const WANTED_FEATURES = [
 /** @type {Promise<GpuDevice> | null} */
 let opening = null;
 
-/** All programs share one device, until it is lost. */
-export function openGpu() {
+/** @type {WeakMap<GPUDevice, GpuDevice>} */
+const lentDevices = new WeakMap();
+
+/**
+ * All programs share one device, until it is lost.
+ * @param {GPUDevice} [native] The caller's, to take in its place.
+ */
+export async function openGpu(native) {
+  if (native) {
+    if (!lentDevices.has(native))
+      lentDevices.set(native, wrapped(native, native.adapterInfo, false));
+    return /** @type {GpuDevice} */ (lentDevices.get(native));
+  }
   if (!opening) {
     opening = requestGpu();
     const forget = () => {
@@ -38,8 +49,7 @@ async function requestGpu() {
   }
   const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) throw new DeviceError("WebGPU has no adapter here");
-  const { description, vendor, architecture } = adapter.info ?? {};
-  const name = description || `${vendor ?? ""} ${architecture ?? ""}`.trim() || "the GPU";
+  const name = nameOfGpu(adapter.info);
 
   /** @type {Record<string, number>} */
   const requiredLimits = {};
@@ -55,9 +65,25 @@ async function requestGpu() {
       throw new DeviceError(`${name} could not be opened: ${messageOf(error)}`);
     });
 
-  const { features, limits } = native;
-  const device = new GpuDevice(native, {
-    name,
+  const device = wrapped(native, adapter.info, true);
+  if (adapter.info?.isFallbackAdapter && (await cutsLoopsShort(device))) {
+    native.destroy();
+    throw new DeviceError(`${name} stops loops after 65,535 rounds: upgrade Mesa`);
+  }
+  return device;
+}
+
+/** @param {Partial<GPUAdapterInfo>} info */
+function nameOfGpu({ description, vendor, architecture } = {}) {
+  return description || `${vendor ?? ""} ${architecture ?? ""}`.trim() || "the GPU";
+}
+
+/** @param {GPUDevice} native @param {GPUAdapterInfo | undefined} info @param {boolean} isOwn */
+function wrapped(native, info, isOwn) {
+  const [{ features, limits }, { gpu }] = [native, navigator];
+  /** @type {Profile} */
+  const profile = {
+    name: nameOfGpu(info),
     target: "wgsl",
     float16: features.has("shader-f16"),
     subgroups: features.has("subgroups") && Boolean(gpu.wgslLanguageFeatures?.has("subgroup_id")),
@@ -72,12 +98,8 @@ async function requestGpu() {
     max_bind_groups: limits.maxBindGroups,
     max_bindings: limits.maxBindingsPerBindGroup,
     max_variable_bytes: Infinity, // No browser tells. One that has a limit refuses the module.
-  });
-  if (adapter.info?.isFallbackAdapter && (await cutsLoopsShort(device))) {
-    native.destroy();
-    throw new DeviceError(`${name} stops loops after 65,535 rounds: upgrade Mesa`);
-  }
-  return device;
+  };
+  return new GpuDevice(native, profile, isOwn);
 }
 
 /**

@@ -28,11 +28,12 @@ let lastSerial = 0;
  * @param {Call} call
  * @param {Kernel} kernel
  * @param {ImageBinder} [bindImages]
+ * @param {Stage} [visibleTo]
  * @returns {Bound[]}
  */
-export function boundTo(device, call, kernel, bindImages) {
+export function boundTo(device, call, kernel, bindImages, visibleTo = call.entry.stage) {
   const { stage, buffers, images } = call.entry;
-  const visibility = VISIBILITY[stage];
+  const visibility = VISIBILITY[visibleTo];
   /** @type {Bound[]} */
   const bound = [];
   for (const use of kernel.uses) {

@@ -2,8 +2,9 @@
 // it is long, or else when the page next has nothing to do.
 
 import { Allocation, Turns } from "../device.js";
-import { DeviceError, messageOf } from "../errors.js";
+import { ArgumentError, DeviceError, messageOf } from "../errors.js";
 import { roundUp } from "../expression.js";
+import { Copier } from "../render/fullscreen.js";
 import { GpuModule } from "./module.js";
 import { Pool } from "./pool.js";
 
@@ -22,7 +23,13 @@ export class GpuDevice {
   turns = new Turns();
   /** @type {Device["outcomes"]} */
   outcomes = [];
+  copier = new Copier(this);
   #pool;
+  #scopes;
+  /** Whether the encoder is the caller's. */
+  #isLent = false;
+  /** @type {number | null} The first batch whose commands a caller may not have submitted. */
+  #lentSince = null;
   #batch = 0;
   #commands = 0;
   /** @type {GPUCommandEncoder | null} */
@@ -34,8 +41,13 @@ export class GpuDevice {
   /** @type {string | null} */
   #lost = null;
 
-  /** @param {GPUDevice} native @param {Profile} profile */
-  constructor(native, profile) {
+  /**
+   * @param {GPUDevice} native
+   * @param {Profile} profile
+   * @param {boolean} isOwn The errors of a caller's device are left to the caller.
+   */
+  constructor(native, profile, isOwn) {
+    this.#scopes = isOwn ? ERROR_SCOPES : [];
     this.native = native;
     this.name = profile.name;
     this.profile = profile;
@@ -45,7 +57,7 @@ export class GpuDevice {
     native.lost.then(({ message }) => {
       this.#lost = `${this.name} was lost; load the program again. ${message}`;
     });
-    for (const scope of ERROR_SCOPES) native.pushErrorScope(scope);
+    for (const scope of this.#scopes) native.pushErrorScope(scope);
   }
 
   /** @param {Uint8Array} code @param {Descriptor} descriptor */
@@ -64,7 +76,8 @@ export class GpuDevice {
   /** @param {number} size @param {Uint8Array} [contents] @returns {Allocation<GPUBuffer>} */
   allocate(size, contents) {
     // The queue's write overtakes the batch, so its buffer must have no part in that.
-    const buffer = this.#pool.take(size, contents && this.#encoder ? this.#batch : Infinity);
+    const unsubmitted = this.#lentSince ?? (this.#encoder ? this.#batch : Infinity);
+    const buffer = this.#pool.take(size, contents ? unsubmitted : Infinity);
     if (contents?.length)
       this.native.queue.writeBuffer(buffer, 0, /** @type {BufferSource} */ (contents));
     return new Allocation(buffer, size, () =>
@@ -113,7 +126,33 @@ export class GpuDevice {
     if (++this.#commands >= COMMANDS_AT_ONCE) this.submit();
   }
 
+  /**
+   * Does the work with its commands in the caller's encoder, which the caller submits before the
+   * page next has nothing to do.
+   * @template T
+   * @param {GPUCommandEncoder} encoder
+   * @param {() => Promise<T>} work
+   */
+  async recordInto(encoder, work) {
+    this.submit();
+    if (this.#lentSince === null) setTimeout(() => (this.#lentSince = null));
+    this.#lentSince ??= this.#batch;
+    [this.#encoder, this.#isLent] = [encoder, true];
+    try {
+      return await work();
+    } finally {
+      this.encoder();
+      if (this.#constants.used) {
+        this.#writeConstants();
+        this.#constants = this.#newConstants(this.#constants.bytes.length);
+      }
+      [this.#encoder, this.#isLent] = [null, false];
+      this.#batch++;
+    }
+  }
+
   submit() {
+    if (this.#isLent) return;
     if (this.#encoder) {
       this.#writeConstants();
       this.native.queue.submit([this.encoder().finish()]);
@@ -121,11 +160,13 @@ export class GpuDevice {
       this.#commands = 0;
       this.#batch++;
     }
-    this.#pool.trim();
+    if (this.#lentSince === null) this.#pool.trim();
   }
 
   /** @param {Region[]} regions */
   async read(regions) {
+    if (this.#isLent)
+      throw new ArgumentError("this call waits for the device, so it cannot go into an encoder");
     const groups = this.#stage(regions);
     this.submit();
     const maps = groups.map(({ staging, size }) => staging.mapAsync(GPUMapMode.READ, 0, size));
@@ -183,8 +224,8 @@ export class GpuDevice {
 
   /** The first since the last read. Running out of memory is the cause of any other. */
   async #takeError() {
-    const pops = ERROR_SCOPES.map(() => this.native.popErrorScope().catch(() => null));
-    for (const scope of ERROR_SCOPES) this.native.pushErrorScope(scope);
+    const pops = this.#scopes.map(() => this.native.popErrorScope().catch(() => null));
+    for (const scope of this.#scopes) this.native.pushErrorScope(scope);
     return (await Promise.all(pops)).find(Boolean)?.message;
   }
 

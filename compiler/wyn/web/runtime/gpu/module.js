@@ -7,13 +7,13 @@ import { walkPlan } from "./walker.js";
 
 /** @import { Call } from "../call.js" */
 /** @import { Module } from "../device.js" */
-/** @import { ImageBinder } from "./bindings.js" */
+/** @import { Bound, ImageBinder } from "./bindings.js" */
 /** @import { GpuDevice } from "./device.js" */
 
 /** @implements {Module} */
 export class GpuModule {
   workers = 0;
-  /** @type {Map<string, { groups: BindGroups, pipeline: GPUComputePipeline }>} */
+  /** @type {Map<string, { groups: BindGroups, pipeline: any }>} */
   #pipelines = new Map();
 
   /** @param {GpuDevice} device @param {GPUShaderModule} shader @param {Descriptor} descriptor */
@@ -23,9 +23,35 @@ export class GpuModule {
     this.descriptor = descriptor;
   }
 
-  /** @param {Call} call @param {ImageBinder} [bindImages] */
-  execute(call, bindImages) {
-    return walkPlan(call, (step) => this.#dispatch(call, step, bindImages));
+  /** @param {Call} call @param {{ bind: ImageBinder, run?: (step: FrameStep) => void }} [images] */
+  execute(call, images) {
+    return walkPlan(call, (step) =>
+      step.step === "dispatch" ? this.#dispatch(call, step, images?.bind) : images?.run?.(step),
+    );
+  }
+
+  release() {
+    this.#pipelines.clear();
+  }
+
+  /**
+   * @template Pipeline
+   * @param {string} name
+   * @param {Bound[]} bound
+   * @param {(layout: GPUPipelineLayout) => Pipeline} make
+   * @returns {{ groups: BindGroups, pipeline: Pipeline }}
+   */
+  pipeline(name, bound, make) {
+    // The layout of an image depends on its format and its sampler, which each call chooses.
+    const images = bound.flatMap(({ layout }) => (layout.buffer ? [] : layout));
+    const key = images.length ? name + JSON.stringify(images) : name;
+    let compiled = this.#pipelines.get(key);
+    if (!compiled) {
+      const groups = new BindGroups(this.device.native, bound);
+      compiled = { groups, pipeline: make(groups.layout) };
+      this.#pipelines.set(key, compiled);
+    }
+    return compiled;
   }
 
   /** @param {Call} call @param {DispatchStep} step @param {ImageBinder} [bindImages] */
@@ -41,21 +67,12 @@ export class GpuModule {
     }
     const kernel = /** @type {Kernel} */ (call.entry.kernels.find((each) => each.name === name));
     const bound = boundTo(device, call, kernel, bindImages);
-    // The layout of an image depends on its sampler, which each picture chooses.
-    const key = call.entry.images.length
-      ? name + JSON.stringify(bound.map(({ layout }) => layout))
-      : name;
-    let compiled = this.#pipelines.get(key);
-    if (!compiled) {
-      const groups = new BindGroups(device.native, bound);
-      const compute = { module: this.shader, entryPoint: name };
-      compiled = {
-        groups,
-        pipeline: device.native.createComputePipeline({ layout: groups.layout, compute }),
-      };
-      this.#pipelines.set(key, compiled);
-    }
-    const { groups, pipeline } = compiled;
+    const { groups, pipeline } = this.pipeline(name, bound, (layout) =>
+      device.native.createComputePipeline({
+        layout,
+        compute: { module: this.shader, entryPoint: name },
+      }),
+    );
     device.dispatch((pass) => {
       pass.setPipeline(pipeline);
       groups.set(pass, bound);

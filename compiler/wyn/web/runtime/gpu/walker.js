@@ -6,7 +6,7 @@ import { failureAt } from "../outcomes.js";
 
 /** @import { Call } from "../call.js" */
 
-/** @param {Call} call @param {(step: DispatchStep) => void} dispatch */
+/** @param {Call} call @param {(step: DispatchStep | FrameStep) => void} dispatch */
 export async function walkPlan(call, dispatch) {
   for (const wait of walkSteps(call.entry.steps, call, dispatch)) await wait;
 }
@@ -15,7 +15,7 @@ export async function walkPlan(call, dispatch) {
  * A generator, so that steps which do not wait cost no promise.
  * @param {Step[]} steps
  * @param {Call} call
- * @param {(step: DispatchStep) => void} dispatch
+ * @param {(step: DispatchStep | FrameStep) => void} dispatch
  * @returns {Generator<Promise<unknown>>}
  */
 function* walkSteps(steps, call, dispatch) {
@@ -27,6 +27,9 @@ function* walkSteps(steps, call, dispatch) {
   for (const [index, step] of steps.entries()) {
     switch (step.step) {
       case "dispatch":
+      case "target":
+      case "rename":
+      case "draw":
         dispatch(step);
         break;
       case "repeat":

@@ -132,6 +132,11 @@ export class Buffers {
       );
   }
 
+  /** @param {Entry} entry @param {Parameter} parameter @param {unknown} value */
+  carry(entry, parameter, value) {
+    this.#values.set(this.#keys.of(entry, parameter), value);
+  }
+
   /**
    * Bound buffers trade places. A result is made afresh anyway.
    * @param {Set<string>} fresh The names that have just been set, which stand.
@@ -327,7 +332,8 @@ function filledWith(numbers, field, sizes) {
 
 /** @param {any} value @returns {DeviceArray[]} */
 function arraysIn(value) {
-  return value instanceof DeviceArray ? [value] : Object.values(value ?? {}).flatMap(arraysIn);
+  if (value instanceof DeviceArray) return [value];
+  return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(arraysIn) : [];
 }
 
 /** @param {Entry[]} entries @param {BufferKeys} keys @param {[string, string, string]} names */

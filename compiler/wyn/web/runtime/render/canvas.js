@@ -3,7 +3,6 @@
 import { ArgumentError } from "../errors.js";
 
 /** @import { GpuDevice } from "../gpu/device.js" */
-/** @import { Copier } from "./fullscreen.js" */
 
 export class Surface {
   #canvas;
@@ -47,8 +46,8 @@ export class Surface {
     return [Math.max(1, Math.round(width * scale)), Math.max(1, Math.round(height * scale))];
   }
 
-  /** @param {GPUTexture} texture @param {Size} size @param {Copier} copier */
-  show(texture, size, copier) {
+  /** @param {GPUTexture} texture @param {Size} size */
+  show(texture, size) {
     if (this.#canvas.width !== size[0] || this.#canvas.height !== size[1]) this.#resize(size);
     if (!this.#isConfigured) {
       this.#context.configure({
@@ -57,7 +56,7 @@ export class Surface {
       });
       this.#isConfigured = true;
     }
-    copier.copy(texture, this.#context.getCurrentTexture(), true);
+    this.#device.copier.show(texture, this.#context.getCurrentTexture());
     this.#device.submit();
   }
 

@@ -6,7 +6,7 @@ import { BindGroups, boundTo } from "../gpu/bindings.js";
 import { defer, Outcome, STATUS_BYTES } from "../outcomes.js";
 import { boundStatus, compileVertexCheck } from "./checkers.js";
 import { COVER, coverShader } from "./fullscreen.js";
-import { Geometry, INDICES } from "./geometry.js";
+import { Geometry } from "./geometry.js";
 import { BLANK } from "./images.js";
 import { entriesOf } from "./passes.js";
 import { numbered, SCREEN, targetOf } from "./sharing.js";
@@ -33,6 +33,7 @@ export class Draw {
   #images;
   #pass;
   #state;
+  #indices;
   #depthTest;
   /** @type {(string | null)[]} By location. */
   #targets;
@@ -49,8 +50,10 @@ export class Draw {
    * @param {Images} images
    * @param {Pass} pass
    * @param {ReturnType<typeof import("./scene.js").drawStateOf>} state
+   * @param {() => string | undefined} indices Names the value that indexes the vertices now.
    */
-  constructor(module, buffers, images, pass, state) {
+  constructor(module, buffers, images, pass, state, indices) {
+    this.#indices = indices;
     this.#module = module;
     this.#buffers = buffers;
     this.#images = images;
@@ -147,13 +150,9 @@ export class Draw {
   #currentGeometry() {
     const { vertex } = this.#pass;
     if (!vertex) return undefined;
-    const own = [
-      ...entriesOf(this.#pass).flatMap(({ parameters }) => parameters),
-      ...vertex.inputs,
-    ];
-    const isIndexed = this.#buffers.has(INDICES) && own.every(({ name }) => name !== INDICES);
-    if (this.#geometry?.isIndexed !== isIndexed)
-      this.#geometry = new Geometry(vertex, isIndexed, this.#state);
+    const name = this.#indices();
+    if (this.#geometry?.indices !== (name ?? ""))
+      this.#geometry = new Geometry(vertex, name, this.#state);
     return this.#geometry;
   }
 
@@ -194,6 +193,7 @@ export class Draw {
     const { topology, cull } = this.#state;
     const groups = new BindGroups(device.native, bound);
     const depthCompare = this.#depthTest;
+    const depthWriteEnabled = this.#state.blend !== "add"; // What glows hides nothing.
     const restarts = this.#geometry?.isIndexed && topology.endsWith("strip");
     const creating = device.native.createRenderPipelineAsync({
       layout: groups.layout,
@@ -207,7 +207,7 @@ export class Draw {
       depthStencil:
         depthCompare === "off"
           ? undefined
-          : { format: "depth32float", depthWriteEnabled: true, depthCompare },
+          : { format: "depth32float", depthWriteEnabled, depthCompare },
       fragment: {
         module: shader,
         entryPoint: (entry.checker?.kernel ?? entry.kernels[0]).name,

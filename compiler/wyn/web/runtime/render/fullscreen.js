@@ -1,8 +1,12 @@
 // The triangle that covers a whole target, and the copying of images with it.
 
+import { canFilter, newTexture } from "../frames/textures.js";
+
 /** @import { GpuDevice } from "../gpu/device.js" */
 
 export const COVER = "cover";
+const MEAN_OF_FOUR =
+  "(texel(p) + texel(p + vec2(1u, 0u)) + texel(p + vec2(0u, 1u)) + texel(p + 1u)) / 4.0";
 
 /**
  * A `vec2f32` varying runs from 0 at the top left to 1 at the bottom right. Others are 0.
@@ -31,6 +35,8 @@ export class Copier {
   #device;
   /** @type {Map<string, GPURenderPipeline>} */
   #pipelines = new Map();
+  /** @type {WeakMap<GPUTexture, Map<string, GPUTexture>>} */
+  #copies = new WeakMap();
 
   /** @param {GpuDevice} device */
   constructor(device) {
@@ -38,34 +44,67 @@ export class Copier {
   }
 
   /**
-   * Stretches one texture over another, at each of the target's mip levels.
+   * Stretches one texture over another, opaque. One channel is grey.
    * @param {GPUTexture} source
    * @param {GPUTexture} target
-   * @param {boolean} isShown Then one channel is grey.
    */
-  copy(source, target, isShown) {
-    const pipeline = this.#pipeline(source.format, target.format, isShown);
-    for (let baseMipLevel = 0; baseMipLevel < target.mipLevelCount; baseMipLevel++) {
-      const [resource, view] = [source, target].map((each) =>
-        each.createView({ baseMipLevel, mipLevelCount: 1 }),
-      );
-      const entries = [{ binding: 0, resource }];
-      const pass = this.#device
-        .encoder()
-        .beginRenderPass({ colorAttachments: [{ view, loadOp: "clear", storeOp: "store" }] });
-      pass.setPipeline(pipeline);
-      pass.setBindGroup(
-        0,
-        this.#device.native.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }),
-      );
-      pass.draw(3);
-      pass.end();
-    }
+  show(source, target) {
+    const colour = `vec4(texel(at).${/^(rgba|bgra)/.test(source.format) ? "rgb" : "rrr"}, 1.0)`;
+    this.#draw(source, 0, target, 0, colour);
   }
 
-  /** @param {GPUTextureFormat} source @param {GPUTextureFormat} format @param {boolean} isShown */
-  #pipeline(source, format, isShown) {
-    const key = `${source} ${format} ${isShown}`;
+  /**
+   * The texture itself, or a copy that the device's next commands bring up to date.
+   * @param {GPUTexture} texture
+   * @param {boolean} isFiltered
+   * @param {boolean | undefined} needsLevels
+   */
+  forSampling(texture, isFiltered, needsLevels) {
+    const [{ native }, { width, height, mipLevelCount }] = [this.#device, texture];
+    const format =
+      isFiltered && !canFilter(native, texture.format) ? "rgba16float" : texture.format;
+    const levels = needsLevels ? 32 - Math.clz32(Math.max(width, height)) : mipLevelCount;
+    const isFit = format === texture.format && levels === mipLevelCount;
+    if (isFit || texture.format.endsWith("int")) return texture;
+    const known = this.#copies.get(texture) ?? new Map();
+    const copy =
+      known.get(format + levels) ?? newTexture(native, [width, height], format, { levels });
+    this.#copies.set(texture, known.set(format + levels, copy));
+    for (let level = 0; level < levels; level++) {
+      if (level < mipLevelCount) this.#draw(texture, level, copy, level, "texel(at)");
+      else this.#draw(copy, level - 1, copy, level, MEAN_OF_FOUR);
+    }
+    return /** @type {GPUTexture} */ (copy);
+  }
+
+  /**
+   * @param {GPUTexture} source
+   * @param {number} from
+   * @param {GPUTexture} target
+   * @param {number} to
+   * @param {string} colour In WGSL.
+   */
+  #draw(source, from, target, to, colour) {
+    const pipeline = this.#pipeline(source.format, target.format, colour);
+    const entries = [
+      { binding: 0, resource: source.createView({ baseMipLevel: from, mipLevelCount: 1 }) },
+    ];
+    const view = target.createView({ baseMipLevel: to, mipLevelCount: 1 });
+    const pass = this.#device
+      .encoder()
+      .beginRenderPass({ colorAttachments: [{ view, loadOp: "clear", storeOp: "store" }] });
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(
+      0,
+      this.#device.native.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }),
+    );
+    pass.draw(3);
+    pass.end();
+  }
+
+  /** @param {GPUTextureFormat} source @param {GPUTextureFormat} format @param {string} colour */
+  #pipeline(source, format, colour) {
+    const key = `${source} ${format} ${colour}`;
     const known = this.#pipelines.get(key);
     if (known) return known;
     const { native } = this.#device;
@@ -73,10 +112,15 @@ export class Copier {
     const code = `${coverShader([{ location: 0, scalar: "f32", lanes: 2 }])}
       @group(0) @binding(0) var source: texture_2d<${scalar}>;
 
+      fn texel(at: vec2u) -> vec4f {
+        return vec4f(textureLoad(source, min(at, textureDimensions(source) - 1u), 0));
+      }
+
       @fragment
-      fn copy(@location(0) uv: vec2f) -> @location(0) vec4f {
-        let texel = vec4f(textureLoad(source, vec2i(uv * vec2f(textureDimensions(source))), 0));
-        return ${isShown ? `vec4(texel.${source.startsWith("rgba") ? "rgb" : "rrr"}, 1.0)` : "texel"};
+      fn copy(@builtin(position) pixel: vec4f, @location(0) uv: vec2f) -> @location(0) vec4f {
+        let at = vec2u(uv * vec2f(textureDimensions(source)));
+        let p = 2u * vec2u(pixel.xy);
+        return ${colour};
       }`;
     const module = native.createShaderModule({ code });
     const pipeline = native.createRenderPipeline({

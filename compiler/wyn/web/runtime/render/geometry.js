@@ -22,19 +22,20 @@ export class Geometry {
    */
   #entry;
 
-  /** @param {Entry} vertex @param {boolean} isIndexed @param {DrawState} state */
-  constructor(vertex, isIndexed, state) {
-    this.isIndexed = isIndexed;
+  /** @param {Entry} vertex @param {string | undefined} name Of the indices. @param {DrawState} state */
+  constructor(vertex, name, state) {
+    this.indices = name ?? "";
+    this.isIndexed = Boolean(name);
     this.#ports = numbered(vertex.inputs);
     this.#state = state;
     const arrays = this.#ports.map((port) => ({ ...port, size: "vertices" }));
     const indices = {
-      name: INDICES,
+      name: this.indices,
       scalar: /** @type {const} */ ("u32"),
       lanes: 1,
       size: INDICES,
     };
-    const all = isIndexed ? [...arrays, indices] : arrays;
+    const all = name ? [...arrays, indices] : arrays;
     this.#entry = {
       ...vertex,
       parameters: all.map(({ name, scalar, lanes, size }) => {
@@ -59,7 +60,9 @@ export class Geometry {
     const isStrip = this.#state.topology?.endsWith("strip");
     for (const index of indices || []) {
       if (index >= count && !(isStrip && index === RESTART_STRIP)) {
-        throw new ArgumentError(`\`${INDICES}\` holds ${index}, and there are ${count} vertices`);
+        throw new ArgumentError(
+          `\`${this.indices}\` holds ${index}, and there are ${count} vertices`,
+        );
       }
     }
     return new Call(module, this.#entry, leaves);
@@ -93,6 +96,6 @@ export class Geometry {
       const { handle, size } = call.allocation(name);
       pass.setVertexBuffer(slot, handle, 0, size);
     }
-    if (this.isIndexed) pass.setIndexBuffer(call.allocation(INDICES).handle, "uint32");
+    if (this.isIndexed) pass.setIndexBuffer(call.allocation(this.indices).handle, "uint32");
   }
 }

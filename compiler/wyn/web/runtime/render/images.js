@@ -1,15 +1,15 @@
 // The textures, storage images, render targets and samplers of a picture.
 
-import { ArgumentError, DeviceError } from "../errors.js";
+import { ArgumentError } from "../errors.js";
+import { viewOf } from "../frames/target.js";
+import { newTexture, writeLevels } from "../frames/textures.js";
 import { KEY_TABLE, KEYBOARD_NAMES } from "./inputs.js";
 import { createSampler } from "./samplers.js";
 import { attachmentsOf, ImageKeys, previousOf, SCREEN, targetOf } from "./sharing.js";
-import { encodeTexels, mipLevels, naturalFormat, toRgba } from "./texels.js";
+import { mipLevels, naturalFormat, toRgba } from "./texels.js";
 
 /** @import { ImageBinder } from "../gpu/bindings.js" */
 /** @import { GpuDevice } from "../gpu/device.js" */
-/** @import { Copier } from "./fullscreen.js" */
-/** @import { Rgba } from "./texels.js" */
 /**
  * @typedef {object} Recipe What the program says about an image.
  * @property {GPUTextureFormat | null} format Null if it is only read, and its contents choose.
@@ -22,7 +22,6 @@ import { encodeTexels, mipLevels, naturalFormat, toRgba } from "./texels.js";
  * @property {GPUTextureView} view
  * @property {boolean} follows Whether it has the screen's size.
  * @property {Held} [depth]
- * @property {Held} [filterable] A copy in 16 bits, where 32 cannot be filtered.
  */
 
 const TARGET_FORMATS = /** @type {const} */ ({
@@ -39,7 +38,6 @@ export class Images {
   /** @type {Set<string>} So far in this frame. */
   written = new Set();
   #device;
-  #copier;
   #given;
   #size;
   #histories;
@@ -57,17 +55,16 @@ export class Images {
   /**
    * @param {GpuDevice} device
    * @param {Descriptor} descriptor
-   * @param {Copier} copier
+   * @param {string[]} blended The targets that a draw blends into.
    * @param {Map<string, unknown>} given
    * @param {Size} size
    */
-  constructor(device, descriptor, copier, given, size) {
+  constructor(device, descriptor, blended, given, size) {
     const keys = new ImageKeys(descriptor);
     const bindings = descriptor.entries.flatMap(({ images }) => images);
     const targets = attachmentsOf(descriptor.entries);
     this.keys = keys;
     this.#device = device;
-    this.#copier = copier;
     this.#given = given;
     this.#size = size;
     this.#histories = descriptor.resources.filter(({ history }) => history).map(({ name }) => name);
@@ -89,7 +86,10 @@ export class Images {
       if (image.kind === "storage_image") declare(keys.of(image), image.format, image.size, true);
     for (const port of targets) {
       const isScreen = port.target === SCREEN && port.scalar === "f32";
-      declare(keys.ofTarget(targetOf(port)), isScreen ? "rgba8unorm" : TARGET_FORMATS[port.scalar]);
+      // Not every device blends 32 bits.
+      const isHalf = port.scalar === "f32" && blended.includes(targetOf(port));
+      const format = isHalf ? "rgba16float" : TARGET_FORMATS[port.scalar];
+      declare(keys.ofTarget(targetOf(port)), isScreen ? "rgba8unorm" : format);
     }
     for (const image of bindings) {
       const key = keys.of(image);
@@ -165,7 +165,7 @@ export class Images {
   startFrame(keyTable) {
     this.written.clear();
     for (const key of this.#keyboards) {
-      this.#write(this.get(key).texture, [
+      writeLevels(this.#device.native, this.get(key).texture, [
         toRgba({ data: keyTable.map((bit) => 255 * bit), shape: KEY_TABLE }, key),
       ]);
     }
@@ -238,19 +238,10 @@ export class Images {
         };
       }
       const layout = { texture: { sampleType: isFiltered ? "float" : "unfilterable-float" } };
-      return { layout, handle: (isFiltered ? this.#filterable(held) : held).view };
+      const texture = this.#device.copier.forSampling(held.texture, isFiltered, image.levels);
+      return { layout, handle: viewOf(texture) };
     });
   };
-
-  /** @param {Held} held */
-  #filterable(held) {
-    const { format, width, height, mipLevelCount } = held.texture;
-    if (!format.endsWith("32float") || this.#device.native.features.has("float32-filterable"))
-      return held;
-    held.filterable ??= this.#texture([width, height], "rgba16float", mipLevelCount);
-    this.#copier.copy(held.texture, held.filterable.texture, false);
-    return held.filterable;
-  }
 
   /** @param {ImageBinding} image */
   #sampler(image) {
@@ -290,42 +281,22 @@ export class Images {
       throw new ArgumentError(`\`${name}\` should be ${size.join("x")}, not ${found.join("x")}`);
     const levels = format ? [contents] : mipLevels(contents);
     const held = this.#texture(found, format ?? naturalFormat(contents), levels.length, isStorage);
-    this.#write(held.texture, levels);
+    writeLevels(this.#device.native, held.texture, levels);
     return held;
   }
 
   /** @param {Size} size @param {GPUTextureFormat} format @returns {Held} */
-  #texture(size, format, mipLevelCount = 1, isStorage = false) {
-    const { native } = this.#device;
-    const limit = native.limits.maxTextureDimension2D;
-    if (Math.max(...size) > limit)
-      throw new DeviceError(`an image of ${size.join("x")} passes the device's limit of ${limit}`);
-    const { TEXTURE_BINDING, RENDER_ATTACHMENT, COPY_DST, STORAGE_BINDING } = GPUTextureUsage;
-    const usage =
-      TEXTURE_BINDING | RENDER_ATTACHMENT | COPY_DST | (isStorage ? STORAGE_BINDING : 0);
-    const texture = native.createTexture({ size, format, mipLevelCount, usage });
-    return { texture, view: texture.createView(), follows: false };
-  }
-
-  /** @param {GPUTexture} texture @param {Rgba[]} levels */
-  #write(texture, levels) {
-    for (const [mipLevel, level] of levels.entries()) {
-      const data = /** @type {ArrayBufferView<ArrayBuffer>} */ (
-        encodeTexels(level, texture.format)
-      );
-      const layout = { bytesPerRow: data.byteLength / level.height };
-      this.#device.native.queue.writeTexture({ texture, mipLevel }, data, layout, [
-        level.width,
-        level.height,
-      ]);
-    }
+  #texture(size, format, levels = 1, isStorage = false) {
+    const usage = isStorage ? GPUTextureUsage.STORAGE_BINDING : 0;
+    const texture = newTexture(this.#device.native, size, format, { levels, usage });
+    return { texture, view: viewOf(texture), follows: false };
   }
 
   /** @param {string} key */
   #drop(key) {
     const held = this.#held.get(key);
     this.#device.submit(); // No command may use a texture that has been destroyed.
-    for (const each of [held, held?.depth, held?.filterable]) each?.texture.destroy();
+    for (const each of [held, held?.depth]) each?.texture.destroy();
     this.#held.delete(key);
   }
 }

@@ -1,6 +1,7 @@
 // The passes of a frame: which entries run, and in what order.
 
 import { ArgumentError, listed } from "../errors.js";
+import { INDICES } from "./geometry.js";
 import { BufferKeys, isWritten, numbered, resultParts, SCREEN, targetOf } from "./sharing.js";
 
 /** @import { ImageKeys } from "./sharing.js" */
@@ -88,6 +89,41 @@ function drawOf(entry, entries, chosen) {
   throw new ArgumentError(
     `\`${entry.name}\` reads varying ${port.location} as \`${port.name}\`, which ${culprit} with that type`,
   );
+}
+
+/**
+ * The name of the value that indexes each vertex entry. Plain `indices` is for one mesh: the entries
+ * that have vertex buffers, if any do.
+ * @param {Pass[]} passes
+ * @param {{ has(name: string): boolean }} values
+ */
+export function indexBuffers(passes, values) {
+  const vertices = [...new Set(passes.flatMap(({ vertex }) => vertex ?? []))];
+  const own = vertices.filter(({ name }) => values.has(`${name}_${INDICES}`));
+  const names = new Map(own.map(({ name }) => [name, `${name}_${INDICES}`]));
+  if (!values.has(INDICES)) return names;
+  const taken = passes
+    .filter((pass) =>
+      entriesOf(pass).some((x) => [...x.parameters, ...x.inputs].some((y) => y.name === INDICES)),
+    )
+    .map(({ vertex }) => vertex);
+  /** @param {Entry} vertex */
+  const buffers = (vertex) => numbered(vertex.inputs).map(({ name }) => name);
+  const buffered = vertices.filter((vertex) => buffers(vertex).length);
+  const meshes = (buffered.length ? buffered : vertices).filter(
+    (vertex) => !own.includes(vertex) && !taken.includes(vertex),
+  );
+  if (
+    meshes.length > 1 &&
+    !buffers(meshes[0]).some((x) => meshes.every((y) => buffers(y).includes(x)))
+  ) {
+    throw new ArgumentError(
+      `\`${INDICES}\` could be for any of ${listed(meshes.map(({ name }) => name))}: ` +
+        `call it \`${meshes[0].name}_${INDICES}\`, after its vertex entry`,
+    );
+  }
+  for (const { name } of meshes) names.set(name, INDICES);
+  return names;
 }
 
 /** @param {Pass} pass @param {ImageKeys} keys */

@@ -1,6 +1,7 @@
 // A program as it plays on a canvas: its clock, and the loop that draws.
 
 import { ArgumentError } from "../errors.js";
+import { FramePlayer, frameEntry } from "../frames/player.js";
 import { Surface } from "./canvas.js";
 import { Inputs } from "./inputs.js";
 import { Renderer } from "./renderer.js";
@@ -44,7 +45,10 @@ export class Playback {
     this.#options = options;
     this.#surface = new Surface(canvas, module.device, options.size);
     this.#size = this.#surface.size();
-    this.#renderer = new Renderer(module, options, this.#size);
+    const entry = frameEntry(module.descriptor.entries, options);
+    this.#renderer = entry
+      ? new FramePlayer(module, entry, options)
+      : new Renderer(module, options, this.#size);
     this.paused = options.paused ?? false;
     this.time = options.time ?? 0;
     this.frame = 0;
@@ -74,15 +78,15 @@ export class Playback {
   }
 
   get readsKeyboard() {
-    return this.#renderer.buffers.readsKeyboard || this.#renderer.images.readsKeyboard;
+    return this.#renderer.readsKeyboard;
   }
 
   get uniforms() {
-    return this.#renderer.buffers.uniforms;
+    return this.#renderer.uniforms;
   }
 
   get textures() {
-    return this.#renderer.images.textures;
+    return this.#renderer.textures;
   }
 
   /** @param {string} name @param {Api.SceneValue} value */
@@ -162,7 +166,14 @@ export class Playback {
     const [size, start] = [this.#surface.size(), performance.now()];
     this.#isStale = false;
     this.#hasFailed = true;
-    await this.#renderer.draw(size, time, delta, this.#inputs.take());
+    const { mouse, keys } = this.#inputs.take();
+    const automatic = {
+      iResolution: [...size, 1],
+      iTime: [time],
+      iTimeDelta: [delta],
+      iMouse: mouse,
+    };
+    await this.#renderer.draw(size, new Map(Object.entries(automatic)), keys);
     if (signal.aborted) return;
     this.#hasFailed = false;
     this.#size = size;
@@ -181,7 +192,7 @@ export class Playback {
   }
 
   #show() {
-    this.#surface.show(this.#renderer.texture, this.#size, this.#renderer.copier);
+    this.#surface.show(this.#renderer.texture, this.#size);
   }
 }
 

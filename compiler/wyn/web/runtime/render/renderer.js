@@ -5,15 +5,14 @@ import { ArgumentError, listed } from "../errors.js";
 import { readAndSettle } from "../outcomes.js";
 import { Buffers } from "./buffers.js";
 import { Draw } from "./draw.js";
-import { Copier } from "./fullscreen.js";
 import { INDICES } from "./geometry.js";
 import { Images } from "./images.js";
-import { choosePasses, entriesOf, inOrder, writtenImages } from "./passes.js";
+import { choosePasses, entriesOf, indexBuffers, inOrder, writtenImages } from "./passes.js";
 import { drawStateOf } from "./scene.js";
-import { numbered, SCREEN } from "./sharing.js";
+import { numbered, previousOf, SCREEN, targetOf } from "./sharing.js";
 
 /** @import { GpuModule } from "../gpu/module.js" */
-/** @import { Inputs } from "./inputs.js" */
+/** @import { Pass } from "./passes.js" */
 
 /** Use it inside a turn of its device. */
 export class Renderer {
@@ -41,27 +40,47 @@ export class Renderer {
     const entries = chosen.flatMap(entriesOf);
     this.#module = module;
     this.#once = options.once ?? [];
-    this.copier = new Copier(device);
-    const images = new Images(device, descriptor, this.copier, given, size);
+    /** @param {Pass} pass */
+    const stateOf = ({ entry, vertex }) => drawStateOf(options, vertex?.name, entry.name);
+    const blending = chosen.filter((pass) => stateOf(pass).blend !== "off");
+    const blended = blending.flatMap(({ entry }) => numbered(entry.outputs).map(targetOf));
+    const images = new Images(device, descriptor, blended, given, size);
     const buffers = new Buffers(device, entries, given, options.feedback);
     this.images = images;
     this.buffers = buffers;
     this.#passes = inOrder(chosen, images.keys).map((pass) => {
       const { entry, vertex } = pass;
-      const state = drawStateOf(options, vertex?.name, entry.name);
+      const indices = () => vertex && indexBuffers(chosen, buffers).get(vertex.name);
       const draw =
-        entry.stage === "fragment" ? new Draw(module, buffers, images, pass, state) : null;
+        entry.stage === "fragment"
+          ? new Draw(module, buffers, images, pass, stateOf(pass), indices)
+          : null;
       return { entry, draw, writes: writtenImages(pass, images.keys) };
     });
     this.#shown = this.#shownImage(options.image);
     this.#names = [
       ...entries.flatMap((entry) => [...entry.parameters, ...entry.images].map(({ name }) => name)),
       ...images.names.keys(),
-      ...entries.flatMap(({ stage, inputs }) =>
-        stage === "vertex" ? [...numbered(inputs).map(({ name }) => name), INDICES] : [],
+      ...entries.flatMap(({ name: entry, stage, inputs }) =>
+        stage === "vertex"
+          ? [...numbered(inputs).map(({ name }) => name), INDICES, `${entry}_${INDICES}`]
+          : [],
       ),
     ];
     for (const name of given.keys()) this.#checkName(name);
+    this.#checkTextures(entries, given);
+  }
+
+  get readsKeyboard() {
+    return this.buffers.readsKeyboard || this.images.readsKeyboard;
+  }
+
+  get uniforms() {
+    return this.buffers.uniforms;
+  }
+
+  get textures() {
+    return this.images.textures;
   }
 
   /** The picture of the last frame. */
@@ -83,11 +102,10 @@ export class Renderer {
   /**
    * Returns when the device has finished, and throws if a check failed.
    * @param {Size} size
-   * @param {number} time
-   * @param {number} delta
-   * @param {ReturnType<Inputs["take"]>} inputs
+   * @param {Map<string, number[]>} automatic
+   * @param {Uint8Array<ArrayBuffer>} keys
    */
-  async draw(size, time, delta, { mouse, keys }) {
+  async draw(size, automatic, keys) {
     const { buffers, images } = this;
     for (const name of this.#stale) images.forget(name);
     // Frames count from 0 again if an image loses its contents, so that it is filled anew.
@@ -99,14 +117,7 @@ export class Renderer {
     this.#stale.clear();
     images.startFrame(keys);
     buffers.keyTable = keys;
-    const automatic = {
-      iResolution: [...size, 1],
-      iTime: [time],
-      iTimeDelta: [delta],
-      iFrame: [this.frame],
-      iMouse: mouse,
-    };
-    buffers.automatic = new Map(Object.entries(automatic));
+    buffers.automatic = automatic.set("iFrame", [this.frame]);
     for (const { entry, draw, writes } of this.#passes) {
       if (this.frame && this.#once.includes(entry.name)) continue;
       await (draw ? draw.run(this.#failures) : this.#compute(entry));
@@ -132,7 +143,7 @@ export class Renderer {
     const call = new Call(this.#module, entry, this.buffers.leaves(entry, entry.parameters));
     try {
       await call.prepare(false, this.images.sizesFor(entry));
-      await this.#module.execute(call, this.images.bind);
+      await this.#module.execute(call, this.images);
       this.buffers.record(entry, await call.residentResult(this.#failures));
     } finally {
       call.release();
@@ -152,6 +163,26 @@ export class Renderer {
       );
     throw new ArgumentError(
       "the program draws nothing: it needs a fragment entry, or an entry that writes an image",
+    );
+  }
+
+  /**
+   * A texture that nothing fills, beside a target that nothing reads, is a misspelling.
+   * @param {Entry[]} entries
+   * @param {Map<string, unknown>} given
+   */
+  #checkTextures(entries, given) {
+    const { keys, textures } = this.images;
+    const bindings = entries.flatMap(({ images }) => images);
+    const read = [this.#shown, SCREEN, ...bindings.map((image) => keys.of(image))];
+    const unread = entries
+      .flatMap(({ outputs }) => outputs.flatMap(({ target }) => target ?? []))
+      .find((name) => ![keys.ofTarget(name), previousOf(name)].some((key) => read.includes(key)));
+    const unfed = bindings.find(({ name }) => textures.includes(name) && !given.has(name));
+    if (!unread || !unfed) return;
+    throw new ArgumentError(
+      `nothing gives or writes the texture \`${unfed.name}\`, and nothing reads the target ` +
+        `\`${unread}\`: give them one name, or give the texture a value`,
     );
   }
 

@@ -10,6 +10,9 @@ const ADDRESSING = new Map([
   ["mirror", "mirror-repeat"],
 ]);
 
+/** @type {WeakMap<GPUDevice, Record<string, GPUSampler>>} So that bind groups can be kept. */
+const knownSamplers = new WeakMap();
+
 /** @param {GPUDevice} native @param {unknown} words @param {string} name */
 export function createSampler(native, words, name) {
   /** @type {GPUFilterMode} */
@@ -26,8 +29,12 @@ export function createSampler(native, words, name) {
     mode = ADDRESSING.get(word) ?? mode;
   }
   const filters = { magFilter: filter, minFilter: filter, mipmapFilter: filter };
-  return {
-    sampler: native.createSampler({ ...filters, addressModeU: mode, addressModeV: mode }),
-    filters: filter === "linear",
-  };
+  const known = knownSamplers.get(native) ?? {};
+  known[filter + mode] ??= native.createSampler({
+    ...filters,
+    addressModeU: mode,
+    addressModeV: mode,
+  });
+  knownSamplers.set(native, known);
+  return { sampler: known[filter + mode], filters: filter === "linear" };
 }

@@ -1,0 +1,232 @@
+"""Entries that draw, called from Python and played by `wyn render`, on both GPU targets."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+
+import wyn
+from rasteriser import rasterise
+from wyn.artifact import plan
+from wyn.cli.main import execute
+
+FRAMES = Path(__file__).parent.parent / "testfiles" / "frames"
+SOURCE = Path(__file__).with_suffix(".wyn")
+
+
+@functools.cache
+def loaded(target):
+    return wyn.load(SOURCE, target)
+
+
+@pytest.fixture(params=["wgsl", "spirv"])
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def frames(target):
+    return loaded(target)
+
+
+@pytest.fixture
+def render(target, tmp_path):
+    def draw(path, *arguments):
+        output = tmp_path / "picture.npy"
+        command = ["render", str(path), "-o", str(output), "--size=32x32", "-t", target]
+        assert execute([*command, *arguments]) == 0
+        return np.load(output)[..., :3]
+
+    return draw
+
+
+def random_triangles(seed, count=12):
+    random = np.random.default_rng(seed)
+    w = random.uniform(0.7, 2, (3 * count, 1))
+    ndc = random.uniform([-1.2, -1.2, 0.05], [1.2, 1.2, 0.95], (3 * count, 3))
+    ndc[:, :2] = np.round(ndc[:, :2] * 64) / 64  # Drivers round corners to 1/16 of a pixel.
+    return np.float32(np.hstack([ndc * w, w])), np.float32(random.random((3 * count, 4)))
+
+
+STATES = [
+    ("less", "replace", "none"),
+    ("less", "source_over", "back"),
+    ("always", "add", "front"),
+    ("always", "source_over", "none"),
+]
+
+
+@pytest.mark.parametrize("number", range(len(STATES)))
+def test_triangles_match_the_reference(frames, number):
+    positions, colours = random_triangles(number)
+    expected, doubtful = rasterise((48, 32), positions, colours, *STATES[number])
+    picture = frames.triangles(positions, colours, number, wyn.Target((48, 32))).numpy()
+    assert doubtful.mean() < 0.3 and expected.any(axis=2).mean() > 0.2
+    np.testing.assert_allclose(picture[~doubtful], expected[~doubtful], atol=0.02)
+
+
+def test_a_target_is_not_cleared_between_calls(frames):
+    screen = wyn.Target((2, 1))
+    assert frames.brighten(frames.brighten(screen)) is screen
+    assert np.asarray(screen).tolist() == [[0.5, 0.5]]
+    screen.clear()
+    assert frames.brighten(screen).image().getpixel((0, 0))[0] == 64
+
+
+def test_discard_and_depth(frames):
+    assert frames.outputs(wyn.Target((4, 1))).numpy().tolist() == [[2, 1, 2, 3]]
+
+
+def test_attachments_and_varyings_of_every_kind(frames):
+    ids, light, position = frames.deferred(wyn.Target((2, 2))).numpy()
+    assert (ids == [7, -3]).all() and (light == 6.5).all()
+    assert position.tolist() == [[[0.5, 0.5], [1.5, 0.5]], [[0.5, 1.5], [1.5, 1.5]]]
+
+
+def test_the_commands_of_an_indirect_draw(frames):
+    commands = {
+        "vertex_count": np.uint32([2, 0, 1]),
+        "instance_count": np.uint32([1, 1, 2]),
+        "first_vertex": np.uint32([0, 2, 5]),
+        "first_instance": np.uint32([0, 0, 3]),
+    }
+    picture = frames.commanded(commands, wyn.Target((6, 1))).numpy()
+    assert picture.tolist() == [[1, 1, 0, 0, 0, 205]]
+
+
+def test_an_indexed_draw_with_offsets(frames):
+    picture = frames.offset(np.uint16([9, 4, 1, 9]), wyn.Target((6, 1))).numpy()
+    assert picture.tolist() == [[3, 0, 0, 3, 0, 0]]
+
+
+def test_viewport_and_scissor(frames):
+    expected = np.zeros((4, 8))
+    expected[:2, 3:6] = [0.375, 0.625, 0.875]
+    assert frames.boxed(wyn.Target((8, 4))).numpy().tolist() == expected.tolist()
+
+
+def test_targets_in_a_loop_and_a_branch(frames):
+    assert [frames.doubled(n, n > 2)[0, 0] for n in (0, 2, 3)] == [1, 4, -8]
+
+
+def test_depth_as_a_value(frames):
+    assert frames.shadowed() == (0.25, 1, 0)
+
+
+def test_multisampling_softens_an_edge(frames):
+    assert np.diagonal(frames.softened()).tolist() == [0.5] * 4
+
+
+def test_textures(frames):
+    picture = np.float32([[[0, 0, 0, 1], [1, 0, 0, 1]]])
+    assert frames.sampled(picture, "linear").tolist() == [2, 0.5, 0.5]
+    assert frames.sampled(picture, "nearest").tolist() == [2, 1, 0.5]
+
+
+def test_layers(frames):
+    faces = np.repeat(np.arange(6, dtype=np.float32), 2)[:, None].repeat(2, axis=1)
+    directions = np.float32([[3, 1, 1], [-3, 1, 1], [1, 3, 1], [1, -3, 1], [1, 1, 3], [1, 1, -3]])
+    cube, volume = frames.layered(faces, "linear", directions)
+    assert cube.tolist() == [0, 1, 2, 3, 4, 5] and volume == 2.5
+
+
+def test_a_callbacks_checks_are_reported(frames):
+    for xs, line in ([1.0], "xs[v.vertex_index]"), ([1.0, 2.0], "xs[i32(f.position.x)]"):
+        with pytest.raises(wyn.RunError) as raised:
+            frames.checked(np.float32(xs), wyn.Target((3, 1)))
+        assert line in str(raised.value)
+
+
+def test_auto_finds_a_device_that_can_draw():
+    assert wyn.load(FRAMES / "hdr_add.wyn").frame(wyn.Target((1, 1))).numpy()[0, 0, 3] == 4
+
+
+def test_bucket_scatter():
+    source = """entry f(buckets: *[2][2]i32, items: [][](i32, i32)) ([2][2]i32, []u32, u32) =
+      bucket_scatter_2d(buckets, items)"""
+    f, empty = wyn.loads(source, on="wasm").f, np.zeros((2, 2), np.int32)
+    filled, counts, overflow = f(empty, (np.int32([[1, -1], [0, 1]]), np.int32([[5, 6], [7, 8]])))
+    assert (np.sort(filled).tolist(), counts.tolist(), overflow) == ([[0, 7], [5, 8]], [1, 2], 0)
+    _, counts, overflow = f(empty, (np.int32([[1, 1, 1]]), np.int32([[5, 6, 7]])))
+    assert (counts.tolist(), overflow) == ([0, 3], 1)
+
+
+def test_wrong_targets(frames):
+    with pytest.raises(wyn.ArgumentError, match=r"should be a `wyn\.Target`"):
+        frames.brighten(np.zeros((2, 2)))
+    with pytest.raises(wyn.ArgumentError, match="other attachments"):
+        frames.deferred(frames.brighten(wyn.Target((1, 1))))
+
+
+@pytest.mark.parametrize("path", [*FRAMES.glob("*.wyn"), FRAMES.parent / "gallery" / "plaza.wyn"])
+def test_no_frame_reads_back(path):
+    (entry,) = wyn.compile(path, "webgpu-baseline").descriptor.entries
+    kinds = {type(step) for step in plan.nested(entry.steps)}
+    assert plan.Draw in kinds and plan.Read not in kinds
+
+
+def test_uniform_work_leaves_the_stage():
+    (entry,) = wyn.compile(FRAMES / "lift.wyn", "webgpu-baseline").descriptor.entries
+    assert any("reduce" in kernel.operator for kernel in entry.kernels[:-2])
+
+
+def test_results_come_back_as_arguments(render):
+    assert render(FRAMES / "trails.wyn", "--frames=3")[0, :4, 0] == pytest.approx(
+        [0.25, 0.5, 1, 0], abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "pixels"),
+    [
+        ("bloom", [], {(0, 0): [0.5] * 3, (9, 5): [0.5] * 3}),
+        ("cull", ["--instances=2"], {(25, 6): [1, 2 / 255, 1], (9, 6): [0, 0, 0]}),
+        ("glow_depth", [], {(15, 15): np.multiply([1, 0.6, 0.2], 0.852)}),
+        ("hdr_add", [], {(3, 3): [0.4] * 3}),
+        ("lift", ["xs=random:[1024]f32"], {}),
+        ("sky", [], {(8, 16): [1, 0.25, 0.25], (30, 1): [0.25] * 3, (1, 30): [0.25] * 3}),
+    ],
+)
+def test_stage_entries_draw_what_a_frame_does(render, name, options, pixels):
+    picture = render(FRAMES / f"{name}.wyn")
+    assert picture.any()
+    for (x, y), colour in pixels.items():
+        assert picture[y, x] == pytest.approx(colour, abs=0.01)
+    staged = render(FRAMES / "stages" / f"{name}.wyn", *options)
+    np.testing.assert_allclose(staged, picture, atol=0.01)
+
+
+def test_each_mesh_has_its_own_indices(render, tmp_path):
+    source = (FRAMES / "stages" / "two_meshes.wyn").read_text()
+    (tmp_path / "named.wyn").write_text(source.replace("'indices=", "'a_indices="))
+    picture = render(FRAMES / "two_meshes.wyn")
+    assert picture[[16, 8, 26], [8, 24, 24]].tolist() == [[1, 0, 0], [0, 1, 0], [0, 1, 0]]
+    assert (render(tmp_path / "named.wyn") == picture).all()
+    assert (render(FRAMES / "genidx.wyn") == picture * [1, 0, 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("cull", "index 2 is out of bounds"),
+        ("genidx", "computed indices need `indexed_draw`"),
+        ("two_meshes", "call it `a_indices`"),
+        ("typo", "texture `gbufer`, and nothing reads the target `gbuffer`"),
+    ],
+)
+def test_wiring_that_cannot_be_right_is_refused(name, cause, tmp_path, capsys):
+    source = FRAMES / "stages" / f"{name}.wyn"
+    assert execute(["render", str(source), "-o", str(tmp_path / "picture.png")]) == 1
+    assert cause in capsys.readouterr().err.replace("index 3", "index 2")
+
+
+@pytest.mark.parametrize("suffix", ["obj", "glb"])
+def test_a_mesh_file(cli, suffix):
+    trimesh.creation.box((2, 4, 6)).export(f"box.{suffix}")
+    Path("size.wyn").write_text("""
+    entry main(mesh: {positions: []vec3f32, normals: []vec3f32, indices: []u32}) (f32, i32, bool) =
+      (f32.maximum(map(|i| mesh.positions[i].z, mesh.indices)), length(mesh.indices),
+       all(|(p, n)| dot(p, n) > 0.0, zip(mesh.positions, mesh.normals)))""")
+    assert cli("run", "size.wyn", f"mesh=@box.{suffix}").out.strip() == "(3.0, 36, true)"
