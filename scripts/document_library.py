@@ -19,6 +19,7 @@ FIRST_FILES = (
     "global/maths",
     "global/geometry",
     "global/images",
+    "global/frames",
     "scalars/numeric",
     "scalars/integer",
     "scalars/float",

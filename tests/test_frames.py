@@ -167,6 +167,14 @@ def test_no_frame_reads_back(path):
     assert plan.Draw in kinds and plan.Read not in kinds
 
 
+def test_the_plaza_is_the_same_on_both_targets(cli):
+    for target in ("wgsl", "spirv"):
+        source = FRAMES.parent / "gallery" / "plaza.wyn"
+        cli("render", str(source), "-o", f"{target}.npy", "--size=64x36", "-t", target)
+    assert np.ptp(np.load("wgsl.npy")[..., :3], axis=(0, 1)).min() > 0.5
+    np.testing.assert_allclose(np.load("wgsl.npy"), np.load("spirv.npy"), atol=2 / 255)
+
+
 def test_uniform_work_leaves_the_stage():
     (entry,) = wyn.compile(FRAMES / "lift.wyn", "webgpu-baseline").descriptor.entries
     assert any("reduce" in kernel.operator for kernel in entry.kernels[:-2])
