@@ -16,6 +16,8 @@ PAGE = ROOT / "docs" / "library.md"
 
 FIRST_FILES = (
     "global/arrays",
+    "global/order",
+    "global/segments",
     "global/maths",
     "global/geometry",
     "global/images",
@@ -36,7 +38,8 @@ such as `f32(i)` and the operators are in the [specification](../SPECIFICATION.m
 
 | In a signature | Stands for |
 |---|---|
-| `A` to `E` | any type |
+| `A` to `E`, `R` | any type |
+| `K` | a sort key: a scalar, or a tuple, record or vector of keys |
 | `S`, `T`, `F` | any scalar type, any numeric one, any float one |
 | `V`, `W` | any vector of floats, any vector of numbers |
 | `vector<[n], F>` | a vector of any width, such as `vec3f32` |

@@ -16,7 +16,7 @@ import wasmtime
 
 import wyn
 from wyn.runtime.devices import open_device
-from wyn.runtime.devices.wasm import WasmDevice, crew, engine
+from wyn.runtime.devices.wasm import WasmDevice, engine, thread_pool
 from wyn.runtime.values import map_arrays
 
 SOURCE = """
@@ -205,7 +205,7 @@ def refuse(error):
     ("owner", "name", "error", "reason"),
     [
         (engine._SharedMemory, "__init__", wasmtime.WasmtimeError("no"), "cannot share"),
-        (crew.threading.Thread, "start", RuntimeError("no"), "refused a thread"),
+        (thread_pool.threading.Thread, "start", RuntimeError("no"), "refused a thread"),
     ],
 )
 def test_without_threads_it_runs_on_one(owner, name, error, reason, monkeypatch):

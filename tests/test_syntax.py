@@ -254,7 +254,7 @@ def test_part_of_a_source():
         ("def f(x: i32) -> i32 = x", "directly after the `)`"),
         ("def f = c ? 1 : 2", "`if c then a else b`"),
         ("def f = if a = b then 1 else 2", "equality is `==`"),
-        ("def f = g(_, 1)", "`$f(_, x)`"),
+        ("def f = 1 + _", "`f(_, x)`"),
         ("def f = a and b", "`&&`, `||` and `!`"),
         ("def f = (x as i32)", "`i32(x)`"),
         ("def f = let x += 1 in x", "another `let`"),

@@ -16,11 +16,15 @@ class Case:
     """A file of this folder and an entry, with a dot between."""
     arguments: Callable[[], tuple[Any, ...]]
     with_torch: Callable[..., Any]
-    with_jax: Callable[..., Any]
+    with_jax: Callable[..., Any] | None
     tolerance: float = 1e-3
     """Times the largest magnitude."""
     outliers: float = 0
     """The share of elements that may differ, where a near tie decides them."""
+    with_numpy: Callable[..., Any] | None = None
+    """It first takes NumPy, or CuPy."""
+    worst: float | None = None
+    """The ratio to the best peer that it must keep to, if not the usual one."""
 
     @property
     def name(self) -> str:

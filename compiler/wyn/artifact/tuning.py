@@ -48,6 +48,8 @@ class Tuning:
     """A row's fold gets several threads if it has more than one in so many of all the elements."""
     row_pieces: int
     """About how many threads such rows get in all."""
+    digit_bits: int
+    """How much of a key one pass of a sort takes."""
     workgroup: int = 1
     most_plain_terms: int = 0
     """How long a sum may be in a tile that is too large to compensate it."""
@@ -79,6 +81,7 @@ GPU: Final = Tuning(
     filling_rows=1 << 15,
     long_rows=1 << 15,
     row_pieces=1 << 18,
+    digit_bits=4,
     workgroup=256,
     coalesced=32,
     sector=8,
@@ -100,4 +103,5 @@ CPU: Final = Tuning(
     filling_rows=4,
     long_rows=16,
     row_pieces=512,
+    digit_bits=8,
 )

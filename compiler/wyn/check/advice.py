@@ -49,8 +49,6 @@ def _other_function(call: tree.Call, callee: tree.Definition, wrong: tree.Expr) 
     module, _, name = callee.name.rpartition(".")
     found = head(wrong.type)
     if callee.intrinsic == "convert":
-        if name.startswith("vec") and is_scalar(found):
-            return f"this converts a vector; to repeat a scalar, write `{_repeat(wrong, name[3])}`"
         if isinstance(found, Vector) and isinstance(found.width, int) and "vec" not in name:
             return f"a vector is converted by `vec{found.width}{module or name}({brief(wrong)})`"
     elif module == "vec":
@@ -80,21 +78,3 @@ def _signature(call: tree.Call, callee: tree.Definition) -> str:
 
 def _repeat(scalar: tree.Expr, width: int | str) -> str:
     return f"@[{', '.join([brief(scalar)] * int(width))}]"
-
-
-def splice(vector: tree.VectorLiteral) -> str | None:
-    """For `@[p, 1.0]`, once the items up to the one that does not fit have their types."""
-    types = [head(item.type) for item in vector.items]
-    if not any(isinstance(type, Vector) for type in types):
-        return None
-    if all(isinstance(item, tree.VectorLiteral) for item in vector.items):
-        return None
-    components = []
-    for item, type in zip(vector.items, types, strict=True):
-        whole = brief(item) if isinstance(item, (tree.Use, tree.Reference)) else "v"
-        if isinstance(type, Vector) and isinstance(type.width, int):
-            components += [f"{whole}.{letter}" for letter in "xyzw"[: type.width]]
-        else:
-            components.append(brief(item))
-    example = f", as in `@[{', '.join(components)}]`" if len(components) <= 4 else ""
-    return f"a vector is not spliced into another: list its components{example}"

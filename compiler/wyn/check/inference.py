@@ -7,7 +7,7 @@ so that an error points at the smallest expression that is wrong.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Final, TypeAlias
 
@@ -245,7 +245,7 @@ class Inference:
             try:
                 self.solver.expect(each.span, type, inner or alike)
             except Fault as fault:
-                self.faults.add(each, fault, advice.splice(expr))
+                self.faults.add(each, fault)
                 break
         is_sound = self.faults.nodes.isdisjoint(expr.items)
         return self.solver.vector(expr, item) if is_sound else Variable()
@@ -275,16 +275,28 @@ class Inference:
 
     def _index(self, expr: tree.Index, _: Want | None) -> Type:
         self._infer_each(expr.subject, expr.indices)
-        lanes = not any(isinstance(index, tree.Slice) for index in expr.indices)
-        return self._select(expr.subject.span, expr.subject.type, expr.indices, lanes=lanes)
+        gathers = [x for x in expr.indices if isinstance(x, tree.Expr) and _is_array(x.type)]
+        # NumPy would pair two of them, where slices and ranges select a block.
+        if len(loose := [x for x in gathers if not isinstance(x, tree.Range)]) > 1:
+            raise Fault(messages.second_index_array(loose[1].span))
+        lanes = not gathers and not any(isinstance(x, tree.Slice) for x in expr.indices)
+        return self._select(expr.subject.span, expr.subject.type, expr.indices, lanes, gathers)
 
     def _infer_each(self, subject: tree.Expr, indices: Indices) -> None:
         self.infer(subject)
         for part in _bounds(indices):
             self.infer(part)
 
-    def _select(self, span: Span, type: Type, indices: Indices, *, lanes: bool = False) -> Type:
-        """With `lanes`, a vector counts as an array of scalars, and a matrix as one of columns."""
+    def _select(
+        self,
+        span: Span,
+        type: Type,
+        indices: Indices,
+        lanes: bool = False,
+        gathers: Sequence[tree.Expr] = (),
+    ) -> Type:
+        """With `lanes`, a vector counts as an array of scalars, and a matrix as one of columns.
+        `gathers` are the indices that are arrays."""
         if not indices:
             return type
         if lanes and isinstance(known := head(type), Vector | types.Matrix):
@@ -292,11 +304,16 @@ class Inference:
             item = known.element if is_vector else Vector(known.element, types.sizes(known)[-1])
             type = Array(item, SizeVariable())
         index, array = indices[0], self.solver.elements(span, type, messages.SUBSCRIPTED)
+        sizes = []
         for part in _bounds([index]):
-            self.solver.require(part.span, part.type, _INTEGER, "an index")
-        element = self._select(span.to(index.span), array.element, indices[1:], lanes=lanes)
+            integer = head(part.type)
+            while isinstance(integer, Array) and part in gathers:
+                sizes.append(integer.size)
+                integer = head(integer.element)
+            self.solver.require(part.span, integer, _INTEGER, "an index")
+        element = self._select(span.to(index.span), array.element, indices[1:], lanes, gathers)
         if not isinstance(index, tree.Slice):
-            return element
+            return reduce(Array, reversed(sizes), element)
         start = constant(index.start) if index.start else 0
         end = constant(index.end) if index.end else size_head(array.size)
         if isinstance(end, int) and start is not None and 0 <= start <= end:
@@ -446,6 +463,10 @@ class Inference:
         first = Want(initial, Label(expr.initial.span, "to match the loop's first state"))
         found = self.infer(expr.body, first.part(hint(initial)))
         return self._meet(expr.body, first, found, state)
+
+
+def _is_array(type: Type) -> bool:
+    return isinstance(head(type), Array)
 
 
 def _bounds(indices: Indices) -> list[tree.Expr]:

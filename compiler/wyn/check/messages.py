@@ -7,7 +7,7 @@ from typing import Final
 
 from wyn.check import advice
 from wyn.check.advice import brief
-from wyn.check.unify import Forbidden, Infinite, Mismatch, SizeMismatch, TooLarge
+from wyn.check.unify import Forbidden, Infinite, Mismatch, SizeMismatch, TooLarge, Unordered
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, Scalar
@@ -92,6 +92,13 @@ def _special(span: Span, why: Mismatch, role: str = "this") -> Diagnostic | None
         return too_large(span, why)
     if isinstance(why, Infinite):
         return Diagnostic("infinite-type", "the type of this would contain itself", Label(span))
+    if isinstance(why, Unordered):
+        return Diagnostic(
+            "type-mismatch",
+            "arrays and sums have no order",
+            Label(span, "this needs numbers, or tuples, records or vectors of them"),
+            help="`sort_by_key` and `sort_by` sort anything, by a key or a comparison that you give",
+        )
     if isinstance(why, Forbidden):
         thing = "a function" if isinstance(why.type, Function) else f"a `{show(why.type)}`"
         return Diagnostic(
@@ -131,6 +138,16 @@ def mismatch(
         because = Label(because.span, f"but this is {theirs}")
     secondary = (because,) if because and not because.span.source.is_prelude else ()
     return Diagnostic(code, message, Label(span, f"this is {ours}"), secondary, help)
+
+
+def second_index_array(span: Span) -> Diagnostic:
+    return Diagnostic(
+        "type-mismatch",
+        "a subscript can hold only one array of indices",
+        Label(span, "this is the second"),
+        help="for pairs, write `map2(|i, j| m[i, j], rows, columns)`; "
+        "for a block, `m[rows][.., columns]`",
+    )
 
 
 def wrong_kind(span: Span, found: Type, kinds: Kinds, role: str, why: Mismatch) -> Diagnostic:

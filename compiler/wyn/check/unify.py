@@ -43,6 +43,10 @@ class Forbidden(Mismatch):
         self.type: Final = type
 
 
+class Unordered(Mismatch):
+    """An array or a sum is where only a sort key can be."""
+
+
 class Infinite(Mismatch):
     """A type would have to contain itself."""
 
@@ -141,6 +145,8 @@ class Unifier:
                 isinstance(part, Opaque) and types.HANDLES.get(part, 0) & ~kinds
             ):
                 raise Forbidden(part)
+            elif isinstance(part, Array | Sum) and not kinds & types.UNORDERED:
+                raise Unordered
 
     def _narrow(self, variable: Variable, kinds: Kinds) -> None:
         kinds &= variable.kinds

@@ -217,8 +217,6 @@ class Op(Enum):
     """(xss). Checks that the length fits an `i32`."""
     TOTAL_LENGTH = auto()
     """(n, m): the sum of two lengths. Checks that it fits an `i32`."""
-    RANGE_LENGTH = auto()
-    """(fits, n): `n`, after a check that the length of a range fits an `i32`."""
     UNFLATTEN = auto()
     """(n, m, xs). Checks that there are n * m."""
     TABULATE = auto()
@@ -237,17 +235,21 @@ class Op(Enum):
     """(n): whether an array this long can be stored here. Only speed may depend on it."""
     IS_DRAWING = auto()
     """(x): whether this is in a vertex or fragment entry. `x` is ignored."""
+    IS_NESTED = auto()
+    """(x): whether this is inside an operator. Only speed and rounding may depend on it."""
+    DIGIT_BITS = auto()
+    """(x): 4 or 8, as suits the device."""
     SORT_BY_DIGIT = auto()
-    """(keys, xs): the elements in the order of their keys' lowest four bits. Stable. The two are
-    equally long."""
+    """(keys, xs): the elements in the order of their keys' lowest `DIGIT_BITS`. Stable. The two
+    are equally long."""
     SCATTER = auto()
     """(dest, at, values). Checks that the last two are equally long. See Note [Bound buffers]."""
     REDUCE_BY_INDEX = auto()
     """(bins, op, neutral, at, values). Likewise."""
     OVERWRITE = auto()
     """(buffer, xs): copies xs, of the same shape, into a bound buffer, and yields the buffer."""
-    ASSERT = auto()
-    """(condition, x). Checks."""
+    CHECK = auto()
+    """(condition, the values for `Intrinsic.failure`, x): `x`. Checks."""
     DFDX = auto()
     """(f32)"""
     DFDY = auto()
@@ -295,6 +297,7 @@ class Op(Enum):
 class Intrinsic(Expr):
     op: Op
     args: tuple[Expr, ...]
+    failure: Failure | None = None
 
 
 class Failure(Enum):
@@ -310,6 +313,12 @@ class Failure(Enum):
     TOTAL = "{0} and {1} elements are too many for one array"
     RANGE = "this range has too many elements for one array"
     ASSERT = "assertion failed"
+    COUNT = "cannot take {0} elements of an array of length {1}"
+    FRACTION = "a quantile must be from 0 to 1"
+    OFFSETS = "the offsets are out of order: {0} comes before {1}"
+    INTERVAL = "there is no integer from {0} up to, but without, {1}"
+    SINGULAR = "the matrix is singular"
+    DEFINITE = "the matrix is not positive definite"
     FILL = "this device can only fill triangles"
 
 

@@ -111,7 +111,7 @@ class _Printer:
             case ir.Global():
                 self._write(self.name(expr.function))
             case ir.Intrinsic():
-                self._list(f"@{expr.op.name.lower()}(", expr.args)
+                self._list(f"@{(expr.failure or expr.op).name.lower()}(", expr.args)
             case ir.ExternCall():
                 self._list(f'extern "{expr.symbol}"(', expr.args)
             case ir.Zero():

@@ -239,9 +239,9 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (FunctionType((item, item), item), item, last), result
         case Op.TOTAL_LENGTH:
             return (I32, I32), I32
-        case Op.RANGE_LENGTH:
-            return (BOOL, I32), I32
-        case Op.IS_DRAWING:
+        case Op.DIGIT_BITS:
+            return args, I32
+        case Op.IS_DRAWING | Op.IS_NESTED:
             return args, BOOL
         case Op.HAS_ROOM:
             return (I32,), BOOL
@@ -256,8 +256,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (first, FunctionType((item, item), item), item, indices, first), first
         case Op.OVERWRITE:
             return (first, ArrayType(element(first))), first
-        case Op.ASSERT:
-            return (BOOL, last), last
+        case Op.CHECK:
+            return (BOOL, *[I32] * (len(args) - 2), last), last
         case Op.DFDX | Op.DFDY:
             return (F32,), F32
         case Op.TEXTURE_LOAD:

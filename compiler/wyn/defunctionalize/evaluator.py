@@ -168,6 +168,8 @@ class Evaluator:
         )
 
     def _intrinsic(self, expr: core.Intrinsic, env: Environment, *args: Value) -> Value:
+        if expr.failure:
+            return self._intrinsics[expr.op](expr.failure, *args)
         if element := element_of(expr):
             return self._intrinsics[expr.op](Payloads(element), *args)
         return self._intrinsics[expr.op](*args)

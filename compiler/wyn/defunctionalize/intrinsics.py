@@ -12,11 +12,12 @@ from wyn.defunctionalize.frames import Frames
 from wyn.defunctionalize.images import Images
 from wyn.defunctionalize.payloads import Payloads
 from wyn.defunctionalize.sweeps import Sweeps
-from wyn.defunctionalize.values import Closure, Value
+from wyn.defunctionalize.values import Closure, Value, scalar
 from wyn.defunctionalize.writes import Writes
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
 from wyn.prims.machine import Derivative
+from wyn.prims.scalars import BOOL
 
 
 def element_of(expr: Intrinsic) -> Type | None:
@@ -41,13 +42,9 @@ def intrinsics(
 
     frames = Frames(context, call)
 
-    def assertion(condition: Node, value: Value) -> Value:
-        context.check(condition, Failure.ASSERT)
-        return value
-
-    def range_length(fits: Node, count: Node) -> Node:
-        context.check(fits, Failure.RANGE)
-        return count
+    def check(failure: Failure, condition: Node, *values: Value) -> Value:
+        context.check(condition, failure, *map(scalar, values[:-1]))
+        return values[-1]
 
     def reduce(payloads: Payloads, op: Value, ne: Value, xs: Value, *, commutes: bool) -> Value:
         return sweeps.reduce(partial(call, op), ne, xs, commutes, payloads)
@@ -71,7 +68,6 @@ def intrinsics(
         Op.FLATTEN: arrays.flatten,
         Op.TOTAL_LENGTH: arrays.total_length,
         Op.UNFLATTEN: arrays.unflatten,
-        Op.RANGE_LENGTH: range_length,
         Op.TABULATE: lambda p, n, f: sweeps.tabulate(n, partial(call, f), "tabulate", p),
         Op.MAP: lambda p, f, xs: sweeps.map(partial(call, f), xs, "map", p),
         Op.REDUCE: partial(reduce, commutes=False),
@@ -79,6 +75,8 @@ def intrinsics(
         Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(call, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
         Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
+        Op.IS_NESTED: lambda _: builder.constant(BOOL, context.in_thread),
+        Op.DIGIT_BITS: lambda _: builder.i32(context.profile.tuning.digit_bits),
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
         Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),
@@ -87,7 +85,7 @@ def intrinsics(
             bins, partial(call, op), ne, at, values, p
         ),
         Op.OVERWRITE: writes.overwrite,
-        Op.ASSERT: assertion,
+        Op.CHECK: check,
         Op.DFDX: partial(derivative, Derivative("x")),
         Op.DFDY: partial(derivative, Derivative("y")),
         Op.TEXTURE_LOAD: images.load,

@@ -203,11 +203,14 @@ class Sweeps:
                 length(order), lambda i: element(array, scalar(element(order, i))), name
             )
 
+        digits = 1 << self._context.profile.tuning.digit_bits
+
         def body(at: Nodes) -> Nodes:
             key, *values = scalars(element((keys, array), at[0]))
-            return key if key.type is BOOL else builder.op("and", key, ir.DIGITS - 1), *values
+            return key if key.type is BOOL else builder.op("and", key, digits - 1), *values
 
-        split = ir.Split(shape, builder.fill(builder.block_over(shape), body), self.origin(name))
+        block = builder.fill(builder.block_over(shape), body)
+        split = ir.Split(shape, block, self.origin(name), digits)
         builder.split(split)
         return rebuilt(array, [wrap(builder, stored) for stored in split.stored])
 

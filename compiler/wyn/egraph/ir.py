@@ -328,21 +328,19 @@ class Scatter(Statement):
         return (self.body, self.fold.operator) if self.fold else (self.body,)
 
 
-DIGITS: Final = 16
-
-
 @dataclass(slots=True, eq=False, repr=False)
 class Split(Statement):
     """A stable counting sort over one dimension: `filter`, or a pass of `sort`.
 
     At each index `body` yields a key and then scalars, and the results hold those scalars in a new
     order. A `bool` key says whether to keep them, and the first result is then how many were kept.
-    Any other key is in `0..<DIGITS`, and they are ordered by it.
+    Any other key is in `0..<digits`, and they are ordered by it.
     """
 
     shape: Nodes
     body: Block
     origins: tuple[Origin, ...] = ()
+    digits: int = 2
 
     @property
     def key(self) -> Node:

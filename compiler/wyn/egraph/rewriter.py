@@ -257,7 +257,7 @@ class Rewriter:
             return self.run(old.body, (old.key, *pick(old.yielded, kept)))
 
         block = builder.fill(builder.block_over(shape), body)
-        results = builder.split(ir.Split(shape, block, self.origins(old.origins)))
+        results = builder.split(ir.Split(shape, block, self.origins(old.origins), old.digits))
         self.bind((*filter(None, [old.count]), *pick(old.stored, kept)), results)
 
     def on_draw(self, old: ir.Draw) -> None:

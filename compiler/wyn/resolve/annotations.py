@@ -20,6 +20,7 @@ _PRELUDE_KINDS: Final = {
     "T": types.SCALAR | types.OF_NUMBERS,
     "I": types.SCALAR | types.OF_INTEGERS,
     "F": types.SCALAR | types.OF_FLOATS,
+    "K": types.KEY,
 }
 
 

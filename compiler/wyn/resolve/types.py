@@ -20,15 +20,18 @@ READABLE, WRITABLE = 1 << 6, 1 << 7
 """Handles: textures and samplers, and storage images."""
 MATRIX: Final = SQUARE | OBLONG
 SHAPES: Final = (1 << 8) - 1
-SCALAR_BIT: Final = {scalar: 1 << bit for bit, scalar in enumerate(SCALARS.values(), 8)}
+UNORDERED: Final = 1 << 8
+"""Whether an aggregate may be, or hold, an array or a sum."""
+SCALAR_BIT: Final = {scalar: 1 << bit for bit, scalar in enumerate(SCALARS.values(), 9)}
 OF_ANY: Final = sum(SCALAR_BIT.values())
 OF_INTEGERS: Final = sum(bit for scalar, bit in SCALAR_BIT.items() if scalar.is_integer)
 OF_FLOATS: Final = sum(bit for scalar, bit in SCALAR_BIT.items() if scalar.is_float)
 OF_NUMBERS: Final = OF_INTEGERS | OF_FLOATS
-ANY: Final = SHAPES | OF_ANY
+ANY: Final = SHAPES | UNORDERED | OF_ANY
 STATE: Final = ANY & ~FUNCTION
 ELEMENT: Final = STATE & ~WRITABLE
 DATA: Final = ELEMENT & ~READABLE
+KEY: Final = DATA & ~UNORDERED
 
 MAX_PARTS: Final = 10_000
 MAX_DEPTH: Final = 250

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Final
 
 import numpy as np
@@ -139,6 +139,12 @@ def natural_array(value: object, name: str) -> Host:
 def _named_members(value: object) -> Mapping[Any, Any] | None:
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    if columns := getattr(value, "column_names", None) or list(getattr(value, "columns", ())):
+        return {name: value[name] for name in columns}  # type: ignore[index]
     return value if isinstance(value, Mapping) else None
 
 
@@ -155,7 +161,10 @@ def leaves_of(value: object, layout: Layout, path: str) -> Iterator[Leaf]:
 def members_of(value: object, group: Group, rank: int, path: str) -> Mapping[str, object]:
     """By name. Inside `rank` arrays, a list holds rows, which are turned into columns."""
     names = member_order(group)
-    if hasattr(type(value), "__array__") and not isinstance(value, Array | np.generic):
+    is_table = _named_members(value) is not None
+    if hasattr(type(value), "__array__") and not (
+        is_table or isinstance(value, Array | np.generic)
+    ):
         value = as_array(value, path)
     if rank and isinstance(value, list):
         rows = [members_of(row, group, rank - 1, f"{path}[{i}]") for i, row in enumerate(value)]
@@ -166,7 +175,7 @@ def members_of(value: object, group: Group, rank: int, path: str) -> Mapping[str
     if group.kind == "record":
         found = _describe(value) if named is None else f"one with {_listed(named)}"
         raise ArgumentError(f"`{path}` should be a record with {_listed(names)}, not {found}")
-    if named is not None and not isinstance(value, Mapping):
+    if named is not None and not isinstance(value, Mapping | tuple):
         value = tuple(named.values())
     if not isinstance(value, tuple | list) or len(value) != len(names):
         what = "arrays" if rank else "values"
@@ -198,20 +207,23 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
         return value
     elif type(value) is dtype.type or _is_safe(value, dtype):
         return np.array(value, dtype)
-    if isinstance(value, _PLAIN):
-        return _convert_numbers(value, field.scalar, path)
     array = as_array(value, path)
+    if array.dtype.kind == "c" and field.lanes == (2,):
+        array = np.ascontiguousarray(array).view(array.real.dtype).reshape(*array.shape, 2)
+    elif isinstance(value, _PLAIN):
+        return _convert_numbers(value, field.scalar, path)
     if not array.ndim or array.dtype.kind == "O":
         return _convert_numbers(array.tolist(), field.scalar, path)
     if not array.size:
         return np.empty(array.shape, dtype)
-    if not _holds(dtype, array.dtype):
+    if array.dtype.kind in "biuf" and np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, copy=False)
+    if array.dtype.kind not in ("iuf" if dtype.kind == "f" else "iu") or dtype.kind == "b":
         advice = f": convert it with `.astype(np.{dtype})`" if array.dtype.kind in "biuf" else ""
         raise ArgumentError(
-            f"`{path}` holds {field.scalar}, which cannot take every value of dtype "
-            f"{array.dtype}{advice}"
+            f"`{path}` holds {field.scalar}, which cannot take values of dtype {array.dtype}{advice}"
         )
-    return array.astype(dtype, copy=False)
+    return _convert_numbers(array, field.scalar, path)
 
 
 def _is_safe(value: Any, dtype: np.dtype[Any]) -> bool:
@@ -221,12 +233,6 @@ def _is_safe(value: Any, dtype: np.dtype[Any]) -> bool:
     if type(value) is int:
         return 0 <= value < 1 << 31
     return type(value) is float and dtype.kind == "f" and abs(value) < 1e38
-
-
-def _holds(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
-    if source.kind in "iu" and target.kind == "f":
-        return source.itemsize < target.itemsize  # NumPy would call int64 to float64 safe.
-    return source.kind in "biuf" and bool(np.can_cast(source, target))
 
 
 def as_array(value: object, path: str) -> Host:
@@ -255,7 +261,7 @@ def _hides_elements(value: object, depth: int = 0) -> bool:
 
 
 def _convert_numbers(value: object, scalar: str, path: str) -> Host:
-    """Scalars and lists have no dtype to go by, so each value must suit the type."""
+    """Each value must suit the type, whatever it is held in."""
     dtype, array = DTYPES[scalar], as_array(value, path)
     kinds = {"b": "b", "f": "iuf"}.get(dtype.kind, "iu")
     if array.size and array.dtype.kind not in kinds:

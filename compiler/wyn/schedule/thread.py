@@ -6,6 +6,7 @@ Ensures: no array is left, and no check.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -256,32 +257,49 @@ class Thread(Rewriter):
             self._places[array] = self._shaped(target, array)
 
     def _sort(self, split: ir.Split, put: Callable[[Node, Sequence[Node]], None]) -> None:
-        builder, (length,), digits = (
-            self.builder,
-            self.nodes(split.shape),
-            self.builder.i32(ir.DIGITS),
-        )
-        cursors = Place.dense(builder, Memory("cursors", "function", I32, ir.DIGITS), I32)
+        builder, (length,) = self.builder, self.nodes(split.shape)
+        zero, digits = builder.i32(0), builder.i32(split.digits)
+        cursors = Place.dense(builder, Memory("cursors", "function", I32, split.digits), I32)
+        # Comparing a few keys in pairs takes less than clearing the cursors, which then hold them.
+        few = math.isqrt(split.digits)
+        is_short = builder.op("le", length, few) if few > 4 else builder.false
 
-        def advance(digit: Node) -> Node:
+        def advance(digit: Node) -> Nodes:
             position = cursors.load((digit,))
             cursors.store((digit,), builder.op("add", position, 1))
-            return position
+            return (position,)
+
+        def note(index: Node) -> None:
+            (digit,) = self.inline(split.body, (index,), (split.key,))
+            builder.when(is_short, lambda: cursors.store((index,), digit))
+            builder.when(builder.op("not", is_short), lambda: advance(digit))
 
         def offset(before: Nodes, digit: Node) -> Nodes:
             count = cursors.load((digit,))
             cursors.store((digit,), before[0])
             return (builder.op("add", before[0], count),)
 
+        def rank(index: Node, digit: Node) -> Nodes:
+            def count(total: Nodes, other: Node) -> Nodes:
+                is_earlier = reinterpret(builder, builder.op("lt", other, index), I32)
+                goes_first = builder.op(
+                    "lt", cursors.load((other,)), builder.op("add", digit, is_earlier)
+                )
+                return (builder.op("add", total[0], reinterpret(builder, goes_first, I32)),)
+
+            return builder.loop((zero,), length, count)
+
         def place(index: Node) -> None:
             digit, *values = self.inline(split.body, (index,))
-            put(advance(digit), values)
+            (position,) = builder.branch(
+                is_short, lambda: rank(index, digit), lambda: advance(digit)
+            )
+            put(position, values)
 
-        builder.each(digits, lambda digit: cursors.store((digit,), builder.i32(0)))
-        builder.each(
-            length, lambda index: advance(*self.inline(split.body, (index,), (split.key,)))
-        )
-        builder.loop((builder.i32(0),), digits, offset)
+        used = builder.select(is_short, zero, digits)
+        builder.each(used, lambda digit: cursors.store((digit,), zero))
+        builder.each(length, note)
+        builder.loop((zero,), used, offset)
         builder.each(length, place)
 
     def on_read(self, old: ir.Read) -> None:

@@ -44,7 +44,9 @@ def verify_schedule(schedule: Schedule) -> None:
 def _verify_plan(entry: descriptor.Entry) -> None:
     fields = [field for parameter in entry.parameters for field in fields_of(parameter.layout)]
     known = {name for f in fields for name in (*f.shape, f.variable) if isinstance(name, str)}
-    known |= {f"{image.name}.{side}" for image in entry.images for side in ("width", "height")}
+    handles = [x for parameter in entry.parameters for x in descriptor.handles_of(parameter.layout)]
+    names = [image.name for image in entry.images] + [handle.name for handle in handles]
+    known |= {f"{name}.{side}" for name in names for side in ("width", "height")}
     _need(known, *(buffer.bytes or 0 for buffer in entry.buffers))
     _walk(entry.steps, known)
     for field in fields_of(entry.result) if entry.result else ():

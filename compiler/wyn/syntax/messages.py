@@ -164,7 +164,7 @@ def _hint(token: Span, previous: Span, expected: set[str]) -> str | None:
     if token.text == "=" and "OP" in expected:
         return "equality is `==`, and a variable gets a new value from another `let`"
     if token.text == "_" and "if" in expected:
-        return "to leave an argument open, write `$f(_, x)`"
+        return "`_` stands only for a whole argument of a call, as in `f(_, x)`"
     is_first = re.search(r"^\s*\0", marked, re.MULTILINE)
     if token.text in KEYWORDS and "NAME" in expected and "if" not in expected and not is_first:
         return f"`{token.text}` is a keyword, so it cannot be a name"

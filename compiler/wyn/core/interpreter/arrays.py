@@ -90,11 +90,6 @@ class Arrays:
         items = [self.resize(rest, item, size) for item in value.items]
         return Array(items, items[0] if items else _with_length(value.sample, rest, size))
 
-    def range_length(self, fits: bool, count: int) -> int:
-        if not fits:
-            self._fail(Failure.RANGE)
-        return count
-
     def index(self, xs: Array, i: int) -> Value:
         if 0 <= i < len(xs.items):
             return xs.items[i]
@@ -175,7 +170,7 @@ class Arrays:
         return xs.holding(list(compress(xs.items, keep.items)))
 
     def sort_by_digit(self, keys: Array, xs: Array) -> Array:
-        order = sorted(range(len(xs)), key=lambda i: keys.items[i] & 15)
+        order = sorted(range(len(xs)), key=lambda i: keys.items[i] & 255)
         return xs.holding([xs.items[i] for i in order])
 
     def scatter(self, dest: Array, at: Array, values: Array) -> Array:
@@ -210,10 +205,10 @@ class Arrays:
         count = min(len(xs), len(buffer))
         return self.scatter(buffer, self.iota(count), xs.holding(xs.items[:count]))
 
-    def assertion(self, condition: bool, value: Value) -> Value:
+    def check(self, failure: Failure, condition: bool, *values: Value) -> Value:
         if not condition:
-            self._fail(Failure.ASSERT)
-        return value
+            self._fail(failure, *values[:-1])
+        return values[-1]
 
 
 def _writable(xs: Array) -> Array:

@@ -220,6 +220,8 @@ class Evaluator:
             case Op.TABULATE:
                 mapped = self._map(expr.type)
                 return lambda count, function: mapped(function, arrays.iota(count))
+            case Op.CHECK if expr.failure:
+                return partial(arrays.check, expr.failure)
             case Op.DFDX | Op.DFDY:
                 return lambda value: self._derivative(expr, value)
         operations: dict[Op, Callable[..., Value]] = {
@@ -234,19 +236,19 @@ class Evaluator:
             Op.TRANSPOSE: arrays.transpose,
             Op.FLATTEN: arrays.flatten,
             Op.TOTAL_LENGTH: lambda n, m: n + m,  # Arrays here are too short to overflow it.
-            Op.RANGE_LENGTH: arrays.range_length,
             Op.UNFLATTEN: arrays.unflatten,
             Op.REDUCE: arrays.reduce,
             Op.REDUCE_COMM: arrays.reduce,
             Op.SCAN: arrays.scan,
             Op.HAS_ROOM: lambda _: True,
             Op.IS_DRAWING: lambda _: False,
+            Op.IS_NESTED: lambda _: False,
+            Op.DIGIT_BITS: lambda _: 8,
             Op.COMPACT: arrays.compact,
             Op.SORT_BY_DIGIT: arrays.sort_by_digit,
             Op.SCATTER: arrays.scatter,
             Op.REDUCE_BY_INDEX: arrays.reduce_by_index,
             Op.OVERWRITE: arrays.overwrite,
-            Op.ASSERT: arrays.assertion,
             Op.TEXTURE_LOAD: Texture.load,
             Op.TEXTURE_SIZE: Texture.size,
             Op.TEXTURE_SAMPLE: Texture.sample,

@@ -252,7 +252,7 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _mapped(function, _Outline(_count(count), unknown()), expr.type)
         case Op.MAP, [function, xs]:
             return _mapped(function, _outline(xs), expr.type)
-        case Op.ASSERT | Op.RANGE_LENGTH, [_, value]:
+        case Op.CHECK, [*_, value]:
             return value
     return _unknown(expr.type)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 from wyn.core import ir
@@ -22,15 +23,19 @@ class Bounds:
 
 
 Indices: TypeAlias = Sequence[ir.Expr | Bounds]
-"""All `i32`, and trivial if there is a slice among them."""
+"""Each an `i32` or an array of integers, and trivial if a slice or an array is among them."""
 
 
 def subscript(span: Span, array: ir.Expr, indices: Indices) -> ir.Expr:
     if not indices:
         return array
     first, rest = indices[0], indices[1:]
+    if not isinstance(first, Bounds) and isinstance(first.type, ir.ArrayType):
+        return sharing(
+            [array], lambda xs: build.mapped(span, first, lambda i: subscript(span, xs, [i, *rest]))
+        )
     if not isinstance(first, Bounds):
-        return subscript(span, build.element(span, array, first), rest)
+        return subscript(span, build.element(span, array, as_index(first)), rest)
     rows = sharing([array], lambda xs: _slice(span, xs, first))
     return build.mapped(span, rows, lambda row: subscript(span, row, rest)) if rest else rows
 
@@ -104,8 +109,7 @@ def _count(span: Span, is_closed: bool, whole: Interval, step: Interval | None) 
     """How many steps start within the whole. A distance can overflow only a signed type."""
     scalar, highest = build.scalar_of(whole[0].type), const(span, I32.highest)
 
-    def checked(fits: ir.Expr, count: ir.Expr) -> ir.Expr:
-        return ir.Intrinsic(I32, span, ir.Op.RANGE_LENGTH, (fits, count))
+    checked = partial(build.checked, span, ir.Failure.RANGE)
 
     if scalar is I32 and not is_closed and not step:
         # Only a negative start leaves room for too many.

@@ -115,6 +115,11 @@ def as_index(value: ir.Expr) -> ir.Expr:
     return convert(span, value, I32)
 
 
+def checked(span: Span, failure: ir.Failure, *args: ir.Expr) -> ir.Expr:
+    """`args` are a condition, the values for the message, and the result."""
+    return ir.Intrinsic(args[-1].type, span, ir.Op.CHECK, args, failure)
+
+
 def function(span: Span, params: Iterable[ir.Type], body: Callable[..., ir.Expr]) -> ir.Lambda:
     variables = tuple([ir.Var(param, span, "") for param in params])
     return closure(span, variables, body(*variables))

@@ -244,14 +244,18 @@ class Translation:
     def _place(
         self, expr: tree.Index | tree.UpdateIndex, bindings: Bindings
     ) -> tuple[ir.Expr, arrays.Indices]:
-        has_slice = any(isinstance(index, tree.Slice) for index in expr.indices)
+        has_slice = any(
+            isinstance(index, tree.Slice) or isinstance(self._type(index), ir.ArrayType)
+            for index in expr.indices
+        )
 
         def kept(value: ir.Expr) -> ir.Expr:
             return share(value, bindings) if has_slice else value
 
         def index(index: tree.Expr | tree.Slice) -> ir.Expr | arrays.Bounds:
             if isinstance(index, tree.Expr):
-                return kept(as_index(self.expr(index)))
+                value = self.expr(index)
+                return kept(value if isinstance(value.type, ir.ArrayType) else as_index(value))
             start, end = [
                 kept(as_index(self.expr(b))) if b else None for b in (index.start, index.end)
             ]

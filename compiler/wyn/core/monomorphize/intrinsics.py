@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from wyn.core import ir
-from wyn.core.monomorphize import build
+from wyn.core.monomorphize import build, keys
 from wyn.core.monomorphize.build import const, pack, scalar_of, sharing, unpack
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import Number, Scalar
@@ -25,6 +25,7 @@ FACTS: Final[dict[str, Callable[[ir.Type], Number]]] = {
     "is_signed": lambda type: scalar_of(type).kind == "signed",
     "num_bits": lambda type: scalar_of(type).bits,
     "width": _width,
+    "key_bits": keys.key_bits,
     "highest": lambda type: math.inf if scalar_of(type).is_float else scalar_of(type).highest,
     "lowest": lambda type: -math.inf if scalar_of(type).is_float else scalar_of(type).lowest,
 }
@@ -54,7 +55,13 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
         return const(span, FACTS[name](args[0].type), scalar_of(result))
     if name in PRIMITIVES:
         return build.primitive(span, name, *args)
+    if name == "assert" or name.startswith("check_"):
+        return build.checked(span, ir.Failure[name.removeprefix("check_").upper()], *args)
     match name, args[0]:
+        case "key_digit", key:
+            return keys.key_digit(span, key, args[1])
+        case "precedes", key:
+            return keys.precedes(span, key, args[1])
         case "convert" | "convert_each", value:
             return build.convert(span, _fitted(span, value, result), scalar_of(result))
         case "cast", value:

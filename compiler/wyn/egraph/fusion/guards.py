@@ -248,7 +248,7 @@ class _Lifter(Rewriter):
 
         body = builder.block_over(shape)
         if isinstance(old, ir.Split):
-            return builder.split(ir.Split(shape, guarded(body, old.body), old.origins))
+            return builder.split(ir.Split(shape, guarded(body, old.body), old.origins, old.digits))
         fold = self.fold(old.fold)
         if isinstance(old, ir.Scatter):
             arrays, body = self.nodes(old.arrays), guarded(body, old.body)

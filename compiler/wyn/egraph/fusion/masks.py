@@ -83,7 +83,9 @@ class _Masker(Rewriter):
             self._unfiltered(old)
         elif old in self._consumers:
             shape, body = self._masked(old, lambda: self._zeros(old.body.results))
-            self.bind(old.results, self.builder.split(ir.Split(shape, body, old.origins)))
+            self.bind(
+                old.results, self.builder.split(ir.Split(shape, body, old.origins, old.digits))
+            )
         else:
             super().on_split(old)
 

@@ -12,11 +12,9 @@ from functools import partial, reduce
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
-from wyn.egraph.ir import DIGITS, Node, Nodes
+from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import constant_size, is_small, nested, reachable
-
-_DIGIT_BITS = DIGITS.bit_length() - 1
 
 
 def sorting_pass(statement: ir.Statement) -> ir.Split | None:
@@ -87,7 +85,7 @@ def sort_flat(
     `height`."""
     builder, (split,), whole = rewriter.builder, loop.body.statements, arrays[0].shape
     assert loop.count and isinstance(split, ir.Split)
-    passes = builder.op("max", rewriter.node(loop.count), 0)
+    passes, bits = builder.op("max", rewriter.node(loop.count), 0), split.digits.bit_length() - 1
 
     def keyed(state: Nodes, counter: Node, at: Nodes) -> Nodes:
         *values, number = _reads(builder, state, *at)
@@ -100,16 +98,16 @@ def sort_flat(
             return row.inline(split.body, [builder.i32(0)])
 
         def by_row() -> Nodes:
-            shift = builder.op("mul", builder.op("sub", counter, passes), _DIGIT_BITS)
-            return (builder.op("and", builder.op("shr", number, shift), DIGITS - 1), *values)
+            shift = builder.op("mul", builder.op("sub", counter, passes), bits)
+            return (builder.op("and", builder.op("shr", number, shift), split.digits - 1), *values)
 
         return (*builder.branch(builder.op("lt", counter, passes), by_value, by_row), number)
 
     def one_pass(state: Nodes, counter: Node) -> Nodes:
         body = builder.fill(builder.block_over(whole), partial(keyed, state, counter))
-        return builder.split(ir.Split(whole, body, split.origins))
+        return builder.split(ir.Split(whole, body, split.origins, split.digits))
 
-    has_digits = [builder.op("lt", builder.i32(1 << n), height) for n in range(0, 31, _DIGIT_BITS)]
+    has_digits = [builder.op("lt", builder.i32(1 << n), height) for n in range(0, 31, bits)]
     more = [builder.select(has_digit, builder.i32(1), builder.i32(0)) for has_digit in has_digits]
     count = reduce(partial(builder.op, "add"), more, passes)
     return builder.loop(arrays, count, one_pass)[:-1]

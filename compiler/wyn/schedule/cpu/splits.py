@@ -163,7 +163,7 @@ class _Filter(_Split):
 
 class _Sort(_Split):
     def __init__(self, launcher: Launcher, split: ir.Split) -> None:
-        super().__init__(launcher, split, ir.DIGITS, U8)
+        super().__init__(launcher, split, split.digits, U8)
 
     def launch(self) -> None:
         self._launcher.steps.append(plan.Alloc(self._keys.name, self._capacity))
@@ -181,12 +181,12 @@ class _Sort(_Split):
             return ()
 
         self._note_keys(thread, keys, start, end)
-        builder.each(builder.i32(ir.DIGITS), lambda digit: own.store((digit,), builder.i32(0)))
+        builder.each(builder.i32(self._digits), lambda digit: own.store((digit,), builder.i32(0)))
         thread.one_by_one(start, end, (), count)
 
     def _sort(self, kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
         builder, keys = kernel.builder, kernel.at(self._keys, U8, 0, 1)
-        cursors = Place.dense(builder, Memory("cursors", "function", I32, ir.DIGITS), I32)
+        cursors = Place.dense(builder, Memory("cursors", "function", I32, self._digits), I32)
 
         def begin(below: Nodes, digit: Node) -> Nodes:
             cursors.store((digit,), builder.op("add", below[0], self._sum(kernel, chunk, digit)))
@@ -197,7 +197,7 @@ class _Sort(_Split):
             self._put(kernel, index, *_advance(cursors, builder.convert(keys.load((index,)), I32)))
             return ()
 
-        builder.loop((builder.i32(0),), builder.i32(ir.DIGITS), begin)
+        builder.loop((builder.i32(0),), builder.i32(self._digits), begin)
         thread.one_by_one(start, end, (), place)
 
 

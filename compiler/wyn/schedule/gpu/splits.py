@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from wyn.artifact.expression import Expression
+from wyn.artifact.tuning import GPU
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.ir import DIGITS, Node, Nodes
+from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32
@@ -34,7 +35,8 @@ _SORTING_THREADS = 128
 """Larger workgroups wait longer at the many barriers."""
 _NARROW = 4
 """The most scalars in an element of which a thread takes such a run."""
-_HALF = DIGITS // 2
+_DIGITS = 1 << GPU.digit_bits
+_HALF = _DIGITS // 2
 
 
 def launch_split(launcher: Launcher, split: ir.Split) -> None:
@@ -42,7 +44,7 @@ def launch_split(launcher: Launcher, split: ir.Split) -> None:
     run = 1
     if suits_vec4s(buffer_map, split) and len(split.yielded) <= _NARROW:
         run = _FILTER_RUN if split.count else _SORT_RUN
-    buckets = 1 if split.count else DIGITS
+    buckets = 1 if split.count else _DIGITS
     widest = max((value.type.bytes for value in split.yielded), default=4)
     size = workgroup_size(buffer_map.profile, run * widest + 2 * buckets + 2, 8 * buckets)
     size = size if split.count else min(size, _SORTING_THREADS)
@@ -112,7 +114,7 @@ def _offsets(shared: _Shared, slot: int | None, kernel: Kernel) -> None:
 
 
 def _total_of(builder: Builder, digit: Node) -> Nodes:
-    return (builder.op("add", digit, DIGITS * MOST_GROUPS),)
+    return (builder.op("add", digit, _DIGITS * MOST_GROUPS),)
 
 
 class _Run:
@@ -158,7 +160,7 @@ class _Run:
         builder, indices = self._builder, self._spans.indices(start)
         filler = [builder.constant(value.type, 0) for value in wanted]
         if not self._split.count:
-            filler[0] = builder.i32(DIGITS - 1)
+            filler[0] = builder.i32(_DIGITS - 1)
 
         def element(index: Node) -> Nodes:
             return self._kernel.thread.inline(self._split.body, (index,), wanted)
@@ -233,12 +235,12 @@ class _Sort(_Placing):
             thread_group_of(self._kernel, Monoid.sums(self._builder, _HALF)),
         )
         cursors, shifts = (
-            Place.dense(builder, Memory(name, "workgroup", I32, DIGITS), I32)
+            Place.dense(builder, Memory(name, "workgroup", I32, _DIGITS), I32)
             for name in ("cursors", "shifts")
         )
         add, all_kept = partial(builder.op, "add"), (builder.true,) * self._spans.run
         each_digit = partial(
-            stride, builder, self._spans.own, builder.i32(self._size), builder.i32(DIGITS)
+            stride, builder, self._spans.own, builder.i32(self._size), builder.i32(_DIGITS)
         )
 
         def tile(_: Nodes, start: Node, *__: object) -> Nodes:

@@ -133,8 +133,10 @@ class Expressions(Base):
         return opened
 
     def index(self, span: Span, index: ast.Expr) -> ast.Expr | ast.Slice:
-        if isinstance(index, ast.Range) and index in self._range_marks:
-            return self._slice(span, index.start, self._range_marks[index], index.stop)
+        """Any other range is an array of indices."""
+        marks = self._range_marks.get(index, [])
+        if isinstance(index, ast.Range) and [mark.text for mark in marks] == [".."]:
+            return ast.Slice(index.start, index.stop, span)
         return index
 
     def slice_from(self, span: Span, links: list[Link]) -> ast.Slice:
@@ -156,8 +158,8 @@ class Expressions(Base):
             self.report(
                 marks[-1],
                 code="malformed-range",
-                message="a slice has one `..` and no stride",
-                help="`a[i..j]` starts at `i` and stops before `j`",
+                message="a slice that leaves out an end has one `..` and no stride",
+                help="`a[..j]` stops before `j`, and `a[0..2..<n]` takes every second element",
             )
         return ast.Slice(start, stop, span)
 
