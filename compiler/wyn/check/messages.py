@@ -97,7 +97,7 @@ def _special(span: Span, why: Mismatch, role: str = "this") -> Diagnostic | None
             "type-mismatch",
             "arrays and sums have no order",
             Label(span, "this needs numbers, or tuples, records or vectors of them"),
-            help="`sort_by_key` and `sort_by` sort anything, by a key or a comparison that you give",
+            help="`sort_by_key` and `sort_by` sort anything, by your own key or comparison",
         )
     if isinstance(why, Forbidden):
         thing = "a function" if isinstance(why.type, Function) else f"a `{show(why.type)}`"

@@ -221,7 +221,7 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
     if array.dtype.kind not in ("iuf" if dtype.kind == "f" else "iu") or dtype.kind == "b":
         advice = f": convert it with `.astype(np.{dtype})`" if array.dtype.kind in "biuf" else ""
         raise ArgumentError(
-            f"`{path}` holds {field.scalar}, which cannot take values of dtype {array.dtype}{advice}"
+            f"`{path}` holds {field.scalar}, which cannot take dtype {array.dtype}{advice}"
         )
     return _convert_numbers(array, field.scalar, path)
 
