@@ -145,7 +145,10 @@ class _Recipe:
 
         resolved = stages.parse(source).resolve()
         checked = resolved.check()
-        program = checked.monomorphize(self.options).program
+        monomorphic = checked.monomorphize(self.options)
+        program = monomorphic.program
+        if any(entry.library for entry in program.entries):  # To refuse what has no derivative.
+            monomorphic.defunctionalize(BASELINES["spirv"], self.options)
         return interpreted(program, checked.warnings, self.options.checks), resolved.sources
 
     def _compile(self, source: Source) -> tuple[Loaded, Iterable[Source]]:

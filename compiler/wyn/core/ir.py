@@ -29,6 +29,7 @@ class TupleType:
     owners: tuple[int | None, ...] = ()
     """Of a sum with arrays in its payloads: for each slot, the tag of the one variant that uses it.
     An array in a slot that is not in use may have any size."""
+    is_sum: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,6 +251,14 @@ class Op(Enum):
     """(buffer, xs): copies xs, of the same shape, into a bound buffer, and yields the buffer."""
     CHECK = auto()
     """(condition, the values for `Intrinsic.failure`, x): `x`. Checks."""
+    JVP2 = auto()
+    """(f, x, dx): `f(x)` and its tangent. Checks the shape of `dx`."""
+    VJP2 = auto()
+    """(f, x, dy): `f(x)` and the adjoint of `x`. Checks the shape of `dy`."""
+    STOP_GRADIENT = auto()
+    """(x)"""
+    CUSTOM_JVP = auto()
+    """(f, df, x): `f(x)`, whose tangent is `df(x, f(x), dx)`."""
     DFDX = auto()
     """(f32)"""
     DFDY = auto()
@@ -332,11 +341,27 @@ class Function:
     span: Span
 
 
+def has_rule(function: Function) -> bool:
+    """Whether its derivative is in `wyn.prims.derivatives`, and not that of its body."""
+    from wyn.prims.derivatives import RULES
+
+    type = function.body.type
+    is_float = isinstance(type, Scalar) and type.is_float
+    return (
+        is_float
+        and function.span.source.is_prelude
+        and "." in function.name
+        and function.name in RULES
+    )
+
+
 @dataclass(eq=False)
 class Entry:
     interface: Interface
     function: Function
     """Takes the interface's parameters, in order."""
+    library: Callable[[str], Function] | None = None
+    """That of its program, if that takes a derivative: the interpreter then needs it."""
 
 
 @dataclass(eq=False)

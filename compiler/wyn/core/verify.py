@@ -258,6 +258,14 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (first, ArrayType(element(first))), first
         case Op.CHECK:
             return (BOOL, *[I32] * (len(args) - 2), last), last
+        case Op.STOP_GRADIENT:
+            return args, first
+        case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP if isinstance(first, FunctionType):
+            (x,), y = first.params, first.result
+            if expr.op is Op.CUSTOM_JVP:
+                return (first, FunctionType((x, y, x), y), x), y
+            given, found = (x, y) if expr.op is Op.JVP2 else (y, x)
+            return (first, x, given), TupleType((y, found))
         case Op.DFDX | Op.DFDY:
             return (F32,), F32
         case Op.TEXTURE_LOAD:
@@ -281,3 +289,4 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (_IMAGE, _XY), _TEXEL
         case Op.IMAGE_STORE:
             return (_IMAGE, _XY, _TEXEL), _IMAGE
+    raise InvalidCore(f"{expr.span}: {expr.op.name} needs a function")

@@ -22,7 +22,17 @@ from wyn.defunctionalize.folding import Folder
 from wyn.defunctionalize.passing import AsScalars, Lending
 from wyn.defunctionalize.sharing import Functions
 from wyn.defunctionalize.sweeps import in_thread
-from wyn.defunctionalize.values import Closure, Leaf, Value, View, items, leaves, rebuilt, skeleton
+from wyn.defunctionalize.values import (
+    Closure,
+    Leaf,
+    Value,
+    View,
+    items,
+    leaves,
+    rebuilt,
+    scalars,
+    skeleton,
+)
 from wyn.egraph import ir
 from wyn.egraph.ir import Block
 from wyn.egraph.rewriter import inline_function
@@ -76,6 +86,8 @@ class Calls:
         return bool(self._borrowers)
 
     def call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        if self._context.derivatives:
+            return self._differentiable(callee, args)
         dynamic = leaves((callee, args))
         is_plain = _is_plain(callee.code.body.type) and not any(leaf.shape for leaf in dynamic)
         if callee.code in self._borrowers and not is_plain:
@@ -86,6 +98,17 @@ class Calls:
         if not special or (special.has_long_arrays and not self._context.has_scratch):
             return self._expand(callee, args)
         return self._invoke(special, self._scalars, dynamic)
+
+    def _differentiable(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        """Only a function whose derivative has a rule stays one."""
+        code, context = callee.code, self._context
+        if not (isinstance(code, core.Function) and core.has_rule(code)):
+            return self._expand(callee, args)
+        with context.differentiating(0):
+            special = self.specialise(callee, args)
+        assert special
+        context.rules[special.function] = code.name
+        return self._builder.call(special.function, scalars(args))[0]
 
     def _expand(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         code, start = callee.code, self._builder.fresh_id()

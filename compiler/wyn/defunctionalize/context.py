@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import field
 from itertools import count
 
@@ -11,7 +12,7 @@ from wyn.core.ir import Failure
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.egraph.builder import Builder
-from wyn.egraph.ir import Node
+from wyn.egraph.ir import Function, Node
 from wyn.errors import CompileError
 from wyn.prims.machine import Image, Slot, Surface
 from wyn.prims.scalars import F32, Scalar
@@ -60,6 +61,11 @@ class Context:
     codecs: dict[Node, Codec] = field(default_factory=dict)
     """For the bound buffers whose elements are narrower than a word."""
 
+    derivatives: int = 0
+    """How many enclose the code being built."""
+    rules: dict[Function, str] = field(default_factory=dict)
+    """For the functions that have been called there, the name of the rule for their derivative."""
+
     surfaces: int = 0
     """How many there have been."""
     taken_slots: frozenset[Slot] = frozenset()
@@ -79,6 +85,15 @@ class Context:
 
         colours = [(image(n, scalar), lanes) for n, (scalar, lanes) in enumerate(attachments)]
         return Surface(name, tuple(colours), image(None, F32))
+
+    @contextmanager
+    def differentiating(self, derivatives: int) -> Iterator[None]:
+        outer = self.derivatives
+        self.derivatives, self.builder.speculates = derivatives, not derivatives
+        try:
+            yield
+        finally:
+            self.derivatives, self.builder.speculates = outer, not outer
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
         if self.checks:

@@ -40,7 +40,9 @@ class Evaluator:
         self._library = library
         self.scalars = Scalars(context, self._library_call)
         self.arrays = Arrays(context)
-        self._intrinsics = intrinsics(context, self.arrays, self.call_in_place, library)
+        self._intrinsics = intrinsics(
+            context, self.arrays, self.call_in_place, library, self._library_call
+        )
         self.calls = Calls(context, self.arrays, self._enter)
         self._captures: dict[core.Lambda, tuple[core.Var, ...]] = {}
         self._constants: dict[core.Function, Value] = {}
@@ -170,6 +172,8 @@ class Evaluator:
     def _intrinsic(self, expr: core.Intrinsic, env: Environment, *args: Value) -> Value:
         if expr.failure:
             return self._intrinsics[expr.op](expr.failure, *args)
+        if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP):
+            return self._intrinsics[expr.op](expr.args[0].type, *args)
         if element := element_of(expr):
             return self._intrinsics[expr.op](Payloads(element), *args)
         return self._intrinsics[expr.op](*args)

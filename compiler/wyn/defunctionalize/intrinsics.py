@@ -33,14 +33,25 @@ def element_of(expr: Intrinsic) -> Type | None:
 
 
 def intrinsics(
-    context: Context, arrays: Arrays, call: Callable[..., Value], library: Callable[[str], Function]
+    context: Context,
+    arrays: Arrays,
+    call: Callable[..., Value],
+    library: Callable[[str], Function],
+    helper: Callable[[str, Node], Node],
 ) -> dict[Op, Callable[..., Value]]:
-    """`call` applies a function value in place. Those with an `element_of` take its payloads."""
+    """`call` applies a function value in place. Those with an `element_of` take its payloads,
+    and derivatives the type of their function."""
     builder = context.builder
     writes = Writes(context, arrays, lambda keys: call(Closure(library("histogram.order")), keys))
     sweeps, images = Sweeps(context, arrays, writes.scatter), Images(context)
 
     frames = Frames(context, call)
+
+    def differentiate(method: str, *args: object) -> Value:
+        from wyn.defunctionalize.derivatives import Derivatives  # Most programs never load it.
+
+        found: Value = getattr(Derivatives(context, arrays, writes, call, helper), method)(*args)
+        return found
 
     def check(failure: Failure, condition: Node, *values: Value) -> Value:
         context.check(condition, failure, *map(scalar, values[:-1]))
@@ -86,6 +97,10 @@ def intrinsics(
         ),
         Op.OVERWRITE: writes.overwrite,
         Op.CHECK: check,
+        Op.JVP2: partial(differentiate, "jvp2"),
+        Op.VJP2: partial(differentiate, "vjp2"),
+        Op.CUSTOM_JVP: partial(differentiate, "custom_jvp"),
+        Op.STOP_GRADIENT: lambda x: differentiate("stop_gradient", x) if context.derivatives else x,
         Op.DFDX: partial(derivative, Derivative("x")),
         Op.DFDY: partial(derivative, Derivative("y")),
         Op.TEXTURE_LOAD: images.load,

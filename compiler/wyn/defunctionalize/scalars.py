@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Final
 
 from wyn.defunctionalize.context import Context
-from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.ir import Derived, Node, Nodes
 from wyn.prims.scalars import BOOL, F16, F32, F64, I32, SCALARS, U32, Number, Scalar
 from wyn.prims.table import NATIVE_HALF, Prim
 
@@ -40,6 +40,12 @@ class Scalars:
         builder, name, scalar = self._builder, prim.name, prim.type
         if name == f"to_{prim.result}":
             return self._convert(args[0], scalar, prim.result)
+        if name == "from_bits" and self._context.derivatives and args[0].value is None:
+            with self._context.differentiating(0):
+                value = self.apply(prim, args)
+            (result,) = builder.derived(marked := Derived((value,), constants=args))
+            marked.span = self._context.span
+            return result
         if name in ("shl", "shr"):
             args = (args[0], builder.op("and", args[1], scalar.bits - 1))
         elif name in ("div", "rem") and scalar.is_integer:

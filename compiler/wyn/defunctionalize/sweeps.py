@@ -112,7 +112,7 @@ class Elements:
     def finite_fold(self, operator: Operator, commutes: bool) -> tuple[ir.Fold, list[Codec]]:
         """One that needs no infinity to start from, on a device that may not keep one."""
         fold, profile = self.fold(operator, commutes), self._context.profile
-        if profile.is_cpu or profile.float_controls:
+        if profile.is_cpu or profile.float_controls or self._context.derivatives:
             return fold, [Codec()] * fold.width
         with in_thread(self._context):
             return on_keys(

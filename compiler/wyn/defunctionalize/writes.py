@@ -31,7 +31,7 @@ from wyn.defunctionalize.values import (
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import suits_atomics
-from wyn.egraph.walk import is_small
+from wyn.egraph.walk import is_small, lane_operators
 
 Locate = Callable[[Nodes], tuple[Node, Nodes, Value]]
 """For an index of the writes: whether to write, the leading indices, and the value."""
@@ -41,6 +41,12 @@ def _edited(new: Leaf, old: View, value: Leaf, valid: Node, indices: Nodes) -> L
     if not old.row or (isinstance(value, View) and value.buffers):
         return new
     return replace(view(new), row=replace(old.row, edits=(*old.row.edits, (valid, indices, value))))
+
+
+def _only_adds(fold: ir.Fold) -> bool:
+    """As far as floats go. Any other histogram is differentiated as a sort and a scan."""
+    lanes = zip(fold.neutral, lane_operators(fold), strict=True)
+    return all(name == "add" for unit, name in lanes if unit.type.is_float)
 
 
 class Writes:
@@ -133,6 +139,9 @@ class Writes:
             return elements.conformed(operator(left, right))
 
         locate = self._locator(bins, at, values)
+        is_traced = self._context.derivatives and elements.are_small
+        if is_traced and not _only_adds(elements.fold(operator, True)):
+            return self._by_sorting(bins, fitting, elements.conformed(neutral), count, locate)
         if self._context.parallel and not self._context.in_thread and not is_small((count,)):
             buffers = [buffer for leaf in views(bins) for _, buffer in leaf.buffers]
             is_packed = any(buffer in self._context.codecs for buffer in buffers)
@@ -176,7 +185,8 @@ class Writes:
         shape, cells = views(bins)[0].shape, arrays.flatten(bins)
         unit = arrays.element(neutral, builder.i32(0), builder.within(builder.i32(0), shape[1]))
         elements = Elements(self._context, arrays, unit, cells, NO_PAYLOADS)
-        if not suits_atomics(elements.fold(inner, True)):
+        traced = elements.fold(inner, True)
+        if not suits_atomics(traced) or (self._context.derivatives and not _only_adds(traced)):
             return None
 
         def writes(index: Nodes) -> list[Node]:

@@ -38,6 +38,8 @@ class Builder(Graph):
         self.block = self.root
         self.span: Span | None = None
         """Given to each new statement."""
+        self.speculates = True
+        """Whether both sides of a cheap branch may be computed. A derivative must know which."""
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -144,7 +146,7 @@ class Builder(Graph):
         if yes.statements or no.statements or any(result.shape for result in results):
             return False
         work = sum(node.prim.cost for node in reachable(results, start) if node.prim)
-        return work <= (_SPECULATION if self.optimize else 0)
+        return work <= (_SPECULATION if self.optimize and self.speculates else 0)
 
     def loop(
         self,
@@ -155,7 +157,7 @@ class Builder(Graph):
     ) -> Nodes:
         """`limit` is a test, or a count: `body` then takes the counter after the state."""
         head = Block(self.block)
-        head.params = self._state(head, initial, sizes or {})
+        head.params = self.state(head, initial, sizes or {})
         if isinstance(limit, Node):
             if limit.high <= 0:
                 return initial
@@ -165,7 +167,7 @@ class Builder(Graph):
             inner = Block(head)
             _assume(inner, head.results[0], True)
         self.fill(inner, lambda counter: body(head.params, *counter))
-        results = self._state(self.block, initial, sizes or {})
+        results = self.state(self.block, initial, sizes or {})
         count = limit if isinstance(limit, Node) else None
         self.append(ir.Loop(initial, head, inner, count), results)
         rounds = zip(initial, head.params, inner.results, results, strict=True)
@@ -182,8 +184,8 @@ class Builder(Graph):
 
         self.loop((), count, run)
 
-    def _state(self, block: Block, initial: Nodes, sizes: Sizes) -> Nodes:
-        state = tuple([self.leaf(block, node.type, shape=node.shape) for node in initial])
+    def state(self, block: Block, initial: Nodes, sizes: Sizes) -> Nodes:
+        state = self.like(block, initial)
         for (array, axis), size in sizes.items():
             shape = state[array].shape
             state[array].shape = (*shape[:axis], state[size], *shape[axis + 1 :])
@@ -244,6 +246,19 @@ class Builder(Graph):
             return self.table(scalar, shape, items)
         result = self.leaf(self.block, scalar, shape=shape)
         return self.append(ir.Literal(items), (result,)).results[0]
+
+    def like(self, block: Block, nodes: Nodes) -> Nodes:
+        """New unknowns of the same types and shapes."""
+        return tuple([self.leaf(block, node.type, shape=node.shape) for node in nodes])
+
+    def derived(
+        self, derived: ir.Derived, tangent: Callable[[Nodes], Nodes] | None = None
+    ) -> Nodes:
+        if tangent:
+            block = derived.tangent = Block(self.block)
+            block.params = self.like(block, derived.values + derived.arguments)
+            self.fill(block, tangent)
+        return self.append(derived, self.like(self.block, derived.values)).results
 
     def fold(self, neutral: Nodes, combine: Combine, commutes: bool) -> Fold:
         width = len(neutral)

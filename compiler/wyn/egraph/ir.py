@@ -221,6 +221,29 @@ class Literal(Statement):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Derived(Statement):
+    """Gives `values`, whose derivative is no longer their own. It exists only in a block that is
+    yet to be differentiated.
+
+    `tangent` takes the results and a change of each of `arguments`, and yields their changes.
+    Without it the results are constant. It is an error if any of `constants` varies.
+    """
+
+    values: Nodes
+    arguments: Nodes = ()
+    constants: Nodes = ()
+    tangent: Block | None = None
+
+    @property
+    def args(self) -> Nodes:
+        return self.values + self.arguments + self.constants
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.tangent,) if self.tangent else ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Fold:
     """An associative operator on `width` scalars: its block takes two sets and yields one."""
 

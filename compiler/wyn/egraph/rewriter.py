@@ -7,7 +7,7 @@ parameters bound.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Self, TypeAlias
 
 from wyn.egraph import ir
@@ -196,6 +196,13 @@ class Rewriter:
         (array,) = old.results
         new = self.builder.literal(array.type, self.nodes(array.shape), self.nodes(old.items))
         self.bind(old.results, [new])
+
+    def on_derived(self, old: ir.Derived) -> None:
+        new = ir.Derived(
+            self.nodes(old.values), self.nodes(old.arguments), self.nodes(old.constants)
+        )
+        tangent = partial(self.inline, old.tangent) if old.tangent else None
+        self.bind(old.results, self.builder.derived(new, tangent))
 
     def on_sweep(self, old: ir.Sweep) -> None:
         builder, width = self.builder, old.width

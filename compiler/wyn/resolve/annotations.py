@@ -21,6 +21,8 @@ _PRELUDE_KINDS: Final = {
     "I": types.SCALAR | types.OF_INTEGERS,
     "F": types.SCALAR | types.OF_FLOATS,
     "K": types.KEY,
+    "X": types.DATA,
+    "Y": types.DATA,
 }
 
 

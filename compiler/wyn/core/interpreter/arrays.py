@@ -49,24 +49,24 @@ class Arrays:
         if len(xs) != length:
             self._fail(Failure.SIZE, len(xs), length)
 
-    def _conform(self, value: Value, sample: Value) -> Value:
+    def conform(self, value: Value, sample: Value) -> Value:
         """`value`, fit to be stored among elements that are shaped like `sample`."""
         if isinstance(value, Variant):
             return snapshot(value)
         if isinstance(value, tuple):
-            return tuple(map(self._conform, value, sample))
+            return tuple(map(self.conform, value, sample))
         if not isinstance(value, Array):
             return value
         if _shape(value) == _shape(sample):
             return snapshot(value)
         self.require_length(value, len(sample))
-        items = [self._conform(item, sample.sample) for item in value.items]
+        items = [self.conform(item, sample.sample) for item in value.items]
         return sample.holding(_padded(items, len(sample), sample.sample))
 
     def regular(self, items: list[Value]) -> Array:
         """An array of one or more elements that hold arrays themselves."""
         first = snapshot(items[0])
-        return self._agreeing(Array([self._conform(item, first) for item in items], first))
+        return self._agreeing(Array([self.conform(item, first) for item in items], first))
 
     def _agreeing(self, xs: Array, *others: Value) -> Array:
         """Checks that the payloads which are in use, in elements and `others`, have one shape."""
@@ -108,7 +108,7 @@ class Arrays:
         elif len(rest) > 1:
             items[i] = self.update(items[i], *rest)
         else:
-            items[i] = self._conform(rest[0], xs.sample)
+            items[i] = self.conform(rest[0], xs.sample)
         self._agreeing(xs, *items[i : i + 1])
         return xs.holding(items)
 
@@ -157,12 +157,12 @@ class Arrays:
 
         total = fold([snapshot(neutral), *xs.items])
         self._agreeing(xs, neutral, total)
-        return self._conform(total, xs.sample) if xs.items else total
+        return self.conform(total, xs.sample) if xs.items else total
 
     def scan(self, op: Closure, neutral: Value, xs: Array) -> Array:
         items = list(accumulate(xs.items, op.call, initial=neutral))[1:]
         if _shape(xs.sample):
-            items = [self._conform(item, xs.sample) for item in items]
+            items = [self.conform(item, xs.sample) for item in items]
         self._agreeing(xs, *items)
         return xs.holding(items)
 
@@ -186,7 +186,7 @@ class Arrays:
         writes = self._writes(bins, at, values)
         bins = _writable(bins)
         for i, value in writes:
-            bins.items[i] = self._conform(op.call(bins.items[i], value), bins.sample)
+            bins.items[i] = self.conform(op.call(bins.items[i], value), bins.sample)
         return bins
 
     def _writes(self, dest: Array, at: Array, values: Array) -> list[tuple[int, Value]]:
@@ -194,7 +194,7 @@ class Arrays:
         self.require_length(values, len(at))
         items = values.items
         if _shape(values.sample) != _shape(dest.sample):
-            items = [self._conform(item, dest.sample) for item in items]
+            items = [self.conform(item, dest.sample) for item in items]
         size = len(self._agreeing(dest, *items))
         return [(i, item) for i, item in zip(at.items, items, strict=False) if 0 <= i < size]
 

@@ -35,7 +35,7 @@ def interpret(entry: ir.Entry, args: Sequence[Value], checks: bool) -> Value:
     interface = entry.interface
     is_fragment = interface.stage == "fragment"
     derivative = _Fragment(entry, args).derivative if is_fragment else lambda _node, _value: 0.0
-    call = Evaluator(checks, derivative).function(entry.function).call
+    call = Evaluator(checks, derivative, entry.library).function(entry.function).call
     try:
         if interface.stage == "compute" and interface.per_invocation:
             first, *_ = [call(*invocation) for invocation in _invocations(interface, args)]
@@ -108,7 +108,7 @@ class _Fragment:
             operands[node].append(value)
             return 0.0
 
-        Evaluator(False, record).function(self._entry.function).call(*args)
+        Evaluator(False, record, self._entry.library).function(self._entry.function).call(*args)
         return direction, operands
 
 

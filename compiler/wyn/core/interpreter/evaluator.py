@@ -13,6 +13,7 @@ from typing import Final, TypeAlias
 
 from wyn.core import ir
 from wyn.core.interpreter.arrays import Arrays
+from wyn.core.interpreter.derivatives import Derivatives
 from wyn.core.interpreter.images import Image, Texture
 from wyn.core.interpreter.shapes import sample_result
 from wyn.core.interpreter.values import (
@@ -25,10 +26,11 @@ from wyn.core.interpreter.values import (
     tuple_of,
     zero,
 )
-from wyn.core.ir import Op
+from wyn.core.ir import Op, has_rule
 from wyn.diagnostics.render import excerpt
 from wyn.diagnostics.source import Span
 from wyn.errors import RunError
+from wyn.prims.scalars import Scalar
 
 Frame: TypeAlias = list[Value]
 Code: TypeAlias = Callable[[Frame], Value]
@@ -53,8 +55,21 @@ class _Layout:
 
 
 class Evaluator:
-    def __init__(self, checks: bool, derivative: Derivative) -> None:
+    def __init__(
+        self,
+        checks: bool,
+        derivative: Derivative,
+        library: Callable[[str], ir.Function] | None = None,
+    ) -> None:
+        """Only with a `library` does it record what `jvp` and `vjp` need."""
+
+        def helper(path: str) -> Closure:
+            assert library
+            return self.function(library(path))
+
         self._arrays: Final = Arrays(checks)
+        self._derivatives: Final = Derivatives(self._arrays, helper)
+        self._is_recording: Final = library is not None
         self._derivative: Final = derivative
         self._functions: Final[dict[ir.Function, Closure]] = {}
 
@@ -63,6 +78,9 @@ class Evaluator:
             layout = _Layout(function.params)
             body = self._code(function.body, layout)
             call = _callable(body, [None] * (len(layout.bound) - len(function.params)))
+            if self._is_recording and has_rule(function):
+                assert isinstance(function.body.type, Scalar)
+                call = self._derivatives.by_rule(function.name, function.body.type, call)
             closure = Closure(call if function.params else cache(call), function, {})
             self._functions[function] = closure
         return self._functions[function]
@@ -87,7 +105,9 @@ class Evaluator:
                 whole, index = self._code(expr.tuple, layout), expr.index
                 return lambda frame: whole(frame)[index]
             case ir.Primitive():
-                operation = _componentwise(expr.prim.evaluate, [arg.type for arg in expr.args])
+                recording = self._is_recording and self._derivatives.primitive(expr.prim)
+                types = [arg.type for arg in expr.args]
+                operation = _componentwise(recording or expr.prim.evaluate, types)
                 return _applied(operation, self._codes(expr.args, layout))
             case ir.Let():
                 return self._let(expr, layout)
@@ -224,6 +244,9 @@ class Evaluator:
                 return partial(arrays.check, expr.failure)
             case Op.DFDX | Op.DFDY:
                 return lambda value: self._derivative(expr, value)
+            case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP:
+                return partial(getattr(self._derivatives, expr.op.name.lower()), expr.args[0].type)
+        folding = self._derivatives.folding
         operations: dict[Op, Callable[..., Value]] = {
             Op.INDEX: arrays.index,
             Op.SLICE: arrays.slice,
@@ -237,9 +260,10 @@ class Evaluator:
             Op.FLATTEN: arrays.flatten,
             Op.TOTAL_LENGTH: lambda n, m: n + m,  # Arrays here are too short to overflow it.
             Op.UNFLATTEN: arrays.unflatten,
-            Op.REDUCE: arrays.reduce,
-            Op.REDUCE_COMM: arrays.reduce,
-            Op.SCAN: arrays.scan,
+            Op.REDUCE: folding(arrays.reduce),
+            Op.REDUCE_COMM: folding(arrays.reduce),
+            Op.SCAN: folding(arrays.scan),
+            Op.STOP_GRADIENT: self._derivatives.stop_gradient,
             Op.HAS_ROOM: lambda _: True,
             Op.IS_DRAWING: lambda _: False,
             Op.IS_NESTED: lambda _: False,
@@ -247,7 +271,7 @@ class Evaluator:
             Op.COMPACT: arrays.compact,
             Op.SORT_BY_DIGIT: arrays.sort_by_digit,
             Op.SCATTER: arrays.scatter,
-            Op.REDUCE_BY_INDEX: arrays.reduce_by_index,
+            Op.REDUCE_BY_INDEX: folding(arrays.reduce_by_index),
             Op.OVERWRITE: arrays.overwrite,
             Op.TEXTURE_LOAD: Texture.load,
             Op.TEXTURE_SIZE: Texture.size,

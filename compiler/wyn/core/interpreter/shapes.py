@@ -252,8 +252,15 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _mapped(function, _Outline(_count(count), unknown()), expr.type)
         case Op.MAP, [function, xs]:
             return _mapped(function, _outline(xs), expr.type)
-        case Op.CHECK, [*_, value]:
+        case Op.CHECK | Op.STOP_GRADIENT, [*_, value]:
             return value
+        case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP, [function, first, second]:
+            type = expr.args[0].type
+            assert isinstance(type, ir.FunctionType)
+            if expr.op is Op.CUSTOM_JVP:
+                return _call(function, [second], type.result)
+            y = _call(function, [first], type.result)
+            return y, _sizes_only(y if expr.op is Op.JVP2 else first)
     return _unknown(expr.type)
 
 

@@ -113,7 +113,7 @@ def zero_like(value: Value) -> Value:
     if isinstance(value, Array):
         item = zero_like(value.sample)
         return Array([item] * len(value), item)
-    return type(value)(0)
+    return 0.0 if isinstance(value, float) else type(value)(0)
 
 
 def snapshot(value: Value) -> Value:

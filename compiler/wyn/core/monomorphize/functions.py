@@ -30,16 +30,14 @@ from wyn.resolve.types import Type
 
 def monomorphize(program: Program) -> ir.Program:
     functions = _Functions(program)
-    entries = [
-        ir.Entry(interface, functions.root(definition, interface))
-        for definition, interface in program.interfaces.items()
-    ]
+    roots = [(x, functions.root(definition, x)) for definition, x in program.interfaces.items()]
+
+    def library(path: str) -> ir.Function:
+        return functions.root(program.library(path))
+
+    entries = [ir.Entry(*root, library if functions.differentiates else None) for root in roots]
     return ir.Program(
-        entries,
-        program.resources,
-        lambda path: functions.root(program.library(path)),
-        functions.expressions,
-        functions.grounds.stores_handles,
+        entries, program.resources, library, functions.expressions, functions.grounds.stores_handles
     )
 
 
@@ -47,6 +45,7 @@ class _Functions:
     def __init__(self, program: Program) -> None:
         self.grounds = Grounds()
         self.expressions = 0
+        self.differentiates = False
         self._program = program
         self._counts: Counter[tree.Definition] = Counter()
         self._instances: dict[tuple[tree.Definition, Hashable], ir.Function] = {}
@@ -114,6 +113,7 @@ class _Functions:
             assert isinstance(result, Scalar)
             return build.const(span, SOURCE_FACTS[definition.intrinsic](type.params[0]), result)
         if definition.intrinsic:
+            self.differentiates |= definition.intrinsic in ("jvp2", "vjp2")
             return intrinsic(span, definition.intrinsic, result, args)
         if definition.symbol is not None:
             *params, linked = [data for _, data in linked_types(definition) if data]

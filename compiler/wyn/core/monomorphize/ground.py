@@ -153,7 +153,7 @@ class Grounds:
                 tags = {at: tag for tag, places in layout.variants.values() for at in places}
                 owners = [tags[at] if _has_array(x) else None for at, x in enumerate(slots, 1)]
                 has_any = any(owner is not None for owner in owners)
-                return ir.TupleType((I32, *slots), tuple(owners) if has_any else ())
+                return ir.TupleType((I32, *slots), tuple(owners) if has_any else (), is_sum=True)
             case types.Function():
                 return ir.FunctionType(parts[:-1], parts[-1])
             case types.Opaque():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Final
 
@@ -78,7 +79,7 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
             )
         case "transpose", ir.Expr(ir.TupleType()) as matrix:
             return sharing([matrix], lambda m: _transpose(span, m))
-    return ir.Intrinsic(result, span, ir.Op[name.rstrip("0123456789").upper()], tuple(args))
+    return ir.Intrinsic(result, span, ir.Op[re.sub(r"zip\d", "zip", name).upper()], tuple(args))
 
 
 def _fitted(span: Span, value: ir.Expr, like: ir.Type) -> ir.Expr:

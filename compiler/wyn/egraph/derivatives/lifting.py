@@ -1,0 +1,203 @@
+"""Takes terms out of the block that made them: a branch, or the body of a map or a loop.
+
+A term's formulas are built again outside. The values that they cannot be built from are exported
+by the block, and after a map or a loop they are arrays, which the term reads along a new axis.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+from typing import Final, TypeAlias
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.derivatives.terms import Substitution, Term, cost_of, formula
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.irregular.segments import Segments
+from wyn.prims.scalars import I32
+
+Repeat: TypeAlias = Callable[[Nodes, Nodes], tuple[Nodes, Nodes]]
+"""Runs a body at every index. Gives the sums of some of its values, and arrays of others."""
+
+_HEAVY: Final = 8
+"""The cost above which a value is stored, rather than computed for each of several terms."""
+_CHEAP_ELEMENT: Final = 40
+
+
+class Exports:
+    """The values of a block that terms need, each with a stand-in for what it will be outside."""
+
+    def __init__(self, builder: Builder, block: Block, indices: Nodes = ()) -> None:
+        """`indices` are the parameters that become axes."""
+        self.builder, self.block, self.indices = builder, block, indices
+        self.stand_ins: dict[Node, Node] = {}
+        self.stored: set[Node] = set()
+        """Those that are exported though they could be built again."""
+
+    def draft(self, term: Term) -> Term:
+        """The term in a block of its own, over the stand-ins. Its new axes come first."""
+        builder = self.builder
+        scratch = builder.block_taking([I32] * (len(self.indices) + len(term.params)))
+        with builder.inside(scratch):
+            export = _Export(self, scratch.params, term)
+            guard, value, *indices = export.all(term.parts)
+            return Term(guard, tuple(indices), value, export.all(term.axes), scratch.params)
+
+    def stand_in(self, node: Node) -> Node:
+        if node not in self.stand_ins:
+            limbo, rank = Block(self.builder.block), len(self.indices) + len(node.shape)
+            shape = (self.builder.leaf(limbo, I32),) * rank
+            self.stand_ins[node] = self.builder.leaf(limbo, node.type, shape=shape)
+        return self.stand_ins[node]
+
+    def given(self, values: Sequence[Node]) -> dict[Node, Node]:
+        return dict(zip(self.stand_ins.values(), values, strict=True))
+
+
+class _Export(Substitution):
+    def __init__(self, exports: Exports, params: Nodes, term: Term) -> None:
+        known = zip(exports.indices + term.params, params, strict=True)
+        super().__init__(exports.builder, dict(known))
+        self._exports, self._at = exports, params[: len(exports.indices)]
+        self._has_axes = bool(term.params)
+
+    def rebuilt(self, node: Node) -> Node:
+        exports = self._exports
+        if node.block is not exports.block or self._is_rebuilt(node):
+            return super().rebuilt(node)
+        array = exports.stand_in(node)
+        return self.builder.read(array, self.builder.true, self._at) if self._at else array
+
+    def _is_rebuilt(self, node: Node) -> bool:
+        """A float that all of a term's own axes share is worth storing."""
+        source = node.source
+        if isinstance(source, ir.Read):
+            return source.array.block in self.scope
+        is_shared = self._has_axes and self._at and node.type.is_float
+        is_formula = node.prim or (isinstance(source, ir.Call) and not source.function.operates)
+        return bool(is_formula) and not is_shared and node not in self._exports.stored
+
+    def read(self, array: Node, guard: Node, indices: Nodes) -> Node:
+        builder = self.builder
+        if array.block in self.scope:
+            return builder.read(array, guard, indices)
+        if self._at and _is_cheap(array, self._exports.block):
+            sweep, inner = array.source, copy(self)
+            assert isinstance(sweep, ir.Sweep)
+            inner.known = {x: y for x, y in self.known.items() if x.block is self._exports.block}
+            inner.known.update(zip(sweep.body.params, indices, strict=True))
+            element = inner(sweep.yielded[sweep.stored.index(array)])
+            return builder.select(guard, element, builder.zeros(array.type))
+        return builder.read(self._exports.stand_in(array), guard, self._at + indices)
+
+
+def _is_cheap(array: Node, home: Block) -> bool:
+    """Whether it is a map in `home` whose elements are better computed again than stored."""
+    budget, pending = _CHEAP_ELEMENT, [array]
+    while pending and budget >= 0:
+        element = _element_formula(pending.pop()) or set()
+        reads = [x.source for x in element if isinstance(x.source, ir.Read)]
+        budget -= cost_of(element) + 1
+        pending += [read.array for read in reads if read.array.block is home]
+    return budget >= 0 and _element_formula(array) is not None
+
+
+def _element_formula(array: Node) -> set[Node] | None:
+    sweep = array.source
+    if not isinstance(sweep, ir.Sweep) or sweep.fold or array.shape != sweep.shape:
+        return None
+    nodes = formula([sweep.yielded[sweep.stored.index(array)]], sweep.body.depth)
+    is_plain = all(isinstance(node.source, ir.Read | ir.Call | None) for node in nodes)
+    return nodes if is_plain else None
+
+
+def out_of_branch(builder: Builder, draft: Term, given: dict[Node, Node], taken: Node) -> Term:
+    def parts(at: Nodes) -> Nodes:
+        known = given | dict(zip(draft.params, at, strict=True))
+        guard, *rest = Substitution(builder, known).all(draft.parts)
+        return builder.all(taken, guard), *rest
+
+    sizes = Substitution(builder, given).all(draft.axes)
+    return Term.over(builder, tuple([builder.op("max", size, 0) for size in sizes]), parts)
+
+
+def out_of_body(
+    builder: Builder,
+    body: Block,
+    terms: Sequence[Term],
+    sums: Nodes,
+    kept: Nodes,
+    repeat: Repeat,
+    is_outermost: bool,
+) -> tuple[list[Term], Nodes, Nodes]:
+    """Runs a body at each value of its first parameter. Gives its terms, the sums of `sums`, and
+    arrays of `kept`. Only the outermost map stores a value for a single term: in a nest, that
+    would take memory for the whole of its space."""
+    exports, count = Exports(builder, body, body.params[:1]), body.params[0].extent
+    assert count
+    fixed = [x for x in terms if not x.params and all(i.block is not body for i in x.indices)]
+    moving = [term for term in terms if term not in fixed]
+    scattered = Counter(not {*x.indices} & {*exports.indices} for x in moving if not x.params)
+    if is_outermost or scattered[True] > 1:
+        values = [term.value for term in moving if not term.params]
+        exports.stored = {x for x in values if cost_of(formula([x], body.depth)) > _HEAVY}
+    drafts = [exports.draft(term) for term in moving]
+    totals = [builder.select(x.guard, x.value, builder.zeros(x.value.type)) for x in fixed]
+    exported = _regular(builder, body, tuple(exports.stand_ins), repeat)
+    summed, arrays = repeat((*sums, *totals), kept + exported)
+    given = exports.given(arrays[len(kept) :])
+    lifted = {x: _along(builder, y, count, given) for x, y in zip(moving, drafts, strict=True)}
+    for term, total in zip(fixed, summed[len(sums) :], strict=True):
+        lifted[term] = Term(builder.true, term.indices, total)
+    return [lifted[term] for term in terms], summed[: len(sums)], arrays[: len(kept)]
+
+
+def _regular(builder: Builder, body: Block, values: Nodes, repeat: Repeat) -> Nodes:
+    """Arrays whose sizes differ from one index to the next are padded to the largest."""
+    sizes = tuple(dict.fromkeys(n for x in values for n in x.shape if n.block is body))
+    if not sizes:
+        return values
+    largest = dict(zip(sizes, map(partial(_largest, builder), repeat((), sizes)[1]), strict=True))
+
+    def padded(array: Node) -> Node:
+        space = tuple([largest.get(size, size) for size in array.shape])
+        return builder.tabulate(space, lambda at: [builder.item(array, *at)])[0]
+
+    with builder.inside(body):
+        return tuple([padded(x) if largest.keys() & x.shape else x for x in values])
+
+
+def _largest(builder: Builder, sizes: Node) -> Node:
+    fold = builder.folding("max", builder.i32(0))
+    (most,) = builder.reduce(sizes.shape, lambda at: [builder.item(sizes, *at)], fold)
+    return builder.op("max", most, 0)
+
+
+def _along(builder: Builder, draft: Term, count: Node, given: dict[Node, Node]) -> Term:
+    """Rows of different lengths are laid end to end. Any further axis that varies is padded."""
+    scope = set(builder.block.outwards())
+    ragged = [axis for axis, size in enumerate(draft.axes) if size.block not in scope]
+
+    def here(at: Nodes) -> Substitution:
+        return Substitution(builder, given | dict(zip(draft.params, at, strict=False)))
+
+    def lengths(axis: int) -> Node:
+        size = draft.axes[axis]
+        return builder.tabulate((count,), lambda at: [builder.op("max", here(at)(size), 0)])[0]
+
+    segments = Segments(builder, lengths(ragged.pop(0))) if ragged[:1] == [0] else None
+    axes = [_largest(builder, lengths(n)) if n in ragged else x for n, x in enumerate(draft.axes)]
+
+    def parts(at: Nodes) -> Nodes:
+        if segments:
+            row = segments.row(at[0])
+            at = (row, builder.op("sub", at[0], segments.start(row)), *at[1:])
+        there = here(at)
+        guard, *rest = there.all(draft.parts)
+        inside = [builder.op("lt", at[1 + axis], there(draft.axes[axis])) for axis in ragged]
+        return builder.all(guard, *inside), *rest
+
+    return Term.over(builder, (segments.total, *axes[1:]) if segments else (count, *axes), parts)

@@ -1,0 +1,266 @@
+"""Reverses a loop, whose rounds each need the state that they began with.
+
+The rounds are cut into segments. The way forward keeps the state at the start of each segment, and
+those of all the rounds of the last. The way back computes the rounds of each other segment again.
+If all the states fit there is one segment, and otherwise there are about √n of √n rounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from typing import Final
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder, Sizes
+from wyn.egraph.derivatives.adjoints import scattered
+from wyn.egraph.derivatives.scopes import Scope
+from wyn.egraph.derivatives.setting import inline
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.rewriter import pick, sizes_in
+from wyn.egraph.walk import is_small, operands
+from wyn.prims.scalars import I32, SCALARS, Scalar
+
+_TAPE_BYTES: Final = 1 << 27
+"""For the states of one array. It is the largest buffer that every device can bind."""
+_TAPE_BYTES_IN_A_THREAD: Final = 256
+
+
+class Checkpoints:
+    """Runs the loop forwards, and then gives the state of each round in reverse."""
+
+    def __init__(self, scope: Scope, old: ir.Loop) -> None:
+        builder, primal = scope.builder, scope.primal
+        self._builder, self._primal, self._old = builder, primal, old
+        self.kept = primal.carried(old)
+        self.state = pick(old.state, self.kept)
+        self.sizes = sizes_in(self.state)
+        self.initial = initial = primal.nodes(pick(old.initial, self.kept))
+        final = None
+        if old.count and not self.sizes:
+            self.count = _converted(builder, builder.op("max", primal.node(old.count), 0), I32)
+            self.shapes = [node.shape for node in initial]
+            """The largest that each part of the state has."""
+        else:
+            final = self._measure()
+        budget = _TAPE_BYTES_IN_A_THREAD if scope.in_thread else _TAPE_BYTES
+        self._length = self._segment_length(budget)
+        self._segments = builder.spans(self.count, self._length)
+        width = len(initial)
+
+        def segment(values: Nodes, number: Node) -> Nodes:
+            state, rounds, starts = values[:width], values[width:-width], values[-width:]
+            starts = self._saved(starts, number, state)
+            return *self._run(state, rounds, number, self._rounds_in(number)), *starts
+
+        blank = self._blank(self._length) + self._blank(self._segments)
+        found = self._repeat(initial + blank, self._segments, segment, self.sizes)
+        self._last_rounds, self._starts = found[width:-width], found[-width:]
+        primal.bind(pick(old.results, self.kept), final or found[:width])
+
+    def _repeat(
+        self, initial: Nodes, count: Node, body: Callable[[Nodes, Node], Nodes], sizes: Sizes
+    ) -> Nodes:
+        if count.value == 1:
+            return body(initial, self._builder.i32(0))
+        return self._builder.loop(initial, count, body, sizes)
+
+    def _measure(self) -> Nodes:
+        """Runs it once, to count the rounds and find the largest sizes. Gives the final state."""
+        builder, old, width = self._builder, self._old, len(self.initial)
+        varying = list(dict.fromkeys(self.sizes.values()))
+
+        def test(values: Nodes) -> Node:
+            return self._primal.inline(old.head, self._whole(values[:width]))[0]
+
+        def body(values: Nodes, *_: Node) -> Nodes:
+            count, *largest = values[width:]
+            after = self._step(values[:width], count)
+            largest = [
+                builder.op("max", x, after[n]) for x, n in zip(largest, varying, strict=True)
+            ]
+            return *after, builder.op("add", count, 1), *largest
+
+        initial = (*self.initial, builder.i32(0), *pick(self.initial, varying))
+        limit = self._primal.node(old.count) if old.count else test
+        found = builder.loop(initial, limit, body, self.sizes)
+        self.count, *largest = [builder.op("max", size, 0) for size in found[width:]]
+        self.shapes = self._reshaped(dict(zip(varying, largest, strict=True)))
+        return found[:width]
+
+    def _reshaped(self, sizes: Mapping[int, Node]) -> list[Nodes]:
+        return [
+            tuple(
+                sizes[self.sizes[number, axis]] if (number, axis) in self.sizes else size
+                for axis, size in enumerate(node.shape)
+            )
+            for number, node in enumerate(self.initial)
+        ]
+
+    def _whole(self, state: Nodes) -> Nodes:
+        """With the parts that never change, and zeros for those that nothing needs."""
+        given, primal = dict(zip(self.kept, state, strict=True)), self._primal
+        return tuple(
+            given.get(number) or (primal.node(x) if x in primal.live.nodes else self._builder.false)
+            for number, x in enumerate(self._old.state)
+        )
+
+    def arguments(self, state: Nodes, round: Node) -> tuple[Nodes, Nodes]:
+        """For the loop's head, and for its body."""
+        counter = [_converted(self._builder, round, x.type) for x in self._old.body.params]
+        return self._whole(state), tuple(counter)
+
+    def _step(self, state: Nodes, round: Node) -> Nodes:
+        old, (whole, counter) = self._old, self.arguments(state, round)
+        primal = self._primal.scope(old.head.depth)
+        primal.bind(old.state + old.body.params, whole + counter)
+        primal.run(old.head, ())
+        return primal.run(old.body, pick(old.body.results, self.kept))
+
+    def _segment_length(self, budget: int) -> Node:
+        builder, count = self._builder, self.count
+        rooms = [
+            builder.quotient(builder.i32(budget // node.type.bytes), builder.product(shape))
+            for node, shape in zip(self.initial, self.shapes, strict=True)
+        ]
+        fits = builder.op("le", count, reduce(partial(builder.op, "min"), rooms))
+        root = builder.i32(1)
+        for power in range(1, 16):
+            is_reached = builder.op("le", builder.i32(1 << 2 * power - 1), count)
+            root = builder.select(is_reached, builder.i32(1 << power), root)
+        return builder.op("max", builder.op("min", builder.select(fits, count, root), count), 1)
+
+    def _rounds_in(self, segment: Node) -> Node:
+        op = self._builder.op
+        return op("min", self._length, op("sub", self.count, op("mul", segment, self._length)))
+
+    def _round(self, segment: Node, slot: Node) -> Node:
+        return self._builder.op("add", self._builder.op("mul", segment, self._length), slot)
+
+    def _blank(self, count: Node) -> Nodes:
+        parts = zip(self.initial, self.shapes, strict=True)
+        return tuple([self._builder.zeros(node.type, (count, *shape)) for node, shape in parts])
+
+    def _saved(self, tapes: Nodes, slot: Node, values: Nodes) -> Nodes:
+        return tuple([saved(self._builder, x, slot, y) for x, y in zip(tapes, values, strict=True)])
+
+    def _restored(self, tapes: Nodes, slot: Node) -> Nodes:
+        builder = self._builder
+        sizes = {n: builder.op("max", builder.item(tapes[n], slot), 0) for n in self.sizes.values()}
+
+        def restored(number: int, shape: Nodes) -> Node:
+            if not shape:
+                return sizes.get(number) or builder.item(tapes[number], slot)
+            return builder.tabulate(shape, lambda at: [builder.item(tapes[number], slot, *at)])[0]
+
+        return tuple([restored(*each) for each in enumerate(self._reshaped(sizes))])
+
+    def _run(self, state: Nodes, tapes: Nodes, segment: Node, count: Node) -> Nodes:
+        """Some rounds of a segment. Gives the state, and then the tapes with those before each."""
+        width = len(state)
+
+        def round(values: Nodes, slot: Node) -> Nodes:
+            before, tapes = values[:width], values[width:]
+            tapes = self._saved(tapes, slot, before)
+            return self._step(before, self._round(segment, slot)) + tapes
+
+        return self._builder.loop(state + tapes, count, round, self.sizes)
+
+    def backwards(self, carried: Nodes, body: Callable[[Nodes, Node, Nodes], Nodes]) -> Nodes:
+        """`body` takes what it carries, the number of a round and its state."""
+        builder, op, width = self._builder, self._builder.op, len(self.initial)
+
+        def segment(values: Nodes, done: Node) -> Nodes:
+            number = op("sub", op("sub", self._segments, 1), done)
+            count = self._rounds_in(number)
+            again = builder.select(op("eq", done, 0), builder.i32(0), count)
+            tapes = self._run(self._restored(self._starts, number), values[:width], number, again)
+
+            def round(carried: Nodes, done: Node) -> Nodes:
+                slot = op("sub", op("sub", count, 1), done)
+                return body(carried, self._round(number, slot), self._restored(tapes[width:], slot))
+
+            return tapes[width:] + builder.loop(values[width:], count, round)
+
+        return self._repeat(self._last_rounds + carried, self._segments, segment, {})[width:]
+
+
+def saved(builder: Builder, tape: Node, slot: Node, value: Node) -> Node:
+    def write(at: Nodes) -> Nodes:
+        place = (slot, *at)
+        valid = builder.all(*map(builder.within, place, tape.shape))
+        return valid, *place, builder.item(value, *at) if at else value
+
+    return scattered(builder, tape, value.shape, write)
+
+
+def _converted(builder: Builder, node: Node, scalar: Scalar) -> Node:
+    return builder.convert(
+        builder.convert(node, SCALARS[f"{node.type.name[0]}{scalar.bits}"]), scalar
+    )
+
+
+def reverse_loop(scope: Scope, old: ir.Loop) -> None:
+    """The adjoints of the state go round the loop. So do those of outer arrays, unless such an
+    array is large and shared by the threads of a map: then its terms are lifted out."""
+    builder, activity = scope.builder, scope.activity
+    points: Checkpoints = scope.checkpoints[old]
+    for number in activity.among(old.results):
+        if number not in points.kept:
+            scope.add(old.initial[number], scope.take(old.results[number]))
+    active = [n for n, x in enumerate(points.state) if x in activity]
+    numbers = [points.kept[n] for n in active]
+    unchanged = [n for n in activity.among(old.state) if n not in points.kept]
+    used = [*operands([*old.head.statements, *old.body.statements]), *old.body.results]
+    used += pick(old.initial, unchanged)
+    summed = [
+        array
+        for array in dict.fromkeys(used)
+        if array.shape and array in activity and array.block.depth < old.head.depth
+        if array.block.depth >= scope.map_depth or is_small(array.shape)
+    ]
+    shapes = [points.shapes[n] for n in active] + [scope.primal.node(x).shape for x in summed]
+    seeds = [scope.take_whole(old.results[points.kept[n]], points.shapes[n]) for n in active]
+    carried = (*seeds, *[scope.take_sum(array) for array in summed])
+
+    body = builder.block_over((points.count,))
+    state, given = builder.state(body, points.initial, points.sizes), builder.like(body, carried)
+    body.params += state + given
+    with builder.inside(body):
+        inner = Scope(scope.reversal, scope.primal, old.head, scope)
+        for block, args in zip(old.blocks, points.arguments(state, body.params[0]), strict=True):
+            inner.run(block, args)
+        for node, change in reversed(
+            [*zip([*pick(old.body.results, numbers), *summed], given, strict=True)]
+        ):
+            inner.add(node, change)
+        inner.back()
+        for number in unchanged:
+            inner.add(old.initial[number], inner.take(old.state[number]))
+        after = tuple(map(inner.take_whole, [*pick(old.state, numbers), *summed], shapes))
+
+    def repeat(sums: Nodes, values: Nodes) -> tuple[Nodes, Nodes]:
+        first, second = len(after), len(after) + len(sums)
+
+        def round(before: Nodes, number: Node, state: Nodes) -> Nodes:
+            args = (number, *state, *before[:first])
+            found = inline(scope.setting, body, args, after + sums + values)
+            totals = map(partial(builder.op, "add"), before[first:second], found[first:second])
+            tapes = [
+                saved(builder, x, number, y)
+                for x, y in zip(before[second:], found[second:], strict=True)
+            ]
+            return *found[:first], *totals, *tapes
+
+        zeros = [builder.zeros(x.type) for x in sums]
+        zeros += [builder.zeros(x.type, (points.count, *x.shape)) for x in values]
+        found = points.backwards((*carried, *zeros), round)
+        final[:] = found[:first]
+        return found[first:second], found[second:]
+
+    final: list[Node] = []
+    scope.lift([inner], body, repeat)
+    for node, change in reversed(
+        [*zip([*pick(old.initial, numbers), *summed], final, strict=True)]
+    ):
+        scope.add(node, change)

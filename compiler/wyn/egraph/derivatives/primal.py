@@ -1,0 +1,61 @@
+"""Computes a block's values for the way back.
+
+Nearly everything in a map is computed again when the map is reversed. The totals of its folds are
+kept instead, as they are far smaller than the work that they took.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from wyn.egraph import ir
+from wyn.egraph.derivatives.activity import Activity
+from wyn.egraph.derivatives.setting import Copier, Setting
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import is_small, nested
+
+
+class Primal(Copier):
+    def __init__(self, setting: Setting, block: Block, activity: Activity) -> None:
+        self._tapes: dict[Node, tuple[Node, Nodes]] = {}
+        """For a total: the outermost array that holds it, and its indices there."""
+        live = Liveness(block)
+        for statement in reversed(list(nested(block.statements))):
+            is_map = isinstance(statement, ir.Sweep) and not statement.fold
+            if is_map and activity.among(statement.results):
+                assert isinstance(statement, ir.Sweep)
+                self._keep_totals(setting, statement, live)
+        super().__init__(setting, block, [*block.results, *[x for x, _ in self._tapes.values()]])
+
+    def _keep_totals(self, setting: Setting, sweep: ir.Sweep, live: Liveness) -> None:
+        body = sweep.body
+        for inner in body.statements:
+            if isinstance(inner, ir.Sweep) and not inner.post and not is_small(inner.shape):
+                self._tapes.update({x: (x, ()) for x in inner.totals if x in live.nodes})
+        for total, (held, indices) in self._tapes.items():
+            if held.block is body and all(size.block is not body for size in held.shape):
+                if held not in body.results:
+                    home = sweep.results[0].block
+                    tape = setting.builder.leaf(home, held.type, shape=sweep.shape + held.shape)
+                    tape.source = sweep
+                    body.results += (held,)
+                    sweep.results += (tape,)
+                self._tapes[total] = sweep.results[body.results.index(held)], body.params + indices
+
+    def traced(self, block: Block, args: Nodes) -> Nodes:
+        """Inlines a block that is yet to be differentiated."""
+        inner, speculates = self.scope(block.depth), self.builder.speculates
+        inner.setting, self.builder.speculates = replace(self.setting, is_outermost=False), False
+        results = inner.inline(block, args)
+        self.builder.speculates = speculates
+        return results
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        needed = [result for result in old.results if result in self.live.nodes]
+        tapes = [self._tapes[total] for total in needed if total in self._tapes]
+        is_kept = all(at and tape in self._owner(tape).copies for tape, at in tapes)
+        if needed and len(tapes) == len(needed) and is_kept:
+            self.bind(needed, [self.builder.item(self.node(x), *self.nodes(at)) for x, at in tapes])
+        else:
+            super().on_sweep(old)
