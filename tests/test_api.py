@@ -143,8 +143,9 @@ def test_matrices_bools_and_uniforms(prog):
 @pytest.mark.parametrize(
     ("entry", "args", "message"),
     [
-        ("saxpy", (1, np.ones(2), f32(1, 2)), "`xs` holds f32.*float64"),
-        ("saxpy", (1, i32(1), f32(1)), "`xs` holds f32.*int32"),
+        ("saxpy", (1, np.full(2, 1e39), f32(1, 2)), "`xs` holds f32.*too large"),
+        ("saxpy", (1, np.ones(1, complex), f32(1)), "`xs` holds f32.*complex128"),
+        ("total", (np.ones(3),), "`xs` holds i32.*float64"),
         ("saxpy", (1, f32(1, 2), f32(1)), "length of `ys` is 1.*length of `xs`, which is 2"),
         ("saxpy", (1e39, [], []), "`a`.*too large"),
         ("saxpy", ([1], [], []), "`a` should be a scalar"),
@@ -152,7 +153,7 @@ def test_matrices_bools_and_uniforms(prog):
         ("saxpy", (None, [], []), "`a` holds f32, and None is not one"),
         ("saxpy", (1, []), "no value for `ys`"),
         ("total", ([], []), "too many arguments"),
-        ("total", (np.arange(3, dtype=np.int64),), "`xs` holds i32.*int64"),
+        ("total", (np.arange(3) << 31,), "`xs` holds i32, and 4294967296 is out"),
         ("total", ([1, 1.5],), "1.5 is not one"),
         ("total", ([1 << 31],), "2147483648 is out of its range"),
         ("total", ([-1, 1 << 70],), "out of its range"),

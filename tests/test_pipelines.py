@@ -334,7 +334,7 @@ def test_bad_arguments_name_the_parameter_and_the_call(wasm):
     solve = heat(wasm, 2)
     for args, message in [
         ((XS, XS[:3], 1), "length of `q` is 3.*test_pipelines.py:"),
-        ((XS.astype(float), XS, 1), "`u` holds f32.*test_pipelines.py:"),
+        ((XS.astype(complex), XS, 1), "`u` holds f32.*test_pipelines.py:"),
         ((XS, XS), "missing a required argument: 'k'"),
     ]:
         with pytest.raises(wyn.ArgumentError, match=message):

@@ -70,9 +70,9 @@ CASES = {
         "loop s = heavy(a) for k < i do if s > 0.0 then heavy(b) else s + 1.0",
         {"call@loop": 1},
     ),
-    "a guarded loop stays guarded": (
+    "a guarded loop runs once, after a search for a round that needs it": (
         "loop s = a for k < i do if s > 0.0 then (loop t = b while t > 1.0 do t - 1.0) else -s",
-        {"loop": 2, "loop@loop": 1},
+        {"loop": 3, "loop@loop": 0},
     ),
     "a guarded check stays guarded": (
         "loop s = a for k < i do if s > 0.0 then xs[i] else s + 1.0",

@@ -139,7 +139,8 @@ def natural_array(value: object, name: str) -> Host:
 def _named_members(value: object) -> Mapping[Any, Any] | None:
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
-    if is_dataclass(value) and not isinstance(value, type):
+    is_ours = type(value).__module__.startswith("wyn.")  # A handle, say, is no record.
+    if is_dataclass(value) and not (is_ours or isinstance(value, type)):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return dict(value._asdict())

@@ -3,6 +3,7 @@ them."""
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict
 from functools import cache, partial
 from typing import Any, Final
@@ -24,6 +25,14 @@ _Key = tuple[tuple[int, int], str, int]
 @cache
 def _spares(device: WebGpuDevice) -> defaultdict[_Key, list[Any]]:
     return defaultdict(list)
+
+
+def _give_back(device: WebGpuDevice, taken: list[tuple[_Key, Any]]) -> None:
+    spares = _spares(device)
+    if len(spares) > _MOST_SPARE_TEXTURES:  # As when a window is resized.
+        spares.clear()
+    for key, texture in taken:
+        spares[key].append(texture)
 
 
 def _format_of(attachment: Attachment, chosen: str | None, features: set[str]) -> str:
@@ -77,6 +86,8 @@ class Target:
             )
         if not self._device:
             self._device, self.attachments = device, attachments
+            # With `__del__`, the textures of a target in a cycle would be collected along with it.
+            weakref.finalize(self, _give_back, device, self._taken).atexit = False
             formats = [_format_of(x, self._format, device.native.features) for x in attachments]
             self.textures = [self._take(stored, 1) for stored in formats]
             self._multisampled = [self._take(x, self.samples) for x in formats if self.samples > 1]
@@ -92,14 +103,6 @@ class Target:
         )
         self._taken.append((key, texture))
         return texture
-
-    def __del__(self) -> None:
-        for key, texture in self._taken:
-            assert self._device
-            spares = _spares(self._device)
-            if len(spares) > _MOST_SPARE_TEXTURES:  # As when a window is resized.
-                spares.clear()
-            spares[key].append(texture)
 
     def attachments_for_pass(self, *, with_depth: bool) -> dict[str, Any]:
         load, self._is_blank = "clear" if self._is_blank else "load", False
