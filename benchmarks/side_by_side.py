@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -24,6 +25,8 @@ from wyn.artifact.target import TARGETS
 FOLDER = Path(__file__).parent / "everyday_suite"
 Suite = Callable[[Callable[[Any, Any], Any], SimpleNamespace], list[Case]]
 MEAN = {"wgsl": 0.9, "spirv": 0.9, "wasm": 1.3}
+GRADIENT_MEAN = {"wgsl": 1.0, "spirv": 1.0, "wasm": 1.5}
+MOST_FOR_A_GRADIENT = 4
 WORST = {"wgsl": 2, "spirv": 2, "wasm": 5}
 WORST_WITH_HALVES = {"wgsl": float("inf"), "spirv": 2.5, "wasm": 5}
 
@@ -59,11 +62,14 @@ def program_of(file: str, target: str) -> wyn.Program:
 def with_wyn(target: str, case: Case, args: tuple[Any, ...]) -> Call:
     program = program_of(case.entry.partition(".")[0], target)
     entry, resident = program[case.name], moved(args, lambda x: program.to_device(as_pairs(x)))
+    if case.varied:
+        entry = wyn.vjp(entry, *[x.name for x in entry.signature.parameters[: case.varied]])
+        resident.append(1.0)
 
     def call() -> Any:
         result = entry(*resident)
-        program.sync()
-        return result
+        entry.program.sync()
+        return tuple(result.values()) if case.varied else result
 
     return call
 
@@ -96,7 +102,7 @@ def with_jax(jax: Any, case: Case, args: tuple[Any, ...]) -> Call | None:
         return None
     fixed = [n for n, arg in enumerate(args) if not isinstance(arg, np.ndarray)]
     compiled, resident = jax.jit(case.with_jax, static_argnums=fixed), moved(args, jax.device_put)
-    return lambda: compiled(*resident).block_until_ready()
+    return lambda: jax.block_until_ready(compiled(*resident))
 
 
 def seconds_of(call: Call, budget: float) -> float:
@@ -114,16 +120,20 @@ def agree(case: Case, got: Any, wanted: Any) -> bool:
     return got.shape == wanted.shape and (~(abs(got - wanted) <= room)).mean() <= case.outliers
 
 
+def on_host(contender: str, array: Any) -> Any:
+    moved = array.cpu() if contender == "PyTorch" else array.get() if contender == "CuPy" else array
+    return as_pairs(np.asarray(moved))
+
+
 def run(case: Case, contenders: dict[str, Callable[..., Call]], budget: float) -> dict[str, float]:
     args, first, times = case.arguments(), None, {}
     for name, prepare in contenders.items():
         if not (call := prepare(case, args)):
             continue
         result = call()
-        result = result.cpu() if name == "PyTorch" else result.get() if name == "CuPy" else result
-        result = as_pairs(np.asarray(result))
-        first = result if first is None else first
-        if not agree(case, result, first):
+        parts = [on_host(name, x) for x in (result if isinstance(result, tuple) else [result])]
+        first = first or parts
+        if not all(agree(case, *both) for both in zip(parts, first, strict=True)):
             raise click.ClickException(f"{case.name}: {name} differs from {next(iter(times))}")
         times[name] = seconds_of(call, budget)
     return times
@@ -135,7 +145,9 @@ def table(
     """Returns whether every target was met."""
     ours = [name for name in contenders if name in MEAN]
     ratios: dict[str, list[float]] = {target: [] for target in ours}
-    print_head(f"{title}, ms", *contenders, *[f"`{target}` / best peer" for target in ours])
+    own = ours if any(case.varied for case in cases) else []
+    heads = [f"`{x}` / best peer" for x in ours] + [f"`{x}` / its function" for x in own]
+    print_head(f"{title}, ms", *contenders, *heads)
     is_met = True
     for case in cases:
         times = run(case, contenders, budget)
@@ -145,11 +157,18 @@ def table(
             worst = WORST_WITH_HALVES if case.name.startswith("half") else WORST
             is_met &= not times[target] / best > (case.worst or worst[target])
         cells = [f"{times[name] * 1e3:.3g}" if name in times else "" for name in contenders]
-        print_row(case.name, *cells, *[f"{ratios[target][-1]:.2f}" for target in ours])
+        cells += [f"{ratios[target][-1]:.2f}" for target in ours]
+        for target in own:
+            function = contenders[target](replace(case, varied=0), case.arguments())
+            overhead = times[target] / seconds_of(function, budget)
+            is_met &= overhead <= MOST_FOR_A_GRADIENT
+            cells.append(f"{overhead:.2f}")
+        print_row(case.name, *cells)
     means = {target: geometric_mean(ratios[target]) for target in ours}
     print_row("geometric mean", *[""] * len(contenders), *[f"{x:.2f}" for x in means.values()])
-    has_own_limits = all(case.worst for case in cases)
-    return is_met and (has_own_limits or not any(means[x] > MEAN[x] for x in ours))
+    limits = GRADIENT_MEAN if own else MEAN
+    has_own_limits = all(case.worst for case in cases) and not own
+    return is_met and (has_own_limits or not any(means[x] > limits[x] for x in ours))
 
 
 def command(description: str | None, suites: dict[str, Suite]) -> click.Command:

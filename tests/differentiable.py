@@ -1,4 +1,5 @@
 """Functions from `xs: [n]t` to `[]t`, which between them use all of the language."""
+# ruff: noqa: E501
 
 HELPERS = """
 open t

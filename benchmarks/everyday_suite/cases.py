@@ -25,6 +25,8 @@ class Case:
     """It first takes NumPy, or CuPy."""
     worst: float | None = None
     """The ratio to the best peer that it must keep to, if not the usual one."""
+    varied: int = 0
+    """If not 0, the case is the entry's gradient in so many of its first parameters."""
 
     @property
     def name(self) -> str:

@@ -19,6 +19,7 @@ from wyn.errors import (
 if TYPE_CHECKING:
     from wyn import cache
     from wyn.api import compile, load, loads
+    from wyn.api.derivatives import for_jax, for_torch, vjp
     from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
     from wyn.runtime.frames.target import Target
@@ -42,10 +43,13 @@ __all__ = [
     "TraceError",
     "cache",
     "compile",
+    "for_jax",
+    "for_torch",
     "load",
     "loads",
     "open_manifest",
     "pipeline",
+    "vjp",
 ]
 
 # Imported on first use: compiling needs no NumPy, and running an artifact no compiler.
@@ -53,6 +57,9 @@ _HOMES: Final = {
     "compile": "wyn.api",
     "load": "wyn.api",
     "loads": "wyn.api",
+    "vjp": "wyn.api.derivatives",
+    "for_torch": "wyn.api.derivatives",
+    "for_jax": "wyn.api.derivatives",
     "open_manifest": "wyn.precompiled",
     "Build": "wyn.precompiled",
     "Array": "wyn.runtime.array",

@@ -17,6 +17,8 @@ class Options:
     """Replaces the profile's `float64_mode`."""
     verify: bool = False
     """Run each stage's verifier after it."""
+    vjp: tuple[str, tuple[str, ...]] | None = None
+    """An entry and some of its parameters: compile only the entry that gives their adjoints."""
 
     def __post_init__(self) -> None:
         if self.f64 not in (None, "exact", "fast"):

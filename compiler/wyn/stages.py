@@ -123,6 +123,10 @@ class Checked:
         if self.holes and not options.fill_holes:
             raise CompileError(self.holes)
         program = monomorphize(self.program)
+        if options.vjp:
+            from wyn.core.monomorphize.adjoints import with_only_vjp
+
+            program = with_only_vjp(program, *options.vjp)
         if options.verify:
             from wyn.core.verify import verify
 

@@ -97,12 +97,12 @@ def load_source(
     named = None if profile is None or on == "interp" else find_profile(profile)
     if named and on not in ("auto", named.target):
         raise ArgumentError(f"the profile `{named.name}` is for {named.target}, not {on}")
-    recipe = _Recipe(source.path, source.text, on, named, options, threads)
+    recipe = Recipe(source.path, source.text, on, named, options, threads)
     return Program(*recipe.load(source))
 
 
 @dataclass(frozen=True, slots=True)
-class _Recipe:
+class Recipe:
     """What a program is pickled as. Calling it loads the program on this process's device."""
 
     path: str
@@ -128,7 +128,7 @@ class _Recipe:
                 (folder / path).write_text(text, "utf-8")
             return Program(*self.load(Source(str(folder / Path(self.path).name), self.text)))
 
-    def load(self, source: Source) -> tuple[_Recipe, Loaded]:
+    def load(self, source: Source) -> tuple[Recipe, Loaded]:
         """With itself, now knowing the imports."""
         loaded, sources = (self._interpret if self.on == "interp" else self._compile)(source)
         folder = os.path.dirname(os.path.abspath(source.path))

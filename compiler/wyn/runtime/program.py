@@ -248,6 +248,16 @@ class Program:
         return loaded
 
     @property
+    def recipe(self) -> Callable[[], Program]:
+        """What loads it again."""
+        origin = self._origin
+        return (
+            cast(Callable[[], Program], pickle.loads(origin))
+            if isinstance(origin, bytes)
+            else origin
+        )
+
+    @property
     def entries(self) -> dict[str, EntryPoint]:
         loaded = self.loaded
         if not self._entries:

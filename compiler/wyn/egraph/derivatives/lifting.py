@@ -25,6 +25,8 @@ Repeat: TypeAlias = Callable[[Nodes, Nodes], tuple[Nodes, Nodes]]
 _HEAVY: Final = 8
 """The cost above which a value is stored, rather than computed for each of several terms."""
 _CHEAP_ELEMENT: Final = 40
+_CHEAP_REUSED_ELEMENT: Final = 6
+"""The costs up to which the elements of a map are computed again, and the map is not stored."""
 
 
 class Exports:
@@ -62,7 +64,7 @@ class _Export(Substitution):
         known = zip(exports.indices + term.params, params, strict=True)
         super().__init__(exports.builder, dict(known))
         self._exports, self._at = exports, params[: len(exports.indices)]
-        self._has_axes = bool(term.params)
+        self._rank = len(term.params)
 
     def rebuilt(self, node: Node) -> Node:
         exports = self._exports
@@ -76,7 +78,7 @@ class _Export(Substitution):
         source = node.source
         if isinstance(source, ir.Read):
             return source.array.block in self.scope
-        is_shared = self._has_axes and self._at and node.type.is_float
+        is_shared = self._rank and self._at and node.type.is_float
         is_formula = node.prim or (isinstance(source, ir.Call) and not source.function.operates)
         return bool(is_formula) and not is_shared and node not in self._exports.stored
 
@@ -84,7 +86,8 @@ class _Export(Substitution):
         builder = self.builder
         if array.block in self.scope:
             return builder.read(array, guard, indices)
-        if self._at and _is_cheap(array, self._exports.block):
+        budget = _CHEAP_REUSED_ELEMENT if self._rank > len(indices) else _CHEAP_ELEMENT
+        if self._at and _is_cheap(array, self._exports.block, budget):
             sweep, inner = array.source, copy(self)
             assert isinstance(sweep, ir.Sweep)
             inner.known = {x: y for x, y in self.known.items() if x.block is self._exports.block}
@@ -94,9 +97,9 @@ class _Export(Substitution):
         return builder.read(self._exports.stand_in(array), guard, self._at + indices)
 
 
-def _is_cheap(array: Node, home: Block) -> bool:
-    """Whether it is a map in `home` whose elements are better computed again than stored."""
-    budget, pending = _CHEAP_ELEMENT, [array]
+def _is_cheap(array: Node, home: Block, budget: int) -> bool:
+    """Whether it is a map whose element costs no more, with those that it reads in `home`."""
+    pending = [array]
     while pending and budget >= 0:
         element = _element_formula(pending.pop()) or set()
         reads = [x.source for x in element if isinstance(x.source, ir.Read)]
@@ -132,6 +135,7 @@ def out_of_body(
     kept: Nodes,
     repeat: Repeat,
     is_outermost: bool,
+    is_loop: bool,
 ) -> tuple[list[Term], Nodes, Nodes]:
     """Runs a body at each value of its first parameter. Gives its terms, the sums of `sums`, and
     arrays of `kept`. Only the outermost map stores a value for a single term: in a nest, that
@@ -139,20 +143,45 @@ def out_of_body(
     exports, count = Exports(builder, body, body.params[:1]), body.params[0].extent
     assert count
     fixed = [x for x in terms if not x.params and all(i.block is not body for i in x.indices)]
+    fixed += [term for term in terms if is_loop and _is_better_summed(builder, body, term)]
     moving = [term for term in terms if term not in fixed]
     scattered = Counter(not {*x.indices} & {*exports.indices} for x in moving if not x.params)
     if is_outermost or scattered[True] > 1:
         values = [term.value for term in moving if not term.params]
         exports.stored = {x for x in values if cost_of(formula([x], body.depth)) > _HEAVY}
     drafts = [exports.draft(term) for term in moving]
-    totals = [builder.select(x.guard, x.value, builder.zeros(x.value.type)) for x in fixed]
+    with builder.inside(body):
+        totals = [_values(builder, term) for term in fixed]
     exported = _regular(builder, body, tuple(exports.stand_ins), repeat)
     summed, arrays = repeat((*sums, *totals), kept + exported)
     given = exports.given(arrays[len(kept) :])
     lifted = {x: _along(builder, y, count, given) for x, y in zip(moving, drafts, strict=True)}
     for term, total in zip(fixed, summed[len(sums) :], strict=True):
-        lifted[term] = Term(builder.true, term.indices, total)
+        lifted[term] = Term.over(builder, term.axes, partial(_with_values, builder, term, total))
     return [lifted[term] for term in terms], summed[: len(sums)], arrays[: len(kept)]
+
+
+def _is_better_summed(builder: Builder, body: Block, term: Term) -> bool:
+    """Whether each round adds to the same places, and would have to store as much as it adds."""
+    placing = formula([*term.indices, *term.axes], body.depth)
+    if not term.params or any(node.block is body for node in placing):
+        return False
+    exports = Exports(builder, body, body.params[:1])
+    exports.draft(term)
+    return any(len(node.shape) >= len(term.axes) for node in exports.stand_ins)
+
+
+def _values(builder: Builder, term: Term) -> Node:
+    def value(at: Nodes) -> Nodes:
+        guard, found = term.at(builder, at).all((term.guard, term.value))
+        return (builder.select(guard, found, builder.zeros(found.type)),)
+
+    return (builder.tabulate(term.axes, value) if term.axes else value(()))[0]
+
+
+def _with_values(builder: Builder, term: Term, values: Node, at: Nodes) -> Nodes:
+    value = builder.item(values, *at) if at else values
+    return builder.true, value, *term.at(builder, at).all(term.indices)
 
 
 def _regular(builder: Builder, body: Block, values: Nodes, repeat: Repeat) -> Nodes:

@@ -194,6 +194,14 @@ def saved(builder: Builder, tape: Node, slot: Node, value: Node) -> Node:
     return scattered(builder, tape, value.shape, write)
 
 
+def _added(builder: Builder, x: Node, y: Node) -> Node:
+    if not x.shape:
+        return builder.op("add", x, y)
+    return builder.tabulate(
+        x.shape, lambda at: [_added(builder, *[builder.item(z, *at) for z in (x, y)])]
+    )[0]
+
+
 def _converted(builder: Builder, node: Node, scalar: Scalar) -> Node:
     return builder.convert(
         builder.convert(node, SCALARS[f"{node.type.name[0]}{scalar.bits}"]), scalar
@@ -245,21 +253,21 @@ def reverse_loop(scope: Scope, old: ir.Loop) -> None:
         def round(before: Nodes, number: Node, state: Nodes) -> Nodes:
             args = (number, *state, *before[:first])
             found = inline(scope.setting, body, args, after + sums + values)
-            totals = map(partial(builder.op, "add"), before[first:second], found[first:second])
+            totals = map(partial(_added, builder), before[first:second], found[first:second])
             tapes = [
                 saved(builder, x, number, y)
                 for x, y in zip(before[second:], found[second:], strict=True)
             ]
             return *found[:first], *totals, *tapes
 
-        zeros = [builder.zeros(x.type) for x in sums]
+        zeros = [builder.zeros(x.type, x.shape) for x in sums]
         zeros += [builder.zeros(x.type, (points.count, *x.shape)) for x in values]
         found = points.backwards((*carried, *zeros), round)
         final[:] = found[:first]
         return found[first:second], found[second:]
 
     final: list[Node] = []
-    scope.lift([inner], body, repeat)
+    scope.lift([inner], body, repeat, is_loop=True)
     for node, change in reversed(
         [*zip([*pick(old.initial, numbers), *summed], final, strict=True)]
     ):

@@ -193,7 +193,14 @@ class Scope:
     def outer(self, nodes: Iterable[Node]) -> list[Node]:
         return [node for node in nodes if node.block.depth < self.block.depth]
 
-    def lift(self, inner: Sequence[Scope], body: Block, repeat: Repeat, kept: Nodes = ()) -> Nodes:
+    def lift(
+        self,
+        inner: Sequence[Scope],
+        body: Block,
+        repeat: Repeat,
+        kept: Nodes = (),
+        is_loop: bool = False,
+    ) -> Nodes:
         """Adds what a body leaves for outer values, at every index. Gives arrays of `kept`."""
         with self.builder.inside(body):
             terms = [each for scope in inner for each in scope.terms(scope.outer(scope.arrays))]
@@ -206,6 +213,7 @@ class Scope:
             kept,
             repeat,
             is_outermost=not self.in_thread,
+            is_loop=is_loop,
         )
         changes: list[Change] = [*lifted, *sums]
         for (node, _), change in zip([*terms, *scalars], changes, strict=True):

@@ -72,7 +72,7 @@ class _Uses:
     maps: list[ir.Sweep] = field(default_factory=list)
     unbounded: set[ir.Sweep] = field(default_factory=set)
     nests: set[ir.Sweep] = field(default_factory=set)
-    """Maps whose inner folds will get threads."""
+    """Maps whose inner folds will get threads, or tiles."""
     sites: dict[ir.Statement | None, list[_Site]] = field(default_factory=lambda: defaultdict(list))
     stored: set[ir.Statement | None] = field(default_factory=set)
     """Producers of arrays that are used otherwise than by a read."""
@@ -98,7 +98,8 @@ class _Uses:
                 self.maps.append(statement)
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
                     self.unbounded.add(statement)
-                if self.parallel and not thread and _has_wide_fold(statement):
+                is_shared_out = self.parallel or len(statement.shape) > 1
+                if is_shared_out and not thread and _has_wide_fold(statement):
                     self.nests.add(statement)
         self.stored.update(result.source for result in block.results if result.shape)
 
@@ -127,8 +128,7 @@ class _Uses:
             )
             # Reading an array after its update would force a copy of it.
             blocked = any(self._is_overwritten(read.array) for read in reads)
-            # A fold inside a scatter would be left to one thread.
-            blocked |= sweep in self.nests and any(map(self._is_in_scatter, self.sites[sweep]))
+            blocked |= sweep in self.nests and any(map(self._breaks_nest, self.sites[sweep]))
             worthwhile = (
                 optimize
                 and not blocked
@@ -145,8 +145,13 @@ class _Uses:
         is_own = array.source or array.block.depth > 1 or (self.consumes and not array.table)
         return bool(is_own) and array in self.updated
 
-    def _is_in_scatter(self, site: _Site) -> bool:
-        return any(isinstance(self.owners.get(x), ir.Scatter) for x in site.block.outwards())
+    def _breaks_nest(self, site: _Site) -> bool:
+        """A fold inside a scatter would be left to one thread, and one at reshaped indices would
+        get no tiles."""
+        atoms = [atom for index in site.read.indices for atom in linear(index).terms]
+        is_reshaped = any(atom.operands("div") or atom.operands("shr") for atom in atoms)
+        owners = map(self.owners.get, site.block.outwards())
+        return is_reshaped or any(isinstance(owner, ir.Scatter) for owner in owners)
 
     def _read_once(self, sweep: ir.Sweep, size: int, cost: int) -> bool:
         """A read that repeats an earlier one is free, as is one on the other side of a branch."""

@@ -21,6 +21,7 @@ class ShapeInference:
                 unknown = unknown.union(step.variables).difference(sure)
             else:
                 unknown.update(name for each in plan.nested([step]) for name in _assigned(each))
+        self._unknown = unknown
         results = fields_of(entry.result) if entry.result else []
         self.has_static_sizes = unknown.isdisjoint(_in(_placing(results))) and not any(
             isinstance(step, plan.Alloc) for step in steps
@@ -40,12 +41,13 @@ class ShapeInference:
         self.on_host = [n for n, f in enumerate(fields) if f.variable or f.buffer in constants]
         """The fields whose contents the host passes itself."""
 
-    def final_variables(self, given: Mapping[str, int]) -> dict[str, int]:
-        """Right for the variables that size the results, if `has_static_sizes`."""
+    def sure_variables(self, given: Mapping[str, int]) -> dict[str, int]:
+        """Those that follow from the given ones, with the values that they end with."""
         variables = dict(given)
         for assignment in self._assignments:
-            variables |= {name: evaluate(x, variables) for name, x in assignment.items()}
-        return variables
+            sure = {name: x for name, x in assignment.items() if _in([x]) <= variables.keys()}
+            variables |= {name: evaluate(x, variables) for name, x in sure.items()}
+        return {name: value for name, value in variables.items() if name not in self._unknown}
 
 
 def _in(expressions: Iterable[Expression]) -> set[str]:

@@ -109,7 +109,7 @@ class Joiner:
             array = self._values[value]
             joined.locations[value] = Home(slots[name], position, array.shape, array.dtype)
         slots = slots | {name: self._copy_of(slots[name]) for name in runner.borrowed}
-        final = inference.final_variables(arguments.variables)
+        final = inference.sure_variables(arguments.variables)
         for value, part in zip(
             step.results, runner.result_parts(tuple(final.items())), strict=True
         ):
