@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from fuzz import derivatives
 from fuzz.campaign import Campaign, draw, report
 from fuzz.oracle import judge
 from fuzz.planted import PLANTS
@@ -20,6 +21,12 @@ def test_random_programs_agree_with_the_interpreter(seed):
     if reports := list(campaign.run(seed, PROGRAMS)):
         pytest.fail("\n".join(reports), pytrace=False)
     assert campaign.tally["programs compared"] >= PROGRAMS * 0.8, campaign.summary()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_derivatives_of_random_functions(seed):
+    if reports := list(derivatives.run(seed, PROGRAMS, fuels=(3, 5))):
+        pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.mark.parametrize("plant", PLANTS)

@@ -22,7 +22,8 @@ BATCH = 20
     "--plant", type=click.Choice(sorted(PLANTS)), help="Add a bug; stop when it is found."
 )
 @click.option("--small", is_flag=True, help="Short programs, on one executor each.")
-def main(programs, minutes, seed, shrink, plant, small):
+@click.option("--derivatives", "differentiates", is_flag=True, help="Check `jvp` and `vjp`.")
+def main(programs, minutes, seed, shrink, plant, small, differentiates):
     """Compares random programs on every executor with the interpreter."""
     gc.set_threshold(100_000)
     campaign, deadline = Campaign(shrink, small), time.monotonic() + minutes * 60
@@ -34,7 +35,8 @@ def main(programs, minutes, seed, shrink, plant, small):
             if time.monotonic() > deadline or (plant and campaign.tally["faults"]):
                 break
             click.echo(f"seed {batch}: {start} programs so far", err=True)
-            for report in campaign.run(batch, min(BATCH, programs - start)):
+            run = campaign.differentiate if differentiates else campaign.run
+            for report in run(batch, min(BATCH, programs - start)):
                 click.echo(report)
                 if plant:
                     break

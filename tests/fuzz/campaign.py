@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 import wyn
+from fuzz import derivatives
 from fuzz.oracle import judge
 from fuzz.programs import random_case
 from fuzz.shrink import shrink
@@ -24,6 +25,12 @@ class Campaign:
             if fault := judge(case, self.tally):
                 self.tally["faults"] += 1
                 yield report(*shrink(case, fault, self.shrink_seconds))
+
+    def differentiate(self, seed, count):
+        """The same, for the derivatives of random functions."""
+        reports = list(derivatives.run(seed, count))
+        self.tally.update(programs=count, faults=len(reports))
+        return reports
 
     def summary(self):
         return "\n".join(f"{count:8} {name}" for name, count in sorted(self.tally.items()))
