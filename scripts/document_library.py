@@ -20,6 +20,7 @@ FIRST_FILES = (
     "global/segments",
     "global/maths",
     "global/geometry",
+    "global/derivatives",
     "global/images",
     "global/frames",
     "scalars/numeric",
