@@ -122,7 +122,8 @@ def test_data_of_every_kind(on):
         entry main(x: {at: vec2f32, count: i32, rest: [](f16, bool), turn: mat2f32}) (
             {at: vec2f32, count: i32, rest: [](f16, bool), turn: mat2f32}, (i32, f64), f64) =
           let total = |x: {at: vec2f32, count: i32, rest: [](f16, bool), turn: mat2f32}|
-            (x.turn * x.at).x * f32(x.count) + f32.sum(map(|(h, on)| if on then f32(h * h) else 0, x.rest))
+            (x.turn * x.at).x * f32(x.count)
+            + f32.sum(map(|(h, on)| if on then f32(h * h) else 0, x.rest))
           let cube = |e: either| match e case #one(a) -> f64(a) case #two(n, b) -> b ** n in
           (grad(total, x), jvp(|a| (7, f64(a) * 3), 1.0, 2.0),
            match grad(cube, #two(3, 2)) case #one(_) -> -1 case #two(n, b) -> b + f64(n))""",
@@ -218,7 +219,7 @@ def test_the_vjp_of_an_entry(on):
     assert_allclose(found["p"]["w"], np.outer(PULL, X), rtol=1e-5)
     assert_allclose(found["x"], PULL @ W, rtol=1e-5)
     assert list(wyn.vjp(layer, "x")({"w": W, "b": B}, X, 2, ([1, 1], 0))) == ["x"]
-    with pytest.raises(wyn.ArgumentError, match="`power` is not a parameter .* that holds floats"):
+    with pytest.raises(wyn.ArgumentError, match=r"`power` is not a parameter .* that holds floats"):
         wyn.vjp(layer, "power")
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from wyn.api.derivatives import for_jax, for_torch, vjp
     from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
+    from wyn.runtime.exchange import from_dlpack
     from wyn.runtime.frames.target import Target
     from wyn.runtime.pipelines import Pipeline, pipeline
     from wyn.runtime.program import Program
@@ -45,6 +46,7 @@ __all__ = [
     "compile",
     "for_jax",
     "for_torch",
+    "from_dlpack",
     "load",
     "loads",
     "open_manifest",
@@ -63,6 +65,7 @@ _HOMES: Final = {
     "open_manifest": "wyn.precompiled",
     "Build": "wyn.precompiled",
     "Array": "wyn.runtime.array",
+    "from_dlpack": "wyn.runtime.exchange",
     "Pipeline": "wyn.runtime.pipelines",
     "pipeline": "wyn.runtime.pipelines",
     "Program": "wyn.runtime.program",

@@ -46,10 +46,10 @@ def load(
     threads: int | None = None,
     **options: Unpack[MoreOptions],
 ) -> Program:
-    """Compiles a file for an executor: `wgsl`, `spirv`, `wasm`, `interp`, or `auto`.
+    """Compiles a file for an executor: `cuda`, `wgsl`, `spirv`, `native`, `wasm` or `interp`.
 
-    `auto` takes a hardware GPU if there is one, and otherwise Wasm, unless the program draws. A
-    `profile` replaces the device's own, and holds calls to its limits. On Wasm a call uses at most
+    `auto` takes a hardware GPU if there is one, and otherwise the CPU, unless the program draws. A
+    `profile` replaces the device's own, and holds calls to its limits. On a CPU a call uses at most
     `threads`, or by default one for each core.
     """
     return load_source(read_source(path), on, profile, Options(checks=checks, **options), threads)
@@ -135,8 +135,8 @@ class Recipe:
         others = [each for each in sources if each is not source and not each.is_prelude]
         imported = {os.path.relpath(each.path, folder): each.text for each in others}
         recipe = replace(self, imported=self.imported or tuple(imported.items()))
-        if self.on == "auto" and not self.profile and loaded.on != "wasm":
-            loaded.load_on_wasm = replace(recipe, on="wasm")
+        if self.on == "auto" and not self.profile and loaded.on not in ("wasm", "native"):
+            loaded.load_on_cpu = replace(recipe, on=_cpu_target())
         return recipe, loaded
 
     def _interpret(self, source: Source) -> tuple[Loaded, Iterable[Source]]:
@@ -163,30 +163,36 @@ class Recipe:
         except CompileError as error:
             if on != "auto" or self.profile or profile.is_cpu:
                 raise
-            return self._compile_for_wasm(source, error)
+            return self._compile_for_cpu(source, error)
         artifact = compiled.artifact()
         draws = any(entry.is_frame for entry in artifact.descriptor.entries)
         draws |= any(each.code == "frame-left-out" for each in artifact.diagnostics)
-        if draws and not self.profile and profile.target != "wgsl" and on != "wasm":
-            profile = drawing_profile("wgsl" if profile.is_cpu else profile.target)
+        if draws and not self.profile and profile.target != "wgsl" and on in ("auto", "spirv"):
+            profile = drawing_profile(profile.target if profile.draws else "wgsl")
             artifact = cache.compile(source, profile, self.options).artifact()
         loaded = Loaded.of(artifact, os.path.dirname(self.path), self.threads)
         return loaded, compiled.sources
 
-    def _compile_for_wasm(
+    def _compile_for_cpu(
         self, source: Source, error: CompileError
     ) -> tuple[Loaded, Iterable[Source]]:
         """In case the error is only a limit of the GPU."""
         try:
-            loaded, sources = replace(self, on="wasm")._compile(source)
+            loaded, sources = replace(self, on=_cpu_target())._compile(source)
         except CompileError:
             raise error from None
         first = next(each for each in error.diagnostics if each.severity == "error")
         loaded.left_gpu_because = f"{first.message} ({first.code})"
         warnings.warn(
-            f"running on Wasm, because {loaded.left_gpu_because}", RuntimeWarning, stacklevel=6
+            f"running on the CPU, because {loaded.left_gpu_because}", RuntimeWarning, stacklevel=6
         )
         return loaded, sources
+
+
+def _cpu_target() -> TargetName:
+    from wyn.runtime.devices import cpu_target
+
+    return cpu_target()
 
 
 def _text_source(text: str) -> Source:

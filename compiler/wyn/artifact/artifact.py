@@ -9,12 +9,14 @@ from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.support.records import dataclass
 
 ENABLE_SUBGROUPS: Final = "enable subgroups;"
+KERNEL_MARK: Final = "; kernel "
+"""In LLVM IR, it comes before the name and the text of each kernel, which is compiled by itself."""
 
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
     module: bytes | str
-    """Text for WGSL, otherwise binary."""
+    """Text for WGSL, LLVM IR and PTX, otherwise binary."""
     descriptor: Descriptor
     diagnostics: tuple[Diagnostic, ...] = ()
     """Warnings."""

@@ -13,6 +13,7 @@ from wyn.artifact.descriptor import FORMAT_VERSION, Descriptor
 from wyn.artifact.encoding import encode, format_json, parse, read
 from wyn.artifact.manifest import MANIFEST_VERSION, Manifest
 from wyn.artifact.profile import PRESETS, Profile
+from wyn.artifact.target import TARGETS
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import ArgumentError, FormatError
 
@@ -47,7 +48,7 @@ def artifact_from_files(
     diagnostics: tuple[Diagnostic, ...] = (),
 ) -> Artifact:
     described = descriptor_from_json(descriptor, origin)
-    is_text = described.profile.target == "wgsl"
+    is_text = TARGETS[described.profile.target].is_text
     return Artifact(module.decode(errors="replace") if is_text else module, described, diagnostics)
 
 

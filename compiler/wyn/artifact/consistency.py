@@ -12,12 +12,13 @@ from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Draw, Read, Swap, ne
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import SCALARS
 
-_LEAST_LIMITS = {"push_constant_bytes": 0}
+_LEAST_LIMITS = {"push_constant_bytes": 0, "vector_bytes": 16}
 _FOREIGN_FEATURES = {
     "spirv": ("simd", "relaxed_simd", "threads", "nan_min_max"),
     "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics", "float_controls"),
     "wasm": ("float16", "subgroups", "float_atomics", "float_controls", "nan_min_max"),
 }
+_FOREIGN_FEATURES |= {"native": _FOREIGN_FEATURES["wasm"], "cuda": _FOREIGN_FEATURES["spirv"]}
 
 
 def profile_faults(profile: Profile) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any, Final, Literal, TypeAlias
 
 from wyn.artifact.target import TARGETS, TargetName
-from wyn.artifact.tuning import Tuning
+from wyn.artifact.tuning import CPUS, GPU, Tuning
 from wyn.prims.scalars import F16, Scalar
 from wyn.support.records import dataclass
 
@@ -37,6 +37,8 @@ class Profile:
     relaxed_simd: bool = False
     threads: bool = False
     """With `simd` and `relaxed_simd`, Wasm's proposals of those names."""
+    vector_bytes: int = 16
+    """The width of a CPU's vectors that the code is tuned for."""
     push_constant_bytes: int = 0
     max_workgroup_size: int = 256
     max_workgroups: int = 65535
@@ -57,7 +59,11 @@ class Profile:
 
     @property
     def tuning(self) -> Tuning:
-        return TARGETS[self.target].tuning
+        return CPUS[max(x for x in CPUS if x <= self.vector_bytes)] if self.is_cpu else GPU
+
+    @property
+    def draws(self) -> bool:
+        return TARGETS[self.target].draws
 
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
@@ -85,7 +91,33 @@ _WASM = Profile(
     max_binding_bytes=(1 << 31) - 1,
 )
 
-BASELINES: Final[dict[TargetName, Profile]] = {"spirv": _VULKAN, "wgsl": _WEBGPU, "wasm": _WASM}
+_MOST_WORDS: Final = (1 << 31) - 4
+"""What an `i32` can index."""
+_NATIVE = replace(
+    _WASM,
+    name="native-baseline",
+    target="native",
+    relaxed_simd=True,
+    threads=True,
+    max_binding_bytes=4 * _MOST_WORDS,
+)
+_CUDA = Profile(
+    "cuda-baseline",
+    "cuda",
+    float16=True,
+    int64=True,
+    float64=True,
+    subgroups=True,
+    float_atomics=True,
+    float_controls=True,
+    push_constant_bytes=1024,
+    max_workgroup_size=1024,
+    max_workgroup_bytes=48 << 10,
+    max_storage_buffers=128,
+    max_binding_bytes=4 * _MOST_WORDS,
+)
+
+BASELINES: Final = {x.target: x for x in (_VULKAN, _WEBGPU, _WASM, _NATIVE, _CUDA)}
 _FULL: Final[dict[str, Any]] = {
     "float16": True,
     "subgroups": True,
@@ -112,6 +144,10 @@ PRESETS: Final = {
         ),
         _WASM,
         replace(_WASM, name="wasm-threads", threads=True),
+        _NATIVE,
+        replace(_NATIVE, name="native-256", vector_bytes=32),
+        replace(_NATIVE, name="native-512", vector_bytes=64),
+        _CUDA,
     )
 }
 

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from typing import Final, Literal, TypeAlias
 
-from wyn.artifact.tuning import CPU, GPU, Tuning
 from wyn.support.records import dataclass
 
-TargetName: TypeAlias = Literal["spirv", "wgsl", "wasm"]
+TargetName: TypeAlias = Literal["spirv", "wgsl", "wasm", "native", "cuda"]
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
     is_cpu: bool
     """A CPU has a few threads, each with vectors. A GPU has many, in workgroups."""
-    tuning: Tuning
+    column: str
+    """Of the table of primitives."""
     suffix: str
+    is_text: bool = False
+    draws: bool = False
+    """Whether it has graphics stages and images."""
 
 
 TARGETS: Final[dict[TargetName, Target]] = {
-    "spirv": Target(False, GPU, ".spv"),
-    "wgsl": Target(False, GPU, ".wgsl"),
-    "wasm": Target(True, CPU, ".wasm"),
+    "spirv": Target(False, "spirv", ".spv", draws=True),
+    "wgsl": Target(False, "wgsl", ".wgsl", is_text=True, draws=True),
+    "wasm": Target(True, "wasm", ".wasm"),
+    "native": Target(True, "llvm", ".ll", is_text=True),
+    "cuda": Target(False, "ptx", ".ptx", is_text=True),
 }
+PORTABLE: Final[tuple[TargetName, ...]] = ("spirv", "wgsl", "wasm")
+"""Those that a command takes if none is named, as they need no extra."""

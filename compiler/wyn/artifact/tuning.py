@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Final
 
 from wyn.support.records import dataclass
@@ -50,6 +51,8 @@ class Tuning:
     """About how many threads such rows get in all."""
     digit_bits: int
     """How much of a key one pass of a sort takes."""
+    lanes: int = 4
+    """How many words a vector of a CPU holds."""
     workgroup: int = 1
     most_plain_terms: int = 0
     """How long a sum may be in a tile that is too large to compensate it."""
@@ -105,3 +108,16 @@ CPU: Final = Tuning(
     row_pieces=512,
     digit_bits=8,
 )
+
+
+def _wider(lanes: int, tile: Tile) -> Tuning:
+    line = Tile((1, 1024 // (2 * lanes)), (1, 2 * lanes), steps=256, least=(1, 16))
+    return replace(CPU, lanes=lanes, tiles=(tile, *CPU.tiles), line=line, most_tile_code=8192)
+
+
+CPUS: Final = {
+    16: CPU,
+    32: _wider(8, Tile((32, 16), (4, 16), steps=256, least=(4, 16))),
+    64: _wider(16, Tile((16, 8), (8, 32), steps=256, least=(8, 24))),
+}
+"""By the bytes of a vector."""

@@ -9,7 +9,15 @@ from wyn.ssa.ir import Module
 def emit(module: Module, descriptor: Descriptor) -> tuple[bytes | str, int]:
     """The module, and the working space that its kernels need from the host."""
     profile = descriptor.profile
-    if profile.is_cpu:
+    if profile.target == "native":
+        from wyn.backends.llvm import cpu
+
+        return cpu.emit(module)
+    if profile.target == "cuda":
+        from wyn.backends.llvm import cuda
+
+        return cuda.emit(module), 0
+    if profile.target == "wasm":
         from wyn.backends import wasm
 
         return wasm.emit(module, profile, descriptor.entries)

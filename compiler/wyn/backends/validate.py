@@ -14,9 +14,10 @@ from functools import cache
 from typing import Any, Final
 
 from wyn.artifact.artifact import for_naga
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import TARGETS, TargetName
 from wyn.backends.spirv.grammar import OPCODES, Capability
 from wyn.errors import Error
+from wyn.llvm import OLDEST_GPU, binding
 
 _BACKEND_VARIABLE: Final = "WGPU_BACKEND_TYPE"
 _SHADER_FEATURES: Final = (
@@ -36,9 +37,11 @@ class MissingValidator(Error):
 
 def complaints(module: bytes | str, target: TargetName, *, through_wgpu: bool = False) -> list[str]:
     """From every validator of the target. `through_wgpu` adds naga for SPIR-V."""
-    if target == "wgsl":
+    if TARGETS[target].is_text:
         text = module if isinstance(module, str) else module.decode()
-        return naga(text) + tint(text)
+        if target == "wgsl":
+            return naga(text) + tint(text)
+        return ptxas(text) if target == "cuda" else llvm_verifier(text)
     assert isinstance(module, bytes)
     if target == "wasm":
         return wasmtime(module)
@@ -70,11 +73,31 @@ def spirv_val(module: bytes) -> list[str]:
     # Vulkan has no linkage, so its rules apply only after `spirv-link`.
     environment = "spv1.3" if needs_linking(module) else "vulkan1.1"
     command = [program, "--target-env", environment, "-"]
+    return _said("spirv-val", command, module)
+
+
+def ptxas(text: str) -> list[str]:
+    program = shutil.which("ptxas")
+    if program is None:
+        raise MissingValidator("`ptxas` is not on the PATH: install CUDA's compiler tools")
+    command = [program, "--gpu-name", OLDEST_GPU, "--opt-level", "0", "--output-file", os.devnull]
+    return _said("ptxas", [*command, "-"], text.encode())
+
+
+def llvm_verifier(text: str) -> list[str]:
+    try:
+        binding().parse_assembly(text, binding().create_context()).verify()
+    except RuntimeError as error:
+        return [f"LLVM: {error}"]
+    return []
+
+
+def _said(name: str, command: list[str], module: bytes) -> list[str]:
     done = subprocess.run(command, input=module, capture_output=True, check=False)
     if done.returncode == 0:
         return []
     said = (done.stderr + done.stdout).decode(errors="replace").strip()
-    return [f"spirv-val: {said or f'exit status {done.returncode}'}"]
+    return [f"{name}: {said or f'exit status {done.returncode}'}"]
 
 
 def naga(module: bytes | str) -> list[str]:

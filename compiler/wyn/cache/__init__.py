@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from wyn.cache import entries, keys
 from wyn.cache.entries import Compiled
 from wyn.cache.fingerprint import fingerprint, is_current
-from wyn.cache.store import open_store
+from wyn.store import open_store
 from wyn.syntax.files import import_path
 
 if TYPE_CHECKING:

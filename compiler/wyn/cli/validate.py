@@ -13,7 +13,7 @@ import click
 
 from wyn import stages
 from wyn.artifact.profile import BASELINES, Profile
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import PORTABLE, TargetName
 from wyn.backends.validate import MissingValidator, complaints
 from wyn.cli.expectations import read_expectations
 from wyn.cli.files import find_sources
@@ -39,7 +39,7 @@ def command(paths: tuple[Path, ...], targets: tuple[TargetName, ...], jobs: int)
     """
     gc.enable()
     files = find_sources(paths)
-    work = partial(judge, targets=list(dict.fromkeys(targets or BASELINES)))
+    work = partial(judge, targets=list(dict.fromkeys(targets or PORTABLE)))
     if min(jobs, len(files)) == 1:
         return tally(chain.from_iterable(map(work, files)))
     with workers(min(jobs, len(files))) as pool:

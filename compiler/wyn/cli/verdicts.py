@@ -10,6 +10,7 @@ from typing import Literal
 
 from wyn import stages
 from wyn.artifact.profile import BASELINES
+from wyn.artifact.target import PORTABLE
 from wyn.cli import report
 from wyn.cli.expectations import Expectations
 from wyn.diagnostics.diagnostic import Diagnostic
@@ -70,9 +71,9 @@ def _diagnose(source: Source, expected: Expectations) -> list[Diagnostic]:
         checked = stages.parse(source).resolve().check()
         if expected.has_errors and not checked.holes:
             # Only a limit of a target is left to be the error.
-            for target, profile in BASELINES.items():
+            for target in PORTABLE:
                 if expected.suits(target):
-                    stages.compile(source, profile, Options())
+                    stages.compile(source, BASELINES[target], Options())
     except CompileError as error:
         return list(error.diagnostics)
     return [*checked.warnings, *checked.holes]

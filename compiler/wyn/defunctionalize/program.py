@@ -74,12 +74,14 @@ class Defunctionalizer:
         """With a warning for each entry that the target cannot have."""
         entries, omitted = [], []
         for entry in self._program.entries:
-            is_cpu = self._context.profile.is_cpu
-            built = None if is_cpu and _needs_gpu(entry.interface) else self._entry(entry)
-            if built and not (is_cpu and any(map(is_frame_step, nested(built.body.statements)))):
+            profile = self._context.profile
+            built = self._entry(entry) if profile.draws or not _needs_gpu(entry.interface) else None
+            if built and (
+                profile.draws or not any(map(is_frame_step, nested(built.body.statements)))
+            ):
                 entries.append(built)
             else:
-                omitted.append(_left_out(entry.interface, draws=built is not None))
+                omitted.append(_left_out(entry.interface, profile, draws=built is not None))
         return ir.Program(entries, self._program.resources), tuple(omitted)
 
     def library(self, name: str) -> ir.Function:
@@ -272,13 +274,13 @@ def _needs_gpu(interface: Interface) -> bool:
     return has_images or interface.stage != "compute"
 
 
-def _left_out(interface: Interface, draws: bool) -> Diagnostic:
+def _left_out(interface: Interface, profile: Profile, draws: bool) -> Diagnostic:
     why = "uses images" if interface.stage == "compute" else f"is a {interface.stage} stage"
     is_frame = draws or any(targets_in(p.type, "") for p in interface.parameters)
     why = "draws" if is_frame else why
     return Diagnostic(
         "frame-left-out" if is_frame else "entry-left-out",
-        f"`{interface.name}` {why}, so it is left out of the Wasm module",
+        f"`{interface.name}` {why}, so it is left out of the module for `{profile.target}`",
         Label(interface.span),
         help="compile with `-t wgsl` or `-t spirv` to get it",
         severity="warning",

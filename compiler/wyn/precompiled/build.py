@@ -84,8 +84,8 @@ class Build:
             return self._compile(name, on, profile, threads, miss)
         source = self._source(name)
         program = Program.from_artifact(artifact, str(source.parent) if source else "", threads)
-        if on == "auto" and profile is None and program.on != "wasm":
-            program.loaded.load_on_wasm = partial(self.load, name, "wasm", threads=threads)
+        if on == "auto" and profile is None and program.on not in ("wasm", "native"):
+            program.loaded.load_on_cpu = partial(self.load, name, "wasm", threads=threads)
         return program
 
     def artifact(self, name: str, profile: str) -> Artifact:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import cast
 
 from wyn.artifact.manifest import Listing, unknown_version
 from wyn.artifact.profile import Profile, shortfalls
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import TARGETS, TargetName
 from wyn.errors import DeviceError, FormatError
-from wyn.runtime.devices import best_device, open_device
+from wyn.runtime.devices import hardware_gpus, open_device, openable
 from wyn.runtime.devices.base import Device
 
 
@@ -40,20 +39,14 @@ def choose(
 
 
 def _devices(on: str, built: set[TargetName]) -> Iterator[Device]:
-    """Under `auto`: hardware GPUs, then Wasm, and a software GPU only if Wasm was not built."""
+    """Under `auto`: hardware GPUs, then the CPU, and a software GPU only if no CPU's was built."""
     if on != "auto":
         yield open_device(cast(TargetName, on))
         return
-    gpus: list[TargetName] = [target for target in ("wgsl", "spirv") if target in built]
-    has_hardware = bool(gpus) and not best_device().profile.is_cpu
-    if has_hardware:
-        yield from _openable(gpus)
+    gpus = [target for target in built if not TARGETS[target].is_cpu]
+    if gpus:
+        yield from hardware_gpus(gpus)
+    yield from openable(built & {"native"})
     yield open_device("wasm")
-    if not has_hardware and "wasm" not in built:
-        yield from _openable(gpus)
-
-
-def _openable(targets: Sequence[TargetName]) -> Iterator[Device]:
-    for target in targets:
-        with suppress(DeviceError):
-            yield open_device(target)
+    if len(gpus) == len(built):
+        yield from (x for x in openable(sorted(gpus, reverse=True)) if x.is_software_gpu)

@@ -11,6 +11,7 @@ from dataclasses import fields
 from typing import Literal, TypeAlias
 
 from wyn.prims.scalars import F32, Number, Scalar
+from wyn.prims.table import Prim
 from wyn.support.records import dataclass
 
 Space: TypeAlias = Literal["storage", "workgroup", "private", "function", "constant"]
@@ -238,7 +239,7 @@ class CallExtern:
 
 @dataclass(frozen=True, slots=True)
 class LoadPart:
-    """(index, counted in parts of so many bits) -> the part, as a `u32`. Wasm only."""
+    """(index, counted in parts of so many bits) -> the part, as a `u32`. CPUs only."""
 
     memory: Memory
     bits: int
@@ -246,7 +247,7 @@ class LoadPart:
 
 @dataclass(frozen=True, slots=True)
 class StorePart:
-    """(index, counted in parts of so many bits, value) -> (). Wasm only."""
+    """(index, counted in parts of so many bits, value) -> (). CPUs only."""
 
     memory: Memory
     bits: int
@@ -254,7 +255,7 @@ class StorePart:
 
 @dataclass(frozen=True, slots=True)
 class Fail:
-    """(site, three values) -> never. Records a failed check, and ends the call. Wasm only."""
+    """(site, three values) -> never. Records a failed check, and ends the call. CPUs only."""
 
     memory: Memory
     """The status."""
@@ -283,6 +284,30 @@ class AccessLanes:
 
 
 @dataclass(frozen=True, slots=True)
+class Lanewise:
+    """A primitive on whole vectors. With the next two, for LLVM only."""
+
+    prim: Prim
+
+
+@dataclass(frozen=True, slots=True)
+class AcrossLanes:
+    """Makes a vector of one scalar, of the lanes' numbers or of a scalar for each. Or takes a lane
+    of one, whether any truth holds, or the first lane in which one does."""
+
+    kind: Literal["splat", "numbers", "collect", "extract", "any", "first"]
+
+
+@dataclass(frozen=True, slots=True)
+class AccessVector:
+    """(the first index or a vector of them, a mask, any vector to store) -> any vector"""
+
+    memory: Memory
+    size: int
+    """The bytes that an index counts."""
+
+
+@dataclass(frozen=True, slots=True)
 class Discard:
     """() -> (). The last thing that a fragment does."""
 
@@ -301,7 +326,9 @@ class Rename:
     pairs: tuple[tuple[str, str], ...]
 
 
-WasmOperation: TypeAlias = LoadPart | StorePart | Fail | Simd | AccessLanes
+CpuOperation: TypeAlias = (
+    LoadPart | StorePart | Fail | Simd | AccessLanes | Lanewise | AcrossLanes | AccessVector
+)
 Operation: TypeAlias = (
     Load
     | Store
@@ -324,7 +351,7 @@ Operation: TypeAlias = (
     | NewSurface
     | Rename
     | CallExtern
-    | WasmOperation
+    | CpuOperation
 )
 
 
@@ -336,4 +363,4 @@ def describe(operation: Operation) -> str:
 
 
 def _is_named(value: object) -> bool:
-    return isinstance(value, str | Memory | Constants | Member | Port | Image)
+    return isinstance(value, str | Memory | Constants | Member | Port | Image | Prim)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Final, Literal, TypeAlias
 
 Number: TypeAlias = bool | int | float
@@ -58,6 +59,20 @@ class Scalar:
 
     def __repr__(self) -> str:
         return self.name
+
+
+class Vector(Scalar):
+    """A value for each lane of a SIMD group, for LLVM. A constant of it is the same in all."""
+
+    __slots__ = ("element", "width")
+
+    def __init__(self, element: Scalar, width: int) -> None:
+        super().__init__(f"{element}x{width}", element.kind, element.bits)
+        self.element: Final = element
+        self.width: Final = width
+
+
+vector_of: Final = cache(Vector)
 
 
 def _wrapping(scalar: Scalar) -> Callable[[int], int]:

@@ -15,7 +15,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Final
 
-from wyn.prims import arithmetic
+from wyn.prims import arithmetic, llvm
 from wyn.prims.arithmetic import logarithm, to_whole, total
 from wyn.prims.scalars import (
     BOOL,
@@ -49,6 +49,14 @@ class Prim:
     commutes: Final[bool] = False
     cost: Final[int] = 1
     """Roughly, in additions."""
+
+    @property
+    def llvm(self) -> str | None:
+        return llvm.spelling(self.name, self.type, self.result, on_gpu=False)
+
+    @property
+    def ptx(self) -> str | None:
+        return llvm.spelling(self.name, self.type, self.result, on_gpu=True)
 
     @property
     def type(self) -> Scalar:

@@ -103,15 +103,35 @@ class Array:
         return np.asarray(self.contents(), dtype)
 
     def view(self) -> Host:
-        """On Wasm, the contents without a copy. They are read-only, and outlive the array."""
+        """On a CPU, the contents without a copy. They are read-only, and outlive the array."""
         self.check_usable("this array")
         if self.outcome:
             self.outcome.check()
         place = self.place
         contents = view(place, self.shape, self.dtype) if isinstance(place, Location) else None
         if contents is None:
-            raise ValueError("only an array on Wasm can be given to NumPy without a copy")
+            raise ValueError("only an array on a CPU can be given to NumPy without a copy")
         return contents
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        from wyn.runtime import exchange
+
+        return exchange.export(self, stream, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from wyn.runtime import exchange
+
+        return exchange.device_of(self)
+
+    def __getitem__(self, index: Any) -> Array:
+        from wyn.runtime import parts
+
+        return parts.indexed(self, index)
+
+    def reshape(self, *shape: Any) -> Array:
+        from wyn.runtime import parts
+
+        return parts.reshaped(self, shape)
 
     def __len__(self) -> int:
         if not self.shape:

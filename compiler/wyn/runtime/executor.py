@@ -12,7 +12,15 @@ from wyn.artifact.descriptor import Descriptor
 from wyn.artifact.profile import Profile
 from wyn.errors import CapacityError, DeviceError
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Device, Module, Region, Script, Storage, storage_size
+from wyn.runtime.devices.base import (
+    Device,
+    FailedCheck,
+    Module,
+    Region,
+    Script,
+    Storage,
+    storage_size,
+)
 from wyn.runtime.devices.loop_probe import cuts_loops_short
 from wyn.runtime.packing import Host, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
@@ -106,7 +114,10 @@ class DeviceExecutor:
         self.device.trim()
 
     def play(self, script: Script, storages: Sequence[Storage]) -> None:
-        self.device.play(script, storages)
+        try:
+            self.workers = max(self.workers, self.device.play(script, storages, self.threads))
+        except FailedCheck as failed:
+            raise self.checks.error_in(*failed.args) or failed from None
 
     def to_device(self, array: Host) -> Array:
         with self.device.session():

@@ -142,19 +142,25 @@ def download(
 class _Lease:
     """The base of a view, which keeps the storage from being reused."""
 
-    def __init__(self, storage: Storage, contents: Host) -> None:
-        self.storage, self.__array_interface__ = storage, contents.__array_interface__
+    def __init__(self, storage: Storage, interface: dict[str, Any]) -> None:
+        self.storage, self.__array_interface__ = storage, interface
 
 
-def view(place: Location, shape: Shape, dtype: np.dtype[Any]) -> Host | None:
+def leased(storage: Storage, interface: dict[str, Any]) -> Host:
+    return np.asarray(_Lease(storage, interface))
+
+
+def view(
+    place: Location, shape: Shape, dtype: np.dtype[Any], writable: bool = False
+) -> Host | None:
     """None unless the host can reach the memory. A `bool` is the first byte of its word."""
     storage, (offset, strides) = place
     data = storage.device.view(Region(storage, 0, storage.size))
     if data is None:
         return None
     contents = np.ndarray(shape, dtype, data, 0 if 0 in shape else offset, strides)
-    contents.flags.writeable = False
-    return np.asarray(_Lease(storage, contents))
+    contents.flags.writeable = writable
+    return leased(storage, contents.__array_interface__)
 
 
 def too_large(subject: str, size: int, limit: int, owner: str) -> CapacityError:

@@ -33,7 +33,14 @@ from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
 from wyn.runtime.turns import Turn
-from wyn.runtime.values import Arguments, check_arguments, handles_in, map_arrays, natural_array
+from wyn.runtime.values import (
+    Arguments,
+    check_arguments,
+    handles_in,
+    map_arrays,
+    natural_array,
+    opened,
+)
 from wyn.runtime.walker import Timing
 
 _KEPT_UNPICKLED: Final = 32
@@ -91,9 +98,9 @@ class Loaded:
     entries: dict[str, tuple[Signature, Runner]]
     diagnostics: tuple[Diagnostic, ...]
     artifact: Artifact | None = None
-    load_on_wasm: Callable[[], Program] | None = None
+    load_on_cpu: Callable[[], Program] | None = None
     """Under `auto`, for the work that the GPU cannot hold."""
-    on_wasm: Program | None = None
+    on_cpu: Program | None = None
     left_gpu_because: str | None = None
     """If all of it is on Wasm, though `auto` found a GPU."""
     turn: Turn | None = None
@@ -156,7 +163,7 @@ class EntryPoint:
         try:
             result = runner.run(arguments)
         except CapacityError as error:
-            moved = self.program.moved_to_wasm(error)[self.__name__]
+            moved = self.program.moved_to_cpu(error)[self.__name__]
         except (RunError, DeviceError, KeyboardInterrupt):
             _consume(signature, arguments)  # The plan may have overwritten them by now.
             raise
@@ -269,7 +276,7 @@ class Program:
 
     @property
     def on(self) -> str:
-        """`wgsl`, `spirv`, `wasm` or `interp`."""
+        """`cuda`, `wgsl`, `spirv`, `native`, `wasm` or `interp`."""
         return self.loaded.on
 
     @property
@@ -310,10 +317,20 @@ class Program:
         executor = self.loaded.executor
         if tracer := TRACER.get():
             return map_arrays(tracer.place, value)
+
+        def place(each: object) -> Array:
+            given = opened(each, "value")
+            is_there = isinstance(given, Array) and given is not each and self.on == "cuda"
+            return (
+                cast(Array, given)[...]
+                if is_there
+                else executor.to_device(natural_array(given, "value"))
+            )
+
         try:
-            return map_arrays(lambda x: executor.to_device(natural_array(x, "value")), value)
+            return map_arrays(place, value)
         except CapacityError as error:
-            moved = self.moved_to_wasm(error)
+            moved = self.moved_to_cpu(error)
         return moved.to_device(value)
 
     def sync(self) -> None:
@@ -322,22 +339,24 @@ class Program:
         if loaded.turn:
             loaded.turn.wait()
         loaded.executor.sync()
-        if loaded.on_wasm:
-            loaded.on_wasm.sync()
+        if loaded.on_cpu:
+            loaded.on_cpu.sync()
 
-    def moved_to_wasm(self, error: CapacityError) -> Program:
+    def moved_to_cpu(self, error: CapacityError) -> Program:
         """The same program on Wasm, under `auto`. Otherwise it raises the error."""
         loaded = self.loaded
-        if loaded.load_on_wasm is None:
+        if loaded.load_on_cpu is None:
             raise error
         try:
-            loaded.on_wasm = loaded.on_wasm or loaded.load_on_wasm()
+            loaded.on_cpu = loaded.on_cpu or loaded.load_on_cpu()
         except Error as why_not:
             raise error from why_not
         is_first, self._moved_because = self._moved_because is None, error.reason
         if is_first:
-            warnings.warn(f"running on Wasm, because {error.reason}", RuntimeWarning, stacklevel=3)
-        return loaded.on_wasm
+            warnings.warn(
+                f"running on the CPU, because {error.reason}", RuntimeWarning, stacklevel=3
+            )
+        return loaded.on_cpu
 
     def close(self) -> None:
         """Finishes its submitted calls, and frees its kernels and tables, and the device's idle
@@ -347,9 +366,9 @@ class Program:
         self.closed = True
         loaded, self._loaded, self._entries = self._loaded, None, {}
         if loaded:
-            on_wasm, loaded.on_wasm = loaded.on_wasm, None
-            if on_wasm:
-                on_wasm.close()
+            on_cpu, loaded.on_cpu = loaded.on_cpu, None
+            if on_cpu:
+                on_cpu.close()
             for _, runner in loaded.entries.values():
                 runner.release()
             loaded.executor.release()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
+from math import prod
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,8 +13,9 @@ import numpy as np
 from wyn.artifact.descriptor import Buffer, Entry, Group, Kernel, fields_of
 from wyn.artifact.plan import Swap
 from wyn.errors import CapacityError, DeviceError
+from wyn.prims.scalars import I32, SCALARS
 from wyn.runtime.array import Array, on_host
-from wyn.runtime.devices.base import Binding, Storage, storage_size
+from wyn.runtime.devices.base import SMALLER, Binding, Foreign, Storage, storage_size
 from wyn.runtime.executor import DeviceExecutor, check_limit
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.packing import (
@@ -24,10 +26,12 @@ from wyn.runtime.packing import (
     Shape,
     download,
     extent,
+    is_dense,
     pack,
     pack_constants,
     position_of,
     shape_of,
+    view,
 )
 from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.status import Outcome, cleared_status, in_doubt, ledger_of
@@ -36,6 +40,8 @@ from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
 
 _KEPT_SIZINGS: Final = 64
+_WORTH_SHARING: Final = 1 << 12
+"""The bytes below which a copy is quicker."""
 _CALLS_OWN: Final = "output", "scratch", "status"
 _FEW_WORKGROUPS: Final = 64
 """So few cannot keep a GPU busy for long, as a rule."""
@@ -73,6 +79,10 @@ class PlanRunner:
         self.buffers: Final = {buffer.name: buffer for buffer in entry.buffers}
         self._device = executor.device
         self._fields = [field for p in entry.parameters for field in fields_of(p.layout)]
+        every = sorted(
+            [*self._fields, *fields_of(self.result)], key=lambda x: -SCALARS[x.scalar].bytes
+        )
+        self._least_bytes = {field.buffer: SCALARS[field.scalar].bytes for field in every}
         writable = {use.name for k in entry.kernels for use in k.uses if use.access == "write"}
         swapped = {step.first for step in entry.steps if isinstance(step, Swap)}
         self.consumed: Final = [
@@ -114,11 +124,27 @@ class PlanRunner:
                     if walker.issued is not None:
                         self._bind(key, walker, arguments, sizings)
                     return self._resident_result(walker, arguments)
-                return assemble(self.result, download(self._result_places(walker), walker.read))
+                return assemble(self.result, self._results_on_host(walker))
             except CapacityError as error:
                 if (self.written or self.consumed) and arguments.stays:
                     raise DeviceError(str(error)) from None  # Too late to start again elsewhere.
                 raise
+
+    def _results_on_host(self, walker: Walker) -> list[Host]:
+        """If the host has the device's memory, a large result keeps the storage that it fills."""
+        places, views = self._result_places(walker), dict[int, Host | None]()
+        storages = [place.storage for place, _, _ in places]
+        given = [walker.storages[name] for name in self.borrowed]
+        for number, (place, shape, dtype) in enumerate(
+            places if self._device.shares_memory else ()
+        ):
+            size = prod(shape) * dtype.itemsize
+            is_own = (storages + given).count(place.storage) == 1 and dtype.kind != "b"
+            is_full = _WORTH_SHARING <= size > place.storage.size // 2
+            if is_own and is_full and is_dense(place.position, shape, dtype):
+                views[number] = view(place, shape, dtype, writable=True)
+        copies = iter(download([x for n, x in enumerate(places) if n not in views], walker.read))
+        return [next(copies) if (x := views.get(n)) is None else x for n in range(len(places))]
 
     def _bind(
         self, key: Hashable, walker: Walker, arguments: Arguments, sizings: list[Sizing]
@@ -245,6 +271,8 @@ class PlanRunner:
         for buffer in self.entry.buffers:
             size = 0 if buffer.bytes is None else max(0, formula(buffer.bytes)(variables))
             self.executor.check_size(f"`{buffer.name}`", size)
+            if size // self._least_bytes.get(buffer.name, 4) > I32.highest:
+                raise CapacityError(f"`{buffer.name}` would have 2^31 elements or more", SMALLER)
             if buffer.space == "push":
                 limits, what = self.executor.limits, "bytes of push constants"
                 check_limit(self.entry.name, size, what, limits.push_constant_bytes, limits.name)
@@ -265,16 +293,16 @@ class PlanRunner:
             return storage
         if buffer.role == "status":
             return cleared_status(self._device)
-        storage = self._device.allocate(size)
-        if members:
-            self._device.write(
-                storage, pack(size, [(at, on_host(contents[n])) for n, at in members])
-            )
-            for number, position in members:
-                if isinstance(array := contents[number], Array):
-                    array.place = Location(
-                        storage, position
-                    )  # So that the next call finds it there.
+        if not members:
+            return self._device.allocate(size)
+        data = pack(size, [(at, on_host(contents[n])) for n, at in members])
+        resident = [(x, at) for n, at in members if isinstance(x := contents[n], Array)]
+        may_borrow = size >= _WORTH_SHARING and not resident and buffer.name not in self.exclusive
+        storage = self._device.borrow(data) if may_borrow else None
+        if not storage:
+            self._device.write(storage := self._device.allocate(size), data)
+        for array, position in resident:
+            array.place = Location(storage, position)  # So that the next call finds it there.
         return storage
 
     def _table(self, buffer: Buffer, size: int) -> Storage:
@@ -300,9 +328,10 @@ class PlanRunner:
         return storage if fits else None
 
     def _unshare(self, walker: Walker, name: str) -> None:
-        """Gives a buffer storage of its own, if two parameters were given the same array."""
+        """Gives a buffer storage of its own, if its array is lent or is also another's."""
         storage = walker.storages[name]
-        if sum(other is storage for other in walker.storages.values()) > 1:
+        is_lent = isinstance(storage, Foreign) and storage.is_lent
+        if is_lent or sum(other is storage for other in walker.storages.values()) > 1:
             walker.storages[name] = self.executor.clone(storage)
 
     def _result_parts(self, values: _Values) -> list[ResultPart]:

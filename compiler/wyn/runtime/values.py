@@ -13,7 +13,9 @@ import numpy as np
 from wyn.artifact.descriptor import Field, Group, Layout, Parameter, handles_of
 from wyn.artifact.expression import Expression
 from wyn.errors import ArgumentError
+from wyn.prims.scalars import I32
 from wyn.runtime.array import Array
+from wyn.runtime.exchange import adopted
 from wyn.runtime.packing import DTYPES, Host
 from wyn.runtime.status import Outcome
 
@@ -149,8 +151,19 @@ def _named_members(value: object) -> Mapping[Any, Any] | None:
     return value if isinstance(value, Mapping) else None
 
 
+def opened(value: object, path: str) -> object:
+    """Another library's array, as one of NumPy's or a resident one that is only lent."""
+    if isinstance(value, np.ndarray | Array) or not hasattr(value, "__dlpack__"):
+        return value
+    try:
+        return adopted(value, is_lent=True)
+    except ArgumentError as error:
+        raise ArgumentError(f"`{path}`: {error}") from None
+
+
 def leaves_of(value: object, layout: Layout, path: str) -> Iterator[Leaf]:
     if isinstance(layout, Field):
+        value = opened(value, path)
         resident = value if isinstance(value, Array) else None
         yield Leaf(layout, path, _convert(value, layout, path), resident)
         return
@@ -305,6 +318,10 @@ def _measure(leaves: list[Leaf]) -> dict[str, int]:
                 raise _wrong_shape(leaf, sizes)
             vague.append(leaf)
         for axis, (size, actual) in enumerate(zip(sizes, shape, strict=False)):
+            if actual > I32.highest:
+                raise ArgumentError(
+                    f"{_size(leaf, axis)} is {actual:,}, past the limit of 2^31 - 1"
+                )
             if isinstance(size, str):
                 define(size, actual, leaf, axis)
             elif isinstance(size, int) and size != actual:

@@ -12,7 +12,7 @@ import numpy as np
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Kernel
-from wyn.runtime.devices.base import Bytes, Launch, Region, Storage
+from wyn.runtime.devices.base import Bytes, Launch, Region, Script, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.replay import Issue
@@ -34,6 +34,7 @@ class Walker:
 
     def __init__(self, executor: DeviceExecutor, variables: Mapping[str, int]) -> None:
         self._executor, self._device = executor, executor.device
+        executor.workers = 0
         self.variables: Final = Variables(variables)
         self.storages: Final[dict[str, Storage]] = {}
         self.constants: Final[dict[str, bytes]] = {}
@@ -117,7 +118,9 @@ class Walker:
         self._unsubmitted += len(recording.script.commands)
         if self.issued is not None:
             grids = [x.grid for x in recording.script.commands if isinstance(x, Launch)]
-            self.note(partial(self._device.play, recording.script), storages, sum(map(prod, grids)))
+            self.note(
+                partial(self._executor.play, recording.script), storages, sum(map(prod, grids))
+            )
 
     def _time_each(self, recording: Recording, storages: list[Storage]) -> None:
         kernels = iter(recording.kernels)
@@ -125,7 +128,7 @@ class Walker:
             if isinstance(command, Launch):
                 self.timed.append(next(kernels))
                 self._device.mark_start()
-            self._device.run([command], storages)
+            self._executor.play(Script([command]), storages)
             if isinstance(command, Launch):
                 self._device.mark_time()
 

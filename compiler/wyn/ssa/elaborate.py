@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from wyn.artifact.profile import Profile
+from wyn.artifact.target import TARGETS
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import Liveness
@@ -54,10 +55,10 @@ class _Functions:
     def __init__(
         self, profile: Profile, library: Callable[[str], ir.Function], is_drawn: bool
     ) -> None:
-        self.target, self._library = profile.target, library
+        self._column, self._library = TARGETS[profile.target].column, library
         self._guarded: set[Prim] = set()
         """Spelt, but wrong at some edge. Graphics stages go without the guards."""
-        if not profile.is_cpu and not is_drawn:
+        if profile.draws and not is_drawn:
             self._guarded.add(prim("div", F32))
         if profile.target == "wgsl" and not is_drawn and not profile.nan_min_max:
             self._guarded.update(prim(name, t) for name in _EXTREMES for t in (F32, F64))
@@ -75,7 +76,7 @@ class _Functions:
         return self.elaborated[function]
 
     def is_spelt(self, primitive: Prim) -> bool:
-        return getattr(primitive, self.target) is not None and primitive not in self._guarded
+        return getattr(primitive, self._column) is not None and primitive not in self._guarded
 
     def stand_in(self, primitive: Prim) -> ssa.Function:
         if primitive not in self._stand_ins:

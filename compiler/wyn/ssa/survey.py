@@ -74,6 +74,7 @@ def _resources_of(operation: Operation) -> tuple[Resource, ...]:
             | machine.StorePart()
             | machine.Fail()
             | machine.AccessLanes()
+            | machine.AccessVector()
         ):
             return (operation.memory,)
         case machine.LoadMember():

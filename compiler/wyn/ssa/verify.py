@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import TARGETS, TargetName
 from wyn.egraph.verify import require
 from wyn.prims.scalars import BOOL, F16, Scalar
 from wyn.ssa import ir
@@ -25,7 +25,7 @@ def _types(values: Iterable[ir.Value]) -> tuple[Scalar, ...]:
 
 class _Verifier:
     def __init__(self, target: TargetName) -> None:
-        self._target = target
+        self._column = TARGETS[target].column
         self.functions: set[ir.Function] = set()
         self._visible: dict[ir.Variable, None] = {}
 
@@ -45,7 +45,7 @@ class _Verifier:
     def _instruction(self, instruction: ir.Instruction) -> tuple[ir.Variable, ...]:
         match instruction:
             case ir.Compute(prim, args, result):
-                require(getattr(prim, self._target) is not None, f"{prim} is spelled")
+                require(getattr(prim, self._column) is not None, f"{prim} is spelled")
                 require(
                     (self._use(args), result.type) == (prim.operands, prim.result), f"{prim} fits"
                 )

@@ -126,7 +126,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
                 else:
                     out.ids[result] = returned
         case _:
-            assert not isinstance(operation, machine.WasmOperation), "it is for Wasm"
+            assert not isinstance(operation, machine.CpuOperation), "it is for a CPU"
             assert_never(operation)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from wyn.backends.wasm.layout import Layout
+from wyn.backends.layout import Layout
 from wyn.backends.wasm.routines import Routine
 from wyn.ssa import ir
 

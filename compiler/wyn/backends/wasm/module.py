@@ -8,12 +8,12 @@ from typing import Final
 from wyn.artifact.descriptor import Entry
 from wyn.artifact.profile import Profile
 from wyn.backends import limits
+from wyn.backends.layout import Layout
 from wyn.backends.wasm import control, encoding, expressions
 from wyn.backends.wasm.costs import cost_export
 from wyn.backends.wasm.dispatch import grid_routine, kernel_export
 from wyn.backends.wasm.encoding import Section, section, sized, value_type, vector
 from wyn.backends.wasm.instructions import INVOCATION, run
-from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.opcodes import unsigned
 from wyn.backends.wasm.plans import plan_export
 from wyn.backends.wasm.writer import MAX_LOCALS, Linkage, Writer

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Mapping
 from wyn.artifact import descriptor, plan
 from wyn.artifact.descriptor import BUFFER_GRAIN
 from wyn.artifact.expression import apply
+from wyn.backends.layout import Layout
 from wyn.backends.wasm.dispatch import ENTER, PARAMETERS
 from wyn.backends.wasm.expressions import Variables
-from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.routines import Routine
 from wyn.prims import machine
 from wyn.ssa import ir, survey

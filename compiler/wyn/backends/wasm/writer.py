@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from typing import Final, TypeAlias
 
 from wyn.artifact.profile import Profile
+from wyn.backends.layout import Layout
 from wyn.backends.wasm import encoding
 from wyn.backends.wasm.encoding import value_type
-from wyn.backends.wasm.layout import Layout
 from wyn.backends.wasm.opcodes import OPCODES, unsigned
 from wyn.prims.scalars import I32, Scalar
 from wyn.ssa import ir, survey

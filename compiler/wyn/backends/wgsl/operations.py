@@ -74,7 +74,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.CallExtern() | machine.NewSurface() | machine.Rename():
             raise AssertionError(f"{machine.describe(operation)} reached WGSL")
         case _:
-            assert not isinstance(operation, machine.WasmOperation), "it is for Wasm"
+            assert not isinstance(operation, machine.CpuOperation), "it is for a CPU"
             assert_never(operation)
 
 

@@ -15,6 +15,7 @@ import click
 from wyn.artifact.codec import find_profile
 from wyn.artifact.manifest import BuildOptions
 from wyn.artifact.profile import BASELINES, PRESETS, Float64Mode, Profile, with_float64_mode
+from wyn.artifact.target import PORTABLE
 from wyn.cli.authorship import refuse_foreign
 from wyn.cli.files import find_sources
 from wyn.errors import FormatError
@@ -65,7 +66,7 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
     paths: list[Path] = list(values["files"])
     folders = [os.path.abspath(path if path.is_dir() else path.parent) for path in paths]
     web = values.get("web", False)
-    choices = values.get("profiles") or (_WEB_PROFILES if web else BASELINES.values())
+    choices = values.get("profiles") or (_WEB_PROFILES if web else [BASELINES[x] for x in PORTABLE])
     profiles = _profiles(choices, values.get("f64"))
     if web and all(profile.target == "spirv" for profile in profiles):
         raise click.UsageError("a browser cannot run SPIR-V: `--web` needs another profile")

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import threading
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from wyn.artifact.profile import Profile
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import TARGETS, TargetName
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import AFTER_FORK, Device, keep_free_at_fork
 
 if TYPE_CHECKING:
+    from wyn.runtime.devices.cuda import CudaDevice
+    from wyn.runtime.devices.native import NativeDevice
     from wyn.runtime.devices.vulkan import VulkanDevice
     from wyn.runtime.devices.wasm import WasmDevice
     from wyn.runtime.devices.webgpu import WebGpuDevice
 
+_THROUGH_VULKAN: tuple[TargetName, ...] = ("wgsl", "spirv")
 _opening = threading.RLock()
 keep_free_at_fork(_opening)
 _devices: dict[TargetName, Device] = {}
@@ -32,7 +38,7 @@ def _drivers_process() -> int:
 
 def open_device(target: TargetName) -> Device:
     with _opening:
-        if target != "wasm" and _drivers_process() != os.getpid():
+        if not TARGETS[target].is_cpu and _drivers_process() != os.getpid():
             raise DeviceError(AFTER_FORK)
         if target not in _devices or _devices[target].is_lost:
             kind = _kind_of_device(target)
@@ -51,17 +57,57 @@ def drawing_profile(target: TargetName) -> Profile:
     return replace(own, target=target, subgroups=False, nan_min_max=passes_nans)
 
 
-def best_device() -> Device:
-    """A hardware GPU if there is one, and otherwise Wasm."""
+def hardware_gpus(targets: Container[TargetName] = TARGETS) -> Iterator[Device]:
+    """The best first, of those that are installed."""
+    if _drivers_process() != os.getpid():
+        return
+    if "cuda" in targets and find_spec("llvmlite"):
+        yield from openable(["cuda"])
     from wyn.runtime.devices.webgpu import has_hardware_adapter
 
-    with _opening, contextlib.suppress(DeviceError):
-        if _drivers_process() == os.getpid() and has_hardware_adapter():
-            return open_device("wgsl")
-    return open_device("wasm")
+    with _opening:
+        others = [x for x in _THROUGH_VULKAN if x in targets and has_hardware_adapter()]
+    yield from openable(others)
 
 
-def _kind_of_device(target: TargetName) -> type[WasmDevice | WebGpuDevice | VulkanDevice]:
+def openable(targets: Iterable[TargetName]) -> Iterator[Device]:
+    for target in targets:
+        with contextlib.suppress(DeviceError):
+            yield open_device(target)
+
+
+def cpu_target() -> TargetName:
+    """The best that is installed."""
+    return "native" if os.name == "posix" and find_spec("llvmlite") else "wasm"
+
+
+def best_device() -> Device:
+    return next(hardware_gpus(("cuda", "wgsl")), None) or open_device(cpu_target())
+
+
+def _cuda_device() -> type[CudaDevice]:
+    try:
+        from wyn.runtime.devices.cuda import CudaDevice
+    except ImportError:
+        raise DeviceError(
+            "`cuda` needs the Python package `cuda-bindings`: install Wyn's extra `cuda`"
+        ) from None
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        raise DeviceError("`cuda` needs NVIDIA's driver, which was not found") from None
+    return CudaDevice
+
+
+def _kind_of_device(
+    target: TargetName,
+) -> type[WasmDevice | WebGpuDevice | VulkanDevice | NativeDevice | CudaDevice]:
+    if target == "cuda":
+        return _cuda_device()
+    if target == "native":
+        from wyn.runtime.devices.native import NativeDevice
+
+        return NativeDevice
     if target == "wasm":
         from wyn.runtime.devices.wasm import WasmDevice
 

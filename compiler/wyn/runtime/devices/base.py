@@ -104,6 +104,23 @@ class Storage:
         self.device.released.append(self.block)
 
 
+class Foreign(Storage):
+    """Memory that someone else owns. If it is only lent, nothing may write it."""
+
+    __slots__ = ("is_lent",)
+
+    def __init__(self, device: Device, handle: Any, size: int, *, is_lent: bool = True) -> None:
+        super().__init__(device, Block(-1, size, handle), size)
+        self.is_lent: Final = is_lent
+
+    def __del__(self) -> None:
+        pass
+
+
+class FailedCheck(Exception):
+    """From a device that stops at once. Its argument is the status."""
+
+
 class Region(NamedTuple):
     storage: Storage
     offset: int
@@ -194,6 +211,8 @@ class Device(ABC):
     survives_fork: ClassVar[bool] = False
     runs_plans: ClassVar[bool] = False
     """Whether a module holds its plans, so that the host need not walk them."""
+    shares_memory: ClassVar[bool] = False
+    """Whether its memory is the host's own, and as plentiful."""
 
     def __init__(self, name: str, profile: Profile, *, is_software_gpu: bool = False) -> None:
         self.name: Final = name
@@ -235,6 +254,7 @@ class Device(ABC):
                     was_held, self.is_held = self.is_held, self.is_held or holds
                     try:
                         try:
+                            self.begin()
                             yield
                         finally:
                             self.is_held = was_held
@@ -245,6 +265,9 @@ class Device(ABC):
                     return
             for array in arrays:  # Unlocked, as waiting for a second device could deadlock.
                 array.leave_for(self)
+
+    def begin(self) -> None:  # noqa: B027
+        """Called as each session starts."""
 
     def _failed(self, error: Exception) -> DeviceError:
         if self._is_loss(error):
@@ -304,9 +327,15 @@ class Device(ABC):
     def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
         step_through(self, commands, storages)
 
-    def play(self, script: Script, storages: Sequence[Storage]) -> None:
-        """As `run`, but the device may keep what it makes of the commands."""
+    def play(self, script: Script, storages: Sequence[Storage], threads: int | None = None) -> int:
+        """As `run`, but the device may keep what it makes of the commands. A CPU says how many
+        threads it used."""
         self.run(script.commands, storages)
+        return 0
+
+    def borrow(self, data: Bytes) -> Storage | None:
+        """The host's bytes themselves, if kernels can read them."""
+        return None
 
     def clear(self, storage: Storage) -> None:
         self.write(storage, np.zeros(storage.size, np.uint8))

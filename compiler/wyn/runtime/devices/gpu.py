@@ -87,7 +87,7 @@ class GpuDevice(Device, Generic[_Prepared]):
         self._make_room(commands)
         self._encode(self._prepare(commands, storages))
 
-    def play(self, script: Script, storages: Sequence[Storage]) -> None:
+    def play(self, script: Script, storages: Sequence[Storage], threads: int | None = None) -> int:
         key = (script.serial, *[storage.block.serial for storage in storages])
         commands, prepared = script.commands, self._prepared.get(key)
         if prepared is None:
@@ -98,6 +98,7 @@ class GpuDevice(Device, Generic[_Prepared]):
         self.pending_commands += len(commands)
         if self.pending_commands >= _MAX_COMMANDS_IN_SUBMIT:
             self.submit()
+        return 0
 
     def _make_room(self, commands: Sequence[Command]) -> None:
         if (

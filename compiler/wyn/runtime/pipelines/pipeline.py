@@ -82,7 +82,7 @@ class _Traced:
         try:
             return self._execution.run(arguments)
         except CapacityError as error:
-            moved = {program: program.moved_to_wasm(error) for program in self.trace.programs}
+            moved = {program: program.moved_to_cpu(error) for program in self.trace.programs}
             reason = error.reason
         finally:
             self.state = self._execution.kind, self._execution.fallback_reason

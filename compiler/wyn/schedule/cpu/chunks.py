@@ -39,7 +39,7 @@ class Chunks:
         buffer_map = launcher.buffer_map
         self._launcher, self._operator, self._shape = launcher, operator, shape
         bounds = buffer_map.host.bounds
-        self._grain = width_of(operator, bounds)
+        self._grain = width_of(operator, bounds, buffer_map.profile.tuning.lanes)
         capacity = bounds.capacity(shape)
         assert capacity is not None, "the planner bounds every index space before it is launched"
         count = apply("div", Work([operator], bounds).total, _CHUNK_WORK)

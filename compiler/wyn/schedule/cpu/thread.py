@@ -21,6 +21,7 @@ from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
 from wyn.schedule.cpu.widths import (
     NARROWEST,
+    WIDEST,
     crowded_fold,
     has_edges,
     is_flat,
@@ -67,12 +68,13 @@ class CpuThread(Thread):
         self._bounds, shared = frame.bounds, frame.shared
         # Grouping must not depend on the profile, so there are SIMD groups even without SIMD.
         self._has_simd_groups = shared.options.optimize
+        self._lanes = shared.profile.tuning.lanes
         self._simd_groups: list[_SimdGroup] = []
         """The one that the code is in, if any. All scopes share the list."""
 
     def width(self, operator: ir.Operator) -> int:
         return (
-            width_of(operator, self._bounds)
+            width_of(operator, self._bounds, self._lanes)
             if self._has_simd_groups and not self._simd_groups
             else 1
         )
@@ -177,6 +179,9 @@ class CpuThread(Thread):
             if fold := crowded_fold(operator):
                 is_short = builder.op("lt", self.node(fold.shape[0]), _LONG_FOLD)
                 last = builder.select(is_short, end, start)
+            if self._lanes > NARROWEST and not fold:
+                self._masked(start, end, width, visit)
+                return
             simd_groups, start = self._divide(first, last, width)
             builder.each(
                 simd_groups,
@@ -185,6 +190,19 @@ class CpuThread(Thread):
                 ),
             )
         builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
+
+    def _masked(self, start: Node, end: Node, width: int, visit: Callable[[Node], object]) -> None:
+        """The last SIMD group has idle lanes, as wide vectors would leave a long tail."""
+        builder, length = self.builder, self.builder.op("sub", end, start)
+
+        def lane(number: Node, lane: Node) -> None:
+            offset = self._at(builder.i32(0), number, width, lane)
+            builder.when(
+                builder.op("lt", offset, length), lambda: visit(builder.op("add", start, offset))
+            )
+
+        count = pieces(builder, start, end, width)
+        builder.each(count, lambda number: self.simd_group(width, partial(lane, number)))
 
     def reduce(
         self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, streams: int = 1
@@ -201,6 +219,7 @@ class CpuThread(Thread):
             streams,
         )
         width = 1 if is_small(sweep.shape[-1:], _SHORT_FOLD) else self.width(sweep)
+        width = min(width, WIDEST) if sweep.shape[1:] or sweep.body.depth > 2 else width
 
         def block(total: Nodes, first: Node, last: Node) -> Nodes:
             values = sweep.body.results[: fold.width]
@@ -224,7 +243,7 @@ class CpuThread(Thread):
         if width == 1:
             return self.one_by_one(start, end, neutral, step, sums)
         simd_groups, rest = self._divide(start, end, width)
-        streams = min(streams, width // NARROWEST) if commutes else 1
+        streams = max(min(streams, width // self._lanes), 1) if commutes else 1
         lanes, count = width // streams, len(neutral)
         totals = self._stage([unit.type for unit in neutral], width)
 

@@ -62,8 +62,8 @@ def lane_axis(sweep: ir.Sweep) -> int:
     return long[-1] if long and not sweep.fold and not is_flat(sweep) else len(sweep.shape) - 1
 
 
-def width_of(operator: ir.Operator, bounds: Bounds) -> int:
-    """1 if it is better run one element at a time."""
+def width_of(operator: ir.Operator, bounds: Bounds, lanes: int) -> int:
+    """1 if it is better run one element at a time. A vector has `lanes` words."""
     axis = lane_axis(operator) if isinstance(operator, ir.Sweep) else len(operator.shape) - 1
     body, length = operator.body, operator.shape[axis].high
     if isinstance(operator, ir.Sweep) and is_flat(operator):
@@ -75,7 +75,7 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
         return 1
     if _is_crowded(operator):
-        return NARROWEST
+        return lanes
     size = size_and_cost(body)[0]
     carried = sum(len(s.results) for s in inside if _is_loop(s))
     if isinstance(operator, ir.Sweep):
@@ -83,6 +83,8 @@ def width_of(operator: ir.Operator, bounds: Bounds) -> int:
     is_light = carried <= 2 and size <= _LIGHT if carried else size < _LONG
     is_light = is_light and sum(isinstance(s, ir.Read) for s in inside) <= _FEW_READS
     width = WIDEST if is_light else NARROWEST if size >= _LONG or carried > 12 else WIDEST // 2
+    if lanes > NARROWEST:  # More wide vectors would leave long tails, to be done one by one.
+        width = 2 * lanes if carried and width > NARROWEST else max(lanes, width)
     if any(node.type.bits == 64 for node in nodes):
         width //= 2
     while width > length:

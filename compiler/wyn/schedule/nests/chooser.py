@@ -81,7 +81,7 @@ class _Chooser:
         if self._buffer_map.shared.options.optimize and is_free and not is_heavy:
             yield from self._tiled()
         if profile.is_cpu:
-            width = width_of(sweep, self._buffer_map.host.bounds)
+            width = width_of(sweep, self._buffer_map.host.bounds, profile.tuning.lanes)
             yield Mapping(self._whole, Side(), Side((lane_axis(sweep),), 1, width))
         elif self._lifted.fold:
             yield from self._thread_groups()

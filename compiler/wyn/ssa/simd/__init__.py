@@ -1,4 +1,4 @@
-"""Runs each round of a SIMD group in a lane of Wasm's vectors.
+"""Runs each round of a SIMD group in a lane of a CPU's vectors.
 
     for lane < 8: ys[i + lane] = f(xs[i + lane])  =>  ys[i:i + 8] = f(xs[i:i + 8])
 

@@ -3,7 +3,9 @@ vectors."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from wyn.artifact.profile import Profile
 from wyn.prims.scalars import BOOL
@@ -12,6 +14,8 @@ from wyn.ssa.simd.contraction import contract
 from wyn.ssa.simd.facts import Facts
 from wyn.ssa.simd.strip_mining import widen_strip
 from wyn.ssa.simd.values import Code
+from wyn.ssa.simd.wasm import WasmCode
+from wyn.ssa.simd.whole import WholeCode
 from wyn.ssa.simd.widening import Widener
 
 
@@ -22,7 +26,11 @@ def vectorise(module: ir.Module, profile: Profile, *, optimize: bool) -> ir.Modu
     if profile.relaxed_simd:
         for body in [f.body for f in module.functions] + [k.body for k in module.kernels]:
             contract(body)
-    simd_groups = _SimdGroups(profile.relaxed_simd)
+    simd_groups = _SimdGroups(
+        partial(WasmCode, is_relaxed=profile.relaxed_simd)
+        if profile.target == "wasm"
+        else WholeCode
+    )
     for kernel in module.kernels:
         simd_groups.replace_in(kernel.body)
     called = {callee for kernel in module.kernels for callee in _callees(kernel.body)}
@@ -37,8 +45,8 @@ def _callees(body: ir.Block) -> list[ir.Function]:
 
 
 class _SimdGroups:
-    def __init__(self, is_relaxed: bool) -> None:
-        self._is_relaxed, self._facts = is_relaxed, Facts()
+    def __init__(self, code: Callable[[int], Code]) -> None:
+        self._code, self._facts = code, Facts()
         self.versions: dict[tuple[ir.Function, int], ir.Function] = {}
 
     def replace_in(self, body: ir.Block) -> None:
@@ -63,7 +71,7 @@ class _SimdGroups:
         _drop_unused(body, set())
 
     def _widener(self, width: int) -> Widener:
-        return Widener(Code(width, self._is_relaxed), self._facts, self._version)
+        return Widener(self._code(width), self._facts, self._version)
 
     def _version(self, function: ir.Function, width: int) -> ir.Function:
         """It takes vectors for each parameter, and then a mask."""

@@ -11,11 +11,11 @@ from itertools import islice
 from typing import Final, TypeAlias
 
 from wyn.prims import machine
-from wyn.prims.scalars import BOOL, I32, U32, Scalar
+from wyn.prims.scalars import BOOL, F64, I32, U32, Scalar
+from wyn.prims.table import prim
 from wyn.ssa import ir
-from wyn.ssa.simd import arithmetic, indices, memory
+from wyn.ssa.simd import indices
 from wyn.ssa.simd.facts import ACCESSES, Facts, is_check, is_pure, weight
-from wyn.ssa.simd.pacing import Pacer
 from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Speculation, Varying, constant, identity
 
 Step: TypeAlias = int | None
@@ -47,7 +47,6 @@ class Widener:
     ) -> None:
         self.code, self._facts, self._version = code, facts, version
         self._copies: dict[ir.Value, Lanes] = {}
-        self._pacer = Pacer(code)
         self._decided: dict[ir.Value, bool] | None = None
         self.invariants: list[ir.Value] = []
         """The conditions of branches that go one way for all of a strip's run."""
@@ -82,9 +81,7 @@ class Widener:
         for instruction in block.instructions:
             match instruction:
                 case ir.Compute():
-                    result = self._copies[instruction.result] = self._compute(instruction, mask)
-                    if isinstance(result, Varying):
-                        self._pacer.note(instruction.prim, self._get(instruction.args), result)
+                    self._copies[instruction.result] = self._compute(instruction, mask)
                 case ir.Operate():
                     self._bind(instruction.results, self._operate(instruction, mask))
                 case ir.Call():
@@ -133,23 +130,23 @@ class Widener:
         ):
             compared, choices = ([identity(x) for x in each.args[:2]] for each in (test, old))
             if compared in (choices, choices[::-1]):
-                return arithmetic.extreme(code, args[0], args[1], compared == choices)
-        return arithmetic.apply(code, primitive, args, mask)
+                return code.extreme(args[0], args[1], compared == choices)
+        return code.apply(primitive, args, mask)
 
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
         if isinstance(operation, machine.LoadVec4):
             index = _uniform(args)
             assert index
-            return memory.load_vec4(code, operation.memory, index[0])
+            return code.load_vec4(operation.memory, index[0])
         if (plain := _uniform(args)) is not None:
             return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):
             return code.operate(operation, [code.first_running(arg, mask) for arg in args])
         assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a SIMD group"
         if old.results:
-            return [memory.load(code, operation, old.results[0].type, args[0], mask)]
-        memory.store(code, operation, args[0], args[1], mask)
+            return [code.load(operation, old.results[0].type, args[0], mask)]
+        code.store(operation, args[0], args[1], mask)
         return ()
 
     def _call(self, old: ir.Call, mask: Mask) -> Sequence[Lanes]:
@@ -163,7 +160,7 @@ class Widener:
 
         if (plain := _uniform(args)) is not None:
             return call(function, plain)
-        vectors = code.width // 2 * max(len(args) + 1, len(types))
+        vectors = len(code.parts(F64)) * max(len(args) + 1, len(types))
         if not self._facts.has_arrays(function) and size <= _INLINED:
             return self.inline(function, args, mask)
         if not self._facts.has_arrays(function) and vectors <= _MOST_VECTORS:
@@ -194,7 +191,7 @@ class Widener:
                 with code.block() as block:
                     sides.append((block, self._run(side, mask)))
             return self._merge(condition, *sides)
-        opposite = code.each("v128.not", BOOL, condition)
+        opposite = code.apply(prim("not", BOOL), [condition])
         then = self._side(old.then, code.within(mask, condition))
         otherwise = self._side(old.otherwise, code.within(mask, opposite))
         pairs = zip(then, otherwise, strict=True)
@@ -290,7 +287,7 @@ class Widener:
         rest, values = iter(flat), list[Lanes]()
         for scalar, step in zip(types, steps, strict=True):
             if step is None:
-                values.append(Varying(scalar, tuple(islice(rest, self.code.count(scalar)))))
+                values.append(Varying(scalar, tuple(islice(rest, len(self.code.parts(scalar))))))
             else:
                 values.append(Affine(next(rest), constant(scalar, step)) if step else next(rest))
         return values

@@ -13,9 +13,9 @@ import wasmtime
 from wyn.artifact import control, plan
 from wyn.artifact.descriptor import Entry
 from wyn.runtime.devices.base import Region, Storage, no_room
+from wyn.runtime.devices.thread_pool import available_cores
 from wyn.runtime.devices.wasm.device import Ending, Module, WasmDevice
 from wyn.runtime.devices.wasm.engine import Engine, Export
-from wyn.runtime.devices.wasm.thread_pool import available_cores
 from wyn.runtime.packing import too_large
 
 _WORTH_A_THREAD: Final = 100

@@ -21,8 +21,8 @@ from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Binding, Block, Bytes, Device, Grid, Region, Storage, round_up
+from wyn.runtime.devices.thread_pool import ThreadPool, available_cores
 from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, Export
-from wyn.runtime.devices.wasm.thread_pool import ThreadPool, available_cores
 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64

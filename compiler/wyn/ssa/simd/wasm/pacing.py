@@ -15,7 +15,8 @@ from wyn.prims.machine import AccessLanes, Memory
 from wyn.prims.scalars import I32, V128
 from wyn.prims.table import Prim
 from wyn.ssa import ir
-from wyn.ssa.simd.values import Code, Lanes, Varying, constant
+from wyn.ssa.simd.values import Lanes, Varying, constant
+from wyn.ssa.simd.wasm.vectors import Vectors
 
 _LEAD: Final = 40
 """The cycles by which one vector may get ahead."""
@@ -28,7 +29,7 @@ _ZERO: Final = constant(I32, 0)
 
 
 class Pacer:
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Vectors) -> None:
         self._code, self._slots = code, cycle(range(_SLOTS))
         self._leads: dict[ir.Value, int] = {}
 

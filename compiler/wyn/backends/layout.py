@@ -1,4 +1,4 @@
-"""Where a Wasm module's memories lie: at an address from the host, or in the stack.
+"""Where the memories of a CPU's module lie: at an address from the host, or in the stack.
 
 Nothing recurses, so every memory in the stack has one fixed offset. The memories that outlive a
 call come first. A function's own lie above those of all its callees, so functions that are never
@@ -13,7 +13,7 @@ from wyn.prims.machine import Memory
 from wyn.ssa import ir, survey
 from wyn.ssa.survey import Resource
 
-_ALIGNMENT: Final = 16
+_ALIGNMENT: Final = 64
 
 
 def _size(memory: Memory) -> int:

@@ -8,7 +8,8 @@ from typing import Final
 from wyn.prims.scalars import BOOL, F32, F64
 from wyn.prims.table import Prim
 from wyn.ssa import ir
-from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Varying, constant, shape
+from wyn.ssa.simd.values import Affine, Lanes, Mask, Varying, constant
+from wyn.ssa.simd.wasm.vectors import Vectors, shape
 
 _BITWISE: Final = ("and", "or", "xor", "not")
 _ON_INTEGERS: Final = {name: name for name in ("add", "sub", "mul")}
@@ -24,10 +25,10 @@ _LOW_HALVES: Final = (0, 1, 4, 5)
 _HIGH_HALF: Final = (2, 3, 2, 3)
 
 
-def apply(code: Code, primitive: Prim, args: Sequence[Lanes], mask: Mask) -> Varying:
+def apply(code: Vectors, primitive: Prim, args: Sequence[Lanes], mask: Mask) -> Varying:
     name, scalar, result = primitive.name, primitive.type, primitive.result
     if name == "select":
-        return code.select(args[2], args[0], args[1])
+        return code.choose(args[2], args[0], args[1])
     if name in _BITWISE:
         return code.each(f"v128.{name}", result, *args)
     if name in ("eq", "lt", "le"):
@@ -48,8 +49,7 @@ def apply(code: Code, primitive: Prim, args: Sequence[Lanes], mask: Mask) -> Var
     return code.collect([code.compute(primitive, *row, stays=True) for row in rows])
 
 
-def extreme(code: Code, then: Lanes, otherwise: Lanes, takes_less: bool) -> Varying:
-    """`then` if it is less, or else greater, than `otherwise`. A NaN compares as neither."""
+def extreme(code: Vectors, then: Lanes, otherwise: Lanes, takes_less: bool) -> Varying:
     scalar, name = then.type, "min" if takes_less else "max"
     text = f"p{name}" if scalar.is_float else f"{name}_{_sign(then)}"
     return code.each(f"{shape(scalar)}.{text}", scalar, otherwise, then)
@@ -59,7 +59,7 @@ def _sign(value: Lanes) -> str:
     return "s" if value.type.kind == "signed" else "u"
 
 
-def _compare(code: Code, name: str, args: Sequence[Lanes]) -> Varying:
+def _compare(code: Vectors, name: str, args: Sequence[Lanes]) -> Varying:
     scalar = args[0].type
     if scalar.is_integer and name != "eq":
         name += "_s" if scalar.bits == 64 else f"_{_sign(args[0])}"
@@ -71,7 +71,7 @@ def _compare(code: Code, name: str, args: Sequence[Lanes]) -> Varying:
     return Varying(BOOL, code.narrow(truths.parts, _LOW_WORDS), truths.parts)
 
 
-def _convert(code: Code, primitive: Prim, value: Lanes) -> tuple[ir.Value, ...]:
+def _convert(code: Vectors, primitive: Prim, value: Lanes) -> tuple[ir.Value, ...]:
     """Nothing if Wasm has no vector instruction for it."""
     source, target = primitive.type, primitive.result
     parts = code.spread(value).parts

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Final
 
-from wyn.cache.directory import cache_directory
 from wyn.errors import ArgumentError
 from wyn.support.digest import digest_of
 
@@ -21,6 +22,20 @@ _UNITS: Final = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _DRAFT: Final = ".tmp"
 _ABANDONED_SECONDS: Final = 3600
 _OWN_NAME: Final = r"[0-9a-f]{64}(\.[0-9a-f]{16}\.tmp)?"
+
+
+def cache_directory() -> Path | None:
+    """None if caching is off or the user has no home. It may not exist yet, or be writable."""
+    if os.environ.get("WYN_CACHE", "").lower() in ("0", "false", "no", "off"):
+        return None
+    if chosen := os.environ.get("WYN_CACHE_DIR"):
+        return Path(chosen)
+    if shared := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
+        return Path(shared, "wyn")
+    try:
+        return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "wyn"
+    except RuntimeError:
+        return None
 
 
 def open_store() -> Store | None:

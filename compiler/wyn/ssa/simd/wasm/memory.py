@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Final, TypeAlias
+from typing import Final
 
 from wyn.prims import machine
 from wyn.prims.machine import AccessLanes
 from wyn.prims.scalars import BOOL, I32, U32, V128, Scalar
 from wyn.ssa import ir
-from wyn.ssa.simd.values import ZEROS, Affine, Code, Lanes, Mask, Varying, constant
-
-Access: TypeAlias = machine.Load | machine.Store | machine.LoadPart | machine.StorePart
+from wyn.ssa.simd.values import Access, Affine, Lanes, Mask, Varying, access_bytes, constant
+from wyn.ssa.simd.wasm.vectors import ZEROS, Vectors
 
 _ZERO: Final = constant(I32, 0)
 
 
-def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
+def load(code: Vectors, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
     def gather() -> Sequence[ir.Value]:
         safe = code.each("v128.and", index.type, index, mask) if mask else index
         return _gather(code, access, scalar, safe)
@@ -24,7 +23,7 @@ def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -
     def whole() -> Sequence[ir.Value]:
         if not isinstance(index, Affine) or index.step != 1:
             return _gather(code, access, scalar, index)
-        size, first = _size(access), (index.first, code.advance(index))
+        size, first = access_bytes(access), (index.first, code.advance(index))
         name = {1: "v128.load32_zero", 2: "v128.load16x4_u"}.get(size, "v128.load")
         parts: list[ir.Value] = []
         for part in range(code.count(scalar)):
@@ -37,15 +36,15 @@ def load(code: Code, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -
     return code.each("i32x4.ne", BOOL, value, constant(U32, 0)) if scalar is BOOL else value
 
 
-def load_vec4(code: Code, memory: machine.Memory, index: ir.Value) -> list[Varying]:
+def load_vec4(code: Vectors, memory: machine.Memory, index: ir.Value) -> list[Varying]:
     """Four scalars, each in all lanes. One address serves them all."""
     loads = [AccessLanes(memory, "v128.load32_splat", V128.bytes, 4 * n) for n in range(4)]
     vectors = [code.operate(load, (index, _ZERO), [V128]) for load in loads]
     return [Varying(memory.element, (*one,) * code.count(memory.element)) for one in vectors]
 
 
-def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
-    vectors, size = code.spread(value), _size(access)
+def store(code: Vectors, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
+    vectors, size = code.spread(value), access_bytes(access)
     if value.type is BOOL:
         vectors = code.each("v128.and", U32, vectors, constant(U32, 1))
 
@@ -86,14 +85,8 @@ def store(code: Code, access: Access, index: Lanes, value: Lanes, mask: Mask) ->
     _either(code, index, mask, whole, lambda: scatter(mask))
 
 
-def _size(access: Access) -> int:
-    if isinstance(access, machine.LoadPart | machine.StorePart):
-        return access.bits // 8
-    return access.memory.element.bytes
-
-
 def _either(
-    code: Code,
+    code: Vectors,
     index: Lanes,
     mask: Mask,
     whole: Callable[[], Sequence[ir.Value]],
@@ -110,15 +103,15 @@ def _either(
     return code.branch(code.all(mask), quick, general)
 
 
-def _at(code: Code, index: Lanes, lane: int, size: int) -> tuple[Sequence[ir.Value], int]:
+def _at(code: Vectors, index: Lanes, lane: int, size: int) -> tuple[Sequence[ir.Value], int]:
     """The terms of a lane's index, and further bytes."""
     if isinstance(index, Affine) and 0 < (step := index.step or 0) < 1 << 20:
         return (index.first, code.advance(index)), lane * step * size
     return (code.lane(index, lane), _ZERO), 0
 
 
-def _gather(code: Code, access: Access, scalar: Scalar, index: Lanes) -> list[ir.Value]:
-    size, parts = _size(access), []
+def _gather(code: Vectors, access: Access, scalar: Scalar, index: Lanes) -> list[ir.Value]:
+    size, parts = access_bytes(access), []
     for start in range(0, code.width, each := 128 // scalar.bits):
         part: ir.Value = ZEROS
         for lane in range(each):

@@ -1,0 +1,139 @@
+"""The device: its memory, and its kernels, each compiled when it is first needed."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from wyn import llvm
+from wyn.artifact import control
+from wyn.artifact.artifact import KERNEL_MARK, Artifact
+from wyn.artifact.profile import BASELINES, Profile
+from wyn.errors import DeviceError
+from wyn.runtime.devices.base import (
+    Binding,
+    Block,
+    Bytes,
+    Command,
+    Device,
+    Foreign,
+    Region,
+    Script,
+    Storage,
+)
+from wyn.runtime.devices.native.workers import Commands, Pipeline, Workers, aligned
+from wyn.runtime.devices.thread_pool import available_cores
+
+_KEPT_SCRIPTS: Final = 256
+_CACHE_WAY: Final = 4096
+
+
+class _Memory(NamedTuple):
+    address: int
+    bytes: Bytes
+
+
+class NativeDevice(Device):
+    """Carries out each command at once."""
+
+    failures = ()
+    survives_fork = shares_memory = True
+
+    def __init__(self) -> None:
+        if os.name != "posix":
+            raise DeviceError("`native` runs on Linux and macOS: use `wasm` here")
+        name, features = llvm.host()
+        widths = [size for flag, size in (("+avx2", 32), ("+avx512f", 64)) if flag in features]
+        profile = replace(BASELINES["native"], name=name, vector_bytes=max(widths, default=16))
+        super().__init__(name, profile)
+        self._workers = Workers()
+        self._staggers = itertools.cycle(range(0, _CACHE_WAY - control.STAGGER, control.STAGGER))
+        self._packed = lru_cache(_KEPT_SCRIPTS)(lambda script: Commands(script.commands))
+        self._times: list[int] = []
+
+    def _create(self, capacity: int) -> _Memory | None:
+        try:
+            memory = aligned(capacity, next(self._staggers) * (capacity > _CACHE_WAY))
+        except MemoryError:
+            return None
+        return _Memory(memory.ctypes.data, memory)
+
+    def _destroy(self, blocks: list[Block]) -> None:
+        self._packed.cache_clear()
+
+    def borrow(self, data: Bytes) -> Storage | None:
+        address = data.ctypes.data
+        return None if address % 4 else Foreign(self, _Memory(address, data), len(data))
+
+    def view(self, region: Region) -> Bytes:
+        memory: Bytes = region.storage.block.handle.bytes
+        return memory[region.offset : region.offset + region.size]
+
+    def load(self, artifact: Artifact) -> _Module:
+        return _Module(artifact)
+
+    def run(self, commands: Sequence[Command], storages: Sequence[Storage]) -> None:
+        self._run(Commands(commands), storages, None)
+
+    def play(self, script: Script, storages: Sequence[Storage], threads: int | None = None) -> int:
+        return self._run(self._packed(script), storages, threads)
+
+    def _run(self, commands: Commands, storages: Sequence[Storage], threads: int | None) -> int:
+        if self._workers.process != os.getpid():
+            self._workers = Workers()
+        return self._workers.run(commands, [x.block.handle.address for x in storages], threads)
+
+    def single_threaded_because(self, profile: Profile, threads: int | None) -> str | None:
+        if threads is None and available_cores() == 1:
+            return "the process may use only one core"
+        return None if threads == 1 else self._workers.refusal
+
+    def clear(self, storage: Storage) -> None:
+        storage.block.handle.bytes[: storage.size] = 0
+
+    def write(self, storage: Storage, data: Bytes) -> None:
+        storage.block.handle.bytes[: len(data)] = data
+
+    def copy(self, source: Region, target: Storage, offset: int) -> None:
+        self.view(Region(target, offset, source.size))[:] = self.view(source)
+
+    def read(self, regions: Sequence[Region]) -> list[Bytes]:
+        return [self.view(region).copy() for region in regions]
+
+    def submit(self) -> None:
+        pass
+
+    def wait(self) -> None:
+        pass
+
+    def mark_time(self) -> None:
+        self._times.append(time.perf_counter_ns())
+
+    def take_times(self) -> list[int]:
+        times, self._times = self._times, []
+        return times
+
+
+class _Module:
+    def __init__(self, artifact: Artifact) -> None:
+        if not isinstance(artifact.module, str):
+            raise DeviceError("the module is not LLVM IR")
+        self._shared, *kernels = artifact.module.split(KERNEL_MARK)
+        self._texts = dict(text.split("\n", 1) for text in kernels)
+        self._sizes = {
+            k.name: k.workgroup_size for e in artifact.descriptor.entries for k in e.kernels
+        }
+        self._stack_bytes = artifact.descriptor.stack_bytes
+
+    def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline:
+        try:
+            code = llvm.Code(self._shared + self._texts[name])
+        except (KeyError, RuntimeError) as error:
+            raise DeviceError(f"the kernel `{name}` did not compile: {error}") from None
+        address = code.address(f"wyn.kernel.{name}")
+        return Pipeline(code, address, self._sizes[name], self._stack_bytes)

@@ -1,0 +1,81 @@
+"""Spells a SIMD group in vectors that are as wide as it is, which LLVM fits to the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wyn.prims import machine
+from wyn.prims.machine import AccessVector, AcrossLanes, Lanewise
+from wyn.prims.scalars import BOOL, I32, Scalar, vector_of
+from wyn.prims.table import Prim, prim
+from wyn.ssa import ir
+from wyn.ssa.simd.values import Access, Affine, Code, Lanes, Mask, Varying, access_bytes, constant
+
+
+class WholeCode(Code):
+    def parts(self, scalar: Scalar) -> list[Scalar]:
+        return [vector_of(scalar, self.width)]
+
+    def _vector(self, value: Lanes) -> ir.Value:
+        return self.spread(value).parts[0]
+
+    def _make(self, operation: machine.Operation, scalar: Scalar, *args: ir.Value) -> Varying:
+        return Varying(scalar, self.operate(operation, args, self.parts(scalar)))
+
+    def spread(self, value: Lanes) -> Varying:
+        if isinstance(value, Varying):
+            return value
+        scalar = value.type
+        if isinstance(value, ir.Constant):
+            return Varying(scalar, (ir.Constant(self.parts(scalar)[0], value.value),))
+        if isinstance(value, ir.Variable):
+            return self._make(AcrossLanes("splat"), scalar, value)
+        numbers = self._make(AcrossLanes("numbers"), scalar)
+        offsets = self.apply(prim("mul", scalar), (numbers, value.stride))
+        return self.apply(prim("add", scalar), (self.lane(value, 0), offsets))
+
+    def extract(self, value: Varying, lane: int | ir.Value) -> ir.Value:
+        number = constant(I32, lane) if isinstance(lane, int) else lane
+        return self.operate(AcrossLanes("extract"), (*value.parts, number), [value.type])[0]
+
+    def collect(self, values: Sequence[ir.Value]) -> Varying:
+        return self._make(AcrossLanes("collect"), values[0].type, *values)
+
+    def apply(self, primitive: Prim, args: Sequence[Lanes], mask: Mask = None) -> Varying:
+        if primitive.name in ("div", "rem") and primitive.type.is_integer and mask:
+            divisor, one = args[1], constant(primitive.type, 1)  # Or an idle lane traps.
+            is_safe = isinstance(divisor, ir.Constant)
+            args = args if is_safe else (args[0], self.select(mask, divisor, one))
+        return self._make(Lanewise(primitive), primitive.result, *map(self._vector, args))
+
+    def extreme(self, then: Lanes, otherwise: Lanes, takes_less: bool) -> Varying:
+        ordered = (then, otherwise) if takes_less else (otherwise, then)
+        return self.select(self.apply(prim("lt", then.type), ordered), then, otherwise)
+
+    def any(self, mask: Varying) -> ir.Value:
+        return self.operate(AcrossLanes("any"), mask.parts, [BOOL])[0]
+
+    def first_running(self, value: Lanes, mask: Mask) -> ir.Value:
+        if not mask:
+            return self.lane(value, 0)
+        (first,) = self.operate(AcrossLanes("first"), mask.parts, [I32])
+        return self.extract(self.spread(value), first)
+
+    def _place(
+        self, access: Access, index: Lanes, mask: Mask
+    ) -> tuple[AccessVector, list[ir.Value]]:
+        is_dense = isinstance(index, Affine) and index.step == 1
+        where = self.lane(index, 0) if is_dense else self._vector(index)
+        running = self._vector(mask or constant(BOOL, True))
+        return AccessVector(access.memory, access_bytes(access)), [where, running]
+
+    def load(self, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
+        operation, args = self._place(access, index, mask)
+        return self._make(operation, scalar, *args)
+
+    def load_vec4(self, memory: machine.Memory, index: ir.Value, /) -> Sequence[Lanes]:
+        return self.operate(machine.LoadVec4(memory), [index], [memory.element] * 4)
+
+    def store(self, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
+        operation, args = self._place(access, index, mask)
+        self.operate(operation, [*args, self._vector(value)])
