@@ -24,11 +24,11 @@ from wyn.artifact.target import TARGETS
 
 FOLDER = Path(__file__).parent / "everyday_suite"
 Suite = Callable[[Callable[[Any, Any], Any], SimpleNamespace], list[Case]]
-MEAN = {"wgsl": 0.9, "spirv": 0.9, "wasm": 1.3}
-GRADIENT_MEAN = {"wgsl": 1.0, "spirv": 1.0, "wasm": 1.5}
+MEAN = {"wgsl": 0.9, "spirv": 0.9, "cuda": 0.75, "wasm": 1.3, "native": 0.7}
+GRADIENT_MEAN = {target: 1.5 if TARGETS[target].is_cpu else 1.0 for target in MEAN}
 MOST_FOR_A_GRADIENT = 4
-WORST = {"wgsl": 2, "spirv": 2, "wasm": 5}
-WORST_WITH_HALVES = {"wgsl": float("inf"), "spirv": 2.5, "wasm": 5}
+WORST = {"wgsl": 2, "spirv": 2, "cuda": 2, "wasm": 5, "native": 2.5}
+WORST_WITH_HALVES = WORST | {"wgsl": float("inf"), "spirv": 2.5}
 
 Call = Callable[[], Any]
 """Runs a case, waits, and gives the result where it lies."""

@@ -8,7 +8,7 @@ import pytest
 
 from wyn.cli.main import execute
 
-TARGETS = ["wgsl", "spirv", "wasm"]
+TARGETS = os.environ.get("WYN_TEST_ON", "wgsl spirv wasm").split()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -97,7 +97,9 @@ def adopted(value: Any, *, is_lent: bool) -> Host | Array:
         storage = cuda.adopt(start, storage_size(high - start), described, is_lent=is_lent)
     position = Position(described.ctypes.data - start, described.strides)
     if described.dtype.kind == "b":  # Wyn gives a truth a whole word.
-        return Array(described.shape, DTYPES["u8"], Location(storage, position)).contents().view(bool)
+        return (
+            Array(described.shape, DTYPES["u8"], Location(storage, position)).contents().view(bool)
+        )
     return Array(described.shape, described.dtype, Location(storage, position))
 
 
