@@ -15,8 +15,7 @@ import pytest
 import wasmtime
 
 import wyn
-from wyn.runtime.devices import open_device
-from wyn.runtime.devices import thread_pool
+from wyn.runtime.devices import open_device, thread_pool
 from wyn.runtime.devices.wasm import WasmDevice, engine
 from wyn.runtime.values import map_arrays
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from wyn.runtime.array import Array
     from wyn.runtime.exchange import from_dlpack
     from wyn.runtime.frames.target import Target
-    from wyn.runtime.pipelines import Pipeline, pipeline
+    from wyn.runtime.pipelines.pipeline import Pipeline, pipeline
     from wyn.runtime.program import Program
 
 __version__ = "0.1.0"

@@ -35,7 +35,7 @@ from wyn.syntax.files import read_source
 @click.argument("assignments", nargs=-1, metavar="NAME=VALUE...")
 @entry_option
 @click.option("--on", type=WHERE, default="auto", show_default=True, help="Where to run.")
-@click.option("-o", "--output", type=PATH, help="Write the result to .npy, .npz, .json or .png.")
+@click.option("-o", "--output", type=PATH, help="Write the result: .npy, .npz, .json, .csv, .png.")
 @profile_option
 @compiler_options
 def command(
@@ -49,8 +49,8 @@ def command(
 ) -> None:
     """Run a compute entry of FILE and print its result.
 
-    A VALUE is a Wyn literal, or @PATH to a .npy, .npz or .json file or an image. If the entry
-    returns (), the storage buffers that it writes are shown instead.
+    A VALUE is a Wyn literal, or @PATH to a .npy, .npz, .json or .csv file or an image. If the
+    entry returns (), the storage buffers that it writes are shown instead.
     """
     texts = values.split_assignments(assignments)
     if output:

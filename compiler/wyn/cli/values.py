@@ -17,7 +17,7 @@ import click
 import numpy as np
 
 from wyn.artifact.descriptor import Field, Group, Layout
-from wyn.cli import literals
+from wyn.cli import literals, tables
 from wyn.errors import ArgumentError
 from wyn.runtime.packing import Host
 from wyn.runtime.values import leaves_of
@@ -65,6 +65,8 @@ def read_value(text: str, layout: Layout | None, name: str) -> Any:
     try:
         if path.suffix.lower() == ".json":
             return _read_json(data)
+        if path.suffix.lower() in (".csv", ".tsv"):
+            return tables.read_table(text_of(data), layout, name)
         if path.suffix.lower() in (".npy", ".npz"):
             return _read_numpy(data, layout, name)
         if path.suffix.lower() in (".obj", ".gltf", ".glb"):
@@ -207,5 +209,6 @@ ENCODERS: Final[dict[str, Callable[[Any, Layout], bytes]]] = {
     ".npy": _encode_npy,
     ".npz": _encode_npz,
     ".json": _encode_json,
+    ".csv": tables.encode_table,
     ".png": _encode_png,
 }

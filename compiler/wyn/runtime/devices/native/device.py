@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from wyn import llvm
 from wyn.artifact import control
 from wyn.artifact.artifact import KERNEL_MARK, Artifact
 from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
+from wyn.llvm import Code, host
 from wyn.runtime.devices.base import (
     Binding,
     Block,
@@ -47,7 +47,7 @@ class NativeDevice(Device):
     def __init__(self) -> None:
         if os.name != "posix":
             raise DeviceError("`native` runs on Linux and macOS: use `wasm` here")
-        name, features = llvm.host()
+        name, features = host()
         widths = [size for flag, size in (("+avx2", 32), ("+avx512f", 64)) if flag in features]
         profile = replace(BASELINES["native"], name=name, vector_bytes=max(widths, default=16))
         super().__init__(name, profile)
@@ -132,7 +132,7 @@ class _Module:
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline:
         try:
-            code = llvm.Code(self._shared + self._texts[name])
+            code = Code(self._shared + self._texts[name])
         except (KeyError, RuntimeError) as error:
             raise DeviceError(f"the kernel `{name}` did not compile: {error}") from None
         address = code.address(f"wyn.kernel.{name}")

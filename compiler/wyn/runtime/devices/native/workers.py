@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from wyn import llvm
+from wyn.llvm import Code, binding
 from wyn.runtime.devices.base import Bytes, Command, FailedCheck, Launch
 from wyn.runtime.devices.thread_pool import available_cores
 
@@ -37,15 +37,15 @@ def aligned(size: int, offset: int = 0) -> Bytes:
 
 
 @cache
-def routines() -> llvm.Code:
-    code = llvm.Code(files(__package__).joinpath("workers.ll").read_text())
+def routines() -> Code:
+    code = Code(files(__package__).joinpath("workers.ll").read_text())
     for name in ("wyn.poll", "wyn.fail"):
-        llvm.binding().add_symbol(name, code.address(name))
+        binding().add_symbol(name, code.address(name))
     return code
 
 
 class Pipeline(NamedTuple):
-    code: llvm.Code
+    code: Code
     address: int
     workgroup_size: int
     stack_bytes: int
