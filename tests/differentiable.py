@@ -27,6 +27,7 @@ FUNCTIONS = {
     "branches": "map(|x| if x > 0.5 then sqrt(x - 0.5) * log(x - 0.5) else if x > 0.3 then xs[1] else 1, xs)",
     "match": "map(|x| area(if x > 0.6 then #disc(x) else if x > 0.3 then #box(x, xs[0]) else #nothing), xs)",
     "array_branch": "if xs[0] > xs[1] then map(|x| x * xs[2], xs) else reverse(xs)[1..]",
+    "while_after_scan": "map(|x| loop s = x while s < 3 do s * 1.5 + sin(s), scan((+), 0, xs))",
     "gather": "tabulate(30, |i| xs[at(i)] * xs[at(i + 1)])",
     "stencil": "tabulate(n, |i| if i == 0 || i == n - 1 then 0 else xs[i - 1] * xs[i + 1] - xs[i])",
     "views": "concat(rotate(3, xs)[2..9], flatten(transpose(wide(xs)))[0..3..<n])",

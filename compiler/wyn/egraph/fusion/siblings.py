@@ -193,6 +193,8 @@ class _Grouping:
                 return False
             if sum(size_and_cost(m.body)[1] for m in early) > REPEATABLE and len(early) > 1:
                 return False
+            if any(_makes_large_arrays(m) for m in members if m not in early):
+                return False  # A dry run can find their sizes only in a body.
         return self._limit(members, related)
 
     def _feeders(self, sweep: ir.Sweep, members: list[ir.Sweep]) -> list[ir.Sweep]:
@@ -222,6 +224,10 @@ class _Grouping:
                 waiting[user] -= 1
                 if not waiting[user]:
                     heapq.heappush(ready, (user.position, user))
+
+
+def _makes_large_arrays(sweep: ir.Sweep) -> bool:
+    return not all(is_small(x.shape) for s in nested(sweep.body.statements) for x in s.results)
 
 
 def _ancestors(groups: set[_Group]) -> set[_Group]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,16 +68,13 @@ class _Module:
         entries = artifact.descriptor.entries
         self._sizes = {k.name: k.workgroup_size for entry in entries for k in entry.kernels}
         self._module = _check(driver.cuModuleLoadData(artifact.module.encode() + b"\0"))
+        weakref.finalize(self, CudaDevice.retired.append, self._module)
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> _Pipeline:
         function = _check(driver.cuModuleGetFunction(self._module, f"wyn_{name}".encode()))
         return _Pipeline(
             self, function, self._sizes[name], tuple([x.space == "push" for x in bindings])
         )
-
-    def __del__(self) -> None:
-        if hasattr(self, "_module"):
-            CudaDevice.retired.append(self._module)
 
 
 class CudaDevice(Device):
@@ -97,6 +95,8 @@ class CudaDevice(Device):
         name = _check(driver.cuDeviceGetName(256, gpu)).partition(b"\0")[0].decode()
         super().__init__(name, replace(BASELINES["cuda"], name=name))
         self.stream = LEGACY_STREAM
+        self._stream_owner: Any = None
+        """CuPy destroys a stream with its object, and the next stream must wait for this one."""
         self._capturing = _check(
             driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         )
@@ -109,9 +109,10 @@ class CudaDevice(Device):
 
     def begin(self) -> None:
         _check(driver.cuCtxSetCurrent(self._context))
-        if (stream := _callers_stream(self.number)) != self.stream:
+        stream, owner = _callers_stream(self.number)
+        if stream != self.stream:
             self.order_before(stream)
-            self.stream = stream
+            self.stream, self._stream_owner = stream, owner
         if self.returned:
             event = _check(driver.cuEventCreate(_UNTIMED))
             _check(driver.cuEventRecord(event, self.stream))
@@ -276,11 +277,12 @@ def _needs_no_upload(command: Command) -> bool:
     return all(operand is not None or is_pushed for operand, is_pushed in pairs)
 
 
-def _callers_stream(number: int) -> int:
+def _callers_stream(number: int) -> tuple[int, Any]:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    stream = 0
     if torch and torch.cuda.is_initialized():
-        stream = torch.cuda.current_stream(number).cuda_stream
-    if cupy and not stream:
-        stream = cupy.cuda.get_current_stream().ptr
-    return stream or LEGACY_STREAM
+        stream = torch.cuda.current_stream(number)
+        if stream.cuda_stream:
+            return stream.cuda_stream, stream
+    if cupy and (stream := cupy.cuda.get_current_stream()).ptr:
+        return stream.ptr, stream
+    return LEGACY_STREAM, None
