@@ -46,22 +46,22 @@ install_wyn() {
     ) 9<"$root/pyproject.toml"
 }
 
-# spirv-val, the Vulkan loader and lavapipe. conda-forge's Mesa is preferred, as Debian 12's
+# spirv-val, glslang, the Vulkan loader and lavapipe. conda-forge's Mesa is preferred, as Debian 12's
 # silently ends long loops.
 install_tools() {
-    if [ -e "$tools/.installed" ]; then
+    if [ -e "$tools/.installed" ] && [ -e "$tools/bin/glslangValidator" ]; then
         return
     elif command -v micromamba >/dev/null; then
         echo "Setting up $tools" >&2
         rm -rf "$tools"
-        from_conda_forge "$tools" spirv-tools libvulkan-loader 'mesa-lavapipe>=26'
+        from_conda_forge "$tools" spirv-tools glslang libvulkan-loader 'mesa-lavapipe>=26'
         touch "$tools/.installed"
-    elif command -v spirv-val >/dev/null && [ -n "$(lavapipe)" ]; then
+    elif type spirv-val glslangValidator &>/dev/null && [ -n "$(lavapipe)" ]; then
         return
     elif command -v apt-get >/dev/null; then
-        install_packages spirv-tools libvulkan1 mesa-vulkan-drivers
+        install_packages spirv-tools glslang-tools libvulkan1 mesa-vulkan-drivers
     else
-        fail "the tests need spirv-val, the Vulkan loader and lavapipe: install those, or micromamba"
+        fail "the tests need micromamba, or else spirv-val, glslang, the Vulkan loader and lavapipe"
     fi
 }
 

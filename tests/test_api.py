@@ -279,8 +279,8 @@ def test_compile_errors_carry_their_diagnostics():
     assert sorted(d.primary.span.position[0] for d in caught.value.diagnostics) == [1, 2]
     with pytest.raises(wyn.CompileError, match=r"absent\.wyn"):
         wyn.load("absent.wyn")
-    with pytest.raises(wyn.ArgumentError, match="'cuda'"):
-        wyn.loads("", on="cuda")
+    with pytest.raises(wyn.ArgumentError, match="'metal'"):
+        wyn.loads("", on="metal")
 
 
 def test_a_compiled_descriptor_survives_json(target):
@@ -299,7 +299,7 @@ def test_importing_and_compiling_stay_light():
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_without_a_driver_auto_is_quietly_wasm_and_a_choice_is_an_error():
+def test_without_a_driver_auto_is_quietly_the_cpu_and_a_choice_is_an_error():
     done = python(
         "import wyn\n"
         "prog = wyn.loads('#[compute] entry one() i32 = 1')\n"
@@ -309,7 +309,7 @@ def test_without_a_driver_auto_is_quietly_wasm_and_a_choice_is_an_error():
         "    except wyn.DeviceError: print('no', on)\n",
         VK_DRIVER_FILES=os.devnull,
     )
-    assert (done.stdout, done.stderr) == ("wasm 1\nno wgsl\nno spirv\n", "")
+    assert (done.stdout, done.stderr) == ("native 1\nno wgsl\nno spirv\n", "")
 
 
 def test_the_manuals_examples(tmp_path, monkeypatch):

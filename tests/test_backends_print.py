@@ -205,14 +205,14 @@ def test_wasm_calling_convention_above_two_gibibytes():
     table = Memory("table", "constant", I32, 3, contents=(7, 8, 9))
     b.repeat(3, lambda i: b.store(out, i, b.load(table, i)))
     code, stack_bytes = emit(b.module(out), "wasm")
-    assert stack_bytes == 16
+    assert stack_bytes == 64  # A cache line, so that no two workers share one.
 
     store = wasmtime.Store()
     memory = wasmtime.Memory(store, wasmtime.MemoryType(wasmtime.Limits(1 << 16, None)))
     module = wasmtime.Module(store.engine, code)
     assert [(each.module, each.name) for each in module.imports] == [("env", "memory")]
     main = wasmtime.Instance(store, module, [memory]).exports(store)["main"]
-    frame, stack, team, buffer = 0xF000_0000, 0xF000_0010, 0xF000_0100, 0xFFFF_FF00
+    frame, stack, team, buffer = 0xF000_0000, 0xF000_0040, 0xF000_0100, 0xFFFF_FF00
     memory.write(store, b"\1", team)
     memory.write(store, b"".join(x.to_bytes(4, "little") for x in (1, 1, 1, buffer)), frame)
     main(store, team - (1 << 32), frame - (1 << 32), 0, stack - (1 << 32))
@@ -225,7 +225,7 @@ def test_wasm_functions_never_active_together_share_stack():
     for name in "ab":
         mine = Memory(name, "function", I32, 100)
         b.call(b.function(name, [], lambda mine=mine: b.store(mine, 0, 1)))
-    assert emit(b.module(), "wasm")[1] == 400
+    assert emit(b.module(), "wasm")[1] == 448
 
 
 def test_each_validator_can_complain():

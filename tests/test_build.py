@@ -50,7 +50,7 @@ def built_for(name, folder="dist"):
 def test_the_files_and_their_manifest(cli):
     said = cli(*BUILD, *(f"--profile={name}" for name in PRESETS))
     assert vars(said) == {
-        "out": "dist/manifest.json: 2 programs (21 compiled, 0 unchanged)\n",
+        "out": f"dist/manifest.json: 2 programs ({3 * len(PRESETS)} compiled, 0 unchanged)\n",
         "err": "",
     }
     files = contents()
@@ -218,8 +218,9 @@ def test_the_manifest_of_a_web_app_is_not_overwritten(cli):
 
 def test_the_presets_are_listed_and_printed(cli):
     assert [line.split()[0] for line in cli("profiles").out.splitlines()] == [
-        *("webgpu-baseline", "webgpu-f16", "webgpu-full"),
+        *("webgpu-baseline", "webgpu-f16", "webgpu-full", "webgl2-baseline"),
         *("vulkan-baseline", "vulkan-full", "wasm-baseline", "wasm-threads"),
+        *("native-baseline", "native-256", "native-512", "cuda-baseline"),
     ]
     Path("mine.json").write_text(cli("profiles", "vulkan-full").out)
     assert find_profile("mine.json") == PRESETS["vulkan-full"]

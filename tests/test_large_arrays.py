@@ -53,12 +53,11 @@ def program(target):
 
 
 @pytest.mark.parametrize("length", [0, 1, 255, 256, 257, 65_537, 2**22 + 1, 2**24])
-def test_operators(length):
+def test_operators(length, target):
     xs = np.random.default_rng(length).integers(-9, 10, length, np.int32)
     for entry, reference in REFERENCES.items():
         expected = reference(xs)
-        for target in BASELINES:
-            assert np.array_equal(program(target)[entry](xs), expected), (entry, target)
+        assert np.array_equal(program(target)[entry](xs), expected), entry
 
 
 @pytest.mark.parametrize("length", [0, 1, 1535, 1536, 1537, 65_537])

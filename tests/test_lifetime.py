@@ -21,6 +21,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import wyn
+from wyn import llvm
 from wyn.backends import validate
 from wyn.cli.main import execute
 from wyn.runtime.devices import loop_probe, open_device, webgpu
@@ -145,6 +146,7 @@ def small_gpu(monkeypatch):
     """The software GPU, taken by `auto` and holding only 6 KiB in a buffer."""
     device = open_device("wgsl")
     monkeypatch.setattr(webgpu, "has_hardware_adapter", lambda: True)
+    monkeypatch.setattr(llvm, "is_installed", lambda: False)
     monkeypatch.setattr(device, "profile", replace(device.profile, max_binding_bytes=6144))
     return device
 
@@ -152,7 +154,7 @@ def small_gpu(monkeypatch):
 def test_auto_moves_what_the_gpu_cannot_hold(small_gpu):
     prog, large = wyn.loads(SOURCE, threads=1), np.ones(2000, np.float32)
     assert (prog.total(XS), prog.on, prog.fallback_reason) == (6, "wgsl", None)
-    with pytest.warns(RuntimeWarning, match="on Wasm, because `xs` needs 8,000 bytes"):
+    with pytest.warns(RuntimeWarning, match="on the CPU, because `xs` needs 8,000 bytes"):
         assert prog.total(large) == 2000
     assert "allows 6,144" in prog.fallback_reason
     total = prog.total(prog.scale(prog.to_device(large), 2))
@@ -171,7 +173,7 @@ def test_auto_moves_a_program_that_passes_a_limit_of_the_gpu(small_gpu, monkeypa
     source = """#[compute] entry dot(
       #[storage(set=1, binding=0)] xs: []f32, #[storage(set=1, binding=1)] ys: []f32
     ) f32 = reduce((+), 0.0, map(|(x, y)| x * y, zip(xs, ys)))"""
-    with pytest.warns(RuntimeWarning, match="on Wasm, because.*storage buffers"):
+    with pytest.warns(RuntimeWarning, match="on the CPU, because.*storage buffers"):
         prog = wyn.loads(source)
     assert (prog.on, prog.dot(XS, XS)) == ("wasm", 14) and "buffers" in prog.fallback_reason
     with pytest.raises(wyn.CompileError, match="nobody"):
@@ -193,7 +195,7 @@ def test_a_build_moves_to_its_own_wasm(small_gpu, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(small_gpu, "profile", replace(small_gpu.profile, max_binding_bytes=1 << 27))
         prog = wyn.open_manifest(tmp_path / "out").load("p")
-    with pytest.warns(RuntimeWarning, match="on Wasm"):
+    with pytest.warns(RuntimeWarning, match="on the CPU"):
         assert prog.ramp((1 << 25) + 4).shape == ((1 << 25) + 4,)
     assert pickle.loads(pickle.dumps(prog)).total(XS) == 6
 
@@ -354,7 +356,7 @@ def test_kernels_are_timed_where_timestamps_cannot_be_inside_a_pass(monkeypatch)
         prog.total.time_batch(0, XS)
 
 
-def test_after_a_fork_only_wasm_runs():
+def test_after_a_fork_only_the_cpu_runs():
     script = """
 import gc, sys, threading
 gpu, cpu = wyn.loads(SOURCE, on="wgsl"), wyn.loads(SOURCE, on="wasm")
@@ -378,7 +380,7 @@ if not os.fork():
 busy = False
 print(os.wait()[1], gpu.total(array).numpy())
 """
-    assert python(script).splitlines() == [*["True"] * 3, "wasm 3.0 7.0", "0 2.0"]
+    assert python(script).splitlines() == [*["True"] * 3, "native 3.0 7.0", "0 2.0"]
 
 
 @pytest.mark.parametrize("on", ["wgsl", "spirv"])

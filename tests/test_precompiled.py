@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from test_schemas import schema
 from test_workloads import WORKLOADS
 from wyn.artifact.profile import PRESETS
 from wyn.runtime.render.renderer import Renderer
-from wyn.runtime.render.settings import Settings
+from wyn.scene.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 FROZEN = sorted(ROOT.glob("tests/frozen/*.zip"))
@@ -31,13 +32,19 @@ def run_without_compiler(build, folder, profiles):
     return [tuple(line.split()) for line in done.stdout.splitlines()]
 
 
-def test_all_workloads_under_all_presets(cli):
-    folder = WORKLOADS[0].parent
-    cli("build", str(folder), "-o", "dist", "-j1", *(f"--profile={name}" for name in PRESETS))
-    for path in Path("dist").glob("*-full/*.meta.json"):
+def runs_here(profile):
+    """`web/` runs WebGL2's. CUDA's needs a GPU."""
+    return profile.target not in ("glsl", "cuda")
+
+
+@pytest.mark.parametrize("source", WORKLOADS, ids=lambda path: path.stem)
+def test_a_workload_under_all_presets(cli, source):
+    cli("build", str(source), "-o", "dist", "-j1", *(f"--profile={name}" for name in PRESETS))
+    for path in Path("dist").glob("*/*.meta.json"):
         schema("descriptor").validate(json.loads(path.read_text()))
-    passed = run_without_compiler("dist", folder, PRESETS)
-    assert passed == [(path.stem, profile) for path in WORKLOADS for profile in PRESETS]
+    shutil.copy(source.with_suffix(".py"), ".")
+    profiles = [name for name, profile in PRESETS.items() if runs_here(profile)]
+    assert run_without_compiler("dist", ".", profiles) == [(source.stem, x) for x in profiles]
 
 
 def test_the_present_format_is_frozen():
@@ -49,7 +56,7 @@ def test_the_present_format_is_frozen():
 def test_a_frozen_build_still_runs(bundle):
     """If this fails, so do the builds that users have shipped. See `docs/artifacts.md`."""
     built = wyn.open_manifest(bundle)
-    profiles = list(built.manifest.profiles)
+    profiles = [name for name, profile in built.manifest.profiles.items() if runs_here(profile)]
     passed = run_without_compiler(bundle, bundle.parent / "programs", profiles)
     assert passed == [("steps", profile) for profile in profiles]
     for profile in ("webgpu-baseline", "vulkan-baseline"):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from wyn.runtime.frames.target import Target
     from wyn.runtime.pipelines.pipeline import Pipeline, pipeline
     from wyn.runtime.program import Program
+    from wyn.runtime.traces import Trace
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "Program",
     "RunError",
     "Target",
+    "Trace",
     "TraceError",
     "cache",
     "compile",
@@ -69,6 +71,7 @@ _HOMES: Final = {
     "Pipeline": "wyn.runtime.pipelines",
     "pipeline": "wyn.runtime.pipelines",
     "Program": "wyn.runtime.program",
+    "Trace": "wyn.runtime.traces",
     "Target": "wyn.runtime.frames.target",
 }
 

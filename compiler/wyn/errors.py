@@ -30,14 +30,34 @@ class ArgumentError(Error):
 class RunError(Error):
     """A run-time check failed: a bad index, unequal sizes or a false `assert`."""
 
-    def __init__(self, message: str, path: str, line: int, column: int, excerpt: str = "") -> None:
-        super().__init__(message, path, line, column, excerpt)
+    def __init__(
+        self,
+        message: str,
+        path: str,
+        line: int,
+        column: int,
+        excerpt: str = "",
+        indices: tuple[int, ...] = (),
+        calls: tuple[tuple[str, str, int], ...] = (),
+    ) -> None:
+        super().__init__(message, path, line, column, excerpt, indices, calls)
         self.message, self.path, self.line, self.column = message, path, line, column
         self.excerpt = excerpt
         """The source line, and a second line that underlines the failing expression."""
+        self.indices = indices
+        """Of the operators around it, outermost first."""
+        self.calls = calls
+        """Each function that it is in, innermost first, with the path and line of the call."""
+
+    def whereabouts(self) -> list[str]:
+        element = [f"at the element {list(self.indices)}"] if self.indices else []
+        return element + [
+            f"in `{name}`, called at {path}:{line}" for name, path, line in self.calls
+        ]
 
     def __str__(self) -> str:
-        return f"{self.message}\n{self.path}:{self.line}:{self.column}\n{self.excerpt}".rstrip()
+        place = f"{self.message}\n{self.path}:{self.line}:{self.column}\n{self.excerpt}".rstrip()
+        return "\n".join([place, *self.whereabouts()])
 
 
 class DeviceError(Error):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, Final
 
 from wyn.errors import DeviceError
@@ -12,18 +14,28 @@ from wyn.support.digest import digest_of
 
 OLDEST_GPU: Final = "sm_75"
 """The driver compiles PTX again for any later one."""
+_OLDEST_LLVMLITE: Final = 0, 50
 _lock: Final = threading.RLock()
+
+
+def is_installed() -> bool:
+    """Numba may have brought an older llvmlite, which lacks what is used here."""
+    if not find_spec("llvmlite"):
+        return False
+    from llvmlite import __version__
+
+    return tuple(map(int, re.findall(r"\d+", __version__)[:2])) >= _OLDEST_LLVMLITE
 
 
 @cache
 def binding() -> Any:
-    try:
-        import llvmlite.binding as llvm
-    except ImportError:
+    if not is_installed():
         raise DeviceError(
-            "`native` and `cuda` need the Python package `llvmlite`: "
-            "install Wyn's extra `native` or `cuda`"
-        ) from None
+            "`native` and `cuda` need the Python package `llvmlite`, {}.{} or later: "
+            "install Wyn's extra `native` or `cuda`".format(*_OLDEST_LLVMLITE)
+        )
+    import llvmlite.binding as llvm
+
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()

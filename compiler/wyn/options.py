@@ -15,10 +15,18 @@ class Options:
     fill_holes: bool = False
     f64: Float64Mode | None = None
     """Replaces the profile's `float64_mode`."""
+    debug: bool = False
+    """Check for NaNs and for the laws of folds, and locate failures."""
+    pixel: tuple[int, int] | None = None
+    """The only one at which a fragment's `trace` reports."""
+    locates: bool = False
+    """Have a failed check record its calls and its element, at a price while it holds."""
     verify: bool = False
     """Run each stage's verifier after it."""
     vjp: tuple[str, tuple[str, ...]] | None = None
     """An entry and some of its parameters: compile only the entry that gives their adjoints."""
+    most_rounds: int | None = None
+    """Of one run of a `while` loop, after which it fails a check. Nothing else stops a shader."""
 
     def __post_init__(self) -> None:
         if self.f64 not in (None, "exact", "fast"):

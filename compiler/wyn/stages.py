@@ -13,7 +13,7 @@ from typing import Any
 
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import Descriptor
-from wyn.artifact.profile import Profile, with_float64_mode
+from wyn.artifact.profile import PLAIN_WASM, Profile, with_float64_mode
 from wyn.backends.emit import emit
 from wyn.backends.names import entry_point
 from wyn.check import program as checking
@@ -31,6 +31,7 @@ from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.resolve.modules import Resolver
 from wyn.schedule import residency
+from wyn.schedule.kernel import KernelCode
 from wyn.schedule.scheduler import Schedule, schedule
 from wyn.ssa import ir as ssa
 from wyn.ssa.elaborate import elaborate
@@ -122,7 +123,7 @@ class Checked:
     def monomorphize(self, options: Options) -> Monomorphic:
         if self.holes and not options.fill_holes:
             raise CompileError(self.holes)
-        program = monomorphize(self.program)
+        program = monomorphize(self.program, options)
         if options.vjp:
             from wyn.core.monomorphize.adjoints import with_only_vjp
 
@@ -152,7 +153,10 @@ class Monomorphic:
         profile = with_float64_mode(profile, options.f64)
         defunctionalizer = Defunctionalizer(self.source, self.program, profile, options)
         program, omitted = defunctionalizer.run()
-        job = Job(self.source, profile, options, defunctionalizer.library, self.warnings + omitted)
+        # Rounds that add to the log depend on one another, so they cannot share a vector.
+        used = replace(profile, simd=False) if defunctionalizer.logs else profile
+        warnings = self.warnings + omitted
+        job = Job(self.source, used, options, defunctionalizer.library, warnings, profile)
         return FirstOrder(job, program)
 
     @deep
@@ -172,6 +176,8 @@ class Job:
     library: Callable[[str], graph.Function]
     """Compiles a function of the prelude on demand."""
     warnings: tuple[Diagnostic, ...]
+    declared: Profile
+    """The descriptor's, of which `profile` may use less."""
 
 
 @dataclass(frozen=True)
@@ -262,22 +268,28 @@ class Planned:
 
     @deep
     def elaborate(self) -> Ssa:
-        job, target = self.job, self.job.profile.target
+        kernels = self.schedule.kernels
+        module = self._ordered([k for k in kernels if not k.on_wasm], self.job.profile)
+        if strays := [kernel for kernel in kernels if kernel.on_wasm]:
+            module.on_wasm = self._ordered(strays, PLAIN_WASM)
+        return Ssa(self.job, module, self.schedule.descriptor)
+
+    def _ordered(self, kernels: list[KernelCode], profile: Profile) -> ssa.Module:
+        options = self.job.options
 
         def library(name: str) -> graph.Function:
-            return self.schedule.lowered(job.library(name))
+            return self.schedule.lowered(self.job.library(name))
 
-        kernels = emulate(self.schedule.kernels, job.profile, library, job.options)
-        module = elaborate(kernels, job.profile, library)
-        if job.profile.is_cpu:
+        module = elaborate(emulate(kernels, profile, library, options), profile, library)
+        if profile.is_cpu:
             from wyn.ssa.simd import vectorise
 
-            module = vectorise(module, job.profile, optimize=job.options.optimize)
-        if job.options.verify:
+            module = vectorise(module, profile, optimize=options.optimize)
+        if options.verify:
             from wyn.ssa.verify import verify
 
-            verify(module, target)
-        return Ssa(job, module, self.schedule.descriptor)
+            verify(module, profile.target)
+        return module
 
     def dump(self) -> str:
         from wyn.schedule.explain import dump
@@ -301,9 +313,8 @@ class Ssa:
     @deep
     def emit(self) -> Artifact:
         module, stack_bytes = emit(self.module, self.descriptor)
-        return Artifact(
-            module, replace(self.descriptor, stack_bytes=stack_bytes), self.job.warnings
-        )
+        descriptor = replace(self.descriptor, profile=self.job.declared, stack_bytes=stack_bytes)
+        return Artifact(module, descriptor, self.job.warnings)
 
     def dump(self) -> str:
         from wyn.ssa.printer import dump

@@ -204,6 +204,64 @@ export const tests = {
     same(await (await other.run("add", { xs, ys })).read(), list(6));
   },
 
+  async aPipelineIsTracedOnce({ program, wyn }) {
+    let traces = 0;
+    const grow = wyn.pipeline(
+      ({ xs, by }, { rounds }) => {
+        traces++;
+        let ys = xs;
+        for (let i = 0; i < rounds; i++) ys = program.run("scale", { xs: ys, by });
+        return { ys, both: [program.run("add", { xs, ys }), xs] };
+      },
+      { constants: { rounds: 2 } },
+    );
+    same((await grow.run({ xs: floats(1, 2), by: 2 })).both[0], list(5, 10));
+    same((await grow.run({ xs: floats(1, 2, 3), by: 3 })).ys, list(9, 18, 27));
+    same([traces, grow.executorKind.startsWith("fused")], [1, program.on !== "glsl"]);
+    same(grow.fallbackReason === null, program.on !== "glsl");
+    grow.setConstants({ rounds: 3 });
+    const xs = program.toDevice(floats(1));
+    same(await (await grow.run({ xs, by: 2 })).ys.read(), list(8));
+    same([traces, await xs.read()], [2, list(1)]);
+  },
+
+  async aPipelineKeepsWhatItReadsAgain({ program, wyn }) {
+    for (const fuse of [true, false]) {
+      const body = ({ xs }) => {
+        const once = program.run("bump", { xs });
+        return program.run("add", { xs: program.run("bump", { xs: once }), ys: once });
+      };
+      const twice = wyn.pipeline(body, { fuse });
+      const xs = program.toDevice(floats(1, 2));
+      for (const _ of [0, 1]) same(await (await twice.run({ xs })).read(), list(5, 7));
+    }
+  },
+
+  async aPipelineReportsAFailureOnce({ program, wyn }) {
+    const pick = wyn.pipeline(({ xs, at }) =>
+      program.run("add", { xs, ys: program.run("pick", { xs, at }) }),
+    );
+    await fails(pick.run({ xs: [1, 2], at: [0, 5] }), wyn.RunError, "index 5");
+    await fails(pick.run({ xs: [1, 2], at: [0] }), wyn.ArgumentError, "api.js:");
+    await program.sync();
+    same(await pick.run({ xs: [1, 2], at: [1, 0] }), list(3, 3));
+  },
+
+  async aPipelineRefusesWhatItCannotReplay({ program, wyn }) {
+    const scale = (xs, by = 2) => program.run("scale", { xs, by });
+    const bodies = {
+      "its `length` cannot be read": ({ xs }) => scale(xs, xs.length),
+      "cannot be computed with": ({ xs }) => scale(xs, xs + 1),
+      "random number": ({ xs }) => scale(xs, Math.random()),
+      "cannot be async": async ({ xs }) => scale(xs),
+      "calls no entry": ({ xs }) => xs,
+    };
+    for (const [message, body] of Object.entries(bodies)) {
+      const error = await fails(wyn.pipeline(body).run({ xs: [1] }), wyn.TraceError, message);
+      same(error.path.endsWith("api.js") && error.line > 0, true);
+    }
+  },
+
   async wrongLoads({ built, wyn }) {
     await fails(
       built.load("constructor"),

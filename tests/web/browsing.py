@@ -22,8 +22,9 @@ import wyn
 FLAGS = """--disable-background-networking --disable-component-update --enable-unsafe-webgpu
 --enable-features=Vulkan --use-vulkan=swiftshader --use-angle=swiftshader
 --use-webgpu-adapter=swiftshader""".split()  # noqa: SIM905
-PATIENCE = 120_000
+PATIENCE = 60_000
 WITHOUT_WEBGPU = "delete Navigator.prototype.gpu"
+WITHOUT_GPUS = f"{WITHOUT_WEBGPU}; delete window.WebGL2RenderingContext"
 
 
 @contextlib.contextmanager

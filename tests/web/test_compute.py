@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 import wyn
+from test_debugging import TRACES
 from test_precompiled import FROZEN
 from test_workloads import WORKLOADS, assert_matches
-from web.browsing import WITHOUT_WEBGPU, from_javascript, to_javascript
+from web.browsing import WITHOUT_GPUS, WITHOUT_WEBGPU, from_javascript, to_javascript
 from wyn.runtime.devices.webgpu import WebGpuDevice
 
 API_TESTS = re.findall(r"^  async (\w+)\(", (Path(__file__).parent / "api.js").read_text(), re.M)
@@ -114,7 +115,7 @@ def test_a_workload_on_webgpu(blank, site, workloads, source, monkeypatch):
     ("query", "profile", "workers"), [("isolated", "wasm-threads", 3), ("", "wasm-baseline", 1)]
 )
 def test_the_workloads_without_webgpu(page, site, workloads, query, profile, workers):
-    page.add_init_script(WITHOUT_WEBGPU)
+    page.add_init_script(WITHOUT_GPUS)
     page.goto(f"{site.url}/blank.html?{query}")
     reports = []
     for source in WORKLOADS:
@@ -141,10 +142,62 @@ def test_a_frozen_build_still_runs(blank, site, bundle):
     checked(report, cases_of(site, source))
 
 
-def test_the_api_on_webgpu(blank):
-    script = """async () => (await import("/api.js"))
-        .runTests(await import("/programs/wyn.js"), "/programs", "wgsl")"""
-    assert blank.evaluate(script) == dict.fromkeys(API_TESTS)
+@pytest.mark.parametrize("on", ["wgsl", "glsl"])
+def test_the_api_in_a_browser(blank, on):
+    script = """async (on) => (await import("/api.js"))
+        .runTests(await import("/programs/wyn.js"), "/programs", on)"""
+    assert blank.evaluate(script, on) == dict.fromkeys(API_TESTS)
+
+
+def test_a_pipeline_is_one_submit(blank):
+    script = """async () => {
+      const { openManifest, pipeline } = await import("/programs/wyn.js");
+      const program = await (await openManifest("/programs")).load("calls");
+      const shuffle = pipeline(({ xs }) => {
+        for (let i = 0; i < 301; i++) xs = program.run("pick", { xs, at: [1, 0] });
+        return xs;
+      });
+      return [[...(await shuffle.run({ xs: [1, 2] })).data], shuffle.executorKind, traffic];
+    }"""
+    assert blank.evaluate(script) == [[2, 1], "fused-encoder", {"submits": 1, "readbacks": 1}]
+
+
+@pytest.mark.parametrize("on", ["wgsl", "wasm"])
+def test_traces_go_to_the_console(blank, site, on):
+    (source := site.folder / "traces.wyn").write_text(TRACES)
+    build = site.build(
+        "traces", source, "--debug", "--profile=webgpu-baseline", "--profile=wasm-baseline"
+    )
+    script = """async ([build, on]) => {
+      const lines = [], { log } = console, { openManifest } = await import("/programs/wyn.js");
+      const program = await (await openManifest(build)).load("traces", { on });
+      console.log = (line) => lines.push(line.replace("traces.wyn:", ""));
+      await program.run("values", { x: 0.1, xs: [1.5] });
+      await program.run("gathered", { xs: [5, 6], at: [1, 1] });
+      const error = await program.run("failing", { xs: [9] }).catch(String);
+      console.log = log;
+      return [lines[1], ...lines.slice(3), error.split("\\n").at(-1)];
+    }"""
+    assert blank.evaluate(script, [build, on]) == [
+        "5: {at = @[0.1, 1.0], shapes = [#dot, #line([1.5]), #box(0.1, 2)]}",
+        *["7: 0.1", "8 at [0]: 5", "8 at [1]: 6", "16 at [0]: 9", "at the element [0]"],
+    ]
+
+
+def test_a_zip_and_prefetching(blank, site):
+    calls = Path(__file__).parent / "programs" / "calls.wyn"
+    site.build("calls.zip", calls, "--profile=webgpu-baseline")
+    assert blank.evaluate(LOAD, ["/calls.zip", {}]) == ["webgpu-baseline", None, [3, 6]]
+    script = """async () => {
+      const fetched = [], { openManifest } = await import("/programs/wyn.js");
+      const fetch = (path) => (fetched.push(path), window.fetch(`/programs/${path}`));
+      const built = await openManifest(undefined, { fetch });
+      await built.prefetch("auto");
+      const early = fetched.splice(0).map((path) => path.split("/")[0]);
+      await built.load("calls");
+      return [[...new Set(early)].filter((x) => x !== "scenes"), fetched];
+    }"""
+    assert blank.evaluate(script) == [["manifest.json", "webgpu-baseline"], []]
 
 
 def test_the_api_in_node(site):
@@ -168,8 +221,8 @@ def test_resident_calls_share_a_submit_and_a_readback(blank):
     ("setup", "query", "on", "profile", "reason"),
     [
         ("", "", "wasm", "wasm-baseline", "one thread, as the page is not cross-origin isolated"),
-        (WITHOUT_WEBGPU, "isolated", "auto", "wasm-threads", "there is no WebGPU here"),
-        ("GPU.prototype.requestAdapter = async () => null", "", "auto", "wasm-baseline", "adapter"),
+        (WITHOUT_GPUS, "isolated", "auto", "wasm-threads", "no WebGPU here; there is no WebGL2"),
+        ("GPU.prototype.requestAdapter = () => null", "", "auto", "webgl2-baseline", "adapter"),
         ("", "isolated-strict", "wasm", "wasm-threads", "one thread, as no worker would start"),
         ("delete Crypto.prototype.subtle", "", "wasm", "wasm-baseline", "one thread"),
     ],

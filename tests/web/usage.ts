@@ -1,11 +1,6 @@
 // Only `tsc` reads this: it is a user of the declarations.
 
-import {
-  type HostArray,
-  openManifest,
-  RunError,
-  zeros,
-} from "../../compiler/wyn/web/runtime/wyn.js";
+import { type HostArray, openManifest, RunError, zeros } from "../../web/runtime/wyn.js";
 
 export async function use(canvas: HTMLCanvasElement, photo: HTMLImageElement): Promise<number> {
   const program = await (await openManifest("./manifest.json")).load("heat", { on: "auto" });

@@ -14,7 +14,7 @@ from wyn import cache
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import find_profile
 from wyn.artifact.profile import BASELINES, Float64Mode, Profile
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import EXECUTORS, TargetName
 from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError, CompileError
 from wyn.options import Options
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 ProfileChoice: TypeAlias = Profile | str | os.PathLike[str]
 
-_EXECUTORS: Final = ("auto", *BASELINES, "interp")
+_EXECUTORS: Final = ("auto", *EXECUTORS, "interp")
 
 
 class MoreOptions(TypedDict, total=False):
@@ -34,6 +34,8 @@ class MoreOptions(TypedDict, total=False):
     single_stage: bool
     fill_holes: bool
     f64: Float64Mode | None
+    debug: bool
+    pixel: tuple[int, int] | None
     verify: bool
 
 
@@ -52,7 +54,8 @@ def load(
     `profile` replaces the device's own, and holds calls to its limits. On a CPU a call uses at most
     `threads`, or by default one for each core.
     """
-    return load_source(read_source(path), on, profile, Options(checks=checks, **options), threads)
+    chosen = Options(checks=checks, **options)
+    return load_source(read_source(path), on, profile, chosen, threads, locates=True)
 
 
 def loads(
@@ -65,9 +68,8 @@ def loads(
     **options: Unpack[MoreOptions],
 ) -> Program:
     """As `load`, from text. Imports are relative to the working directory."""
-    return load_source(
-        _text_source(source), on, profile, Options(checks=checks, **options), threads
-    )
+    chosen = Options(checks=checks, **options)
+    return load_source(_text_source(source), on, profile, chosen, threads, locates=True)
 
 
 def compile(
@@ -88,6 +90,8 @@ def load_source(
     profile: ProfileChoice | None,
     options: Options,
     threads: int | None = None,
+    *,
+    locates: bool = False,
 ) -> Program:
     if on not in _EXECUTORS:
         raise ArgumentError(f"`on` should be one of {', '.join(_EXECUTORS)}, not {on!r}")
@@ -97,7 +101,7 @@ def load_source(
     named = None if profile is None or on == "interp" else find_profile(profile)
     if named and on not in ("auto", named.target):
         raise ArgumentError(f"the profile `{named.name}` is for {named.target}, not {on}")
-    recipe = Recipe(source.path, source.text, on, named, options, threads)
+    recipe = Recipe(source.path, source.text, on, named, options, threads, locates)
     return Program(*recipe.load(source))
 
 
@@ -111,6 +115,8 @@ class Recipe:
     profile: Profile | None
     options: Options
     threads: int | None
+    locates: bool = False
+    """Whether a call that fails is made again, to find its calls and its element."""
     imported: tuple[tuple[str, str], ...] = ()
     """The path, from the source's folder, and the text of each other file."""
 
@@ -137,6 +143,10 @@ class Recipe:
         recipe = replace(self, imported=self.imported or tuple(imported.items()))
         if self.on == "auto" and not self.profile and loaded.on not in ("wasm", "native"):
             loaded.load_on_cpu = replace(recipe, on=_cpu_target())
+        if self.locates and not (loaded.artifact and loaded.artifact.descriptor.has_log):
+            on = "wasm" if loaded.on == "interp" else loaded.on
+            options = replace(self.options, locates=True)
+            loaded.load_locating = replace(recipe, on=on, options=options, locates=False)
         return recipe, loaded
 
     def _interpret(self, source: Source) -> tuple[Loaded, Iterable[Source]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -22,6 +22,7 @@ from wyn.runtime.packing import Host
 from wyn.runtime.program import Loaded, Runner
 from wyn.runtime.replay import Replay
 from wyn.runtime.signature import Signature
+from wyn.runtime.traces import MOST_REPORTS, Listener, Trace, deliver, filled, print_trace
 from wyn.runtime.values import (
     Arguments,
     assemble,
@@ -33,11 +34,29 @@ from wyn.runtime.walker import Timing
 
 
 def interpreted(program: ir.Program, diagnostics: tuple[Diagnostic, ...], checks: bool) -> Loaded:
+    executor = _Executor()
     entries: dict[str, tuple[Signature, Runner]] = {
-        entry.interface.name: (_signature(entry.interface), _Runner(entry, checks))
+        entry.interface.name: (_signature(entry.interface), _Runner(executor, entry, checks))
         for entry in program.entries
     }
-    return Loaded("interp", _Executor(), entries, diagnostics)
+    return Loaded("interp", executor, entries, diagnostics)
+
+
+class _Reports:
+    """Joins the notes of one call."""
+
+    def __init__(self) -> None:
+        self.traces: Final[list[Trace]] = []
+        self.count = 0
+
+    def note(self, note: ir.Intrinsic, values: Sequence[Any], indices: tuple[int, ...]) -> None:
+        assert note.piece
+        self.count += note.piece.starts
+        if self.count <= MOST_REPORTS:
+            if note.piece.starts:
+                self.traces.append(Trace(note.span.source.path, note.span.position[0], "", indices))
+            text = filled(note.piece.texts, [str(arg.type) for arg in note.args], values)
+            self.traces[-1] = self.traces[-1]._replace(value=self.traces[-1].value + text)
 
 
 def _resident(array: Any) -> Array:
@@ -47,6 +66,9 @@ def _resident(array: Any) -> Array:
 
 class _Executor:
     name: Final = "the interpreter"
+
+    def __init__(self) -> None:
+        self.listener: Listener = print_trace
 
     def to_device(self, array: Host) -> Array:
         return _resident(array)
@@ -59,8 +81,8 @@ class _Executor:
 
 
 class _Runner:
-    def __init__(self, entry: ir.Entry, checks: bool) -> None:
-        self._entry, self._checks = entry, checks
+    def __init__(self, executor: _Executor, entry: ir.Entry, checks: bool) -> None:
+        self._executor, self._entry, self._checks = executor, entry, checks
         self.replays: Final[dict[Hashable, Replay]] = {}
         self._layouts = {p.name: p.layout for p in _signature(entry.interface).parameters}
 
@@ -69,7 +91,11 @@ class _Runner:
             assemble(self._layouts[name], [np.asarray(leaf.data) for leaf in leaves])
             for name, leaves in arguments.leaves.items()
         ]
-        outcome = run_entry(self._entry, values, self._checks)
+        entry, reports = self._entry, _Reports()
+        try:
+            outcome = run_entry(entry, values, self._checks, reports.note if entry.traces else None)
+        finally:
+            deliver(self._executor.listener, reports.traces, reports.count)
         changes = [
             (leaf, np.asarray(after.data))
             for name, value in outcome.written.items()

@@ -13,6 +13,7 @@ from wyn.check import interface as data
 from wyn.check.interface import DataType, Handle, Parameter, Storage
 from wyn.core import ir
 from wyn.core.interpreter.entries import interpret, supplied_parameters
+from wyn.core.interpreter.evaluator import OnNote
 from wyn.core.interpreter.images import Image, Sampler, Texture, quantize
 from wyn.core.interpreter.values import Array, Buffer, Value
 from wyn.prims.scalars import Scalar
@@ -26,7 +27,9 @@ class Outcome:
     """The final contents of each writable storage buffer and image, by parameter."""
 
 
-def run_entry(entry: ir.Entry, args: Sequence[Any], checks: bool = True) -> Outcome:
+def run_entry(
+    entry: ir.Entry, args: Sequence[Any], checks: bool = True, on_note: OnNote | None = None
+) -> Outcome:
     """Run a compute entry over its whole grid, or a graphics entry for one invocation.
 
     `args` are in the order of the parameters, without the builtins of a compute entry, and already
@@ -35,7 +38,7 @@ def run_entry(entry: ir.Entry, args: Sequence[Any], checks: bool = True) -> Outc
     """
     parameters = supplied_parameters(entry.interface)
     values = [_argument(parameter, arg) for parameter, arg in zip(parameters, args, strict=True)]
-    result = interpret(entry, values, checks)
+    result = interpret(entry, values, checks, on_note)
     written = {}
     for parameter, value in zip(parameters, values, strict=True):
         match parameter.binding, parameter.type:

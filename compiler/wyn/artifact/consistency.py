@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
 from wyn.artifact.manifest import Manifest, stays_inside
 from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Draw, Read, Swap, nested
-from wyn.artifact.profile import Profile
+from wyn.artifact.profile import FEATURES, Profile
 from wyn.prims.scalars import SCALARS
 
-_LEAST_LIMITS = {"push_constant_bytes": 0, "vector_bytes": 16}
+_LEAST_LIMITS = {"push_constant_bytes": 0, "max_workgroup_bytes": 0, "vector_bytes": 16}
 _FOREIGN_FEATURES = {
     "spirv": ("simd", "relaxed_simd", "threads", "nan_min_max"),
     "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics", "float_controls"),
+    "glsl": FEATURES,
     "wasm": ("float16", "subgroups", "float_atomics", "float_controls", "nan_min_max"),
 }
 _FOREIGN_FEATURES |= {"native": _FOREIGN_FEATURES["wasm"], "cuda": _FOREIGN_FEATURES["spirv"]}

@@ -234,6 +234,35 @@ class Resource:
 
 
 @dataclass(frozen=True, slots=True)
+class Note:
+    """The form of a site's records in the log. `docs/descriptor.md` says how to read them."""
+
+    texts: tuple[str, ...]
+    """A value stands between each two."""
+    scalars: tuple[str, ...]
+    order: tuple[int, ...]
+    """A number for each loop or operator around it, whose index the record holds, and its own."""
+    shown: tuple[int, ...]
+    """Which of those indices are of operators."""
+    starts: bool
+    ends: bool
+    """A report is made of the records from one that `starts` to one that `ends`."""
+    repeats: bool = False
+    """Whether equal records are several events, and not copies of one."""
+    is_failure: bool = False
+    calls: tuple[Caller, ...] = ()
+    """Innermost first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    """Of the function that is called."""
+    path: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
 class Site:
     """A run-time check.
 
@@ -248,6 +277,7 @@ class Site:
     line: int
     column: int
     excerpt: str
+    note: Note | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,3 +289,7 @@ class Descriptor:
     stack_bytes: int = 0
     """The working space that each worker of a Wasm module needs."""
     format: int = FORMAT_VERSION
+
+    @property
+    def has_log(self) -> bool:
+        return any(site.note for site in self.sites)

@@ -56,6 +56,8 @@ class BuildOptions:
     single_stage: bool = False
     fill_holes: bool = False
     f64: Float64Mode | None = None
+    debug: bool = False
+    pixel: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,6 +65,15 @@ class Profile:
     def draws(self) -> bool:
         return TARGETS[self.target].draws
 
+    @property
+    def has_only_fragments(self) -> bool:
+        return TARGETS[self.target].has_only_fragments
+
+    @property
+    def has_workgroups(self) -> bool:
+        """Whether threads share memory and wait for each other."""
+        return not (self.is_cpu or self.has_only_fragments)
+
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
         if scalar is F16:
@@ -90,6 +99,15 @@ _WASM = Profile(
     max_storage_buffers=1 << 16,
     max_binding_bytes=(1 << 31) - 1,
 )
+_WEBGL = Profile(
+    "webgl2-baseline",
+    "glsl",
+    max_workgroups=1 << 24,
+    max_workgroup_bytes=0,
+    max_storage_buffers=12,
+)
+PLAIN_WASM: Final = replace(_WASM, simd=False)
+"""For the kernels of a plan on WebGL that cannot be fragment passes."""
 
 _MOST_WORDS: Final = (1 << 31) - 4
 """What an `i32` can index."""
@@ -117,7 +135,7 @@ _CUDA = Profile(
     max_binding_bytes=4 * _MOST_WORDS,
 )
 
-BASELINES: Final = {x.target: x for x in (_VULKAN, _WEBGPU, _WASM, _NATIVE, _CUDA)}
+BASELINES: Final = {x.target: x for x in (_VULKAN, _WEBGPU, _WEBGL, _WASM, _NATIVE, _CUDA)}
 _FULL: Final[dict[str, Any]] = {
     "float16": True,
     "subgroups": True,
@@ -131,6 +149,7 @@ PRESETS: Final = {
         _WEBGPU,
         replace(_WEBGPU, name="webgpu-f16", float16=True),
         replace(_WEBGPU, name="webgpu-full", max_storage_buffers=10, **_FULL),
+        _WEBGL,
         _VULKAN,
         replace(
             _VULKAN,

@@ -6,7 +6,7 @@ from typing import Final, Literal, TypeAlias
 
 from wyn.support.records import dataclass
 
-TargetName: TypeAlias = Literal["spirv", "wgsl", "wasm", "native", "cuda"]
+TargetName: TypeAlias = Literal["spirv", "wgsl", "glsl", "wasm", "native", "cuda"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,14 +19,19 @@ class Target:
     is_text: bool = False
     draws: bool = False
     """Whether it has graphics stages and images."""
+    has_only_fragments: bool = False
+    """Whether a compute kernel is a fragment pass, without workgroups, atomics or barriers."""
 
 
 TARGETS: Final[dict[TargetName, Target]] = {
     "spirv": Target(False, "spirv", ".spv", draws=True),
     "wgsl": Target(False, "wgsl", ".wgsl", is_text=True, draws=True),
+    "glsl": Target(False, "glsl", ".glsl", is_text=True, draws=True, has_only_fragments=True),
     "wasm": Target(True, "wasm", ".wasm"),
     "native": Target(True, "llvm", ".ll", is_text=True),
     "cuda": Target(False, "ptx", ".ptx", is_text=True),
 }
+EXECUTORS: Final = tuple(name for name in TARGETS if name != "glsl")
+"""Those that Python can run. GLSL needs a browser."""
 PORTABLE: Final[tuple[TargetName, ...]] = ("spirv", "wgsl", "wasm")
 """Those that a command takes if none is named, as they need no extra."""

@@ -25,6 +25,10 @@ def emit(module: Module, descriptor: Descriptor) -> tuple[bytes | str, int]:
         from wyn.backends import wgsl
 
         return wgsl.emit(module, profile), 0
+    if profile.target == "glsl":
+        from wyn.backends import glsl
+
+        return glsl.emit(module, profile)
     from wyn.backends import spirv
 
     return spirv.emit(module, profile), 0

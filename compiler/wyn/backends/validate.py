@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import importlib
 import logging
@@ -9,11 +10,14 @@ import os
 import shutil
 import struct
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any, Final
 
 from wyn.artifact.artifact import for_naga
+from wyn.artifact.shaders import sections
 from wyn.artifact.target import TARGETS, TargetName
 from wyn.backends.spirv.grammar import OPCODES, Capability
 from wyn.errors import Error
@@ -41,7 +45,7 @@ def complaints(module: bytes | str, target: TargetName, *, through_wgpu: bool = 
         text = module if isinstance(module, str) else module.decode()
         if target == "wgsl":
             return naga(text) + tint(text)
-        return ptxas(text) if target == "cuda" else llvm_verifier(text)
+        return {"glsl": glslang, "cuda": ptxas, "native": llvm_verifier}[target](text)
     assert isinstance(module, bytes)
     if target == "wasm":
         return wasmtime(module)
@@ -74,6 +78,26 @@ def spirv_val(module: bytes) -> list[str]:
     environment = "spv1.3" if needs_linking(module) else "vulkan1.1"
     command = [program, "--target-env", environment, "-"]
     return _said("spirv-val", command, module)
+
+
+def glslang(text: str) -> list[str]:
+    """Each shader of the module, and wasmtime for the kernels that run on Wasm."""
+    program = shutil.which("glslangValidator")
+    if program is None:
+        raise MissingValidator(
+            "`glslangValidator` is not on the PATH: install Debian's package `glslang-tools`, "
+            "or conda-forge's or Homebrew's `glslang`"
+        )
+    found, paths = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for header, code in sections(text):
+            if header["stage"] == "wasm":
+                found += wasmtime(base64.b64decode(code))
+                continue
+            suffix = "vert" if header["stage"] in ("vertex", "cover") else "frag"
+            paths.append(Path(folder, f"{header['name']}.{header['stage']}.{suffix}"))
+            paths[-1].write_text(code, "utf-8")
+        return found + (_said("glslang", [program, *map(str, paths)], b"") if paths else [])
 
 
 def ptxas(text: str) -> list[str]:

@@ -13,11 +13,13 @@ from wyn.cli.files import Clash
 _MARKS: Final = {
     # The magic number, a version, and the 0 of a generator that is not registered with Khronos.
     ".spv": rb"\x03\x02\x23\x07.{4}\0{4}",
-    ".wgsl": rb"(\xef\xbb\xbf)?// Compiled by Wyn ",
+    **dict.fromkeys((".wgsl", ".glsl", ".ptx"), rb"(\xef\xbb\xbf)?// Compiled by Wyn"),
+    **dict.fromkeys((".vert", ".frag"), rb"#version 300 es\s+// Compiled by Wyn"),
+    ".ll": rb"; Compiled by Wyn",
     ".wasm": rb"\0asm.*\x04name\0.{2,4}wyn ",
     ".js": rb"// Wyn, joined from ",
     ".ts": rb"// The types of wyn\.js",
-    ".html": rb'.*<meta name="generator" content="wyn build"',
+    ".html": rb'.*<meta name="generator" content="wyn (build|playground)"',
     # A descriptor or a manifest, of any version, and even if it is damaged further on.
     ".json": rb'\{\s*"format":\s*\d+,\s*"(profile":\s*\{\s*"name"|compiler":\s*")',
 }

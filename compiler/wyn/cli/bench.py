@@ -15,13 +15,14 @@ import click
 import numpy as np
 
 from wyn.artifact.descriptor import Kernel
-from wyn.artifact.profile import BASELINES
+from wyn.artifact.target import EXECUTORS
 from wyn.cli import samples, values
 from wyn.cli.options import PATH, compiler_options, entry_option, profile_option
 from wyn.cli.run import load_entry
 from wyn.options import Options
 from wyn.runtime.program import EntryPoint, Program
 from wyn.runtime.values import check_arguments, coerce, map_arrays
+from wyn.scene.request import split_assignments
 from wyn.syntax.files import read_source
 
 _T = TypeVar("_T")
@@ -35,7 +36,7 @@ _EXCERPT_WIDTH: Final = 60
 @entry_option
 @click.option(
     "--on",
-    type=click.Choice(["auto", *BASELINES]),
+    type=click.Choice(["auto", *EXECUTORS]),
     default="auto",
     show_default=True,
     help="Where to run.",
@@ -64,7 +65,7 @@ def command(
 
     A VALUE is as for `wyn run`, or a type such as [1000000]f32, for random data.
     """
-    texts = values.split_assignments(assignments)
+    texts = split_assignments(assignments)
     source = read_source(file)
     program, function = load_entry(source, entry, texts, on, profile, Options(**options))
     gc.enable()

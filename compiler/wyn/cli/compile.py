@@ -104,7 +104,7 @@ def command(
         raise click.UsageError("`-o -` and the `--output-...` options take a single source file")
     if output == "-" and dumps:
         raise click.UsageError("`-o -` and `--dump` cannot share standard output")
-    if output == "-" and chosen.target != "wgsl" and sys.stdout.isatty():
+    if output == "-" and not TARGETS[chosen.target].is_text and sys.stdout.isatty():
         raise click.UsageError("a binary module is not for a terminal: redirect it, or name a file")
 
     jobs = [
@@ -150,7 +150,9 @@ def _compile(
     else:
         compiled = cache.compile(source, profile, options)
     report.diagnostics(compiled.diagnostics)
-    check_outputs(job.outputs, [Path(source.path) for source in compiled.sources])
+    shaders = _shaders(job.module, compiled) if job.descriptor and profile.target == "glsl" else {}
+    check_outputs([*job.outputs, *shaders], [Path(source.path) for source in compiled.sources])
+    files |= shaders
     if job.module:
         files[job.module] = compiled.module
     if job.descriptor:
@@ -158,6 +160,18 @@ def _compile(
     write_all(files)
     if not job.module:
         sys.stdout.buffer.write(compiled.module)
+
+
+def _shaders(module: Path | None, compiled: Compiled) -> dict[Path, str]:
+    """Each draw's, beside the module, for a host of the user's own."""
+    from wyn.artifact.shaders import shaders_of_draws
+
+    assert module
+    texts = shaders_of_draws(compiled.module.decode(), compiled.artifact().descriptor)
+    shaders = {module.with_name(f"{module.stem}.{name}"): text for name, text in texts.items()}
+    for path in shaders:
+        refuse_foreign(path, "move it, or choose another name with `-o`")
+    return shaders
 
 
 def _compile_in_view(

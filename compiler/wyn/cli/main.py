@@ -19,6 +19,7 @@ from wyn.cli import report
 
 _COMMANDS: Final = {
     "check": "Report every error, and write nothing.",
+    "fmt": "Format source files.",
     "compile": "Write a module and its descriptor.",
     "run": "Run a compute entry and print its result.",
     "test": "Run the expectations in files' comments.",
@@ -28,10 +29,11 @@ _COMMANDS: Final = {
     "render": "Draw a graphics program into an image file.",
     "view": "Draw a graphics program live, in a window or a browser.",
     "build": "Precompile programs for several profiles, and write a manifest.",
+    "playground": "Serve or write a site on which Wyn compiles and runs in the browser.",
     "profiles": "List the profiles, or print one as JSON.",
     "lsp": "Serve an editor, by the Language Server Protocol.",
 }
-_ONLY_COMPILE: Final = frozenset({"check", "compile", "explain"})
+_ONLY_COMPILE: Final = frozenset({"check", "fmt", "compile", "explain"})
 """These leave no device, process or file open."""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final, TypeVar
@@ -9,13 +10,13 @@ from typing import Any, Final, TypeVar
 import click
 
 from wyn.artifact.profile import BASELINES, PRESETS, Profile
-from wyn.artifact.target import TargetName
+from wyn.artifact.target import EXECUTORS, TargetName
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 PATH: Final = click.Path(path_type=Path, readable=False)
 TARGET: Final = click.Choice(list(BASELINES))
-WHERE: Final = click.Choice(["auto", *BASELINES, "interp"])
+WHERE: Final = click.Choice(["auto", *EXECUTORS, "interp"])
 
 target_option: Final = click.option(
     "-t", "--target", type=TARGET, help="What to compile to.  [default: spirv]"
@@ -28,6 +29,13 @@ profile_option: Final = click.option(
 )
 
 
+def _pixel(_context: object, _option: object, text: str | None) -> tuple[int, int] | None:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*,\s*(\d{1,9})\s*", text or "")
+    if text is not None and not match:
+        raise click.BadParameter(f"`{text}` should be a column and a row, such as 10,20")
+    return (int(match[1]), int(match[2])) if match else None
+
+
 _COMPILER_OPTIONS: Final = (
     click.option("--checks/--no-checks", default=True, show_default=True, help="Run-time checks."),
     click.option(
@@ -37,6 +45,15 @@ _COMPILER_OPTIONS: Final = (
         default="1",
         callback=lambda _context, _option, level: level != "0",
         help="-O0 turns off rewrites and fusion.",
+    ),
+    click.option(
+        "--debug", is_flag=True, help="Also check for NaNs and the laws of reduce and scan."
+    ),
+    click.option(
+        "--pixel",
+        metavar="X,Y",
+        callback=_pixel,
+        help="The one at which `trace` reports in a fragment.  [default: all]",
     ),
     click.option("--single-stage", is_flag=True, help="Make array operators sequential loops."),
     click.option("--fill-holes", is_flag=True, help="Fill each ??? with zeros."),

@@ -22,6 +22,7 @@ from wyn.options import Options
 from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
 from wyn.runtime.render import Renderer
+from wyn.scene.request import Request, scene_options
 
 _ANIMATIONS: Final = {".gif": "GIF", ".webp": "WEBP"}
 _SUFFIXES: Final = (".png", ".npy", *_ANIMATIONS)
@@ -35,7 +36,7 @@ _SUFFIXES: Final = (".png", ".npy", *_ANIMATIONS)
 @click.option("--frames", type=click.IntRange(1), default=1, help="How many frames to run.")
 @click.option("--fps", type=click.FloatRange(0.001, 1e6), default=60.0, help="[default: 60]")
 @click.option("--alpha", is_flag=True, help="Keep the alpha channel, which a screen ignores.")
-@scene.scene_options
+@scene_options
 @scene.target_option
 @compiler_options
 def command(
@@ -57,13 +58,15 @@ def command(
     suffix = output.suffix.lower()
     if suffix not in _SUFFIXES:
         raise click.UsageError(f"the output should end in one of {', '.join(_SUFFIXES)}")
-    request, read = scene.Request.take(options), set[Path]()
+    request, read = Request.take(options), set[Path]()
     profile = Renderer.profile(target or "wgsl")
     compiled, request = scene.load(file, request, target, profile, Options(**options), read)
     check_outputs([output], read)
     artifact = compiled.artifact()
     gc.enable()
-    settings = replace(request.settings(artifact.descriptor), size=size, frames_per_second=fps)
+    settings = replace(
+        scene.settings_of(request, artifact.descriptor), size=size, frames_per_second=fps
+    )
     renderer = Renderer(artifact, settings, str(file.parent))
 
     def pictures() -> Iterator[Host]:

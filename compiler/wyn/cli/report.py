@@ -60,7 +60,8 @@ def describe(error: Exception) -> str:
     if isinstance(error, RunError):
         place = f"{error.path}:{error.line}:{error.column}"
         excerpt = [f"  | {line}" for line in error.excerpt.splitlines()]
-        return "\n".join([f"error[run]: {error.message}", f" --> {place}", *excerpt])
+        notes = [f"  = {line}" for line in error.whereabouts()]
+        return "\n".join([f"error[run]: {error.message}", f" --> {place}", *excerpt, *notes])
     if isinstance(error, Error):
         code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), "setup")
         return f"error[{code}]: {error}"

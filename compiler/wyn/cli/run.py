@@ -27,6 +27,7 @@ from wyn.runtime.array import Array
 from wyn.runtime.program import EntryPoint, Program
 from wyn.runtime.signature import Signature
 from wyn.runtime.values import coerce, map_arrays
+from wyn.scene.request import file_of, split_assignments
 from wyn.syntax.files import read_source
 
 
@@ -52,11 +53,11 @@ def command(
     A VALUE is a Wyn literal, or @PATH to a .npy, .npz, .json or .csv file or an image. If the
     entry returns (), the storage buffers that it writes are shown instead.
     """
-    texts = values.split_assignments(assignments)
+    texts = split_assignments(assignments)
     if output:
         if output.suffix.lower() not in values.ENCODERS:
             raise click.UsageError(f"the output should end in one of {', '.join(values.ENCODERS)}")
-        data_files = filter(None, map(values.file_of, texts.values()))
+        data_files = filter(None, map(file_of, texts.values()))
         check_outputs([output], [file, *data_files, *profile_files(profile)])
 
     program, function = load_entry(read_source(file), entry, texts, on, profile, Options(**options))
@@ -82,7 +83,7 @@ def load_entry(
     options: Options,
 ) -> tuple[Program, EntryPoint]:
     """Reports any warnings. The names of the `given` arguments may settle which entry is meant."""
-    program = api.load_source(source, on, profile, options)
+    program = api.load_source(source, on, profile, options, locates=True)
     report.diagnostics(program.diagnostics)
     return program, _choose_entry(program, name, given)
 

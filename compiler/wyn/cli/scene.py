@@ -1,17 +1,11 @@
-"""What `render`, `view` and `build --web` are told about a picture, and the program that draws it.
-
-The options come from the command line, and from `-- render-options:` comments in the source.
-"""
+"""The program that `render`, `view` and `build --web` draw, and the values that it is given."""
 
 from __future__ import annotations
 
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple
 
 import click
 
@@ -22,34 +16,14 @@ from wyn.artifact.profile import Profile
 from wyn.artifact.target import TargetName
 from wyn.cache.entries import Compiled
 from wyn.cli import report, values
-from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError, FormatError
 from wyn.options import Options
-from wyn.runtime.render import Fill, Settings
-from wyn.runtime.render.settings import BLENDS, CULLS, DEPTH_TESTS, TOPOLOGIES
+from wyn.scene.request import Request, fill_of
+from wyn.scene.settings import Settings
 from wyn.syntax.files import import_path, read_source
-
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 _MODULES: Final = (".wgsl", ".spv", ".wasm")
 _SPIRV_MAGIC: Final = b"\x03\x02\x23\x07"
-_COMMENT: Final = re.compile(r"\s*--\s*render-options:(.*)")
-_FILL: Final = re.compile(r"(?:(zeros|random):)?((?:\[\d+\])+)(\S.*)")
-_COUNT: Final = click.IntRange(0, (1 << 32) - 1)
-_DRAW_OPTIONS: Final[dict[str, tuple[click.ParamType[Any], str]]] = {
-    "vertices": (_COUNT, "How many to draw.  [default: all in the buffers, or 3]"),
-    "instances": (_COUNT, "How many to draw.  [default: 1]"),
-    "topology": (click.Choice(TOPOLOGIES), f"{', '.join(TOPOLOGIES)}."),
-    "depth": (click.Choice(DEPTH_TESTS), f"The depth test: {', '.join(DEPTH_TESTS)}."),
-    "blend": (click.Choice(list(BLENDS)), f"{', '.join(BLENDS)}."),
-    "cull": (click.Choice(CULLS), f"Faces to leave out: {', '.join(CULLS)}."),
-}
-_ENTRY_OPTIONS: Final = {
-    "vertex": "The vertex entry.",
-    "fragment": "The entry that draws the screen.",
-    "once": "Run it only in the first frame.",
-    "skip": "Never run it.",
-}
 
 
 def _size(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
@@ -74,132 +48,9 @@ target_option: Final = click.option(
 )
 
 
-def scene_options(function: _F) -> _F:
-    """Gives a command the keyword arguments that `Request.take` removes."""
-    decorators = [
-        click.argument("assignments", nargs=-1, metavar="NAME=VALUE..."),
-        *(
-            click.option(f"--{name}", multiple=True, metavar="ENTRY", help=text)
-            for name, text in _ENTRY_OPTIONS.items()
-        ),
-        click.option(
-            "--feedback",
-            multiple=True,
-            metavar="ENTRY:READ=WRITE",
-            help="Each frame, ENTRY's parameter READ is the last frame's WRITE.",
-        ),
-        click.option("--image", metavar="NAME", help="Show this image in place of the screen."),
-        *(
-            click.option(
-                f"--{name}",
-                multiple=True,
-                metavar="[ENTRY=]N" if kind is _COUNT else "[ENTRY=]MODE",
-                help=text,
-            )
-            for name, (kind, text) in _DRAW_OPTIONS.items()
-        ),
-    ]
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """Settings whose values are still text, as only the program can give them types."""
-
-    texts: Mapping[str, str]
-    rest: Settings
-
-    @staticmethod
-    def of(source: Source) -> Request:
-        return Request({}, Settings()).over_comments_in(source)
-
-    @staticmethod
-    def take(options: dict[str, Any]) -> Request:
-        settings = Settings(
-            fragments=options.pop("fragment"),
-            vertices=options.pop("vertex"),
-            draws=_draws({name: options.pop(name) for name in _DRAW_OPTIONS}),
-            feedback=tuple(map(_feedback, options.pop("feedback"))),
-            once=options.pop("once"),
-            skip=options.pop("skip"),
-            image=options.pop("image"),
-        )
-        return Request(values.split_assignments(options.pop("assignments")), settings)
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for text in self.texts.values() if (path := values.file_of(text))]
-
-    def over_comments_in(self, source: Source) -> Request:
-        """Adds what the source asks for. The command line wins, and then the later comment."""
-        request = self
-        for number, line in reversed(list(enumerate(source.text.split("\n"), 1))):
-            if match := _COMMENT.match(line):
-                try:
-                    request = request._over(_from_comment(match[1], Path(source.path).parent))
-                except (click.UsageError, ValueError) as error:
-                    reason = (
-                        error.format_message() if isinstance(error, click.UsageError) else error
-                    )
-                    raise ArgumentError(f"in `{source.path}:{number}`: {reason}") from None
-        return request
-
-    def _over(self, other: Request) -> Request:
-        new, old = self.rest, other.rest
-        feedback = {each[:2]: each for each in (*old.feedback, *new.feedback)}
-        settings = Settings(
-            fragments=new.fragments or old.fragments,
-            vertices=new.vertices or old.vertices,
-            draws={
-                entry: {**old.draws.get(entry, {}), **new.draws.get(entry, {})}
-                for entry in (*old.draws, *new.draws)
-            },
-            feedback=tuple(feedback.values()),
-            once=(*old.once, *new.once),
-            skip=(*old.skip, *new.skip),
-            image=new.image or old.image,
-        )
-        return Request({**other.texts, **self.texts}, settings)
-
-    def settings(self, descriptor: Descriptor) -> Settings:
-        given = {name: _value(name, text, descriptor) for name, text in self.texts.items()}
-        return replace(self.rest, values=given)
-
-
-@click.command(add_help_option=False)
-@scene_options
-def _comment(**options: Any) -> Request:
-    return Request.take(options)
-
-
-def _from_comment(text: str, folder: Path) -> Request:
-    request: Request = _comment.main(shlex.split(text), "render-options", standalone_mode=False)
-    texts = {
-        name: f"@{folder / path}" if (path := values.file_of(value)) else value
-        for name, value in request.texts.items()
-    }
-    return replace(request, texts=texts)
-
-
-def _draws(options: Mapping[str, tuple[str, ...]]) -> dict[str, dict[str, Any]]:
-    draws: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-    for name, texts in options.items():
-        for text in texts:
-            entry, _, setting = text.rpartition("=")
-            try:
-                draws[entry][name] = _DRAW_OPTIONS[name][0].convert(setting, None, None)
-            except click.BadParameter as error:
-                raise click.BadParameter(error.message, param_hint=f"'--{name}'") from None
-    return draws
-
-
-def _feedback(text: str) -> tuple[str, str, str]:
-    match = re.fullmatch(r"([^:=]+):([^:=]+)=([^:=]+)", text)
-    if match is None:
-        raise click.UsageError(f"`--feedback {text}` should have the form ENTRY:READ=WRITE")
-    return match[1], match[2], match[3]
+def settings_of(request: Request, descriptor: Descriptor) -> Settings:
+    given = {name: _value(name, text, descriptor) for name, text in request.texts.items()}
+    return replace(request.rest, values=given)
 
 
 def _value(name: str, text: str, descriptor: Descriptor) -> object:
@@ -211,9 +62,8 @@ def _value(name: str, text: str, descriptor: Descriptor) -> object:
             f"`{name}` cannot be the result `{text}`: a parameter or vertex buffer gets a result "
             "by having its name, and computed indices need `indexed_draw` in a frame"
         )
-    if match := _FILL.fullmatch(text):
-        shape = tuple(map(int, re.findall(r"\d+", match[2])))
-        return Fill(shape, match[3], random=match[1] == "random")
+    if fill := fill_of(text):
+        return fill
     layouts = (
         p.layout
         for entry in descriptor.entries

@@ -29,13 +29,15 @@ _VARIANTS: Final = (Options(verify=True), Options(checks=False, verify=True))
 
 @click.command("validate")
 @click.argument("paths", nargs=-1, required=True, type=PATH)
-@click.option("-t", "--target", "targets", type=TARGET, multiple=True, help="[default: all]")
+@click.option(
+    "-t", "--target", "targets", type=TARGET, multiple=True, help="[default: spirv, wgsl, wasm]"
+)
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, help="How many processes.")
 def command(paths: tuple[Path, ...], targets: tuple[TargetName, ...], jobs: int) -> int:
     """Compile files, and the .wyn files under folders, and pass each module to its validators.
 
-    Those are spirv-val; naga and Tint; and wasmtime. Each file is compiled with and without
-    run-time checks. One that expects errors passes if it gets exactly those.
+    Those are spirv-val; naga and Tint; wasmtime; glslang; LLVM; and ptxas. Each file is compiled
+    with and without run-time checks. One that expects errors passes if it gets exactly those.
     """
     gc.enable()
     files = find_sources(paths)

@@ -5,15 +5,12 @@ from __future__ import annotations
 import io
 import json
 import math
-import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any, Final
 
-import click
 import numpy as np
 
 from wyn.artifact.descriptor import Field, Group, Layout
@@ -21,6 +18,7 @@ from wyn.cli import literals, tables
 from wyn.errors import ArgumentError
 from wyn.runtime.packing import Host
 from wyn.runtime.values import leaves_of
+from wyn.scene.request import file_of
 from wyn.syntax.files import text_of
 from wyn.syntax.messages import stray
 
@@ -32,25 +30,6 @@ _JSON_HINTS: Final = (
     (r"\0\(", "JSON writes a tuple as a list"),
 )
 """Each pattern is sought around the fault, which has a NUL before it."""
-
-
-def split_assignments(assignments: tuple[str, ...]) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for assignment in assignments:
-        name, equals, text = assignment.partition("=")
-        if not equals or not (name := name.strip()):
-            raise click.UsageError(
-                f"`{assignment}` should be NAME=VALUE; quote a value that has spaces"
-            )
-        if name in texts:
-            raise click.UsageError(f"`{name}` is given twice")
-        texts[name] = text.strip()
-    return texts
-
-
-def file_of(text: str) -> Path | None:
-    """The path in `@path`. A value that starts with `@[` is a vector."""
-    return Path(os.path.expanduser(text[1:])) if text[:1] == "@" and text[:2] != "@[" else None
 
 
 def read_value(text: str, layout: Layout | None, name: str) -> Any:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib.util
-import os
-import sys
-import threading
-import webbrowser
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,22 +13,22 @@ from urllib.parse import urlencode
 
 import click
 
-import wyn
-from wyn.artifact.codec import manifest_to_json
-from wyn.artifact.manifest import MANIFEST_NAME, ListedProgram, Manifest
+from wyn import cache
 from wyn.artifact.profile import BASELINES, PRESETS, Profile
 from wyn.artifact.target import TargetName
 from wyn.cli import report, scene
-from wyn.cli.build.output import add_artifact, add_scene
 from wyn.cli.build.settings import build_options
 from wyn.cli.options import PATH, compiler_options
-from wyn.errors import ArgumentError, DeviceError, Error
+from wyn.errors import ArgumentError, CompileError, DeviceError, Error
 from wyn.options import Options
+from wyn.precompiled.listing import build_of_one
 from wyn.runtime.render import Renderer
+from wyn.scene.request import Request, scene_options
 from wyn.viewer.player import Show
-from wyn.viewer.server import Server
+from wyn.viewer.server import Server, has_display, open_browser
 from wyn.viewer.watch import watch
 from wyn.web.scenes import scene_to_json
+from wyn.web.site import PAGE_NAME, site_files
 
 _ELSEWHERE: Final = "`wyn render` draws into a file, and `wyn view --web` in a browser"
 
@@ -39,7 +36,7 @@ _ELSEWHERE: Final = "`wyn render` draws into a file, and `wyn view --web` in a b
 @dataclass(frozen=True, slots=True)
 class _Subject:
     file: Path
-    request: scene.Request
+    request: Request
     target: TargetName | None
     options: Options
 
@@ -49,26 +46,21 @@ class _Subject:
     def show(self, profile: Profile, read: set[Path]) -> Show:
         compiled, request = self.load(profile, read)
         artifact = compiled.artifact()
-        return Show(artifact, request.settings(artifact.descriptor), str(self.file.parent))
+        return Show(
+            artifact, scene.settings_of(request, artifact.descriptor), str(self.file.parent)
+        )
 
     def site(self, read: set[Path]) -> dict[str, bytes]:
-        """The files of a build. A program that only computes gets Wasm too."""
+        """The files of a build, with Wasm or WebGL2 for a browser that has no WebGPU."""
         compiled, request = self.load(BASELINES["wgsl"], read)
         descriptor, modules = compiled.artifact().descriptor, [compiled]
-        computes = all(e.stage == "compute" and not e.images for e in descriptor.entries)
-        if computes and not scene.is_module(self.file):
-            modules.append(self.load(PRESETS["wasm-threads"], read).compiled)
-        name, files = self.file.stem, dict[str, bytes]()
-        profiles = [each.artifact().descriptor.profile for each in modules]
-        listings = [
-            add_artifact(files, name, *pair) for pair in zip(profiles, modules, strict=True)
-        ]
-        listed = add_scene(files, name, scene_to_json(request.settings(descriptor), descriptor))
-        programs = {name: ListedProgram(self.file.name, tuple(filter(None, listings)), listed)}
-        manifest = Manifest(
-            wyn.__version__, build_options(self.options), {p.name: p for p in profiles}, programs
-        )
-        return files | {MANIFEST_NAME: manifest_to_json(manifest).encode()}
+        if not scene.is_module(self.file):
+            computes = all(e.stage == "compute" and not e.images for e in descriptor.entries)
+            profile = PRESETS["wasm-threads"] if computes else BASELINES["glsl"]
+            with suppress(CompileError):  # The page then says that it needs WebGPU.
+                modules.append(cache.compile(compiled.sources[0], profile, self.options))
+        described = scene_to_json(scene.settings_of(request, descriptor), descriptor)
+        return build_of_one(self.file, modules, build_options(self.options), described)
 
 
 @click.command("view")
@@ -78,7 +70,7 @@ class _Subject:
 @click.option("--no-browser", is_flag=True, help="With --web, only print the address.")
 @scene.size_option
 @scene.time_option
-@scene.scene_options
+@scene_options
 @scene.target_option
 @compiler_options
 @click.pass_context
@@ -103,7 +95,7 @@ def command(
         raise click.UsageError("`--port` and `--no-browser` go with `--web`")
     if web and (target == "spirv" or file.suffix.lower() == ".spv"):
         raise click.UsageError("a browser cannot run SPIR-V")
-    request = scene.Request.take(options)
+    request = Request.take(options)
     subject = _Subject(file, request, target, Options(**options))
     file.open("rb").close()  # A file that is not there at the start is a mistyped name.
     gc.enable()
@@ -117,7 +109,7 @@ def command(
 
 def _open_window(subject: _Subject, size: tuple[int, int], time: float) -> None:
     no_display = DeviceError(f"there is no display to open a window on: {_ELSEWHERE}")
-    if not _has_display():
+    if not has_display():
         raise no_display
     if not all(map(importlib.util.find_spec, ("glfw", "rendercanvas"))):
         raise Error(f"a window needs GLFW: install Wyn with its extra `view`. {_ELSEWHERE}")
@@ -131,22 +123,17 @@ def _open_window(subject: _Subject, size: tuple[int, int], time: float) -> None:
 
 
 def _serve(subject: _Subject, port: int, query: str, opens_browser: bool) -> None:
-    try:
-        server = Server(port, _complain)
-    except OSError as error:
-        raise Error(f"cannot serve on port {port}: {error.strerror}") from None
-    with server:
+    site = site_files()
+    site[PAGE_NAME] = site[PAGE_NAME].replace(b"<html", b"<html data-live", 1)
+    with Server(port, site) as server:
         url = f"{server.url}?{query}" if query else server.url
         print(f"Showing {subject.file} at {url}", flush=True)
-        watch(subject.site, server.publish)
-        if opens_browser and _has_display():  # Without one, a text browser would take the terminal.
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        watch(
+            subject.site, lambda x: server.publish(_complain(x) if isinstance(x, Exception) else x)
+        )
+        if opens_browser:
+            open_browser(url)
         server.serve_forever()
-
-
-def _has_display() -> bool:
-    is_set = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
-    return is_set or sys.platform in ("win32", "darwin")
 
 
 def _complain(error: Exception) -> str:

@@ -12,6 +12,7 @@ Patterns and overloads are gone. Evaluation is strict, from left to right.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Final, Literal, TypeAlias
@@ -251,6 +252,8 @@ class Op(Enum):
     """(buffer, xs): copies xs, of the same shape, into a bound buffer, and yields the buffer."""
     CHECK = auto()
     """(condition, the values for `Intrinsic.failure`, x): `x`. Checks."""
+    NOTE = auto()
+    """(the scalars for `Intrinsic.piece`): an effect, which prints part of a `trace`."""
     JVP2 = auto()
     """(f, x, dx): `f(x)` and its tangent. Checks the shape of `dx`."""
     VJP2 = auto()
@@ -307,6 +310,16 @@ class Intrinsic(Expr):
     op: Op
     args: tuple[Expr, ...]
     failure: Failure | None = None
+    piece: Piece | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Of a report. A scalar stands between each two texts."""
+
+    texts: tuple[str, ...]
+    starts: bool
+    ends: bool
 
 
 class Failure(Enum):
@@ -323,12 +336,24 @@ class Failure(Enum):
     RANGE = "this range has too many elements for one array"
     ASSERT = "assertion failed"
     COUNT = "cannot take {0} elements of an array of length {1}"
+    ROUNDS = "this loop was stopped after {0} rounds"
     FRACTION = "a quantile must be from 0 to 1"
     OFFSETS = "the offsets are out of order: {0} comes before {1}"
     INTERVAL = "there is no integer from {0} up to, but without, {1}"
     SINGULAR = "the matrix is singular"
     DEFINITE = "the matrix is not positive definite"
     FILL = "this device can only fill triangles"
+    FINITE = "this gives NaN or an infinity, from finite numbers"
+    ASSOCIATIVE = "the operator is not associative on the three elements from index {0}"
+    COMMUTATIVE = "the operator does not commute on the two elements from index {0}"
+    NEUTRAL = "the start value is not neutral for the element at index {0}"
+
+    def texts(self) -> list[str]:
+        """Around its values, which it names in order."""
+        return re.split(r"\{\d\}", self.value)
+
+
+LAWS = frozenset([Failure.ASSOCIATIVE, Failure.COMMUTATIVE, Failure.NEUTRAL])
 
 
 @dataclass(eq=False)
@@ -362,6 +387,8 @@ class Entry:
     """Takes the interface's parameters, in order."""
     library: Callable[[str], Function] | None = None
     """That of its program, if that takes a derivative: the interpreter then needs it."""
+    traces: bool = False
+    """Whether its program has a `trace`."""
 
 
 @dataclass(eq=False)

@@ -202,6 +202,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
     def element(type: Type) -> Type:
         return _element(expr, type)
 
+    if expr.op is Op.NOTE:
+        return args, TupleType(())
     first, last, indices = args[0], args[-1], ArrayType(I32)
     match expr.op:
         case Op.INDEX:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import Final, TypeAlias
 
 from wyn.core import ir as core
@@ -90,6 +91,8 @@ class Calls:
             return self._differentiable(callee, args)
         dynamic = leaves((callee, args))
         is_plain = _is_plain(callee.code.body.type) and not any(leaf.shape for leaf in dynamic)
+        if self._may_note(callee, is_plain):
+            return self._expand(callee, args)
         if callee.code in self._borrowers and not is_plain:
             return self._lend(callee, args)
         wants_function = is_plain or self._copied[callee.code] > _MUCH_CODE
@@ -98,6 +101,16 @@ class Calls:
         if not special or (special.has_long_arrays and not self._context.has_scratch):
             return self._expand(callee, args)
         return self._invoke(special, self._scalars, dynamic)
+
+    def _may_note(self, callee: Closure, is_plain: bool) -> bool:
+        """Only code that is expanded knows its place. That is given up if it takes too much."""
+        code = callee.code
+        if not self._context.notes or self._copied[code] > _MUCH_CODE:
+            return False
+        takes_scalars = isinstance(code, core.Function) and all(
+            _is_plain(p.type) for p in code.params
+        )
+        return not (code.span.source.is_prelude and takes_scalars and is_plain)
 
     def _differentiable(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         """Only a function whose derivative has a rule stays one."""
@@ -172,7 +185,8 @@ class Calls:
         context, builder, code, given = self._context, self._builder, callee.code, (callee, args)
         body, outside = Block(builder.root), (builder.span, context.written)
         builder.span, context.written = None, []
-        with builder.inside(body), in_thread(context):
+        apart = context.notes.in_function() if context.notes else nullcontext()
+        with builder.inside(body), in_thread(context), apart:
             inner, params = items(rebuilt(given, [passing.parameter(x) for x in leaves(given)]))
             assert isinstance(inner, Closure)
             result = self._enter(inner, items(params))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import field
 from itertools import count
+from typing import TYPE_CHECKING
 
 from wyn.artifact.profile import Profile
 from wyn.core.ir import Failure
@@ -17,6 +18,9 @@ from wyn.errors import CompileError
 from wyn.prims.machine import Image, Slot, Surface
 from wyn.prims.scalars import F32, Scalar
 from wyn.support.records import dataclass
+
+if TYPE_CHECKING:
+    from wyn.defunctionalize.notes import Notes
 
 _SURFACE_SET = 2
 _SLOTS_OF_A_SURFACE = 5
@@ -47,6 +51,8 @@ class Context:
     discarded: int = 0
     """How many nodes do not count, as they were built before a fresh start."""
     checks: bool = False
+    notes: Notes | None = None
+    """None unless the program has a `trace`, or its failures are to be located."""
     has_scratch: bool = True
     """False in a graphics stage, whose arrays are all variables."""
     numbered_handles: tuple[Image, ...] | None = None
@@ -96,8 +102,17 @@ class Context:
             self.derivatives, self.builder.speculates = outer, not outer
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
-        if self.checks:
+        if self.checks and self.notes:
+            self.notes.check(condition, failure, values)
+        elif self.checks:
             self.builder.check(condition, failure, *values)
+
+    def at(self, *indices: Node | None, is_shown: bool = False) -> AbstractContextManager[None]:
+        """Around the body of a loop or an operator."""
+        return self.notes.at(indices, is_shown=is_shown) if self.notes else nullcontext()
+
+    def at_pixel(self, position: tuple[Node, ...]) -> AbstractContextManager[None]:
+        return self.notes.at_pixel(position) if self.notes else nullcontext()
 
     def limit_size(self) -> None:
         if self.builder.fresh_id() - self.discarded > self.most_nodes:

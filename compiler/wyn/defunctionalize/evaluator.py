@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from wyn.core import ir as core
+from wyn.core.monomorphize.build import scalar_of
 from wyn.core.variables import free_variables
 from wyn.defunctionalize.arrays import Arrays, size_at
 from wyn.defunctionalize.calls import Calls
@@ -148,7 +149,8 @@ class Evaluator:
         def body(state: Value, counter: Node) -> Value:
             self._bind(env, loop.state, state)
             self._bind(env, loop.counter, counter)
-            return self.evaluate(loop.body, env)
+            with self._context.at(counter):
+                return self.evaluate(loop.body, env)
 
         return Loop(self._context, initial).build(count, body)
 
@@ -157,9 +159,29 @@ class Evaluator:
             self._bind(env, loop.state, state)
             return self.evaluate(expr, env)
 
+        if self._context.notes:
+            return self._counted_while(loop, under, initial)
         return Loop(self._context, initial).build(
             lambda state: scalar(under(loop.condition, state)), partial(under, loop.body)
         )
+
+    def _counted_while(
+        self, loop: core.While, under: Callable[[core.Expr, Value], Value], initial: Value
+    ) -> Value:
+        """Notes are ordered by its rounds."""
+        builder, notes = self._builder, self._context.notes
+        assert notes
+        number = notes.number()
+
+        def in_round(expr: core.Expr, pair: Value) -> Value:
+            with notes.in_round(number, scalar(items(pair)[1])):
+                return under(expr, items(pair)[0])
+
+        final = Loop(self._context, (initial, builder.i32(0))).build(
+            lambda pair: scalar(in_round(loop.condition, pair)),
+            lambda pair: (in_round(loop.body, pair), builder.op("add", scalar(items(pair)[1]), 1)),
+        )
+        return items(final)[0]
 
     def _literal(self, expr: core.ArrayLiteral, env: Environment, *rows: Value) -> Value:
         assert isinstance(expr.type, core.ArrayType)
@@ -170,6 +192,17 @@ class Evaluator:
         )
 
     def _intrinsic(self, expr: core.Intrinsic, env: Environment, *args: Value) -> Value:
+        if expr.piece and (notes := self._context.notes):
+            notes.trace(
+                expr.piece, [scalar_of(x.type) for x in expr.args], tuple(map(scalar, args))
+            )
+            return (self._builder.false,)
+        if (notes := self._context.notes) and not (expr.span.source.is_prelude or expr.failure):
+            with notes.calling("", expr.span, args):
+                return self._operate(expr, args)
+        return self._operate(expr, args)
+
+    def _operate(self, expr: core.Intrinsic, args: tuple[Value, ...]) -> Value:
         if expr.failure:
             return self._intrinsics[expr.op](expr.failure, *args)
         if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP):
@@ -195,6 +228,10 @@ class Evaluator:
         return self._captures[code]
 
     def _apply(self, expr: core.Apply, env: Environment, callee: Value, *args: Value) -> Value:
+        if (notes := self._context.notes) and not expr.span.source.is_prelude:
+            name = expr.callee.function.name if isinstance(expr.callee, core.Global) else None
+            with notes.calling(name or getattr(expr.callee, "name", ""), expr.span, args):
+                return self._dispatch(self._call, callee, args)
         return self._dispatch(self._call, callee, args)
 
     def call_in_place(self, callee: Value, *args: Value) -> Value:

@@ -129,13 +129,13 @@ class Frames:
         builder, call = self._builder, self._call
         command = builder.fill(builder.block_taking([I32]), lambda at: scalars(call(counts, *at)))
         vertices = builder.block_taking([I32, U32, U32])
-        with builder.inside(vertices):
+        with builder.inside(vertices), self._context.at(*vertices.params, is_shown=True):
             position, value = items(call(vertex, *vertices.params))
             passed = self._data(value, "a vertex's value")
             words = [word for node in passed for word in self._words(node)]
             vertices.results = (*scalars(position), *words)
         fragments = builder.block_taking([F32] * 4 + [BOOL] + [word.type for word in words])
-        with builder.inside(fragments):
+        with builder.inside(fragments), self._context.at_pixel(fragments.params):
             supply = iter(fragments.params[5:])
             received = rebuilt(value, [self._from_words(node.type, supply) for node in passed])
             keeps, sets_depth, depth, colour = items(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from wyn.core.ir import ArrayType, Failure, Function, Intrinsic, Op, Type
-from wyn.defunctionalize.arrays import Arrays
+from wyn.defunctionalize.arrays import Arrays, length
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.frames import Frames
 from wyn.defunctionalize.images import Images
@@ -58,7 +58,18 @@ def intrinsics(
         return values[-1]
 
     def reduce(payloads: Payloads, op: Value, ne: Value, xs: Value, *, commutes: bool) -> Value:
-        return sweeps.reduce(partial(call, op), ne, xs, commutes, payloads)
+        return sweeps.reduce(partial(combine, op), ne, xs, commutes, payloads)
+
+    def combine(op: Value, left: Value, right: Value) -> Value:
+        with context.at(None):
+            return call(op, left, right)
+
+    def tabulate(payloads: Payloads, size: Node, f: Value, xs: Value | None = None) -> Value:
+        def element(index: Node) -> Value:
+            with context.at(index, is_shown=True):
+                return call(f, index if xs is None else arrays.element(xs, index))
+
+        return sweeps.tabulate(size, element, "tabulate" if xs is None else "map", payloads)
 
     def has_room(size: Node) -> Node:
         fits = context.has_scratch or Bounds(lambda _: None).fits((size,))
@@ -79,11 +90,11 @@ def intrinsics(
         Op.FLATTEN: arrays.flatten,
         Op.TOTAL_LENGTH: arrays.total_length,
         Op.UNFLATTEN: arrays.unflatten,
-        Op.TABULATE: lambda p, n, f: sweeps.tabulate(n, partial(call, f), "tabulate", p),
-        Op.MAP: lambda p, f, xs: sweeps.map(partial(call, f), xs, "map", p),
+        Op.TABULATE: tabulate,
+        Op.MAP: lambda p, f, xs: tabulate(p, length(xs), f, xs),
         Op.REDUCE: partial(reduce, commutes=False),
         Op.REDUCE_COMM: partial(reduce, commutes=True),
-        Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(call, op), ne, xs, p),
+        Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(combine, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
         Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
         Op.IS_NESTED: lambda _: builder.constant(BOOL, context.in_thread),
@@ -93,7 +104,7 @@ def intrinsics(
         Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),
         Op.SCATTER: lambda p, xs, at, values: writes.scatter(xs, at, values, p),
         Op.REDUCE_BY_INDEX: lambda p, bins, op, ne, at, values: writes.histogram(
-            bins, partial(call, op), ne, at, values, p
+            bins, partial(combine, op), ne, at, values, p
         ),
         Op.OVERWRITE: writes.overwrite,
         Op.CHECK: check,

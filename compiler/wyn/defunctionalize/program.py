@@ -8,11 +8,13 @@ them.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from wyn.artifact.profile import Profile
 from wyn.check.bindings import slot_of
 from wyn.check.interface import (
+    Builtin,
     DataType,
     Handle,
     Interface,
@@ -20,6 +22,7 @@ from wyn.check.interface import (
     Record,
     Storage,
     Target,
+    Vector,
     targets_in,
 )
 from wyn.core import ir as core
@@ -28,6 +31,7 @@ from wyn.defunctionalize.context import Codec, Context, TooLarge
 from wyn.defunctionalize.control import rename
 from wyn.defunctionalize.evaluator import Evaluator
 from wyn.defunctionalize.frames import check_frame
+from wyn.defunctionalize.notes import Notes
 from wyn.defunctionalize.scalars import held_as, stored_as
 from wyn.defunctionalize.values import (
     HEAVIEST,
@@ -40,6 +44,7 @@ from wyn.defunctionalize.values import (
     leaves,
     manifest,
     rebuilt,
+    scalars,
     wrap,
 )
 from wyn.diagnostics.diagnostic import Diagnostic, Label
@@ -51,10 +56,11 @@ from wyn.egraph.walk import is_frame_step, nested, writes
 from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.prims.machine import Image
-from wyn.prims.scalars import BOOL, I32, Scalar
+from wyn.prims.scalars import BOOL, F32, I32, Scalar
 
 _NODES_IN_ANY_PROGRAM = 100_000
 _NODES_PER_EXPRESSION = 50
+_POSITION = Builtin("position")
 
 
 class Defunctionalizer:
@@ -68,6 +74,11 @@ class Defunctionalizer:
         self._context = Context(
             self._builder, profile, start, options.is_parallel(profile), most_nodes
         )
+        self.logs = (
+            options.locates or options.debug or any(entry.traces for entry in program.entries)
+        )
+        if self.logs:
+            self._context.notes = Notes(self._builder, options.pixel)
         self._evaluator = Evaluator(self._context, program.library)
 
     def run(self) -> tuple[ir.Program, tuple[Diagnostic, ...]]:
@@ -88,6 +99,7 @@ class Defunctionalizer:
         """A prelude function on scalars, for a later stage that finds it needs one."""
         function = self._program.library(name)
         self._context.checks, self._context.discarded = False, self._builder.fresh_id()
+        self._context.notes = None
         args = tuple(self._evaluator.zero(param.type, param) for param in function.params)
         special = self._evaluator.calls.specialise(Closure(function), args)
         assert special
@@ -97,6 +109,8 @@ class Defunctionalizer:
         """Which bound buffers change, and which written images are read, shows only in the
         building. It is then built again."""
         mutable: set[int] = set()
+        if self._context.notes and entry.interface.stage == "fragment":
+            entry = _with_position(entry)
         while True:
             try:
                 body = self._body(entry, mutable)
@@ -156,13 +170,25 @@ class Defunctionalizer:
         body = Block(builder.root)
         with builder.inside(body):
             args = self._arguments(entry, body, mutable)
-            result = self._evaluator.call_in_place(Closure(entry.function), *args)
+            with self._at_invocation(interface, args):
+                result = self._evaluator.call_in_place(Closure(entry.function), *args)
             context.span = builder.span = interface.span
             data = self._as_data(interface.result, result, RESULT)
             outputs = zip(parts(interface.result, ""), leaves(data), strict=True)
             body.results = tuple([self._output(leaf, p.scalar) for p, leaf in outputs if p.scalar])
             builder.span = None
         return body
+
+    def _at_invocation(
+        self, interface: Interface, args: list[Value]
+    ) -> AbstractContextManager[None]:
+        given = {p.binding: arg for p, arg in zip(interface.parameters, args, strict=True)}
+        if not (self._context.notes and interface.per_invocation):
+            return nullcontext()
+        if interface.stage == "fragment":
+            return self._context.at_pixel(scalars(given[_POSITION]))
+        number = given.get(Builtin("global_invocation_id"))
+        return self._context.at(*scalars(number) if number else [None], is_shown=True)
 
     def _arguments(self, entry: core.Entry, body: Block, mutable: set[int]) -> list[Value]:
         builder, interface = self._builder, entry.interface
@@ -265,6 +291,18 @@ class Defunctionalizer:
         if isinstance(result, tuple):
             return result
         return result if isinstance(result, Node | View) else self._builder.false
+
+
+def _with_position(entry: core.Entry) -> core.Entry:
+    interface, function = entry.interface, entry.function
+    if any(parameter.binding == _POSITION for parameter in interface.parameters):
+        return entry
+    added = Parameter("wyn_position", Vector(F32, 4), "vec4f32", _POSITION, False, interface.span)
+    var = core.Var(core.TupleType((F32,) * 4), interface.span, "")
+    return core.Entry(
+        replace(interface, parameters=(*interface.parameters, added)),
+        replace(function, params=(*function.params, var)),
+    )
 
 
 def _needs_gpu(interface: Interface) -> bool:

@@ -203,9 +203,10 @@ class Builder(Graph):
             results[-1].low, results[-1].high = returned.low, returned.high
         return self.append(ir.Call(function, args), tuple(results), key).results
 
-    def check(self, condition: Node, failure: Failure, *values: Node) -> None:
+    def check(self, condition: Node, failure: Failure | ir.Note, *values: Node) -> None:
         condition = self.decide(condition)
-        if condition is not self.true and self.recall(key := (failure, condition)) is None:
+        key = failure, condition, values if isinstance(failure, ir.Note) else ()
+        if condition is not self.true and self.recall(key) is None:
             self.append(ir.Check(condition, failure, values), (), key)
 
     def operate(

@@ -12,7 +12,7 @@ from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.check.interface import Interface, Resource
-from wyn.core.ir import Failure
+from wyn.core.ir import Failure, Piece
 from wyn.diagnostics.source import Span
 from wyn.prims.machine import Operation, Surface
 from wyn.prims.scalars import BOOL, Number, Scalar
@@ -173,12 +173,32 @@ class Call(Statement):
         return self.arguments
 
 
+@dataclass(slots=True, eq=False)
+class Note:
+    """What a check adds to the log. Without a `failure` it is part of a `trace`, and no fault.
+
+    The check's values are an index for each of `order` but the last, and then the `scalars`.
+    """
+
+    piece: Piece
+    scalars: tuple[Scalar, ...]
+    order: tuple[int, ...]
+    shown: tuple[int, ...]
+    repeats: bool
+    failure: Failure | None
+    calls: tuple[tuple[str, Span], ...]
+
+    @property
+    def name(self) -> str:
+        return self.failure.name if self.failure else "TRACE"
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Check(Statement):
     """Reports a failure unless `condition` holds. Safety never depends on it; see `Read.guard`."""
 
     condition: Node
-    failure: Failure
+    failure: Failure | Note
     values: Nodes
 
     @property

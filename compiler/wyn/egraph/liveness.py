@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from wyn.egraph.ir import Block, Fold, If, Loop, Node, Operate, Read, Split, Statement, Sweep
-from wyn.egraph.walk import has_own_effect, nested, writes
+from wyn.egraph.walk import has_own_effect, must_report, nested, writes
 
 
 class Liveness:
@@ -26,6 +26,7 @@ class Liveness:
         self._needs: dict[Node, list[Node]] = {}
         self._pending: list[Node] = list(block.results if wanted is None else wanted)
         self._effects: dict[Statement | None, list[Statement]] = {}
+        self._reports = 0
         self._survey(block, None)
         for statement in self._effects.get(None, ()) if effects else ():
             self._keep(statement)
@@ -43,11 +44,14 @@ class Liveness:
         found = False
         for statement in block.statements:
             has_effect = has_own_effect(statement)
+            self._reports += has_effect and must_report(statement)
             if blocks := statement.blocks:
+                before = self._reports
                 inside = [self._survey(inner, statement) for inner in blocks]
                 self._link(statement)
                 # An operator whose results are unused need not be checked.
                 has_effect = has_effect or (any(inside) and self._passes_effects(statement))
+                has_effect |= self._reports > before
             if has_effect:
                 self._effects.setdefault(owner, []).append(statement)
                 found = True

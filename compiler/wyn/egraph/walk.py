@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from math import prod
 
+from wyn.core.ir import LAWS
 from wyn.diagnostics.source import Span
 from wyn.egraph.ir import (
     Block,
@@ -16,6 +17,7 @@ from wyn.egraph.ir import (
     Loop,
     Node,
     Nodes,
+    Note,
     Operate,
     Operator,
     Read,
@@ -180,6 +182,12 @@ def has_own_effect(statement: Statement) -> bool:
         case Scatter(arrays):
             return arrays[0].mutable
     return False
+
+
+def must_report(statement: Statement) -> bool:
+    """Whether it is a `trace` or a test of `--debug`, which runs even in work that is unused."""
+    note = statement.failure if isinstance(statement, Check) else None
+    return isinstance(note, Note) and (note.failure is None or note.failure in LAWS)
 
 
 def is_frame_step(statement: Statement) -> bool:

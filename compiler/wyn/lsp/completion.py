@@ -12,7 +12,8 @@ from wyn.check.entries import ATTRIBUTES
 from wyn.diagnostics.source import Span
 from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
-from wyn.lsp.descriptions import comment, markup, signature, type_of
+from wyn.lsp.descriptions import comment, signature, type_of
+from wyn.lsp.hover import markup
 from wyn.lsp.pieces import WORD
 from wyn.lsp.recorder import CURSOR, Symbol
 from wyn.resolve import tree, types

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from lsprotocol import types as lsp
-
 from wyn.diagnostics.source import Span
-from wyn.lsp.analysis import is_typed
-from wyn.lsp.recorder import Symbol
+from wyn.lsp.analysis import Analysis, is_typed
+from wyn.lsp.pieces import covers
+from wyn.lsp.recorder import Mention, Symbol
 from wyn.prims.scalars import I32
 from wyn.resolve import tree, types
 from wyn.syntax import ast
@@ -27,6 +25,37 @@ class Signature(NamedTuple):
     def __str__(self) -> str:
         inside = "" if self.parameters is None else f"({', '.join(self.parameters)})"
         return self.before + inside + self.after
+
+
+class Description(NamedTuple):
+    span: Span
+    code: str
+    paragraphs: tuple[str, ...] = ()
+
+
+def describe(analysis: Analysis, point: Span) -> Description | None:
+    """Of the name or the expression there."""
+    around = analysis.expressions_at(point)
+    innermost = around[-1] if around else None
+    is_on_field = isinstance(innermost, tree.Project) and covers(innermost.field.span, point)
+    if (mention := analysis.mention_at(point)) and not is_on_field:
+        return _of_mention(mention, innermost)
+    if innermost is None or (type := type_of(innermost)) is None:
+        return None
+    if isinstance(innermost, tree.Project):
+        return Description(innermost.field.span, f"{innermost.field.name}: {types.show(type)}")
+    if isinstance(innermost, tree.Let):
+        return None  # On a keyword or a comment, between the bindings.
+    return Description(innermost.span, types.show(type))
+
+
+def _of_mention(mention: Mention, use: tree.Expr | None) -> Description:
+    symbol, instance = mention.symbol, ""
+    if isinstance(use, tree.Reference) and use.definition is symbol.node and is_typed(use):
+        here = types.show(use.type)
+        instance = f"Here: `{here}`" if here != types.show(use.definition.type) else ""
+    code = str(signature(mention.name.text, symbol))
+    return Description(mention.name.span, code, (comment(symbol), instance))
 
 
 def signature(name: str, symbol: Symbol) -> Signature:
@@ -109,14 +138,6 @@ def comment(symbol: Symbol) -> str:
     text, start = symbol.span.source.text, symbol.span.start
     paragraph = text[:start].rpartition("\n\n")[2] if start else text.partition("\n\n")[0]
     return "\n".join(_COMMENT.findall(paragraph))
-
-
-def markup(formats: Sequence[str], *paragraphs: str, code: str = "") -> lsp.MarkupContent:
-    """In the first of the editor's formats, or as plain text."""
-    kind = lsp.MarkupKind.PlainText
-    if lsp.MarkupKind.Markdown in formats[:1]:
-        kind, code = lsp.MarkupKind.Markdown, code and f"```wyn\n{code}\n```"
-    return lsp.MarkupContent(kind, "\n\n".join(filter(None, [code, *paragraphs])))
 
 
 def _spelling(span: Span) -> str:

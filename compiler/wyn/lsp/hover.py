@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from lsprotocol import types as lsp
 
 from wyn.diagnostics.source import Span
-from wyn.lsp.analysis import Analysis, is_typed
+from wyn.lsp.analysis import Analysis
 from wyn.lsp.cursor import Cursor
-from wyn.lsp.descriptions import Signature, comment, markup, signature, type_of
+from wyn.lsp.descriptions import Signature, comment, describe, signature, type_of
 from wyn.lsp.pieces import covers, nodes
 from wyn.lsp.project import Project
-from wyn.lsp.recorder import CURSOR, Mention
-from wyn.resolve import tree, types
+from wyn.lsp.recorder import CURSOR
+from wyn.resolve import types
 from wyn.syntax import ast
 from wyn.syntax.lexer import scan, tokens
 
@@ -21,34 +21,19 @@ from wyn.syntax.lexer import scan, tokens
 def hover(cursor: Cursor) -> lsp.Hover | None:
     formats = cursor.project.capability("hover.content_format")
     with cursor.mended():
-        analysis, point = cursor.look()
-        around = analysis.expressions_at(point)
-        innermost = around[-1] if around else None
-        if (mention := analysis.mention_at(point)) and not _is_on_field(innermost, point):
-            text = _describe(mention, innermost, formats)
-            return lsp.Hover(text, cursor.project.range(mention.name.span))
-        if innermost is None or (type := type_of(innermost)) is None:
+        found = describe(*cursor.look())
+        if found is None:
             return None
-        if isinstance(innermost, tree.Project):
-            span, code = innermost.field.span, f"{innermost.field.name}: {types.show(type)}"
-        elif isinstance(innermost, tree.Let):
-            return None  # On a keyword or a comment, between the bindings.
-        else:
-            span, code = innermost.span, types.show(type)
-        return lsp.Hover(markup(formats, code=code), cursor.project.range(span))
+        text = markup(formats, *found.paragraphs, code=found.code)
+        return lsp.Hover(text, cursor.project.range(found.span))
 
 
-def _is_on_field(expr: tree.Expr | None, point: Span) -> bool:
-    return isinstance(expr, tree.Project) and covers(expr.field.span, point)
-
-
-def _describe(mention: Mention, use: tree.Expr | None, formats: Sequence[str]) -> lsp.MarkupContent:
-    symbol, instance = mention.symbol, ""
-    if isinstance(use, tree.Reference) and use.definition is symbol.node and is_typed(use):
-        here = types.show(use.type)
-        instance = f"Here: `{here}`" if here != types.show(use.definition.type) else ""
-    code = str(signature(mention.name.text, symbol))
-    return markup(formats, comment(symbol), instance, code=code)
+def markup(formats: Sequence[str], *paragraphs: str, code: str = "") -> lsp.MarkupContent:
+    """In the first of the editor's formats, or as plain text."""
+    kind = lsp.MarkupKind.PlainText
+    if lsp.MarkupKind.Markdown in formats[:1]:
+        kind, code = lsp.MarkupKind.Markdown, code and f"```wyn\n{code}\n```"
+    return lsp.MarkupContent(kind, "\n\n".join(filter(None, [code, *paragraphs])))
 
 
 def signature_help(cursor: Cursor) -> lsp.SignatureHelp | None:

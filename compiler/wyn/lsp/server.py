@@ -14,7 +14,9 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from wyn.core.depth import deep
+from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
+from wyn.formatter import formatted
 from wyn.lsp import completion, hover, navigation, outline, renaming
 from wyn.lsp.cursor import Cursor
 from wyn.lsp.problems import Problems, problems
@@ -164,6 +166,12 @@ def _follow_files(server: Server) -> None:
         server.was_shut_down = True
 
 
+def _formatting(cursor: Cursor) -> list[lsp.TextEdit]:
+    source = cursor.document.source
+    whole, text = cursor.project.range(Span(source, 0, len(source.text))), formatted(source)
+    return [] if text == source.text else [lsp.TextEdit(whole, text)]
+
+
 def _answer_questions(server: Server) -> None:
     answers, project = server.answers, server.project
     answers(lsp.TEXT_DOCUMENT_HOVER)(lambda cursor, _: hover.hover(cursor))
@@ -184,6 +192,7 @@ def _answer_questions(server: Server) -> None:
         lambda cursor, params: renaming.rename(cursor, params.new_name)
     )
     answers(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(lambda cursor, _: outline.symbols(cursor))
+    answers(lsp.TEXT_DOCUMENT_FORMATTING)(lambda cursor, _: _formatting(cursor))
     answers(lsp.TEXT_DOCUMENT_INLAY_HINT)(
         lambda cursor, params: outline.inlay_hints(project, cursor.path, params.range)
     )

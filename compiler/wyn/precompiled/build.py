@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING, Final
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.codec import artifact_from_files, manifest_from_json
 from wyn.artifact.manifest import BuildOptions, ListedProgram, Listing, Manifest, unknown_version
-from wyn.artifact.profile import BASELINES, PRESETS, Profile
+from wyn.artifact.profile import PRESETS, Profile
+from wyn.artifact.target import EXECUTORS
 from wyn.errors import ArgumentError, DeviceError, Error, FormatError
 from wyn.precompiled.places import Fetch, Folder, Origin, open_place
 
 if TYPE_CHECKING:
     from wyn.runtime.program import Program
 
-_EXECUTORS: Final = ("auto", *BASELINES)
+_EXECUTORS: Final = ("auto", *EXECUTORS)
 
 
 def open_manifest(

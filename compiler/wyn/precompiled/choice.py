@@ -7,7 +7,7 @@ from typing import cast
 
 from wyn.artifact.manifest import Listing, unknown_version
 from wyn.artifact.profile import Profile, shortfalls
-from wyn.artifact.target import TARGETS, TargetName
+from wyn.artifact.target import EXECUTORS, TARGETS, TargetName
 from wyn.errors import DeviceError, FormatError
 from wyn.runtime.devices import hardware_gpus, open_device, openable
 from wyn.runtime.devices.base import Device
@@ -43,10 +43,10 @@ def _devices(on: str, built: set[TargetName]) -> Iterator[Device]:
     if on != "auto":
         yield open_device(cast(TargetName, on))
         return
-    gpus = [target for target in built if not TARGETS[target].is_cpu]
+    gpus = [target for target in built & {*EXECUTORS} if not TARGETS[target].is_cpu]
     if gpus:
         yield from hardware_gpus(gpus)
     yield from openable(built & {"native"})
     yield open_device("wasm")
-    if len(gpus) == len(built):
+    if not any(TARGETS[target].is_cpu for target in built):
         yield from (x for x in openable(sorted(gpus, reverse=True)) if x.is_software_gpu)

@@ -15,7 +15,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Final
 
-from wyn.prims import arithmetic, llvm
+from wyn.prims import arithmetic, glsl, llvm
 from wyn.prims.arithmetic import logarithm, to_whole, total
 from wyn.prims.scalars import (
     BOOL,
@@ -49,6 +49,10 @@ class Prim:
     commutes: Final[bool] = False
     cost: Final[int] = 1
     """Roughly, in additions."""
+
+    @property
+    def glsl(self) -> str | None:
+        return glsl.spelling(self.name, self.type, self.result, self.wgsl)
 
     @property
     def llvm(self) -> str | None:

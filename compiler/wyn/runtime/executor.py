@@ -24,6 +24,7 @@ from wyn.runtime.devices.base import (
 from wyn.runtime.devices.loop_probe import cuts_loops_short
 from wyn.runtime.packing import Host, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
+from wyn.runtime.traces import Listener
 
 _FEATURES: Final = ("float16", "int64", "float64", "subgroups", "float_atomics", "float_controls")
 
@@ -69,7 +70,7 @@ class DeviceExecutor:
     def __init__(
         self, artifact: Artifact, device: Device, folder: str, threads: int | None = None
     ) -> None:
-        self.threads: Final = threads
+        self.threads: Final = 1 if artifact.descriptor.has_log else threads
         """The most that a call may use on a CPU. None is one for each core."""
         self.workers = 0
         """How many the last call used."""
@@ -84,6 +85,14 @@ class DeviceExecutor:
                 f"{device.name} stops loops after 65,535 rounds, which gives wrong results: "
                 "upgrade Mesa, or run on `wasm`"
             )
+
+    @property
+    def listener(self) -> Listener:
+        return self.checks.listener
+
+    @listener.setter
+    def listener(self, listener: Listener) -> None:
+        self.checks.listener = listener
 
     @cached_property
     def module(self) -> Module:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import pickle
+import time
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
@@ -32,6 +33,7 @@ from wyn.runtime.packing import Host
 from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
+from wyn.runtime.traces import Listener
 from wyn.runtime.turns import Turn
 from wyn.runtime.values import (
     Arguments,
@@ -45,10 +47,13 @@ from wyn.runtime.walker import Timing
 
 _KEPT_UNPICKLED: Final = 32
 _MOST_THREADS: Final = 1024
+_LONGEST_REPEATED_SECONDS: Final = 10
 
 
 class Executor(Protocol):
     """A device or the interpreter."""
+
+    listener: Listener
 
     @property
     def name(self) -> str: ...
@@ -100,6 +105,9 @@ class Loaded:
     artifact: Artifact | None = None
     load_on_cpu: Callable[[], Program] | None = None
     """Under `auto`, for the work that the GPU cannot hold."""
+    load_locating: Callable[[], Program] | None = None
+    """A slower version, whose failed checks know their calls and their element."""
+    locating: Program | None = None
     on_cpu: Program | None = None
     left_gpu_because: str | None = None
     """If all of it is on Wasm, though `auto` found a GPU."""
@@ -155,22 +163,44 @@ class EntryPoint:
         signature, runner = self.program.loaded.entries[self.__name__]
         if replay := runner.replays.get(None if kwargs else shape_key(args)):
             try:
-                return replay(args)
+                if (result := replay(args)) is not None:
+                    return result
             except CapacityError:
                 pass  # The long way knows where else to run it.
         arguments = _check(signature, args, kwargs)
-        arguments.given = () if kwargs else args
+        arguments.given, start = () if kwargs else args, time.monotonic()
         try:
             result = runner.run(arguments)
         except CapacityError as error:
             moved = self.program.moved_to_cpu(error)[self.__name__]
-        except (RunError, DeviceError, KeyboardInterrupt):
+        except (RunError, DeviceError, KeyboardInterrupt) as error:
             _consume(signature, arguments)  # The plan may have overwritten them by now.
+            is_repeatable = not (arguments.arrays or signature.is_frame)
+            is_brief = time.monotonic() - start < _LONGEST_REPEATED_SECONDS
+            if isinstance(error, RunError) and is_repeatable and is_brief:
+                raise self._located(error, args, kwargs) from None
             raise
         else:
             _consume(signature, arguments)
             return result
         return moved(*args, **kwargs)
+
+    def _located(
+        self, error: RunError, args: tuple[object, ...], kwargs: dict[str, Any]
+    ) -> RunError:
+        """Makes the call again, in the version that keeps track of where it is."""
+        loaded = self.program.loaded
+        try:
+            if loaded.load_locating:
+                loaded.locating = loaded.locating or loaded.load_locating()
+                loaded.locating.on_trace = lambda _: None
+                loaded.locating[self.__name__](*args, **kwargs)
+        except RunError as located:
+            if (located.line, located.column) == (error.line, error.column):
+                return located
+        except Error:
+            pass  # That version is larger, and may pass a limit.
+        return error
 
     def time(self, /, *args: object, **kwargs: object) -> float:
         """The device's seconds for one call, from the start of its first kernel to its end."""
@@ -280,6 +310,15 @@ class Program:
         return self.loaded.on
 
     @property
+    def on_trace(self) -> Listener:
+        """Is given each report of `trace`. The default prints it on standard error."""
+        return self.loaded.executor.listener
+
+    @on_trace.setter
+    def on_trace(self, listener: Listener) -> None:
+        self.loaded.executor.listener = listener
+
+    @property
     def device_name(self) -> str:
         return self.loaded.executor.name
 
@@ -351,6 +390,7 @@ class Program:
             loaded.on_cpu = loaded.on_cpu or loaded.load_on_cpu()
         except Error as why_not:
             raise error from why_not
+        loaded.on_cpu.on_trace = self.on_trace
         is_first, self._moved_because = self._moved_because is None, error.reason
         if is_first:
             warnings.warn(
@@ -366,9 +406,9 @@ class Program:
         self.closed = True
         loaded, self._loaded, self._entries = self._loaded, None, {}
         if loaded:
-            on_cpu, loaded.on_cpu = loaded.on_cpu, None
-            if on_cpu:
-                on_cpu.close()
+            others, loaded.on_cpu, loaded.locating = (loaded.on_cpu, loaded.locating), None, None
+            for other in filter(None, others):
+                other.close()
             for _, runner in loaded.entries.values():
                 runner.release()
             loaded.executor.release()

@@ -70,12 +70,16 @@ class Replay:
         self._results, self._layout, self._is_small = results, layout, is_small
 
     def __call__(self, args: tuple[Any, ...]) -> Any:
-        """A submit costs more than a small call's work, so that waits for company, or a reader."""
+        """None if another thread has moved an array away since its key was taken.
+
+        A submit costs more than a small call's work, so that waits for company, or a reader.
+        """
         device, storages, upstream = self._device, [], []
         for arg in args:
             if type(arg) is Array:
-                assert type(arg.place) is Location
-                storages.append(arg.place.storage)
+                if type(place := arg.place) is not Location or place.storage.device is not device:
+                    return None
+                storages.append(place.storage)
                 if arg.outcome and not arg.outcome.is_success:
                     upstream.append(arg.outcome)
         waits = self._is_small and device.pending_commands < _MOST_HELD_COMMANDS

@@ -12,7 +12,7 @@ import numpy as np
 
 from wyn.artifact.descriptor import Buffer, Entry, Group, Kernel, fields_of
 from wyn.artifact.plan import Swap
-from wyn.errors import CapacityError, DeviceError
+from wyn.errors import CapacityError, DeviceError, RunError
 from wyn.prims.scalars import I32, SCALARS
 from wyn.runtime.array import Array, on_host
 from wyn.runtime.devices.base import SMALLER, Binding, Foreign, Storage, storage_size
@@ -107,6 +107,7 @@ class PlanRunner:
         """The leaves that are updated in place."""
         self.replays: Final[dict[Hashable, Replay]] = {}
         self._may_replay = not (self.exclusive or self.borrowed or self.written)
+        self._may_replay &= not executor.checks.has_log
         self._pipelines: dict[str, Any] = {}
         self._tables: dict[str, Storage] = {}
         self.sizings: Final = lru_cache(_KEPT_SIZINGS)(self._sizings)
@@ -124,7 +125,14 @@ class PlanRunner:
                     if walker.issued is not None:
                         self._bind(key, walker, arguments, sizings)
                     return self._resident_result(walker, arguments)
-                return assemble(self.result, self._results_on_host(walker))
+                results = self._results_on_host(walker)
+                walker.checks.drain(self._device, walker.status)
+                return assemble(self.result, results)
+            except RunError:
+                is_own = all(outcome.is_success for outcome in walker.upstream)
+                if is_own and (located := walker.checks.drain(self._device, walker.status)):
+                    raise located from None
+                raise
             except CapacityError as error:
                 if (self.written or self.consumed) and arguments.stays:
                     raise DeviceError(str(error)) from None  # Too late to start again elsewhere.
@@ -292,7 +300,7 @@ class PlanRunner:
         if storage := members and self._fitting_storage(sizing, contents):
             return storage
         if buffer.role == "status":
-            return cleared_status(self._device)
+            return cleared_status(self._device, size)
         if not members:
             return self._device.allocate(size)
         data = pack(size, [(at, on_host(contents[n])) for n, at in members])

@@ -15,10 +15,21 @@ from typing import Final
 import numpy as np
 
 from wyn.artifact.descriptor import Site
+from wyn.artifact.status import BEGUN, LOG_START, LOG_WORDS, STATUS_WORDS, USED
 from wyn.errors import DeviceError, RunError
 from wyn.runtime.devices.base import Bytes, Device, Region, Storage
+from wyn.runtime.traces import (
+    MOST_REPORTS,
+    Listener,
+    Record,
+    Trace,
+    deliver,
+    print_trace,
+    records_in,
+    reports_in,
+)
 
-STATUS_BYTES: Final = 20
+STATUS_BYTES: Final = 4 * STATUS_WORDS
 _LEDGER_CALLS: Final = 256
 
 
@@ -28,6 +39,9 @@ class Checks:
     def __init__(self, sites: Sequence[Site], folder: str) -> None:
         self._sites, self._folder = sites, folder
         self.unreported: Final[deque[RunError]] = deque(maxlen=_LEDGER_CALLS)
+        self.has_log: Final = any(site.note for site in sites)
+        self.status_bytes: Final = 4 * (LOG_START + LOG_WORDS) if self.has_log else STATUS_BYTES
+        self.listener: Listener = print_trace
 
     def error(self, index: int, values: Sequence[int]) -> RunError:
         if not 0 <= index < len(self._sites):
@@ -36,8 +50,35 @@ class Checks:
         message = site.message
         for number, value in enumerate(values):
             message = message.replace(f"{{{number}}}", str(value))
-        path = os.path.normpath(os.path.join(self._folder, site.path))
-        return RunError(message, path, site.line, site.column, site.excerpt)
+        return RunError(message, self._path(site.path), site.line, site.column, site.excerpt)
+
+    def _path(self, relative: str) -> str:
+        return os.path.normpath(os.path.join(self._folder, relative))
+
+    def drain(self, device: Device, storage: Storage | None) -> RunError | None:
+        """Waits, delivers the traces in the log, and empties it. Gives its first failure."""
+        if not (self.has_log and storage and storage.size >= self.status_bytes):
+            return None
+        (status,) = device.read([Region(storage, 0, self.status_bytes)])
+        words, records = status.view(np.int32), records_in(status, self._sites)
+        kept = np.zeros(LOG_START, np.int32)
+        kept[:STATUS_WORDS] = words[:STATUS_WORDS]
+        device.write(storage, kept.view(np.uint8))
+        count = next((n for n, x in enumerate(records) if x.note.is_failure), len(records))
+        reports = list(reports_in(records[:count]))  # What follows a failure is nonsense.
+        traces = [
+            Trace(self._path(x.site.path), x.site.line, "".join(p.text for p in all), x.indices)
+            for x, all in reports[:MOST_REPORTS]
+        ]
+        is_full = words[USED] > LOG_WORDS and count == len(records)
+        deliver(self.listener, traces, int(words[BEGUN]) if is_full else len(reports))
+        return self._located(records[count]) if records[count:] else None
+
+    def _located(self, record: Record) -> RunError:
+        site, calls = record.site, record.note.calls
+        place = self._path(site.path), site.line, site.column, site.excerpt
+        chain = tuple([(call.name, self._path(call.path), call.line) for call in calls])
+        return RunError(record.text, *place, record.indices, chain)
 
     def error_in(self, status: Bytes) -> RunError | None:
         failed, site, *values = status.view(np.int32).tolist()
@@ -47,13 +88,15 @@ class Checks:
 class Outcome:
     """Whether a call failed, or else one of the calls that made its arguments."""
 
-    __slots__ = ("_checks", "_error", "_ledger", "_upstream")
+    __slots__ = ("_checks", "_error", "_ledger", "_upstream", "located")
 
     def __init__(self, ledger: Ledger, checks: Checks, upstream: list[Outcome]) -> None:
         self._ledger: Ledger | None = ledger
         """None once the outcome is known."""
         self._checks, self._upstream = checks, upstream
         self._error: RunError | None = None
+        self.located: RunError | None = None
+        """Its failure, if the log has told."""
 
     @property
     def is_success(self) -> bool:
@@ -68,7 +111,7 @@ class Outcome:
         if cause := next((outcome for outcome in self._upstream if outcome._error), None):
             self._checks, self._error = cause._checks, cause._error
         elif status is not None:
-            own = self._error = self._checks.error_in(status)
+            own = self._error = self.located or self._checks.error_in(status)
         self._ledger, self._upstream = None, []
         if own:
             self._checks.unreported.append(own)
@@ -82,8 +125,8 @@ class Outcome:
             raise RunError(*error.args)  # A fresh one, lest tracebacks pile up on it.
 
 
-def cleared_status(device: Device) -> Storage:
-    storage = device.allocate(STATUS_BYTES)
+def cleared_status(device: Device, size: int) -> Storage:
+    storage = device.allocate(size)
     device.clear(storage)
     return storage
 
@@ -110,6 +153,7 @@ class Ledger:
                 Region(status, 0, STATUS_BYTES), self._pages[page], row * STATUS_BYTES
             )
         outcome = Outcome(self, checks, upstream)
+        outcome.located = checks.drain(self._device, status)
         self._pending.append((outcome, status is not None))
         return outcome
 

@@ -178,9 +178,9 @@ class _Draw:
                 start_unfailed(kernel)
             recipe(kernel)
 
-        shared.in_graphics = True
+        shared.in_graphics, shared.has_status = True, stage == "fragment"
         kernel = launcher.run(Launch(stage, [self._draw]), code)
-        shared.in_graphics, kernel.stage = False, stage
+        shared.in_graphics, shared.has_status, kernel.stage = False, True, stage
         launcher.steps.pop()  # The draw stands for its dispatch.
         return kernel.name
 

@@ -44,9 +44,11 @@ def explain(schedule: Schedule, root: Source, *, details: bool) -> str:
     codes, lines = {kernel.name: kernel for kernel in schedule.kernels}, []
     for entry, residence in zip(schedule.descriptor.entries, schedule.residences, strict=True):
         notes, own = notes_on(residence), [codes[kernel.name] for kernel in entry.kernels]
+        strays = [f"{_kernel_at(k, root)}: {k.on_wasm}" for k in own if k.on_wasm]
         narrow = [note for note in notes if note.is_narrow]
         sections = [
             *_summary(entry, residence, own, root),
+            *_section("on Wasm", strays),
             *_section("little parallelism", _notes(narrow, root)),
         ]
         if details:
@@ -104,6 +106,11 @@ def _kernel(kernel: KernelCode, root: Source) -> Iterator[str]:
     if operators := list(dict.fromkeys(_origin(each, root) for each in kernel.origins)):
         yield f"  {'fuses' if len(operators) > 1 else 'runs'} {', '.join(operators)}"
     yield from _indented(kernel.mapping)
+
+
+def _kernel_at(kernel: KernelCode, root: Source) -> str:
+    operators = ", ".join(dict.fromkeys(_origin(each, root) for each in kernel.origins))
+    return f"{kernel.name}, which runs {operators}" if operators else kernel.name
 
 
 def _origin(origin: ir.Origin, root: Source) -> str:

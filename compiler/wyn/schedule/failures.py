@@ -12,12 +12,13 @@ from typing import Final
 
 from wyn.artifact import plan
 from wyn.artifact.expression import apply
+from wyn.artifact.status import STATUS_WORDS
 from wyn.egraph.ir import Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Port
 from wyn.prims.scalars import F32, I32, U32
 from wyn.schedule.kernel import Kernel
-from wyn.schedule.shared import STATUS_WORDS
+from wyn.schedule.places import Place
 
 CHECKER: Final = "checker"
 """The operator of such a kernel."""
@@ -41,9 +42,20 @@ def _noted(kernel: Kernel) -> Nodes:
 
 def report_to_status(kernel: Kernel) -> None:
     builder, shared = kernel.builder, kernel.shared
-    builder.when(
-        shared.has_failed(builder), lambda: builder.call(shared.reporter(), _noted(kernel))
-    )
+
+    def report() -> None:
+        if not shared.profile.has_only_fragments:
+            builder.call(shared.reporter(), _noted(kernel))
+            return
+        # The host applies each thread's writes together, so they need no atomics.
+        status = Place.dense(builder, shared.status(), I32)
+        builder.when(builder.op("eq", status.load((builder.i32(0),)), 0), lambda: record(status))
+
+    def record(status: Place) -> None:
+        for number, word in enumerate((builder.i32(1), *_noted(kernel))):
+            status.store((builder.i32(number),), word)
+
+    builder.when(shared.has_failed(builder), report)
 
 
 def report_as_point(kernel: Kernel) -> None:

@@ -89,7 +89,7 @@ def plan_invocations(launcher: Launcher) -> Layout | None:
     def run(kernel: Kernel) -> None:
         if buffer_map.shared.in_graphics and launcher.can_fail:
             start_unfailed(kernel)
-        kernel.vec4s = buffer_map.shared.options.optimize and not buffer_map.profile.is_cpu
+        kernel.vec4s = buffer_map.shared.options.optimize and buffer_map.profile.has_workgroups
         kernel.contended.update(
             filter(None, (buffer_map.holder(p) for p in body.params if p.mutable))
         )
@@ -112,9 +112,12 @@ def plan_invocations(launcher: Launcher) -> Layout | None:
             report_to_status(kernel)
 
     if interface.stage != "compute":
+        buffer_map.shared.has_status = False
         launcher.run(Launch(interface.stage, body.statements), code)
+        buffer_map.shared.has_status = interface.stage == "fragment"
         if launcher.can_fail:
             launcher.run(Launch(CHECKER, body.statements), checker)
+        buffer_map.shared.has_status = True
         launcher.steps.clear()
         return None
     launcher.run(Launch("invocations", body.statements, _grid(interface), DECLARED_WORKGROUP), code)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from wyn.artifact.descriptor import Field
 from wyn.artifact.expression import Expression, apply, evaluate, times
+from wyn.artifact.status import STATUS_WORDS
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
@@ -21,7 +22,7 @@ from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.constants import ConstantBlock
 from wyn.schedule.layout import exact_quotient
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.shared import STATUS_WORDS, Frame, unbounded
+from wyn.schedule.shared import Frame, unbounded
 from wyn.schedule.thread import Thread
 from wyn.support.records import dataclass
 
@@ -49,6 +50,8 @@ class KernelCode:
     work: Expression = 0
     is_bounded: bool = False
     """With `work`, as in `wyn.ssa.ir.Kernel`."""
+    on_wasm: str = ""
+    """Why it cannot be a fragment pass, where compute kernels are those."""
 
 
 @dataclass
@@ -217,7 +220,7 @@ class Kernel(Frame):
             offset=start,
             vec4_loads=vec4s,
             vec4_stores=vec4s,
-            by_parts=self.shared.is_cpu,
+            by_parts=not self.buffer_map.profile.has_workgroups,
             shares_loads=self.shares_loads,
         )
 

@@ -17,6 +17,7 @@ from wyn.prims.scalars import U32
 from wyn.schedule.bindings import Buffer
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.work import kernel_work
+from wyn.schedule.failures import report_to_status, start_unfailed
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode
 from wyn.schedule.shared import STATUS
 from wyn.support.records import dataclass
@@ -144,9 +145,15 @@ class Launcher:
     ) -> tuple[Kernel, KernelCode]:
         watchful = self.can_fail and any(map(_may_spin, nested(launch.statements)))
         kernel = Kernel(self.buffer_map, arrangement, watchful)
-        if watchful and not self.buffer_map.shared.in_graphics:
+        shared = self.buffer_map.shared
+        is_pass = shared.profile.has_only_fragments and not shared.in_graphics
+        if watchful and not shared.in_graphics:
             kernel.watch()
+        elif is_pass and self.can_fail:
+            start_unfailed(kernel)
         recipe(kernel)
+        if is_pass and shared.is_noted_in(kernel.body):
+            report_to_status(kernel)
         return kernel, kernel.finished(name)
 
     def _pack(

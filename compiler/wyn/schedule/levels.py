@@ -23,6 +23,7 @@ class Levels:
     parallel: bool
     """Whether operators get kernels of their own, and buffers are swapped rather than copied."""
     on_cpu: bool
+    has_workgroups: bool
     capacity: Callable[[Node], Expression | None]
     """The bound on an array's size that is known when the call starts."""
     _known: dict[ir.Statement, bool] = field(default_factory=dict)
@@ -36,6 +37,11 @@ class Levels:
         """Why it cannot have threads, however long it is."""
         is_scatter = isinstance(operator, ir.Scatter)
         fold = None if isinstance(operator, ir.Split) else operator.fold
+        if not (self.on_cpu or self.has_workgroups):
+            is_scan = isinstance(operator, ir.Sweep) and operator.post
+            is_apart = not (is_scan or isinstance(operator, ir.Split) or (is_scatter and fold))
+            is_apart = is_apart and not (fold and writes(operator))
+            return None if is_apart else "fragments have no way to work together"
         if not self.on_cpu:
             is_locked = is_scatter and fold and not suits_atomics(fold)
             return "its operator cannot be applied atomically" if is_locked else None

@@ -44,7 +44,7 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
                 inner for nested_block in statement.blocks for inner in nested_block.statements
             ]
             fold = lone_fold(statement) if isinstance(statement, ir.Sweep) else None
-            if fold and not levels.on_cpu:
+            if fold and levels.has_workgroups:
                 inside = [*(s for s in inside if s is not fold), *fold.body.statements]
             assert isinstance(statement, ir.Operator)
             is_wide = levels.on_cpu or bool(fold) or len(statement.shape) > 1

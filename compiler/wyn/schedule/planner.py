@@ -31,8 +31,8 @@ from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import reinterpret
 
 if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of device.
-    from wyn.schedule.cpu.sweeps import Totals
     from wyn.schedule.gpu.folds import Unfinished
+    from wyn.schedule.nests.partials import Totals
 
 
 class Planner:
@@ -111,7 +111,7 @@ class Planner:
                 plan_frame_step(self, rest.popleft())
                 continue
             shared += self._share_work(rest[0])
-            if not self.levels.on_cpu and (launched := self._launch_chain(block, rest)):
+            if self.levels.has_workgroups and (launched := self._launch_chain(block, rest)):
                 rest = deque(list(rest)[launched:])
             elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
                 self._control(self, statement)
@@ -151,6 +151,10 @@ class Planner:
             from wyn.schedule.cpu.launching import launch_on_cpu
 
             unfinished = launch_on_cpu(self.launcher, operator)
+        elif not self.levels.has_workgroups:
+            from wyn.schedule.fragments import launch_as_fragments
+
+            unfinished = launch_as_fragments(self.launcher, operator)
         else:
             from wyn.schedule.gpu.launching import launch_on_gpu
 
@@ -196,7 +200,7 @@ class Planner:
 
     def _check_on_host(self, check: ir.Check) -> bool:
         known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
-        if len(known) < len(check.args):
+        if len(known) < len(check.args) or isinstance(check.failure, ir.Note):
             return False
         buffer_map, (holds, *values) = self.buffer_map, known
         failure = partial(plan.Check, site=buffer_map.shared.site(check), values=tuple(values))

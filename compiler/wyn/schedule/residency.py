@@ -92,7 +92,9 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     bounds = initial_host(entry, bindings).bounds
 
     on_cpu = profile.is_cpu
-    levels = Levels(not options.single_stage, on_cpu, lambda x: bounds.capacity(x.shape))
+    levels = Levels(
+        not options.single_stage, on_cpu, profile.has_workgroups, lambda x: bounds.capacity(x.shape)
+    )
     if entry.interface.per_invocation:
         return Residence(entry, levels, Allocations())
     outputs = zip(entry.body.results, bindings.outputs, strict=True)

@@ -75,6 +75,10 @@ def schedule(
     shared.table_room = math.inf  # The library's tables come later, and can have no buffer.
     entries = [_describe(launcher, result, root) for launcher, result in planned]
     kernels = [kernel for launcher, _ in planned for kernel in launcher.kernels]
+    if profile.has_only_fragments:
+        from wyn.schedule.fragments import assign_to_wasm
+
+        assign_to_wasm(kernels, profile)
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )

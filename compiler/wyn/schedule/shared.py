@@ -9,8 +9,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from wyn.artifact.descriptor import Site
+from wyn.artifact.descriptor import Caller, Note, Site
 from wyn.artifact.profile import Profile
+from wyn.artifact.status import LOG_START, LOG_WORDS, STATUS_WORDS
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.render import excerpt
 from wyn.diagnostics.source import Span
@@ -19,12 +20,13 @@ from wyn.egraph.bounds import LONGEST_VARIABLE, Bounds
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import function_of, nested
+from wyn.egraph.walk import function_of, functions_called, nested
 from wyn.errors import CompileError
 from wyn.options import Options
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, Scalar
+from wyn.schedule import log
 from wyn.schedule.bindings import Buffer, Numbering, element_for
 from wyn.schedule.places import Place
 from wyn.schedule.thread import Thread
@@ -33,7 +35,6 @@ _LARGEST_INLINE_TABLE = 1024
 """Larger ones are buffers with initial bytes."""
 _MOST_BORROWERS = 2_000
 STATUS = "wyn.status"
-STATUS_WORDS = 5
 
 
 class Shared:
@@ -52,6 +53,8 @@ class Shared:
         """The site and the values of a graphics invocation's first failure."""
         self.in_graphics = False
         """Whether the entry being planned is a graphics stage, which only notes its failures."""
+        self.has_status = True
+        """Whether the kernel being built can bind it. Of graphics stages, only some can."""
         self._status: Memory | None = None
         self._reporter: ir.Function | None = None
         self._noter: ir.Function | None = None
@@ -59,7 +62,7 @@ class Shared:
         self._table_buffers: dict[Hashable, Memory] = {}
         self.table_room: float = profile.max_variable_bytes // 2 if is_wgsl else math.inf
         """How many more bytes of tables may be variables."""
-        self._lowered: dict[tuple[ir.Function, bool, bool], ir.Function] = {}
+        self._lowered: dict[Hashable, ir.Function] = {}
         self._borrowers: dict[Hashable, ir.Function] = {}
 
     def builder(self) -> Builder:
@@ -68,9 +71,27 @@ class Shared:
     def site(self, check: ir.Check) -> int:
         span = check.span
         assert span, "a check in the prelude is inlined, and takes the position of its call"
-        path = PurePath(os.path.relpath(span.source.path, self._folder)).as_posix()
-        site = Site(check.failure.value, path, *span.position, excerpt(span))
+        failure, note = check.failure, None
+        if isinstance(failure, ir.Note):
+            note = self._describe(failure)
+            self.buffers[self.status()].bytes = 4 * (LOG_START + LOG_WORDS)
+        reason = failure.failure if isinstance(failure, ir.Note) else failure
+        message = reason.value if reason else ""
+        site = Site(message, self._path(span), *span.position, excerpt(span), note)
         return self.sites.setdefault(site, len(self.sites))
+
+    def _path(self, span: Span) -> str:
+        return PurePath(os.path.relpath(span.source.path, self._folder)).as_posix()
+
+    def _describe(self, note: ir.Note) -> Note:
+        piece, scalars = note.piece, tuple([scalar.name for scalar in note.scalars])
+        calls = [Caller(name, self._path(span), span.position[0]) for name, span in note.calls]
+        return Note(
+            *(piece.texts, scalars, note.order, note.shown, piece.starts, piece.ends),
+            repeats=note.repeats,
+            is_failure=note.failure is not None,
+            calls=tuple(calls) if note.failure else (),
+        )
 
     def status(self) -> Memory:
         if not self._status:
@@ -102,6 +123,9 @@ class Shared:
             body = builder.fill(builder.block_taking([I32] * (STATUS_WORDS - 1)), report)
             self._reporter = function_of("report_failure", body)
         return self._reporter
+
+    def is_noted_in(self, body: ir.Block) -> bool:
+        return self._noter in functions_called(body.statements)
 
     def noter(self) -> ir.Function:
         """Like `reporter`, but it keeps them in the invocation's own `failure`."""
@@ -153,7 +177,8 @@ class Shared:
 
     def lowered(self, function: ir.Function, watchful: bool = False) -> ir.Function:
         """`watchful` loops end once a check has failed."""
-        key = (function, watchful and function.may_spin and not self.is_cpu, self.in_graphics)
+        is_watchful = watchful and function.may_spin and not self.is_cpu
+        key = (function, is_watchful, self.in_graphics, self.has_status)
         if key not in self._lowered:
             plain = not key[1] and all(
                 isinstance(s, ir.If | ir.Loop | ir.Operate)
@@ -172,7 +197,7 @@ class Shared:
     ) -> ir.Function:
         """No target can pass a buffer to a function, so each gets a version that names it."""
         forms = [(p.memory, p.stored, tuple(map(bool, p.strides))) for p in places]
-        key = (function, watchful, self.in_graphics, *forms)
+        key = (function, watchful, self.in_graphics, self.has_status, *forms)
         if key not in self._borrowers:
             if len(self._borrowers) >= _MOST_BORROWERS:
                 raise _too_many_versions(function)
@@ -243,15 +268,21 @@ class Frame:
         return self.shared.borrower(function, places, self._watchful)
 
     def report(self, check: ir.Check, values: Nodes) -> None:
-        builder = self.builder
-        words = (
-            builder.i32(self.shared.site(check)),
-            *values,
-            *[builder.i32(0)] * (3 - len(values)),
-        )
+        builder, shared, site = self.builder, self.shared, self.shared.site(check)
+        if isinstance(note := check.failure, ir.Note):
+            if shared.has_status and not shared.profile.has_only_fragments:
+                record, counts = (
+                    (builder.i32(site + 1), *values),
+                    note.piece.starts and not note.failure,
+                )
+                log.append(builder, shared.status(), record, counts=counts, is_cpu=shared.is_cpu)
+            if not note.failure:
+                return
+            values = values[len(note.order) - 1 :][: len(note.failure.texts()) - 1]
+        words = builder.i32(site), *values, *[builder.i32(0)] * (3 - len(values))
         if self.shared.is_cpu:
             builder.operate(machine.Fail(self.shared.status()), words)
-        elif self.shared.in_graphics:
+        elif self.shared.in_graphics or self.shared.profile.has_only_fragments:
             builder.call(self.shared.noter(), words)
         else:
             builder.call(self.shared.reporter(), words)

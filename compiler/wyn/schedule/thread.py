@@ -321,9 +321,10 @@ class Thread(Rewriter):
 
     def on_check(self, old: ir.Check) -> None:
         builder, failed = self.builder, self.builder.op("not", self.node(old.condition))
-        if builder.recall((old, failed)) is None:  # The elements of a tile may share it.
+        key = old, failed, self.nodes(old.values) if isinstance(old.failure, ir.Note) else ()
+        if builder.recall(key) is None:  # The elements of a tile may share it.
             builder.when(failed, lambda: self._frame.report(old, self.nodes(old.values)))
-            builder.block.available[old, failed] = ()
+            builder.block.available[key] = ()
 
     def on_if(self, old: ir.If) -> None:
         """Arrays that the branches leave in different places are copied to a new one."""

@@ -60,7 +60,7 @@ class _Functions:
         """Spelt, but wrong at some edge. Graphics stages go without the guards."""
         if profile.draws and not is_drawn:
             self._guarded.add(prim("div", F32))
-        if profile.target == "wgsl" and not is_drawn and not profile.nan_min_max:
+        if profile.target in ("wgsl", "glsl") and not is_drawn and not profile.nan_min_max:
             self._guarded.update(prim(name, t) for name in _EXTREMES for t in (F32, F64))
         self.is_cpu = profile.is_cpu
         self.is_relaxed = profile.is_cpu and profile.simd and profile.relaxed_simd

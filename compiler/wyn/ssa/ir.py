@@ -127,3 +127,5 @@ class Module:
     functions: list[Function]
     """Callees come before their callers."""
     kernels: list[Kernel]
+    on_wasm: Module | None = None
+    """The kernels that cannot be fragment passes, where compute kernels are those."""

@@ -13,7 +13,7 @@ from wyn.ssa import ir
 def dump(module: ir.Module) -> str:
     parts = [_Printer().body(f"function {f.name}", f.params, f.body) for f in module.functions]
     parts += [_Printer().body(f"{k.stage} {k.name}", (), k.body) for k in module.kernels]
-    return "\n".join(parts)
+    return "\n".join([*parts, *([dump(module.on_wasm)] if module.on_wasm else [])])
 
 
 def census(module: ir.Module) -> Counter[str]:

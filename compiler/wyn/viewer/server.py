@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import webbrowser
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import PurePosixPath
 from typing import Any, Final
 from urllib.parse import urlsplit
 
-from wyn.web.site import PAGE_NAME, site_files
+from wyn.errors import Error
+from wyn.web.site import PAGE_NAME
 
 _LOOPBACK: Final = "127.0.0.1"
 _HEARTBEAT_SECONDS: Final = 15
-_TYPES: Final = {".html": "text/html", ".js": "text/javascript", ".json": "application/json"}
+_TYPES: Final = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".mjs": "text/javascript",
+    ".json": "application/json",
+    ".wasm": "application/wasm",
+}
 _HEADERS: Final = {
     "Cache-Control": "no-store",
     # Isolation, without which Wasm has no threads.
@@ -26,24 +36,36 @@ _HEADERS: Final = {
 }
 
 
+def has_display() -> bool:
+    is_set = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+    return is_set or sys.platform in ("win32", "darwin")
+
+
+def open_browser(url: str) -> None:
+    if has_display():  # Without one, a text browser would take the terminal.
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+
 class Server(ThreadingHTTPServer):
     """It serves from memory, so no request can name a file on the disk."""
 
-    def __init__(self, port: int, complain: Callable[[Exception], str]) -> None:
-        super().__init__((_LOOPBACK, port), _Handler)
+    def __init__(self, port: int, site: Mapping[str, bytes]) -> None:
+        try:
+            super().__init__((_LOOPBACK, port), _Handler)
+        except OSError as error:
+            raise Error(f"cannot serve on port {port}: {error.strerror}") from None
         self.url: Final = f"http://{_LOOPBACK}:{self.server_port}/"
-        self._complain = complain
-        self._site = dict(site_files())
-        self._site[PAGE_NAME] = self._site[PAGE_NAME].replace(b"<html", b"<html data-live", 1)
+        self._site = site
         self._builds: list[Mapping[str, bytes]] = []
         """The last two, the newer first: a page may be halfway through loading the older."""
         self._problem, self._version = "", 0
         self._changed = threading.Condition()
 
-    def publish(self, outcome: Mapping[str, bytes] | Exception) -> None:
+    def publish(self, outcome: Mapping[str, bytes] | str) -> None:
+        """The files of a build, or what is wrong with it."""
         with self._changed:
-            if isinstance(outcome, Exception):
-                self._problem = self._complain(outcome)
+            if isinstance(outcome, str):
+                self._problem = outcome
             else:
                 self._builds, self._problem = [outcome, *self._builds[:1]], ""
             self._version += 1

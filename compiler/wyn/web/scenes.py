@@ -10,14 +10,15 @@ from typing import Any, Final
 import numpy as np
 
 from wyn.artifact.descriptor import Descriptor, Group, Layout, handles_of
+from wyn.artifact.varyings import numbered
 from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
 from wyn.runtime.render import Fill, Settings
 from wyn.runtime.render.buffers import fill_value, picture_of
 from wyn.runtime.render.draw import array_parameter
-from wyn.runtime.render.passes import INDICES, numbered
-from wyn.runtime.render.settings import unknown_name
+from wyn.runtime.render.passes import INDICES
 from wyn.runtime.values import coerce
+from wyn.scene.settings import unknown_name
 
 _OPTIONS: Final = ("fragments", "vertices", "draws", "feedback", "once", "skip", "image")
 

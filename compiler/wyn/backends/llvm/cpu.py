@@ -35,7 +35,7 @@ _KERNEL: Final = (
 def emit(module: ir.Module) -> tuple[str, int]:
     """The text, and the bytes of stack that each worker needs."""
     linkage, layout = Linkage(module), Layout(module)
-    parts = [*_DECLARATIONS, *linkage.declarations()]
+    parts = ["; Compiled by Wyn.", *_DECLARATIONS, *linkage.declarations()]
     parts += [_Writer(linkage, layout).function(function) for function in module.functions]
     for kernel in module.kernels:
         parts += [KERNEL_MARK + kernel.name, _Writer(linkage, layout).kernel(kernel)]

@@ -32,7 +32,7 @@ def emit(module: ir.Module) -> str:
     parts = linkage.declarations(_GLOBAL, _SHARED)
     parts += [_Writer(linkage).function(function) for function in module.functions]
     parts += [_Writer(linkage).kernel(kernel) for kernel in module.kernels]
-    return to_ptx("\n".join(parts))
+    return "// Compiled by Wyn.\n" + to_ptx("\n".join(parts))
 
 
 def _is_pushed(resource: Resource) -> bool:

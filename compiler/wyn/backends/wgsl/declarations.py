@@ -6,12 +6,12 @@ from typing import Final
 
 from wyn.backends import gpu
 from wyn.backends.names import Scope
-from wyn.backends.wgsl.expressions import Expression, lanes_of, literal, vector_type
+from wyn.backends.text.expressions import Expression, lanes_of
+from wyn.backends.text.writer import INDENT
+from wyn.backends.wgsl.expressions import literal, vector_type
 from wyn.prims.machine import Constants, Image, Member, Memory, Slot
 from wyn.ssa import ir
 from wyn.ssa.survey import Resource
-
-INDENT: Final = "    "
 
 _ACCESS: Final = {"read": "read", "write": "write", "readwrite": "read_write"}
 _TABLE_COLUMNS: Final = 6

@@ -9,11 +9,13 @@ from wyn.artifact.profile import Profile
 from wyn.backends import gpu, limits
 from wyn.backends.names import Scope
 from wyn.backends.nesting import shallow
+from wyn.backends.text.expressions import Expression, call
+from wyn.backends.text.statements import run
+from wyn.backends.text.writer import INDENT
 from wyn.backends.wgsl import variables
-from wyn.backends.wgsl.declarations import INDENT, Declarations, array_type, struct
-from wyn.backends.wgsl.expressions import FROM_BITS, Expression, call, vector_type
-from wyn.backends.wgsl.statements import fields, run
-from wyn.backends.wgsl.writer import Writer
+from wyn.backends.wgsl.declarations import Declarations, array_type, struct
+from wyn.backends.wgsl.expressions import FROM_BITS, vector_type
+from wyn.backends.wgsl.operations import WgslWriter, fields
 from wyn.prims.machine import Memory, Port
 from wyn.prims.scalars import F16
 from wyn.ssa import ir, survey
@@ -77,8 +79,8 @@ def _declare(
 
 def _writer(
     declarations: Declarations, owner: ir.Function | ir.Kernel, memories: list[Memory]
-) -> Writer:
-    out = Writer(declarations, owner.body)
+) -> WgslWriter:
+    out = WgslWriter(declarations, owner.body)
     for memory in memories:
         name = out.memories[memory] = out.scope.fresh(memory.name)
         out.line(f"var {name}: {array_type(memory)};")
@@ -90,7 +92,7 @@ def _carrier(name: str, values: Sequence[ir.Value]) -> str:
     return struct(name, [f"{field}: {value.type}" for field, value in members])
 
 
-def _function(out: Writer, function: ir.Function) -> str:
+def _function(out: WgslWriter, function: ir.Function) -> str:
     structs = []
     if carrier := out.declarations.arguments.get(function):
         structs.append(_carrier(carrier, function.params))
@@ -121,7 +123,7 @@ def _port(name: str, port: Port, stage: str, *, is_input: bool) -> str:
     return f"{where}{flat} {name}: {vector_type(port.scalar, port.lanes)}"
 
 
-def _kernel(out: Writer, kernel: ir.Kernel) -> str:
+def _kernel(out: WgslWriter, kernel: ir.Kernel) -> str:
     # In one struct, a thread's id would make the workgroup's id non-uniform too, to Tint.
     parameters = []
     inputs: dict[str | int | None, str] = {}

@@ -1,19 +1,67 @@
-"""The machine's operations in WGSL. Only a read of what never changes may fold into its user."""
+"""Instructions in WGSL. Only a read of what never changes may fold into its user."""
 
 from __future__ import annotations
 
 from typing import assert_never
 
 from wyn.backends import gpu
-from wyn.backends.wgsl.expressions import Expression, call, compound, constant, lanes_of, vector
-from wyn.backends.wgsl.writer import Writer
+from wyn.backends.limits import MAX_GPU_PARAMETERS
+from wyn.backends.names import Scope
+from wyn.backends.text.expressions import Expression, call, compound, lanes_of, spelt
+from wyn.backends.text.writer import Writer
+from wyn.backends.wgsl.declarations import Declarations
+from wyn.backends.wgsl.expressions import literal, vector
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import F32, I32
+from wyn.prims.scalars import F32, I32, U32, Number, Scalar
+from wyn.prims.table import Prim
 from wyn.ssa import ir
 
 
-def operate(out: Writer, instruction: ir.Operate) -> None:
+def fields(count: int) -> list[str]:
+    """Of a struct that carries a function's results or arguments."""
+    return [f"v{index}" for index in range(count)]
+
+
+class WgslWriter(Writer):
+    CONDITION, FOREVER = "{}", "loop"
+
+    def __init__(self, declarations: Declarations, body: ir.Block) -> None:
+        super().__init__(Scope(declarations.scope.taken), body)
+        self.declarations = declarations
+
+    def declaration(self, name: str, type: Scalar | str, value: str, *, changes: bool) -> str:
+        return f"{'var' if changes else 'let'} {name}" + (f" = {value}" if value else f": {type}")
+
+    def literal(self, scalar: Scalar, value: Number) -> str:
+        return literal(scalar, value)
+
+    def spell(self, prim: Prim, args: list[Expression]) -> Expression:
+        template = prim.wgsl
+        assert template is not None, f"{prim} has no spelling in WGSL"
+        if prim.name in ("shl", "shr") and ((count := args[1].constant) or prim.type is U32):
+            args = [args[0], self.constant(U32, count.value)] if count else args
+            template = template.replace("u32({})", "{}")
+        return spelt(prim, template, args)
+
+    def operate(self, instruction: ir.Operate) -> None:
+        _operate(self, instruction)
+
+    def call(self, instruction: ir.Call) -> None:
+        function, results = instruction.function, instruction.results
+        args = self.each(instruction.args)
+        if len(args) > MAX_GPU_PARAMETERS:
+            args = [call(self.declarations.arguments[function], args)]
+        returned = call(self.declarations.names[function], args)
+        if not results:
+            self.line(f"{returned.text};")
+        elif len(results) == 1:
+            self.hold(results[0], returned)
+        else:
+            self.unpack(results, returned, fields(len(results)))
+
+
+def _operate(out: WgslWriter, instruction: ir.Operate) -> None:
     operation, results = instruction.operation, instruction.results
     args = out.each(instruction.args)
     names = out.declarations.names
@@ -34,7 +82,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.Atomic(memory, kind):
             update = call(f"atomic{kind.capitalize()}", [_pointer(out, memory, args[0]), args[1]])
             if out.uses[results[0]]:
-                out.values[results[0]] = out.let(results[0].name, update)
+                out.hold(results[0], update)
             else:
                 out.line(f"{update.text};")
         case machine.CompareExchange(memory):
@@ -46,7 +94,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.Barrier():
             out.line("workgroupBarrier();")
         case machine.Shuffle():
-            out.values[results[0]] = out.let(results[0].name, call("subgroupShuffle", args))
+            out.hold(results[0], call("subgroupShuffle", args))
         case machine.LoadMember(block, member):
             for result, lane in zip(results, out.declarations.member(block, member), strict=True):
                 out.define(result, lane)
@@ -57,7 +105,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.Discard():
             out.line("discard;")
         case machine.Derivative(axis):
-            out.values[results[0]] = out.let(results[0].name, call(f"dpd{axis}", args))
+            out.hold(results[0], call(f"dpd{axis}", args))
         case machine.ImageSize(image):
             size = call("textureDimensions", [Expression(names[image]), *args])
             out.unpack(results, call("vec2<i32>", [size]), "xy")
@@ -78,7 +126,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             assert_never(operation)
 
 
-def _load(out: Writer, memory: Memory, index: Expression, result: ir.Variable) -> None:
+def _load(out: WgslWriter, memory: Memory, index: Expression, result: ir.Variable) -> None:
     loaded = _scalar(out, memory, index)
     if gpu.is_atomic(memory):
         loaded = Expression(f"atomicLoad(&{loaded.text})")
@@ -87,29 +135,29 @@ def _load(out: Writer, memory: Memory, index: Expression, result: ir.Variable) -
     if memory.space == "constant" or (memory.space == "storage" and not memory.writable):
         out.define(result, loaded)
     else:
-        out.values[result] = out.let(result.name, loaded)
+        out.hold(result, loaded)
 
 
-def _name(out: Writer, memory: Memory) -> str:
+def _name(out: WgslWriter, memory: Memory) -> str:
     return out.memories.get(memory) or out.declarations.names[memory]
 
 
-def _element(out: Writer, memory: Memory, index: Expression, stride: int = 1) -> Expression:
+def _element(out: WgslWriter, memory: Memory, index: Expression, stride: int = 1) -> Expression:
     if index.constant is not None:
-        index = constant(I32, gpu.tame_index(memory, index.constant, stride))
+        index = out.constant(I32, gpu.tame_index(memory, index.constant, stride))
     return compound(f"{_name(out, memory)}[{index.text}]", [index])
 
 
-def _scalar(out: Writer, memory: Memory, index: Expression) -> Expression:
+def _scalar(out: WgslWriter, memory: Memory, index: Expression) -> Expression:
     if not memory.vec4s:
         return _element(out, memory, index)
     if index.constant is not None:
         vec4, lane = divmod(gpu.tame_index(memory, index.constant), 4)
         return compound(f"{_name(out, memory)}[{vec4}i].{'xyzw'[lane]}", [])
     if index.depth:
-        index = out.let("index", index)
+        index = out.let("index", I32, index)
     return compound(f"{_name(out, memory)}[{index.text} >> 2u][{index.text} & 3i]", [index])
 
 
-def _pointer(out: Writer, memory: Memory, index: Expression) -> Expression:
+def _pointer(out: WgslWriter, memory: Memory, index: Expression) -> Expression:
     return Expression(f"&{_element(out, memory, index).text}")

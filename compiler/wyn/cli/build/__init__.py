@@ -52,7 +52,7 @@ def command(context: click.Context, /, **arguments: Any) -> int:
     settings = gather_settings(given)
 
     outcomes = compile_all(settings)
-    status = _report(outcomes, settings.keep_going)
+    status = _report(outcomes, settings)
     if status != report.SUCCESS:
         print(f"The build failed, and `{settings.output}` is as it was.", file=sys.stderr)
         return status
@@ -67,7 +67,7 @@ def command(context: click.Context, /, **arguments: Any) -> int:
     return report.SUCCESS
 
 
-def _report(outcomes: list[Outcome], keep_going: bool) -> int:
+def _report(outcomes: list[Outcome], settings: Settings) -> int:
     """Says each thing once, for however many profiles it holds, and returns the exit status."""
     said: set[str] = set()
 
@@ -79,20 +79,23 @@ def _report(outcomes: list[Outcome], keep_going: bool) -> int:
 
     has_gpu = any(not outcome.profile.is_cpu for outcome in outcomes)
     statuses = []
-    failed: dict[Path, list[str]] = {}
+    failed: dict[tuple[Path, bool], list[str]] = {}
+    sound = {outcome.path for outcome in outcomes if outcome.compiled}
     for outcome in outcomes:
         if outcome.compiled:
             found = outcome.compiled.diagnostics  # What Wasm leaves out, a GPU's artifact has.
             say(tuple(each for each in found if not (has_gpu and each.code == "entry-left-out")))
         elif isinstance(error := outcome.error, CompileError):
-            failed.setdefault(outcome.path, []).append(outcome.profile.name)
-            if keep_going:
+            is_optional = outcome.profile.name in settings.optional and outcome.path in sound
+            goes_on = settings.keep_going or is_optional
+            failed.setdefault((outcome.path, goes_on), []).append(outcome.profile.name)
+            if goes_on:
                 say(tuple(replace(each, severity="warning") for each in error.diagnostics))
             else:
                 say(error.diagnostics)
                 statuses.append(report.status_of(error.diagnostics) or report.FAILURE)
-    for path, profiles in failed.items():
-        verdict = "warning: `{}` is left out" if keep_going else "error: `{}` does not compile"
+    for (path, goes_on), profiles in failed.items():
+        verdict = "warning: `{}` is left out" if goes_on else "error: `{}` does not compile"
         print(f"{verdict.format(path)} for {', '.join(profiles)}", file=sys.stderr)
     return report.worst(statuses)
 

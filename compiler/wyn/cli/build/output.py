@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
-import json
 import os
 import re
 import sys
@@ -19,7 +17,6 @@ import wyn
 from wyn.artifact.codec import manifest_from_json, manifest_to_json
 from wyn.artifact.descriptor import Entry
 from wyn.artifact.manifest import (
-    CODEGEN_VERSION,
     MANIFEST_NAME,
     ListedFile,
     ListedProgram,
@@ -27,14 +24,15 @@ from wyn.artifact.manifest import (
     Manifest,
     stays_inside,
 )
-from wyn.artifact.profile import Profile, strength
-from wyn.artifact.target import TARGETS
+from wyn.artifact.profile import strength
 from wyn.cache.entries import Compiled
 from wyn.cli.authorship import is_foreign, refuse_foreign
 from wyn.cli.build.jobs import Outcome
 from wyn.cli.build.settings import Settings
 from wyn.cli.files import write_all, write_atomically
 from wyn.errors import ArgumentError, FormatError
+from wyn.precompiled.listing import add_artifact, add_scene
+from wyn.scene.request import Request
 from wyn.web.site import PAGE_NAME, site_files
 from wyn.web.typescript import declarations
 
@@ -51,7 +49,7 @@ def lay_out(settings: Settings, outcomes: Iterable[Outcome]) -> tuple[Manifest, 
             listings[path].append(listing)
             if settings.web and (path not in entries or profile.target == "wgsl"):
                 entries[path] = compiled.artifact().descriptor.entries
-            if settings.web and profile.target == "wgsl" and path not in scenes:
+            if settings.web and profile.target in ("wgsl", "glsl") and path not in scenes:
                 scenes[path] = add_scene(files, path.stem, _scene_of(compiled))
     programs = {
         name: ListedProgram(
@@ -73,12 +71,12 @@ def _scene_of(compiled: Compiled) -> bytes | None:
     source = compiled.sources[0]
     if "render-options" not in source.text:  # Which spares most builds NumPy and wgpu.
         return None
-    from wyn.cli.scene import Request
+    from wyn.cli.scene import settings_of
     from wyn.web.scenes import scene_to_json
 
     descriptor, request = compiled.artifact().descriptor, Request.of(source)
     try:
-        return scene_to_json(request.settings(descriptor), descriptor)
+        return scene_to_json(settings_of(request, descriptor), descriptor)
     except ArgumentError as error:
         raise ArgumentError(f"in the `render-options` of `{source.path}`: {error}") from None
 
@@ -92,51 +90,6 @@ def _name_programs(sources: Iterable[Path]) -> dict[str, Path]:
                 "rename one, or build them apart"
             )
     return programs
-
-
-def add_artifact(
-    files: dict[str, bytes], program: str, profile: Profile, compiled: Compiled
-) -> Listing | None:
-    """The name's hash covers both files, so no build changes a file that an older one lists.
-
-    A module without entries is left out.
-    """
-    descriptor = json.loads(compiled.descriptor)
-    if not descriptor["entries"]:
-        return None
-    module_hash, descriptor_hash = _sha256(compiled.module), _sha256(compiled.descriptor)
-    both = _sha256((module_hash + descriptor_hash).encode())
-    stem = f"{_plain(profile.name)}/{_plain(program)}.{both[:12]}"
-    path, descriptor_path = stem + TARGETS[profile.target].suffix, stem + ".meta.json"
-    files[path], files[descriptor_path] = compiled.module, compiled.descriptor
-    return Listing(
-        profile.target,
-        profile.name,
-        {entry["name"]: entry["stage"] for entry in descriptor["entries"]},
-        path,
-        module_hash,
-        descriptor_path,
-        descriptor_hash,
-        descriptor["format"],
-        CODEGEN_VERSION,
-    )
-
-
-def add_scene(files: dict[str, bytes], program: str, scene: bytes | None) -> ListedFile | None:
-    if scene is None:
-        return None
-    listed = ListedFile(f"scenes/{_plain(program)}.{_sha256(scene)[:12]}.json", _sha256(scene))
-    files[listed.path] = scene
-    return listed
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def _plain(name: str) -> str:
-    """A name that every file system takes, and a URL without escapes."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:100].strip("-") or "_"
 
 
 def write_folder(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:

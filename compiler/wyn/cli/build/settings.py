@@ -32,7 +32,8 @@ _KEYS: Final[dict[str, tuple[type, str]]] = {
     "keep-going": _FLAG,
     "web": _FLAG,
 }
-_WEB_PROFILES: Final = ("webgpu-baseline", "webgpu-full", "wasm-baseline", "wasm-threads")
+_WEBGL: Final = BASELINES["glsl"].name
+_WEB_PROFILES: Final = ("webgpu-baseline", "webgpu-full", _WEBGL, "wasm-baseline", "wasm-threads")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Settings:
     root: Path
     """The innermost folder that holds them all."""
     profiles: tuple[Profile, ...]
+    optional: frozenset[str]
+    """The profiles that nobody asked for, and that cannot do everything."""
     options: BuildOptions
     output: Path
     bundle: bool
@@ -78,6 +81,7 @@ def gather_settings(arguments: Mapping[str, Any]) -> Settings:
         frozenset(paths),
         Path(os.path.commonpath(folders)),
         profiles,
+        frozenset(() if values.get("profiles") else [_WEBGL]),
         build_options(
             Options(**{f.name: values[f.name] for f in fields(Options) if f.name in values})
         ),

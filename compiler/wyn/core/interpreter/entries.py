@@ -12,7 +12,7 @@ from typing import Final
 from wyn.check.interface import Builtin, Handle, Interface, Parameter
 from wyn.core import ir
 from wyn.core.depth import deep
-from wyn.core.interpreter.evaluator import Evaluator, run_error
+from wyn.core.interpreter.evaluator import Evaluator, OnNote, run_error
 from wyn.core.interpreter.images import Image
 from wyn.core.interpreter.values import Fault, Value, snapshot
 from wyn.prims.scalars import F32
@@ -30,12 +30,14 @@ def supplied_parameters(interface: Interface) -> list[Parameter]:
 
 
 @deep
-def interpret(entry: ir.Entry, args: Sequence[Value], checks: bool) -> Value:
+def interpret(
+    entry: ir.Entry, args: Sequence[Value], checks: bool, on_note: OnNote | None = None
+) -> Value:
     """The entry's result, given its `supplied_parameters`. Buffers and images change in place."""
     interface = entry.interface
     is_fragment = interface.stage == "fragment"
     derivative = _Fragment(entry, args).derivative if is_fragment else lambda _node, _value: 0.0
-    call = Evaluator(checks, derivative, entry.library).function(entry.function).call
+    call = Evaluator(checks, derivative, entry.library, on_note).function(entry.function).call
     try:
         if interface.stage == "compute" and interface.per_invocation:
             first, *_ = [call(*invocation) for invocation in _invocations(interface, args)]

@@ -37,6 +37,9 @@ Code: TypeAlias = Callable[[Frame], Value]
 Derivative: TypeAlias = Callable[[ir.Intrinsic, float], float]
 """Gives the value of a `DFDX` or `DFDY` node from that of its operand."""
 
+OnNote: TypeAlias = Callable[[ir.Intrinsic, Sequence[Value], tuple[int, ...]], None]
+"""Is given a `NOTE`, its scalars, and the indices of the operators around it."""
+
 
 class _Layout:
     """Where one function keeps its variables: parameters, locals, and captures from the far end."""
@@ -60,6 +63,7 @@ class Evaluator:
         checks: bool,
         derivative: Derivative,
         library: Callable[[str], ir.Function] | None = None,
+        on_note: OnNote | None = None,
     ) -> None:
         """Only with a `library` does it record what `jvp` and `vjp` need."""
 
@@ -71,6 +75,9 @@ class Evaluator:
         self._derivatives: Final = Derivatives(self._arrays, helper)
         self._is_recording: Final = library is not None
         self._derivative: Final = derivative
+        self._on_note: Final = on_note
+        self._indices: Final[list[int]] = []
+        """Of the operators that are running. They are kept only for notes."""
         self._functions: Final[dict[ir.Function, Closure]] = {}
 
     def function(self, function: ir.Function) -> Closure:
@@ -228,9 +235,22 @@ class Evaluator:
             if nested and not xs.items:
                 return Array([], sample_result(function, xs, type.element))
             call = function.call
+            if self._on_note:
+                return array([self._at(i, call, item) for i, item in enumerate(xs.items.copy())])
             return array([call(item) for item in xs.items.copy()])
 
         return run
+
+    def _at(self, index: int, call: Callable[..., Value], item: Value) -> Value:
+        self._indices.append(index)
+        result = call(item)
+        self._indices.pop()
+        return result
+
+    def _note(self, expr: ir.Intrinsic, *values: Value) -> Value:
+        if self._on_note:
+            self._on_note(expr, values, tuple(self._indices))
+        return ()
 
     def _intrinsic(self, expr: ir.Intrinsic) -> Callable[..., Value]:
         arrays = self._arrays
@@ -242,6 +262,8 @@ class Evaluator:
                 return lambda count, function: mapped(function, arrays.iota(count))
             case Op.CHECK if expr.failure:
                 return partial(arrays.check, expr.failure)
+            case Op.NOTE:
+                return partial(self._note, expr)
             case Op.DFDX | Op.DFDY:
                 return lambda value: self._derivative(expr, value)
             case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP:

@@ -10,7 +10,7 @@ from wyn.check.interface import Interface
 from wyn.check.overloads import swizzle
 from wyn.check.overwrites import overwriting_maps
 from wyn.core import ir
-from wyn.core.monomorphize import arrays, build, operators
+from wyn.core.monomorphize import arrays, build, debugging, operators
 from wyn.core.monomorphize.build import Bindings, as_index, const, item, let, pack, share, sharing
 from wyn.core.monomorphize.equality import Equality
 from wyn.core.monomorphize.ground import Grounds, Substitution, position
@@ -18,6 +18,7 @@ from wyn.core.monomorphize.patterns import Patterns, computed_size, every_size, 
 from wyn.core.monomorphize.zeros import Zeros
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
+from wyn.options import Options
 from wyn.prims.scalars import BOOL, I32, Number, Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.constants import named
@@ -36,6 +37,7 @@ class Callees(Protocol):
 
     grounds: Grounds
     expressions: int
+    options: Options
 
     def library(self, path: str) -> tree.Definition: ...
 
@@ -67,6 +69,7 @@ class Translation:
         """With `outer`, it is for one choice of the types of a local function there."""
         self._callees, self._definition, self._ground = callees, definition, ground
         self._is_library: Final = definition.is_library
+        self._debugs: Final = callees.options.debug and not self._is_library
         checks = no_size if self._is_library else every_size
         self._patterns: Patterns = Patterns(
             ground, self.expr, checks, outer._patterns if outer else None
@@ -143,12 +146,30 @@ class Translation:
             return ir.Apply(self._type(expr), span, self.expr(callee), self._each(expr.args))
 
         type, args = self._ground(callee.type), self._each(expr.args)
+        if self._debugs and callee.definition.is_library and expr not in self._overwrites:
+            return self._watched(span, callee.definition, type, args)
         if expr not in self._overwrites:
             return self._callees.call(span, callee.definition, type, args)
         bindings: Bindings = []
         buffer = share(args[1], bindings)
         mapped = self._callees.call(span, callee.definition, type, (args[0], buffer))
         return let(bindings, ir.Intrinsic(buffer.type, span, ir.Op.OVERWRITE, (buffer, mapped)))
+
+    def _watched(
+        self, span: Span, callee: tree.Definition, type: types.Type, args: Sequence[ir.Expr]
+    ) -> ir.Expr:
+        def apply(*shared: ir.Expr) -> ir.Expr:
+            return self._callees.call(span, callee, type, shared)
+
+        library = partial(self._predicate, span)
+        if callee.name in debugging.FOLDS:
+            return debugging.lawful(span, library, callee.name, args, apply)
+        return debugging.finite(span, library, args, apply)
+
+    def _predicate(self, span: Span, path: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        scalars = tuple([build.scalar_of(arg.type) for arg in args])
+        type = self._callees.grounds.intern(types.Function(scalars, BOOL))
+        return self._callees.call(span, self._callees.library(path), type, args)
 
     def _lambda(self, expr: tree.Lambda) -> ir.Expr:
         bindings: Bindings = []
@@ -160,7 +181,13 @@ class Translation:
         span, operator = expr.span, expr.operator
         if operator in ("&&", "||"):
             return operators.logical(span, operator, self._each(_operands(expr)))
-        left, right = self.expr(expr.left), self.expr(expr.right)
+        args, apply = self._each((expr.left, expr.right)), partial(self._operate, expr)
+        if self._debugs:
+            return debugging.finite(span, partial(self._predicate, span), args, apply)
+        return apply(*args)
+
+    def _operate(self, expr: tree.Binary, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        span, operator = expr.span, expr.operator
         if operator in ("==", "!="):
             same = Equality(self._callees.grounds, span)(self._ground(expr.left.type), left, right)
             return same if operator == "==" else build.primitive(span, "not", same)
@@ -370,8 +397,14 @@ class Translation:
         if expr.item is None:
             (state,) = self._patterns.parameters([expr.state], [type], inner)
             body = let(inner, self.expr(expr.body))
-            self._patterns.bind(expr.state, state, outer)
-            return ir.While(type, span, state, initial, let(outer, self.expr(expr.control)), body)
+
+            def condition(at: ir.Expr) -> ir.Expr:
+                self._patterns.bind(expr.state, at, outer)
+                return let(outer, self.expr(expr.control))
+
+            if (most := self._callees.options.most_rounds) and not self._is_library:
+                return _bounded_while(span, most, state, initial, condition, body)
+            return ir.While(type, span, state, initial, condition(state), body)
         count = self.expr(expr.control)
         (state,) = self._patterns.parameters([expr.state], [type], inner)
         if expr.form == "count":
@@ -382,6 +415,30 @@ class Translation:
             self._patterns.bind(expr.item, build.element(expr.control.span, array, counter), inner)
         body = let(inner, self.expr(expr.body))
         return let(outer, ir.For(type, span, state, initial, counter, count, body))
+
+
+def _bounded_while(
+    span: Span,
+    most: int,
+    state: ir.Var,
+    initial: ir.Expr,
+    condition: Callable[[ir.Expr], ir.Expr],
+    body: ir.Expr,
+) -> ir.Expr:
+    """Counts its rounds beside its state, and fails a check if it ends by reaching `most`."""
+    limit, start = const(span, most), pack(span, [initial, const(span, 0)])
+    pair = ir.Var(start.type, span, "")
+    current, rounds = build.unpack(pair)
+    is_early = build.primitive(span, "lt", rounds, limit)
+    goes_on = build.choose(span, is_early, condition(current), const(span, False, BOOL))
+    step = pack(span, [body, build.primitive(span, "add", rounds, const(span, 1))])
+    loop = ir.While(start.type, span, pair, start, goes_on, let([(state, current)], step))
+
+    def checked(end: ir.Expr) -> ir.Expr:
+        has_ended = build.primitive(span, "lt", item(end, 1), limit)
+        return build.checked(span, ir.Failure.ROUNDS, has_ended, limit, item(end, 0))
+
+    return sharing([loop], checked)
 
 
 def _chain(

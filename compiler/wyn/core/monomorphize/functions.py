@@ -20,32 +20,36 @@ from wyn.core.monomorphize import build
 from wyn.core.monomorphize.expressions import MOST_INSTANCES, Translation, too_many_instances
 from wyn.core.monomorphize.ground import Grounds, Substitution
 from wyn.core.monomorphize.intrinsics import PRIMITIVES, SOURCE_FACTS, intrinsic
+from wyn.core.monomorphize.printing import traced
 from wyn.diagnostics.source import Span
 from wyn.errors import CompileError
+from wyn.options import Options
 from wyn.prims.scalars import Scalar
 from wyn.resolve import tree, types
 from wyn.resolve.messages import past_limit
 from wyn.resolve.types import Type
 
 
-def monomorphize(program: Program) -> ir.Program:
-    functions = _Functions(program)
+def monomorphize(program: Program, options: Options) -> ir.Program:
+    functions = _Functions(program, options)
     roots = [(x, functions.root(definition, x)) for definition, x in program.interfaces.items()]
 
     def library(path: str) -> ir.Function:
         return functions.root(program.library(path))
 
-    entries = [ir.Entry(*root, library if functions.differentiates else None) for root in roots]
+    helpers = library if functions.differentiates else None
+    entries = [ir.Entry(*root, helpers, functions.traces) for root in roots]
     return ir.Program(
         entries, program.resources, library, functions.expressions, functions.grounds.stores_handles
     )
 
 
 class _Functions:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, options: Options) -> None:
+        self.options = options
         self.grounds = Grounds()
         self.expressions = 0
-        self.differentiates = False
+        self.differentiates = self.traces = False
         self._program = program
         self._counts: Counter[tree.Definition] = Counter()
         self._instances: dict[tuple[tree.Definition, Hashable], ir.Function] = {}
@@ -112,6 +116,9 @@ class _Functions:
         if definition.intrinsic in SOURCE_FACTS:
             assert isinstance(result, Scalar)
             return build.const(span, SOURCE_FACTS[definition.intrinsic](type.params[0]), result)
+        if definition.intrinsic == "trace":
+            self.traces = True
+            return traced(self.grounds, span, type.params[0], args[0])
         if definition.intrinsic:
             self.differentiates |= definition.intrinsic in ("jvp2", "vjp2")
             return intrinsic(span, definition.intrinsic, result, args)

@@ -21,7 +21,15 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import differentiates, is_ordered, is_small, nested, size_and_cost, writes
+from wyn.egraph.walk import (
+    differentiates,
+    is_ordered,
+    is_small,
+    must_report,
+    nested,
+    size_and_cost,
+    writes,
+)
 from wyn.support.records import dataclass
 
 _CHEAP = 12
@@ -118,7 +126,10 @@ class _Uses:
         for sweep in self.maps:
             if sweep in self.stored or (has_writes and is_ordered(sweep)):
                 continue
-            reads = [s for s in nested(sweep.body.statements) if isinstance(s, ir.Read)]
+            inside = list(nested(sweep.body.statements))
+            if any(map(must_report, inside)):
+                continue
+            reads = [s for s in inside if isinstance(s, ir.Read)]
             size, cost = size_and_cost(sweep.body)
             size += sum(sizes.get(read.array.source, 0) for read in reads)
             cost += sum(

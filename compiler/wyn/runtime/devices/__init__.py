@@ -12,6 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from wyn import llvm
 from wyn.artifact.profile import Profile
 from wyn.artifact.target import TARGETS, TargetName
 from wyn.errors import DeviceError
@@ -61,7 +62,7 @@ def hardware_gpus(targets: Container[TargetName] = TARGETS) -> Iterator[Device]:
     """The best first, of those that are installed."""
     if _drivers_process() != os.getpid():
         return
-    if "cuda" in targets and find_spec("llvmlite"):
+    if "cuda" in targets and llvm.is_installed():
         yield from openable(["cuda"])
     from wyn.runtime.devices.webgpu import has_hardware_adapter
 
@@ -78,7 +79,7 @@ def openable(targets: Iterable[TargetName]) -> Iterator[Device]:
 
 def cpu_target() -> TargetName:
     """The best that is installed."""
-    return "native" if os.name == "posix" and find_spec("llvmlite") else "wasm"
+    return "native" if os.name == "posix" and llvm.is_installed() else "wasm"
 
 
 def best_device() -> Device:

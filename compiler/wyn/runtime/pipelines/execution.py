@@ -40,7 +40,9 @@ class Execution:
         calls = self._calls(programs)
         self._segments: Sequence[Segment | Call] = calls
         self._best: tuple[str, str | None] = "generic", None
-        if fuses and on_device:
+        if fuses and any(each.checks.has_log for each in on_device):
+            self._best = "generic", "each call reports its own traces"
+        elif fuses and on_device:
             threads = min((each.threads for each in on_device if each.threads), default=None)
             self._segments = list(segments_of(calls, threads))
             self._best = _fused_kind(on_device, threads), None

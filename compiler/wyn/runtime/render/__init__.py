@@ -2,6 +2,6 @@
 
 from wyn.runtime.render.inputs import Inputs
 from wyn.runtime.render.renderer import Renderer
-from wyn.runtime.render.settings import DrawState, Fill, Settings
+from wyn.scene.settings import DrawState, Fill, Settings
 
 __all__ = ["DrawState", "Fill", "Inputs", "Renderer", "Settings"]

@@ -15,7 +15,6 @@ from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import DTYPES, Host, shape_of
 from wyn.runtime.render.inputs import KEY_TABLE
 from wyn.runtime.render.passes import BufferKeys, Key, find_entry, is_written, result_parts
-from wyn.runtime.render.settings import Fill, Settings, listed
 from wyn.runtime.values import (
     Arguments,
     assemble,
@@ -23,6 +22,7 @@ from wyn.runtime.values import (
     coerce,
     map_arrays,
 )
+from wyn.scene.settings import Fill, Settings, listed
 
 _DEFAULT_LENGTHS: Final = (1024, 32)
 """For an array of which nothing gives the sizes: with one of them unknown, and with more."""

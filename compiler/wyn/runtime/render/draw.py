@@ -8,6 +8,7 @@ import numpy as np
 import wgpu
 
 from wyn.artifact.descriptor import Field, Parameter, Port
+from wyn.artifact.varyings import numbered
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.frames.bindings import BindGroups, Bound
@@ -15,10 +16,10 @@ from wyn.runtime.packing import Host
 from wyn.runtime.render import fullscreen
 from wyn.runtime.render.checkers import Prepared, VertexCheck, bound_status, checking
 from wyn.runtime.render.images import BLANK_FORMAT
-from wyn.runtime.render.passes import SCREEN, Key, Pass, numbered, target_of
-from wyn.runtime.render.settings import BLENDS, DrawState
+from wyn.runtime.render.passes import SCREEN, Key, Pass, target_of
 from wyn.runtime.render.stages import Scene, Stage
 from wyn.runtime.status import cleared_status, ledger_of
+from wyn.scene.settings import BLENDS, DrawState
 
 _VERTEX_FORMATS: Final = {"f32": "float32", "i32": "sint32", "u32": "uint32"}
 
@@ -55,7 +56,9 @@ class Draw:
 
     def run(self) -> None:
         device = self._scene.device
-        status = cleared_status(device) if self._is_checked else None
+        status = (
+            cleared_status(device, self._fragment.checks.status_bytes) if self._is_checked else None
+        )
         for stage in self._stages:
             stage.run()
         bound = [each for stage in self._stages for each in stage.bound]

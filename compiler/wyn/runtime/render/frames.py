@@ -25,8 +25,8 @@ from wyn.runtime.frames.textures import texture_of
 from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import Buffers, picture_of
 from wyn.runtime.render.inputs import Inputs
-from wyn.runtime.render.settings import Settings, listed, unknown_name
 from wyn.runtime.values import handles_in, map_arrays
+from wyn.scene.settings import Settings, listed, unknown_name
 
 
 def frame_entry(entries: tuple[Entry, ...], settings: Settings) -> Entry | None:

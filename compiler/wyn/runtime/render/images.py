@@ -8,6 +8,7 @@ from typing import Any, Final, TypeAlias
 import wgpu
 
 from wyn.artifact.descriptor import KEYBOARD, Descriptor, ImageBinding, Port
+from wyn.artifact.varyings import numbered
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.frames import texels
@@ -16,8 +17,8 @@ from wyn.runtime.frames.textures import USAGE, new_texture, sampler_of, write_le
 from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import picture_of
 from wyn.runtime.render.inputs import KEY_TABLE
-from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, numbered, previous, target_of
-from wyn.runtime.render.settings import Settings
+from wyn.runtime.render.passes import SCREEN, ImageKeys, Key, previous, target_of
+from wyn.scene.settings import Settings
 
 BLANK_FORMAT: Final = "r8unorm"
 

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from wyn.artifact.descriptor import AUTOMATIC
-from wyn.runtime.render.settings import Settings
+from wyn.scene.settings import Settings
 
 KEY_TABLE: Final = (3, 256)
 """Rows for held, just pressed and toggled, and a column for each of JavaScript's key codes."""

@@ -16,8 +16,9 @@ from wyn.artifact.descriptor import (
     Port,
     fields_of,
 )
+from wyn.artifact.varyings import no_varying, numbered, unfed, vertex_for
 from wyn.errors import ArgumentError
-from wyn.runtime.render.settings import Settings, listed
+from wyn.scene.settings import Settings, listed
 
 SCREEN: Final = "screen"
 INDICES: Final = "indices"
@@ -36,10 +37,6 @@ class Pass:
     @property
     def entries(self) -> tuple[Entry, ...]:
         return (self.entry,) if self.vertex is None else (self.vertex, self.entry)
-
-
-def numbered(ports: Sequence[Port]) -> list[Port]:
-    return [port for port in ports if port.location is not None]
 
 
 def target_of(port: Port) -> str:
@@ -147,11 +144,11 @@ def choose(descriptor: Descriptor, settings: Settings) -> list[Pass]:
     if len(chosen) > 1 and len(chosen) != len(shown):
         raise ArgumentError("give `--vertex` once, or once for each `--fragment`")
     passes = [Pass(entry) for entry in entries if entry.stage == "compute"]
-    passes += [Pass(e, _vertex_for(e, entries)) for e in offscreen if e not in shown]
+    passes += [Pass(e, vertex_for(e, entries)) for e in offscreen if e not in shown]
     for index, entry in enumerate(shown):
-        vertex = chosen[index % len(chosen)] if chosen else _vertex_for(entry, entries)
-        if vertex is not None and (port := _unfed(entry, vertex)):
-            raise _no_varying(entry, port, f"`{vertex.name}` does not write")
+        vertex = chosen[index % len(chosen)] if chosen else vertex_for(entry, entries)
+        if vertex is not None and (port := unfed(entry, vertex)):
+            raise no_varying(entry, port, f"`{vertex.name}` does not write")
         passes.append(Pass(entry, vertex))
     return passes
 
@@ -162,30 +159,6 @@ def find_entry(entries: Sequence[Entry], name: str, kind: str = "entry") -> Entr
             return entry
     known = listed(entry.name for entry in entries)
     raise ArgumentError(f"the program has no {kind} `{name}`; it has {known}")
-
-
-def _unfed(fragment: Entry, vertex: Entry) -> Port | None:
-    offered = {(port.location, port.scalar, port.lanes) for port in vertex.outputs}
-    wanted = numbered(fragment.inputs)
-    return next((p for p in wanted if (p.location, p.scalar, p.lanes) not in offered), None)
-
-
-def _no_varying(fragment: Entry, port: Port, culprit: str) -> ArgumentError:
-    return ArgumentError(
-        f"`{fragment.name}` reads varying {port.location} as `{port.name}`, "
-        f"which {culprit} with that type"
-    )
-
-
-def _vertex_for(fragment: Entry, entries: list[Entry]) -> Entry | None:
-    """Of those that write its varyings, the nearest before it in the source, or else the first."""
-    position = entries.index(fragment)
-    nearest = [*reversed(entries[:position]), *entries[position:]]
-    vertices = [entry for entry in nearest if entry.stage == "vertex"]
-    fitting = [vertex for vertex in vertices if _unfed(fragment, vertex) is None]
-    if vertices and not fitting and (port := _unfed(fragment, vertices[0])):
-        raise _no_varying(fragment, port, "no vertex entry writes")
-    return fitting[0] if fitting else None
 
 
 def index_buffers(passes: list[Pass], settings: Settings) -> dict[str, str]:

@@ -10,6 +10,7 @@ import wgpu
 from wyn.artifact.artifact import Artifact, for_naga
 from wyn.artifact.profile import Profile
 from wyn.artifact.target import TargetName
+from wyn.artifact.varyings import numbered
 from wyn.errors import ArgumentError, DeviceError, RunError
 from wyn.runtime.devices import drawing_profile, open_device
 from wyn.runtime.devices.spirv_module import SpirvModule
@@ -22,9 +23,9 @@ from wyn.runtime.render.draw import Draw
 from wyn.runtime.render.frames import FramePlayer, frame_entry
 from wyn.runtime.render.images import Images
 from wyn.runtime.render.inputs import Inputs
-from wyn.runtime.render.passes import INDICES, SCREEN, Key, Pass, numbered, previous, target_of
-from wyn.runtime.render.settings import DrawState, Settings, listed, unknown_name
+from wyn.runtime.render.passes import INDICES, SCREEN, Key, Pass, previous, target_of
 from wyn.runtime.render.stages import Scene, Stage
+from wyn.scene.settings import DrawState, Settings, listed, unknown_name
 
 
 def _device() -> WebGpuDevice:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from wyn.egraph import ir
 from wyn.schedule.cpu.histograms import launch_histogram
 from wyn.schedule.cpu.splits import launch_split
-from wyn.schedule.cpu.sweeps import Totals, launch_fold, launch_map
+from wyn.schedule.cpu.sweeps import launch_fold, launch_map
 from wyn.schedule.cpu.tiles import launch_join, run_tile
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.blocks import launch_blocks
 from wyn.schedule.nests.lowering import launch_nest
 from wyn.schedule.nests.mapping import Mapping
-from wyn.schedule.nests.partials import Parts
+from wyn.schedule.nests.partials import Parts, Totals
 
 
 def launch_on_cpu(launcher: Launcher, operator: ir.Operator) -> Totals | None:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from wyn.artifact.expression import Expression, plus
+from wyn.artifact.expression import plus
 from wyn.egraph import ir
-from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.ir import Node
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.cpu.widths import is_flat, streams_of
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.mapping import Mapping
-from wyn.schedule.nests.partials import Partials
-from wyn.schedule.sums import Whole, accumulate, summed
-from wyn.support.records import dataclass
+from wyn.schedule.nests.partials import Partials, Totals
 
 
 def launch_map(launcher: Launcher, mapping: Mapping) -> None:
@@ -42,30 +40,6 @@ def launch_map(launcher: Launcher, mapping: Mapping) -> None:
         builder.each(builder.select(builder.op("lt", start, end), rows, builder.i32(0)), row)
 
     Chunks(launcher, sweep, shape).run("map", code, mapping=mapping)
-
-
-@dataclass(frozen=True)
-class Totals:
-    """The folds of chunks, which wait for the one thread that goes on with their fold."""
-
-    sweep: ir.Sweep
-    partials: Partials
-    count: Expression
-    workgroup_size: int = 1
-
-    def before(self, kernel: Kernel, chunk: Node) -> Nodes:
-        assert self.sweep.fold
-        fold, thread = self.sweep.fold, kernel.thread
-
-        def add(total: Nodes, number: Node, _: Whole) -> Nodes:
-            return thread.combine(fold, total, self.partials.load(kernel, number))
-
-        return accumulate(kernel.builder, summed(fold), thread.nodes(fold.neutral), chunk, add)
-
-    def totals(self, kernel: Kernel) -> Nodes:
-        if self.sweep.post:
-            return self.partials.load(kernel, kernel.count(plus(self.count, -1)))
-        return self.before(kernel, kernel.count(self.count))
 
 
 def launch_fold(launcher: Launcher, sweep: ir.Sweep) -> Totals:

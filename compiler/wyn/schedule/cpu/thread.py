@@ -412,7 +412,8 @@ class CpuThread(Thread):
         builder, holds = self.builder, self.node(old.condition)
         fails = builder.op("not", _unsigned_bounds(builder, builder.decide(holds)))
         builder.when(fails, lambda: self._frame.report(old, self.nodes(old.values)))
-        builder.assume(holds)
+        if not isinstance(old.failure, ir.Note):
+            builder.assume(holds)
 
     def on_read(self, old: ir.Read) -> None:
         guard = self.builder.decide(self.node(old.guard))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from wyn.artifact.expression import Expression, times
+from wyn.artifact.expression import Expression, plus, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.places import Place
+from wyn.schedule.sums import Whole, accumulate, summed
 from wyn.support.records import dataclass
 
 
@@ -36,6 +37,30 @@ class Partials:
     def store(self, kernel: Kernel, index: Node, values: Nodes) -> None:
         for place, value in zip(self._places(kernel), values, strict=True):
             place.store((index,), value)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The folds of chunks, which wait for the one thread that goes on with their fold."""
+
+    sweep: ir.Sweep
+    partials: Partials
+    count: Expression
+    workgroup_size: int = 1
+
+    def before(self, kernel: Kernel, chunk: Node) -> Nodes:
+        assert self.sweep.fold
+        fold, thread = self.sweep.fold, kernel.thread
+
+        def add(total: Nodes, number: Node, _: Whole) -> Nodes:
+            return thread.combine(fold, total, self.partials.load(kernel, number))
+
+        return accumulate(kernel.builder, summed(fold), thread.nodes(fold.neutral), chunk, add)
+
+    def totals(self, kernel: Kernel) -> Nodes:
+        if self.sweep.post:
+            return self.partials.load(kernel, kernel.count(plus(self.count, -1)))
+        return self.before(kernel, kernel.count(self.count))
 
 
 @dataclass(frozen=True, slots=True)

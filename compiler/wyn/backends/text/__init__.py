@@ -1,0 +1,1 @@
+"""What the printers of WGSL and GLSL share, as both are languages in the style of C."""

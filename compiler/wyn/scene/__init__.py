@@ -1,0 +1,1 @@
+"""What a user says about a picture, beyond the program itself."""

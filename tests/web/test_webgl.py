@@ -1,0 +1,138 @@
+"""WebGL2 gives the results and the pictures that WebGPU does."""
+
+import re
+
+import numpy as np
+import pytest
+
+import test_render as drawn
+from rasteriser import rasterise
+from test_frames import FRAMES, SOURCE, STATES, random_triangles
+from test_gallery import GALLERY
+from test_workloads import WORKLOADS
+from web.browsing import WITHOUT_WEBGPU, settle
+from web.test_compute import LOAD, RUN_CASES, cases_of, checked
+from web.test_pictures import SCENES, SEVERAL_FRAMES, both, shown
+
+WEBGL = "--profile=webgl2-baseline"
+WRITING_STAGES = {"marking"}
+
+pytestmark = pytest.mark.usefixtures("programs")
+
+
+@pytest.fixture(scope="module")
+def scenes(site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    for name in SCENES.keys() - WRITING_STAGES:
+        source, options = SCENES[name]
+        (folder / f"{name}.wyn").write_text(f"-- render-options: {options}\n{source}")
+    return folder, site.build("gl-scenes", folder, WEBGL)
+
+
+@pytest.fixture(scope="module")
+def frames(site):
+    return site.build("gl-frames", *FRAMES.glob("*.wyn"), SOURCE, WEBGL)
+
+
+@pytest.mark.parametrize("source", WORKLOADS, ids=lambda path: path.stem)
+def test_a_workload(blank, site, source):
+    build, cases = site.build(f"gl-{source.stem}", source, WEBGL), cases_of(site, source)
+    assert checked(blank.evaluate(RUN_CASES, [build, source.stem, {}]), cases)["on"] == "glsl"
+
+
+@pytest.mark.parametrize("name", sorted(SCENES.keys() - WRITING_STAGES))
+def test_a_scene(tab, cli, scenes, name):
+    folder, build = scenes
+    np.testing.assert_allclose(*both(tab, cli, build, folder / f"{name}.wyn", "8x4", 3), atol=1)
+
+
+@pytest.mark.parametrize("source", sorted(FRAMES.glob("*.wyn")), ids=lambda path: path.stem)
+def test_a_frame_plays(tab, cli, frames, source):
+    picture, wanted = both(tab, cli, frames, source, "100x100", 3)
+    assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
+
+
+@pytest.mark.parametrize("number", range(len(STATES)))
+def test_triangles_match_the_reference(blank, frames, number):
+    positions, colours = random_triangles(number)
+    expected, doubtful = rasterise((48, 32), positions, colours, *STATES[number])
+    script = """async ([build, positions, colours, state]) => {
+      const { openManifest, Target } = await import(`${build}wyn.js`);
+      const program = await (await openManifest(build)).load("test_frames");
+      const args = { positions, colours, state, screen: new Target([48, 32]) };
+      return [...(await (await program.run("triangles", args)).read()).data];
+    }"""
+    data = blank.evaluate(script, [frames, positions.tolist(), colours.tolist(), number])
+    picture = np.reshape(data, (32, 48, 4))
+    np.testing.assert_allclose(picture[~doubtful], expected[~doubtful], atol=0.02)
+
+
+@pytest.mark.parametrize("source", sorted(GALLERY.glob("*.wyn")), ids=lambda path: path.stem)
+def test_the_gallery(tab, site, source):
+    build = site.build(f"gl-{source.stem}", source, WEBGL, "--profile=webgpu-baseline")
+    size, count = "48x27&on=", SEVERAL_FRAMES.get(source.stem, 1)
+    picture, wanted = (shown(tab, build, source.stem, size + on, count) for on in ("glsl", "wgsl"))
+    assert (abs(picture - wanted) > 2).any(axis=2).mean() < 0.01
+
+
+@pytest.mark.parametrize("name", drawn.FAILING)
+def test_a_graphics_stage_is_checked(tab, site, name, tmp_path):
+    source, message = drawn.FAILING[name]
+    (tmp_path / "failing.wyn").write_text(source)
+    tab.goto(site.build(f"gl-failing-{name}", tmp_path, WEBGL) + "?size=4x2")
+    tab.wait_for_function("document.querySelector('#problem').textContent")
+    assert message in settle(tab)
+
+
+def test_only_a_page_without_webgpu_fetches_the_host(page, site):
+    for setup, profile in [("", "webgpu-baseline"), (WITHOUT_WEBGPU, "webgl2-baseline")]:
+        page.add_init_script(setup)
+        page.goto(f"{site.url}/blank.html")
+        site.requested.clear()
+        assert page.evaluate(LOAD, ["/programs", {}])[0] == profile
+        assert ("/programs/wyn-webgl2.js" in site.requested) == bool(setup)
+
+
+def test_a_lost_context(page, site):
+    page.goto(f"{site.url}/blank.html")
+    script = """async () => {
+      const { getContext } = OffscreenCanvas.prototype;
+      let gl;
+      OffscreenCanvas.prototype.getContext = function (...args) {
+        return (gl = getContext.apply(this, args));
+      };
+      const built = await (await import("/programs/wyn.js")).openManifest("/programs");
+      const program = await built.load("calls", { on: "glsl" });
+      const xs = await program.run("count", { n: 2 }, { resident: true });
+      const lost = new Promise((done) => gl.canvas.addEventListener("webglcontextlost", done));
+      gl.getExtension("WEBGL_lose_context").loseContext();
+      await lost;
+      return xs.read().catch(String);
+    }"""
+    assert re.match("DeviceError: .* lost; load the program again", page.evaluate(script))
+    assert page.evaluate(LOAD, ["/programs", {"on": "glsl"}]) == ["webgl2-baseline", None, [3, 6]]
+
+
+def test_what_it_cannot_do_is_named_when_building(cli, tmp_path):
+    (tmp_path / "marking.wyn").write_text(SCENES["marking"][0])
+    said = cli("build", "marking.wyn", "--web", "-o", "site", "-j1").err
+    assert "writes a buffer or an image" in said and "left out for webgl2-baseline" in said
+    assert "error[target-limit]" in cli("compile", "marking.wyn", "-t", "glsl", status=1).err
+
+
+def test_each_draw_gets_its_shaders(cli, tmp_path):
+    (tmp_path / "mesh.wyn").write_text(drawn.MESH)
+    (tmp_path / "sky.wyn").write_text(drawn.GRADIENT)
+    for _ in range(2):
+        cli("compile", "mesh.wyn", "sky.wyn", str(SOURCE), "-t", "glsl", "-o", "out/")
+    vertices = sorted((tmp_path / "out").glob("*.vert"))
+    assert {path.name.partition(".")[0] for path in vertices} == {"mesh", "sky", SOURCE.stem}
+    for path in vertices:
+        assert "gl_Position" in path.read_text()
+        assert path.with_suffix(".frag").read_text().startswith("#version 300 es\n")
+    cli("validate", "mesh.wyn", "sky.wyn", "-t", "glsl")
+
+
+def test_explain_says_what_runs_on_wasm(cli, tmp_path):
+    (tmp_path / "p.wyn").write_text("entry main(xs: []f32) []f32 = scan((+), 0.0, xs)")
+    assert "it writes in a loop" in cli("explain", "p.wyn", "-t", "glsl").out

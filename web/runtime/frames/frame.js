@@ -1,0 +1,197 @@
+// The handles of one call of an entry that draws, and the steps of its plan that use them.
+
+import { ArgumentError, DeviceError } from "../errors.js";
+import { evaluate } from "../expression.js";
+import { boundTo } from "../gpu/bindings.js";
+import { ALL_CHANNELS } from "../gpu/usages.js";
+import { describe } from "../numbers.js";
+import { createSampler } from "../render/samplers.js";
+import { DEPTH_FORMAT, FORMATS, Target, viewOf } from "./target.js";
+import { canFilter, newTexture, textureOf } from "./textures.js";
+
+/** @import { Call } from "../call.js" */
+/** @import { ImageBinder } from "../gpu/bindings.js" */
+/** @import { GpuModule } from "../gpu/module.js" */
+
+const COMMAND_BYTES = 16;
+/** What the numbers of a draw's state stand for. */
+const STATES = /** @type {const} */ ({
+  topology: ["triangle-list", "triangle-strip", "line-list", "line-strip", "point-list"],
+  front_face: ["ccw", "cw"],
+  cull: ["none", "front", "back"],
+  depth_test: [null, "never", "less", "less-equal", "equal", "greater-equal", "greater", "always"],
+  blend: [null, ["src-alpha", "one-minus-src-alpha"], ["one", "one"]],
+});
+
+export class Frame {
+  #module;
+  #call;
+  /** @type {Set<Target>} By the plan, and still named. */
+  #made = new Set();
+
+  /** @param {GpuModule} module @param {Call} call */
+  constructor(module, call) {
+    this.#module = module;
+    this.#call = call;
+  }
+
+  /**
+   * Gives the call its handles. Returns the variables that they define.
+   * @param {[Handle, any][]} given
+   */
+  admit(given) {
+    const [{ device }, { handles }] = [this.#module, this.#call];
+    /** @type {Variables} */
+    const sizes = new Map();
+    for (const [{ kind, name, attachments }, value] of given) {
+      if (kind === "sampler") {
+        handles.set(name, createSampler(device.native, value, name).sampler);
+      } else if (kind === "texture") {
+        const isTarget = value instanceof Target;
+        handles.set(name, isTarget ? value.readable(0) : textureOf(device.native, value, name));
+      } else if (!(value instanceof Target)) {
+        throw new ArgumentError(`\`${name}\` should be a \`Target\`, not ${describe(value)}`);
+      } else if ([...handles.values()].includes(value)) {
+        throw new ArgumentError(`the target passed as \`${name}\` is also passed as another`);
+      } else {
+        value.attach(device, attachments, name);
+        handles.set(name, value);
+        sizes.set(`${name}.width`, value.size[0]).set(`${name}.height`, value.size[1]);
+      }
+    }
+    return sizes;
+  }
+
+  /** @param {FrameStep} step */
+  run(step) {
+    const { handles, variables } = this.#call;
+    if (step.step === "draw") return this.#draw(step);
+    if (step.step === "rename") {
+      const pairs = Object.entries(step.targets);
+      const targets = pairs.map(([, old]) => old && handles.get(old));
+      for (const [i, [name]] of pairs.entries()) handles.set(name, targets[i]);
+      return this.#releaseUnnamed();
+    }
+    const [width, height, format, depth, samples] = [
+      ...[step.width, step.height, step.format, step.depth, step.samples],
+    ].map((each) => evaluate(each, variables));
+    handles.delete(step.name);
+    this.#releaseUnnamed();
+    const target = new Target([width, height], {
+      format: FORMATS[format],
+      depth: !!depth,
+      samples,
+    });
+    target.attach(this.#module.device, step.attachments, step.name);
+    handles.set(step.name, target);
+    this.#made.add(target);
+  }
+
+  /** @type {ImageBinder} */
+  bind = (images) => {
+    const [{ device }, { handles }] = [this.#module, this.#call];
+    const isFiltered = images.some(({ kind }) => kind === "sampler");
+    return images.map((image) => {
+      let value = handles.get(image.target ?? image.name);
+      if (image.kind === "sampler") return { layout: { sampler: {} }, handle: value };
+      if (image.target) {
+        // A name that has no target is read only on the side of a branch that is not taken.
+        const blank =
+          image.scalar === "f32" ? "r8unorm" : image.scalar === "i32" ? "r8sint" : "r8uint";
+        value = value?.readable(image.attachment) ?? newTexture(device.native, [1, 1], blank);
+      }
+      if (!value)
+        throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
+      const { format } = value;
+      if (format !== DEPTH_FORMAT)
+        value = device.copier.forSampling(value, isFiltered, image.levels);
+      const float = canFilter(device.native, value.format) ? "float" : "unfilterable-float";
+      const sampleType = format.endsWith("int") ? format.slice(-4) : float;
+      return { layout: { texture: { sampleType } }, handle: viewOf(value) };
+    });
+  };
+
+  #releaseUnnamed() {
+    const named = new Set(this.#call.handles.values());
+    for (const target of this.#made) {
+      if (named.has(target)) continue;
+      target.release();
+      this.#made.delete(target);
+    }
+  }
+
+  /** @param {DrawStep} step */
+  #draw(step) {
+    const [module, call] = [this.#module, this.#call];
+    /** @param {Expression} expression */
+    const value = (expression) => evaluate(expression, call.variables);
+    /** @type {Target} */
+    const target = call.handles.get(step.target);
+    const state = Object.fromEntries(Object.entries(step.state).map(([k, x]) => [k, value(x)]));
+    const draws = Array.from({ length: value(step.count) }, (_, number) => {
+      call.variables.set(step.counter, number);
+      return /** @type {const} */ (["vertex", "fragment"]).flatMap((stage) => {
+        const kernel = call.entry.kernels.find(({ name }) => name === step[stage]);
+        return boundTo(module.device, call, /** @type {Kernel} */ (kernel), this.bind, stage);
+      });
+    });
+    // A stage that sets the depth needs the attachment, even if that is then left alone.
+    const withDepth = step.sets_depth || (target.hasDepth && state.depth_test > 0);
+    if (!draws.length || !(withDepth || target.textures.length)) return;
+    const formats = target.textures.map(({ format }) => format);
+    const key = [step.vertex, Object.values(state), target.hasDepth, target.samples, formats];
+    const { groups, pipeline } = module.pipeline(`${key}`, draws[0], (layout) =>
+      this.#pipeline(step, state, target, withDepth, layout),
+    );
+    const pass = module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth));
+    pass.setPipeline(pipeline);
+    for (const [number, bound] of draws.entries()) {
+      groups.set(pass, bound);
+      if (step.commands)
+        pass.drawIndirect(call.allocation(step.commands).handle, COMMAND_BYTES * number);
+      else pass.draw(value(step.vertices) >>> 0, value(step.instances) >>> 0);
+    }
+    pass.end();
+  }
+
+  /**
+   * @param {DrawStep} step
+   * @param {Record<string, number>} state
+   * @param {Target} target
+   * @param {boolean} withDepth
+   * @param {GPUPipelineLayout} layout
+   */
+  #pipeline(step, state, target, withDepth, layout) {
+    const { device, shader: module } = this.#module;
+    const factors = STATES.blend[state.blend];
+    const color = factors && { srcFactor: factors[0], dstFactor: factors[1] };
+    /** @type {GPUColorTargetState[]} */
+    const targets = target.textures.map(({ format }) => ({
+      format,
+      writeMask: ALL_CHANNELS * state.color_write,
+      blend:
+        color && !format.endsWith("int")
+          ? { color, alpha: { ...color, srcFactor: "one" } }
+          : undefined,
+    }));
+    const test = target.hasDepth ? STATES.depth_test[state.depth_test] : null;
+    return device.native.createRenderPipeline({
+      layout,
+      vertex: { module, entryPoint: step.vertex },
+      primitive: {
+        topology: STATES.topology[state.topology],
+        frontFace: STATES.front_face[state.front_face],
+        cullMode: STATES.cull[state.cull],
+      },
+      depthStencil: withDepth
+        ? {
+            format: DEPTH_FORMAT,
+            depthWriteEnabled: Boolean(test && state.depth_write),
+            depthCompare: test ?? "always",
+          }
+        : undefined,
+      multisample: { count: target.samples },
+      fragment: { module, entryPoint: step.fragment, targets },
+    });
+  }
+}
