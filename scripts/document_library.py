@@ -1,15 +1,13 @@
 #!/usr/bin/env python3
-"""Write docs/library.md from the doc comments of the prelude.
-
-A file's opening comment gives a section's title and introduction. A `-- |` comment describes the
-declarations that follow it, up to the next blank line.
-"""
+"""Write docs/library.md from the doc comments of the prelude."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
+
+from wyn.diagnostics.source import Source
+from wyn.formatter import pages
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "library.md"
@@ -47,9 +45,8 @@ such as `f32(i)` and the operators are in the [specification](../SPECIFICATION.m
 | `matrix<[c], [r], F>` | a matrix of `c` columns and `r` rows, such as `mat2x4f32` |
 """
 
-DECLARATION = re.compile(
-    r"^ *(?:#\[(?P<lifting>\w+)(?:\((?P<repeated>.*)\))?\]\n)?"
-    r"(?:(?:def|sig) |(?=module |functor ))(?P<header>.+?)(?: =(?: .*)?)?$",
+ATTRIBUTE = re.compile(
+    r"^#\[(?P<lifting>\w+)(?:\((?P<repeated>.*)\))?\]\n(?=(?:local )?\w+ (?P<name>\w+))",
     re.MULTILINE,
 )
 
@@ -62,35 +59,20 @@ def public_files() -> list[Path]:
     )
 
 
-def signature(declaration: re.Match[str]) -> str:
-    header = declaration["header"]
-    if declaration["lifting"] == "on_vectors":
-        return re.sub(r"\bT\b", "W", re.sub(r"\bF\b", "V", header))
-    for name in re.findall(r"\w+", declaration["repeated"] or ""):
-        header = re.sub(rf"\b{name}: \w+", r"\g<0>~", header)
-    return header
-
-
-def rows(paragraphs: list[str]) -> Iterator[str]:
-    for paragraph in paragraphs:
-        lines = [line.strip() for line in paragraph.splitlines()]
-        if not lines[0].startswith("-- |"):
-            continue
-        count = next(i for i, line in enumerate(lines) if not line.startswith("--"))
-        meaning = " ".join(re.sub(r"^-- (\| )?", "", line) for line in lines[:count])
-        code = "\n".join(paragraph.splitlines()[count:])
-        declarations = list(DECLARATION.finditer(code))
-        if code.startswith(("module", "functor")):  # Not their members as well.
-            declarations = [found for found in declarations if not found[0].startswith(" ")]
-        cell = "<br>".join(f"`{signature(found)}`" for found in declarations)
-        yield "| " + " | ".join(text.replace("|", r"\|") for text in (cell, meaning)) + " |"
-
-
 def section(path: Path) -> str:
-    opening, *paragraphs = path.read_text(encoding="utf-8").split("\n\n")
-    introduction = re.sub(r"^-- ?", "", opening, flags=re.MULTILINE)
-    table = "\n".join(["| Name | Meaning |", "|---|---|", *rows(paragraphs)])
-    return f"## {introduction}\n\n{table}\n"
+    """The attributes that make a function work on vectors show in its signature."""
+    text = path.read_text("utf-8")
+    attributes = {found["name"]: found for found in ATTRIBUTE.finditer(text)}
+
+    def lifted(signature: str) -> str:
+        attribute = attributes.get(re.split(r"[(<:]", signature)[0])
+        if attribute and attribute["lifting"] == "on_vectors":
+            return re.sub(r"\bT\b", "W", re.sub(r"\bF\b", "V", signature))
+        for name in re.findall(r"\w+", (attribute and attribute["repeated"]) or ""):
+            signature = re.sub(rf"\b{name}: \w+", r"\g<0>~", signature)
+        return signature
+
+    return pages.section(Source(path.name, ATTRIBUTE.sub("", text), is_prelude=True), 2, lifted)
 
 
 def page() -> str:

@@ -1,14 +1,30 @@
 """Fixtures for all tests. A missing device or validator fails a test; it never skips one."""
 
+import gc
 import os
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
+from sampling import unsampled
 from wyn.cli.main import execute
 
 TARGETS = os.environ.get("WYN_TEST_ON", "wgsl spirv wasm").split()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="Run only some of the `sampled` cases.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("sample"):
+        left_out = unsampled(items)
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+    # Compiling makes many objects, and each collection would search all of PyTorch and JAX too.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)

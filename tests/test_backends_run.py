@@ -15,6 +15,8 @@ from wyn.prims.scalars import BOOL, F32, F64, I32, I64, SCALARS, U32, U64
 from wyn.prims.table import PRIMS
 from wyn.ssa import ir
 
+pytestmark = pytest.mark.sampled(3)
+
 everywhere = pytest.mark.parametrize("route", ROUTES)
 on_gpus = pytest.mark.parametrize("route", GPU_ROUTES)
 

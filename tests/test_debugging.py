@@ -5,6 +5,8 @@ import pytest
 
 import wyn
 
+pytestmark = pytest.mark.sampled(2)
+
 TRACES = """
 type shape = #dot | #line([]f32) | #box(f32, i64)
 entry values(x: f32, xs: []f32) f32 =

@@ -14,6 +14,8 @@ from wyn.artifact.descriptor import fields_of
 from wyn.artifact.expression import evaluate
 from wyn.runtime.pipelines.inference import ShapeInference
 
+pytestmark = pytest.mark.sampled(4)
+
 RNG = np.random.default_rng(1)
 XS, DX = RNG.uniform(0.1, 0.9, 12), RNG.standard_normal(12)
 BOTH_MODES = """entry main(xs: [n]t, dx: [n]t, seeds: []t) ([]t, []t) =

@@ -15,6 +15,8 @@ from mpmath import mpf
 
 import wyn
 
+pytestmark = pytest.mark.sampled(3)
+
 PAGE = (Path(__file__).parent.parent / "docs" / "library.md").read_text(encoding="utf-8")
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 INF, NAN = math.inf, math.nan

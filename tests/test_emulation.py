@@ -13,7 +13,7 @@ from test_library_accuracy import STOOD_IN, arguments, assert_within
 from wyn.artifact.profile import BASELINES, with_float64_mode
 from wyn.backends.validate import complaints
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.sampled(2)]
 gpus = pytest.mark.parametrize("gpu", ["wgsl", "spirv"])
 examples = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

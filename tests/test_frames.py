@@ -12,6 +12,8 @@ from rasteriser import rasterise
 from wyn.artifact import plan
 from wyn.cli.main import execute
 
+pytestmark = pytest.mark.sampled(2)
+
 FRAMES = Path(__file__).parent.parent / "testfiles" / "frames"
 SOURCE = Path(__file__).with_suffix(".wyn")
 

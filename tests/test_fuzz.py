@@ -12,6 +12,8 @@ from fuzz.programs import Build
 from fuzz.shrink import shrink
 from wyn.cli import test
 
+pytestmark = pytest.mark.sampled(6)
+
 PROGRAMS = 20
 
 

@@ -15,6 +15,8 @@ from wyn.core.interpreter.entries import supplied_parameters
 from wyn.options import Options
 from wyn.syntax.files import read_source
 
+pytestmark = pytest.mark.sampled(3)
+
 ROOT = Path(__file__).parent.parent
 GALLERY = ROOT / "testfiles" / "gallery"
 

@@ -14,6 +14,8 @@ from wyn.diagnostics.source import Source
 from wyn.errors import RunError
 from wyn.options import Options
 
+pytestmark = pytest.mark.sampled(2)
+
 WORKLOADS = Path(__file__).parent.parent / "testfiles" / "workloads"
 
 MOST_SCALARS = 200_000

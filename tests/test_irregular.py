@@ -8,6 +8,8 @@ import pytest
 
 import wyn
 
+pytestmark = pytest.mark.sampled(4)
+
 SOURCE = Path(__file__).with_suffix(".wyn").read_text("utf-8")
 SHARED, *ENTRIES = SOURCE.split("#[compute]")
 LENGTHS = {

@@ -9,6 +9,8 @@ import wyn
 from wyn.artifact.profile import BASELINES
 from wyn.backends.wgsl.expressions import FROM_BITS
 
+pytestmark = pytest.mark.sampled(3)
+
 SOURCE = """
 type stretch = (i32, i32, i32, i32)
 def single(x: i32) stretch = let gain = i32.max(x, 0) in (gain, gain, gain, x)

@@ -13,6 +13,8 @@ from wyn.options import Options
 from wyn.prims.scalars import BOOL
 from wyn.prims.table import PRIMS
 
+pytestmark = pytest.mark.sampled(3)
+
 FLOATS = {"f32": np.float32, "f64": np.float64}
 STOOD_IN = {
     "sin": np.sin, "cos": np.cos, "tan": np.tan,

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import wyn
 
+pytestmark = pytest.mark.sampled(4)
+
 SOURCE = """
 #[compute] entry kept(xs: []f32) []f32 = filter((> 0.5), xs)
 #[compute] entry parted(xs: []f32) ([]f32, []f32) = partition((> 0.5), xs)

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import wyn
 from references import entry, quickly, seeds
 
+pytestmark = pytest.mark.sampled(4)
+
 sides = st.sampled_from([0, 1, 2, 3, 7])
 RNG = np.random.default_rng(0)
 

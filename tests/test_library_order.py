@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import wyn
 from references import entry, quickly, seeds
 
+pytestmark = pytest.mark.sampled(4)
+
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.5, 2.0**100, np.inf, -np.inf, np.nan]
 lengths = st.sampled_from([0, 1, 2, 7, 16, 17, 101])
 floats = arrays("f4", lengths, elements=st.sampled_from(SPECIAL), fill=st.nothing())

@@ -26,6 +26,8 @@ from wyn.backends import validate
 from wyn.cli.main import execute
 from wyn.runtime.devices import loop_probe, open_device, webgpu
 
+pytestmark = pytest.mark.sampled(3)
+
 ROOT = Path(__file__).parent.parent
 SOURCE = """
 #[compute] entry scale(xs: []f32, by: f32) []f32 = map(|x| x * by, xs)

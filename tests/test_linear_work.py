@@ -5,6 +5,8 @@ import pytest
 
 import wyn
 
+pytestmark = pytest.mark.sampled(3)
+
 N = 1 << 20
 XS = np.arange(N, dtype=np.int32)[::-1].copy()
 TOTAL = int(XS.sum(dtype=np.int32))

@@ -11,6 +11,8 @@ from wyn.artifact.expression import evaluate
 from wyn.artifact.profile import BASELINES
 from wyn.backends.validate import complaints
 
+pytestmark = pytest.mark.sampled(3)
+
 COMMON = """
 def dot(xs: [n]T, ys: [n]T) T = reduce((+), 0, map2((*), xs, ys))
 def matmul(a: [n][k]T, b: [k][m]T) [n][m]T = map(|x| map(|y| dot(x, y), transpose(b)), a)

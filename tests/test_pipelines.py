@@ -18,6 +18,8 @@ import wyn
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.wasm import Chain
 
+pytestmark = pytest.mark.sampled(2)
+
 SOURCE = """
 #[compute] entry sweep(u: [n]f32, q: [n]f32, k: f32) [n]f32 =
   tabulate(n, |i| u[i] + k * (u[(i + 1) % n] - u[i]) + q[i])

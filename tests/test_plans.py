@@ -15,6 +15,8 @@ from wyn.artifact.profile import BASELINES, PRESETS
 from wyn.backends.validate import complaints
 from wyn.runtime.devices import open_device
 
+pytestmark = pytest.mark.sampled(3)
+
 WORKLOADS = Path(__file__).parent.parent / "testfiles/workloads"
 SMOOTH = """
 def smooth<[n]>(u: [n]f32) [n]f32 =

@@ -12,6 +12,8 @@ from wyn.prims.scalars import BOOL, SCALARS
 from wyn.prims.table import PRIMS
 from wyn.runtime.packing import DTYPES
 
+pytestmark = pytest.mark.sampled(3)
+
 OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "shl": "<<", "shr": ">>"},
     **{"and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<", "le": "<="},

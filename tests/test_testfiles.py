@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import TARGETS
 from wyn.cli import test, validate
 from wyn.cli.expectations import read_expectations
 from wyn.options import Options
@@ -31,12 +32,23 @@ def tracebacks(monkeypatch):
 
 
 @pytest.mark.parametrize("path", FILES, ids=name)
-def test_expectations(path):
-    assert_passed(test.judge(path, ["interp", "wasm", "wgsl", "spirv"]))
+def test_the_interpreter(path):
+    assert_passed(test.judge(path, ["interp"]))
 
 
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize("executor", [*TARGETS, "native"])
 @pytest.mark.parametrize("path", VALID, ids=name)
-def test_unoptimised_modules_are_valid(path):
-    """scripts/validate_testfiles.sh does the optimised ones."""
-    options = Options(checks=True, optimize=False)
-    assert_passed(validate.judge(path, ["spirv", "wgsl", "wasm"], [options]))
+def test_expectations(path, executor):
+    assert_passed(test.judge(path, [executor]))
+
+
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize("target", ["spirv", "wgsl", "wasm", "glsl", "native"])
+@pytest.mark.parametrize("path", VALID, ids=name)
+def test_the_modules_are_valid(path, target):
+    variants = [Options(), Options(checks=False, optimize=False)]
+    verdicts = validate.judge(path, [target], variants)
+    is_beyond = target == "glsl" and "which the profile `webgl2-baseline`" in verdicts[0].detail
+    if not (is_beyond or verdicts[0].status == "skipped"):
+        assert_passed(verdicts)

@@ -9,6 +9,8 @@ import pytest
 import wyn
 from wyn.artifact.profile import BASELINES
 
+pytestmark = pytest.mark.sampled(4)
+
 WORKLOADS = sorted(Path(__file__).parent.parent.glob("testfiles/workloads/*.wyn"))
 
 

@@ -18,7 +18,7 @@ from wyn.errors import (
 
 if TYPE_CHECKING:
     from wyn import cache
-    from wyn.api import compile, load, loads
+    from wyn.api import compile, explain, load, loads
     from wyn.api.derivatives import for_jax, for_torch, vjp
     from wyn.precompiled import Build, open_manifest
     from wyn.runtime.array import Array
@@ -46,6 +46,7 @@ __all__ = [
     "TraceError",
     "cache",
     "compile",
+    "explain",
     "for_jax",
     "for_torch",
     "from_dlpack",
@@ -59,6 +60,8 @@ __all__ = [
 # Imported on first use: compiling needs no NumPy, and running an artifact no compiler.
 _HOMES: Final = {
     "compile": "wyn.api",
+    "explain": "wyn.api",
+    "load_ipython_extension": "wyn.cli.notebook",
     "load": "wyn.api",
     "loads": "wyn.api",
     "vjp": "wyn.api.derivatives",

@@ -64,6 +64,11 @@ def compile(
 
 
 @deep
+def plan(source: Source, profile: Profile, options: Options) -> Planned:
+    return parse(source).resolve().check().plan(profile, options)
+
+
+@deep
 def parse(source: Source) -> Parsed:
     return Parsed(parser.parse(source))
 
@@ -133,6 +138,10 @@ class Checked:
 
             verify(program)
         return Monomorphic(self.source, program, self.warnings)
+
+    def plan(self, profile: Profile, options: Options) -> Planned:
+        first_order = self.monomorphize(options).defunctionalize(profile, options)
+        return first_order.optimise().fuse().settle().plan()
 
     def dump(self) -> str:
         from wyn.resolve.printer import dump_types

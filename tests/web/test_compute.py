@@ -97,6 +97,7 @@ def python_traffic(site, name, cases, monkeypatch):
     return traffic
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("source", WORKLOADS, ids=NAMES)
 def test_a_workload_on_webgpu(blank, site, workloads, source, monkeypatch):
     cases = cases_of(site, source)

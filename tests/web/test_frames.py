@@ -12,6 +12,8 @@ from test_frames import FRAMES, SOURCE, STATES, random_triangles
 from web.browsing import settle
 from web.test_pictures import both
 
+pytestmark = pytest.mark.sampled(2)
+
 MODULES = Path(__file__).parents[2] / "node_modules"
 PARTICLES = """
 entry move(at: *[]vec4f32, by: vec4f32) () =

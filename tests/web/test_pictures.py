@@ -16,6 +16,8 @@ from test_gallery import GALLERY
 from test_precompiled import FROZEN
 from web.browsing import canvas_pixels, python_environment, rgb, settle
 
+pytestmark = pytest.mark.sampled(2)
+
 SEVERAL_FRAMES = {"coral": 3, "galaxies": 2, "marbles": 2}
 LAYERS = shlex.join(drawn.triangles((0.25, [1, 0, 0, 1]), (0.75, [0, 1, 0, 0.5])))
 

@@ -84,6 +84,28 @@ def compile(
     return cache.compile(text, find_profile(profile), Options(checks=checks, **options)).artifact()
 
 
+def explain(
+    source: Program | str | os.PathLike[str],
+    profile: ProfileChoice = BASELINES["spirv"].name,
+    *,
+    details: bool = False,
+    checks: bool = True,
+    **options: Unpack[MoreOptions],
+) -> str:
+    """What `wyn explain` prints: of text, of the file at a `Path`, or of a program as loaded."""
+    from wyn import stages
+
+    chosen = Options(checks=checks, **options)
+    if isinstance(source, str | os.PathLike):
+        text = _text_source(source) if isinstance(source, str) else read_source(source)
+    elif isinstance(recipe := source.recipe, Recipe):
+        text, chosen = Source(recipe.path, recipe.text), recipe.options
+        profile = source.profile or profile
+    else:
+        raise ArgumentError("a precompiled program has no source to explain")
+    return stages.plan(text, find_profile(profile), chosen).explain(details=details)
+
+
 def load_source(
     source: Source,
     on: str,

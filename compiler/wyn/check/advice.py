@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Final
 
+from wyn.check.boundary import inside
 from wyn.check.faults import Fault
 from wyn.diagnostics.source import Span
-from wyn.resolve import tree
+from wyn.prims.scalars import Scalar
+from wyn.resolve import tree, types
 from wyn.resolve.prelude import vector_functions
-from wyn.resolve.types import Array, Vector, head, is_scalar
+from wyn.resolve.types import AGGREGATE, UNORDERED, Array, Kinds, Variable, Vector, head, is_scalar
 
 _FOR_VECTORS: Final = {"lerp": "mix"}
 _OF_AN_ARRAY: Final = {"min": "minimum", "max": "maximum"}
@@ -43,6 +45,37 @@ def argument(call: tree.Call, wrong: tree.Expr, fault: Fault) -> str | None:
     if special or fault.diagnostic.help or len(call.args) == 1:
         return special
     return _signature(call, callee)
+
+
+def constraint(call: tree.Call, callee: tree.Definition, wrong: tree.Expr) -> str | None:
+    """What the callee asks of a type parameter in that place."""
+    if not isinstance(wrong, tree.Use | tree.Reference | tree.Literal | tree.ArrayLiteral):
+        return None  # The error may be about something inside it.
+    param = dict(zip(call.args, callee.params, strict=False)).get(wrong)
+    is_special = callee.intrinsic == "convert" or callee.lifting
+    for part in inside(param.written) if isinstance(param, tree.Annotated) else ():
+        if isinstance(part, tree.TypeParameter) and part.inferred and not is_special:
+            needs, type = f"`{brief(call.callee)}` needs `{part.name}` to be", head(part.inferred)
+            if isinstance(type, Scalar):
+                return f"{needs} `{type}`, as its body mixes the two without `convert`"
+            if isinstance(type, Variable) and not type.kinds & AGGREGATE:
+                return f"{needs} {described_kinds(type.kinds)}"
+            if isinstance(type, Variable) and not type.kinds & UNORDERED:
+                return f"{needs} ordered"
+    return None
+
+
+def described_kinds(kinds: Kinds) -> str:
+    scalars = kinds & types.OF_ANY
+    noun = {
+        types.OF_INTEGERS: "an integer",
+        types.OF_FLOATS: "a float",
+        types.OF_NUMBERS: "a number",
+        types.OF_ANY: "a scalar",
+    }.get(scalars, "an integer or a `bool`")
+    if kinds & types.MATRIX:
+        return f"{noun}, a vector or a {'' if kinds & types.OBLONG else 'square '}matrix"
+    return f"{noun} or a vector of them" if kinds & types.VECTOR else noun
 
 
 def _other_function(call: tree.Call, callee: tree.Definition, wrong: tree.Expr) -> str | None:

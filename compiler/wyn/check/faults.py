@@ -46,3 +46,10 @@ class Faults:
         if self._subjects.isdisjoint(keys):
             self.diagnostics.append(replace(diagnostic, help=help) if help else diagnostic)
         self._subjects.update(keys)
+
+    def remind(self, number: int, constraint: str | None) -> None:
+        """Puts what was asked of a type before the help of a mismatch."""
+        diagnostic = self.diagnostics[number]
+        if constraint and diagnostic.code == "type-mismatch":
+            help = "; ".join(filter(None, [constraint, diagnostic.help]))
+            self.diagnostics[number] = replace(diagnostic, help=help)

@@ -148,7 +148,10 @@ class Inference:
         for index in sorted(range(len(args)), key=lambda i: isinstance(args[i], tree.Lambda)):
             because = Label(declared[index].span, "for this parameter") if declared else None
             # After one misfit the arguments may be in the wrong order, or meant for another callee.
+            known = len(self.faults.diagnostics)
             self.infer(args[index], Want(function.params[index], because) if fits else None, advise)
+            if self.faults.diagnostics[known:] and definition:
+                self.faults.remind(known, advice.constraint(expr, definition, args[index]))
             fits = fits and args[index] not in self.faults.nodes
         return function.result if fits else Variable()
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Final
 
 from wyn.check import advice
-from wyn.check.advice import brief
+from wyn.check.advice import brief, described_kinds
 from wyn.check.unify import Forbidden, Infinite, Mismatch, SizeMismatch, TooLarge, Unordered
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
@@ -36,27 +36,14 @@ MEASURED: Final = "the argument of `length`"
 SUBSCRIPTED: Final = "what is subscripted"
 
 
-def _kinds(kinds: Kinds) -> str:
-    scalars = kinds & types.OF_ANY
-    noun = {
-        types.OF_INTEGERS: "an integer",
-        types.OF_FLOATS: "a float",
-        types.OF_NUMBERS: "a number",
-        types.OF_ANY: "a scalar",
-    }.get(scalars, "an integer or a `bool`")
-    if kinds & types.MATRIX:
-        return f"{noun}, a vector or a {'' if kinds & types.OBLONG else 'square '}matrix"
-    return f"{noun} or a vector of them" if kinds & types.VECTOR else noun
-
-
 def _describe(type: Type, printer: Printer | None = None) -> str:
     type = head(type)
     if isinstance(type, Variable) and not type.kinds & types.AGGREGATE:
-        return _kinds(type.kinds)
+        return described_kinds(type.kinds)
     if isinstance(type, Vector) and not isinstance(types.size_head(type.width), int):
         element = head(type.element)
         if isinstance(element, Variable):
-            return f"a vector of {_kinds(element.kinds).split(' ', 1)[1]}s"
+            return f"a vector of {described_kinds(element.kinds).split(' ', 1)[1]}s"
     return f"`{(printer or Printer())(type)}`"
 
 
@@ -68,6 +55,8 @@ def _conversion(span: Span, found: Type, wanted: Type) -> str | None:
             if target is BOOL:
                 return f"compare it, as in `{text} != 0`"
             return f"nothing converts implicitly: write `{target}({text})`"
+        case Scalar(), Variable(name=str(name)) as variable if types.is_scalar(variable):
+            return f"to make it a `{name}`, write `convert({text})`"
         case Scalar(is_integer=True), Variable(kinds) if not kinds & types.OF_INTEGERS:
             return f"nothing converts implicitly: write `f32({text})`"
         case Vector(Scalar(), width), Vector(_, other) as vector if width == other:
@@ -173,7 +162,7 @@ def wrong_kind(span: Span, found: Type, kinds: Kinds, role: str, why: Mismatch) 
             help = "use `vec.pow`"
     return Diagnostic(
         "type-mismatch",
-        f"{role} must be {_kinds(kinds)}",
+        f"{role} must be {described_kinds(kinds)}",
         Label(span, f"this is {_describe(found)}"),
         help=help,
     )

@@ -106,6 +106,7 @@ class Annotations:
             case tree.TypeParameter():
                 if written not in self.parameters:
                     self.parameters[written] = Variable(written.kinds, written.name)
+                    written.inferred = self.parameters[written]
                 return self.parameters[written]
             case tree.ArrayOf():
                 element = self._type(written.element, can_hide)

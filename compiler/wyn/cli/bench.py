@@ -17,12 +17,14 @@ import numpy as np
 from wyn.artifact.descriptor import Kernel
 from wyn.artifact.target import EXECUTORS
 from wyn.cli import samples, values
+from wyn.cli.files import check_outputs, write_atomically
 from wyn.cli.options import PATH, compiler_options, entry_option, profile_option
 from wyn.cli.run import load_entry
+from wyn.diagnostics.source import Source
 from wyn.options import Options
 from wyn.runtime.program import EntryPoint, Program
 from wyn.runtime.values import check_arguments, coerce, map_arrays
-from wyn.scene.request import split_assignments
+from wyn.scene.request import file_of, split_assignments
 from wyn.syntax.files import read_source
 
 _T = TypeVar("_T")
@@ -49,6 +51,7 @@ _EXCERPT_WIDTH: Final = 60
     help="How long to warm up, and to take each measurement.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option("--trace", type=PATH, help="Write a timeline of one call, as JSON for Perfetto.")
 @profile_option
 @compiler_options
 def command(
@@ -58,6 +61,7 @@ def command(
     on: str,
     seconds: float,
     form: str,
+    trace: Path | None,
     profile: str | None,
     **options: Any,
 ) -> None:
@@ -66,10 +70,14 @@ def command(
     A VALUE is as for `wyn run`, or a type such as [1000000]f32, for random data.
     """
     texts = split_assignments(assignments)
+    check_outputs(filter(None, [trace]), [file, *filter(None, map(file_of, texts.values()))])
     source = read_source(file)
     program, function = load_entry(source, entry, texts, on, profile, Options(**options))
     gc.enable()
-    figures = _measure(program, function, _arguments(program, function, texts), seconds)
+    fresh = _arguments(program, function, texts)
+    figures = _measure(program, function, fresh, seconds)
+    if trace:
+        write_atomically(trace, _timeline(function.time_kernels(*fresh()), source))
     if form == "json":
         print(json.dumps(figures, indent=2))
     else:
@@ -147,6 +155,18 @@ def _measure(
         "device_seconds": median(devices),
         "kernels": kernels,
     }
+
+
+def _timeline(dispatches: list[tuple[Kernel, float]], source: Source) -> str:
+    """In Chrome's trace format. Kernels are timed apart, so each starts as the last one ends."""
+    events, now, lines = [], 0.0, source.text.split("\n")
+    for kernel, seconds in dispatches:
+        known = [n for n in kernel.lines if 0 < n <= len(lines)]
+        places = {f"{source.path}:{n}": lines[n - 1].strip() for n in known}
+        span = {"ph": "X", "pid": 1, "tid": 1, "ts": now, "dur": seconds * 1e6}
+        events.append({"name": kernel.name, "cat": kernel.operator, "args": places} | span)
+        now += seconds * 1e6
+    return json.dumps({"traceEvents": events})
 
 
 def _print(figures: dict[str, Any], file: str, lines: list[str]) -> None:

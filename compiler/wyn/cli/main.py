@@ -22,6 +22,8 @@ _COMMANDS: Final = {
     "fmt": "Format source files.",
     "compile": "Write a module and its descriptor.",
     "run": "Run a compute entry and print its result.",
+    "repl": "Evaluate expressions, one at a time.",
+    "doc": "Write a library's page from its comments.",
     "test": "Run the expectations in files' comments.",
     "validate": "Compile files and pass the modules to outside validators.",
     "explain": "Show each entry's kernels and buffers, and why.",

@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 from wyn import api, stages
+from wyn.api.expressions import extended, types_of
 from wyn.artifact.descriptor import Descriptor, Layout
 from wyn.artifact.profile import BASELINES
 from wyn.artifact.target import TargetName
@@ -122,6 +123,7 @@ class _Case:
 
 
 def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> Iterator[Verdict]:
+    source, expected = _with_wrappers(source, expected)
     reference = api.load_source(source, "interp", None, Options(verify=True))
     cases = []
     for run in expected.runs:
@@ -147,8 +149,19 @@ def _judge_runs(source: Source, expected: Expectations, on: Sequence[str]) -> It
                 yield from (_judge_case(case, program, source, label) for case in cases)
 
 
+def _with_wrappers(source: Source, expected: Expectations) -> tuple[Source, Expectations]:
+    entries = {x.name for x in stages.parse(source).resolve().check().program.interfaces.values()}
+    names = {run: f"wyn_line_{run.line}" for run in expected.runs if run.callee not in entries}
+    if not names:
+        return source, expected
+    types = types_of(source, [run.call for run in names])
+    wrappers = [f"entry {names[x]}() {t} = {x.call}" for x, t in zip(names, types, strict=True)]
+    runs = [replace(run, wrapper=names.get(run)) for run in expected.runs]
+    return extended(source, wrappers), replace(expected, runs=runs)
+
+
 def _read_case(run: Run, program: Program) -> _Case:
-    match literals.parse(run.call, "the call"):
+    match literals.parse(f"{run.wrapper}()" if run.wrapper else run.call, "the call"):
         case ast.Call(ast.Variable(name), given):
             function = program[name.text]
         case _:

@@ -117,9 +117,7 @@ def _checked(source: Source) -> stages.Checked:
 
 
 def _planned(source: Source, target: TargetName, most_rounds: int | None) -> stages.Planned:
-    options = Options(most_rounds=most_rounds)
-    first_order = _checked(source).monomorphize(options).defunctionalize(BASELINES[target], options)
-    return first_order.optimise().fuse().settle().plan()
+    return _checked(source).plan(BASELINES[target], Options(most_rounds=most_rounds))
 
 
 @lru_cache(1)

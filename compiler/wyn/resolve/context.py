@@ -48,6 +48,8 @@ class Context:
             entries = {entry.name: entry.span for entry in self.program.entries}
             if space == "value" and name.text in entries:
                 self.report(messages.entry_as_value(name, entries[name.text]))
+            elif space == "value" and isinstance(scope.find("type", name.text), tree.TypeParameter):
+                self.report(messages.type_parameter_as_value(name))
             else:
                 floats = scope.find("value", "f32")
                 is_math = isinstance(floats, Module) and floats.has(space, name.text)

@@ -84,6 +84,12 @@ def unknown(name: Name, what: str, candidates: list[str], is_math: bool) -> Diag
     return Diagnostic("unknown-name", message, Label(name.span), help=help)
 
 
+def type_parameter_as_value(name: Name) -> Diagnostic:
+    message = f"`{name.text}` is a type parameter, and no function"
+    help = f"to convert a scalar to it, write `convert(x)`, or `(convert(x): {name.text})`"
+    return Diagnostic("unknown-name", message, Label(name.span), help=help)
+
+
 def foreign_slice(stop: Name) -> Diagnostic:
     return Diagnostic(
         "unknown-type",

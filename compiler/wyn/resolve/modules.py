@@ -10,6 +10,7 @@ was declared, and so makes definitions of its own. One that nothing applies gets
 from __future__ import annotations
 
 import os
+import re
 from functools import cache, partial
 from typing import Final
 
@@ -183,11 +184,20 @@ class Resolver(Context):
             if isinstance(declaration, ast.Sig):
                 self._constrain(declaration, meaning, body, cell.position)
             elif isinstance(meaning, tree.Definition):
+                if self._is_imported_test(declaration):
+                    meaning.entry = None
                 self.program.definitions.append(meaning)
             elif isinstance(declaration, ast.Open) and isinstance(meaning, Module):
                 above = [each for each, _ in cells[: cell.position] if isinstance(each, ast.Def)]
                 self.pending.append(partial(self._warn_of_hiding, above, declaration, meaning))
         return body
+
+    def _is_imported_test(self, declaration: ast.Declaration) -> bool:
+        source = declaration.span.source
+        if not isinstance(declaration, ast.Entry) or source.path == self.sources[0].path:
+            return False
+        call = rf"^\s*--\s*run:\s*{declaration.name.text}\s*\("
+        return bool(re.search(call, source.text, re.MULTILINE))
 
     def _warn_of_hiding(self, above: list[ast.Def], opening: ast.Open, module: Module) -> None:
         for name in [each.name for each in above if module.has("value", each.name.text)]:

@@ -61,6 +61,8 @@ class TypeParameter(Written):
 
     name: str
     kinds: Kinds = ANY
+    inferred: Type | None = None
+    """Once its definition is checked, what the body has narrowed it to."""
 
 
 @dataclass(eq=False)

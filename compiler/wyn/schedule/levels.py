@@ -58,6 +58,8 @@ class Levels:
                 return False
             if self.obstacle(statement):
                 return False
+            if not (self.on_cpu or self.has_workgroups) and any(x.shape for x in statement.results):
+                return True  # One fragment cannot store in a loop.
             work = size_and_cost(statement.body)[1] * (size or 1)
             return not is_small(statement.shape) or work >= _WORTH_A_KERNEL
         if not isinstance(statement, ir.If | ir.Loop):

@@ -31,11 +31,27 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 
 
 def import_path(importer: Source, name: str) -> str:
-    """The file that `import "name"` means."""
+    """The file that `import "name"` means: beside the importer, or else in a Python package."""
     folder = os.path.dirname(importer.path)
     if sys.getfilesystemencoding() == "ascii":
         name = os.fsdecode(name.encode())
-    return os.path.normpath(os.path.join(folder, name.removesuffix(".wyn") + ".wyn"))
+    name = name.removesuffix(".wyn")
+    beside = os.path.normpath(os.path.join(folder, f"{name}.wyn"))
+    return beside if os.path.exists(beside) else _in_package(name) or beside
+
+
+def _in_package(name: str) -> str | None:
+    """`pkg/a` is the package's `a.wyn`, and `pkg` its `pkg.wyn`. None of its Python is run."""
+    from importlib.util import find_spec
+
+    package, _, inside = name.partition("/")
+    try:
+        spec = find_spec(package) if package.isidentifier() else None
+    except ValueError:  # As for `__main__`.
+        return None
+    folders = (spec and spec.submodule_search_locations) or ()
+    paths = (os.path.normpath(os.path.join(x, f"{inside or package}.wyn")) for x in folders)
+    return next(filter(os.path.isfile, paths), None)
 
 
 def decode(path: str, data: bytes) -> Source:

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from wyn import llvm

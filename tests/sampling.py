@@ -1,0 +1,25 @@
+"""Which cases `--sample` leaves out. Drivers take far too long to compile every combination."""
+
+from collections import defaultdict
+from zlib import crc32
+
+
+def unsampled(items):
+    """Of a test's table of cases, every nth diagonal stays, which meets all rows and columns."""
+    tests = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled") and hasattr(item, "callspec"):
+            tests[item.nodeid.partition("[")[0]].append(item)
+    left_out = set()
+    for test, cases in tests.items():
+        axes = {_numbered(cases, name) for name in cases[0].callspec.params}
+        diagonals = [sum(numbers) for numbers in zip(*axes, strict=True)]
+        (every,) = cases[0].get_closest_marker("sampled").args
+        chosen = diagonals[crc32(test.encode()) % len(diagonals)]
+        left_out |= {x for x, at in zip(cases, diagonals, strict=True) if (at - chosen) % every}
+    return left_out
+
+
+def _numbered(cases, name):
+    numbers = {}
+    return tuple(numbers.setdefault(id(case.callspec.params[name]), len(numbers)) for case in cases)
