@@ -65,6 +65,8 @@ def section(path: Path) -> str:
     attributes = {found["name"]: found for found in ATTRIBUTE.finditer(text)}
 
     def lifted(signature: str) -> str:
+        if signature.startswith(("type^", "type render_target")):  # Their fields are internal.
+            return signature.partition(" =")[0]
         attribute = attributes.get(re.split(r"[(<:]", signature)[0])
         if attribute and attribute["lifting"] == "on_vectors":
             return re.sub(r"\bT\b", "W", re.sub(r"\bF\b", "V", signature))

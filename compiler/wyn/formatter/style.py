@@ -125,7 +125,7 @@ def _brackets(node: Node, children: Trees) -> Doc:
     if not docs:
         return Group([start, Nest([SOFT_LINE, *last]), SOFT_LINE, end] if last else [start, end])
     is_atom = node.form != "partial" and len(docs) == 1 and all(map(_is_scalar, items))
-    if is_atom and not last:
+    if (is_atom or _is_bracketed_chain(node)) and not last:
         return Group([start, docs[0], end])
     is_table = node.form in ("array", "vector") and all(map(_is_scalar, items))
     inside = [docs[0]]
@@ -169,17 +169,33 @@ def _operators(children: Trees) -> Doc:
     levels = list(map(_level, children[1::2]))
     loosest = min(levels)
     cuts = [2 * at + 1 for at, level in enumerate(levels) if level == loosest]
-    first, rest = _operators(children[: cuts[0]]), list[Doc]()
+    first, rest, is_level = _operators(children[: cuts[0]]), list[Doc](), False
     for cut, end in pairwise([*cuts, len(children)]):
         infix, operand = document(children[cut]), children[cut + 1 : end]
         if loosest == operators.RANGE:
             rest += _range(infix, operand)
         else:
-            link = [LINE, infix, *([SPACE, _operators(operand)] if operand else [])]
-            rest += link if loosest in _ONE_A_LINE else [Group(link)]
-    if loosest in (operators.RANGE, operators.level("|>")):
+            after = [SPACE, _operators(operand)] if operand else []
+            if loosest in _ONE_A_LINE:
+                rest += [LINE, infix, *after]
+            elif _is_long_chain(operand, after):
+                rest, is_level = [*rest, Group([LINE, infix]), *after], True
+            else:
+                rest.append(Group([LINE, infix, *after]))
+    if is_level or loosest in (operators.RANGE, operators.level("|>")):
         return Group([first, *rest])
     return Group([first, Nest(rest)])
+
+
+def _is_long_chain(operand: Trees, docs: Sequence[Doc]) -> bool:
+    """As in Horner's rule, which should fill its lines rather than become a staircase."""
+    return bool(operand) and _is_bracketed_chain(operand[-1]) and docs[-1].width > COLUMNS // 2
+
+
+def _is_bracketed_chain(tree: Tree) -> bool:
+    if not isinstance(tree, Node) or tree.form != "tuple_" or len(tree.children) > 4:
+        return False
+    return getattr(tree.children[1], "form", "") == "grouped"
 
 
 def _range(dots: Doc, end: Trees) -> list[Doc]:
