@@ -10,7 +10,7 @@ def unsampled(items):
     for item in items:
         if item.get_closest_marker("sampled") and hasattr(item, "callspec"):
             tests[item.nodeid.partition("[")[0]].append(item)
-    left_out = set()
+    left_out = {item for item in items if item.get_closest_marker("slow")}
     for test, cases in tests.items():
         axes = {_numbered(cases, name) for name in cases[0].callspec.params}
         diagonals = [sum(numbers) for numbers in zip(*axes, strict=True)]

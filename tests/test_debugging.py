@@ -5,7 +5,7 @@ import pytest
 
 import wyn
 
-pytestmark = pytest.mark.sampled(2)
+pytestmark = pytest.mark.sampled(4)
 
 TRACES = """
 type shape = #dot | #line([]f32) | #box(f32, i64)

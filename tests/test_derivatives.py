@@ -14,7 +14,7 @@ from wyn.artifact.descriptor import fields_of
 from wyn.artifact.expression import evaluate
 from wyn.runtime.pipelines.inference import ShapeInference
 
-pytestmark = pytest.mark.sampled(4)
+pytestmark = pytest.mark.sampled(8)
 
 RNG = np.random.default_rng(1)
 XS, DX = RNG.uniform(0.1, 0.9, 12), RNG.standard_normal(12)
@@ -194,6 +194,7 @@ def test_the_adjoint_of_a_product_is_two_tiled_products(cli):
     assert kernels in cli("explain", "p.wyn").out
 
 
+@pytest.mark.slow
 def test_a_long_loop_keeps_two_roots_of_its_states():
     text = """entry main(xs: [n]f32, rounds: i32) [n]f32 =
       grad(|x| f32.sum(loop ys = x for _ < rounds do map(f32.sin, ys)), xs)"""

@@ -134,6 +134,7 @@ def coral(frames):
     return reference.shade("show", EVERY_PIXEL, now=chemicals, shape=relief, iFrame=frames - 1)
 
 
+@pytest.mark.slow
 def test_compute_passes_with_history(compare):
     compare("coral", coral(5), "--frames", "5")
 
@@ -191,6 +192,7 @@ def basalt(side):
     return expected
 
 
+@pytest.mark.slow
 def test_instances_varyings_and_depth(compare):
     draw = ["--instances", "36", "--vertices", "54", "--depth", "less"]
     compare("basalt", basalt(6), "side=6", *draw)

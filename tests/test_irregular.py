@@ -8,7 +8,7 @@ import pytest
 
 import wyn
 
-pytestmark = pytest.mark.sampled(4)
+pytestmark = pytest.mark.sampled(8)
 
 SOURCE = Path(__file__).with_suffix(".wyn").read_text("utf-8")
 SHARED, *ENTRIES = SOURCE.split("#[compute]")

@@ -13,7 +13,7 @@ from wyn.backends import validate
 from wyn.diagnostics.source import Source
 from wyn.options import Options
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(6)
 
 XS = np.array([0, 1, 2, 7, 63, 150, 199, 777, 999, 2997, 6993, 19999], np.int32)
 

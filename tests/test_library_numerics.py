@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import wyn
 from references import entry, quickly, seeds
 
-pytestmark = pytest.mark.sampled(4)
+pytestmark = pytest.mark.sampled(8)
 
 sides = st.sampled_from([0, 1, 2, 3, 7])
 RNG = np.random.default_rng(0)
@@ -136,6 +136,7 @@ def test_fft(on, n, rng):
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 8), (4, 37)])
 @pytest.mark.parametrize("on", ["wasm", "interp"])
+@pytest.mark.slow
 def test_other_transforms(on, shape):
     xs = np.random.default_rng(0).standard_normal(shape)
     found = entry(on, "(zs: [][]vec2f64) [][]vec2f64 = fft.inverse_2d(zs)")(xs + 1j)

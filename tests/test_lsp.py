@@ -296,6 +296,16 @@ def test_a_rename_that_could_change_the_meaning_is_refused(editor, text, new, re
         renamed(editor, text, new)
 
 
+@pytest.mark.parametrize(
+    ("text", "wanted"), [("def x=1 -- é", "def x = 1 -- é\n"), ("def  x=", None)]
+)
+def test_formatting(editor, text, wanted):
+    editor.open(MAIN, text)
+    params = lsp.DocumentFormattingParams(editor.file(MAIN), lsp.FormattingOptions(8, False))
+    edits = editor.request(lsp.TEXT_DOCUMENT_FORMATTING, params)
+    assert (edits and editor.edited(editor.uri(MAIN), edits)) == wanted
+
+
 # Fields and constructors.
 
 

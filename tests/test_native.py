@@ -109,7 +109,7 @@ def test_a_manifest(cli, tmp_path):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    for name in ("llvmlite.binding", "cuda.bindings", "wyn.runtime.devices.cuda"):
+    for name in ("llvmlite", "cuda.bindings", "wyn.runtime.devices.cuda"):
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.setattr("wyn.runtime.devices._devices", {})
     with pytest.raises(wyn.DeviceError, match="extra `native`"):

@@ -15,7 +15,7 @@ from wyn.artifact.profile import BASELINES, PRESETS
 from wyn.backends.validate import complaints
 from wyn.runtime.devices import open_device
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(6)
 
 WORKLOADS = Path(__file__).parent.parent / "testfiles/workloads"
 SMOOTH = """

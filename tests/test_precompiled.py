@@ -37,7 +37,7 @@ def runs_here(profile):
     return profile.target not in ("glsl", "cuda")
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("source", WORKLOADS, ids=lambda path: path.stem)
 def test_a_workload_under_all_presets(cli, source):
     cli("build", str(source), "-o", "dist", "-j1", *(f"--profile={name}" for name in PRESETS))

@@ -9,6 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from test_testfiles import assert_passed
+from wyn import stages
+from wyn.cli.test import judge
+from wyn.diagnostics.source import Source
+
 ROOT = Path(__file__).parent.parent
 BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
 
@@ -25,6 +30,32 @@ def test_examples(tmp_path, monkeypatch):
             subprocess.run([sys.executable, "-m", "wyn", *arguments], check=True)
     assert "@compute" in (tmp_path / "out/normalize.wgsl").read_text()
     exec(BLOCKS["python"], {})
+
+
+@pytest.mark.parametrize("name", ["debugging", "derivatives", "libraries", "native"])
+def test_a_pages_examples(name, tmp_path):
+    text, names = (ROOT / "docs" / f"{name}.md").read_text(), {}
+    blocks = re.findall(r"```(wyn|python)\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        else:
+            (tmp_path / "example.wyn").write_text(code)
+            assert_passed(judge(tmp_path / "example.wyn", ["wasm"]))
+
+
+def test_the_phrases_for_newcomers_check():
+    """Each is tried with all the names that the tables use."""
+    text = (ROOT / "docs" / "coming-from.md").read_text().replace(r"\|", "‖")
+    cells = [row.split("|")[2] for row in text.splitlines() if row.startswith("| `")]
+    phrases = [x.replace("‖", "|") for cell in cells for x in re.findall("`(.*?)`", cell)]
+    parameters = """xs: []f32, ys: []f32, a: [][]f32, b: [][]f32, at: []i32, n: i32, m: i32, i: i32,
+        x: f32, y: f32, v: vec3f32, f, texture: texture2d, sampler: sampler, uv: vec2f32"""
+    expressions = [x for x in phrases if "(" in x and not x.startswith(("def", "#"))]
+    assert len(expressions) > 30
+    for phrase in expressions:
+        stages.parse(Source("phrase", f"def it({parameters}) = {phrase}")).resolve().check()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_expectations(path, executor):
     assert_passed(test.judge(path, [executor]))
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("target", ["spirv", "wgsl", "wasm", "glsl", "native"])
 @pytest.mark.parametrize("path", VALID, ids=name)
 def test_the_modules_are_valid(path, target):

@@ -12,10 +12,13 @@ import numpy as np
 import wyn
 from fuzz.edges import CHECKED
 from fuzz.programs import Build, Call
+from wyn.api import load_source
 from wyn.artifact.profile import BASELINES
 from wyn.artifact.tuning import CPU, GPU
 from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
+from wyn.diagnostics.source import Source
+from wyn.options import Options
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.wasm import chain
 from wyn.runtime.values import map_arrays
@@ -106,7 +109,10 @@ def judge(case, tally=None):
 
 
 def _reference(case, source, tally):
-    main, expected = wyn.loads(source, on="interp", verify=True)["main"], {}
+    main, expected = (
+        load_source(Source("<source>", source), "interp", None, Options(verify=True))["main"],
+        {},
+    )
     scatter = Arrays.scatter
 
     def checked_scatter(self, dest, at, values):

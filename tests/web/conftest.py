@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,15 @@ def site(tmp_path_factory):
     with served(folder) as server:
         server.folder, server.build = folder, build
         yield server
+
+
+@pytest.fixture
+def display():
+    assert shutil.which("Xvfb") and shutil.which("xdotool"), "Debian has these: xvfb, xdotool"
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "400x300x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
 
 
 @pytest.fixture

@@ -97,10 +97,12 @@ def python_traffic(site, name, cases, monkeypatch):
     return traffic
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("source", WORKLOADS, ids=NAMES)
 def test_a_workload_on_webgpu(blank, site, workloads, source, monkeypatch):
     cases = cases_of(site, source)
+    blank.evaluate(LOAD, ["/programs", {}])  # Opening the device has traffic of its own.
+    blank.evaluate("traffic = {submits: 0, readbacks: 0}")
     report = checked(blank.evaluate(RUN_CASES, [workloads, source.stem, {}]), cases)
     assert (report["on"], report["fallbackReason"]) == ("wgsl", None)
     if source.stem in ("jacobi", "conjugate_gradient"):
@@ -154,6 +156,7 @@ def test_a_pipeline_is_one_submit(blank):
     script = """async () => {
       const { openManifest, pipeline } = await import("/programs/wyn.js");
       const program = await (await openManifest("/programs")).load("calls");
+      traffic = { submits: 0, readbacks: 0 };
       const shuffle = pipeline(({ xs }) => {
         for (let i = 0; i < 301; i++) xs = program.run("pick", { xs, at: [1, 0] });
         return xs;
@@ -211,6 +214,7 @@ def test_resident_calls_share_a_submit_and_a_readback(blank):
     script = """async () => {
       const built = await (await import("/programs/wyn.js")).openManifest("/programs");
       const program = await built.load("calls");
+      traffic = { submits: 0, readbacks: 0 };
       let xs = program.toDevice(Float32Array.of(1, 2));
       for (let i = 0; i < 51; i++) xs = await program.run("pick", { xs, at: [1, 0] });
       return [[...(await xs.read()).data], traffic];

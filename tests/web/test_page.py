@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from web.browsing import WITHOUT_WEBGPU, canvas_pixels, eventually, rgb, settle
+from web.browsing import WITHOUT_GPUS, canvas_pixels, eventually, rgb, settle
 
 PLAIN = "#[fragment] entry paint(#[uniform(binding=0)] red: f32) f32 = red\n"
-SITE = {"index.html", "manifest.json", "wyn-page.js", "wyn.d.ts", "wyn.js"}
+SITE = {"index.html", "manifest.json", "wyn-page.js", "wyn-webgl2.js", "wyn.d.ts", "wyn.js"}
 
 
 def submit(page, entry, **values):
@@ -49,7 +49,7 @@ def test_names_hide_no_member_of_the_page(page, site, cli):
 
 
 def test_forms(page, programs):
-    page.add_init_script(WITHOUT_WEBGPU)
+    page.add_init_script(WITHOUT_GPUS)
     page.goto(programs)
     assert settle(page) == ""
     assert page.text_content("#device").startswith(
@@ -154,7 +154,7 @@ def test_the_files_of_a_site(cli):
         return cli("build", "plain.wyn", "--web", "-j1", "-o", "site", *more)
 
     assert build("red=0.5").err == ""
-    folders = {"scenes", "webgpu-baseline", "webgpu-full"}
+    folders = {"scenes", "webgpu-baseline", "webgpu-full", "webgl2-baseline"}
     assert {path.name for path in Path("site").iterdir()} == SITE | folders
 
     Path("site/index.html").write_text("Mine")

@@ -129,23 +129,20 @@ def both(page, cli, build, source, size, frames):
     return shown(page, build, source.stem, size, frames), rgb(f"{source.stem}.png")
 
 
-def test_the_gallery(tab, site, tmp_path):
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize("source", sorted(GALLERY.glob("*.wyn")), ids=lambda path: path.stem)
+def test_the_gallery(tab, site, tmp_path, source):
     """`wyn render` gets Chromium's own driver. Another would round `sin` its own way, and so move
     rays and edges."""
-    build = site.build("gallery", GALLERY, "--profile=webgpu-baseline")
-    frames = {source: SEVERAL_FRAMES.get(source.stem, 1) for source in GALLERY.glob("*.wyn")}
-    commands = [render_command(source, "48x27", count) for source, count in frames.items()]
-    script = f"from wyn.cli.main import execute; exit(any(map(execute, {commands!r})))"
+    build = site.build(f"gallery-{source.stem}", source, "--profile=webgpu-baseline")
+    count = SEVERAL_FRAMES.get(source.stem, 1)
+    command = [sys.executable, "-m", "wyn", *render_command(source, "48x27", count)]
     (driver,) = Path("/usr").glob("lib*/chromium*/vk_swiftshader_icd.json")
     environment = python_environment(VK_DRIVER_FILES=str(driver))
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
-    for source, count in frames.items():
-        picture, wanted = (
-            shown(tab, build, source.stem, "48x27", count),
-            rgb(tmp_path / f"{source.stem}.png"),
-        )
-        assert np.ptp(wanted, axis=(0, 1)).min() > 50, f"{source.stem} is too plain to tell"
-        np.testing.assert_allclose(picture, wanted, atol=1, err_msg=source.stem)
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    wanted = rgb(tmp_path / f"{source.stem}.png")
+    assert np.ptp(wanted, axis=(0, 1)).min() > 50, "it is too plain to tell"
+    np.testing.assert_allclose(shown(tab, build, source.stem, "48x27", count), wanted, atol=1)
 
 
 @pytest.mark.parametrize("name", SCENES)

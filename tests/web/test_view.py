@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -46,13 +45,6 @@ def project(tmp_path):
     (tmp_path / "paint.wyn").write_text(PAINT)
     (tmp_path / "colours.wyn").write_text("def RED: f32 = 0.2")
     return tmp_path
-
-
-@pytest.fixture
-def display():
-    assert shutil.which("Xvfb") and shutil.which("xdotool"), "Debian has these: xvfb, xdotool"
-    with running("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "400x300x24") as x:
-        yield f":{x.stdout.readline().strip()}"
 
 
 def test_the_window(project, display):

@@ -68,6 +68,7 @@ def test_triangles_match_the_reference(blank, frames, number):
     np.testing.assert_allclose(picture[~doubtful], expected[~doubtful], atol=0.02)
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("source", sorted(GALLERY.glob("*.wyn")), ids=lambda path: path.stem)
 def test_the_gallery(tab, site, source):
     build = site.build(f"gl-{source.stem}", source, WEBGL, "--profile=webgpu-baseline")

@@ -165,7 +165,8 @@ class Recipe:
         recipe = replace(self, imported=self.imported or tuple(imported.items()))
         if self.on == "auto" and not self.profile and loaded.on not in ("wasm", "native"):
             loaded.load_on_cpu = replace(recipe, on=_cpu_target())
-        if self.locates and not (loaded.artifact and loaded.artifact.descriptor.has_log):
+        has_log = loaded.artifact and loaded.artifact.descriptor.has_log
+        if self.locates and not has_log:
             on = "wasm" if loaded.on == "interp" else loaded.on
             options = replace(self.options, locates=True)
             loaded.load_locating = replace(recipe, on=on, options=options, locates=False)

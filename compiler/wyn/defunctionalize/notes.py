@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from wyn.core.ir import Failure, Piece
-from wyn.defunctionalize.values import Value, views
+from wyn.defunctionalize.values import Value, View
 from wyn.diagnostics.source import Span
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes, Note
@@ -30,6 +30,13 @@ class _Call(NamedTuple):
     """Empty for an operation that has no body."""
     span: Span
     args: Sequence[Value]
+
+
+def _shape(value: Value) -> Nodes:
+    """Of its first array, if it is data."""
+    if isinstance(value, tuple):
+        return next(filter(None, map(_shape, value)), ())
+    return value.shape if isinstance(value, View) else ()
 
 
 class Notes:
@@ -98,7 +105,7 @@ class Notes:
         """One about sizes also gives the shapes of the arrays in the innermost call."""
         texts, values = failure.texts(), values[: len(failure.texts()) - 1]
         call = self._calls[-1] if self._calls and failure is Failure.SIZE else None
-        shapes = [found[0].shape for arg in (call.args if call else ()) if (found := views(arg))]
+        shapes = [shape for arg in (call.args if call else ()) if (shape := _shape(arg))]
         if call and shapes:
             texts[-1] += f"; the call's arrays have the shape{'s' * (len(shapes) > 1)} "
             for number, shape in enumerate(shapes):

@@ -53,12 +53,20 @@ def _rows(
     for paragraph in _paragraphs(declarations):
         first, source = paragraph[0], paragraph[0].span.source
         above = source.text[: first.span.start].rpartition("\n\n")[2]
-        if source.is_prelude and not above.lstrip().startswith("-- |"):
-            continue
-        yield [respell(_signature(x, prefix)) for x in paragraph], getattr(first, "doc", "")
-        for each in () if source.is_prelude else paragraph:
-            if isinstance(each, ast.ModuleDef) and isinstance(each.module, ast.Structure):
-                yield from _rows(each.module.declarations, f"{prefix}{each.name.text}.", respell)
+        doc = getattr(first, "doc", "")
+        if not source.is_prelude or (doc and "-- |" in above):
+            yield [respell(_signature(x, prefix)) for x in paragraph], doc
+        for each in paragraph:
+            if isinstance(each, ast.ModuleDef):
+                inner = "" if source.is_prelude else f"{prefix}{each.name.text}."
+                yield from _rows(_members(each.module), inner, respell)
+
+
+def _members(module: ast.Module) -> Sequence[ast.Declaration]:
+    """None of one that a module type restricts."""
+    if isinstance(module, ast.Functor):
+        return _members(module.body)
+    return module.declarations if isinstance(module, ast.Structure) else ()
 
 
 def _paragraphs(declarations: Sequence[ast.Declaration]) -> list[list[ast.Declaration]]:

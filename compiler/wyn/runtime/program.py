@@ -198,8 +198,8 @@ class EntryPoint:
         except RunError as located:
             if (located.line, located.column) == (error.line, error.column):
                 return located
-        except Error:
-            pass  # That version is larger, and may pass a limit.
+        except Exception:
+            pass  # It is larger, and may pass a limit. Nothing should hide the failure itself.
         return error
 
     def time(self, /, *args: object, **kwargs: object) -> float:
