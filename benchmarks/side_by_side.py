@@ -160,6 +160,7 @@ def table(
         cells += [f"{ratios[target][-1]:.2f}" for target in ours]
         for target in own:
             function = contenders[target](replace(case, varied=0), case.arguments())
+            function()  # Which compiles it.
             overhead = times[target] / seconds_of(function, budget)
             is_met &= overhead <= MOST_FOR_A_GRADIENT
             cells.append(f"{overhead:.2f}")

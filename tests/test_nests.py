@@ -1,6 +1,7 @@
 """Every mapping of a nest against NumPy, at sizes that are no multiple of a tile."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -219,3 +220,10 @@ def test_a_check_in_an_operand_fails(target):
     assert (own.main(a, np.ones((21, 17), "f4"), rows) == 21).all()
     with pytest.raises(wyn.RunError, match="index 20 is out of bounds"):
         own.main(a, np.ones((20, 17), "f4"), rows)
+
+
+def test_no_rows_keep_the_width_of_one_that_is_made_once(on):
+    program = wyn.load(
+        Path(__file__).parent.parent / "testfiles/regressions/widths_and_words.wyn", on
+    )
+    assert program.rows(1, [50], 0).shape == (0, 1)

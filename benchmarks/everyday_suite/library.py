@@ -38,7 +38,13 @@ def library_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> li
             case(
                 keys, arguments, lambda xp, x: xp.sort(x), limits, with_torch=lambda x: x.sort()[0]
             ),
-            case(indices, arguments, lambda xp, x: xp.argsort(x, stable=True), limits),
+            case(
+                indices,
+                arguments,
+                lambda xp, x: xp.argsort(x, stable=True),
+                limits,
+                with_numpy=lambda xp, x: xp.argsort(x, kind="stable"),
+            ),
         ]
 
     def transform(name: str, *shape: int) -> Case:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Final
 
-from wyn.prims.scalars import BOOL, F32, Scalar
+from wyn.prims.scalars import BOOL, Scalar
 
 
 def _binary(instruction: str) -> str:
@@ -77,12 +77,19 @@ _PTX_F32: Final = {
     "rough_pow": _assembly("lg2.approx.f32 $0, $1; mul.f32 $0, $0, $2; ex2.approx.f32 $0, $0", 2),
 }
 
+# Up to CUDA 13.0, ptxas converts a double's value where its bits are cut to a word and stored.
+_PTX_F64: Final = {
+    "to_bits": 'call i64 asm "{{ .reg .b32 a, b; mov.b64 {{a, b}}, $1; mov.b64 $0, {{a, b}}; }}", '
+    '"=l,d"(double {0}) nounwind memory(none)'
+}
+
 
 @cache
 def spelling(name: str, source: Scalar, target: Scalar, *, on_gpu: bool) -> str | None:
     if name == f"to_{target}":
         return None if BOOL in (source, target) else _conversion(source, target)
-    own = _PTX_FLOATS | (_PTX_F32 if source is F32 else {}) if on_gpu and source.is_float else {}
+    own = _PTX_FLOATS | {32: _PTX_F32, 64: _PTX_F64}.get(source.bits, {})
+    own = own if on_gpu and source.is_float else {}
     return own.get(name) or _SPELLINGS[source.kind].get(name)
 
 

@@ -341,5 +341,14 @@ class _Nest:
         new = ir.Sweep(self._shape, body, rewriter.fold(outer.fold), None, outer.origins)
         rows = [rewriter.nodes(array.shape[len(outer.shape) :]) for array in outer.stored]
         results = builder.sweep(new, rows)
-        stored = zip(outer.yielded, results[outer.width :], strict=True)
-        return (*results[: outer.width], *[self._expanded.get(old, new) for old, new in stored])
+        stored = map(self._joined, outer.yielded, results[outer.width :])
+        return (*results[: outer.width], *stored)
+
+    def _joined(self, row: Node, whole: Node) -> Node:
+        """Without any rows, only `whole` knows how wide they would be."""
+        builder, joined = self._builder, self._expanded.get(row, whole)
+        if joined.shape == whole.shape:
+            return joined
+        return builder.tabulate(
+            whole.shape, lambda at: [builder.read(joined, builder.true, at)], *self._outer.origins
+        )[0]
