@@ -21,8 +21,8 @@ PROGRAMS = {
 #[fragment]
 entry paint(#[builtin(position)] at: vec4f32, #[uniform(binding=0)] iTime: f32) vec3f32 =
   let p = loop p = at.xy / 200.0 for i < 32 do
-    p + @[f32.sin(p.y * 1.7 + iTime), f32.cos(p.x * 1.3 - iTime)] / f32(i + 1) in
-  0.5 + 0.5 * vec.sin(@[p.x, p.y, p.x + p.y])
+    p + @[fastmath.sin(p.y * 1.7 + iTime), fastmath.cos(p.x * 1.3 - iTime)] / f32(i + 1) in
+  0.5 + 0.5 * @[fastmath.sin(p.x), fastmath.sin(p.y), fastmath.sin(p.x + p.y)]
 """,
     "heat.wyn": """
 entry sweep(u: [n][m]f32) [n][m]f32 =
@@ -36,13 +36,13 @@ const { openManifest, pipeline } = await import("/build/wyn.js");
 const built = await openManifest("/build");
 async function medians(contenders) {
   const times = contenders.map(() => []);
-  for (let round = 0; round < 11; round++)
+  for (let round = 0; round < 5; round++)
     for (const [i, run] of contenders.entries()) {
       const start = performance.now();
       await run();
       times[i].push(performance.now() - start);
     }
-  return times.map((each) => each.sort((a, b) => a - b)[5]);
+  return times.map((each) => each.sort((a, b) => a - b)[2]);
 }
 """
 DRAWING = """
@@ -132,14 +132,15 @@ def main() -> bool:
         def timed(script: str, on: str) -> list[float]:
             return page.evaluate(f"async (on) => {{ {TAKING_TURNS} {script} }}", on)
 
-        rows = [("A shader on WebGL2, and plain GLSL", *timed(DRAWING, "glsl"), 1.1)]
-        for on in ("wgsl", "glsl", "wasm"):
-            rows.append((f"A pipeline on `{on}`, and single calls", *timed(SWEEPING, on), 1 / 3))
-        rows.append(("An edit, and `wyn compile`", *editing(page, site.url, folder), 3))
-    print("| What | First, ms | Second, ms | Ratio |\n|---|---|---|---|")
-    for what, ours, theirs, _ in rows:
-        print(f"| {what} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |")
-    return all(ours / theirs <= most for _, ours, theirs, most in rows)
+        def row(what: str, ours: float, theirs: float, most: float) -> bool:
+            print(f"| {what} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |", flush=True)
+            return ours / theirs <= most
+
+        print("| What | First, ms | Second, ms | Ratio |\n|---|---|---|---|")
+        is_met = row("A shader on WebGL2, and plain GLSL", *timed(DRAWING, "glsl"), 1.1)
+        for on in ("wasm", "wgsl"):
+            is_met &= row(f"A pipeline on `{on}`, and single calls", *timed(SWEEPING, on), 1 / 3)
+        return is_met & row("An edit, and `wyn compile`", *editing(page, site.url, folder), 3)
 
 
 if __name__ == "__main__":

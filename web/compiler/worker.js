@@ -10,7 +10,8 @@ async function start() {
     fetch(here("wyn-python.zip")).then((response) => response.arrayBuffer()),
   ]);
   python.unpackArchive(zip, "zip", { extractDir: "/wyn" });
-  python.runPython("import sys; sys.path.insert(0, '/wyn')");
+  // Frequent collections would double the time to compile.
+  python.runPython("import gc, sys; sys.path.insert(0, '/wyn'); gc.set_threshold(100_000)");
   return { python, bridge: python.pyimport("wyn.playground.bridge") };
 }
 
