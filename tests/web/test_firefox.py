@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 from urllib.parse import urlencode
 
@@ -59,11 +60,12 @@ def visit(site, address, folder, display=None):
     command = [path, "--no-remote", "--profile", str(folder), address]
     environment = os.environ | ({"DISPLAY": display} if display else {"MOZ_HEADLESS": "1"})
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, **quiet) as process:
+    with subprocess.Popen(command, env=environment, process_group=0, **quiet) as process:
         try:
             return json.loads(site.posted.get(timeout=PATIENCE / 1000))
         finally:
-            process.terminate()
+            # `firefox` may be a script, with the browser as its child.
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 @pytest.mark.parametrize("on", ["wgsl", "wasm"])

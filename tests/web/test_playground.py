@@ -98,6 +98,14 @@ def test_a_link_waits_for_the_visitor_and_work_is_kept(visit):
     assert visit.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.parametrize("name", ["index.html", "examples/index.json"])
+def test_a_file_of_the_users_is_not_replaced(cli, tmp_path, address, name):
+    (tmp_path / "examples").mkdir()
+    (tmp_path / name).write_text("Mine")
+    assert "is not Wyn's" in cli("playground", "-o", ".", status=2).err
+    assert (tmp_path / name).read_text() == "Mine"
+
+
 def test_a_page_compiles_what_its_build_lacks(page, site, address, programs):
     (site.folder / "sources" / "lib").mkdir(parents=True)
     (site.folder / "sources" / "lib" / "two.wyn").write_text("def two = 2")

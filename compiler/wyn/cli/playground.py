@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from wyn.cli.authorship import refuse_foreign
-from wyn.cli.files import write_all
+from wyn.cli.authorship import is_foreign
+from wyn.cli.files import Clash, write_all
 from wyn.cli.options import PATH
 from wyn.playground.site import playground_files
 from wyn.viewer.server import Server, open_browser
@@ -28,8 +28,11 @@ def command(output: Path | None, port: int | None, no_browser: bool) -> None:
     gc.enable()
     files = playground_files()
     if output:
-        for name in [name for name in files if "/" not in name and not name.endswith(".zip")]:
-            refuse_foreign(output / name, "write the playground into another folder")
+        is_ours = (output / "wyn-playground.js").exists()
+        for name in files:
+            is_marked = "/" not in name and not name.endswith(".zip")
+            if is_foreign(output / name) if is_marked else (output / name).exists() and not is_ours:
+                raise Clash(f"`{output / name}` is not Wyn's: write the site into another folder")
         write_all({output / name: data for name, data in files.items()})
         print(f"Wrote the playground to {output}")
         return

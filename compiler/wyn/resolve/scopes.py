@@ -257,7 +257,7 @@ class Within(Scope):
             count = bisect_left(cells, self._position, key=lambda cell: cell.position)
             if count:
                 return cells[count - 1].force()
-        for cell in reversed(self._body.opens):
+        for cell in reversed(self._opens()):
             if cell.position < self._position and (found := self._through(cell, space, name)):
                 return found
         return None
@@ -268,11 +268,15 @@ class Within(Scope):
             return next(
                 (cell for cell in cells if cell.position > self._position), cells[0]
             ).force()
-        ready = [cell for cell in self._body.opens if not cell.is_busy]
+        ready = self._opens()
         for cell in ready:
             if found := self._through(cell, space, name):
                 return found
         return BROKEN if any(cell.force() is BROKEN for cell in ready) else None
+
+    def _opens(self) -> list[Cell]:
+        """An `open` cannot supply the names that are needed to find its own module."""
+        return [cell for cell in self._body.opens if not cell.is_busy]
 
     def _through(self, cell: Cell, space: Space, name: str) -> Meaning | None:
         module = cell.force()
@@ -280,7 +284,7 @@ class Within(Scope):
 
     def names(self, space: Space) -> Iterable[str]:
         names = [name for its_space, name in self._body.cells if its_space == space]
-        for cell in self._body.opens:
-            if not cell.is_busy and isinstance(module := cell.force(), Module):
+        for cell in self._opens():
+            if isinstance(module := cell.force(), Module):
                 names += module.names(space)
         return names
