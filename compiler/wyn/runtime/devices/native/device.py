@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from wyn.artifact import control
 from wyn.artifact.artifact import KERNEL_MARK, Artifact
 from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
@@ -20,17 +17,16 @@ from wyn.runtime.devices.base import (
     Block,
     Bytes,
     Command,
-    Device,
     Foreign,
     Region,
     Script,
     Storage,
 )
+from wyn.runtime.devices.cpu import CACHE_WAY, CpuDevice
 from wyn.runtime.devices.native.workers import Commands, Pipeline, Workers, aligned
 from wyn.runtime.devices.thread_pool import available_cores
 
 _KEPT_SCRIPTS: Final = 256
-_CACHE_WAY: Final = 4096
 
 
 class _Memory(NamedTuple):
@@ -38,9 +34,7 @@ class _Memory(NamedTuple):
     bytes: Bytes
 
 
-class NativeDevice(Device):
-    """Carries out each command at once."""
-
+class NativeDevice(CpuDevice):
     failures = ()
     survives_fork = shares_memory = True
 
@@ -52,13 +46,11 @@ class NativeDevice(Device):
         profile = replace(BASELINES["native"], name=name, vector_bytes=max(widths, default=16))
         super().__init__(name, profile)
         self._workers = Workers()
-        self._staggers = itertools.cycle(range(0, _CACHE_WAY - control.STAGGER, control.STAGGER))
         self._packed = lru_cache(_KEPT_SCRIPTS)(lambda script: Commands(script.commands))
-        self._times: list[int] = []
 
     def _create(self, capacity: int) -> _Memory | None:
         try:
-            memory = aligned(capacity, next(self._staggers) * (capacity > _CACHE_WAY))
+            memory = aligned(capacity, next(self._staggers) * (capacity > CACHE_WAY))
         except MemoryError:
             return None
         return _Memory(memory.ctypes.data, memory)
@@ -95,28 +87,6 @@ class NativeDevice(Device):
 
     def clear(self, storage: Storage) -> None:
         storage.block.handle.bytes[: storage.size] = 0
-
-    def write(self, storage: Storage, data: Bytes) -> None:
-        storage.block.handle.bytes[: len(data)] = data
-
-    def copy(self, source: Region, target: Storage, offset: int) -> None:
-        self.view(Region(target, offset, source.size))[:] = self.view(source)
-
-    def read(self, regions: Sequence[Region]) -> list[Bytes]:
-        return [self.view(region).copy() for region in regions]
-
-    def submit(self) -> None:
-        pass
-
-    def wait(self) -> None:
-        pass
-
-    def mark_time(self) -> None:
-        self._times.append(time.perf_counter_ns())
-
-    def take_times(self) -> list[int]:
-        times, self._times = self._times, []
-        return times
 
 
 class _Module:

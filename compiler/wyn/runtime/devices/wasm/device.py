@@ -4,9 +4,7 @@ workers."""
 from __future__ import annotations
 
 import bisect
-import itertools
 import struct
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,13 +18,13 @@ from wyn.artifact import control
 from wyn.artifact.artifact import Artifact
 from wyn.artifact.profile import BASELINES, Profile
 from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Binding, Block, Bytes, Device, Grid, Region, Storage, round_up
+from wyn.runtime.devices.base import Binding, Block, Bytes, Grid, Region, Storage, round_up
+from wyn.runtime.devices.cpu import CACHE_WAY, CpuDevice
 from wyn.runtime.devices.thread_pool import ThreadPool, available_cores
 from wyn.runtime.devices.wasm.engine import LOW_BYTES, MAX_PAGES, PAGE, Engine, Export
 
 _UNREACHABLE: Final = wasmtime.TrapCode.UNREACHABLE
 _LINE: Final = 64
-_CACHE_WAY: Final = 4096
 _HUGE: Final = 1 << 28
 _AMPLE_HEAP: Final = 3 << 30
 _CONTROL_HEADER: Final = struct.Struct("<4IQ")
@@ -54,8 +52,8 @@ class _Claimed(Storage):
         self.device.unclaimed.append(self.block)
 
 
-class WasmDevice(Device):
-    """Carries out each command at once. The handle of a block is its address."""
+class WasmDevice(CpuDevice):
+    """The handle of a block is its address."""
 
     failures = (wasmtime.WasmtimeError, wasmtime.Trap)
     survives_fork = runs_plans = True
@@ -68,10 +66,8 @@ class WasmDevice(Device):
         self.unclaimed: Final[deque[Block]] = deque()
         """Filled by the garbage collector, as `released` is."""
         self._thread_pool = ThreadPool()
-        self._staggers = itertools.cycle(range(0, _CACHE_WAY - control.STAGGER, control.STAGGER))
         self._gaps = [(PAGE, PAGE * MAX_PAGES - _LINE)]
         """The free address ranges, in order."""
-        self._times: list[int] = []
 
     def view(self, region: Region) -> Bytes:
         start = region.storage.block.handle + region.offset
@@ -81,11 +77,11 @@ class WasmDevice(Device):
         if capacity >= _HUGE:  # Placed above idle blocks, it would split the room for the next.
             self._empty_pool()
         self._destroy([])
-        stagger, clearance = next(self._staggers), (capacity >> control.CLEARANCE) & -_CACHE_WAY
+        stagger, clearance = next(self._staggers), (capacity >> control.CLEARANCE) & -CACHE_WAY
         for start, end in self._gaps:
             # Small blocks tend to last, and must not end up between the large ones.
             if capacity > PAGE:
-                start = round_up(max(start, LOW_BYTES), _CACHE_WAY) + stagger
+                start = round_up(max(start, LOW_BYTES), CACHE_WAY) + stagger
                 start += clearance if start + clearance + capacity <= end else 0
             if start + capacity <= end and self.engine.reach(start + capacity):
                 self._occupy(start, capacity)
@@ -189,28 +185,6 @@ class WasmDevice(Device):
 
     def load(self, artifact: Artifact) -> Module:
         return Module(self, artifact)
-
-    def write(self, storage: Storage, data: Bytes) -> None:
-        self.view(Region(storage, 0, len(data)))[:] = data
-
-    def copy(self, source: Region, target: Storage, offset: int) -> None:
-        self.view(Region(target, offset, source.size))[:] = self.view(source)
-
-    def read(self, regions: Sequence[Region]) -> list[Bytes]:
-        return [self.view(region).copy() for region in regions]
-
-    def submit(self) -> None:
-        pass
-
-    def wait(self) -> None:
-        pass
-
-    def mark_time(self) -> None:
-        self._times.append(time.perf_counter_ns())
-
-    def take_times(self) -> list[int]:
-        times, self._times = self._times, []
-        return times
 
 
 class Module:
