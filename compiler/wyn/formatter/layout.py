@@ -5,6 +5,7 @@ A document knows its width on one line, so choosing a layout takes constant time
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Final, TypeAlias
 
@@ -28,9 +29,9 @@ class Doc:
         self.opening = NEVER
         """The width of its first line, if the rest can hang below that as a block."""
 
+    @abstractmethod
     def write(self, page: Page, indent: int, rest: int, is_flat: bool) -> None:
         """`rest` is the width that must follow it on its last line."""
-        raise NotImplementedError
 
 
 class Text(Doc):
