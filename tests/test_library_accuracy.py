@@ -205,5 +205,5 @@ def test_encoding_of_f16():
     xs = around_ties(np.float32)
     bits = xs.astype(np.float16).view(np.uint16)
     np.testing.assert_array_equal(interpreted("soft.f16_to_bits", np.uint32, xs), bits)
-    got = interpreted("soft.f16_from_bits", np.float32, bits)
+    got = interpreted("soft.unpack_half_u32", np.float32, bits)
     assert_within(0, got, lambda x: x, [bits.view(np.float16)])

@@ -12,7 +12,13 @@ from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Draw, Read, Swap, ne
 from wyn.artifact.profile import FEATURES, Profile
 from wyn.prims.scalars import SCALARS
 
-_LEAST_LIMITS = {"push_constant_bytes": 0, "max_workgroup_bytes": 0, "vector_bytes": 16}
+_LEAST_LIMITS = {
+    "push_constant_bytes": 0,
+    "max_workgroup_bytes": 0,
+    "matrix_side": 0,
+    "vector_bytes": 16,
+}
+_MATRIX_SIDES = {"spirv": (8, 16), "cuda": (16,)}
 _FOREIGN_FEATURES = {
     "spirv": ("simd", "relaxed_simd", "threads", "nan_min_max"),
     "wgsl": ("simd", "relaxed_simd", "threads", "float_atomics", "float_controls"),
@@ -28,6 +34,10 @@ def profile_faults(profile: Profile) -> Iterator[str]:
     for name in _FOREIGN_FEATURES[profile.target]:
         if getattr(profile, name):
             yield f"`{name}` is not a feature of {profile.target}"
+    if profile.matrix_side not in (0, *_MATRIX_SIDES.get(profile.target, ())):
+        yield f"`matrix_side` cannot be {profile.matrix_side} on {profile.target}"
+    elif profile.matrix_side and not (profile.float16 and profile.subgroups):
+        yield "`matrix_side` needs `float16` and `subgroups`"
     for name, value in dataclasses.asdict(profile).items():
         least = _LEAST_LIMITS.get(name, 1)
         if type(value) is int and value < least:

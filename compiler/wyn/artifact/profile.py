@@ -33,6 +33,8 @@ class Profile:
     """Whether a module can ask that signed zeros, infinities and NaNs be kept. SPIR-V only."""
     nan_min_max: bool = False
     """Whether the device's own `min` and `max` pass over a NaN. WGSL only."""
+    matrix_side: int = 0
+    """Of the square `f16` matrices that a subgroup can multiply, if any. SPIR-V and CUDA only."""
     simd: bool = False
     relaxed_simd: bool = False
     threads: bool = False
@@ -84,6 +86,8 @@ class Profile:
 
 WIDEST_SUBGROUP: Final = 128
 """Only a workgroup that is a multiple of this can be made of full subgroups on every device."""
+MATRIX_SUBGROUP: Final = 32
+"""The widest subgroup of a device with a `matrix_side`."""
 
 FEATURES: Final = tuple(field.name for field in fields(Profile) if field.default is False)
 LIMITS: Final = tuple(field.name for field in fields(Profile) if type(field.default) is int)
@@ -128,6 +132,7 @@ _CUDA = Profile(
     subgroups=True,
     float_atomics=True,
     float_controls=True,
+    matrix_side=16,
     push_constant_bytes=1024,
     max_workgroup_size=1024,
     max_workgroup_bytes=48 << 10,
@@ -184,6 +189,8 @@ def shortfalls(device: Profile, wanted: Profile) -> list[str]:
     counted_on = min(wanted.max_binding_bytes, _WEBGPU.max_binding_bytes)
     wanted = replace(wanted, max_binding_bytes=counted_on)
     lacking = [name for name in FEATURES if getattr(wanted, name) and not getattr(device, name)]
+    if 0 < wanted.matrix_side < device.matrix_side:  # Unlike a limit, it must be the same.
+        lacking.append(f"matrix_side of {wanted.matrix_side} (it has {device.matrix_side})")
     return lacking + [
         f"{name} of {getattr(wanted, name):,} (it has {getattr(device, name):,})"
         for name in LIMITS

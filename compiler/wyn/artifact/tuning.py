@@ -64,6 +64,11 @@ class Tuning:
     """How many elements make another thread worth its share of a fold's barriers."""
     held_rows: tuple[tuple[int, int], ...] = ()
     """Threads, and the elements of a row that each holds in registers."""
+    matrix_tile: Tile | None = None
+    """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
+    x_buffers: int = 2
+    x_zorder: bool = True
+    x_const: bool = True
 
 
 GPU: Final = Tuning(
@@ -90,6 +95,7 @@ GPU: Final = Tuning(
     sector=8,
     least_thread_work=16,
     held_rows=((256, 16), (1024, 32)),
+    matrix_tile=Tile((2, 2), (4, 4), steps=2, least=(16, 16)),
 )
 
 CPU: Final = Tuning(

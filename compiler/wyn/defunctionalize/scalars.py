@@ -61,7 +61,7 @@ class Scalars:
 
     def from_stored(self, node: Node, scalar: Scalar) -> Node:
         if scalar is F16:
-            return self._library("soft.f16_from_bits", node)
+            return self._builder.op("unpack_half", node)
         return self._fit(self._builder.convert(node, held_as(scalar)), scalar)
 
     def _safe_divisor(self, x: Node, y: Node) -> Node:

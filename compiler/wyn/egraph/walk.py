@@ -30,6 +30,7 @@ from wyn.prims.scalars import Scalar
 _EFFECTS = (
     machine.Store,
     machine.StoreVec4,
+    machine.StoreMatrix,
     machine.Atomic,
     machine.CompareExchange,
     machine.Barrier,

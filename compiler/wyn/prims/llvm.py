@@ -77,6 +77,11 @@ _PTX_F32: Final = {
     "rough_pow": _assembly("lg2.approx.f32 $0, $1; mul.f32 $0, $0, $2; ex2.approx.f32 $0, $0", 2),
 }
 
+_PTX_INTEGERS: Final = {
+    "unpack_half": 'call float asm "{{ .reg .b16 a; cvt.u16.u32 a, $1; cvt.f32.f16 $0, a; }}", '
+    '"=f,r"(i32 {0}) nounwind memory(none)'
+}
+
 # Up to CUDA 13.0, ptxas converts a double's value where its bits are cut to a word and stored.
 _PTX_F64: Final = {
     "to_bits": 'call i64 asm "{{ .reg .b32 a, b; mov.b64 {{a, b}}, $1; mov.b64 $0, {{a, b}}; }}", '
@@ -89,7 +94,7 @@ def spelling(name: str, source: Scalar, target: Scalar, *, on_gpu: bool) -> str 
     if name == f"to_{target}":
         return None if BOOL in (source, target) else _conversion(source, target)
     own = _PTX_FLOATS | {32: _PTX_F32, 64: _PTX_F64}.get(source.bits, {})
-    own = own if on_gpu and source.is_float else {}
+    own = (own if source.is_float else _PTX_INTEGERS) if on_gpu else {}
     return own.get(name) or _SPELLINGS[source.kind].get(name)
 
 

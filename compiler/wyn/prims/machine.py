@@ -171,6 +171,33 @@ class Shuffle:
 
 
 @dataclass(frozen=True, slots=True)
+class ZeroMatrix:
+    """() -> a sum. With the next three, for a whole subgroup at once, in SPIR-V and PTX only."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoadMatrix:
+    """(index of a vec4) -> a factor, from workgroup memory."""
+
+    memory: Memory
+    pitch: int
+    """The vec4s from one row, or column, to the next."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoreMatrix:
+    """(index of a vec4, a sum) -> ()"""
+
+    memory: Memory
+    pitch: int
+
+
+@dataclass(frozen=True, slots=True)
+class MultiplyMatrices:
+    """(left, right, sum) -> sum + left * right"""
+
+
+@dataclass(frozen=True, slots=True)
 class LoadMember:
     """() -> the member's lanes"""
 
@@ -326,6 +353,7 @@ class Rename:
     pairs: tuple[tuple[str, str], ...]
 
 
+MatrixOperation: TypeAlias = ZeroMatrix | LoadMatrix | StoreMatrix | MultiplyMatrices
 CpuOperation: TypeAlias = (
     LoadPart | StorePart | Fail | Simd | AccessLanes | Lanewise | AcrossLanes | AccessVector
 )
@@ -351,6 +379,7 @@ Operation: TypeAlias = (
     | NewSurface
     | Rename
     | CallExtern
+    | MatrixOperation
     | CpuOperation
 )
 

@@ -14,6 +14,7 @@ from typing import Final, Literal, TypeAlias
 
 Number: TypeAlias = bool | int | float
 Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float"]
+MatrixUse: TypeAlias = Literal["left", "right", "sum"]
 
 _FLOAT_FORMATS = {16: struct.Struct("<e"), 32: struct.Struct("<f"), 64: struct.Struct("<d")}
 
@@ -73,6 +74,25 @@ class Vector(Scalar):
 
 
 vector_of: Final = cache(Vector)
+
+
+class Matrix(Scalar):
+    """A cooperative matrix: a square that lies in the registers of a whole subgroup.
+
+    The two factors of a product hold `f16`, and its sum `f32`.
+    """
+
+    __slots__ = ("by_columns", "side", "use")
+
+    def __init__(self, side: int, use: MatrixUse, by_columns: bool = False) -> None:
+        super().__init__(f"{use}{side}x{side}", "float", 32)
+        self.side: Final = side
+        self.use: Final = use
+        self.by_columns: Final = by_columns
+        """How it lay in memory, which PTX must know when it multiplies."""
+
+
+matrix_of: Final = cache(Matrix)
 
 
 def _wrapping(scalar: Scalar) -> Callable[[int], int]:

@@ -26,6 +26,7 @@ from wyn.prims.scalars import (
     INTEGERS,
     SCALARS,
     SIGNED,
+    U32,
     UNSIGNED,
     Number,
     Scalar,
@@ -187,6 +188,9 @@ for _name, _arity, _function in (
 _rows("rough_div", FLOATS, 2, arithmetic.divide, "FDiv", "{} / {}", None, cost=4)
 _rows("rough_min", FLOATS, 2, arithmetic.minimum, "GLSL.NMin", "min({}, {})", None, commutes=True)
 _rows("rough_max", FLOATS, 2, arithmetic.maximum, "GLSL.NMax", "max({}, {})", None, commutes=True)
+# The `f16` that the low 16 bits encode. Graphics drivers may take a subnormal one for zero.
+_rows("unpack_half", [U32], 1, lambda x: F16.from_bits(x & 0xFFFF), None, None, None, result=F32,
+      cost=4)
 # Its operand, as it was rounded. No driver can regroup arithmetic across it.
 _rows("opaque", FLOATS, 1, lambda x: x, None, None, None)
 # fmt: on

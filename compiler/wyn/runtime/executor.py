@@ -35,6 +35,8 @@ def _common_limits(wanted: Profile, device: Device) -> Profile:
     for feature in _FEATURES:
         if getattr(wanted, feature) and not getattr(live, feature):
             raise DeviceError(f"the profile `{wanted.name}` has {feature}, and {live.name} has not")
+    if wanted.matrix_side not in (0, live.matrix_side):
+        raise DeviceError(f"the profile `{wanted.name}` has matrices that {live.name} has not")
     if wanted.max_workgroup_bytes > live.max_workgroup_bytes and not wanted.is_cpu:
         raise DeviceError(f"the profile `{wanted.name}` has more workgroup memory than {live.name}")
     return replace(

@@ -67,6 +67,8 @@ def _resources_of(operation: Operation) -> tuple[Resource, ...]:
             | machine.Store()
             | machine.LoadVec4()
             | machine.StoreVec4()
+            | machine.LoadMatrix()
+            | machine.StoreMatrix()
             | machine.Atomic()
             | machine.CompareExchange()
             | machine.BoundLength()

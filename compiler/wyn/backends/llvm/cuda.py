@@ -11,16 +11,17 @@ from typing import Final
 
 from wyn.backends.gpu import is_atomic, vec4_count
 from wyn.backends.llvm.linkage import Linkage, stored_type
-from wyn.backends.llvm.writer import Writer, struct_of, type_of
+from wyn.backends.llvm.writer import MATRIX_REGISTERS, Writer, register_of, struct_of, type_of
 from wyn.llvm import to_ptx
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
-from wyn.prims.scalars import Scalar
+from wyn.prims.scalars import Matrix, Scalar
 from wyn.ssa import ir
 from wyn.ssa.survey import Resource
 
 _GLOBAL, _SHARED = "addrspace(1)", "addrspace(3)"
 _WARP: Final = 32
+_WMMA: Final = "@llvm.nvvm.wmma.m16n16k16"
 _SCOPES: Final = {
     "workgroup": 'syncscope("block") monotonic',
     "storage": 'syncscope("device") monotonic',
@@ -130,7 +131,40 @@ class _Writer(Writer):
                 return [self._member(block, member, lane) for lane in range(member.lanes)]
             case machine.ReadPort(port):
                 return self._builtin(port.builtin)
+            case machine.ZeroMatrix():
+                return ["zeroinitializer"]
+            case machine.LoadMatrix() | machine.StoreMatrix():
+                return self._access_matrix(operation, args, types)
+            case machine.MultiplyMatrices():
+                layouts = ".".join(_layout(arg.type) for arg in args[:2])
+                operands = ", ".join(x for arg in args for x in self._registers(arg))
+                name = f"{_WMMA}.mma.{layouts}.f32.f32"
+                return [self.emit(f"call {type_of(types[0])} {name}({operands})")]
         raise AssertionError(f"{type(operation).__name__} reached CUDA")
+
+    def _registers(self, matrix: ir.Value) -> list[str]:
+        """With their type."""
+        assert isinstance(matrix.type, Matrix)
+        fields = self.fields(type_of(matrix.type), self.value(matrix), MATRIX_REGISTERS)
+        return [f"{register_of(matrix.type)} {field}" for field in fields]
+
+    def _access_matrix(
+        self,
+        operation: machine.LoadMatrix | machine.StoreMatrix,
+        args: Sequence[ir.Value],
+        types: Sequence[Scalar],
+    ) -> Sequence[str]:
+        address = self._address(operation.memory, "<4 x i32>", self.typed(args[0]))
+        if isinstance(operation, machine.StoreMatrix):
+            operands = ", ".join([address, *self._registers(args[1]), f"i32 {4 * operation.pitch}"])
+            self.lines.append(f"call void {_WMMA}.store.d.row.stride.f32.p3({operands})")
+            return ()
+        (matrix,) = types
+        assert isinstance(matrix, Matrix)
+        name = (
+            f"{_WMMA}.load.{'a' if matrix.use == 'left' else 'b'}.{_layout(matrix)}.stride.f16.p3"
+        )
+        return [self.emit(f"call {type_of(matrix)} {name}({address}, i32 {8 * operation.pitch})")]
 
     def _access(
         self,
@@ -203,6 +237,10 @@ class _Writer(Writer):
             "subgroup_size": [str(_WARP)],
             "num_subgroups": [str(-(-self._workgroup_size // _WARP))],
         }[name or ""]
+
+
+def _layout(matrix: Scalar) -> str:
+    return "col" if isinstance(matrix, Matrix) and matrix.by_columns else "row"
 
 
 def _atomic_name(kind: str, scalar: Scalar) -> str:

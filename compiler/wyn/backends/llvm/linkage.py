@@ -43,7 +43,7 @@ class Linkage:
                 values = memory.contents or [memory.element.zero]
                 items = ", ".join(f"{element} {literal(memory.element, x)}" for x in values)
                 kind = f"{tables} constant [{len(values)} x {element}] [{items}]"
-            lines.append(f"{name} = internal {kind}, align 16")
+            lines.append(f"{name} = internal {kind}, align 32")
         return lines
 
 

@@ -6,15 +6,25 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import count
+from typing import Final
 
-from wyn.prims.scalars import BOOL, F16, Number, Scalar, Vector
+from wyn.prims.scalars import BOOL, F16, Matrix, Number, Scalar, Vector
 from wyn.prims.table import Prim
 from wyn.ssa import ir
+
+MATRIX_REGISTERS: Final = 8
+"""How many each thread has of a cooperative matrix, in PTX."""
+
+
+def register_of(matrix: Matrix) -> str:
+    return "float" if matrix.use == "sum" else "<2 x half>"
 
 
 def type_of(scalar: Scalar) -> str:
     if isinstance(scalar, Vector):
         return f"<{scalar.width} x {type_of(scalar.element)}>"
+    if isinstance(scalar, Matrix):
+        return struct_of([register_of(scalar)] * MATRIX_REGISTERS)
     if scalar.is_float:
         return {16: "half", 32: "float", 64: "double"}[scalar.bits]
     return "i1" if scalar is BOOL else f"i{scalar.bits}"

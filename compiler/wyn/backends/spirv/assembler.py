@@ -6,8 +6,8 @@ import struct
 from collections.abc import Sequence
 
 from wyn.backends.spirv import grammar
-from wyn.backends.spirv.grammar import OPCODES, Capability, Decoration, StorageClass
-from wyn.prims.scalars import BOOL, F16, U32, Number, Scalar
+from wyn.backends.spirv.grammar import OPCODES, Capability, Decoration, Scope, StorageClass
+from wyn.prims.scalars import BOOL, F16, F32, U32, Matrix, Number, Scalar
 
 
 def string(text: str) -> tuple[int, ...]:
@@ -64,7 +64,9 @@ class Assembler:
                 self.capabilities.add(Capability.FLOAT64 if scalar.is_float else Capability.INT64)
             elif scalar is F16:
                 self.capabilities.add(Capability.FLOAT16)
-            if scalar is BOOL:
+            if isinstance(scalar, Matrix):
+                self._scalars[scalar] = self._matrix(scalar)
+            elif scalar is BOOL:
                 self._scalars[scalar] = self.type("TypeBool")
             elif scalar.is_float:
                 self._scalars[scalar] = self.type("TypeFloat", scalar.bits)
@@ -72,8 +74,20 @@ class Assembler:
                 self._scalars[scalar] = self.type("TypeInt", scalar.bits, scalar.kind == "signed")
         return self._scalars[scalar]
 
+    def _matrix(self, matrix: Matrix) -> int:
+        self.capabilities.add(Capability.COOPERATIVE_MATRIX)
+        element = self.scalar(F32 if matrix.use == "sum" else F16)
+        numbers = Scope.SUBGROUP, matrix.side, matrix.side, grammar.MATRIX_USES[matrix.use]
+        constants = [self.constant(U32, number) for number in numbers]
+        return self.type("TypeCooperativeMatrixKHR", element, *constants)
+
+    @property
+    def has_vulkan_model(self) -> bool:
+        """Cooperative matrices need it. Memory is then private to a thread unless marked."""
+        return Capability.VULKAN_MEMORY_MODEL in self.capabilities
+
     def float_widths(self) -> list[int]:
-        return sorted(scalar.bits for scalar in self._scalars if scalar.is_float)
+        return sorted({scalar.bits for scalar in self._scalars if scalar.is_float})
 
     def vector(self, scalar: Scalar, lanes: int) -> int:
         element = self.scalar(scalar)
@@ -120,7 +134,8 @@ class Assembler:
         for capability in sorted(self.capabilities & grammar.EXTENSIONS.keys()):
             words.add("Extension", *string(grammar.EXTENSIONS[capability]))
         words.add("ExtInstImport", self.glsl, *string("GLSL.std.450"))
-        words.add("MemoryModel", *grammar.LOGICAL_GLSL450)
+        model = grammar.LOGICAL_VULKAN if self.has_vulkan_model else grammar.LOGICAL_GLSL450
+        words.add("MemoryModel", *model)
         for section in (
             self.entry_points,
             self.execution_modes,

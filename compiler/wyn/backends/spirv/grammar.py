@@ -59,6 +59,8 @@ OPCODES: Final = _numbered(
         245: "Phi LoopMerge SelectionMerge Label Branch BranchConditional Switch",
         252: "Kill Return ReturnValue",
         345: "GroupNonUniformShuffle",
+        4456: "TypeCooperativeMatrixKHR CooperativeMatrixLoadKHR CooperativeMatrixStoreKHR",
+        4459: "CooperativeMatrixMulAddKHR",
         6035: "AtomicFAddEXT",
     }
 )
@@ -97,6 +99,9 @@ BUILTINS: Final = {
 
 NO_CONTROL: Final = 0
 LOGICAL_GLSL450: Final = (0, 1)
+LOGICAL_VULKAN: Final = (0, 3)
+NON_PRIVATE_POINTER: Final = 0x20
+MATRIX_USES: Final = {"left": 0, "right": 1, "sum": 2}
 DIM_2D: Final = 1
 IMAGE_OPERAND_LOD: Final = 2
 LINKAGE_IMPORT: Final = 1
@@ -112,11 +117,15 @@ class Capability(IntEnum):
     GROUP_NON_UNIFORM = 61
     GROUP_NON_UNIFORM_SHUFFLE = 65
     SIGNED_ZERO_INF_NAN_PRESERVE = 4466
+    VULKAN_MEMORY_MODEL = 5345
+    COOPERATIVE_MATRIX = 6022
     ATOMIC_FLOAT32_ADD = 6033
 
 
 EXTENSIONS: Final = {
     Capability.SIGNED_ZERO_INF_NAN_PRESERVE: "SPV_KHR_float_controls",
+    Capability.VULKAN_MEMORY_MODEL: "SPV_KHR_vulkan_memory_model",
+    Capability.COOPERATIVE_MATRIX: "SPV_KHR_cooperative_matrix",
     Capability.ATOMIC_FLOAT32_ADD: "SPV_EXT_shader_atomic_float_add",
 }
 
@@ -158,9 +167,11 @@ class Scope(IntEnum):
     DEVICE = 1
     WORKGROUP = 2
     SUBGROUP = 3
+    QUEUE_FAMILY = 5
 
 
 class Semantics(IntEnum):
     RELAXED = 0
     ACQUIRE_RELEASE = 0x8
     WORKGROUP_MEMORY = 0x100
+    MAKE_AVAILABLE_AND_VISIBLE = 0x6000

@@ -13,14 +13,16 @@ from wyn.backends.spirv.control import run
 from wyn.backends.spirv.declarations import Declarations
 from wyn.backends.spirv.grammar import EXECUTION_MODELS, NO_CONTROL, Capability, ExecutionMode
 from wyn.backends.spirv.writer import Writer
-from wyn.prims.machine import Image
-from wyn.ssa import ir
+from wyn.prims.machine import Image, MatrixOperation
+from wyn.ssa import ir, survey
 
 
 def emit(module: ir.Module, profile: Profile) -> bytes:
     module = shallow(module)
     limits.check_signatures(module)
     declarations = Declarations(arenas(module.kernels))
+    if profile.matrix_side and any(map(_has_matrices, module.kernels)):
+        declarations.capabilities.add(Capability.VULKAN_MEMORY_MODEL)
     for function in module.functions:
         writer = Writer(declarations)
         declarations.function_ids[function] = _function(writer, function)
@@ -37,6 +39,11 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
     assert profile.int64 or Capability.INT64 not in declarations.capabilities
     assert profile.float64 or Capability.FLOAT64 not in declarations.capabilities
     return declarations.assemble()
+
+
+def _has_matrices(kernel: ir.Kernel) -> bool:
+    operations = (x for x in survey.instructions(kernel.body) if isinstance(x, ir.Operate))
+    return any(isinstance(x.operation, MatrixOperation) for x in operations)
 
 
 def _function(out: Writer, function: ir.Function) -> int:

@@ -12,7 +12,7 @@ from wyn.backends.spirv.grammar import IMAGE_OPERAND_LOD, Capability, Scope, Sem
 from wyn.backends.spirv.writer import Writer
 from wyn.prims import machine
 from wyn.prims.machine import Aggregate, Constants, Image, Member, Memory
-from wyn.prims.scalars import F32, I32, U32, U64, Scalar
+from wyn.prims.scalars import F32, I32, U32, U64, Matrix, Scalar
 from wyn.ssa import ir
 
 
@@ -46,12 +46,26 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             if gpu.is_atomic(memory):
                 out.code.add("AtomicStore", pointer, *_relaxed(out, memory), value)
             else:
-                out.code.add("Store", pointer, value)
+                out.code.add("Store", pointer, value, *_sharing(out, memory))
         case machine.LoadVec4(memory):
             vec4 = module.vector(memory.element, 4)
-            out.unpack(results, out.emit("Load", vec4, _vec4(out, memory, args[0])))
+            operands = _vec4(out, memory, args[0]), *_sharing(out, memory)
+            out.unpack(results, out.emit("Load", vec4, *operands))
         case machine.StoreVec4(memory):
-            out.code.add("Store", _vec4(out, memory, args[0]), out.vector(memory.element, args[1:]))
+            operands = _vec4(out, memory, args[0]), out.vector(memory.element, args[1:])
+            out.code.add("Store", *operands, *_sharing(out, memory))
+        case machine.ZeroMatrix():
+            declared = module.scalar(results[0].type)
+            out.ids[results[0]] = module.composite(declared, [module.constant(F32, 0.0)])
+        case machine.LoadMatrix(memory, pitch):
+            layout = _layout(out, results[0].type, memory, pitch)
+            out.define(results[0], "CooperativeMatrixLoadKHR", _vec4(out, memory, args[0]), *layout)
+        case machine.StoreMatrix(memory, pitch):
+            operands = _vec4(out, memory, args[0]), out.value(args[1])
+            layout = _layout(out, args[1].type, memory, pitch)
+            out.code.add("CooperativeMatrixStoreKHR", *operands, *layout)
+        case machine.MultiplyMatrices():
+            out.define(results[0], "CooperativeMatrixMulAddKHR", *out.each(args))
         case machine.Atomic(memory) if memory.element is F32:
             module.capabilities.add(Capability.ATOMIC_FLOAT32_ADD)
             operands = _scalar(out, memory, args[0]), *_relaxed(out, memory), out.value(args[1])
@@ -75,8 +89,9 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.define(results[0], "Bitcast", length)
         case machine.Barrier():
             scope = module.constant(U32, Scope.WORKGROUP)
-            order = module.constant(U32, Semantics.ACQUIRE_RELEASE | Semantics.WORKGROUP_MEMORY)
-            out.code.add("ControlBarrier", scope, scope, order)
+            order = Semantics.ACQUIRE_RELEASE | Semantics.WORKGROUP_MEMORY
+            order |= Semantics.MAKE_AVAILABLE_AND_VISIBLE * module.has_vulkan_model
+            out.code.add("ControlBarrier", scope, scope, module.constant(U32, order))
         case machine.Shuffle():
             module.capabilities.add(Capability.GROUP_NON_UNIFORM_SHUFFLE)
             scope = module.constant(U32, Scope.SUBGROUP)
@@ -131,8 +146,21 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
 
 
 def _relaxed(out: Writer, memory: Memory) -> tuple[int, int]:
-    scope = Scope.DEVICE if memory.space == "storage" else Scope.WORKGROUP
+    widest = Scope.QUEUE_FAMILY if out.module.has_vulkan_model else Scope.DEVICE
+    scope = widest if memory.space == "storage" else Scope.WORKGROUP
     return out.module.constant(U32, scope), out.module.constant(U32, Semantics.RELAXED)
+
+
+def _sharing(out: Writer, memory: Memory) -> tuple[int, ...]:
+    """The operand by which a barrier orders an access."""
+    is_marked = out.module.has_vulkan_model and memory.space == "workgroup"
+    return (grammar.NON_PRIVATE_POINTER,) * is_marked
+
+
+def _layout(out: Writer, matrix: Scalar, memory: Memory, pitch: int) -> tuple[int, ...]:
+    assert isinstance(matrix, Matrix)
+    numbers = [out.module.constant(U32, n) for n in (int(matrix.by_columns), pitch)]
+    return *numbers, *_sharing(out, memory)
 
 
 def _access(out: Writer, memory: Memory, pointee: int, *indices: int) -> int:
@@ -179,7 +207,7 @@ def _load(out: Writer, memory: Memory, pointer: int, result: ir.Variable) -> Non
     if gpu.is_atomic(memory):
         out.define(result, "AtomicLoad", pointer, *_relaxed(out, memory))
     elif stored is memory.element:
-        out.define(result, "Load", pointer)
+        out.define(result, "Load", pointer, *_sharing(out, memory))
     else:
         out.define(result, "Bitcast", out.emit("Load", out.module.scalar(stored), pointer))
 

@@ -122,7 +122,7 @@ def _operate(out: WgslWriter, instruction: ir.Operate) -> None:
         case machine.CallExtern() | machine.NewSurface() | machine.Rename():
             raise AssertionError(f"{machine.describe(operation)} reached WGSL")
         case _:
-            assert not isinstance(operation, machine.CpuOperation), "it is for a CPU"
+            assert not isinstance(operation, machine.CpuOperation | machine.MatrixOperation)
             assert_never(operation)
 
 

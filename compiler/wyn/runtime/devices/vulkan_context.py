@@ -8,7 +8,7 @@ from typing import Any, Final
 import numpy as np
 import vulkan as vk
 
-from wyn.artifact.profile import Profile
+from wyn.artifact.profile import MATRIX_SUBGROUP, Profile
 from wyn.errors import DeviceError
 from wyn.runtime.devices.base import Bytes
 from wyn.runtime.devices.vulkan_memory import Slab, Slabs
@@ -32,8 +32,11 @@ _EXTENSIONS: Final = {
     "VK_KHR_shader_float16_int8": vk.VkPhysicalDeviceShaderFloat16Int8Features,
     "VK_EXT_shader_atomic_float": vk.VkPhysicalDeviceShaderAtomicFloatFeaturesEXT,
     "VK_EXT_subgroup_size_control": vk.VkPhysicalDeviceSubgroupSizeControlFeatures,
+    "VK_KHR_vulkan_memory_model": vk.VkPhysicalDeviceVulkanMemoryModelFeatures,
+    "VK_KHR_cooperative_matrix": vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR,
 }
 """Those that are enabled if offered, each with the structure that lists its features."""
+_FOR_MATRICES: Final = "cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16"
 _FLOAT_CONTROLS: Final = "VK_KHR_shader_float_controls"
 _NO_DRIVER: Final = (
     "running SPIR-V needs a Vulkan 1.1 driver, and none was found "
@@ -52,10 +55,8 @@ class Context:
     """The best physical device, opened with one compute queue. It lasts as long as the process."""
 
     def __init__(self) -> None:
-        candidates = [
-            (physical, vk.vkGetPhysicalDeviceProperties(physical))
-            for physical in _physical_devices()
-        ]
+        instance, devices = _physical_devices()
+        candidates = [(each, vk.vkGetPhysicalDeviceProperties(each)) for each in devices]
         candidates = [c for c in candidates if c[1].apiVersion >= _VERSION]
         if not candidates:
             raise DeviceError(_NO_DRIVER)
@@ -65,7 +66,7 @@ class Context:
         self.limits: Final = self.properties.limits
         self._memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
         self._features = vk.vkGetPhysicalDeviceFeatures(physical)
-        self._shuffles = _has_shuffles(physical)
+        subgroup = _subgroup_size(physical)
         self._extended: dict[str, Any] = {}
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
         self.family: Final = next(
@@ -74,7 +75,10 @@ class Context:
         self.has_timestamps: Final = families[self.family].timestampValidBits > 0
         self.device: Final = self._open(physical)
         self.queue: Final = vk.vkGetDeviceQueue(self.device, self.family, 0)
-        self.has_subgroups: Final = self._shuffles and self._has("computeFullSubgroups")
+        self.has_subgroups: Final = subgroup >= 4 and self._has("computeFullSubgroups")
+        has_matrices = self.has_subgroups and subgroup <= MATRIX_SUBGROUP
+        has_matrices &= all(map(self._has, _FOR_MATRICES))
+        self._matrix_side = _matrix_side(instance, physical) if has_matrices else 0
         self._slabs: Final = Slabs(self.device)
 
     def _open(self, physical: Any) -> Any:
@@ -96,6 +100,8 @@ class Context:
         # This sets each feature that the device has, so the same chain then enables them all.
         query = vk.VkPhysicalDeviceFeatures2(pNext=chain)
         vk.vkGetPhysicalDeviceFeatures2(physical, query)
+        if matrices := self._extended.get("VK_KHR_cooperative_matrix"):
+            matrices.cooperativeMatrixRobustBufferAccess = False
         info = vk.VkDeviceCreateInfo(
             pNext=chain,
             pQueueCreateInfos=[queue],
@@ -118,6 +124,7 @@ class Context:
             subgroups=self.has_subgroups,
             float_atomics=self._has("shaderBufferFloat32AtomicAdd"),
             float_controls=self._has_float_controls,
+            matrix_side=self._matrix_side,
             push_constant_bytes=limits.maxPushConstantsSize,
             max_workgroup_size=min(
                 limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
@@ -166,14 +173,25 @@ class Context:
         return buffer, memory_type, needs
 
 
-def _has_shuffles(physical: Any) -> bool:
+def _subgroup_size(physical: Any) -> int:
+    """0 unless compute kernels have shuffles."""
     subgroups = vk.VkPhysicalDeviceSubgroupProperties()
     vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=subgroups))
-    return bool(
-        subgroups.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
-        and subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
-        and subgroups.subgroupSize >= 4
-    )
+    has_shuffles = subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+    in_kernels = subgroups.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    return int(subgroups.subgroupSize) if has_shuffles and in_kernels else 0
+
+
+def _matrix_side(instance: Any, physical: Any) -> int:
+    listed = vk.vkGetInstanceProcAddr(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+    half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+    shapes = {
+        (x.MSize, x.NSize, x.KSize)
+        for x in listed(physical)
+        if (x.AType, x.BType, x.CType, x.ResultType) == (half, half, single, single)
+        and x.scope == vk.VK_SCOPE_SUBGROUP_KHR
+    }
+    return next((side for side in (16, 8) if (side, side, side) in shapes), 0)
 
 
 def _preserves_specials(physical: Any) -> bool:
@@ -194,7 +212,8 @@ def _if_offered(extension: str, offered: set[str]) -> list[str] | None:
     return [extension] if extension in offered else None
 
 
-def _physical_devices() -> list[Any]:
+def _physical_devices() -> tuple[Any, list[Any]]:
+    """After their instance."""
     application = vk.VkApplicationInfo(pApplicationName="wyn", apiVersion=_VERSION)
     try:
         # MoltenVK shows itself only to those who ask for portability.
@@ -205,6 +224,7 @@ def _physical_devices() -> list[Any]:
             pApplicationInfo=application,
             ppEnabledExtensionNames=portability,
         )
-        return list(vk.vkEnumeratePhysicalDevices(vk.vkCreateInstance(info, None)))
+        instance = vk.vkCreateInstance(info, None)
+        return instance, list(vk.vkEnumeratePhysicalDevices(instance))
     except vk.VkError:
         raise DeviceError(_NO_DRIVER) from None

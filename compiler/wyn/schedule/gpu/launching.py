@@ -8,6 +8,7 @@ from wyn.egraph import ir
 from wyn.schedule.gpu.folds import Unfinished, launch_fold
 from wyn.schedule.gpu.histograms import launch_histogram
 from wyn.schedule.gpu.maps import launch_map
+from wyn.schedule.gpu.matrices import run_matrices
 from wyn.schedule.gpu.rows import launch_chain
 from wyn.schedule.gpu.scatters import launch_scatter
 from wyn.schedule.gpu.segments import launch_join, launch_segments
@@ -46,7 +47,9 @@ def launch_together(launcher: Launcher, chain: RowChain) -> None:
 
 
 def _lower(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
-    if mapping.jam or mapping.transposed:
+    if mapping.by_matrices:
+        launch_blocks(launcher, mapping, parts, run_matrices)
+    elif mapping.jam or mapping.transposed:
         launch_blocks(launcher, mapping, parts, run_tile if mapping.jam else run_transposing)
     elif mapping.nest.fold:
         launch_segments(launcher, mapping, parts)

@@ -16,6 +16,7 @@ from wyn.egraph.walk import slice_of
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import F32, U32, U64, Scalar
+from wyn.schedule.gpu.staging import run_staged
 from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.nests.jam import Operand
@@ -51,8 +52,8 @@ class _Stage:
         self._cells = self._side.block // self._run
         # With the spare vec4, threads that store neighbouring rounds use different banks.
         self._pitch = self._cells * self._vec4s + operand.runs_along_loop
-        self._memory = Memory("staged", "workgroup", self._word, 4 * self._pitch * self._steps)
-        self._memory.vec4s = True
+        length = 4 * self._pitch * self._steps * mapping.buffers
+        self._memory = Memory("staged", "workgroup", self._word, length, vec4s=True)
 
     def _tasks(self) -> list[tuple[Node, Node, Node]]:
         """The cells that this thread fills: whether each exists, its round and its number."""
@@ -82,13 +83,13 @@ class _Stage:
                 words += [word for x in values for word in _words(builder, x, self._word)]
         return tuple(words)
 
-    def put(self, words: Nodes) -> None:
+    def put(self, words: Nodes, buffer: Node) -> None:
         tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
 
         def store(step: Node, cell: Node, own: Nodes) -> None:
             for vec4 in range(self._vec4s):
                 lanes = (*own[4 * vec4 :], zero, zero, zero)[:4]
-                address = self._address(step, cell, vec4)
+                address = self._address(buffer, step, cell, vec4)
                 self._builder.operate(machine.StoreVec4(self._memory), (address, *lanes))
 
         for number, (exists, step, cell) in enumerate(tasks):
@@ -96,12 +97,12 @@ class _Stage:
             own = words[number * each : (number + 1) * each]
             self._builder.when(exists, partial(store, step, cell, own))
 
-    def get(self, step: Node, position: Node) -> list[Nodes]:
+    def get(self, buffer: Node, step: Node, position: Node) -> list[Nodes]:
         """The operand's values for each element of the thread at this position along the side."""
         builder, load, found = self._builder, machine.LoadVec4(self._memory), []
         for first in range(0, self._cells, self._side.threads):
             cell = builder.op("add", position, first)
-            addresses = [self._address(step, cell, vec4) for vec4 in range(self._vec4s)]
+            addresses = [self._address(buffer, step, cell, vec4) for vec4 in range(self._vec4s)]
             words = iter(
                 [x for a in addresses for x in builder.operate(load, (a,), [self._word] * 4)]
             )
@@ -110,9 +111,22 @@ class _Stage:
                 found.append(tuple([_from_words(builder, *part) for part in parts]))
         return found
 
-    def _address(self, step: Node, cell: Node, vec4: int) -> Node:
+    def _address(self, buffer: Node, step: Node, cell: Node, vec4: int) -> Node:
         op = self._builder.op
-        return op("add", op("add", op("mul", step, self._pitch), cell), vec4 * self._cells)
+        first = op("add", op("mul", buffer, self._steps * self._pitch), cell)
+        return op("add", op("add", op("mul", step, self._pitch), first), vec4 * self._cells)
+
+
+def _in_squares(builder: Builder, own: Node, width: int) -> Nodes:
+    """A thread's row and column. Each four threads form a square, and each 32 four rows.
+
+    NVIDIA's workgroup memory serves vec4s twice as fast to threads that want them in pairs.
+    """
+    op = builder.op
+    down, across = builder.unravel(op("shr", own, 5), (own, builder.i32(width // 8)))
+    y = op("or", op("and", op("shr", own, 1), 1), op("and", op("shr", own, 3), 2))
+    x = op("or", op("and", own, 1), op("and", op("shr", own, 1), 6))
+    return op("add", op("mul", down, 4), y), op("add", op("mul", across, 8), x)
 
 
 class _Tile:
@@ -126,6 +140,14 @@ class _Tile:
         is_thread_group = bool(block.mapping.nest.fold)
         own = thread_in_group(kernel) if is_thread_group else kernel.builtin("local_invocation_id")
         self._y, self._x = (self._builder.op(f, own, self._columns.threads) for f in ("div", "rem"))
+        if (
+            kernel.buffer_map.profile.tuning.x_zorder
+            and not is_thread_group
+            and self._steps
+            and self._rows.threads >= 4
+            and self._columns.threads >= 8
+        ):
+            self._y, self._x = _in_squares(self._builder, own, self._columns.threads)
         staged = enumerate(self._jam.operands if self._steps else ())
         self._stages = [_Stage(block, side, operand, own) for side, operand in staged]
 
@@ -170,45 +192,35 @@ class _Tile:
         sums: tuple[bool, ...],
         one_round: Callable[[Nodes, Node, Sequence[Nodes]], Nodes],
     ) -> Nodes:
-        """The next operands are fetched before the rounds on these, which hide their latency."""
-        builder, steps, count = self._builder, self._steps, len(initial)
-        op, unroll = builder.op, self._kernel.buffer_map.profile.tuning.unroll
-        rounds, start, pieces = self._block.rounds(steps)
+        builder, op, tuning = (
+            self._builder,
+            self._builder.op,
+            self._kernel.buffer_map.profile.tuning,
+        )
+        steps, unroll = self._steps, min(tuning.unroll, self._steps)
 
-        def fetch(first: Node) -> list[Nodes]:
-            first = op("min", first, op("sub", rounds, 1))
-            return [stage.fetch((self._block.top, left), first, rounds) for stage in self._stages]
-
-        def piece(state: Nodes, number: Node, _: Whole) -> Nodes:
-            first = op("add", start, op("mul", number, steps))
-            length = op("min", op("sub", rounds, first), steps)
-
-            def run(now: Nodes, offset: Node, many: int) -> Nodes:
-                for step in [op("add", offset, n) for n in range(many)]:
-                    down, across = map(_Stage.get, self._stages, (step, step), (self._y, self._x))
-                    now = one_round(
-                        now, op("add", first, step), [a + b for a in down for b in across]
-                    )
+        def piece(state: Nodes, first: Node, length: Node, buffer: Node) -> Nodes:
+            def run(many: int, now: Nodes, number: Node) -> Nodes:
+                for step in [op("add", op("mul", number, many), n) for n in range(many)]:
+                    sides = zip(self._stages, (self._y, self._x), strict=True)
+                    down, across = (stage.get(buffer, step, at) for stage, at in sides)
+                    staged = [a + b for a in down for b in across]
+                    now = one_round(now, op("add", first, step), staged)
                 return now
 
-            builder.operate(machine.Barrier(), ())
-            self._stages[0].put(state[count : count + len(early[0])])
-            self._stages[1].put(state[count + len(early[0]) :])
-            builder.operate(machine.Barrier(), ())
-            following = fetch(op("add", first, op("min", length, steps)))
-            whole, done = op("shr", length, unroll.bit_length() - 1), op("and", length, -unroll)
-            now = builder.loop(
-                state[:count], whole, lambda s, n: run(s, op("mul", n, unroll), unroll)
+            if not tuning.x_const:
+                whole, done = op("shr", length, unroll.bit_length() - 1), op("and", length, -unroll)
+                now = builder.loop(state, whole, partial(run, unroll))
+                return builder.loop(
+                    now, op("sub", length, done), lambda s, n: run(1, s, op("add", done, n))
+                )
+            return builder.branch(
+                op("eq", length, steps),
+                lambda: builder.loop(state, builder.i32(steps // unroll), partial(run, unroll)),
+                lambda: builder.loop(state, length, partial(run, 1)),
             )
-            now = builder.loop(
-                now, op("sub", length, done), lambda s, n: run(s, op("add", done, n), 1)
-            )
-            return now + following[0] + following[1]
 
-        early = fetch(start)
-        state = initial + early[0] + early[1]
-        lanes = sums and sums + (False,) * (len(state) - count)
-        return accumulate(builder, lanes, state, pieces, piece, steps)[:count]
+        return run_staged(self._block, left, self._stages, initial, sums, piece)
 
     def map(self) -> None:
         builder, block = self._builder, self._block

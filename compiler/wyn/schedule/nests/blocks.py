@@ -31,7 +31,8 @@ def launch_blocks(
     sides = [rows] if nest.fold else [rows, columns]
     counts = [ceiling_quotient(extent(side.axes), side.block) for side in sides]
     blocks = times(extent(_batch_axes(mapping)), *counts, parts.count)
-    size = 1 if launcher.buffer_map.profile.is_cpu else rows.threads * columns.threads
+    size = mapping.workgroup or rows.threads * columns.threads
+    size = 1 if launcher.buffer_map.profile.is_cpu else size
     grid = apply("min", blocks, launcher.buffer_map.profile.max_workgroups), 1, 1
     launch = Launch(f"tiled {nest.innermost.kind}", [nest.sweep], grid, size, mapping=mapping)
     launcher.run(launch, lambda kernel: _each_block(kernel, mapping, parts, code))

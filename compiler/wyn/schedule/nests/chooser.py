@@ -12,6 +12,7 @@ from math import prod
 from typing import Final
 
 from wyn.artifact.expression import Expression, all_of, apply, ceiling_quotient, times
+from wyn.artifact.profile import MATRIX_SUBGROUP
 from wyn.artifact.tuning import Tile
 from wyn.egraph import ir
 from wyn.egraph.access import Accesses, Stride, reads_in
@@ -21,6 +22,7 @@ from wyn.egraph.walk import is_ordered, operands, reachable, slice_of, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
+from wyn.schedule.gpu.matrices import matrix_vec4s
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
 from wyn.schedule.nests.chains import RowChain
@@ -123,6 +125,9 @@ class _Chooser:
                 yield from self._unstaged(Jam(whole, loops, (), ()))
             elif not loops and not is_cpu and not lifted.fold:
                 yield from self._transposing()
+        if jam and (by_matrices := self._by_matrices(jam)):
+            yield by_matrices
+            tiles = tiles[-1:]
         mappings = [m for tile in tiles if jam and (m := self._staged(jam, tile))]
         if len(mappings) > 1 and mappings[0].rows.tile * mappings[0].columns.tile <= prod(
             (mappings[1].rows.tile, mappings[1].columns.tile)
@@ -130,6 +135,23 @@ class _Chooser:
             del mappings[0]
         for better, smaller in zip(mappings, [*mappings[1:], None], strict=False):
             yield replace(better, when=all_of(better.when, self._wastes_little(better, smaller)))
+
+    def _by_matrices(self, jam: Jam) -> Mapping | None:
+        profile, tile = self._profile, self._tuning.matrix_tile
+        if not (tile and profile.matrix_side and jam.multiplies_halves) or jam.nest.fold:
+            return None
+        *registers, steps = (n * profile.matrix_side for n in (*tile.registers, tile.steps))
+        rows, columns = map(Side, (jam.rows, jam.columns), tile.groups, registers)
+        size = prod(tile.groups) * MATRIX_SUBGROUP
+        mapping = replace(
+            self._sized(jam, rows, columns, tile, steps), by_matrices=True, workgroup=size
+        )
+        fitting = (
+            x
+            for x in (replace(mapping, buffers=self._tuning.x_buffers), mapping)
+            if 16 * matrix_vec4s(x, profile.matrix_side) <= profile.max_workgroup_bytes
+        )
+        return next(fitting, None) if size <= profile.max_workgroup_size else None
 
     def _known_loops(self, nest: Nest) -> list[ir.Sweep | ir.Loop]:
         """The plan must know that they have a round."""
@@ -173,10 +195,17 @@ class _Chooser:
                 break
             height, width = (height, width // 2) if is_wide else (height // 2, width)
         rows, columns = Side(jam.rows, down, height), Side(jam.columns, across, width)
-        steps = tile.steps if profile.is_cpu else self._steps_that_fit(jam, rows, columns, tile)
-        return self._sized(jam, rows, columns, tile, steps) if steps else None
+        if profile.is_cpu:
+            return self._sized(jam, rows, columns, tile, tile.steps)
+        room = self._rounds_that_fit(jam, rows, columns)
+        steps = min(tile.steps, 1 << max(room, 1).bit_length() - 1)
+        if steps < min(tuning.unroll, 4) or down * across > profile.max_workgroup_size:
+            return None
+        mapping = self._sized(jam, rows, columns, tile, steps)
+        return replace(mapping, buffers=min(room // steps, tuning.x_buffers))
 
-    def _steps_that_fit(self, jam: Jam, rows: Side, columns: Side, tile: Tile) -> int:
+    def _rounds_that_fit(self, jam: Jam, rows: Side, columns: Side) -> int:
+        """In workgroup memory."""
         profile, size = self._profile, rows.threads * columns.threads
         room = profile.max_workgroup_bytes
         room -= size * bytes_of(jam.nest.fold.neutral) if jam.nest.fold else 0
@@ -184,8 +213,7 @@ class _Chooser:
             side.threads * -(-side.tile * bytes_of(operand.values) // 16) * 16 + 16
             for side, operand in zip((rows, columns), jam.operands, strict=True)
         )
-        steps = min(tile.steps, 1 << max(room // each, 1).bit_length() - 1)
-        return steps if size <= profile.max_workgroup_size and steps >= self._tuning.unroll else 0
+        return room // each
 
     def _sized(self, jam: Jam, rows: Side, columns: Side, tile: Tile, steps: int) -> Mapping:
         """Works out its condition, and its parts."""

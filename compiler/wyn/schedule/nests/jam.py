@@ -130,6 +130,21 @@ class Jam:
         """Whether what comes before the loop may be repeated for each piece of it."""
         return is_repeatable([s for s in self._prologue if s not in self._invariant])
 
+    @property
+    def multiplies_halves(self) -> bool:
+        """Whether it only sums the products of two `f16` operands, in `f32` and from zero."""
+        values = [value for operand in self.operands for value in operand.values]
+        if not self.fold or lane_operators(self.fold) != ["add"] or self.each_round:
+            return False
+        (term,) = self.loops[-1].body.results
+        factors = term.operands("mul") or term.operands("half_mul")
+        return (
+            self.fold.neutral[0].value == 0
+            and all(len(operand.values) == 1 for operand in self.operands)
+            and {*factors} == {*values}
+            and all(value.operands("unpack_half") for value in values)
+        )
+
     def can_stage(self) -> bool:
         return any(operand.values for operand in self.operands) and all(
             len(operand.values) <= _MOST_OPERAND_VALUES

@@ -52,18 +52,24 @@ class Mapping:
     jam: Jam | None = None
     steps: int = 0
     """How many rounds of the jammed loop go together. Their operands are staged."""
+    buffers: int = 1
+    """With two, the next rounds are staged while some threads still read the last."""
+    by_matrices: bool = False
+    """Whether the groups are subgroups, whose tiles are made of cooperative matrices."""
     transposed: tuple[ir.Read, ...] = ()
     """Reads that are staged, as they run down the rows."""
     rows_first: bool = False
     """Whether neighbouring threads take neighbouring rows, rather than columns."""
     workgroup: int = 0
-    """Its threads, if the plan sizes the thread groups in it."""
+    """Its threads, if the sides do not say."""
     chain: RowChain | None = None
     """The nests that run on a row while it is held in registers."""
 
     def describe(self, *, is_cpu: bool) -> Iterator[str]:
         names = [index.name or f"axis {n}" for n, index in enumerate(self.nest.indices)]
         group, tile = ("tiles", "in a tile") if is_cpu else ("threads", "in registers")
+        if self.by_matrices:
+            group, tile = "subgroups", "in cooperative matrices"
         sides = [side for side in (self.rows, self.columns) if side.axes]
         if rest := [x for n, x in enumerate(names) if all(n not in side.axes for side in sides)]:
             yield f"{', '.join(rest)}: grid"
