@@ -31,7 +31,29 @@ def rounds(row):
     return checksum(row) + k
 
 
+def halvings(row):
+    count = 0
+    while row.sum() > 40:
+        row, count = row[row > 1] // 2, count + 1
+    return checksum(row) + count
+
+
+def own_rounds(row):
+    for t in range(len(row) % 4):
+        row = (row.cumsum() + t) % 13
+    return checksum(row)
+
+
+def radix_passes(row):
+    for bit in range(3):
+        row = np.r_[row[row >> bit & 1 == 0], row[row >> bit & 1 == 1]]
+    return checksum(row)
+
+
 EXPECTED = {
+    "halvings": halvings,
+    "own_rounds": own_rounds,
+    "radix_passes": radix_passes,
     "sums": np.sum,
     "last_odd": lambda row: [0, *row[row % 2 == 1]][-1],
     "spread_if_odd": lambda row: (row.max() - row).sum() if len(row) % 2 else -1,
@@ -67,6 +89,13 @@ def test_memory_follows_the_sum_of_the_lengths(target):
     xs = np.random.default_rng(13).integers(0, 1 << 30, starts[-1], np.int32)
     expected = [np.sort(row)[len(row) // 2] for row in np.split(xs, starts[1:-1])]
     assert entry("medians", target)(starts, xs).tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["halvings", "own_rounds", "radix_passes"])
+def test_a_loop_of_each_row_is_flattened(name):
+    starts, xs = np.int32([0, 3, 5002]), np.full(5002, 9, np.int32)
+    kernels = [kernel for kernel, _ in entry(name, "spirv").time_kernels(starts, xs)]
+    assert len(kernels) > len({kernel.name for kernel in kernels}), "the plan has the loop"
 
 
 def test_a_row_out_of_bounds_still_fails(target):

@@ -64,6 +64,8 @@ class Tuning:
     """How many elements make another thread worth its share of a fold's barriers."""
     held_rows: tuple[tuple[int, int], ...] = ()
     """Threads, and the elements of a row that each holds in registers."""
+    short_looping_row: int = 0
+    """As `short_row`, for rows that each have a `while` or a count of their own."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
     x_buffers: int = 2
@@ -74,18 +76,19 @@ class Tuning:
 GPU: Final = Tuning(
     filling_groups=1024,
     tiles=(
-        Tile((16, 16), (8, 8), steps=16, least=(64, 64), least_blocks=112),
+        Tile((16, 16), (8, 8), steps=8, least=(64, 64), least_blocks=112),
         Tile((16, 16), (4, 4), steps=16, least=(8, 8)),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
     filling_tiles=528,
     least_part=256,
     most_plain_terms=1 << 14,
-    unroll=4,
+    unroll=8,
     most_tile_code=512,
     chunk_elements=1 << 24,
     variable_bytes=2048,
     short_row=64,
+    short_looping_row=1024,
     filling_rows=1 << 15,
     long_rows=1 << 15,
     row_pieces=1 << 18,
@@ -95,7 +98,7 @@ GPU: Final = Tuning(
     sector=8,
     least_thread_work=16,
     held_rows=((256, 16), (1024, 32)),
-    matrix_tile=Tile((2, 2), (4, 4), steps=2, least=(16, 16)),
+    matrix_tile=Tile((2, 4), (4, 4), steps=2, least=(16, 16)),
 )
 
 CPU: Final = Tuning(

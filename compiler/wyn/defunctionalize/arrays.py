@@ -21,6 +21,8 @@ from wyn.defunctionalize.values import (
     manifest,
     map_leaves,
     map_views,
+    note_equal,
+    padded,
     rebuilt,
     scalar,
     view,
@@ -162,6 +164,7 @@ class Arrays:
         """Of two sizes that are checked to be equal."""
         shorter = self._builder.op("min", one, other)
         self._claim(shorter, one, other)
+        note_equal(self._builder, shorter, one, other)
         return shorter
 
     def _claim(self, size: Node, *equals: Node) -> None:
@@ -254,21 +257,6 @@ class Arrays:
         """The same array, checked to have this shape."""
         return view(self.conformed(leaf, [shape])[0])
 
-    def padded(self, leaf: View, shape: Nodes) -> View:
-        """The same array, cut to this shape or filled out with zeros."""
-        builder = self._builder
-        changed = [axis for axis, size in enumerate(shape) if size is not leaf.shape[axis]]
-
-        def read(guard: Node, at: Nodes) -> Node:
-            inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
-            return leaf.read(builder.all(guard, *inside), at)
-
-        if not changed:
-            return leaf
-        return View(
-            leaf.element, shape, read, builder.block, buffers=leaf.buffers, forks=leaf.forks
-        )
-
     def conformed(
         self,
         value: Value,
@@ -285,7 +273,7 @@ class Arrays:
                     is_used = payloads.is_used(self._builder, parts, number, axis - outer, outer)
                     self.check_size(leaf.shape, axis, size, is_used)
         return [
-            self.padded(leaf, shape) if isinstance(leaf, View) else leaf
+            padded(self._builder, leaf, shape) if isinstance(leaf, View) else leaf
             for leaf, shape in zip(parts, shapes, strict=True)
         ]
 

@@ -13,8 +13,10 @@ from wyn.defunctionalize.values import (
     Value,
     View,
     forked,
+    is_noted_equal,
     leaves,
     manifest,
+    padded,
     rebuilt,
     scalar,
     scalars,
@@ -227,14 +229,23 @@ class Loop:
                 ]
                 self._names = [self._context.surface(attachments) for attachments in shapes]
                 raise _Revised(self)
-            self._confirm(leaves(before), leaves(after), len(self._context.written) > writes)
+            state = list(map(self._kept_in_shape, leaves(before), leaves(after)))
+            self._confirm(leaves(before), state, len(self._context.written) > writes)
             if _handles(before) != _handles(after):
                 self._refuse("changes which storage image it carries")
-            return self._pack(leaves(after))
+            return self._pack(state)
 
         test = limit if isinstance(limit, Node) else lambda params: limit(self._unpack(params))
         initial = [self._sliced.get(index, leaf) for index, leaf in enumerate(self._leaves)]
         return self._unpack(self._builder.loop(self._pack(initial), test, step, sizes))
+
+    def _kept_in_shape(self, before: Leaf, after: Leaf) -> Leaf:
+        """An array whose length was checked to be the same does not make the loop reshape."""
+        if isinstance(after, View) and is_noted_equal(
+            self._builder, after.shape[0], before.shape[0]
+        ):
+            return padded(self._builder, after, (before.shape[0], *after.shape[1:]))
+        return after
 
     def _renamed(self, state: Value) -> Value:
         """In two steps, as two may change places."""

@@ -16,7 +16,7 @@ from wyn.defunctionalize.arrays import Arrays
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.payloads import Payloads
 from wyn.defunctionalize.phantom import Phantom
-from wyn.defunctionalize.values import Leaf, View
+from wyn.defunctionalize.values import Leaf, View, padded
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
@@ -87,7 +87,7 @@ class Rows:
             self._check_each(shapes, used)
         with builder.inside(body):
             return [
-                self._arrays.padded(leaf, shape) if isinstance(leaf, View) else leaf
+                padded(self._builder, leaf, shape) if isinstance(leaf, View) else leaf
                 for leaf, shape in zip(self._parts, shapes, strict=True)
             ]
 

@@ -249,3 +249,28 @@ def view(value: Value) -> View:
 def items(value: Value) -> tuple[Value, ...]:
     assert isinstance(value, tuple)
     return value
+
+
+def padded(builder: Builder, leaf: View, shape: Nodes) -> View:
+    """The same array, cut to this shape or filled out with zeros."""
+    changed = [axis for axis, size in enumerate(shape) if size is not leaf.shape[axis]]
+
+    def read(guard: Node, at: Nodes) -> Node:
+        inside = [builder.op("lt", at[axis], leaf.shape[axis]) for axis in changed]
+        return leaf.read(builder.all(guard, *inside), at)
+
+    if not changed:
+        return leaf
+    return View(leaf.element, shape, read, builder.block, buffers=leaf.buffers, forks=leaf.forks)
+
+
+def note_equal(builder: Builder, size: Node, *equals: Node) -> None:
+    """For the rest of this block, where a check has failed unless they are."""
+    builder.block.available["equal", size] = tuple([x for x in equals if x is not size])
+
+
+def is_noted_equal(builder: Builder, size: Node, other: Node) -> bool:
+    equals = builder.recall(("equal", size)) or ()
+    return size is other or any(
+        x.id < size.id and is_noted_equal(builder, x, other) for x in equals
+    )

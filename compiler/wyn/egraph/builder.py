@@ -125,10 +125,13 @@ class Builder(Graph):
         if self._is_trivial(yes, no, start):
             return tuple([x if x is y else self.select(condition, x, y) for x, y in pairs])
         merged: dict[tuple[Node, Node], Node] = {}
+        sizes = {both for x, y in pairs for both in zip(x.shape, y.shape, strict=True)}
 
         def merge(x: Node, y: Node) -> Node:
+            if (x, y) in sizes and max(x.block.depth, y.block.depth) < yes.depth:
+                return self.select(condition, x, y)  # So that it is known before the branch.
             if x is not y and (x, y) not in merged:
-                shape = tuple([merge(*sizes) for sizes in zip(x.shape, y.shape, strict=True)])
+                shape = tuple([merge(*both) for both in zip(x.shape, y.shape, strict=True)])
                 for size in shape:
                     size.low = max(size.low, 0)
                 result = merged[x, y] = self.leaf(self.block, x.type, shape=shape)

@@ -15,13 +15,15 @@ from wyn.backends.llvm.writer import MATRIX_REGISTERS, Writer, register_of, stru
 from wyn.llvm import to_ptx
 from wyn.prims import machine
 from wyn.prims.machine import Constants, Member, Memory
-from wyn.prims.scalars import Matrix, Scalar
+from wyn.prims.scalars import F32, Matrix, Scalar
+from wyn.prims.table import PRIMS, Prim
 from wyn.ssa import ir
 from wyn.ssa.survey import Resource
 
 _GLOBAL, _SHARED = "addrspace(1)", "addrspace(3)"
 _WARP: Final = 32
 _WMMA: Final = "@llvm.nvvm.wmma.m16n16k16"
+_DIVIDE, _ROOT, _RECIPROCAL_ROOT = (PRIMS[name, F32] for name in ("div", "sqrt", "rsqrt"))
 _SCOPES: Final = {
     "workgroup": 'syncscope("block") monotonic',
     "storage": 'syncscope("device") monotonic',
@@ -58,6 +60,8 @@ class _Writer(Writer):
     def __init__(self, linkage: Linkage) -> None:
         super().__init__()
         self._linkage, self._workgroup_size = linkage, 1
+        self._squares: dict[str, ir.Value] = {}
+        """By the name of their root."""
         self._bases: dict[Resource, str] = {**linkage.globals}  # type: ignore[dict-item]
 
     def function(self, function: ir.Function) -> str:
@@ -80,9 +84,30 @@ class _Writer(Writer):
         self.run(kernel.body)
         self.lines.append("ret void")
         attributes = f'nounwind convergent "nvvm.maxntid"="{kernel.workgroup_size}"'
+        import os
+
+        if (
+            os.environ.get("XMIN")
+            and kernel.workgroup_size == 256
+            and any(
+                isinstance(x, Memory) and x.name == "staged" and x.element is F32
+                for x in __import__("wyn.ssa.survey").ssa.survey.resources(kernel.body)
+            )
+        ):
+            attributes += ' "nvvm.minctasm"="2"'
         return self.definition(
             f"ptx_kernel void @wyn_{kernel.name}({', '.join(params)}) {attributes}"
         )
+
+    def compute(self, prim: Prim, args: Sequence[ir.Value], result: Scalar) -> str:
+        """Divides by a root as graphics drivers do: it multiplies by the reciprocal root."""
+        if prim is _DIVIDE and (square := self._squares.get(self.value(args[1]))):
+            factor = super().compute(_RECIPROCAL_ROOT, (square,), F32)
+            return self.emit(f"fmul contract {self.typed(args[0])}, {factor}")
+        name = super().compute(prim, args, result)
+        if prim is _ROOT:
+            self._squares[name] = args[0]
+        return name
 
     def _context(self, passed: Sequence[Resource]) -> list[str]:
         sizes = [x for x in passed if isinstance(x, Memory) and x.space == "storage"]

@@ -6,18 +6,20 @@
 
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
 stores what crosses a cut, so it is for when threads are wanted. If that could be more than any
-array that exists anyway, it goes a chunk of rows at a time. A counted loop around inner sweeps
-changes places with the outer map. Scatters and sorts have modules of their own.
+array that exists anyway, it goes a chunk of rows at a time. A loop around inner sweeps changes
+places with the outer map, if all rows take one course. Scatters and sorts have their own modules.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.chunks import Locate, by_chunks, can_cut
+from wyn.egraph.fusion.interchange import is_interchangeable, steering
 from wyn.egraph.fusion.regularity import (
     is_regular,
     is_repeatable,
@@ -32,10 +34,9 @@ from wyn.egraph.fusion.scatters import is_row_scatter, scatter_rows
 from wyn.egraph.fusion.sorts import is_row_sort, sort_rows
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.rewriter import Rewriter, pick
+from wyn.egraph.rewriter import Rewriter, pick, sizes_in
 from wyn.egraph.walk import (
     arrays_used,
-    constant_size,
     is_ordered,
     is_small,
     nested,
@@ -60,30 +61,6 @@ def flatten_nests(
     flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
-
-
-def _is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
-    """Whether it is a loop around long sweeps, with the same rounds and shapes at every index."""
-    if not isinstance(statement, ir.Loop) or not statement.count or not statement.results:
-        return False
-    shared = [statement.count, *(size for array in statement.state for size in array.shape)]
-    inside = list(nested(statement.body.statements))
-    # Each round will copy what it updates, so that must be no more than it walks anyway.
-    updated = {x.shape for s in inside if isinstance(s, ir.Scatter) for x in s.arrays}
-    updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
-    is_brief = is_small((statement.count,))
-
-    def gains(inner: ir.Statement, is_guarded: bool = False) -> bool:
-        if isinstance(inner, ir.If):  # A rare side would be walked in every round.
-            return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
-        if not isinstance(inner, ir.Sweep):
-            return not is_guarded and _is_interchangeable(inner, outer)
-        is_long = constant_size(inner.shape) is None and is_uniform(inner.shape, outer.body)
-        is_fold = bool(inner.fold) and not is_guarded
-        return is_long and (is_fold or spans_an_array(outer, inner.shape))
-
-    is_regular_loop = is_uniform(shared, outer.body) and all(map(is_small, updated))
-    return is_regular_loop and any(map(gains, statement.body.statements))
 
 
 def _is_futile(statement: ir.Statement, outer: ir.Sweep) -> bool:
@@ -194,7 +171,7 @@ class _Flattener(Rewriter):
         def joins(statement: ir.Statement) -> bool:
             return statement not in amid and (
                 is_wide(statement, sweep.body)
-                or _is_interchangeable(statement, sweep)
+                or is_interchangeable(statement, sweep)
                 or is_row_scatter(statement, sweep)
                 or is_row_sort(statement, sweep)
             )
@@ -251,6 +228,8 @@ class _Nest:
             self._expanded.update(zip(inner.results, arrays, strict=True))
         elif isinstance(inner, ir.Loop):
             self._interchange(inner)
+        elif isinstance(inner, ir.If):
+            self._unswitch(inner)
 
     def _resume(self, indices: Nodes) -> Rewriter:
         """A rewriter in which everything from the earlier pieces is bound, at an outer index."""
@@ -267,6 +246,8 @@ class _Nest:
     def _element(self, array: Node, indices: Nodes) -> Node:
         """A row is made as a copy, which `producers` then sees through."""
         builder, inner = self._builder, array.shape[len(indices) :]
+        if not array.shape:  # All the rows share it.
+            return array
         if not inner:
             return builder.read(array, builder.true, indices)
         return builder.tabulate(
@@ -311,26 +292,78 @@ class _Nest:
         rows = [rewriter.nodes(array.shape[len(inner.shape) :]) for array in inner.stored]
         self._expanded.update(zip(inner.results, builder.sweep(new, rows), strict=True))
 
+    def _unswitch(self, branch: ir.If) -> None:
+        kept = self._rewriter.alive(branch.results)
+
+        def side(block: Block) -> Nodes:
+            return self._builder.tabulate(
+                self._shape,
+                lambda at: self._resume(at).run(block, pick(block.results, kept)),
+                *self._outer.origins,
+            )
+
+        sides = [partial(side, block) for block in branch.blocks]
+        results = self._builder.branch(self._rewriter.node(branch.condition), *sides)
+        self._expanded.update(zip(pick(branch.results, kept), results, strict=True))
+
     def _interchange(self, loop: ir.Loop) -> None:
         """The loop goes outside, and each of its rounds is a map over all the outer indices."""
-        assert loop.count
         builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
-        kept = rewriter.alive(loop.state)
+        shared = steering(loop, self._outer.body)
+        assert shared
+        steers = [loop.state.index(x) for x in shared.state if x in rewriter.live.nodes]
+        kept = [number for number in rewriter.alive(loop.state) if number not in steers]
+        once = [s for s in shared.statements if s in rewriter.live.statements]
+        given = [x for s in once for x in s.results]
+        has_rows = builder.all(*[builder.op("lt", builder.i32(0), n) for n in self._shape])
 
-        def round_of(state: Nodes, counter: Node) -> Nodes:
+        def steer(state: Nodes, *counter: Node) -> Rewriter:
+
+            common = rewriter.scope(loop.head.depth)
+            common.bind(pick(loop.state, steers) + loop.body.params, state[len(kept) :] + counter)
+            return common
+
+        def test(state: Nodes) -> Node:
+            def holds() -> Nodes:
+                common = steer(state)
+                common.statements([s for s in loop.head.statements if s in once])
+                return common.nodes(loop.head.results)
+
+            return builder.branch(has_rows, holds, lambda: [builder.false])[0]
+
+        def round_of(state: Nodes, *counter: Node) -> Nodes:
+            common = steer(state, *counter)
+            common.statements(once)
+            known = [x for x in given if x in rewriter.live.nodes]
+
             def body(indices: Nodes) -> Nodes:
                 row = self._resume(indices)
-                row.bind(pick(loop.state, kept), [self._element(x, indices) for x in state])
-                row.bind(loop.body.params, [counter])
-                return row.run(loop.body, pick(loop.body.results, kept))
+                row.bind(
+                    pick(loop.state, kept + steers), [self._element(x, indices) for x in state]
+                )
+                row.bind([*loop.body.params, *known], counter + common.nodes(known))
+                statements = loop.head.statements + loop.body.statements
+                row.statements(
+                    [s for s in statements if s in row.live.statements and s not in once]
+                )
+                return row.nodes(pick(loop.body.results, kept))
 
-            return builder.tabulate(self._shape, body, *origins)
+            arrays = builder.tabulate(self._shape, body, *origins)
+            return arrays + common.nodes(pick(loop.body.results, steers))
 
         first = builder.tabulate(
             self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
         )
-        results = builder.loop(first, rewriter.node(loop.count), round_of)
-        self._expanded.update(zip(pick(loop.results, kept), results, strict=True))
+        count = rewriter.node(loop.count) if loop.count else None
+        if count and once:
+            count = builder.select(has_rows, count, builder.constant(count.type, 0))
+        sizes = {
+            (array, len(self._shape) + axis): size
+            for (array, axis), size in sizes_in(pick(loop.state, kept + steers)).items()
+        }
+        initial = first + rewriter.nodes(pick(loop.initial, steers))
+        results = builder.loop(initial, count or test, round_of, sizes)
+        self._expanded.update(zip(pick(loop.results, kept + steers), results, strict=True))
 
     def _finish(self) -> Nodes:
         """What is left of the outer sweep. It is dead if all its results have been stored."""

@@ -12,6 +12,7 @@ from wyn.egraph.ranges import Ranges
 from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
 
 _REPEATABLE_STATEMENTS = 12
+_FEW = 4
 _TRANSPOSED_RANK = 4
 """The rank up to which every order of an array's dimensions is tried."""
 
@@ -61,12 +62,22 @@ def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = 
     """Whether one of the arrays has room for this row at each index, in any order. By default they
     are those that the sweep reads or makes."""
     arrays = (*arrays_used(sweep), *sweep.results) if arrays is None else arrays
-    shape = sweep.shape + row
+    shape = sweep.shape + (row[:-1] if len(row) > 1 and is_small(row[-1:], _FEW) else row)
     return _reads_flat_rows(sweep, row) or any(
-        all(Ranges().at_most(x, y) for x, y in zip(shape, sizes, strict=True))
+        all(map(_hardly_exceeds, shape, sizes))
         for other in {array.shape for array in arrays}
         for sizes in _orders(other, len(shape))
     )
+
+
+def _hardly_exceeds(size: Node, other: Node) -> bool:
+    """Sees through the rounding in `(n + 3) / 4`."""
+    if Ranges().at_most(size, other):
+        return True
+    name = size.prim.name if size.prim else ""
+    step = size.args[1].integer if name in ("add", "max", "shr", "div") else None
+    is_slight = step is not None and (step <= _FEW or name in ("shr", "div"))
+    return is_slight and _hardly_exceeds(size.args[0], other)
 
 
 def _reads_flat_rows(sweep: ir.Sweep, row: Nodes) -> bool:

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
-from wyn.egraph.builder import Combine
-from wyn.egraph.fusion.regularity import is_repeatable
+from wyn.egraph.builder import Builder, Combine
+from wyn.egraph.fusion.regularity import is_repeatable, is_uniform
 from wyn.egraph.fusion.sorts import sort_flat, sorting_pass
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.long_rows import Element, LongRows
 from wyn.egraph.irregular.segments import Segments, segmented
 from wyn.egraph.irregular.survey import Survey, is_wide
-from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.rewriter import Rewriter, pick
 from wyn.prims.scalars import I32
 
 
@@ -293,20 +293,32 @@ class Lifter:
             self._define_flat(array, values, segments)
 
     def _if(self, old: ir.If) -> None:
-        builder, live = self._builder, self._rewriter.alive(old.results)
+        live = self._rewriter.alive(old.results)
+        sides = [(side, pick(side.results, live)) for side in old.blocks]
+        self._either(self._masks(old.condition), sides, pick(old.results, live))
+
+    def _masks(self, condition: Node) -> Nodes:
+        """The active rows in which it holds, and those in which it does not."""
 
         def taken(row: Row) -> Nodes:
-            return row.node(old.condition), builder.op("not", row.node(old.condition))
+            return row.node(condition), self._builder.op("not", row.node(condition))
 
-        masks, sides = self._each_row([old.condition] * 2, taken), []
-        narrow = [n for n in live if not is_wide(old.results[n])]
-        wide = [n for n in live if n not in narrow]
-        for side, mask in zip(old.blocks, masks, strict=True):
+        return self._each_row([condition] * 2, taken)
+
+    def _either(
+        self, masks: Nodes, sides: Sequence[tuple[Block | None, Nodes]], results: Nodes
+    ) -> None:
+        """Runs each block for the rows of its mask, and defines the results as what they give."""
+        builder, given = self._builder, []
+        narrow = [n for n, result in enumerate(results) if not is_wide(result)]
+        wide = [n for n in range(len(results)) if n not in narrow]
+        for (block, values), mask in zip(sides, masks, strict=True):
             with self._scope(mask):
-                self._block(side)
-                stored = self._stored([side.results[n] for n in narrow])
-                sides.append((stored, [self._as_flat(side.results[n]) for n in wide]))
-        (first, first_flat), (second, second_flat) = sides
+                if block:
+                    self._block(block)
+                stored = self._stored(pick(values, narrow))
+                given.append((stored, [self._as_flat(values[n]) for n in wide]))
+        (first, first_flat), (second, second_flat) = given
 
         def either(number: Node, yes: Node, no: Node) -> Node:
             return builder.select(builder.item(masks[0], number), yes, no)
@@ -321,14 +333,10 @@ class Lifter:
             return (either(row.number, *[builder.item(*place) for place in places]),)
 
         for n, *pair in zip(narrow, first, second, strict=True):
-            self._define(
-                [old.results[n]], builder.tabulate(pair[0].shape, partial(merged, (*pair,)))
-            )
+            self._define([results[n]], builder.tabulate(pair[0].shape, partial(merged, (*pair,))))
         for n, *flats in zip(wide, first_flat, second_flat, strict=True):
-            segments = self._segments_of(old.results[n].shape[0])
-            self._define_flat(
-                old.results[n], self._map(segments, partial(chosen, flats))[0], segments
-            )
+            segments = self._segments_of(results[n].shape[0])
+            self._define_flat(results[n], self._map(segments, partial(chosen, flats))[0], segments)
 
     def _as_flat(self, array: Node) -> _Flat:
         if array in self._flat:
@@ -337,31 +345,71 @@ class Lifter:
         return _Flat(self._laid_out(array, segments), segments)
 
     def _loop(self, old: ir.Loop) -> None:
-        assert old.count
-        count, live = self._rewriter.node(old.count), self._rewriter.alive(old.state)
-        narrow = [n for n in live if not is_wide(old.state[n])]
-        layouts = {n: self._segments_of(old.state[n].shape[0]) for n in live if n not in narrow}
+        """Rounds go on while any row has one. The others are inactive, and keep their state."""
+        builder, live = self._builder, self._rewriter.alive(old.state)
+        is_shared = old.count is not None and is_uniform([old.count], self._outer.body)
+        wide = [n for n in live if is_wide(old.state[n])]
+        narrow = [n for n in live if n not in wide]
+        varying = [n for n in wide if old.state[n].shape[0].block is old.head]
+        fixed = {n: self._segments_of(old.state[n].shape[0]) for n in wide if n not in varying}
+        sizes = {(wide.index(n), 0): len(live) + k for k, n in enumerate(varying)}
 
         def packed(values: Nodes) -> Nodes:
+            """The flat arrays, the others, and the lengths of the flat ones that vary."""
+            layouts = {n: fixed.get(n) or self._segments_of(values[n].shape[0]) for n in wide}
             flat = [self._laid_out(values[n], segments) for n, segments in layouts.items()]
-            return *flat, *self._stored([values[n] for n in narrow])
+            return *flat, *self._stored(pick(values, narrow)), *[layouts[n].total for n in varying]
 
         def define(values: Nodes, arrays: Nodes) -> None:
-            self._define([values[n] for n in narrow], arrays[len(layouts) :])
-            for (n, segments), array in zip(layouts.items(), arrays, strict=False):
+            self._define(pick(values, narrow), arrays[len(wide) : len(live)])
+            for n, array in zip(wide, arrays, strict=False):
+                segments = fixed.get(n) or self._segments_of(values[n].shape[0])
                 self._define_flat(values[n], array, segments)
 
-        def one_round(state: Nodes, counter: Node) -> Nodes:
-            with self._scope(self._active):
-                self._definitions.append(lambda row: row.bind(old.body.params, [counter]))
-                define(old.state, state)
-                self._block(old.body)
-                return packed(old.body.results)
+        def going(number: Node) -> Nodes:
+            """For each active row whether it has another round, and whether it has not."""
+            if count := old.count:
+                truths = partial(_is_before, builder, number, count)
+                return self._each_row([builder.true] * 2, truths)
+            self._block(old.head)
+            return self._masks(old.head.results[0])
 
+        def one_round(arrays: Nodes, counter: Node) -> Nodes:
+            with self._scope(self._active):
+                self._definitions.append(
+                    lambda row: row.bind(old.body.params, [counter][: bool(old.count)])
+                )
+                define(old.state, arrays)
+                if is_shared:
+                    self._block(old.body)
+                    return packed(old.body.results)
+                masks = going(counter)
+                sides = [(old.body, pick(old.body.results, live)), (None, pick(old.state, live))]
+                self._either(masks, sides, pick(old.results, live))
+                (more,) = builder.reduce(
+                    (self._count,),
+                    lambda at: [builder.item(masks[0], *at)],
+                    builder.folding("or", builder.false),
+                )
+                return *packed(old.results), builder.op("add", counter, 1), more
+
+        first = packed(old.initial)
         if sorting_pass(old):
-            (segments,) = set(layouts.values())
-            rows = self._builder.tabulate(segments.shape, lambda at: [segments.row(*at)])
-            arrays = (*packed(old.initial), *rows)
-            define(old.results, sort_flat(self._rewriter, old, arrays, self._count, self._resume))
+            (segments,) = set(fixed.values())
+            rows = builder.tabulate(segments.shape, lambda at: [segments.row(*at)])
+            last = sort_flat(self._rewriter, old, first + rows, self._count, self._resume)
+        elif old.count and is_shared:
+            last = builder.loop(first, self._rewriter.node(old.count), one_round, sizes)
         else:
-            define(old.results, self._builder.loop(packed(old.initial), count, one_round))
+            last = builder.loop(
+                (*first, builder.i32(0), builder.true),
+                lambda now: now[-1],
+                lambda now: one_round(now[:-2], now[-2]),
+                sizes,
+            )
+        define(old.results, last)
+
+
+def _is_before(builder: Builder, number: Node, count: Node, row: Row) -> Nodes:
+    holds = builder.op("lt", number, row.node(count))
+    return holds, builder.op("not", holds)

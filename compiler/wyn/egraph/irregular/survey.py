@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Final
 
 from wyn.artifact.profile import Profile
@@ -62,9 +63,25 @@ class Survey:
 
     def first_size(self) -> Node | None:
         first = self.first_flat
-        arrays = [x for x in first.results if x.shape] if first else []
+        values = first.initial if isinstance(first, ir.Loop) else first.results if first else ()
+        arrays = [x for x in values if x.shape]
         shape = first.shape if isinstance(first, ir.Operator) else ()
         return (shape or arrays[0].shape)[0] if shape or arrays else None
+
+    @cached_property
+    def has_own_rounds(self) -> bool:
+        """Whether the rows of a GPU decide for themselves how often a loop goes round."""
+        loops = [s for s in self._flat(self._outer.body) if isinstance(s, ir.Loop)]
+        return not self._profile.is_cpu and not all(map(self._has_shared_count, loops))
+
+    @property
+    def short_row(self) -> int:
+        """Such rounds wait for the host, which only longer rows repay."""
+        tuning = self._profile.tuning
+        return tuning.short_looping_row if self.has_own_rounds else tuning.short_row
+
+    def _has_shared_count(self, loop: ir.Loop) -> bool:
+        return loop.count is not None and is_uniform([loop.count], self._outer.body)
 
     def pays(self) -> bool:
         outer, statements = self._outer, self.statements(self._outer.body)
@@ -76,7 +93,8 @@ class Survey:
             sizes += [x for s in lifted if isinstance(s, ir.Operator) for x in s.shape]
             # With rows of one length a CPU has threads enough, whatever a filter makes of them.
             varying = [size] if self._profile.is_cpu else [size, *sizes]
-            if size.high <= self._profile.tuning.short_row or is_uniform(varying, outer.body):
+            is_regular = is_uniform(varying, outer.body) and not self.has_own_rounds
+            if size.high <= self.short_row or is_regular:
                 return False
         return bool(lifted) and self._can_lift(outer.body, set())
 
@@ -98,14 +116,15 @@ class Survey:
         return True
 
     def _can_lift_loop(self, loop: ir.Loop, flat: set[Node]) -> bool:
-        if not loop.count or loop.count.type is not I32 or loop.reshapes:
-            return False
-        if not is_uniform([loop.count], self._outer.body):
+        if loop.count and loop.count.type is not I32:
             return False
         if split := sorting_pass(loop):
             return _only_reads(split.body.statements, flat)
         flat.update(filter(is_wide, loop.state))
-        return self._can_lift(loop.body, flat)
+        # Each round copies the state, so it must walk as much anyway.
+        walks = any(isinstance(s, ir.Operator) and self._is_long(s) for s in loop.body.statements)
+        is_linear = walks or (self._has_shared_count(loop) and not loop.reshapes)
+        return is_linear and all(self._can_lift(block, flat) for block in loop.blocks)
 
     def _can_join(self, operator: ir.Operator, flat: set[Node]) -> bool:
         inside = [s for block in operator.blocks for s in block.statements]

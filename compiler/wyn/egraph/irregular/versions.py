@@ -92,7 +92,7 @@ class _Versioner(Row):
             )
             fits = op("le", total, self._room)
         return longest, builder.all(
-            op("lt", builder.i32(tuning.short_row), longest), is_uneven, fits
+            op("lt", builder.i32(survey.short_row), longest), is_uneven, fits
         )
 
     def _size_in(self, block: Block, survey: Survey, size: Node) -> Node:

@@ -36,7 +36,7 @@ from wyn.runtime.devices.base import (
 
 LEGACY_STREAM: Final = 1
 """The default stream, as both the driver and DLPack number it."""
-_KEPT_GRAPHS: Final = 256
+_KEPT_GRAPHS: Final = 4096
 _LEAST_FOR_A_GRAPH: Final = 2
 _NO_MEMORY: Final = driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 _UNTIMED: Final = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING

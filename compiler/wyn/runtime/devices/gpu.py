@@ -33,7 +33,7 @@ STAGE_BYTES: Final = 4 << 20
 _STAGES: Final = 4
 _MAX_INLINE_BYTES: Final = 1 << 16
 _MAX_COMMANDS_IN_SUBMIT: Final = 1 << 16
-_MAX_KEPT_SCRIPTS: Final = 1024
+_MAX_KEPT_SCRIPTS: Final = 4096
 _MAX_KEPT_COMMANDS: Final = 1 << 17
 
 _Prepared = TypeVar("_Prepared")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import time
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, Final
@@ -27,8 +28,10 @@ _EXHAUSTED: Final = (
 )
 _PATIENCE_NANOSECONDS: Final = 50_000_000
 """Between two looks for Ctrl-C."""
+_SPIN_SECONDS: Final = 0.02
+"""A thread that sleeps on a fence wakes some 0.2 ms late, so it first polls for this long."""
 _MAX_SUBMITS_IN_FLIGHT: Final = 16
-_MAX_DESCRIPTOR_SETS: Final = 4096
+_MAX_DESCRIPTOR_SETS: Final = 16384
 _MAX_TIMESTAMPS: Final = 4096
 _LEAST_CALLS_TO_RECORD: Final = 24
 
@@ -47,7 +50,7 @@ def _check_or_lose(result: int) -> None:
 class _Batch:
     """A command buffer, and the fence that says when it may be used again."""
 
-    def __init__(self, device: Any, queue: Any, pool: Any) -> None:
+    def __init__(self, device: Any, queue: Any, pool: Any, spin_seconds: float) -> None:
         info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         self._array = vk.vkAllocateCommandBuffers(device, info)
         self.commands: Final = self._array[0]
@@ -65,9 +68,14 @@ class _Batch:
             partial(_lib.vkQueueSubmit, queue, 1, _ffi.addressof(self._submit), fence[0]),
         )
         self._wait = partial(_lib.vkWaitForFences, device, 1, fence, True, _PATIENCE_NANOSECONDS)
+        self._status = partial(_lib.vkGetFenceStatus, device, fence[0])
+        self._spin_seconds = spin_seconds
         self.is_in_flight = False
 
     def wait(self) -> None:
+        until = time.perf_counter() + self._spin_seconds
+        while self.is_in_flight and time.perf_counter() < until and self._status():
+            pass
         while self.is_in_flight:
             if (result := self._wait()) != vk.VK_TIMEOUT:
                 _check(result)
@@ -93,8 +101,9 @@ class VulkanDevice(GpuDevice[Passage]):
             queueFamilyIndex=context.family,
         )
         self._pool = vk.vkCreateCommandPool(device, info, None)
+        spin = 0 if self.is_software_gpu else _SPIN_SECONDS
         self._batches = [
-            _Batch(device, context.queue, self._pool) for _ in range(_MAX_SUBMITS_IN_FLIGHT)
+            _Batch(device, context.queue, self._pool, spin) for _ in range(_MAX_SUBMITS_IN_FLIGHT)
         ]
         self._ticket = 0
         self._open: Any = None

@@ -65,9 +65,9 @@ _WANTED_FEATURES: Final = (
     "texture-adapter-specific-format-features",
     "vertex-writable-storage",
 )
-_CONSTANTS_BYTES: Final = 1 << 20
+_CONSTANTS_BYTES: Final = 4 << 20
 _OFFSET_ALIGNMENT: Final = 256
-_MAX_BIND_GROUPS: Final = 4096
+_MAX_BIND_GROUPS: Final = 16384
 _MAX_SUBMITS_IN_FLIGHT: Final = 256
 _MAX_TIMESTAMPS: Final = 4096
 

@@ -10,13 +10,14 @@ from functools import partial
 from itertools import product
 from typing import Final
 
+from wyn.artifact.expression import Expression, all_of, apply
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.linear import linear
 from wyn.egraph.walk import has_own_effect, nested
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import F32, U32, matrix_of
+from wyn.prims.scalars import F16, F32, U32, matrix_of
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.gpu.staging import run_staged
 from wyn.schedule.gpu.vec4s import use_vec4s
 from wyn.schedule.nests.blocks import Block
@@ -49,6 +50,30 @@ def matrix_vec4s(mapping: Mapping, side: int) -> int:
     return max(staged, mapping.rows.threads * side * (mapping.columns.block // 4 + 1))
 
 
+def alignment(buffer_map: BufferMap, mapping: Mapping) -> Expression:
+    """The condition under which both operands can be loaded as whole vec4s."""
+    jam, sizes = mapping.jam, list[Node]()
+    assert jam
+    for side, operand in zip((mapping.rows, mapping.columns), jam.operands, strict=True):
+        read = operand.values[0].args[0].source
+        axes = [jam.nest.indices[axis] for axis in side.axes]
+        index, *more = jam.counters if operand.runs_along_loop else axes
+        if more or not isinstance(read, ir.Read) or read.guard.value is None:
+            return 0
+        *leading, last = read.indices
+        is_plain = last is index and all(index not in jam.accesses.indices(x) for x in leading)
+        field = buffer_map.fields.get(read.array)
+        is_packed = field and field.offset == 0 and field.strides[-1] == F16.bytes
+        if not (is_plain and is_packed) or any(map(has_own_effect, nested(operand.statements))):
+            return 0
+        sizes += read.array.shape[-1], *filter(None, [index.extent])
+    known = [
+        x for size in dict.fromkeys(sizes) if (x := buffer_map.host.expression(size)) is not None
+    ]
+    whole = [apply("eq", apply("and", size, _RUN - 1), 0) for size in known]
+    return all_of(*whole) if len(known) == len(set(sizes)) else 0
+
+
 class _Stage:
     def __init__(self, block: Block, number: int, memory: Memory) -> None:
         mapping, self._builder = block.mapping, block.kernel.builder
@@ -73,81 +98,63 @@ class _Stage:
         first = op("add", op("mul", buffer, self._size), op("add", cell, self._start))
         return op("add", first, op("mul", line, self._cells + 1))
 
+    def _corners(self) -> list[tuple[Node, Node]]:
+        """The element of the block, and the round of the piece, with which each task starts."""
+        starts = [(line, self._builder.op("mul", cell, _RUN)) for line, cell in self._tasks()]
+        return [(x, y) if self._along_loop else (y, x) for x, y in starts]
+
     def fetch(self, corner: Nodes, first: Node, rounds: Node) -> Nodes:
+        """What is past an edge repeats what is before it. No branch makes a load wait."""
         op, words = self._builder.op, list[Node]()
-        for line, cell in self._tasks():
-            start = op("mul", cell, _RUN)
-            element, step = (line, start) if self._along_loop else (start, line)
+        for element, step in self._corners():
             element, step = op("add", corner[self._number], element), op("add", first, step)
-            words += self._run(corner, element, step, rounds)
+            if self._block.mapping.is_aligned:
+                words += self._load(corner, element, op("min", step, op("sub", rounds, 1)))
+                continue
+            halves = list[Node]()
+            for n in range(_RUN):
+                x, k = (
+                    (element, op("add", step, n))
+                    if self._along_loop
+                    else (op("add", element, n), step)
+                )
+                halves += self._produce(self._bits, corner, x, op("min", k, op("sub", rounds, 1)))
+            pairs = zip(halves[::2], halves[1::2], strict=True)
+            words += [op("or", op("and", low, 0xFFFF), op("shl", high, 16)) for low, high in pairs]
         return tuple(words)
 
     def _produce(self, operand: Operand, corner: Nodes, element: Node, step: Node) -> Nodes:
         where = (corner[0], element) if self._number else (element, corner[1])
         return self._jam.produce(self._block.kernel.thread, operand, self._block.at(*where), step)
 
-    def _run(self, corner: Nodes, element: Node, step: Node, rounds: Node) -> Nodes:
-        """Eight elements. Those of the rounds past the end are zero."""
-        builder, op, zero = self._builder, self._builder.op, self._builder.constant(U32, 0)
-
-        def half(offset: Node) -> Node:
-            own = op("add", step, offset) if self._along_loop else step
-            where = element if self._along_loop else op("add", element, offset)
-            exists = builder.within(own, rounds)
-            (bits,) = self._produce(
-                self._bits, corner, where, builder.select(exists, own, builder.i32(0))
-            )
-            return builder.select(exists, op("and", bits, 0xFFFF), zero)
-
-        def word(state: Nodes, number: Node) -> Nodes:
-            low, high = (half(op("add", op("mul", number, 2), n)) for n in (0, 1))
-            return (*state[1:], op("or", low, op("shl", high, 16)))
-
-        one_by_one = partial(builder.loop, (zero,) * 4, builder.i32(4), word)
-        if not (read := self._plain_read()):
-            return one_by_one()
+    def _load(self, corner: Nodes, element: Node, step: Node) -> Nodes:
+        """The vec4 that holds an element."""
+        read = self._bits.values[0].source
+        assert isinstance(read, ir.Read)
         place = self._block.kernel.thread.place(read.array)
-        others = [s for s in self._bits.statements if s is not read]
-        safe = builder.select(builder.within(step, rounds), step, builder.i32(0))
-        address = place.address(
-            self._produce(Operand([*read.indices], others), corner, element, safe)
-        )
-        moving, end = (
-            (step, rounds) if self._along_loop else (element, self._block.extents[self._number])
-        )
-        is_whole = builder.all(
-            builder.within(step, rounds),
-            builder.within(moving, op("max", op("sub", end, _RUN - 1), 0)),
-            op("eq", op("and", address, _RUN - 1), 0),
+        indices = Operand([*read.indices], [s for s in self._bits.statements if s is not read])
+        vec4 = self._builder.op(
+            "shr", place.address(self._produce(indices, corner, element, step)), 3
         )
         place.memory.vec4s = True
-        load = machine.LoadVec4(place.memory), (op("shr", address, 3),), [U32] * 4
-        return builder.branch(is_whole, lambda: builder.operate(*load), one_by_one)
+        return self._builder.operate(machine.LoadVec4(place.memory), (vec4,), [U32] * 4)
 
-    def _plain_read(self) -> ir.Read | None:
-        """The operand, if it is just a read of neighbours in a buffer."""
-        jam, read = self._jam, self._bits.values[0].source
-        if not isinstance(read, ir.Read) or read.guard.value is None:
-            return None
-        axes = [jam.nest.indices[axis] for axis in self._side.axes]
-        index, *more = jam.counters if self._along_loop else axes
-        place, form = self._block.kernel.thread.place(read.array), linear(read.indices[-1])
-        others = [*read.indices[:-1], *(atom for atom in form.terms if atom is not index)]
-        is_plain = (
-            not more
-            and form.terms.get(index) == 1
-            and all(index not in jam.accesses.indices(node) for node in others)
-            and not any(map(has_own_effect, nested(self._bits.statements)))
-        )
-        is_packed = place.stored.bits == 16 and place.memory.element is U32 and place.vec4_loads
-        return (
-            read if is_plain and is_packed and place.strides[-1] is self._builder.i32(1) else None
-        )
+    def put(self, words: Nodes, buffer: Node, length: Node) -> None:
+        """The rounds past the end become zero."""
+        builder, op = self._builder, self._builder.op
+        is_split = self._along_loop and not self._block.mapping.is_aligned
 
-    def put(self, words: Nodes, buffer: Node) -> None:
-        for number, task in enumerate(self._tasks()):
-            arguments = self._address(buffer, *task), *words[4 * number : 4 * number + 4]
-            self._builder.operate(machine.StoreVec4(self._memory), arguments)
+        def masked(word: Node, step: Node, number: int) -> Node:
+            low, high = (
+                op("lt", op("add", step, n * is_split), length)
+                for n in (2 * number, 2 * number + 1)
+            )
+            kept = builder.select(high, word, op("and", word, 0xFFFF)) if is_split else word
+            return builder.select(low, kept, builder.constant(U32, 0))
+
+        for n, (task, (_, step)) in enumerate(zip(self._tasks(), self._corners(), strict=True)):
+            lanes = [masked(word, step, k) for k, word in enumerate(words[4 * n : 4 * n + 4])]
+            builder.operate(machine.StoreVec4(self._memory), (self._address(buffer, *task), *lanes))
 
     def get(self, buffer: Node, step: int, group: Node, side: int) -> list[Node]:
         """The matrices of one subgroup, for the rounds from `step`."""
@@ -231,10 +238,14 @@ class _Product:
         words = builder.operate(machine.LoadVec4(self._memory), (address,), [U32] * 4)
         values = tuple([reinterpret(builder, word, F32) for word in words])
 
+        jam = block.mapping.jam
+        assert jam
+
         def singly() -> Nodes:
             def one(rest: Nodes, lane: Node) -> Nodes:
                 at = op("add", x, lane)
                 exists = builder.within(at, block.extents[1])
+                jam.open(kernel.thread, block.at(y, at))  # For the checks that no round repeats.
                 builder.when(exists, lambda: block.finish(block.at(y, at), rest[:1]))
                 return rest[1:] + rest[:1]
 
@@ -242,12 +253,11 @@ class _Product:
             return ()
 
         def together() -> Nodes:
-            assert block.mapping.jam
             stores, (*outer, last) = Vec4Stores(builder), block.at(y, x)
             for lane, value in enumerate(values):
                 at = *outer, op("add", op("and", last, -4), lane)
-                after = block.mapping.jam.after(kernel.thread, (value,))
-                after.element(block.mapping.nest.sweep, at, stores.add)
+                jam.open(kernel.thread, at)
+                jam.after(kernel.thread, (value,)).element(block.mapping.nest.sweep, at, stores.add)
             stores.flush()
             return ()
 

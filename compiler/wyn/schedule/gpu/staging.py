@@ -20,7 +20,8 @@ class Stage(Protocol):
     def fetch(self, corner: Nodes, first: Node, rounds: Node) -> Nodes:
         """This thread's part of the rounds from `first`, of so many in all."""
 
-    def put(self, words: Nodes, buffer: Node) -> None: ...
+    def put(self, words: Nodes, buffer: Node, length: Node) -> None:
+        """What `fetch` gave. So many of its rounds exist."""
 
 
 def run_staged(
@@ -45,8 +46,8 @@ def run_staged(
         length, middle = op("min", op("sub", rounds, first), steps), count + len(early[0])
         if buffers == 1:
             builder.operate(machine.Barrier(), ())
-        stages[0].put(state[count:middle], buffer)
-        stages[1].put(state[middle:], buffer)
+        stages[0].put(state[count:middle], buffer, length)
+        stages[1].put(state[middle:], buffer, length)
         builder.operate(machine.Barrier(), ())
         following = fetch(op("add", first, length))
         return run(state[:count], first, length, buffer) + following[0] + following[1]

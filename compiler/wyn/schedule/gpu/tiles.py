@@ -83,7 +83,7 @@ class _Stage:
                 words += [word for x in values for word in _words(builder, x, self._word)]
         return tuple(words)
 
-    def put(self, words: Nodes, buffer: Node) -> None:
+    def put(self, words: Nodes, buffer: Node, length: Node) -> None:
         tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
 
         def store(step: Node, cell: Node, own: Nodes) -> None:

@@ -22,7 +22,7 @@ from wyn.egraph.walk import is_ordered, operands, reachable, slice_of, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
-from wyn.schedule.gpu.matrices import matrix_vec4s
+from wyn.schedule.gpu.matrices import alignment, matrix_vec4s
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
 from wyn.schedule.nests.chains import RowChain
@@ -126,6 +126,8 @@ class _Chooser:
             elif not loops and not is_cpu and not lifted.fold:
                 yield from self._transposing()
         if jam and (by_matrices := self._by_matrices(jam)):
+            is_aligned = all_of(by_matrices.when, alignment(self._buffer_map, by_matrices))
+            yield replace(by_matrices, when=is_aligned, is_aligned=True)
             yield by_matrices
             tiles = tiles[-1:]
         mappings = [m for tile in tiles if jam and (m := self._staged(jam, tile))]

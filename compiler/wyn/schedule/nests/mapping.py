@@ -56,6 +56,8 @@ class Mapping:
     """With two, the next rounds are staged while some threads still read the last."""
     by_matrices: bool = False
     """Whether the groups are subgroups, whose tiles are made of cooperative matrices."""
+    is_aligned: bool = False
+    """Whether those operands are loaded as whole vec4s."""
     transposed: tuple[ir.Read, ...] = ()
     """Reads that are staged, as they run down the rows."""
     rows_first: bool = False

@@ -1,0 +1,89 @@
+"""Finds the loops and branches in a map's body that can change places with the map.
+
+    map(|row| loop (xs, step) while step < n do (f(xs, step), 2 * step))
+        =>  loop (rows, step) while step < n do (map(|xs| f(xs, step), rows), 2 * step)
+
+All the rows must take the same course, so only the part of the state that they share may steer it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wyn.egraph import ir
+from wyn.egraph.fusion.branches import only_maps
+from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import constant_size, is_small, nested, operands, reachable, slice_of
+from wyn.support.records import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Steering:
+    """What is the same for all the rows of a loop, and so runs once."""
+
+    state: Nodes
+    statements: list[ir.Statement]
+    """Of its head and its body."""
+
+
+def steering(loop: ir.Loop, outer: Block) -> Steering | None:
+    """The state that decides the rounds and the shapes, if no row has a say in it."""
+    statements = loop.head.statements + loop.body.statements
+    roots = [*loop.head.results, *(size for array in loop.state for size in array.shape)]
+    state: dict[Node, int] = {}
+    while True:
+        needed = slice_of(statements, roots)
+        own = {x for s in nested(needed) for x in (*s.results, *_parameters(s))}
+        leaves = [x for x in reachable([*roots, *operands(needed)]) if not x.prim and x not in own]
+        unknown = [x for x in leaves if x not in state and x not in loop.body.params]
+        if not (unknown := [x for x in unknown if not is_uniform([x], outer)]):
+            break
+        if any(x.shape or x not in loop.state for x in unknown):
+            return None
+        state |= {x: loop.state.index(x) for x in unknown}
+        roots += [loop.body.results[state[x]] for x in unknown]
+    given = [*filter(None, [loop.count]), *(loop.initial[number] for number in state.values())]
+    has_arrays = any(x.shape for x in own)
+    return Steering(tuple(state), needed) if is_uniform(given, outer) and not has_arrays else None
+
+
+def _parameters(statement: ir.Statement) -> list[Node]:
+    return [param for block in statement.blocks for param in block.params]
+
+
+def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
+    """Whether it is a loop around long sweeps, or a branch around such a loop."""
+    if isinstance(statement, ir.If):
+        sizes = [size for result in statement.results for size in result.shape]
+        inside = [s for side in statement.blocks if not only_maps(side) for s in side.statements]
+        is_shared = is_uniform([statement.condition, *sizes], outer.body)
+        return is_shared and any(is_interchangeable(inner, outer) for inner in inside)
+    if not isinstance(statement, ir.Loop) or not statement.results:
+        return False
+    if not any(isinstance(s, ir.Sweep) for s in nested(statement.body.statements)):
+        return False
+    if not (shared := steering(statement, outer.body)):
+        return False
+    inside = list(nested(statement.body.statements))
+    # Each round will copy what it updates, so that must be no more than it walks anyway.
+    updated = {x.shape for s in inside if isinstance(s, ir.Scatter) for x in s.arrays}
+    updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
+    is_brief = statement.count is not None and is_small((statement.count,))
+    known = {*shared.state, *(x for s in shared.statements for x in s.results)}
+
+    def gains(inner: ir.Statement, is_guarded: bool = False) -> bool:
+        if isinstance(inner, ir.If):  # A rare side would be walked in every round.
+            return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
+        if not isinstance(inner, ir.Sweep):
+            return not is_guarded and is_interchangeable(inner, outer)
+        if constant_size(inner.shape) is not None or not _follows(inner.shape, known, outer.body):
+            return False
+        is_state = not {*inner.results}.isdisjoint(statement.body.results)
+        return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)
+
+    return all(map(is_small, updated)) and any(map(gains, statement.body.statements))
+
+
+def _follows(sizes: Sequence[Node], known: set[Node], outer: Block) -> bool:
+    return all(x.prim or x in known or is_uniform([x], outer) for x in reachable(sizes))
