@@ -68,9 +68,6 @@ class Tuning:
     """As `short_row`, for rows that each have a `while` or a count of their own."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
-    x_buffers: int = 2
-    x_zorder: bool = True
-    x_const: bool = True
 
 
 GPU: Final = Tuning(

@@ -15,6 +15,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import pick
 from wyn.prims.scalars import BOOL, I32
 from wyn.schedule.batches import batch_after, can_be_batched, undoing
+from wyn.schedule.hoisting import hoist_allocations
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
@@ -114,7 +115,10 @@ class _Loop:
         self._host.define(counter, name)
         self._house(self._on_host())
         self._enter()
-        planner.emit(plan.Repeat(name, rounds, self._round()))
+        buffer_map, arrays = self._buffer_map, [x for x in self._loop.state if x.shape]
+        state = {x.name: buffer_map.bytes_of(a) for a in arrays if (x := buffer_map.holder(a))}
+        loop = plan.Repeat(name, rounds, self._round())
+        planner.emit(*hoist_allocations(loop, planner.exact_allocations, state))
         self._leave()
 
     def while_(self) -> None:

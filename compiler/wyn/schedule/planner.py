@@ -48,6 +48,8 @@ class Planner:
         self._waiting: list[ir.Statement] = []
         self._epilogue: list[Recipe] = []
         self._allocated: set[str] = set()
+        self.exact_allocations: set[plan.Alloc] = set()
+        """Those whose size is their array's own, rather than a bound on it."""
 
     def entry(self) -> Layout:
         """Gives the layout of the result."""
@@ -243,9 +245,10 @@ class Planner:
                 self._bound(array.shape)
                 size = buffer_map.bytes_of(array)
                 assert size is not None
-                self.emit(
-                    plan.Alloc(buffer_map.buffer_of(buffer_map.allocations.of[array]).name, size)
-                )
+                step = plan.Alloc(buffer_map.buffer_of(buffer_map.allocations.of[array]).name, size)
+                if None not in map(self.host.expression, array.shape):
+                    self.exact_allocations.add(step)
+                self.emit(step)
 
     def _prepare_output(self, name: str) -> None:
         buffer = self.buffer_map.bindings.buffers[name]

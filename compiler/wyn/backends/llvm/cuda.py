@@ -84,17 +84,6 @@ class _Writer(Writer):
         self.run(kernel.body)
         self.lines.append("ret void")
         attributes = f'nounwind convergent "nvvm.maxntid"="{kernel.workgroup_size}"'
-        import os
-
-        if (
-            os.environ.get("XMIN")
-            and kernel.workgroup_size == 256
-            and any(
-                isinstance(x, Memory) and x.name == "staged" and x.element is F32
-                for x in __import__("wyn.ssa.survey").ssa.survey.resources(kernel.body)
-            )
-        ):
-            attributes += ' "nvvm.minctasm"="2"'
         return self.definition(
             f"ptx_kernel void @wyn_{kernel.name}({', '.join(params)}) {attributes}"
         )

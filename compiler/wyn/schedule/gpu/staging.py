@@ -20,7 +20,7 @@ class Stage(Protocol):
     def fetch(self, corner: Nodes, first: Node, rounds: Node) -> Nodes:
         """This thread's part of the rounds from `first`, of so many in all."""
 
-    def put(self, words: Nodes, buffer: Node, length: Node) -> None:
+    def put(self, words: Nodes, length: Node) -> None:
         """What `fetch` gave. So many of its rounds exist."""
 
 
@@ -30,10 +30,10 @@ def run_staged(
     stages: Sequence[Stage],
     initial: Nodes,
     sums: Lanes,
-    run: Callable[[Nodes, Node, Node, Node], Nodes],
+    run: Callable[[Nodes, Node, Node], Nodes],
 ) -> Nodes:
-    """`run` takes the state, the first of the staged rounds, their number and their buffer."""
-    builder, steps, buffers = block.kernel.builder, block.mapping.steps, block.mapping.buffers
+    """`run` takes the state, the first of the staged rounds, and their number."""
+    builder, steps = block.kernel.builder, block.mapping.steps
     op, count = builder.op, len(initial)
     rounds, start, pieces = block.rounds(steps)
 
@@ -42,19 +42,16 @@ def run_staged(
         return [stage.fetch((block.top, left), first, rounds) for stage in stages]
 
     def piece(state: Nodes, number: Node, _: Whole) -> Nodes:
-        first, buffer = op("add", start, op("mul", number, steps)), op("and", number, buffers - 1)
+        first = op("add", start, op("mul", number, steps))
         length, middle = op("min", op("sub", rounds, first), steps), count + len(early[0])
-        if buffers == 1:
-            builder.operate(machine.Barrier(), ())
-        stages[0].put(state[count:middle], buffer, length)
-        stages[1].put(state[middle:], buffer, length)
+        builder.operate(machine.Barrier(), ())
+        stages[0].put(state[count:middle], length)
+        stages[1].put(state[middle:], length)
         builder.operate(machine.Barrier(), ())
         following = fetch(op("add", first, length))
-        return run(state[:count], first, length, buffer) + following[0] + following[1]
+        return run(state[:count], first, length) + following[0] + following[1]
 
     early = fetch(start)
-    if buffers > 1:  # Some threads may still be in the block before.
-        builder.operate(machine.Barrier(), ())
     state = initial + early[0] + early[1]
     lanes = sums and sums + (False,) * (len(state) - count)
     return accumulate(builder, lanes, state, pieces, piece, steps)[:count]

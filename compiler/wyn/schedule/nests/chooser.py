@@ -32,6 +32,8 @@ from wyn.schedule.nests.nest import Nest
 from wyn.schedule.sums import COMPENSATED_TILE, summed
 
 _MOST_TRANSPOSED: Final = 3
+_LEAST_STEPS: Final = 4
+"""Fewer rounds do not repay the barriers around a GPU's staging."""
 
 
 def choose(buffer_map: BufferMap, sweep: ir.Sweep) -> list[Mapping]:
@@ -148,12 +150,8 @@ class _Chooser:
         mapping = replace(
             self._sized(jam, rows, columns, tile, steps), by_matrices=True, workgroup=size
         )
-        fitting = (
-            x
-            for x in (replace(mapping, buffers=self._tuning.x_buffers), mapping)
-            if 16 * matrix_vec4s(x, profile.matrix_side) <= profile.max_workgroup_bytes
-        )
-        return next(fitting, None) if size <= profile.max_workgroup_size else None
+        fits = 16 * matrix_vec4s(mapping, profile.matrix_side) <= profile.max_workgroup_bytes
+        return mapping if fits and size <= profile.max_workgroup_size else None
 
     def _known_loops(self, nest: Nest) -> list[ir.Sweep | ir.Loop]:
         """The plan must know that they have a round."""
@@ -197,17 +195,10 @@ class _Chooser:
                 break
             height, width = (height, width // 2) if is_wide else (height // 2, width)
         rows, columns = Side(jam.rows, down, height), Side(jam.columns, across, width)
-        if profile.is_cpu:
-            return self._sized(jam, rows, columns, tile, tile.steps)
-        room = self._rounds_that_fit(jam, rows, columns)
-        steps = min(tile.steps, 1 << max(room, 1).bit_length() - 1)
-        if steps < min(tuning.unroll, 4) or down * across > profile.max_workgroup_size:
-            return None
-        mapping = self._sized(jam, rows, columns, tile, steps)
-        return replace(mapping, buffers=min(room // steps, tuning.x_buffers))
+        steps = tile.steps if profile.is_cpu else self._steps_that_fit(jam, rows, columns, tile)
+        return self._sized(jam, rows, columns, tile, steps) if steps else None
 
-    def _rounds_that_fit(self, jam: Jam, rows: Side, columns: Side) -> int:
-        """In workgroup memory."""
+    def _steps_that_fit(self, jam: Jam, rows: Side, columns: Side, tile: Tile) -> int:
         profile, size = self._profile, rows.threads * columns.threads
         room = profile.max_workgroup_bytes
         room -= size * bytes_of(jam.nest.fold.neutral) if jam.nest.fold else 0
@@ -215,7 +206,8 @@ class _Chooser:
             side.threads * -(-side.tile * bytes_of(operand.values) // 16) * 16 + 16
             for side, operand in zip((rows, columns), jam.operands, strict=True)
         )
-        return room // each
+        steps = min(tile.steps, 1 << max(room // each, 1).bit_length() - 1)
+        return steps if size <= profile.max_workgroup_size and steps >= _LEAST_STEPS else 0
 
     def _sized(self, jam: Jam, rows: Side, columns: Side, tile: Tile, steps: int) -> Mapping:
         """Works out its condition, and its parts."""
@@ -223,7 +215,7 @@ class _Chooser:
         blocks = self._blocks(nest, rows, columns)
         extents = [self._extent(nest, side.axes) for side in (rows, columns)]
         when = [apply("le", *pair) for pair in zip(tile.least, extents, strict=True)]
-        when.append(apply("le", tuning.unroll, rounds))
+        when.append(apply("le", 1 if self._profile.is_cpu else _LEAST_STEPS, rounds))
         fold = nest.fold or (jam.fold if self._lifted.inner is jam.loops[0] else None)
         has_sums = bool(jam.fold and any(summed(jam.fold)))
         parts: Expression = 1

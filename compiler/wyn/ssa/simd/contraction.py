@@ -15,6 +15,8 @@ from wyn.ssa import ir, survey
 _NAMES = {"add": "madd", "sub": "nmadd"}
 _SHORT_ROUND = 20
 """A loop with less in it waits on its accumulator, and a sum is quicker than a fused one."""
+_OVERLAPPING_SUMS = 4
+"""So many accumulators hide each other's waits, as in a register tile."""
 
 
 def contract(body: ir.Block) -> None:
@@ -36,7 +38,8 @@ def _contract(
     products: dict[ir.Value, ir.Compute] = {}
     fused: set[ir.Instruction] = set()
     instructions: list[ir.Instruction] = []
-    is_short = len(block.instructions) < _SHORT_ROUND
+    sums = sum(value.type.is_float for value in block.yields)
+    is_short = len(block.instructions) < _SHORT_ROUND and sums < _OVERLAPPING_SUMS
     for each in block.instructions:
         if isinstance(each, ir.Compute) and ("madd", each.prim.type) in FUSED:
             name, scalar = each.prim.name, each.prim.type
