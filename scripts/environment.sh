@@ -113,6 +113,10 @@ lavapipe() {
 # Adds to the system's drivers, so that a real GPU is still preferred.
 use_tools() {
     export PYTHONPATH="$root/compiler${PYTHONPATH:+:$PYTHONPATH}"
+    local ptxas
+    for ptxas in "$venv"/lib/python*/site-packages/nvidia/*/bin/ptxas; do
+        [ -x "$ptxas" ] && export PATH="$PATH:$(dirname "$ptxas")"
+    done
     [ -e "$tools/.installed" ] || return 0
     export PATH="$PATH:$tools/bin:$tools/firefox/bin"
     export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$tools/lib"

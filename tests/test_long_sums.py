@@ -27,6 +27,8 @@ def terms(n: i32, x: f32) [n]f32 = tabulate(n, |i| x + f32(i < 0))
   reduce(|(a, b), (c, d)| (a + c, if d > 0.0 then d else b), (0.0, 0.0), zip(xs, xs))
 #[compute] entry binned(xs: [n]f32) [2]f32 =
   reduce_by_index(replicate(2, 0.0), (+), 0.0, tabulate(n, |i| i & 1), xs)
+#[compute] entry many_bins(m: i32, at: [n]i32, xs: [n]f32) [m]f32 =
+  reduce_by_index(replicate(m, 0.0), (+), 0.0, at, xs)
 #[compute] entry halves(xs: []f16) f16 = f16.sum(xs)
 """
 TERM = float(np.float32(0.1))
@@ -62,6 +64,18 @@ def test_sums_of_rows(rows, target):
     own, m = program(target), np.full((rows, N // rows), TERM, np.float32)
     assert_sums([own.rows(m), own.columns(m.T.copy())], N // rows)
     assert_sums(own.row_prefixes(m), np.arange(1, N // rows + 1))
+
+
+@pytest.mark.parametrize("bins", [50_000, N // 2])
+def test_frequent_bins_among_many(bins, target):
+    rng = np.random.default_rng(0)
+    at = np.where(rng.random(N) < 0.9, rng.integers(0, 3, N) * 4099, rng.integers(0, bins, N))
+    sums, counts = (
+        program(target).many_bins(bins, at, np.full(N, TERM)),
+        np.bincount(at, None, bins),
+    )
+    assert_sums(sums[counts > 0], counts[counts > 0])
+    assert not sums[counts == 0].any()
 
 
 def test_sums_inside_a_thread(target):

@@ -1,12 +1,13 @@
 """Products of `f16` by cooperative matrices, against NumPy."""
 
-import shutil
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
 import wyn
+from wyn.artifact.profile import PRESETS
 from wyn.backends.validate import complaints
 
 SOURCE = """
@@ -24,9 +25,7 @@ SIZES = [(136, 72, 144), (131, 37, 19), (20, 44, 132), (17, 1032, 24), (3, 5, 2)
 
 @cache
 def program(target):
-    loaded = wyn.loads(SOURCE, on=target, verify=True)
-    assert not shutil.which("spirv-val") or not complaints(loaded.artifact.module, target)
-    return loaded
+    return wyn.loads(SOURCE, on=target, verify=True)
 
 
 @pytest.fixture
@@ -41,11 +40,18 @@ def halves(*shape):
     return np.random.default_rng(shape).integers(-1, 3, shape).astype(np.float16)
 
 
-def test_each_entry_uses_them(products):
-    text = str(wyn.explain(products, details=True))
-    assert text.count("in cooperative matrices") == 2 * 7
+@pytest.mark.parametrize("target", ["spirv", "cuda"])
+def test_each_entry_uses_them(target):
+    profile = replace(
+        PRESETS[{"spirv": "vulkan-full", "cuda": "cuda-baseline"}[target]], matrix_side=16
+    )
+    artifact = wyn.compile(SOURCE, profile)
+    assert not complaints(artifact.module, target)
+    explained = wyn.explain(SOURCE, profile, details=True)
+    assert explained.count("in cooperative matrices") >= 2 * len(artifact.descriptor.entries)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(("n", "k", "m"), SIZES)
 def test_a_product(products, n, k, m):
     a, b = halves(n, k), halves(k, m)

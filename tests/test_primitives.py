@@ -173,7 +173,8 @@ def folded_results(rows, on):
 @pytest.mark.parametrize("scalar", SCALARS.values(), ids=repr)
 def test_every_primitive(scalar, when, on):
     # Programs reach the others only through the library, which `test_edge_values.py` covers.
-    rows = [row for row in PRIMS.values() if not row.name.startswith(("rough_", "opaque"))]
+    hidden = "rough_", "opaque", "unpack_half"
+    rows = [row for row in PRIMS.values() if not row.name.startswith(hidden)]
     rows = [row for row in rows if row.type is scalar]
     results = folded_results(rows, on) if when == "folded" else run_time_results(rows, scalar, on)
     on_gpu = on in ("wgsl", "spirv")

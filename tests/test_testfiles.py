@@ -44,7 +44,7 @@ def test_expectations(path, executor):
 
 
 @pytest.mark.sampled(10)
-@pytest.mark.parametrize("target", ["spirv", "wgsl", "wasm", "glsl", "native"])
+@pytest.mark.parametrize("target", ["spirv", "wgsl", "wasm", "glsl", "native", "cuda"])
 @pytest.mark.parametrize("path", VALID, ids=name)
 def test_the_modules_are_valid(path, target):
     variants = [Options(), Options(checks=False, optimize=False)]

@@ -27,6 +27,8 @@ class Options:
     """An entry and some of its parameters: compile only the entry that gives their adjoints."""
     most_rounds: int | None = None
     """Of one run of a `while` loop, after which it fails a check. Nothing else stops a shader."""
+    piecewise: bool = False
+    """On WebGPU and Vulkan, add versions of the entries for arrays that pass a binding's size."""
 
     def __post_init__(self) -> None:
         if self.f64 not in (None, "exact", "fast"):

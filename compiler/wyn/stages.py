@@ -225,7 +225,12 @@ class Graph(_InGraph):
 
     @deep
     def fuse(self) -> Fused:
-        return Fused(self.job, fuse(self.program, self.job.profile, self.job.options))
+        program, profile, options = self.program, self.job.profile, self.job.options
+        if options.piecewise and profile.has_small_bindings:
+            from wyn.schedule.piecewise import with_piecewise_entries
+
+            program = with_piecewise_entries(program, optimize=options.optimize)
+        return Fused(self.job, fuse(program, profile, options))
 
 
 class Fused(_InGraph):
@@ -239,7 +244,7 @@ class Fused(_InGraph):
             from wyn.schedule.verify import verify_residences
 
             verify_residences(residences)
-        job = replace(self.job, warnings=self.job.warnings + warnings)
+        job = replace(self.job, warnings=self.job.warnings + tuple(dict.fromkeys(warnings)))
         return Resident(job, residences, self.program.resources)
 
 

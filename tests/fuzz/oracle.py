@@ -19,10 +19,12 @@ from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
 from wyn.diagnostics.source import Source
 from wyn.options import Options
+from wyn.runtime import piecewise
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.wasm import chain
-from wyn.runtime.values import map_arrays
+from wyn.runtime.values import check_arguments, map_arrays
 from wyn.schedule.cpu import chunks, histograms, thread, widths
+from wyn.schedule.piecewise import survey
 
 _CRAMPS = [
     (chunks, "_CHUNK_WORK", 64),
@@ -87,11 +89,12 @@ def judge(case, tally=None):
             for call, wanted in expected.items():
                 if isinstance(wanted, Failed) and not build.checks:
                     continue
-                with _cramping(build):
-                    got = _outcome(program["main"], case, call)
+                for main in (program["main"], *_in_pieces(program, tally)):
+                    with _cramping(build):
+                        got = _outcome(main, case, call)
+                    if kind := _disagreement(got, wanted):
+                        return Fault(kind, f"expected {wanted}\nbut got {got}", build, call)
                 tally["calls on several threads"] += program.workers > 1
-                if kind := _disagreement(got, wanted):
-                    return Fault(kind, f"expected {wanted}\nbut got {got}", build, call)
                 is_failure = isinstance(wanted, Failed)
                 tally["failed checks compared" if is_failure else "calls compared"] += 1
         except wyn.CompileError as error:
@@ -106,6 +109,20 @@ def judge(case, tally=None):
             tally[f"builds compared: {build.on}{'' if build.optimize else ' -O0'}"] += 1
     tally["programs compared" if compared else "discarded: every build refused"] += 1
     return None
+
+
+def _in_pieces(program, tally):
+    """The piecewise version of the entry, if it has one, on about three pieces."""
+    signature = program["main"].signature
+
+    def main(*values):
+        arguments = check_arguments(signature.parameters, values)
+        longest = max([len(x.data) for x in arguments.flat if x.field.shape], default=60)
+        tally["calls in pieces"] += 1
+        with mock.patch.object(piecewise, "_MOST_ROWS", longest // 3 + 2):
+            return piecewise.run_in_pieces(runner, arguments, signature.result)
+
+    return [main] if (runner := program.loaded.piecewise.get("main")) else []
 
 
 def _reference(case, source, tally):
@@ -170,7 +187,7 @@ def _cramping(build):
     """The shortest rows are flattened. On Wasm, the least work is cut into chunks, and any call has
     three workers."""
     with ExitStack() as stack:
-        cramps = _FLATTENING + _CRAMPS * (build.on == "wasm")
+        cramps = [*_FLATTENING, (survey, "_SHORT", 1), *_CRAMPS * (build.on == "wasm")]
         for owner, name, value in cramps * (build.limits == "cramped"):
             stack.enter_context(mock.patch.object(owner, name, value))
         yield
@@ -190,6 +207,7 @@ def _load(source, build):
         optimize=build.optimize,
         single_stage=build.single_stage,
         verify=True,
+        piecewise=build.limits == "cramped",
     )
 
 

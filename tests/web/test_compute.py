@@ -1,6 +1,7 @@
 """Compute entries through wyn.js: on WebGPU and on Wasm in Chromium, and on Wasm in Node."""
 
 import functools
+import itertools
 import json
 import re
 import runpy
@@ -95,6 +96,31 @@ def python_traffic(site, name, cases, monkeypatch):
     for entry, arguments, *_ in cases:
         program[entry](*arguments)
     return traffic
+
+
+def test_arrays_past_a_binding_go_in_pieces(blank, site):
+    profile = {"name": "narrow", "target": "wgsl", "max_binding_bytes": 1 << 15}
+    (site.folder / "narrow.json").write_text(json.dumps(profile))
+    (site.folder / "large.wyn").write_text("""
+        entry main(xs: []i32) ([]vec2f32, {sum: i32, bins: [3]i32}) =
+          let sum = i32.sum(xs)
+          in (map(|x| @[f32(x), f32(sum)], filter(|x| x % 2 == 0, scan((+), 0, xs))),
+              {sum = sum, bins = reduce_by_index([0, 0, 9], (+), 0, xs, xs)})
+        entry other(xs: []i32) []i32 = reverse(xs)""")
+    build = site.build("large", site.folder / "large.wyn", "--profile", site.folder / "narrow.json")
+    script = """async (build) => {
+      const { openManifest } = await import("/programs/wyn.js");
+      const program = await (await openManifest(build)).load("large");
+      const xs = Int32Array.from({ length: 30001 }, (_, i) => i % 3);
+      const [kept, { sum, bins }] = await program.run("main", { xs });
+      const [resident] = await program.run("main", { xs: program.toDevice(xs) });
+      const refusal = await program.run("other", { xs }).catch(String);
+      return [[...kept.data], (await resident.read()).shape, sum, [...bins.data], refusal];
+    }"""
+    kept, shape, total, bins, refusal = blank.evaluate(script, build)
+    even = [x for x in itertools.accumulate(i % 3 for i in range(30001)) if x % 2 == 0]
+    assert kept == [lane for x in even for lane in (x, 30000)] and shape == [len(even), 2]
+    assert (total, bins) == (30000, [0, 10000, 20009]) and "`xs` needs 120004 bytes" in refusal
 
 
 @pytest.mark.sampled(8)

@@ -66,6 +66,7 @@ export class Call {
     );
     if (onHost.length) await this.#download(onHost);
     this.variables = new Map([...measure(leaves), ...sizes]);
+    for (const buffer of this.entry.buffers) this.#checkSize(buffer.name, this.sizeOf(buffer));
 
     for (const buffer of this.entry.buffers) this.#borrow(buffer);
     const misfits = leaves.filter(
@@ -116,14 +117,16 @@ export class Call {
     return contents;
   }
 
+  /** One for each field of the result. */
+  hostArrays() {
+    const placed = fieldsOf(/** @type {Layout} */ (this.entry.result)).map((x) => this.#placed(x));
+    return download(placed, (regions) => this.read(regions, true));
+  }
+
   async hostResult() {
     const layout = /** @type {Layout} */ (this.entry.result);
     this.updateWritten(null);
-    const fields = fieldsOf(layout);
-    const arrays = await download(
-      fields.map((field) => this.#placed(field)),
-      (regions) => this.read(regions, true),
-    );
+    const [fields, arrays] = [fieldsOf(layout), await this.hostArrays()];
     return assemble(
       layout,
       (field) => unwrap(arrays[fields.indexOf(field)], field.scalar),
@@ -187,7 +190,6 @@ export class Call {
     const size = this.sizeOf(buffer);
     const members = this.#members(buffer);
     if (this.allocations.has(name)) return;
-    this.#checkSize(name, size);
     if (role === "constants") {
       this.constants = pack(storageSize(size), this.#contents(members)).slice();
     } else if (role === "status") {

@@ -1,6 +1,6 @@
 // What WebGPU and Wasm have in common: memory that is counted, and calls that take turns.
 
-import { DeviceError } from "./errors.js";
+import { CapacityError } from "./errors.js";
 import { roundUp } from "./expression.js";
 
 /** @import { Call } from "./call.js" */
@@ -43,7 +43,7 @@ export function storageSize(bytes) {
 
 /** @param {string} subject @param {number} size @param {number} limit @param {string} owner */
 export function tooLarge(subject, size, limit, owner) {
-  return new DeviceError(
+  return new CapacityError(
     `${subject} needs ${size} bytes, and ${owner} allows ${limit} in one buffer: ` +
       "work on smaller pieces, or on another device",
   );

@@ -10,6 +10,9 @@ export class DeviceError extends WynError {
   name = "DeviceError";
 }
 
+/** Something is too large for a device. */
+export class CapacityError extends DeviceError {}
+
 export class FormatError extends WynError {
   name = "FormatError";
 }

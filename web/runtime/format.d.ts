@@ -198,6 +198,7 @@ interface Entry {
   is_frame?: boolean;
   screen?: string | null;
   feedback: { parameter: string; member: string | null }[];
+  sliced?: string[];
 }
 
 interface Resource {
@@ -235,4 +236,5 @@ interface Descriptor {
   resources: Resource[];
   sites: Site[];
   stack_bytes: number;
+  piecewise?: Entry[];
 }

@@ -3,7 +3,7 @@
 import { DeviceArray } from "./array.js";
 import { Call, freeTables } from "./call.js";
 import { Allocation } from "./device.js";
-import { ArgumentError, checkOptions, DeviceError, listed } from "./errors.js";
+import { ArgumentError, CapacityError, checkOptions, DeviceError, listed } from "./errors.js";
 import { Frame } from "./frames/frame.js";
 import { GpuModule } from "./gpu/module.js";
 import { BUFFER } from "./gpu/usages.js";
@@ -11,6 +11,7 @@ import { buffersOf, handlesIn, handlesOf } from "./layouts.js";
 import { describe, hostArray, isShaped } from "./numbers.js";
 import { readAndSettle } from "./outcomes.js";
 import { densePosition, extentOf } from "./packing.js";
+import { runInPieces } from "./piecewise.js";
 import { refuseHandles, refuseInTrace, Trace } from "./pipelines/trace.js";
 import { Playback } from "./render/playback.js";
 import { overScene } from "./render/scene.js";
@@ -109,17 +110,27 @@ export class Program {
     const work = async () => {
       const call = new Call(module, entry, leaves);
       const frame = entry.is_frame ? new Frame(this.#onGpu("drawing"), call) : undefined;
+      const isResident = Boolean(options.resident ?? (hasResidents || encoder));
+      let piecewise = encoder
+        ? undefined
+        : module.descriptor.piecewise?.find((x) => x.name === name);
       try {
         if (copying) await copying;
         await call.prepare(true, frame?.admit(handles));
         for (const { resident, by } of consumed) {
-          if (resident?.device === device)
-            resident.end(`was consumed by \`${by}\` of \`${name}\`, a \`*\` parameter`);
+          if (resident?.device !== device) continue;
+          resident.end(`was consumed by \`${by}\` of \`${name}\`, a \`*\` parameter`);
+          piecewise = undefined;
         }
         await (frame ? this.#onGpu("drawing").execute(call, frame) : module.execute(call));
-        return await ((options.resident ?? (hasResidents || encoder))
-          ? call.residentResult(this.#unreported)
-          : call.hostResult());
+        return await (isResident ? call.residentResult(this.#unreported) : call.hostResult());
+      } catch (error) {
+        if (!(error instanceof CapacityError && piecewise)) throw error;
+        call.release();
+        for (const leaf of leaves) leaf.data &&= leaf.data.slice(); // The caller may change it meanwhile.
+        return await runInPieces(module, piecewise, leaves, isResident).catch((other) => {
+          throw other instanceof CapacityError ? error : other;
+        });
       } finally {
         call.release();
       }
@@ -146,7 +157,8 @@ export class Program {
   destroy() {
     this.#isDestroyed = true;
     this.#module.device.turns.take(() => {
-      for (const entry of this.#module.descriptor.entries) freeTables(entry);
+      const { entries, piecewise = [] } = this.#module.descriptor;
+      for (const entry of [...entries, ...piecewise]) freeTables(entry);
       this.#module.release?.();
     });
   }

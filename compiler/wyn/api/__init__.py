@@ -165,6 +165,13 @@ class Recipe:
         recipe = replace(self, imported=self.imported or tuple(imported.items()))
         if self.on == "auto" and not self.profile and loaded.on not in ("wasm", "native"):
             loaded.load_on_cpu = replace(recipe, on=_cpu_target())
+        if loaded.artifact and not self.options.piecewise:
+            profile, options = (
+                loaded.artifact.descriptor.profile,
+                replace(self.options, piecewise=True),
+            )
+            if profile.has_small_bindings:
+                loaded.load_piecewise = replace(recipe, profile=profile, options=options)
         has_log = loaded.artifact and loaded.artifact.descriptor.has_log
         if self.locates and not has_log:
             on = "wasm" if loaded.on == "interp" else loaded.on

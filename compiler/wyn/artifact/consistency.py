@@ -46,7 +46,7 @@ def profile_faults(profile: Profile) -> Iterator[str]:
 
 def descriptor_faults(descriptor: Descriptor) -> Iterator[str]:
     yield from profile_faults(descriptor.profile)
-    for entry in descriptor.entries:
+    for entry in descriptor.entries + descriptor.piecewise:
         for fault in _entry_faults(entry, len(descriptor.sites)):
             yield f"entry `{entry.name}` {fault}"
 

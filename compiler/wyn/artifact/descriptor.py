@@ -222,6 +222,8 @@ class Entry:
     screen: str | None = None
     """The target of a frame that a player clears and shows."""
     feedback: tuple[Feedback, ...] = ()
+    sliced: tuple[str, ...] = ()
+    """Of a piecewise entry: the lengths of the arrays that it takes a piece of."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -289,6 +291,8 @@ class Descriptor:
     stack_bytes: int = 0
     """The working space that each worker of a Wasm module needs."""
     format: int = FORMAT_VERSION
+    piecewise: tuple[Entry, ...] = ()
+    """Versions of the entries of the same names, for arrays that pass the size of a binding."""
 
     @property
     def has_log(self) -> bool:

@@ -76,6 +76,11 @@ class Profile:
         """Whether threads share memory and wait for each other."""
         return not (self.is_cpu or self.has_only_fragments)
 
+    @property
+    def has_small_bindings(self) -> bool:
+        """Whether a binding holds far less than the device does."""
+        return self.target in ("wgsl", "spirv")
+
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
         if scalar is F16:

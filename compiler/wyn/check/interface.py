@@ -155,6 +155,8 @@ class Interface:
     doc: str
     span: Span
     """The entry's name."""
+    sliced: tuple[str, ...] | None = None
+    """Of an entry's piecewise version: the lengths of the arrays that it takes a piece of."""
 
     @property
     def per_invocation(self) -> bool:

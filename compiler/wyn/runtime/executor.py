@@ -22,7 +22,7 @@ from wyn.runtime.devices.base import (
     storage_size,
 )
 from wyn.runtime.devices.loop_probe import cuts_loops_short
-from wyn.runtime.packing import Host, too_large, upload
+from wyn.runtime.packing import Host, stored_bytes, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
 from wyn.runtime.traces import Listener
 
@@ -131,6 +131,9 @@ class DeviceExecutor:
             raise self.checks.error_in(*failed.args) or failed from None
 
     def to_device(self, array: Host) -> Array:
+        """One that no binding can hold waits on the host, to be taken in pieces."""
+        if self.limits.has_small_bindings and stored_bytes(array) > self.limits.max_binding_bytes:
+            return Array(array.shape, array.dtype, array.copy())
         with self.device.session():
             return Array(array.shape, array.dtype, upload(self.device, array))
 

@@ -104,8 +104,12 @@ def pack_constants(size: int, arrays: Sequence[tuple[Position, Host]]) -> bytes:
     return bytes(data)
 
 
+def stored_bytes(array: Host) -> int:
+    return array.size * _stored(array.dtype).itemsize
+
+
 def upload(device: Device, array: Host) -> Location:
-    size, position = array.size * _stored(array.dtype).itemsize, _dense(array.shape, array.dtype)
+    size, position = stored_bytes(array), _dense(array.shape, array.dtype)
     if size > device.profile.max_binding_bytes:
         raise too_large("the array", size, device.profile.max_binding_bytes, device.name)
     storage = device.allocate(size)

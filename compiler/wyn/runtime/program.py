@@ -8,8 +8,9 @@ import pickle
 import time
 import warnings
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any, Final, Protocol, Self, cast
@@ -30,6 +31,7 @@ from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Host
+from wyn.runtime.piecewise import run_in_pieces
 from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.signature import Signature
@@ -107,6 +109,9 @@ class Loaded:
     """Under `auto`, for the work that the GPU cannot hold."""
     load_locating: Callable[[], Program] | None = None
     """A slower version, whose failed checks know their calls and their element."""
+    load_piecewise: Callable[[], Program] | None = None
+    """A version that has piecewise entries, if this one was compiled without."""
+    piecewise: dict[str, PlanRunner] = field(default_factory=dict)
     locating: Program | None = None
     on_cpu: Program | None = None
     left_gpu_because: str | None = None
@@ -126,7 +131,10 @@ class Loaded:
             entry.name: (Signature.of(entry), _runner(executor, entry))
             for entry in artifact.descriptor.entries
         }
-        return Loaded(target, executor, entries, artifact.diagnostics, artifact)
+        piecewise = {x.name: PlanRunner(executor, x) for x in artifact.descriptor.piecewise}
+        return Loaded(
+            target, executor, entries, artifact.diagnostics, artifact, piecewise=piecewise
+        )
 
 
 def _runner(executor: DeviceExecutor, entry: Entry) -> Runner:
@@ -170,7 +178,7 @@ class EntryPoint:
         arguments = _check(signature, args, kwargs)
         arguments.given, start = () if kwargs else args, time.monotonic()
         try:
-            result = runner.run(arguments)
+            result = self._run(runner, arguments)
         except CapacityError as error:
             moved = self.program.moved_to_cpu(error)[self.__name__]
         except (RunError, DeviceError, KeyboardInterrupt) as error:
@@ -184,6 +192,19 @@ class EntryPoint:
             _consume(signature, arguments)
             return result
         return moved(*args, **kwargs)
+
+    def _run(self, runner: Runner, arguments: Arguments) -> Any:
+        try:
+            return runner.run(arguments)
+        except CapacityError as error:
+            too_large = error.with_traceback(None)  # Which would hold the call's storage.
+        loaded, result = self.program.loaded, self.signature.result
+        if loaded.load_piecewise:
+            loaded.piecewise, loaded.load_piecewise = loaded.load_piecewise().loaded.piecewise, None
+        if result and (piecewise := loaded.piecewise.get(self.__name__)):
+            with suppress(CapacityError):
+                return run_in_pieces(piecewise, arguments, result)
+        raise too_large
 
     def _located(
         self, error: RunError, args: tuple[object, ...], kwargs: dict[str, Any]
@@ -409,7 +430,7 @@ class Program:
             others, loaded.on_cpu, loaded.locating = (loaded.on_cpu, loaded.locating), None, None
             for other in filter(None, others):
                 other.close()
-            for _, runner in loaded.entries.values():
+            for runner in [*(x for _, x in loaded.entries.values()), *loaded.piecewise.values()]:
                 runner.release()
             loaded.executor.release()
 

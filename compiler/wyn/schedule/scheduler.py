@@ -51,10 +51,12 @@ def schedule(
     shared = Shared(profile, options, numbering, root)
     shared.draws = any(map(_draws, residences))
     all_bindings = [Bindings(interface, profile) for interface in interfaces]
-    for bindings in all_bindings:
-        bindings.number("input", numbering)
-    for bindings in all_bindings:
-        bindings.number("output", numbering)
+    own = sum(interface.sliced is None for interface in interfaces)
+    for group in (all_bindings[:own], all_bindings[own:]):
+        for bindings in group:
+            bindings.number("input", numbering)
+        for bindings in group:
+            bindings.number("output", numbering)
     for interface in interfaces if profile.target == "wgsl" else ():
         check_slots(interface, profile)
     names = [legal_name(interface.name) for interface in interfaces]
@@ -82,7 +84,9 @@ def schedule(
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )
-    whole = descriptor.Descriptor(profile, tuple(entries), images, tuple(shared.sites))
+    whole = descriptor.Descriptor(
+        profile, tuple(entries[:own]), images, tuple(shared.sites), piecewise=tuple(entries[own:])
+    )
     return Schedule(whole, kernels, residences, shared.lowered)
 
 
@@ -145,6 +149,7 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
         is_frame,
         screen_of(bindings.parameters()),
         tuple(feedback_of(bindings.parameters(), result)) if is_frame and result else (),
+        interface.sliced or (),
     )
 
 

@@ -29,7 +29,7 @@ def verify_schedule(schedule: Schedule) -> None:
             for statement in nested(body.statements):
                 require(isinstance(statement, ir.If | ir.Loop | ir.Call | ir.Operate), "is lowered")
     profile = schedule.descriptor.profile
-    for entry in schedule.descriptor.entries:
+    for entry in schedule.descriptor.entries + schedule.descriptor.piecewise:
         spaces = {buffer.name: buffer.space for buffer in entry.buffers}
         slots = [(b.set, b.binding) for b in entry.buffers if b.set is not None]
         slots += [(image.set, image.binding) for image in entry.images]

@@ -1,6 +1,6 @@
 // A WGSL module, and the dispatching of its kernels.
 
-import { DeviceError } from "../errors.js";
+import { CapacityError } from "../errors.js";
 import { evaluate } from "../expression.js";
 import { BindGroups, boundTo } from "./bindings.js";
 import { walkPlan } from "./walker.js";
@@ -61,7 +61,7 @@ export class GpuModule {
     if (Math.min(x, y, z) <= 0) return;
     const most = Number(device.profile.max_workgroups);
     if (Math.max(x, y, z) > most) {
-      throw new DeviceError(
+      throw new CapacityError(
         `\`${name}\` needs a grid of ${x} by ${y} by ${z} workgroups, and ${device.name} allows ${most} in each dimension`,
       );
     }

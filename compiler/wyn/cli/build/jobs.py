@@ -36,7 +36,7 @@ class _Job:
 
 def compile_all(settings: Settings) -> list[Outcome]:
     """In the order of the sources and then of the profiles, whichever finishes first."""
-    options = Options(**asdict(settings.options))
+    options = Options(**asdict(settings.options), piecewise=True)
     outcomes, jobs = [], []
     for path in settings.sources:
         try:

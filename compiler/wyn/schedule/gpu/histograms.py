@@ -3,6 +3,9 @@
 An atomic, or a loop around a compare-exchange, then applies it without a lock. Bins that fit are
 gathered in workgroup memory first. Where such loops would have all the workgroups fight over the
 same few bins at the end, each stores its own instead, and a second kernel folds them.
+
+Of bins that do not fit, each workgroup caches those that it meets first. A frequent one is nearly
+always among them, so threads do not queue for it, and its sum does not round off its terms.
 """
 
 from __future__ import annotations
@@ -18,7 +21,8 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import lane_operators
 from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
-from wyn.prims.scalars import BOOL, F32, U32, Scalar
+from wyn.prims.scalars import BOOL, F32, I32, U32, Scalar
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
@@ -34,6 +38,9 @@ from wyn.schedule.sums import summed
 _ELEMENTS_PER_THREAD = 16
 """So that a workgroup has more values to add than bins to clear and flush."""
 _PRIVATE_BYTES = 16384
+_CACHED_BINS = 2048
+_GOLDEN_RATIO = 0x9E3779B9
+"""Knuth's multiplier for hashing."""
 _PARTIAL_WORDS = 1 << 19
 _MOST_TERMS = 256
 """About how many equal terms a sum takes before it spills. It is as many as a workgroup spills."""
@@ -49,13 +56,21 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     room = min(_PRIVATE_BYTES // fold.width, profile.max_workgroup_bytes // cells) // 4
     capacity = max(min(room, count.high), 1)
     bins = launcher.buffer_map.host.bounds.upper(count)
+    is_exact = all(_atomic_kinds(fold)) and all(unit.type.is_integer for unit in fold.neutral)
 
     def run(grid: Expression, code: Callable[[_Bins], None], name: str = "histogram") -> None:
         launch = Launch(name, [scatter], (grid, 1, 1), size)
         launcher.run(launch, lambda kernel: code(_Bins(kernel, scatter)))
 
+    def with_many_bins() -> None:
+        slots = min(_CACHED_BINS, profile.max_workgroup_bytes // (cells + 1) // 4)
+        if is_exact or _lacks_compare_exchange(launcher.buffer_map) or slots < 2:
+            run(groups, _Bins.add_directly)
+        else:
+            run(groups, lambda bins: bins.gather_some(slots.bit_length() - 1))
+
     def privately() -> None:
-        if all(_atomic_kinds(fold)) and all(unit.type.is_integer for unit in fold.neutral):
+        if is_exact:
             run(groups, lambda bins: bins.gather(capacity, bins.flush))
             return
         assert bins is not None
@@ -67,7 +82,12 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         run(merging, lambda bins: bins.merge(partials, few), "histogram merge")
 
     fits = 0 if bins is None else apply("and", apply("lt", 0, bins), apply("le", bins, room))
-    launcher.either(fits, privately, lambda: run(groups, _Bins.add_directly))
+    launcher.either(fits, privately, with_many_bins)
+
+
+def _lacks_compare_exchange(buffer_map: BufferMap) -> bool:
+    """SPIR-V that draws goes through naga, which reads none."""
+    return buffer_map.shared.draws and buffer_map.profile.target == "spirv"
 
 
 def _atomic_kinds(fold: ir.Fold) -> list[AtomicKind | None]:
@@ -87,55 +107,96 @@ class _Bins:
         self._count = kernel.extent(scatter.arrays[0].shape[0])
 
     def add_directly(self) -> None:
-        kernel, buffer_map = self._kernel, self._kernel.buffer_map
+        self._bind_for_atomics()
+        each_write(self._kernel, self._scatter, lambda _, writes: self._add_all(writes))
+
+    def _bind_for_atomics(self) -> None:
+        buffer_map = self._kernel.buffer_map
         adds_floats = buffer_map.profile.float_atomics and all(
             kind == "add" and unit.type is F32
             for kind, unit in zip(self._kinds, self._neutral, strict=True)
         )
         if not adds_floats:
             for buffer in filter(None, map(buffer_map.holder, self._scatter.arrays)):
-                kernel.memory(buffer, _word(buffer.element))
+                self._kernel.memory(buffer, _word(buffer.element))
 
-        def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
-            for number, write in enumerate(writes):
-                place = self._thread.place(self._scatter.arrays[write.array])
-                self._add(number, place, write.indices, write.value)
-
-        each_write(kernel, self._scatter, add)
+    def _add_all(self, writes: list[ir.Write]) -> None:
+        for number, write in enumerate(writes):
+            place = self._thread.place(self._scatter.arrays[write.array])
+            self._add(number, place, write.indices, write.value)
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
-        builder, kernel = self._builder, self._kernel
-        own, size = kernel.builtin("local_invocation_id"), kernel.arrangement.workgroup_size
-        each_bin = partial(stride, builder, own, builder.i32(size), self._count)
+        self._gather(
+            capacity, self._count, lambda writes, keep: keep(writes[0].indices[0]), publish
+        )
 
-        def new_bins(unit: Node) -> Place:
-            memory = Memory("bins", "workgroup", _word(unit.type), capacity)
-            place = Place.dense(builder, memory, unit.type)
-            each_bin(lambda index: place.store((index,), unit))
-            return place
+    def gather_some(self, bits: int) -> None:
+        """In a direct-mapped cache of `2 ** bits` slots, each of which keeps its first bin."""
+        builder, op, free = self._builder, self._builder.op, self._builder.i32(-1)
+        self._bind_for_atomics()
+        count = builder.i32(1 << bits)
+        owners = self._new_bins(free, 1 << bits, count)
+        owners.memory.atomic = True
 
-        private = [new_bins(unit) for unit in self._neutral]
-        spilt = {n: new_bins(self._neutral[n]) for n, x in enumerate(summed(self._fold)) if x}
+        def route(writes: list[ir.Write], keep: Callable[[Node], None]) -> None:
+            key = writes[0].indices[0]
+            mixed = op("mul", builder.convert(key, U32), _GOLDEN_RATIO)
+            slot = builder.convert(op("shr", mixed, 32 - bits), I32)
+            claim = machine.CompareExchange(owners.memory), (slot, free, key), [I32, BOOL]
+            builder.when(op("eq", owners.load((slot,)), free), lambda: builder.operate(*claim))
+            is_kept = op("eq", owners.load((slot,)), key)
+            builder.when(is_kept, lambda: keep(slot))
+            builder.when(op("not", is_kept), lambda: self._add_all(writes))
 
-        def add(_: ir.Scatter, writes: list[ir.Write]) -> None:
+        def publish(slot: Node, values: Nodes) -> None:
+            key = owners.load((slot,))
+            builder.when(op("lt", free, key), lambda: self.flush(key, values))
+
+        self._gather(1 << bits, count, route, publish)
+
+    def _each_slot(self, count: Node, visit: Callable[[Node], object]) -> None:
+        own, size = (
+            self._kernel.builtin("local_invocation_id"),
+            self._kernel.arrangement.workgroup_size,
+        )
+        stride(self._builder, own, self._builder.i32(size), count, visit)
+
+    def _new_bins(self, unit: Node, capacity: int, count: Node) -> Place:
+        memory = Memory("bins", "workgroup", _word(unit.type), capacity)
+        place = Place.dense(self._builder, memory, unit.type)
+        self._each_slot(count, lambda slot: place.store((slot,), unit))
+        return place
+
+    def _gather(
+        self,
+        capacity: int,
+        count: Node,
+        route: Callable[[list[ir.Write], Callable[[Node], None]], None],
+        publish: Callable[[Node, Nodes], None],
+    ) -> None:
+        """`route` gets an element's writes, and what adds them to a slot of workgroup memory."""
+        builder, new = self._builder, partial(self._new_bins, capacity=capacity, count=count)
+        private = [new(unit) for unit in self._neutral]
+        spilt = {n: new(self._neutral[n]) for n, x in enumerate(summed(self._fold)) if x}
+
+        def keep(writes: list[ir.Write], slot: Node) -> None:
             for number, (place, write) in enumerate(zip(private, writes, strict=True)):
-                self._add(number, place, write.indices[:1], write.value, spilt.get(number))
+                self._add(number, place, (slot,), write.value, spilt.get(number))
 
-        def total(index: Node) -> Nodes:
-            values = [place.load((index,)) for place in private]
+        def total(slot: Node) -> Nodes:
+            values = [place.load((slot,)) for place in private]
             for number, place in spilt.items():
-                values[number] = builder.op("add", values[number], place.load((index,)))
+                values[number] = builder.op("add", values[number], place.load((slot,)))
             return tuple(values)
 
         builder.operate(machine.Barrier(), ())
-        each_write(kernel, self._scatter, add)
+        each_write(self._kernel, self._scatter, lambda _, xs: route(xs, partial(keep, xs)))
         builder.operate(machine.Barrier(), ())
-        each_bin(lambda index: publish(index, total(index)))
+        self._each_slot(count, lambda slot: publish(slot, total(slot)))
 
     def flush(self, index: Node, values: Nodes) -> None:
         builder = self._builder
-        for buffer in filter(None, map(self._kernel.buffer_map.holder, self._scatter.arrays)):
-            self._kernel.memory(buffer, _word(buffer.element))
+        self._bind_for_atomics()
         for number, write in enumerate(self._writes(index, values)):
             place = self._thread.place(self._scatter.arrays[write.array])
             changed = builder.op("not", builder.op("eq", write.value, self._neutral[number]))
@@ -187,7 +248,7 @@ class _Bins:
             word = reinterpret(builder, value, memory.element)
             builder.operate(machine.Atomic(memory, kind), (address, word), [memory.element])
             return
-        if self._kernel.shared.draws and self._kernel.buffer_map.profile.target == "spirv":
+        if _lacks_compare_exchange(self._kernel.buffer_map):
             self._add_by_exchange(number, memory, address, value)
             return
 

@@ -9,6 +9,8 @@ var ArgumentError = class extends WynError {
 var DeviceError = class extends WynError {
   name = "DeviceError";
 };
+var CapacityError = class extends DeviceError {
+};
 var FormatError = class extends WynError {
   name = "FormatError";
 };
@@ -1556,7 +1558,7 @@ function storageSize(bytes) {
   return roundUp(Math.max(bytes, 1), BUFFER_GRAIN);
 }
 function tooLarge(subject, size, limit, owner) {
-  return new DeviceError(
+  return new CapacityError(
     `${subject} needs ${size} bytes, and ${owner} allows ${limit} in one buffer: work on smaller pieces, or on another device`
   );
 }
@@ -2088,7 +2090,7 @@ var GpuModule = class {
     if (Math.min(x2, y, z) <= 0) return;
     const most = Number(device.profile.max_workgroups);
     if (Math.max(x2, y, z) > most) {
-      throw new DeviceError(
+      throw new CapacityError(
         `\`${name}\` needs a grid of ${x2} by ${y} by ${z} workgroups, and ${device.name} allows ${most} in each dimension`
       );
     }
@@ -3134,6 +3136,7 @@ var Call = class {
     );
     if (onHost.length) await this.#download(onHost);
     this.variables = new Map([...measure(leaves), ...sizes]);
+    for (const buffer of this.entry.buffers) this.#checkSize(buffer.name, this.sizeOf(buffer));
     for (const buffer of this.entry.buffers) this.#borrow(buffer);
     const misfits = leaves.filter(
       ({ field, data }) => !data && !this.allocations.has(field.buffer)
@@ -3179,17 +3182,21 @@ var Call = class {
     if (failure) throw failure;
     return contents;
   }
+  /** One for each field of the result. */
+  hostArrays() {
+    const placed = fieldsOf(
+      /** @type {Layout} */
+      this.entry.result
+    ).map((x2) => this.#placed(x2));
+    return download(placed, (regions) => this.read(regions, true));
+  }
   async hostResult() {
     const layout = (
       /** @type {Layout} */
       this.entry.result
     );
     this.updateWritten(null);
-    const fields = fieldsOf(layout);
-    const arrays = await download(
-      fields.map((field) => this.#placed(field)),
-      (regions) => this.read(regions, true)
-    );
+    const [fields, arrays] = [fieldsOf(layout), await this.hostArrays()];
     return assemble(
       layout,
       (field) => unwrap(arrays[fields.indexOf(field)], field.scalar),
@@ -3250,7 +3257,6 @@ var Call = class {
     const size = this.sizeOf(buffer);
     const members = this.#members(buffer);
     if (this.allocations.has(name)) return;
-    this.#checkSize(name, size);
     if (role === "constants") {
       this.constants = pack(storageSize(size), this.#contents(members)).slice();
     } else if (role === "status") {
@@ -3891,6 +3897,85 @@ var Frame = class {
     });
   }
 };
+
+// web/runtime/piecewise.js
+var MOST_ROWS = 2 ** 30;
+async function runInPieces(module, entry, leaves, isResident) {
+  const whole = [];
+  for (const { data, shape, resident } of leaves) {
+    const stored = data ?? (await downloadArrays(module.device, [
+      /** @type {any} */
+      resident
+    ]))[0].data;
+    whole.push({ data: stored, shape });
+  }
+  const fields = entry.parameters.flatMap(({ layout }) => fieldsOf(layout));
+  const [result, carried] = Object.values(
+    /** @type {Group} */
+    entry.result.members
+  );
+  const sliced = entry.sliced ?? [];
+  const sizes = fields.map(({ shape }) => String(shape[0]));
+  const lengths = sliced.map((name) => whole[sizes.indexOf(name)].shape[0]);
+  let state = fieldsOf(carried).map(({ scalar, shape }) => ({
+    data: new SCALARS[scalar].Host(shape.length ? 0 : 1),
+    shape: shape.map(() => 0)
+  }));
+  let pieces = [];
+  for (let [start, rows] = [0, MOST_ROWS]; start >= 0; ) {
+    const cut = whole.map((x2, i2) => sliced.includes(sizes[i2]) ? rowsOf(x2, start, rows) : x2);
+    const place = [start, rows, ...lengths].map((x2) => ({ data: Int32Array.of(x2), shape: [] }));
+    const given = [...cut, ...place, ...state].map((x2, i2) => ({
+      ...x2,
+      field: fields[i2],
+      path: "",
+      resident: null
+    }));
+    const call = new Call(module, entry, given);
+    try {
+      await call.prepare(true);
+      await module.execute(call);
+      const arrays = await call.hostArrays();
+      start = Number(arrays.pop()?.data[0]);
+      state = arrays.splice(-state.length);
+      pieces = start ? [...pieces, arrays] : [];
+    } catch (error) {
+      rows >>= 1;
+      if (!(error instanceof CapacityError && rows)) throw error;
+    } finally {
+      call.release();
+    }
+  }
+  const results = fieldsOf(result);
+  return assemble(result, (field) => {
+    const parts = pieces.map((piece) => piece[results.indexOf(field)]);
+    const array = joined(field.shape.length ? parts : parts.slice(-1), field);
+    if (isResident) return new DeviceArray(module.device, field.scalar, array.shape, array.data);
+    return unwrap(array, field.scalar);
+  });
+}
+function rowsOf({ data, shape: [length, ...row] }, start, most) {
+  const [rows, width] = [Math.max(0, Math.min(most, length - start)), product(row)];
+  return { data: data.subarray(start * width, (start + rows) * width), shape: [rows, ...row] };
+}
+function joined(parts, field) {
+  if (parts.length === 1) return parts[0];
+  const shape = [
+    parts.reduce((sum, { shape: shape2 }) => sum + shape2[0], 0),
+    ...parts[parts.length - 1].shape.slice(1)
+  ];
+  const data = new SCALARS[field.scalar].Host(product(shape));
+  let end = 0;
+  for (const part of parts) {
+    data.set(
+      /** @type {any} */
+      part.data,
+      end
+    );
+    end += part.data.length;
+  }
+  return { data, shape };
+}
 
 // web/runtime/render/inputs.js
 var KEYBOARD_NAMES = ["keyboard", "iKeyboard"];
@@ -5687,15 +5772,25 @@ var Program = class {
     const work = async () => {
       const call = new Call(module, entry, leaves);
       const frame = entry.is_frame ? new Frame(this.#onGpu("drawing"), call) : void 0;
+      const isResident = Boolean(options.resident ?? (hasResidents || encoder));
+      let piecewise = encoder ? void 0 : module.descriptor.piecewise?.find((x2) => x2.name === name);
       try {
         if (copying) await copying;
         await call.prepare(true, frame?.admit(handles));
         for (const { resident, by } of consumed) {
-          if (resident?.device === device)
-            resident.end(`was consumed by \`${by}\` of \`${name}\`, a \`*\` parameter`);
+          if (resident?.device !== device) continue;
+          resident.end(`was consumed by \`${by}\` of \`${name}\`, a \`*\` parameter`);
+          piecewise = void 0;
         }
         await (frame ? this.#onGpu("drawing").execute(call, frame) : module.execute(call));
-        return await (options.resident ?? (hasResidents || encoder) ? call.residentResult(this.#unreported) : call.hostResult());
+        return await (isResident ? call.residentResult(this.#unreported) : call.hostResult());
+      } catch (error) {
+        if (!(error instanceof CapacityError && piecewise)) throw error;
+        call.release();
+        for (const leaf of leaves) leaf.data &&= leaf.data.slice();
+        return await runInPieces(module, piecewise, leaves, isResident).catch((other) => {
+          throw other instanceof CapacityError ? error : other;
+        });
       } finally {
         call.release();
       }
@@ -5721,7 +5816,8 @@ var Program = class {
   destroy() {
     this.#isDestroyed = true;
     this.#module.device.turns.take(() => {
-      for (const entry of this.#module.descriptor.entries) freeTables(entry);
+      const { entries, piecewise = [] } = this.#module.descriptor;
+      for (const entry of [...entries, ...piecewise]) freeTables(entry);
       this.#module.release?.();
     });
   }

@@ -37,7 +37,7 @@ def load(code: Vectors, access: Access, scalar: Scalar, index: Lanes, mask: Mask
 
 
 def load_vec4(code: Vectors, memory: machine.Memory, index: ir.Value) -> list[Varying]:
-    """Four scalars, each in all lanes. Cranelift takes three instructions for a load that splats."""
+    """Four scalars, each in all lanes. A load that splats takes Cranelift three instructions."""
     (four,) = code.operate(AccessLanes(memory, "v128.load", V128.bytes), (index, _ZERO), [V128])
     vectors = [(code.words((n,) * 4, four, four),) for n in range(4)]
     return [Varying(memory.element, (*one,) * code.count(memory.element)) for one in vectors]
