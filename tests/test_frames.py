@@ -77,6 +77,22 @@ def test_a_target_is_not_cleared_between_calls(frames):
     assert frames.brighten(screen).image().getpixel((0, 0))[0] == 64
 
 
+STENCILLED = [0.25, 1.25, 2.25, 0.25]
+
+
+def test_a_stencil_counts_masks_and_is_cleared(frames):
+    screen = wyn.Target((4, 1))
+    for _ in range(2):
+        assert frames.stencilled(2, screen).numpy().tolist() == [STENCILLED]
+
+
+def test_anisotropy_keeps_what_runs_along_the_slant(frames):
+    stripes = np.float32(np.indices((64, 64))[1] % 2)
+    sharp, blurred = frames.slanted(stripes, "linear", wyn.Target((64, 4))).numpy().T
+    np.testing.assert_allclose(sharp.T, stripes[:4], atol=0.02)
+    np.testing.assert_allclose(blurred, 0.5, atol=0.02)
+
+
 def test_discard_and_depth(frames):
     assert frames.outputs(wyn.Target((4, 1))).numpy().tolist() == [[2, 1, 2, 3]]
 

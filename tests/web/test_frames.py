@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rasteriser import rasterise
-from test_frames import FRAMES, SOURCE, STATES, random_triangles
+from test_frames import FRAMES, SOURCE, STATES, STENCILLED, random_triangles
 from web.browsing import settle
 from web.test_pictures import both
 
@@ -58,6 +58,11 @@ def test_a_frame_plays(tab, cli, frames, source):
     picture, wanted = both(tab, cli, frames, source, "100x100", 3)
     assert wanted.any()
     assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
+
+
+def test_a_stencil(run):
+    call = 'program.run("stencilled", { wanted: 2, screen: new Target([4, 1]) })'
+    assert run(f"return list({call})") == STENCILLED
 
 
 @pytest.mark.parametrize("name", ["bloom", "glow_depth", "hdr_add", "sky"])

@@ -7,7 +7,7 @@ import pytest
 
 import test_render as drawn
 from rasteriser import rasterise
-from test_frames import FRAMES, SOURCE, STATES, random_triangles
+from test_frames import FRAMES, SOURCE, STATES, STENCILLED, random_triangles
 from test_gallery import GALLERY
 from test_workloads import WORKLOADS
 from web.browsing import WITHOUT_WEBGPU, settle
@@ -51,6 +51,16 @@ def test_a_scene(tab, cli, scenes, name):
 def test_a_frame_plays(tab, cli, frames, source):
     picture, wanted = both(tab, cli, frames, source, "100x100", 3)
     assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
+
+
+def test_a_stencil(blank, frames):
+    script = """async (build) => {
+      const { openManifest, Target } = await import(`${build}wyn.js`);
+      const program = await (await openManifest(build)).load("test_frames");
+      const screen = await program.run("stencilled", { wanted: 2, screen: new Target([4, 1]) });
+      return [...(await screen.read()).data];
+    }"""
+    assert blank.evaluate(script, frames) == STENCILLED
 
 
 @pytest.mark.parametrize("number", range(len(STATES)))

@@ -151,6 +151,16 @@ interface DrawStep {
   instances: Expression;
   sets_depth: boolean;
   commands: string | null;
+  stencil?: Stencil | null;
+}
+
+interface Stencil {
+  test: Expression;
+  reference: Expression;
+  read_mask: Expression;
+  write_mask: Expression;
+  front: Expression[];
+  back: Expression[];
 }
 
 type FrameStep =
@@ -237,4 +247,5 @@ interface Descriptor {
   sites: Site[];
   stack_bytes: number;
   piecewise?: Entry[];
+  has_stencil?: boolean;
 }

@@ -11,6 +11,7 @@ import { Buffer } from "./buffers.js";
  * @property {Resources} resources
  * @property {Buffer[]} vertices
  * @property {Buffer | null} indices
+ * @property {number} reference For the stencil.
  */
 
 /** WebGL's names, for WebGPU's that are not just those in capitals. */
@@ -20,6 +21,11 @@ const NAMES = {
   "point-list": "POINTS",
   "less-equal": "LEQUAL",
   "greater-equal": "GEQUAL",
+  "not-equal": "NOTEQUAL",
+  "increment-clamp": "INCR",
+  "decrement-clamp": "DECR",
+  "increment-wrap": "INCR_WRAP",
+  "decrement-wrap": "DECR_WRAP",
   float32: "FLOAT",
   sint32: "INT",
   uint32: "UNSIGNED_INT",
@@ -61,7 +67,11 @@ export class Drawer {
         (_, i) => gl.COLOR_ATTACHMENT0 + i,
       );
       for (const [i, point] of points.entries()) this.#attach(point, colours[i]?.view);
-      this.#attach(gl.DEPTH_ATTACHMENT, depth?.view);
+      this.#attach(gl.DEPTH_STENCIL_ATTACHMENT, undefined);
+      this.#attach(
+        depth?.stencilLoadOp ? gl.DEPTH_STENCIL_ATTACHMENT : gl.DEPTH_ATTACHMENT,
+        depth?.view,
+      );
       gl.drawBuffers(points.map((point, i) => (colours[i] ? point : gl.NONE)));
     }
     for (const [i, colour] of colours.entries()) {
@@ -71,6 +81,7 @@ export class Drawer {
       gl[`clearBuffer${kind}`](gl.COLOR, i, colour.clearValue ?? [0, 0, 0, 0]);
     }
     if (depth?.depthLoadOp === "clear") gl.clearBufferfv(gl.DEPTH, 0, [depth.depthClearValue]);
+    if (depth?.stencilLoadOp === "clear") gl.clearBufferiv(gl.STENCIL, 0, [0]);
   }
 
   /** @param {State} state @param {number} count @param {number} instances */
@@ -91,7 +102,7 @@ export class Drawer {
     };
     const target = this.#drawInto(attachments);
     if (fragment) {
-      this.#setState(pipeline);
+      this.#setState(pipeline, state.reference);
       try {
         drawWith(fragment, Boolean(target.present));
       } finally {
@@ -145,7 +156,7 @@ export class Drawer {
   }
 
   /** @param {any} pipeline */
-  #setState({ fragment: { targets }, depthStencil }) {
+  #setState({ fragment: { targets }, depthStencil }, reference = 0) {
     const gl = this.#gl;
     const blend = targets.find((/** @type {any} */ target) => target?.blend)?.blend;
     const writes = targets.every((/** @type {any} */ target) => target?.writeMask !== 0);
@@ -160,6 +171,22 @@ export class Drawer {
     gl[depthStencil ? "enable" : "disable"](gl.DEPTH_TEST);
     gl.depthMask(depthStencil?.depthWriteEnabled ?? true);
     if (depthStencil) gl.depthFunc(this.#constant(depthStencil.depthCompare));
+    gl[depthStencil?.stencilFront ? "enable" : "disable"](gl.STENCIL_TEST);
+    gl.stencilMask(depthStencil?.stencilWriteMask ?? 0xff);
+    if (!depthStencil?.stencilFront) return;
+    for (const [side, face] of [
+      [gl.FRONT, depthStencil.stencilFront],
+      [gl.BACK, depthStencil.stencilBack],
+    ]) {
+      const [compare, fail, depthFail, pass] = [
+        face.compare,
+        face.failOp,
+        face.depthFailOp,
+        face.passOp,
+      ].map((word) => this.#constant(word));
+      gl.stencilFuncSeparate(side, compare, reference, depthStencil.stencilReadMask);
+      gl.stencilOpSeparate(side, fail, depthFail, pass);
+    }
   }
 
   /** @param {State} state @param {number} count @param {number} instances @param {boolean} isFlat */

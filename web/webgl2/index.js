@@ -161,6 +161,7 @@ class WebGlDevice {
       resources: new Map(),
       vertices: [],
       indices: null,
+      reference: 0,
     };
     /**
      * @template {any[]} Args
@@ -174,6 +175,9 @@ class WebGlDevice {
     const draw = (/** @type {number} */ count, instances = 1) =>
       this.#drawer.draw(state, count, instances);
     return {
+      setStencilReference: command((/** @type {number} */ reference) =>
+        Object.assign(state, { reference }),
+      ),
       setPipeline: command((pipeline) => Object.assign(state, { pipeline })),
       setBindGroup: command((set, group, offsets) => bind(state.resources, set, group, offsets)),
       setVertexBuffer: command((slot, buffer) => Object.assign(state.vertices, { [slot]: buffer })),

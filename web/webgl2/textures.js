@@ -13,7 +13,11 @@ const KINDS = /** @type {const} */ ({
   "32sint": ["32I", "INT", Int32Array],
   "32uint": ["32UI", "UNSIGNED_INT", Uint32Array],
 });
-const IRREGULAR = { "rgba8unorm-srgb": "SRGB8_ALPHA8", depth32float: "DEPTH_COMPONENT32F" };
+const IRREGULAR = {
+  "rgba8unorm-srgb": "SRGB8_ALPHA8",
+  depth32float: "DEPTH_COMPONENT32F",
+  "depth24plus-stencil8": "DEPTH24_STENCIL8",
+};
 const WRAPS = {
   "clamp-to-edge": "CLAMP_TO_EDGE",
   repeat: "REPEAT",

@@ -293,6 +293,8 @@ class Descriptor:
     format: int = FORMAT_VERSION
     piecewise: tuple[Entry, ...] = ()
     """Versions of the entries of the same names, for arrays that pass the size of a binding."""
+    has_stencil: bool = False
+    """Whether targets need one. If not, a draw's `stencil` changes nothing."""
 
     @property
     def has_log(self) -> bool:

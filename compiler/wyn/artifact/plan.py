@@ -110,7 +110,7 @@ FORMATS: Final = (None, "rgba8unorm", "rgba8unorm-srgb", "rgba16float", "rgba32f
 TOPOLOGIES: Final = ("triangle-list", "triangle-strip", "line-list", "line-strip", "point-list")
 FRONT_FACES: Final = ("ccw", "cw")
 CULLS: Final = ("none", "front", "back")
-DEPTH_TESTS: Final = (
+COMPARISONS: Final = (
     None,
     "never",
     "less",
@@ -119,6 +119,17 @@ DEPTH_TESTS: Final = (
     "greater-equal",
     "greater",
     "always",
+    "not-equal",
+)
+STENCIL_ACTIONS: Final = (
+    "keep",
+    "zero",
+    "replace",
+    "invert",
+    "increment-clamp",
+    "decrement-clamp",
+    "increment-wrap",
+    "decrement-wrap",
 )
 BLENDS: Final = (None, ("src-alpha", "one-minus-src-alpha"), ("one", "one"))
 """The factors of the new colour and of the old. These tables use WebGPU's words."""
@@ -165,6 +176,22 @@ class DrawState:
 
 
 @dataclass(frozen=True, slots=True)
+class Stencil:
+    test: Expression
+    reference: Expression
+    read_mask: Expression
+    write_mask: Expression
+    front: tuple[Expression, ...]
+    back: tuple[Expression, ...]
+    """With `front`, the actions on failing this test, on failing the depth's, and on passing."""
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether it could make a stencil other than 0, or be stopped by one."""
+        return self.test != COMPARISONS.index("always") or not {*self.front, *self.back} <= {0, 1}
+
+
+@dataclass(frozen=True, slots=True)
 class Draw:
     """`count` draws in one pass, with the variable `counter` at the number of each."""
 
@@ -181,6 +208,7 @@ class Draw:
     """Whether the fragment kernel writes the depth."""
     commands: str | None = None
     """A buffer that has those two instead, in four `u32` for each draw."""
+    stencil: Stencil | None = None
 
 
 FrameStep: TypeAlias = Target | Rename | Draw

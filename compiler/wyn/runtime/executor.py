@@ -80,6 +80,7 @@ class DeviceExecutor:
         self.name: Final = device.name
         self.limits: Final = _common_limits(artifact.descriptor.profile, device)
         self.checks: Final = Checks(artifact.descriptor.sites, folder)
+        self.has_stencil: Final = artifact.descriptor.has_stencil
         self._artifact = artifact
         _check_kernels(artifact.descriptor, self.limits)
         if device.is_software_gpu and cuts_loops_short(device):

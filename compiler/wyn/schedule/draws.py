@@ -86,7 +86,12 @@ class _Draw:
 
     def plan(self) -> None:
         planner, draw = self._planner, self._draw
-        state = plan.DrawState(*map(planner.require, draw.state))
+        numbers = tuple(map(planner.require, draw.state))
+        state, rest = plan.DrawState(*numbers[:7]), numbers[7:]
+        stencil = None
+        if len(rest) > 1:  # Otherwise it is `()`.
+            test, reference, read_mask, write_mask = rest[:4]
+            stencil = plan.Stencil(test, reference, read_mask, write_mask, rest[4:7], rest[7:])
         most = planner.host.bounds.upper(draw.count)
         most = planner.require(draw.count) if most is None else most
         planner.flush()
@@ -117,6 +122,7 @@ class _Draw:
                 counts[1],
                 self._sets_depth,
                 commands,
+                stencil,
             )
         )
 

@@ -84,8 +84,14 @@ def schedule(
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )
+    draws = [x for entry in entries for x in plan.nested(entry.steps) if isinstance(x, plan.Draw)]
     whole = descriptor.Descriptor(
-        profile, tuple(entries[:own]), images, tuple(shared.sites), piecewise=tuple(entries[own:])
+        profile,
+        tuple(entries[:own]),
+        images,
+        tuple(shared.sites),
+        piecewise=tuple(entries[own:]),
+        has_stencil=any(draw.stencil and draw.stencil.is_needed for draw in draws),
     )
     return Schedule(whole, kernels, residences, shared.lowered)
 

@@ -6,7 +6,7 @@ import { boundTo } from "../gpu/bindings.js";
 import { ALL_CHANNELS } from "../gpu/usages.js";
 import { describe } from "../numbers.js";
 import { createSampler } from "../render/samplers.js";
-import { DEPTH_FORMAT, FORMATS, Target, viewOf } from "./target.js";
+import { FORMATS, Target, viewOf } from "./target.js";
 import { canFilter, newTexture, textureOf } from "./textures.js";
 
 /** @import { Call } from "../call.js" */
@@ -19,9 +19,39 @@ const STATES = /** @type {const} */ ({
   topology: ["triangle-list", "triangle-strip", "line-list", "line-strip", "point-list"],
   front_face: ["ccw", "cw"],
   cull: ["none", "front", "back"],
-  depth_test: [null, "never", "less", "less-equal", "equal", "greater-equal", "greater", "always"],
+  comparison: [
+    null,
+    "never",
+    "less",
+    "less-equal",
+    "equal",
+    "greater-equal",
+    "greater",
+    "always",
+    "not-equal",
+  ],
+  action: [
+    "keep",
+    "zero",
+    "replace",
+    "invert",
+    "increment-clamp",
+    "decrement-clamp",
+    "increment-wrap",
+    "decrement-wrap",
+  ],
   blend: [null, ["src-alpha", "one-minus-src-alpha"], ["one", "one"]],
 });
+
+/** @param {Stencil} stencil @param {(expression: Expression) => number} value */
+function stencilState({ test, read_mask, write_mask, front, back }, value) {
+  const [stencilFront, stencilBack] = [front, back].map((face) => {
+    const [failOp, depthFailOp, passOp] = face.map((action) => STATES.action[value(action)]);
+    return { compare: STATES.comparison[value(test)], failOp, depthFailOp, passOp };
+  });
+  const [stencilReadMask, stencilWriteMask] = [read_mask, write_mask].map(value);
+  return { stencilFront, stencilBack, stencilReadMask, stencilWriteMask };
+}
 
 export class Frame {
   #module;
@@ -54,7 +84,7 @@ export class Frame {
       } else if ([...handles.values()].includes(value)) {
         throw new ArgumentError(`the target passed as \`${name}\` is also passed as another`);
       } else {
-        value.attach(device, attachments, name);
+        value.attach(this.#module, attachments, name);
         handles.set(name, value);
         sizes.set(`${name}.width`, value.size[0]).set(`${name}.height`, value.size[1]);
       }
@@ -82,7 +112,7 @@ export class Frame {
       depth: !!depth,
       samples,
     });
-    target.attach(this.#module.device, step.attachments, step.name);
+    target.attach(this.#module, step.attachments, step.name);
     handles.set(step.name, target);
     this.#made.add(target);
   }
@@ -103,8 +133,11 @@ export class Frame {
       if (!value)
         throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
       const { format } = value;
-      if (format !== DEPTH_FORMAT)
-        value = device.copier.forSampling(value, isFiltered, image.levels);
+      if (format.startsWith("depth")) {
+        const layout = { texture: { sampleType: /** @type {const} */ ("unfilterable-float") } };
+        return { layout, handle: viewOf(value, "depth-only") };
+      }
+      value = device.copier.forSampling(value, isFiltered, image.levels);
       const float = canFilter(device.native, value.format) ? "float" : "unfilterable-float";
       const sampleType = format.endsWith("int") ? format.slice(-4) : float;
       return { layout: { texture: { sampleType } }, handle: viewOf(value) };
@@ -135,16 +168,18 @@ export class Frame {
         return boundTo(module.device, call, /** @type {Kernel} */ (kernel), this.bind, stage);
       });
     });
+    const stencil = step.stencil && target.hasStencil ? stencilState(step.stencil, value) : null;
     // A stage that sets the depth needs the attachment, even if that is then left alone.
-    const withDepth = step.sets_depth || (target.hasDepth && state.depth_test > 0);
+    const withDepth = Boolean(step.sets_depth || stencil || (target.hasDepth && state.depth_test));
     if (!draws.length || !(withDepth || target.textures.length)) return;
-    const formats = target.textures.map(({ format }) => format);
-    const key = [step.vertex, Object.values(state), target.hasDepth, target.samples, formats];
-    const { groups, pipeline } = module.pipeline(`${key}`, draws[0], (layout) =>
-      this.#pipeline(step, state, target, withDepth, layout),
+    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
+    const key = [step.vertex, state, stencil, target.hasDepth, target.samples, formats];
+    const { groups, pipeline } = module.pipeline(JSON.stringify(key), draws[0], (layout) =>
+      this.#pipeline(step, state, stencil, target, withDepth, layout),
     );
     const pass = module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth));
     pass.setPipeline(pipeline);
+    if (step.stencil) pass.setStencilReference(value(step.stencil.reference));
     for (const [number, bound] of draws.entries()) {
       groups.set(pass, bound);
       if (step.commands)
@@ -157,11 +192,12 @@ export class Frame {
   /**
    * @param {DrawStep} step
    * @param {Record<string, number>} state
+   * @param {object | null} stencil
    * @param {Target} target
    * @param {boolean} withDepth
    * @param {GPUPipelineLayout} layout
    */
-  #pipeline(step, state, target, withDepth, layout) {
+  #pipeline(step, state, stencil, target, withDepth, layout) {
     const { device, shader: module } = this.#module;
     const factors = STATES.blend[state.blend];
     const color = factors && { srcFactor: factors[0], dstFactor: factors[1] };
@@ -174,7 +210,7 @@ export class Frame {
           ? { color, alpha: { ...color, srcFactor: "one" } }
           : undefined,
     }));
-    const test = target.hasDepth ? STATES.depth_test[state.depth_test] : null;
+    const test = target.hasDepth ? STATES.comparison[state.depth_test] : null;
     return device.native.createRenderPipeline({
       layout,
       vertex: { module, entryPoint: step.vertex },
@@ -185,7 +221,8 @@ export class Frame {
       },
       depthStencil: withDepth
         ? {
-            format: DEPTH_FORMAT,
+            ...stencil,
+            format: target.depthFormat,
             depthWriteEnabled: Boolean(test && state.depth_write),
             depthCompare: test ?? "always",
           }

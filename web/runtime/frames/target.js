@@ -9,9 +9,9 @@ import { fromStored, SCALARS } from "../scalars.js";
 import { newTexture } from "./textures.js";
 
 /** @import { GpuDevice } from "../gpu/device.js" */
+/** @import { GpuModule } from "../gpu/module.js" */
 /** @import * as Api from "../wyn.js" */
 
-export const DEPTH_FORMAT = "depth32float";
 export const FORMATS = /** @type {const} */ ([
   undefined,
   "rgba8unorm",
@@ -31,6 +31,7 @@ export class Target {
   textures = [];
   /** @type {Attachment[]} */
   attachments = [];
+  hasStencil = false;
   /** @type {GpuDevice | null} */
   #device = null;
   #format;
@@ -67,8 +68,18 @@ export class Target {
     this.#isBlank = this.#isDepthBlank = true;
   }
 
-  /** @param {GpuDevice} device @param {Attachment[]} attachments @param {string} name */
-  attach(device, attachments, name) {
+  get depthFormat() {
+    return this.hasStencil ? "depth24plus-stencil8" : "depth32float";
+  }
+
+  /** @param {GpuModule} module @param {Attachment[]} attachments @param {string} name */
+  attach({ device, descriptor }, attachments, name) {
+    if (descriptor.has_stencil && this.#depth && !this.hasStencil) {
+      throw new ArgumentError(
+        `the target passed as \`${name}\` has no stencil, as another program drew to it first`,
+      );
+    }
+    this.hasStencil ||= Boolean(descriptor.has_stencil);
     if (this.#isDestroyed)
       throw new ArgumentError(`the target passed as \`${name}\` was destroyed`);
     const isAlike = this.#device
@@ -99,13 +110,18 @@ export class Target {
     }));
     this.#isBlank = false;
     if (!withDepth) return { colorAttachments };
-    this.#depth ??= this.#take(DEPTH_FORMAT, this.samples);
-    const depthLoadOp = this.#isDepthBlank ? "clear" : "load";
+    this.#depth ??= this.#take(this.depthFormat, this.samples);
+    const load = this.#isDepthBlank ? "clear" : "load";
     this.#isDepthBlank = false;
-    const view = viewOf(this.#depth);
     return {
       colorAttachments,
-      depthStencilAttachment: { view, depthLoadOp, depthClearValue: 1, depthStoreOp: "store" },
+      depthStencilAttachment: {
+        view: viewOf(this.#depth),
+        depthLoadOp: load,
+        depthClearValue: 1,
+        depthStoreOp: "store",
+        ...(this.hasStencil && { stencilLoadOp: load, stencilStoreOp: "store" }),
+      },
     };
   }
 
@@ -214,15 +230,17 @@ export class Target {
   }
 }
 
-/** @type {WeakMap<GPUTexture, GPUTextureView>} */
+/** @type {WeakMap<GPUTexture, Record<string, GPUTextureView>>} */
 const views = new WeakMap();
 
 /**
  * Always the same one, so that bind groups can be kept.
  * @param {GPUTexture} texture
+ * @param {GPUTextureAspect} aspect
  */
-export function viewOf(texture) {
-  const view = views.get(texture) ?? texture.createView();
-  views.set(texture, view);
-  return view;
+export function viewOf(texture, aspect = "all") {
+  const known = views.get(texture) ?? {};
+  known[aspect] ??= texture.createView({ aspect });
+  views.set(texture, known);
+  return known[aspect];
 }

@@ -14,7 +14,7 @@ export function isTexture(value) {
 /** @param {GPUDevice} native @param {GPUTextureFormat} format */
 export function canFilter(native, format) {
   if (!format.endsWith("32float")) return !format.endsWith("int");
-  return !format.startsWith("depth") && native.features.has("float32-filterable");
+  return native.features.has("float32-filterable");
 }
 
 /** @param {GPUDevice} native @param {Size} size @param {GPUTextureFormat} format */
@@ -23,7 +23,8 @@ export function newTexture(native, size, format, { levels = 1, samples = 1, usag
   if (Math.max(...size) > limit)
     throw new DeviceError(`an image of ${size.join("x")} passes the device's limit of ${limit}`);
   const { TEXTURE_BINDING, RENDER_ATTACHMENT, COPY_SRC, COPY_DST } = TEXTURE;
-  usage |= RENDER_ATTACHMENT | (samples > 1 ? 0 : TEXTURE_BINDING | COPY_SRC | COPY_DST);
+  const copies = format.startsWith("depth") ? 0 : COPY_SRC | COPY_DST;
+  usage |= RENDER_ATTACHMENT | (samples > 1 ? 0 : TEXTURE_BINDING | copies);
   return native.createTexture({ size, format, mipLevelCount: levels, sampleCount: samples, usage });
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property, partial
 from typing import Any, Final
@@ -12,14 +12,14 @@ import wgpu
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Entry, Handle, ImageBinding, Kernel, handles_of
-from wyn.artifact.expression import evaluate, variables_of
+from wyn.artifact.expression import Expression, evaluate, variables_of
 from wyn.errors import ArgumentError, DeviceError
 from wyn.runtime.devices.base import Storage
 from wyn.runtime.devices.webgpu import ShaderModule, WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.frames.bindings import VISIBILITY, BindGroups, Bound
 from wyn.runtime.frames.sampling import for_sampling
-from wyn.runtime.frames.target import DEPTH_FORMAT, Target
+from wyn.runtime.frames.target import Target
 from wyn.runtime.frames.textures import USAGE, can_filter, new_texture, sampler_of, texture_of
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.step_run import WORD
@@ -27,6 +27,7 @@ from wyn.runtime.values import Arguments, map_arrays
 from wyn.runtime.walker import Action, Route, Walker
 
 _COMMAND_BYTES: Final = 16
+_DEPTH_VIEWS: Final = {"depth32float": "depth32float", "depth24plus-stencil8": "depth24plus"}
 
 
 class FrameRunner(PlanRunner):
@@ -69,7 +70,7 @@ class FrameRunner(PlanRunner):
             raise ArgumentError(f"`{name}` should be a `wyn.Target`, not a {type(value).__name__}")
         if any(value is other for other in arguments.handles.values()):
             raise ArgumentError(f"the target passed as `{name}` is also passed as another")
-        value.attach(self._gpu, handle.attachments, name)
+        value.attach(self._gpu, handle.attachments, name, stencil=self.executor.has_stencil)
         arguments.variables |= {f"{name}.width": value.size[0], f"{name}.height": value.size[1]}
         return value
 
@@ -109,7 +110,7 @@ class FrameRunner(PlanRunner):
         )
         walker.handles.pop(step.name, None)
         target = Target((width, height), plan.FORMATS[format], depth=bool(depth), samples=samples)
-        target.attach(self._gpu, step.attachments, step.name)
+        target.attach(self._gpu, step.attachments, step.name, stencil=self.executor.has_stencil)
         walker.handles[step.name] = target
 
     def _bound(self, kernel: Kernel, stage: str, walker: Walker) -> Iterator[Bound]:
@@ -165,8 +166,10 @@ class FrameRunner(PlanRunner):
             raise DeviceError(
                 f"`{image.name}` has an attribute, so only `wyn render` can supply it"
             )
-        if value.format != DEPTH_FORMAT:
-            value = for_sampling(self._gpu, value, filtered=is_filtered, levels=image.levels)
+        if value.format.startswith("depth"):
+            layout = {"texture": {"sample_type": "unfilterable-float"}}
+            return layout, value.create_view(aspect="depth-only", format=_DEPTH_VIEWS[value.format])
+        value = for_sampling(self._gpu, value, filtered=is_filtered, levels=image.levels)
         kind = "float" if can_filter(native, value.format) else "unfilterable-float"
         kind = value.format[-4:] if value.format.endswith("int") else kind
         return {"texture": {"sample_type": kind}}, value.create_view()
@@ -218,16 +221,22 @@ class FrameRunner(PlanRunner):
             )
         # A stage that sets the depth needs the attachment, even if that is then left alone.
         with_depth = step.sets_depth or (target.has_depth and bool(state.depth_test))
+        stencil, reference = dict[str, Any](), 0
+        if step.stencil and target.has_stencil:
+            stencil, with_depth = _stencil_state(step.stencil, variables), True
+            reference = evaluate(step.stencil.reference, variables)
         if not draws or not (with_depth or target.textures):
             return
         key = (
             step.vertex,
             state,
+            str(stencil),
+            target.depth_format,
             target.has_depth,
             target.samples,
             *[x.format for x in target.textures],
         )
-        make = partial(self._render_pipeline, step, state, target, with_depth)
+        make = partial(self._render_pipeline, step, state, stencil, target, with_depth)
         groups, pipeline = self._pipeline_for(key, draws[0], make)
         attachments = target.attachments_for_pass(with_depth=with_depth)
         counts = [evaluate(x, variables) & 0xFFFFFFFF for x in (step.vertices, step.instances)]
@@ -236,6 +245,8 @@ class FrameRunner(PlanRunner):
         def encode(encoder: Any) -> None:
             commands = encoder.begin_render_pass(**attachments)
             commands.set_pipeline(pipeline)
+            if reference:
+                commands.set_stencil_reference(reference)
             for number, bound in enumerate(draws):
                 groups.set(commands, bound)
                 if indirect:
@@ -250,6 +261,7 @@ class FrameRunner(PlanRunner):
         self,
         step: plan.Draw,
         state: Any,
+        stencil: dict[str, Any],
         target: Target,
         with_depth: bool,
         layout: Any,
@@ -265,9 +277,9 @@ class FrameRunner(PlanRunner):
                 described["blend"] = {"color": rgb, "alpha": rgb | {"src_factor": "one"}}
             return described
 
-        test = target.has_depth and plan.DEPTH_TESTS[state.depth_test]
-        depth = {
-            "format": DEPTH_FORMAT,
+        test = target.has_depth and plan.COMPARISONS[state.depth_test]
+        depth = stencil | {
+            "format": target.depth_format,
             "depth_write_enabled": bool(test and state.depth_write),
             "depth_compare": test or "always",
         }
@@ -291,6 +303,20 @@ class FrameRunner(PlanRunner):
     def release(self) -> None:
         super().release()
         self._compiled = {}
+
+
+def _stencil_state(stencil: plan.Stencil, variables: Mapping[str, int]) -> dict[str, Any]:
+    def face(numbers: tuple[Expression, ...]) -> dict[str, str | None]:
+        actions = [plan.STENCIL_ACTIONS[evaluate(x, variables)] for x in numbers]
+        named = zip(("fail_op", "depth_fail_op", "pass_op"), actions, strict=True)
+        return {"compare": plan.COMPARISONS[evaluate(stencil.test, variables)], **dict(named)}
+
+    return {
+        "stencil_front": face(stencil.front),
+        "stencil_back": face(stencil.back),
+        "stencil_read_mask": evaluate(stencil.read_mask, variables),
+        "stencil_write_mask": evaluate(stencil.write_mask, variables),
+    }
 
 
 def _rename(step: plan.Rename, walker: Walker) -> None:

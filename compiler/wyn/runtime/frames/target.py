@@ -17,7 +17,6 @@ from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.frames import texels
 from wyn.runtime.frames.textures import USAGE, new_texture
 
-DEPTH_FORMAT: Final = "depth32float"
 _MOST_SPARE_TEXTURES: Final = 64
 _Key = tuple[tuple[int, int], str, int]
 
@@ -74,12 +73,24 @@ class Target:
         self._device: WebGpuDevice | None = None
         self._multisampled: list[Any] = []
         self._depth: Any = None
+        self.has_stencil = False
         self.clear()
 
     def clear(self) -> None:
         self._is_blank = self._is_depth_blank = True
 
-    def attach(self, device: WebGpuDevice, attachments: tuple[Attachment, ...], name: str) -> None:
+    @property
+    def depth_format(self) -> str:
+        return "depth24plus-stencil8" if self.has_stencil else "depth32float"
+
+    def attach(
+        self, device: WebGpuDevice, attachments: tuple[Attachment, ...], name: str, *, stencil: bool
+    ) -> None:
+        if stencil and self._depth and not self.has_stencil:
+            raise ArgumentError(
+                f"the target passed as `{name}` has no stencil, as another program drew to it first"
+            )
+        self.has_stencil |= stencil
         if self._device and (self._device, self.attachments) != (device, attachments):
             raise ArgumentError(
                 f"the target passed as `{name}` has other attachments or another device"
@@ -96,7 +107,7 @@ class Target:
         assert self._device
         key, spares = (self.size, stored, samples), _spares(self._device)
         usage = USAGE if samples == 1 else wgpu.TextureUsage.RENDER_ATTACHMENT
-        usage &= ~wgpu.TextureUsage.COPY_DST if stored == DEPTH_FORMAT else usage
+        usage &= ~wgpu.TextureUsage.COPY_DST if stored.startswith("depth") else usage
         texture = spares[key].pop() if spares[key] else None
         texture = texture or new_texture(
             self._device.native, self.size, stored, usage, samples=samples
@@ -121,17 +132,17 @@ class Target:
             colour["resolve_target"] = resolved.create_view()
         if not with_depth:
             return {"color_attachments": colours}
-        self._depth = self._depth or self._take(DEPTH_FORMAT, self.samples)
+        self._depth = self._depth or self._take(self.depth_format, self.samples)
         load, self._is_depth_blank = "clear" if self._is_depth_blank else "load", False
         depth = {
             "view": self._depth.create_view(),
             "depth_clear_value": 1.0,
+            "depth_load_op": load,
             "depth_store_op": "store",
         }
-        return {
-            "color_attachments": colours,
-            "depth_stencil_attachment": depth | {"depth_load_op": load},
-        }
+        if self.has_stencil:
+            depth |= {"stencil_load_op": load, "stencil_store_op": "store"}
+        return {"color_attachments": colours, "depth_stencil_attachment": depth}
 
     def readable(self, attachment: int | None) -> Any:
         """A texture, once any clearing is among the device's commands. None is for the depth."""

@@ -33,7 +33,7 @@ def sampler_of(native: Any, words: object, name: str) -> tuple[Any, bool]:
 
 def can_filter(native: Any, stored: str) -> bool:
     if stored.endswith("32float"):
-        return not stored.startswith("depth") and "float32-filterable" in native.features
+        return "float32-filterable" in native.features
     return not stored.endswith("int")
 
 

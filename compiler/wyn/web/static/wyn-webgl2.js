@@ -527,6 +527,11 @@ var NAMES = {
   "point-list": "POINTS",
   "less-equal": "LEQUAL",
   "greater-equal": "GEQUAL",
+  "not-equal": "NOTEQUAL",
+  "increment-clamp": "INCR",
+  "decrement-clamp": "DECR",
+  "increment-wrap": "INCR_WRAP",
+  "decrement-wrap": "DECR_WRAP",
   float32: "FLOAT",
   sint32: "INT",
   uint32: "UNSIGNED_INT"
@@ -565,7 +570,11 @@ var Drawer = class {
         (_, i) => gl.COLOR_ATTACHMENT0 + i
       );
       for (const [i, point] of points.entries()) this.#attach(point, colours[i]?.view);
-      this.#attach(gl.DEPTH_ATTACHMENT, depth?.view);
+      this.#attach(gl.DEPTH_STENCIL_ATTACHMENT, void 0);
+      this.#attach(
+        depth?.stencilLoadOp ? gl.DEPTH_STENCIL_ATTACHMENT : gl.DEPTH_ATTACHMENT,
+        depth?.view
+      );
       gl.drawBuffers(points.map((point, i) => colours[i] ? point : gl.NONE));
     }
     for (const [i, colour] of colours.entries()) {
@@ -575,6 +584,7 @@ var Drawer = class {
       gl[`clearBuffer${kind}`](gl.COLOR, i, colour.clearValue ?? [0, 0, 0, 0]);
     }
     if (depth?.depthLoadOp === "clear") gl.clearBufferfv(gl.DEPTH, 0, [depth.depthClearValue]);
+    if (depth?.stencilLoadOp === "clear") gl.clearBufferiv(gl.STENCIL, 0, [0]);
   }
   /** @param {State} state @param {number} count @param {number} instances */
   draw(state, count, instances2) {
@@ -590,7 +600,7 @@ var Drawer = class {
     };
     const target = this.#drawInto(attachments);
     if (fragment) {
-      this.#setState(pipeline);
+      this.#setState(pipeline, state.reference);
       try {
         drawWith(fragment, Boolean(target.present));
       } finally {
@@ -639,7 +649,7 @@ var Drawer = class {
     );
   }
   /** @param {any} pipeline */
-  #setState({ fragment: { targets }, depthStencil }) {
+  #setState({ fragment: { targets }, depthStencil }, reference = 0) {
     const gl = this.#gl;
     const blend = targets.find((target) => target?.blend)?.blend;
     const writes = targets.every((target) => target?.writeMask !== 0);
@@ -654,6 +664,22 @@ var Drawer = class {
     gl[depthStencil ? "enable" : "disable"](gl.DEPTH_TEST);
     gl.depthMask(depthStencil?.depthWriteEnabled ?? true);
     if (depthStencil) gl.depthFunc(this.#constant(depthStencil.depthCompare));
+    gl[depthStencil?.stencilFront ? "enable" : "disable"](gl.STENCIL_TEST);
+    gl.stencilMask(depthStencil?.stencilWriteMask ?? 255);
+    if (!depthStencil?.stencilFront) return;
+    for (const [side, face] of [
+      [gl.FRONT, depthStencil.stencilFront],
+      [gl.BACK, depthStencil.stencilBack]
+    ]) {
+      const [compare, fail, depthFail, pass] = [
+        face.compare,
+        face.failOp,
+        face.depthFailOp,
+        face.passOp
+      ].map((word) => this.#constant(word));
+      gl.stencilFuncSeparate(side, compare, reference, depthStencil.stencilReadMask);
+      gl.stencilOpSeparate(side, fail, depthFail, pass);
+    }
   }
   /** @param {State} state @param {number} count @param {number} instances @param {boolean} isFlat */
   #issue({ pipeline, vertices, indices }, count, instances2, isFlat) {
@@ -732,7 +758,11 @@ var KINDS = (
     "32uint": ["32UI", "UNSIGNED_INT", Uint32Array]
   }
 );
-var IRREGULAR = { "rgba8unorm-srgb": "SRGB8_ALPHA8", depth32float: "DEPTH_COMPONENT32F" };
+var IRREGULAR = {
+  "rgba8unorm-srgb": "SRGB8_ALPHA8",
+  depth32float: "DEPTH_COMPONENT32F",
+  "depth24plus-stencil8": "DEPTH24_STENCIL8"
+};
 var WRAPS = {
   "clamp-to-edge": "CLAMP_TO_EDGE",
   repeat: "REPEAT",
@@ -992,11 +1022,15 @@ var WebGlDevice = class {
       pipeline: null,
       resources: /* @__PURE__ */ new Map(),
       vertices: [],
-      indices: null
+      indices: null,
+      reference: 0
     };
     const command = (work) => (...args) => commands.push(() => work(...args));
     const draw = (count, instances2 = 1) => this.#drawer.draw(state, count, instances2);
     return {
+      setStencilReference: command(
+        (reference) => Object.assign(state, { reference })
+      ),
       setPipeline: command((pipeline) => Object.assign(state, { pipeline })),
       setBindGroup: command((set, group, offsets) => bind(state.resources, set, group, offsets)),
       setVertexBuffer: command((slot, buffer) => Object.assign(state.vertices, { [slot]: buffer })),

@@ -1707,14 +1707,15 @@ function isTexture(value) {
 }
 function canFilter(native, format) {
   if (!format.endsWith("32float")) return !format.endsWith("int");
-  return !format.startsWith("depth") && native.features.has("float32-filterable");
+  return native.features.has("float32-filterable");
 }
 function newTexture(native, size, format, { levels = 1, samples = 1, usage = 0 } = {}) {
   const limit = native.limits.maxTextureDimension2D;
   if (Math.max(...size) > limit)
     throw new DeviceError(`an image of ${size.join("x")} passes the device's limit of ${limit}`);
   const { TEXTURE_BINDING, RENDER_ATTACHMENT, COPY_SRC, COPY_DST } = TEXTURE;
-  usage |= RENDER_ATTACHMENT | (samples > 1 ? 0 : TEXTURE_BINDING | COPY_SRC | COPY_DST);
+  const copies = format.startsWith("depth") ? 0 : COPY_SRC | COPY_DST;
+  usage |= RENDER_ATTACHMENT | (samples > 1 ? 0 : TEXTURE_BINDING | copies);
   return native.createTexture({ size, format, mipLevelCount: levels, sampleCount: samples, usage });
 }
 function writeLevels(native, texture, levels) {
@@ -3513,7 +3514,6 @@ var Surface = class {
 };
 
 // web/runtime/frames/target.js
-var DEPTH_FORMAT = "depth32float";
 var FORMATS = (
   /** @type {const} */
   [
@@ -3532,6 +3532,7 @@ var Target = class {
   textures = [];
   /** @type {Attachment[]} */
   attachments = [];
+  hasStencil = false;
   /** @type {GpuDevice | null} */
   #device = null;
   #format;
@@ -3568,8 +3569,17 @@ var Target = class {
   clear() {
     this.#isBlank = this.#isDepthBlank = true;
   }
-  /** @param {GpuDevice} device @param {Attachment[]} attachments @param {string} name */
-  attach(device, attachments, name) {
+  get depthFormat() {
+    return this.hasStencil ? "depth24plus-stencil8" : "depth32float";
+  }
+  /** @param {GpuModule} module @param {Attachment[]} attachments @param {string} name */
+  attach({ device, descriptor }, attachments, name) {
+    if (descriptor.has_stencil && this.#depth && !this.hasStencil) {
+      throw new ArgumentError(
+        `the target passed as \`${name}\` has no stencil, as another program drew to it first`
+      );
+    }
+    this.hasStencil ||= Boolean(descriptor.has_stencil);
     if (this.#isDestroyed)
       throw new ArgumentError(`the target passed as \`${name}\` was destroyed`);
     const isAlike = this.#device ? this.#device === device && JSON.stringify(this.attachments) === JSON.stringify(attachments) : !this.textures.length || attachments.length === 1;
@@ -3596,13 +3606,18 @@ var Target = class {
     }));
     this.#isBlank = false;
     if (!withDepth) return { colorAttachments };
-    this.#depth ??= this.#take(DEPTH_FORMAT, this.samples);
-    const depthLoadOp = this.#isDepthBlank ? "clear" : "load";
+    this.#depth ??= this.#take(this.depthFormat, this.samples);
+    const load = this.#isDepthBlank ? "clear" : "load";
     this.#isDepthBlank = false;
-    const view = viewOf(this.#depth);
     return {
       colorAttachments,
-      depthStencilAttachment: { view, depthLoadOp, depthClearValue: 1, depthStoreOp: "store" }
+      depthStencilAttachment: {
+        view: viewOf(this.#depth),
+        depthLoadOp: load,
+        depthClearValue: 1,
+        depthStoreOp: "store",
+        ...this.hasStencil && { stencilLoadOp: load, stencilStoreOp: "store" }
+      }
     };
   }
   /**
@@ -3714,10 +3729,11 @@ var Target = class {
   }
 };
 var views = /* @__PURE__ */ new WeakMap();
-function viewOf(texture) {
-  const view = views.get(texture) ?? texture.createView();
-  views.set(texture, view);
-  return view;
+function viewOf(texture, aspect = "all") {
+  const known = views.get(texture) ?? {};
+  known[aspect] ??= texture.createView({ aspect });
+  views.set(texture, known);
+  return known[aspect];
 }
 
 // web/runtime/frames/frame.js
@@ -3728,10 +3744,38 @@ var STATES = (
     topology: ["triangle-list", "triangle-strip", "line-list", "line-strip", "point-list"],
     front_face: ["ccw", "cw"],
     cull: ["none", "front", "back"],
-    depth_test: [null, "never", "less", "less-equal", "equal", "greater-equal", "greater", "always"],
+    comparison: [
+      null,
+      "never",
+      "less",
+      "less-equal",
+      "equal",
+      "greater-equal",
+      "greater",
+      "always",
+      "not-equal"
+    ],
+    action: [
+      "keep",
+      "zero",
+      "replace",
+      "invert",
+      "increment-clamp",
+      "decrement-clamp",
+      "increment-wrap",
+      "decrement-wrap"
+    ],
     blend: [null, ["src-alpha", "one-minus-src-alpha"], ["one", "one"]]
   }
 );
+function stencilState({ test, read_mask, write_mask, front, back }, value) {
+  const [stencilFront, stencilBack] = [front, back].map((face) => {
+    const [failOp, depthFailOp, passOp] = face.map((action) => STATES.action[value(action)]);
+    return { compare: STATES.comparison[value(test)], failOp, depthFailOp, passOp };
+  });
+  const [stencilReadMask, stencilWriteMask] = [read_mask, write_mask].map(value);
+  return { stencilFront, stencilBack, stencilReadMask, stencilWriteMask };
+}
 var Frame = class {
   #module;
   #call;
@@ -3760,7 +3804,7 @@ var Frame = class {
       } else if ([...handles.values()].includes(value)) {
         throw new ArgumentError(`the target passed as \`${name}\` is also passed as another`);
       } else {
-        value.attach(device, attachments, name);
+        value.attach(this.#module, attachments, name);
         handles.set(name, value);
         sizes.set(`${name}.width`, value.size[0]).set(`${name}.height`, value.size[1]);
       }
@@ -3787,7 +3831,7 @@ var Frame = class {
       depth: !!depth,
       samples
     });
-    target.attach(this.#module.device, step.attachments, step.name);
+    target.attach(this.#module, step.attachments, step.name);
     handles.set(step.name, target);
     this.#made.add(target);
   }
@@ -3805,8 +3849,14 @@ var Frame = class {
       if (!value)
         throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
       const { format } = value;
-      if (format !== DEPTH_FORMAT)
-        value = device.copier.forSampling(value, isFiltered, image.levels);
+      if (format.startsWith("depth")) {
+        const layout = { texture: { sampleType: (
+          /** @type {const} */
+          "unfilterable-float"
+        ) } };
+        return { layout, handle: viewOf(value, "depth-only") };
+      }
+      value = device.copier.forSampling(value, isFiltered, image.levels);
       const float = canFilter(device.native, value.format) ? "float" : "unfilterable-float";
       const sampleType = format.endsWith("int") ? format.slice(-4) : float;
       return { layout: { texture: { sampleType } }, handle: viewOf(value) };
@@ -3843,17 +3893,19 @@ var Frame = class {
         })
       );
     });
-    const withDepth = step.sets_depth || target.hasDepth && state.depth_test > 0;
+    const stencil = step.stencil && target.hasStencil ? stencilState(step.stencil, value) : null;
+    const withDepth = Boolean(step.sets_depth || stencil || target.hasDepth && state.depth_test);
     if (!draws.length || !(withDepth || target.textures.length)) return;
-    const formats = target.textures.map(({ format }) => format);
-    const key = [step.vertex, Object.values(state), target.hasDepth, target.samples, formats];
+    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
+    const key = [step.vertex, state, stencil, target.hasDepth, target.samples, formats];
     const { groups, pipeline: pipeline2 } = module.pipeline(
-      `${key}`,
+      JSON.stringify(key),
       draws[0],
-      (layout) => this.#pipeline(step, state, target, withDepth, layout)
+      (layout) => this.#pipeline(step, state, stencil, target, withDepth, layout)
     );
     const pass = module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth));
     pass.setPipeline(pipeline2);
+    if (step.stencil) pass.setStencilReference(value(step.stencil.reference));
     for (const [number, bound] of draws.entries()) {
       groups.set(pass, bound);
       if (step.commands)
@@ -3865,11 +3917,12 @@ var Frame = class {
   /**
    * @param {DrawStep} step
    * @param {Record<string, number>} state
+   * @param {object | null} stencil
    * @param {Target} target
    * @param {boolean} withDepth
    * @param {GPUPipelineLayout} layout
    */
-  #pipeline(step, state, target, withDepth, layout) {
+  #pipeline(step, state, stencil, target, withDepth, layout) {
     const { device, shader: module } = this.#module;
     const factors = STATES.blend[state.blend];
     const color = factors && { srcFactor: factors[0], dstFactor: factors[1] };
@@ -3878,7 +3931,7 @@ var Frame = class {
       writeMask: ALL_CHANNELS * state.color_write,
       blend: color && !format.endsWith("int") ? { color, alpha: { ...color, srcFactor: "one" } } : void 0
     }));
-    const test = target.hasDepth ? STATES.depth_test[state.depth_test] : null;
+    const test = target.hasDepth ? STATES.comparison[state.depth_test] : null;
     return device.native.createRenderPipeline({
       layout,
       vertex: { module, entryPoint: step.vertex },
@@ -3888,7 +3941,8 @@ var Frame = class {
         cullMode: STATES.cull[state.cull]
       },
       depthStencil: withDepth ? {
-        format: DEPTH_FORMAT,
+        ...stencil,
+        format: target.depthFormat,
         depthWriteEnabled: Boolean(test && state.depth_write),
         depthCompare: test ?? "always"
       } : void 0,
