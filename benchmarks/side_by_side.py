@@ -164,7 +164,7 @@ def table(
             overhead = times[target] / seconds_of(function, budget)
             is_met &= overhead <= MOST_FOR_A_GRADIENT
             cells.append(f"{overhead:.2f}")
-        print_row(case.name, *cells)
+        print_row(", ".join(filter(None, [case.name, case.label])), *cells)
     means = {target: geometric_mean(ratios[target]) for target in ours}
     print_row("geometric mean", *[""] * len(contenders), *[f"{x:.2f}" for x in means.values()])
     limits = GRADIENT_MEAN if own else MEAN
@@ -172,8 +172,12 @@ def table(
     return is_met and (has_own_limits or not any(means[x] > limits[x] for x in ours))
 
 
-def command(description: str | None, suites: dict[str, Suite]) -> click.Command:
-    """It prints a Markdown table for each suite."""
+def command(
+    description: str | None,
+    suites: dict[str, Suite],
+    own_tables: dict[str, Callable[[list[str], float], bool]] | None = None,
+) -> click.Command:
+    """It prints a Markdown table for each suite. `own_tables` take the targets and the seconds."""
 
     @click.command(help=f"{description} Exits with 1 if a result is wrong or a target is missed.")
     @click.option("--cpu", is_flag=True, help="Time this machine's cores, not the GPU.")
@@ -202,6 +206,9 @@ def command(description: str | None, suites: dict[str, Suite]) -> click.Command:
                 contenders[name] = partial(with_numpy, import_module(name.lower()))
             if chosen:
                 is_met &= table(title, chosen, contenders | ours, seconds)
+        for name, own_table in (own_tables or {}).items():
+            if name.startswith(only or ""):
+                is_met &= own_table(list(targets), seconds)
         sys.exit(not is_met)
 
     return main

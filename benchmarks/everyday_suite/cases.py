@@ -27,6 +27,8 @@ class Case:
     """The ratio to the best peer that it must keep to, if not the usual one."""
     varied: int = 0
     """If not 0, the case is the entry's gradient in so many of its first parameters."""
+    label: str = ""
+    """Tells the cases of one entry apart."""
 
     @property
     def name(self) -> str:
