@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,11 @@ TARGETS = os.environ.get("WYN_TEST_ON", "wgsl spirv wasm").split()
 
 def pytest_addoption(parser):
     parser.addoption("--sample", action="store_true", help="Run only some of the `sampled` cases.")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the tests that send it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -265,7 +265,7 @@ def test_a_failed_check_has_a_position(on, tmp_path):
 def test_a_profile_holds_calls_to_its_limits(tmp_path):
     path = tmp_path / "tiny.json"
     path.write_text('{"name": "tiny", "target": "wgsl", "max_binding_bytes": 65536}')
-    prog = wyn.loads("#[compute] entry up(xs: []i32) []i32 = map(|x| x + 1, xs)", profile=path)
+    prog = wyn.loads("entry up(xs: []i32) []i32 = map(|x| x + 1, reverse(xs))", profile=path)
     assert (prog.on, prog.profile.name, prog.up([1])[0]) == ("wgsl", "tiny", 2)
     with pytest.raises(wyn.DeviceError, match="`tiny`"):
         prog.up(np.zeros(20_000, np.int32))

@@ -246,7 +246,7 @@ def test_a_snapshot_of_a_device_compiles_to_what_the_device_gets(cli, target, mo
     source = ROOT / "testfiles" / "workloads" / "softmax.wyn"
     Path("device.json").write_text(cli("profiles", "--on", target).out)
     cli("build", str(source), "-o", "dist", "--checks", "--profile", "device.json")
-    live = wyn.load(source, on=target).artifact
+    live = wyn.load(source, on=target, piecewise=True).artifact
     (listing,) = manifest()["programs"]["softmax"]["artifacts"]
     module = live.module.encode() if target == "wgsl" else live.module
     assert contents()[listing["path"]] == module

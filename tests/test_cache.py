@@ -123,10 +123,12 @@ def test_every_option_and_every_field_of_the_profile_is_in_the_key():
     gpu, cpu = PRESETS["vulkan-baseline"], PRESETS["wasm-baseline"]
     compiling(profile=gpu)
     compiling(profile=cpu)
-    others = {"name": "other", "target": "wgsl", "float64_mode": "fast"}
+    compiling(profile=(full := PRESETS["vulkan-full"]))
+    others = {"name": "other", "target": "wgsl", "float64_mode": "fast", "matrix_side": 16}
     for field in fields(Profile):
         base = cpu if field.name in ("simd", "relaxed_simd", "threads") else gpu
         base = PRESETS["webgpu-baseline"] if field.name == "nan_min_max" else base
+        base = full if field.name == "matrix_side" else base
         value = getattr(base, field.name)
         other = others.get(field.name) or (not value if type(value) is bool else 2 * value or 128)
         assert compiling(profile=replace(base, **{field.name: other}))[0] == "miss", field.name

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.sampled(3)
 ROOT = Path(__file__).parent.parent
 SOURCE = """
 #[compute] entry scale(xs: []f32, by: f32) []f32 = map(|x| x * by, xs)
-#[compute] entry total(xs: []f32) f32 = reduce((+), 0.0, xs)
+#[compute] entry total(xs: []f32) f32 = reduce((+), 0.0, reverse(xs)) -- Not in pieces.
 #[compute] entry gather(xs: []f32, is: []i32) []f32 = map(|i| xs[i], is)
 #[compute] entry ramp(n: i32) []f32 = map(|i| f32.i32(i), iota(n))
 """
@@ -198,7 +198,7 @@ def test_a_build_moves_to_its_own_wasm(small_gpu, tmp_path):
         patch.setattr(small_gpu, "profile", replace(small_gpu.profile, max_binding_bytes=1 << 27))
         prog = wyn.open_manifest(tmp_path / "out").load("p")
     with pytest.warns(RuntimeWarning, match="on the CPU"):
-        assert prog.ramp((1 << 25) + 4).shape == ((1 << 25) + 4,)
+        assert prog.total(np.ones((1 << 25) + 4, np.float32)) == pytest.approx(1 << 25)
     assert pickle.loads(pickle.dumps(prog)).total(XS) == 6
 
 

@@ -78,6 +78,14 @@ def test_frequent_bins_among_many(bins, target):
     assert not sums[counts == 0].any()
 
 
+def test_many_bins_that_each_get_many_terms(target):
+    at, xs = np.arange(N) % 4099, np.full(N, TERM)
+    xs[0] = np.inf
+    sums = program(target).many_bins(4099, at, xs)
+    assert_sums(sums[1:], np.bincount(at)[1:])
+    assert sums[0] == np.inf
+
+
 def test_sums_inside_a_thread(target):
     cuts = np.int32([0, 3, N // 2])
     assert_sums(program(target).uneven(np.full(N, TERM, np.float32), cuts), N - cuts)

@@ -42,9 +42,8 @@ def halves(*shape):
 
 @pytest.mark.parametrize("target", ["spirv", "cuda"])
 def test_each_entry_uses_them(target):
-    profile = replace(
-        PRESETS[{"spirv": "vulkan-full", "cuda": "cuda-baseline"}[target]], matrix_side=16
-    )
+    preset = PRESETS[{"spirv": "vulkan-full", "cuda": "cuda-baseline"}[target]]
+    profile = replace(preset, matrix_side=16, max_workgroup_bytes=48 << 10)
     artifact = wyn.compile(SOURCE, profile)
     assert not complaints(artifact.module, target)
     explained = wyn.explain(SOURCE, profile, details=True)

@@ -103,7 +103,7 @@ export const tests = {
     ]) {
       await fails(program.run(entry, args), wyn.ArgumentError, message);
     }
-    await fails(program.run("count", { n: 2 ** 30 }), wyn.DeviceError, "in one buffer");
+    await fails(program.run("square", { n: 2 ** 15 }), wyn.DeviceError, "in one buffer");
     same(await program.run("count", { n: 2 }), list(0, 1));
   },
 

@@ -69,7 +69,9 @@ export class Target {
   }
 
   get depthFormat() {
-    return this.hasStencil ? "depth24plus-stencil8" : "depth32float";
+    if (!this.hasStencil) return "depth32float";
+    const isPrecise = this.#device?.native.features.has("depth32float-stencil8");
+    return isPrecise ? "depth32float-stencil8" : "depth24plus-stencil8";
   }
 
   /** @param {GpuModule} module @param {Attachment[]} attachments @param {string} name */

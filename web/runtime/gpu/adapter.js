@@ -7,6 +7,7 @@ const WANTED_FEATURES = [
   "shader-f16",
   "subgroups",
   // For pictures.
+  "depth32float-stencil8",
   "float32-blendable",
   "float32-filterable",
   "texture-formats-tier1",

@@ -59,6 +59,7 @@ _WANTED_FEATURES: Final = (
     "timestamp-query",
     "timestamp-query-inside-passes",
     # For pictures.
+    "depth32float-stencil8",
     "float32-blendable",
     "float32-filterable",
     "immediates",

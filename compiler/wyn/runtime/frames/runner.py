@@ -27,7 +27,6 @@ from wyn.runtime.values import Arguments, map_arrays
 from wyn.runtime.walker import Action, Route, Walker
 
 _COMMAND_BYTES: Final = 16
-_DEPTH_VIEWS: Final = {"depth32float": "depth32float", "depth24plus-stencil8": "depth24plus"}
 
 
 class FrameRunner(PlanRunner):
@@ -168,7 +167,8 @@ class FrameRunner(PlanRunner):
             )
         if value.format.startswith("depth"):
             layout = {"texture": {"sample_type": "unfilterable-float"}}
-            return layout, value.create_view(aspect="depth-only", format=_DEPTH_VIEWS[value.format])
+            depths = value.format.removesuffix("-stencil8")
+            return layout, value.create_view(aspect="depth-only", format=depths)
         value = for_sampling(self._gpu, value, filtered=is_filtered, levels=image.levels)
         kind = "float" if can_filter(native, value.format) else "unfilterable-float"
         kind = value.format[-4:] if value.format.endswith("int") else kind

@@ -81,7 +81,10 @@ class Target:
 
     @property
     def depth_format(self) -> str:
-        return "depth24plus-stencil8" if self.has_stencil else "depth32float"
+        if not self.has_stencil:
+            return "depth32float"
+        is_precise = self._device and "depth32float-stencil8" in self._device.native.features
+        return "depth32float-stencil8" if is_precise else "depth24plus-stencil8"
 
     def attach(
         self, device: WebGpuDevice, attachments: tuple[Attachment, ...], name: str, *, stencil: bool

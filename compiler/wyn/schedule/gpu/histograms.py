@@ -5,7 +5,7 @@ gathered in workgroup memory first. Where such loops would have all the workgrou
 same few bins at the end, each stores its own instead, and a second kernel folds them.
 
 Of bins that do not fit, each workgroup caches those that it meets first. A frequent one is nearly
-always among them, so threads do not queue for it, and its sum does not round off its terms.
+always among them, so threads do not queue for it.
 """
 
 from __future__ import annotations
@@ -22,7 +22,9 @@ from wyn.egraph.walk import lane_operators
 from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, I32, U32, Scalar
+from wyn.schedule.bindings import Buffer
 from wyn.schedule.buffer_map import BufferMap
+from wyn.schedule.gpu.compensation import Compensation
 from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
@@ -33,7 +35,7 @@ from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.partials import Partials
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.sums import summed
+from wyn.schedule.sums import BLOCK, summed
 
 _ELEMENTS_PER_THREAD = 16
 """So that a workgroup has more values to add than bins to clear and flush."""
@@ -66,8 +68,13 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         slots = min(_CACHED_BINS, profile.max_workgroup_bytes // (cells + 1) // 4)
         if is_exact or _lacks_compare_exchange(launcher.buffer_map) or slots < 2:
             run(groups, _Bins.add_directly)
+            return
+        lost = Compensation(launcher, scatter, apply("eq", fits, 0)) if any(summed(fold)) else None
+        gather = partial(run, groups, lambda bins: bins.gather_some(slots.bit_length() - 1, lost))
+        if lost:
+            lost.around(gather)
         else:
-            run(groups, lambda bins: bins.gather_some(slots.bit_length() - 1))
+            gather()
 
     def privately() -> None:
         if is_exact:
@@ -105,35 +112,57 @@ class _Bins:
         self._neutral = kernel.thread.nodes(scatter.fold.neutral)
         self._kinds = _atomic_kinds(scatter.fold)
         self._count = kernel.extent(scatter.arrays[0].shape[0])
+        self._compensation: Compensation | None = None
 
     def add_directly(self) -> None:
         self._bind_for_atomics()
         each_write(self._kernel, self._scatter, lambda _, writes: self._add_all(writes))
 
-    def _bind_for_atomics(self) -> None:
+    def _bind_for_atomics(self, *others: Buffer) -> None:
         buffer_map = self._kernel.buffer_map
         adds_floats = buffer_map.profile.float_atomics and all(
             kind == "add" and unit.type is F32
             for kind, unit in zip(self._kinds, self._neutral, strict=True)
         )
         if not adds_floats:
-            for buffer in filter(None, map(buffer_map.holder, self._scatter.arrays)):
+            for buffer in filter(None, [*map(buffer_map.holder, self._scatter.arrays), *others]):
                 self._kernel.memory(buffer, _word(buffer.element))
 
     def _add_all(self, writes: list[ir.Write]) -> None:
         for number, write in enumerate(writes):
-            place = self._thread.place(self._scatter.arrays[write.array])
-            self._add(number, place, write.indices, write.value)
+            self._write(number, write)
+
+    def _write(self, number: int, write: ir.Write) -> None:
+        builder, op, value, compensation = (
+            self._builder,
+            self._builder.op,
+            write.value,
+            self._compensation,
+        )
+        place = self._thread.place(self._scatter.arrays[write.array])
+        old = self._add(number, place, write.indices, value)
+        if compensation and summed(self._fold)[number]:
+            lost = op("sub", value, op("sub", op("add", old, value), old))
+            # By its bits, as beside an infinity it is a NaN, which a driver may assume away.
+            size = op("and", op("to_bits", lost), 0x7FFFFFFF)
+            matters = builder.all(
+                compensation.is_used(self._kernel),
+                op("lt", op("mul", op("abs", value), BLOCK // 2), op("abs", old)),
+                op("lt", op("sub", size, 1), 0x7F800000 - 1),
+            )
+            cell = partial(compensation.cell, self._kernel, write.array, write.indices)
+            builder.when(matters, lambda: self._add(number, *cell(), lost))
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         self._gather(
             capacity, self._count, lambda writes, keep: keep(writes[0].indices[0]), publish
         )
 
-    def gather_some(self, bits: int) -> None:
+    def gather_some(self, bits: int, compensation: Compensation | None) -> None:
         """In a direct-mapped cache of `2 ** bits` slots, each of which keeps its first bin."""
         builder, op, free = self._builder, self._builder.op, self._builder.i32(-1)
-        self._bind_for_atomics()
+        self._compensation = compensation
+        self._bind_for_atomics(*[compensation.buffer] if compensation else [])
         count = builder.i32(1 << bits)
         owners = self._new_bins(free, 1 << bits, count)
         owners.memory.atomic = True
@@ -198,9 +227,8 @@ class _Bins:
         builder = self._builder
         self._bind_for_atomics()
         for number, write in enumerate(self._writes(index, values)):
-            place = self._thread.place(self._scatter.arrays[write.array])
             changed = builder.op("not", builder.op("eq", write.value, self._neutral[number]))
-            builder.when(changed, partial(self._add, number, place, write.indices, write.value))
+            builder.when(changed, partial(self._write, number, write))
 
     def set_aside(self, partials: Partials, index: Node, values: Nodes) -> None:
         group, groups = map(self._kernel.builtin, ("workgroup_id", "num_workgroups"))
@@ -234,8 +262,9 @@ class _Bins:
 
     def _add(
         self, number: int, place: Place, at: Nodes, value: Node, spilt: Place | None = None
-    ) -> None:
-        """A sum that dwarfs the value would round it off, so it moves to `spilt` instead."""
+    ) -> Node:
+        """Gives what was there. A sum that dwarfs the value would round it off, so it moves to
+        `spilt` instead."""
         builder, memory, address = self._builder, place.memory, place.address(at)
         memory.writable = True
         memory.atomic = memory.element.is_integer
@@ -246,11 +275,11 @@ class _Bins:
             is_native = value.type.is_integer and kind not in ("min", "max")
         if kind and is_native:
             word = reinterpret(builder, value, memory.element)
-            builder.operate(machine.Atomic(memory, kind), (address, word), [memory.element])
-            return
+            (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
+            return reinterpret(builder, old, value.type)
         if _lacks_compare_exchange(self._kernel.buffer_map):
             self._add_by_exchange(number, memory, address, value)
-            return
+            return self._neutral[number]
 
         def spills(old: Node) -> Node:
             if not spilt:
@@ -268,9 +297,10 @@ class _Bins:
 
         first = replace(place, stored=memory.element).load(at), builder.false
         replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
+        old = reinterpret(builder, replaced, value.type)
         if spilt:
-            old = reinterpret(builder, replaced, value.type)
             builder.when(spills(old), lambda: self._add(number, spilt, at, old))
+        return old
 
     def _add_by_exchange(self, number: int, memory: Memory, address: Node, value: Node) -> None:
         """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum

@@ -86,10 +86,13 @@ class _Stage:
         self._start = number * _operand_vec4s(mapping, 0)
 
     def _tasks(self) -> list[tuple[Node, Node]]:
-        """The line and the cell of each vec4 that this thread fills."""
+        """The line and the cell of each vec4 that this thread fills. Spare threads repeat one."""
         kernel, op = self._block.kernel, self._builder.op
         own, size = kernel.builtin("local_invocation_id"), kernel.arrangement.workgroup_size
-        line, cell = op("div", own, self._cells), op("rem", own, self._cells)
+        line, cell = (
+            op("rem", op("div", own, self._cells), self._lines),
+            op("rem", own, self._cells),
+        )
         return [(op("add", line, n), cell) for n in range(0, self._lines, size // self._cells)]
 
     def _address(self, line: Node, cell: Node) -> Node:

@@ -2438,6 +2438,7 @@ var WANTED_FEATURES = [
   "shader-f16",
   "subgroups",
   // For pictures.
+  "depth32float-stencil8",
   "float32-blendable",
   "float32-filterable",
   "texture-formats-tier1",
@@ -3570,7 +3571,9 @@ var Target = class {
     this.#isBlank = this.#isDepthBlank = true;
   }
   get depthFormat() {
-    return this.hasStencil ? "depth24plus-stencil8" : "depth32float";
+    if (!this.hasStencil) return "depth32float";
+    const isPrecise = this.#device?.native.features.has("depth32float-stencil8");
+    return isPrecise ? "depth32float-stencil8" : "depth24plus-stencil8";
   }
   /** @param {GpuModule} module @param {Attachment[]} attachments @param {string} name */
   attach({ device, descriptor }, attachments, name) {
