@@ -167,7 +167,7 @@ BORROWERS = {
     "a thread's array": helpers(
         READ, EITHER, "[]i32 = map(|x| g60(scan((+), x, iota(300)), x), xs)"
     ),
-    "an operator": helpers(TOTAL, EITHER, "i32 = g60(xs, xs[3])"),
+    "an operator": helpers(TOTAL, EITHER, "[]i32 = map($g60(xs, _), xs)"),
     "slices": helpers(
         "xs[0]",
         "let n = length(xs) / 2 in if n == 0 then xs[0] else g(xs[..n], k) * k + g(xs[n..], k)",
@@ -190,6 +190,15 @@ def test_sixty_helpers_borrow_an_array(name, target):
     if target == "wasm":
         expected = wyn.loads(BORROWERS[name], on="interp")["main"](XS.copy())
         assert np.array_equal(wyn.Program.from_artifact(artifact)["main"](XS.copy()), expected)
+
+
+def test_sixty_helpers_around_an_operator_leave_it_parallel():
+    source = helpers(TOTAL, EITHER, "i32 = g60(xs, xs[3])")
+    artifact = compiled(source, "wasm")
+    kinds = [kernel.operator for kernel in artifact.descriptor.entries[0].kernels]
+    assert "reduce" in kinds and len(kinds) < 60 * 8
+    expected = wyn.loads(source, on="interp")["main"](XS)
+    assert wyn.Program.from_artifact(artifact)["main"](XS) == expected
 
 
 @pytest.mark.parametrize(

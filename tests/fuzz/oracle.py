@@ -17,6 +17,7 @@ from wyn.artifact.profile import BASELINES
 from wyn.artifact.tuning import CPU, GPU
 from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
+from wyn.defunctionalize import subplans
 from wyn.diagnostics.source import Source
 from wyn.options import Options
 from wyn.runtime import piecewise
@@ -33,6 +34,7 @@ _CRAMPS = [
     (widths, "_BUSY", -99),
     (chain, "_workers_for", lambda *_: 3),
 ]
+_CALLS = [(subplans, "_LEAST_CALLS", 1), (subplans, "_MOST_KERNELS", -1), (subplans, "_SHORT", 1)]
 _FLATTENING = [
     (tuning, name, value)
     for tuning in (CPU, GPU)
@@ -187,7 +189,7 @@ def _cramping(build):
     """The shortest rows are flattened. On Wasm, the least work is cut into chunks, and any call has
     three workers."""
     with ExitStack() as stack:
-        cramps = [*_FLATTENING, (survey, "_SHORT", 1), *_CRAMPS * (build.on == "wasm")]
+        cramps = [*_FLATTENING, *_CALLS, (survey, "_SHORT", 1), *_CRAMPS * (build.on == "wasm")]
         for owner, name, value in cramps * (build.limits == "cramped"):
             stack.enter_context(mock.patch.object(owner, name, value))
         yield

@@ -29,6 +29,8 @@ export class Call {
   variables = new Map();
   /** @type {Map<string, Allocation>} What each buffer's name has now. Each is a holder. */
   allocations = new Map();
+  /** @type {Map<string, Step[]>} Those that the plan has named so far. */
+  routines = new Map();
   /** @type {Uint8Array} What the arguments put in the constants. */
   constants = new Uint8Array();
   /** @type {Map<string, any>} The targets, textures and samplers of a frame, by name. */

@@ -179,6 +179,8 @@ type Step =
   | { step: "repeat"; counter: string; count: Expression; steps: Step[] }
   | { step: "while"; test: Step[]; condition: Expression; steps: Step[] }
   | { step: "if"; condition: Expression; then: Step[]; otherwise: Step[] }
+  | { step: "routine"; name: string; steps: Step[] }
+  | { step: "call"; routine: string; lent: Record<string, string> }
   | { step: "set"; variables: Record<string, Expression> }
   | { step: "swap"; first: string; second: string }
   | { step: "alloc"; buffer: string; bytes: Expression }

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from wyn.artifact.descriptor import Descriptor, Entry, fields_of
 from wyn.artifact.manifest import Manifest, stays_inside
-from wyn.artifact.plan import Alloc, Check, Copy, Dispatch, Draw, Read, Swap, nested
+from wyn.artifact.plan import Alloc, Call, Check, Copy, Dispatch, Draw, Read, Routine, Swap, nested
 from wyn.artifact.profile import FEATURES, Profile
 from wyn.prims.scalars import SCALARS
 
@@ -90,8 +90,16 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
         used = [use.name for use in checker.kernel.uses]
         yield from _unknown("buffer", used, bindable | {checker.status.name})
 
+    routines: set[str] = set()
+    for outermost in entry.steps:
+        calls = [step.routine for step in nested([outermost]) if isinstance(step, Call)]
+        yield from _unknown("routine", calls, routines)
+        routines |= {outermost.name} if isinstance(outermost, Routine) else set()
+
     for step in nested(entry.steps):
         match step:
+            case Call(lent=lent):
+                yield from _unknown("buffer", [*lent, *lent.values()], buffers)
             case Dispatch(kernel=name, indirect=indirect):
                 yield from _unknown("kernel", [name], kernels)
                 yield from _unknown("buffer", [indirect.buffer] if indirect else [], buffers)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Final, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, Final, TypeAlias, TypeVar
 
 from wyn.artifact.expression import Expression
 from wyn.support.records import dataclass
+
+_S = TypeVar("_S")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,22 @@ class If:
     condition: Expression
     then: tuple[Step, ...]
     otherwise: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """Names some steps, and runs nothing. It stands outermost, before any call of it."""
+
+    name: str
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Runs a routine. Meanwhile each key of `lent` has the storage of its value, to read."""
+
+    routine: str
+    lent: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,19 +231,26 @@ class Draw:
 
 
 FrameStep: TypeAlias = Target | Rename | Draw
-Step: TypeAlias = (
-    Dispatch | Repeat | While | If | Swap | Set | Read | Alloc | Copy | Check | FrameStep
-)
+Control: TypeAlias = Repeat | While | If | Routine | Call
+Step: TypeAlias = Dispatch | Control | Swap | Set | Read | Alloc | Copy | Check | FrameStep
+
+_BLOCKS: Final = {
+    Repeat: ("steps",),
+    While: ("test", "steps"),
+    If: ("then", "otherwise"),
+    Routine: ("steps",),
+}
 
 
 def nested(steps: Iterable[Step]) -> Iterator[Step]:
     """The steps, each followed by all those inside it."""
     for step in steps:
         yield step
-        match step:
-            case Repeat():
-                yield from nested(step.steps)
-            case While():
-                yield from nested(step.test + step.steps)
-            case If():
-                yield from nested(step.then + step.otherwise)
+        for name in _BLOCKS.get(type(step), ()):
+            yield from nested(getattr(step, name))
+
+
+def with_blocks(step: _S, change: Callable[[tuple[Step, ...]], Iterable[Any]]) -> _S:
+    """The step, with each list of steps in it changed."""
+    blocks = {name: tuple(change(getattr(step, name))) for name in _BLOCKS.get(type(step), ())}
+    return replace(step, **blocks) if blocks else step  # type: ignore[type-var]

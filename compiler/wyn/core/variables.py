@@ -1,7 +1,9 @@
-"""The free variables of a core expression."""
+"""The free variables of a core expression, and the functions that it names."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import fields
 
 from wyn.core import ir
@@ -9,19 +11,31 @@ from wyn.core import ir
 
 def free_variables(function: ir.Lambda) -> tuple[ir.Var, ...]:
     """In order of first use. A binder occurs once, so what is bound anywhere inside is not free."""
-    used: dict[ir.Var, None] = {}
-    bound: set[ir.Var] = set()
-    stack: list[object] = [function]
+    parts = list(_parts(function))
+    bound = {var for part in parts for var in _binders(part)}
+    return tuple(dict.fromkeys(x for x in parts if isinstance(x, ir.Var) and x not in bound))
+
+
+def references(root: ir.Function) -> Counter[ir.Function]:
+    """How often each of the user's functions is named, in all that the root reaches."""
+    counts, pending = Counter[ir.Function](), [root]
+    while pending:
+        for part in _parts(pending.pop().body):
+            if isinstance(part, ir.Global) and not part.function.span.source.is_prelude:
+                pending += [part.function] * (part.function not in counts)
+                counts[part.function] += 1
+    return counts
+
+
+def _parts(expr: ir.Expr) -> Iterator[ir.Expr]:
+    stack: list[object] = [expr]
     while stack:
-        match item := stack.pop():
-            case ir.Var():
-                used[item] = None
-            case tuple():
-                stack += reversed(item)
-            case ir.Expr():
-                bound.update(_binders(item))
+        if isinstance(item := stack.pop(), tuple):
+            stack += reversed(item)
+        elif isinstance(item, ir.Expr):
+            yield item
+            if not isinstance(item, ir.Var):
                 stack += [getattr(item, field.name) for field in reversed(fields(item))]
-    return tuple([var for var in used if var not in bound])
 
 
 def _binders(expr: ir.Expr) -> list[ir.Var]:

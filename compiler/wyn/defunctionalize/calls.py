@@ -5,8 +5,8 @@ of its arguments; a closure's captures turn into more parameters. Other calls ar
 where their arrays can fuse. Once the copies of a function add up to much code, it too becomes a
 function if its arrays are small enough to travel as scalars.
 
-If the program would still be too large, such a function borrows its long arrays, at the price of
-running its operators in one thread. Where it must be expanded, equal calls share one expansion.
+One with many operators becomes a sub-plan. If the program still grows too large, a function borrows
+its long arrays, and one thread runs it. Where it must be expanded, equal calls share one expansion.
 """
 
 from __future__ import annotations
@@ -18,10 +18,11 @@ from typing import Final, TypeAlias
 
 from wyn.core import ir as core
 from wyn.defunctionalize.arrays import Arrays
-from wyn.defunctionalize.context import Context, TooLarge
+from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.folding import Folder
 from wyn.defunctionalize.passing import AsScalars, Lending
 from wyn.defunctionalize.sharing import Functions
+from wyn.defunctionalize.subplans import SubPlans
 from wyn.defunctionalize.sweeps import in_thread
 from wyn.defunctionalize.values import (
     Closure,
@@ -37,7 +38,15 @@ from wyn.defunctionalize.values import (
 from wyn.egraph import ir
 from wyn.egraph.ir import Block
 from wyn.egraph.rewriter import inline_function
-from wyn.egraph.walk import SMALL_FUNCTION, function_of, is_frame_step, is_ordered, is_small, nested
+from wyn.egraph.walk import (
+    SMALL_FUNCTION,
+    function_of,
+    is_frame_step,
+    is_ordered,
+    is_small,
+    nested,
+    plan_called,
+)
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
@@ -74,17 +83,10 @@ class Calls:
         self._copied: Counter[_Code] = Counter()
         self._depth = 0
         """How many of the user's functions are being expanded."""
-        self._borrowers: set[_Code] = set()
-        self._given_threads: set[_Code] = set()
+        self._economises = False
+        """Whether the functions that have taken much code borrow from now on."""
         self._expansions: dict[tuple[Hashable, Block], Value] = {}
-
-    def economise(self) -> bool:
-        """Has the functions that took much code borrow from now on. False if that is no change."""
-        if self._borrowers:
-            return False
-        heavy = [code for code, size in self._copied.items() if size > _SOME_CODE]
-        self._borrowers = {code for code in heavy if not code.span.source.is_prelude}
-        return bool(self._borrowers)
+        self._subplans = SubPlans(context, enter)
 
     def call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         if self._context.derivatives:
@@ -93,8 +95,11 @@ class Calls:
         is_plain = _is_plain(callee.code.body.type) and not any(leaf.shape for leaf in dynamic)
         if self._may_note(callee, is_plain):
             return self._expand(callee, args)
-        if callee.code in self._borrowers and not is_plain:
-            return self._lend(callee, args)
+        if not (is_plain or callee.code.span.source.is_prelude):
+            if (result := self._subplans.call(callee, args)) is not None:
+                return result
+            if self._economises and self._copied[callee.code] > _SOME_CODE:
+                return self._lend(callee, args)
         wants_function = is_plain or self._copied[callee.code] > _MUCH_CODE
         special = wants_function and self._scalars.fits(dynamic) and self.specialise(callee, args)
         # Without scratch, the algorithm for a long array depends on the sizes that are passed.
@@ -127,16 +132,14 @@ class Calls:
         code, start = callee.code, self._builder.fresh_id()
         is_users = not code.span.source.is_prelude
         self._depth += is_users
-        try:
-            result = self._enter(callee, args)
-        finally:  # Those that are cut short are the largest.
-            self._depth -= is_users
-            size = self._builder.fresh_id() - start
-            self._copied[code] += size
+        result = self._enter(callee, args)
+        self._depth -= is_users
+        size = self._builder.fresh_id() - start
+        self._copied[code] += size
         # Many large copies this far down mean a tree of calls, so the limit need not be awaited.
         is_tree = self._depth >= _DEEP and size > _SOME_CODE and self._copied[code] > _MANY * size
-        if is_tree and is_users and not self._borrowers:
-            raise TooLarge
+        is_large = self._context.size > self._context.most_nodes // 2
+        self._economises |= is_users and (is_tree or is_large)
         return result
 
     def _invoke(self, special: Specialisation, passing: AsScalars, dynamic: list[Leaf]) -> Value:
@@ -148,20 +151,14 @@ class Calls:
         return self._scalars.packed(special.result, folded or builder.call(function, nodes))
 
     def _lend(self, callee: Closure, args: tuple[Value, ...]) -> Value:
-        context, block, given = self._context, self._builder.block, (callee, args)
+        block, given = self._builder.block, (callee, args)
         key = skeleton(given, _identity)
         for scope in block.outwards():
             if (key, scope) in self._expansions:
                 return self._expansions[key, scope]
         dynamic, lending = leaves(given), self._lending
-        special = lending.fits(dynamic) and self.specialise(callee, args, lending)
-        # It may be a large function that is called once, so its first call still gets threads.
-        is_first = context.parallel and not context.in_thread
-        is_first = is_first and callee.code not in self._given_threads
-        if special and not (special.has_long_arrays and is_first):
+        if special := lending.fits(dynamic) and self.specialise(callee, args, lending):
             return self._invoke(special, lending, dynamic)
-        if is_first:
-            self._given_threads.add(callee.code)
         before = len(block.statements)
         result = self._expand(callee, args)
         if not any(map(is_ordered, block.statements[before:])):
@@ -227,6 +224,7 @@ def _is_slight(function: ir.Function) -> bool:
 def _has_long_arrays(function: ir.Function) -> bool:
     return any(
         (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
+        or plan_called(statement)
         or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
         for statement in nested(function.body.statements)
     )

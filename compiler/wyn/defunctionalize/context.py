@@ -9,6 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from wyn.artifact.profile import Profile
+from wyn.core import ir as core
 from wyn.core.ir import Failure
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
@@ -49,7 +50,9 @@ class Context:
     """Whether the outermost operators will get threads."""
     most_nodes: int
     discarded: int = 0
-    """How many nodes do not count, as they were built before a fresh start."""
+    """How many nodes do not count, as they were built for another purpose."""
+    entry: core.Function | None = None
+    """The one being built, if it may call sub-plans."""
     checks: bool = False
     notes: Notes | None = None
     """None unless the program has a `trace`, or its failures are to be located."""
@@ -114,8 +117,18 @@ class Context:
     def at_pixel(self, position: tuple[Node, ...]) -> AbstractContextManager[None]:
         return self.notes.at_pixel(position) if self.notes else nullcontext()
 
+    @property
+    def has_plan(self) -> bool:
+        """Whether a sub-plan may be called here. Fusion will take one out of a map."""
+        is_reachable = self.builder.optimize or not self.in_thread
+        return bool(self.entry) and is_reachable and not (self.notes or self.derivatives)
+
+    @property
+    def size(self) -> int:
+        return self.builder.fresh_id() - self.discarded
+
     def limit_size(self) -> None:
-        if self.builder.fresh_id() - self.discarded > self.most_nodes:
+        if self.size > self.most_nodes:
             raise TooLarge
 
     def refusal(self, code: str, message: str, help: str) -> CompileError:

@@ -99,7 +99,7 @@ class Defunctionalizer:
         """A prelude function on scalars, for a later stage that finds it needs one."""
         function = self._program.library(name)
         self._context.checks, self._context.discarded = False, self._builder.fresh_id()
-        self._context.notes = None
+        self._context.notes = self._context.entry = None
         args = tuple(self._evaluator.zero(param.type, param) for param in function.params)
         special = self._evaluator.calls.specialise(Closure(function), args)
         assert special
@@ -115,8 +115,13 @@ class Defunctionalizer:
             try:
                 body = self._body(entry, mutable)
             except TooLarge:
-                self._economise()
-                continue
+                most = self._context.most_nodes
+                raise self._context.refusal(
+                    "code-size",
+                    f"the program expands to more than its limit of {most:,} operations",
+                    "functions that return or write long arrays are inlined here: "
+                    "call them from fewer places, or in a `loop`",
+                ) from None
             except TooHeavy:
                 raise self._context.refusal(
                     "code-size",
@@ -132,18 +137,6 @@ class Defunctionalizer:
                 return ir.Entry(entry.interface, size_variables(entry.interface), body)
             mutable |= written
             entry = core.Entry(widened, entry.function)
-
-    def _economise(self) -> None:
-        """Prepares to start an entry again, in less code."""
-        context = self._context
-        if not self._evaluator.calls.economise():
-            raise context.refusal(
-                "code-size",
-                f"the program expands to more than its limit of {context.most_nodes:,} operations",
-                "functions that return or write long arrays are inlined: "
-                "call them from fewer places, or in a `loop`",
-            ) from None
-        context.discarded, self._builder.span = self._builder.fresh_id(), None
 
     def _with_readable_images(self, interface: Interface) -> Interface:
         def widen(parameter: Parameter) -> Parameter:
@@ -161,6 +154,8 @@ class Defunctionalizer:
         context.checks = self._options.checks
         context.has_scratch = interface.stage == "compute"
         context.in_thread = interface.per_invocation
+        is_planned = not (interface.per_invocation or self._options.single_stage)
+        context.entry = entry.function if is_planned else None
         context.taken_slots = frozenset(
             filter(None, [slot_of(p.binding) for p in interface.parameters])
         )

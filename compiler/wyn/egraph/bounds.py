@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, reduce
 
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.intervals import unwrapped
 from wyn.egraph.ir import If, Loop, Node, Nodes, Split
 from wyn.egraph.ranges import Ranges
+from wyn.prims.scalars import I32
 
 _USEFUL = 1 << 20
 """A numeric bound above this is more likely a type's range than a fact about the program."""
@@ -22,6 +24,13 @@ class Bounds:
     def __init__(self, known: Callable[[Node], Expression | None]) -> None:
         self._known = known
         self._loops: dict[Node, tuple[Loop, int]] = {}
+        self._passed: dict[Node, list[Expression | None]] = {}
+
+    def pass_in(self, param: Node, arg: Node) -> None:
+        """Makes known one of the arguments that a sub-plan's parameter gets."""
+        bounds = self._passed.setdefault(param, [])
+        if arg.type is I32 and not arg.shape and (bound := self.upper(arg)) not in bounds:
+            bounds.append(bound)
 
     def enter(self, loop: Loop) -> None:
         """Makes the loop's state known, which its nodes do not point back to."""
@@ -70,7 +79,9 @@ class Bounds:
         if node in self._loops:
             return self._carried(*self._loops[node], depth)
         if not node.prim:
-            return None
+            passed = self._passed.get(node, [])
+            known = [bound for bound in passed if bound is not None]
+            return reduce(partial(apply, "max"), known) if known and known == passed else None
         name, args = node.prim.name, node.args
         if name in ("max", "select"):
             return largest(*args[:2])

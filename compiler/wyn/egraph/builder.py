@@ -195,14 +195,19 @@ class Builder(Graph):
             state[size].low = 0
         return state
 
-    def call(self, function: ir.Function, args: Nodes) -> Nodes:
+    def call(
+        self, function: ir.Function, args: Nodes, shapes: Sequence[Sequence[Node | int]] = ()
+    ) -> Nodes:
+        """In the `shapes` of the results, a number stands for the result at that position."""
         may_differ = function.operates or any(arg.mutable for arg in args)
         key = None if may_differ else (function, args)
         if (known := self.recall(key)) is not None:
             return known
-        results = []
-        for returned in function.body.results:
-            results.append(self.leaf(self.block, returned.type))
+        results: list[Node] = []
+        for number, returned in enumerate(function.body.results):
+            sizes = shapes[number] if shapes else ()
+            shape = tuple([results[x] if isinstance(x, int) else x for x in sizes])
+            results.append(self.leaf(self.block, returned.type, shape=shape))
             results[-1].low, results[-1].high = returned.low, returned.high
         return self.append(ir.Call(function, args), tuple(results), key).results
 
@@ -239,6 +244,12 @@ class Builder(Graph):
     def item(self, array: Node, *indices: Node) -> Node:
         """An element, or zero if there is none at the indices."""
         return self.read(array, self.all(*map(self.within, indices, array.shape)), indices)
+
+    def row(self, array: Node, indices: Nodes) -> Node:
+        """An element, or a copy of a row, which fusion then sees through."""
+        if not (inner := array.shape[len(indices) :]):
+            return self.read(array, self.true, indices)
+        return self.tabulate(inner, lambda at: [self.read(array, self.true, indices + at)])[0]
 
     def zeros(self, scalar: Scalar, shape: Nodes = ()) -> Node:
         zero = self.constant(scalar, 0)

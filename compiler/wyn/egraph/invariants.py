@@ -13,6 +13,7 @@ from wyn.egraph.walk import (
     is_small,
     nested,
     operands,
+    plan_called,
     size_and_cost,
 )
 
@@ -54,7 +55,7 @@ def _sources(
 def _is_harmless(statement: ir.Statement) -> bool:
     """Whether it may run although the program never asks for it."""
     for inner in nested([statement]):
-        if isinstance(inner, ir.Check | ir.Read) or is_lending(inner):
+        if isinstance(inner, ir.Check | ir.Read) or is_lending(inner) or plan_called(inner):
             return False
         if isinstance(inner, ir.Loop) and not inner.count:
             return False
@@ -75,7 +76,7 @@ def work_saved(statement: ir.Statement) -> int:
     """What moving it would save. Filling an array saves nothing, if it is then read as slowly."""
     match statement:
         case ir.Call(function):
-            return function.cost
+            return max(function.cost, WORTH_A_KERNEL * function.is_plan)
         case ir.Sweep(_, body, None):
             cost = size_and_cost(body)[1]
             return WORTH_A_KERNEL if cost > SMALL_FUNCTION else 0

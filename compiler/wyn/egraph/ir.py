@@ -445,7 +445,7 @@ class Draw(Statement):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Function:
-    """Returns scalars, and has no free variables. It only reads the arrays that it takes."""
+    """Has no free variables, and only reads the arrays that it takes."""
 
     name: str
     body: Block
@@ -462,6 +462,10 @@ class Function:
     """Whether it may change memory or an image, which a check does not."""
     differentiates: bool
     span: Span | None = None
+    is_plan: bool = False
+    """Whether the plan calls it, and not a thread. Only then may it return arrays."""
+    mapped: dict[Hashable, Function] = field(default_factory=dict)
+    """Kept here by `fusion/calls.py`."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -23,7 +23,8 @@ def verify(stage: str, program: ir.Program, options: Options) -> None:
 def _first_order(entry: ir.Entry, options: Options) -> None:
     for function in functions_called(entry.body.statements):
         require(function.body.depth == 1, "a function is closed")
-        require(not any(x.shape for x in function.body.results), "a function returns scalars")
+        gives_arrays = any(x.shape for x in function.body.results)
+        require(function.is_plan or not gives_arrays, "only a sub-plan returns arrays")
     sizes = [size for parameter in entry.body.params for size in parameter.shape]
     require(all(x.value is not None or x in entry.body.params for x in sizes), "sizes are passed")
 

@@ -174,7 +174,14 @@ class Rewriter:
         return self.run(loop.head)[0]
 
     def on_call(self, old: ir.Call) -> None:
-        self.bind(old.results, self.builder.call(self.callee(old.function), self.nodes(old.args)))
+        self.bind(
+            old.results, self.call(self.callee(old.function), self.nodes(old.args), old.results)
+        )
+
+    def call(self, function: ir.Function, args: Nodes, like: Nodes) -> Nodes:
+        """The results get the shapes of `like`."""
+        shapes = [[like.index(n) if n in like else self.node(n) for n in x.shape] for x in like]
+        return self.builder.call(function, args, shapes)
 
     def on_check(self, old: ir.Check) -> None:
         self.builder.check(self.node(old.condition), old.failure, *self.nodes(old.values))
@@ -334,16 +341,19 @@ def settled(body: Block, *, optimize: bool, callee: Callee = lambda f: f) -> Blo
 def rewrite(
     program: ir.Program, transform: Callable[[Block, ir.Entry | None, Callee], Block]
 ) -> ir.Program:
-    """Transforms the body of each entry, and of each function as it is first called."""
+    """Transforms the body of each entry, and of each function as it is first called. A sub-plan's
+    comes with the entry that calls it."""
     done: dict[ir.Function, ir.Function] = {}
 
-    def callee(function: ir.Function) -> ir.Function:
-        if function not in done:
-            new = function_of(function.name, transform(function.body, None, callee), function.span)
-            done[function] = done[new] = new
-        return done[function]
+    def callee(entry: ir.Entry, old: ir.Function) -> ir.Function:
+        if old not in done:
+            body = transform(old.body, entry if old.is_plan else None, partial(callee, entry))
+            done[old] = new = function_of(old.name, body, old.span, is_plan=old.is_plan)
+            done[new] = new
+        return done[old]
 
     entries = [
-        ir.Entry(e.interface, e.sizes, transform(e.body, e, callee)) for e in program.entries
+        ir.Entry(e.interface, e.sizes, transform(e.body, e, partial(callee, e)))
+        for e in program.entries
     ]
     return ir.Program(entries, program.resources)

@@ -10,6 +10,7 @@ and `while` loops are made to pass at once.
 from __future__ import annotations
 
 from dataclasses import field
+from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -34,12 +35,16 @@ def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
     def transform(body: Block, entry: ir.Entry | None, callee: Callee) -> Block:
         if not optimize:
             return tidy(body, optimize=False, callee=callee)
-        body = hoisted(body, callee)
-        while entry and (improved := hoist_guarded(body)):
-            body = hoisted(improved, callee)
-        return body
+        return hoisted_from_guards(body, callee) if entry else hoisted(body, callee)
 
     return rewrite(program, transform)
+
+
+def hoisted_from_guards(body: Block, callee: Callee = lambda f: f) -> Block:
+    body = hoisted(body, callee)
+    while improved := hoist_guarded(body):
+        body = hoisted(improved, callee)
+    return body
 
 
 def hoisted(body: Block, callee: Callee = lambda f: f) -> Block:
@@ -103,17 +108,21 @@ class _Simplifier(Rewriter):
 
     def on_call(self, old: ir.Call) -> None:
         builder, function, args = self.builder, self.callee(old.function), self.nodes(old.args)
-        if self.progress.only_if and (function.has_effect or function.may_spin):
-            results = builder.branch(
-                self.progress.only_if,
-                lambda: builder.call(function, args),
-                lambda: [builder.constant(result.type, 0) for result in old.results],
-            )
+        call, only_if = partial(self.call, function, args, old.results), self.progress.only_if
+        if only_if and (function.has_effect or function.may_spin or function.is_plan):
+            results = builder.branch(only_if, call, partial(self._zeros, old.results))
+        elif function.is_plan:
+            results = call()
         elif function.size <= SMALL_FUNCTION or self._would_hoist(function, args):
             results = inline_function(builder, function, args)
         else:
-            results = builder.call(function, args)
+            results = call()
         self.bind(old.results, results)
+
+    def _zeros(self, like: Nodes) -> Nodes:
+        zero = self.builder.i32(0)
+        shapes = [tuple([zero if n in like else self.node(n) for n in x.shape]) for x in like]
+        return tuple(map(self.builder.zeros, [x.type for x in like], shapes))
 
     def _would_hoist(self, function: ir.Function, args: Nodes) -> bool:
         body, depth = function.body, self.progress.loop_depth

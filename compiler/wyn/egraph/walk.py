@@ -140,6 +140,16 @@ def functions_called(statements: Iterable[Statement]) -> list[Function]:
     return list(found)
 
 
+def plan_called(statement: Statement) -> Function | None:
+    function = statement.function if isinstance(statement, Call) else None
+    return function if function and function.is_plan else None
+
+
+def planned_bodies(body: Block) -> list[Block]:
+    """An entry's and those of its sub-plans, with callers before their callees."""
+    return [body, *[x.body for x in reversed(functions_called(body.statements)) if x.is_plan]]
+
+
 def types_in(blocks: Sequence[Block]) -> set[Scalar]:
     """Those of all that the blocks and their callees take, compute or inherit."""
     called = functions_called(s for block in blocks for s in block.statements)
@@ -262,7 +272,9 @@ def _trips(statement: Statement) -> int:
     return _UNKNOWN_TRIPS if known is None else known
 
 
-def function_of(name: str, body: Block, span: Span | None = None) -> Function:
+def function_of(
+    name: str, body: Block, span: Span | None = None, *, is_plan: bool = False
+) -> Function:
     inside = list(nested(body.statements))
     callees = [statement.function for statement in inside if isinstance(statement, Call)]
     return Function(
@@ -277,6 +289,7 @@ def function_of(name: str, body: Block, span: Span | None = None) -> Function:
         writes=any(map(writes, body.statements)),
         differentiates=any(map(differentiates, body.statements)),
         span=span,
+        is_plan=is_plan,
     )
 
 

@@ -7,8 +7,8 @@ buffers. It is walked once for each combination of those, and replayed ever afte
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from wyn.artifact import plan
@@ -21,6 +21,7 @@ from wyn.runtime.formula import Formula, UndefinedVariableError, Variables, form
 
 WORD: Final = struct.Struct("<I")
 
+_MAX_CALLED_STEPS: Final = 1024
 _MAX_RECORDINGS: Final = 256
 _MAX_RECORDED_COMMANDS: Final = 1 << 15
 
@@ -50,7 +51,32 @@ class Recording(NamedTuple):
     """The site and values of the check that cut it short."""
 
 
+@dataclass(frozen=True, slots=True)
+class LinkedCall:
+    """A call, with the steps of its routine."""
+
+    lent: dict[str, str]
+    steps: tuple[Any, ...]
+    length: int | None
+    """How many steps it may take, if they are all straight."""
+
+
+def linked(steps: Iterable[Any], routines: dict[str, LinkedCall]) -> Iterator[Any]:
+    for step in steps:
+        if isinstance(step, plan.Routine):
+            own = tuple(linked(step.steps, routines))
+            lengths = [x.length or 0 if isinstance(x, LinkedCall) else 1 for x in plan.nested(own)]
+            length = sum(lengths) if all(map(is_straight, own)) else None
+            routines[step.name] = LinkedCall({}, own, length)
+        elif isinstance(step, plan.Call):
+            yield replace(routines[step.routine], lent=step.lent)
+        else:
+            yield plan.with_blocks(step, lambda block: linked(block, routines))
+
+
 def is_straight(step: object) -> bool:
+    if isinstance(step, LinkedCall):
+        return step.length is not None and step.length <= _MAX_CALLED_STEPS
     if isinstance(step, plan.If):
         return all(map(is_straight, step.then + step.otherwise))
     return isinstance(step, plan.Dispatch | plan.Swap | plan.Set | plan.Copy | plan.Check)
@@ -275,6 +301,20 @@ class StepRun:
 
         return branch
 
+    def _call(self, step: LinkedCall) -> _Action:
+        self._uses(*step.lent, *step.lent.values())
+        actions = self._compile(step.steps)
+
+        def call(recorder: _Recorder) -> None:
+            positions = recorder.positions
+            own = {name: positions[name] for name in step.lent}
+            positions.update({name: positions[other] for name, other in step.lent.items()})
+            for action in actions:
+                action(recorder)
+            positions.update(own)
+
+        return call
+
     def _check(self, step: plan.Check) -> _Action:
         condition, values = self._reads(step.condition), self._reads(*step.values)
 
@@ -291,5 +331,6 @@ _COMPILERS: Final[dict[type, Callable[[StepRun, Any], _Action]]] = {
     plan.Swap: StepRun._swap,
     plan.Set: StepRun._set,
     plan.If: StepRun._if,
+    LinkedCall: StepRun._call,
     plan.Check: StepRun._check,
 }

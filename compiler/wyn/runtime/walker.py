@@ -17,7 +17,16 @@ from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.replay import Issue
 from wyn.runtime.status import STATUS_BYTES, Outcome
-from wyn.runtime.step_run import WORD, BoundKernel, Recording, StepRun, check_region, is_straight
+from wyn.runtime.step_run import (
+    WORD,
+    BoundKernel,
+    LinkedCall,
+    Recording,
+    StepRun,
+    check_region,
+    is_straight,
+    linked,
+)
 
 Timing: TypeAlias = Literal["call", "kernels"]
 Action: TypeAlias = Callable[["Walker"], None]
@@ -138,8 +147,12 @@ class Route:
 
     def __init__(self, bound_kernels: Mapping[str, BoundKernel]) -> None:
         self._launchers = bound_kernels
+        self._routines: dict[int, tuple[object, list[Action]]] = {}
 
     def actions(self, steps: Sequence[plan.Step | Action]) -> list[Action]:
+        return self._actions(tuple(linked(steps, {})))
+
+    def _actions(self, steps: Sequence[Any]) -> list[Action]:
         actions: list[Action] = []
         for kind, group in itertools.groupby(steps, lambda x: is_straight(x) or type(x)):
             alike: list[Any] = list(group)
@@ -170,7 +183,7 @@ class Route:
     def _repeat(self, step: plan.Repeat) -> Action:
         if all(map(is_straight, step.steps)):
             return self._repeat_straight(step)
-        count, body = formula(step.count), self.actions(step.steps)
+        count, body = formula(step.count), self._actions(step.steps)
 
         def repeat(walker: Walker) -> None:
             for counter in range(count(walker.variables)):
@@ -194,7 +207,7 @@ class Route:
 
     def _while(self, step: plan.While) -> Action:
         condition = formula(step.condition)
-        test, body = self.actions(step.test), self.actions(step.steps)
+        test, body = self._actions(step.test), self._actions(step.steps)
 
         def loop(walker: Walker) -> None:
             walker.run(test)
@@ -206,8 +219,22 @@ class Route:
 
     def _if(self, step: plan.If) -> Action:
         condition = formula(step.condition)
-        then, otherwise = self.actions(step.then), self.actions(step.otherwise)
+        then, otherwise = self._actions(step.then), self._actions(step.otherwise)
         return lambda walker: walker.run(then if condition(walker.variables) else otherwise)
+
+    def _call(self, step: LinkedCall) -> Action:
+        if id(step.steps) not in self._routines:
+            self._routines[id(step.steps)] = step.steps, self._actions(step.steps)
+        _, body = self._routines[id(step.steps)]
+
+        def call(walker: Walker) -> None:
+            storages = walker.storages
+            own = {name: storages[name] for name in step.lent}
+            storages.update({name: storages[other] for name, other in step.lent.items()})
+            walker.run(body)
+            storages.update(own)
+
+        return call
 
     def _alloc(self, step: plan.Alloc) -> Action:
         size = formula(step.bytes)
@@ -222,5 +249,6 @@ _COMPILERS: Final[dict[type, Callable[[Route, Any], Action]]] = {
     plan.Repeat: Route._repeat,
     plan.While: Route._while,
     plan.If: Route._if,
+    LinkedCall: Route._call,
     plan.Alloc: Route._alloc,
 }

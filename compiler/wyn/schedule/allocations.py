@@ -2,7 +2,8 @@
 
 An allocation whose array is dead is used again, for one of a like size. A sweep may take the
 allocation of an array that it reads for the last time, if it reads only at the index that it
-writes. The arrays that a round or a branch yields get to the allocations of its results by swaps.
+writes. The arrays that a round, a branch or a sub-plan yields get to the allocations of its results
+by swaps.
 """
 
 from __future__ import annotations
@@ -13,7 +14,15 @@ from dataclasses import field
 from wyn.artifact.expression import Expression, evaluate, variables_of
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import arrays_used, label, may_go_wrong, nested, operands
+from wyn.egraph.walk import (
+    arrays_used,
+    label,
+    may_go_wrong,
+    nested,
+    operands,
+    plan_called,
+    planned_bodies,
+)
 from wyn.prims.scalars import Scalar
 from wyn.schedule.levels import Levels
 from wyn.schedule.ownership import last_uses, storage_of
@@ -48,11 +57,14 @@ def find_allocations(
     body: Block, levels: Levels, unallocated: set[Node], given: Nodes
 ) -> Allocations:
     """`given` are the parameters whose storage the entry may keep."""
-    is_static = _sizes_agree(body, levels) and not _may_waste(body, levels)
+    bodies = planned_bodies(body)
+    is_static = all(_sizes_agree(x, levels) and not _may_waste(x, levels) for x in bodies)
     finder = _Finder(levels, unallocated, is_static, may_grow=not given)
     for array in given:
         finder.move_in(array)
     finder.block(body, set(given))
+    for called in bodies[1:]:
+        finder.subplan(called)
     allocations = finder.allocations
     values = Counter(allocations.of.values())
     for array in given:
@@ -62,8 +74,20 @@ def find_allocations(
             and not allocations.swaps
         ):
             del allocations.of[array]  # It is only read.
-    _equalise([pair for swaps in allocations.swaps.values() for pair in swaps])
+    returned = [
+        (allocations.of[own], allocations.of[theirs])
+        for call in nested(s for x in bodies for s in x.statements)
+        for own, theirs in _returned(call)
+    ]
+    _equalise([pair for swaps in allocations.swaps.values() for pair in swaps] + returned)
     return allocations
+
+
+def _returned(call: ir.Statement) -> list[tuple[Node, Node]]:
+    """Each array that a sub-plan gives, as the caller and as it has it."""
+    function = plan_called(call)
+    pairs = zip(call.results, function.body.results, strict=True) if function else ()
+    return [(own, theirs) for own, theirs in pairs if own.shape]
 
 
 def _equalise(swaps: list[tuple[Allocation, Allocation]]) -> None:
@@ -102,6 +126,8 @@ def _sizes_agree(block: Block, levels: Levels) -> bool:
         return is_kept and room is not None and room == levels.capacity(later)
 
     for statement in filter(levels.is_planned, block.statements):
+        if any(levels.capacity(x) is None for pair in _returned(statement) for x in pair):
+            return False
         if isinstance(statement, ir.If | ir.Loop):
             sources = (
                 [statement.then.results, statement.otherwise.results]
@@ -135,6 +161,13 @@ class _Finder:
             owned.update(statement.results)
             if releases:
                 self._release(dying | {r for r in statement.results if r not in last})
+
+    def subplan(self, body: Block) -> None:
+        """It shares no allocation with its callers. Those of its parameters are only names."""
+        self._static = []
+        for array in (x for x in body.params if x.shape):
+            self.allocations.of[array] = Allocation(label(array), array.type, 0, [0])
+        self.block(body, set())
 
     def _statement(self, statement: ir.Statement, dying: set[Node]) -> None:
         if isinstance(statement, ir.If) and self._levels.is_planned(statement):

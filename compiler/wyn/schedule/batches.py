@@ -12,7 +12,7 @@ from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph import ir
 from wyn.egraph.bounds import growth
-from wyn.egraph.walk import is_frame_step, nested
+from wyn.egraph.walk import is_frame_step, nested, plan_called
 from wyn.schedule.host import Host
 from wyn.schedule.planner import Planner
 
@@ -32,8 +32,12 @@ def can_be_batched(planner: Planner, loop: ir.Loop) -> bool:
 def _can_idle(planner: Planner, statement: ir.Statement) -> bool:
     """Whether the host can run its steps blindly, and no harm comes of idle kernels."""
     buffer_map = planner.buffer_map
-    if is_frame_step(statement) or not all(
-        buffer_map.allocations.of[array].is_static for array in statement.results if array.shape
+    if (
+        is_frame_step(statement)
+        or plan_called(statement)
+        or not all(
+            buffer_map.allocations.of[array].is_static for array in statement.results if array.shape
+        )
     ):
         return False
     if isinstance(statement, ir.If | ir.Loop) and planner.levels.is_planned(statement):

@@ -161,6 +161,10 @@ class Bindings:
         alone = [f for f in (*self.inputs, *self.outputs) if f and f.buffer == field.buffer]
         return len(alone) == 1 and scalar.bits >= 32 and field.strides[-1:] == (scalar.bytes,)
 
+    def can_lend(self, field: Field) -> bool:
+        """Whether its buffer can stand for a sub-plan's scratch."""
+        return self.buffers[field.buffer].role == "input" and self.is_dense(field)
+
     def parameters(self) -> tuple[descriptor.Parameter, ...]:
         declared = self.interface.parameters
         return tuple(

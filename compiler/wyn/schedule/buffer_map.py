@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from wyn.artifact.descriptor import Field
 from wyn.artifact.expression import Expression, apply, times
 from wyn.egraph import ir
-from wyn.egraph.ir import Node
+from wyn.egraph.ir import Block, Node
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import nested
+from wyn.egraph.walk import nested, planned_bodies
 from wyn.prims.scalars import U32, Scalar
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.bindings import Bindings, Buffer, element_for
 from wyn.schedule.layout import substituted
-from wyn.schedule.residency import Residence, initial_host
+from wyn.schedule.residency import Residence, forwarded, initial_host
 from wyn.schedule.shared import Shared
 
 
@@ -25,12 +25,18 @@ class BufferMap:
         self.entry, self.allocations = residence.entry, residence.allocations
         self.bindings, self.shared, self.profile = bindings, shared, shared.profile
         body = self.entry.body
-        self.live = Liveness(body, whole_sweeps=True)
-        self.used = Liveness(body).nodes
+        self.statements = residence.statements
+        whole = Block(None)
+        whole.statements = self.statements
+        whole.results = tuple([x for each in planned_bodies(body) for x in each.results])
+        self.live = Liveness(whole, whole_sweeps=True)
+        self.used = Liveness(whole).nodes
         self.host = initial_host(self.entry, bindings)
         leaves = zip(body.params[len(self.entry.sizes) :], bindings.inputs, strict=True)
         self.fields: dict[Node, Field] = {param: field for param, field in leaves if field}
         """The parameters, and the results that are written straight to their outputs."""
+        self.forwarded = forwarded(self.entry)
+        self.fields |= {x: self.fields[y] for x, y in self.forwarded.items() if y in self.fields}
         self.handed_over = {
             x: self.fields.pop(x) for x in residence.given if x in self.allocations.of
         }
@@ -155,12 +161,12 @@ class BufferMap:
     def _beyond_limit(self) -> Iterator[Node]:
         """The largest arrays of each kernel, which would leave its scalars too little room."""
         outermost: dict[Node, ir.Statement | None] = {}
-        for statement in nested(self.entry.body.statements):
+        for statement in nested(self.statements):
             if isinstance(statement, ir.Operator) and not self.entry.interface.per_invocation:
                 inside = (s for block in statement.blocks for s in block.statements)
                 for array, _ in self.thread_arrays(inside):
                     outermost.setdefault(array, statement)
-        arrays = [array for array, _ in self.thread_arrays(self.entry.body.statements)]
+        arrays = [array for array, _ in self.thread_arrays(self.statements)]
         used: Counter[ir.Statement | None] = Counter()
         for array in sorted(arrays, key=lambda array: self._variable_bytes(array) or 0):
             used[outermost.get(array)] += self._variable_bytes(array) or 0

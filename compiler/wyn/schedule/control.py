@@ -21,8 +21,12 @@ from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
 
 
-def plan_control(planner: Planner, statement: ir.If | ir.Loop) -> None:
-    if isinstance(statement, ir.If):
+def plan_control(planner: Planner, statement: ir.If | ir.Loop | ir.Call) -> None:
+    if isinstance(statement, ir.Call):
+        from wyn.schedule.subplans import plan_call
+
+        plan_call(planner, statement)
+    elif isinstance(statement, ir.If):
         is_blind = planner.launcher.active and planner.host.expression(statement.condition) is None
         (_submit_both_sides if is_blind else _plan_branch)(planner, statement)
     elif statement.count:

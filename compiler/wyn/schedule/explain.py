@@ -148,6 +148,10 @@ def _steps(steps: Iterable[plan.Step]) -> Iterator[str]:
             case plan.If(condition, then, otherwise):
                 yield from _section(f"if {_show(condition)}", list(_steps(then)) or ["nothing"])
                 yield from _section("else", list(_steps(otherwise)))
+            case plan.Routine(name, body):
+                yield from _section(f"routine {name}", list(_steps(body)))
+            case plan.Call(name, lent):
+                yield f"call {name}" + "".join(f", {k} = {v}" for k, v in lent.items())
             case plan.Swap(first, second):
                 yield f"swap {first} and {second}"
             case plan.Set(variables):

@@ -87,18 +87,15 @@ def ending_on_failure(
         return tuple(new)
 
     def rebuilt(step: plan.Step, in_loop: bool) -> plan.Step:
-        match step:
-            case plan.While(test, condition, body):
-                condition = apply("select", condition, 0, apply("eq", failed, 0))
-                return plan.While(watched(test, True), condition, watched(body, True))
-            case plan.Repeat():
-                return replace(step, steps=watched(step.steps, in_loop))
-            case plan.If(condition, then, otherwise):
-                return plan.If(condition, watched(then, in_loop), watched(otherwise, in_loop))
-        return step
+        if isinstance(step, plan.While):
+            step = replace(
+                step, condition=apply("select", step.condition, 0, apply("eq", failed, 0))
+            )
+        in_loop |= isinstance(step, plan.While | plan.Routine)
+        return plan.with_blocks(step, lambda block: watched(block, in_loop))
 
     return plan.Set({failed: 0}), *watched(steps, False)
 
 
 def _reads(loop: plan.While) -> bool:
-    return any(isinstance(step, plan.Read) for step in plan.nested([loop]))
+    return any(isinstance(step, plan.Read | plan.Call) for step in plan.nested([loop]))

@@ -10,7 +10,14 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Node
 from wyn.egraph.liveness import suits_atomics
-from wyn.egraph.walk import constant_size, is_frame_step, is_small, size_and_cost, writes
+from wyn.egraph.walk import (
+    constant_size,
+    is_frame_step,
+    is_small,
+    plan_called,
+    size_and_cost,
+    writes,
+)
 from wyn.schedule.ownership import storage_of
 from wyn.support.records import dataclass
 
@@ -63,7 +70,7 @@ class Levels:
             work = size_and_cost(statement.body)[1] * (size or 1)
             return not is_small(statement.shape) or work >= _WORTH_A_KERNEL
         if not isinstance(statement, ir.If | ir.Loop):
-            return is_frame_step(statement)
+            return is_frame_step(statement) or bool(plan_called(statement))
         inside = [inner for block in statement.blocks for inner in block.statements]
         return (
             any(map(self.is_planned, inside))

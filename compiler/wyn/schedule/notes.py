@@ -8,7 +8,14 @@ from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node
-from wyn.egraph.walk import arrays_used, is_frame_step, is_small, nested
+from wyn.egraph.walk import (
+    arrays_used,
+    is_frame_step,
+    is_small,
+    nested,
+    plan_called,
+    planned_bodies,
+)
 from wyn.schedule.residency import Residence
 from wyn.support.records import dataclass
 
@@ -27,7 +34,8 @@ def notes_on(residence: Residence) -> list[Note]:
     body = residence.entry.body
     if residence.entry.interface.per_invocation:
         return list(_inner(body.statements, "this entry's body runs once in each invocation"))
-    return list({(str(note.span), note.text): note for note in _outer(body, residence)}.values())
+    notes = (note for each in planned_bodies(body) for note in _outer(each, residence))
+    return list({(str(note.span), note.text): note for note in notes}.values())
 
 
 def _outer(block: Block, residence: Residence) -> Iterator[Note]:
@@ -36,6 +44,8 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
         if isinstance(statement, ir.If | ir.Loop) and levels.is_planned(statement):
             for inner in statement.blocks:
                 yield from _outer(inner, residence)
+            continue
+        if plan_called(statement):
             continue
         if is_frame_step(statement):
             yield from _inner([statement], "each vertex or fragment runs it")
@@ -92,7 +102,7 @@ def _why_stored(sweep: ir.Sweep, array: Node, block: Block, position: int) -> st
     if array in block.results or not users:
         return None
     if any(array in user.args and not isinstance(user, ir.Read) for user in users):
-        return "it is updated, or carried by a loop"
+        return "it is updated, carried by a loop, or passed to a sub-plan"
     if sweep.fold:
         return f"it is made along with a {sweep.kind}, which has to finish before it is used"
     updated = {x for s in nested(later) if isinstance(s, ir.Scatter) for x in s.arrays}

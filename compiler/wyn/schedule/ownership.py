@@ -16,7 +16,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter
-from wyn.egraph.walk import arrays_used, is_small, nested, operands
+from wyn.egraph.walk import arrays_used, is_small, nested, operands, plan_called
 
 _CHEAP_COPY = 256
 
@@ -50,15 +50,19 @@ def own(
     optimize: bool,
     dense: Sequence[bool] | None = None,
     given: Nodes = (),
+    scattered: Nodes = (),
 ) -> Block:
-    """`dense` is for an entry that hands over its results' storage. It says of each result whether
-    scratch has the right layout; if not, a sweep or a split has to write it. It owns the parameters
-    that it is `given`."""
+    """`dense` is for an entry or a sub-plan, which hands over its results' storage. It says of each
+    result whether scratch has the right layout; if not, a sweep or a split has to write it. It owns
+    the parameters that it is `given`, and cannot lend a sub-plan those that are `scattered`."""
     copies = _Copies()
     owned = copies.survey(body, set(given))
+    lent = {x for s in nested(body.statements) if plan_called(s) for x in s.args if x.shape}
     if dense is not None:
-        copies.hand_over(body, dense, owned)
-    return _Copier(Builder(optimize=optimize), Liveness(body), callee, copies.needed).body(body)
+        copies.hand_over(body, dense, owned, lent)
+    copier = _Copier(Builder(optimize=optimize), Liveness(body), callee, copies.needed)
+    copier.unlendable = sorted((x for x in lent if x.table or x in scattered), key=lambda x: x.id)
+    return copier.body(body)
 
 
 class _Copies:
@@ -92,11 +96,14 @@ class _Copies:
             if array.shape and (array not in free or array in arrays[:position]):
                 self.needed[user].add(position)
 
-    def hand_over(self, body: Block, dense: Sequence[bool], owned: set[Node]) -> None:
+    def hand_over(
+        self, body: Block, dense: Sequence[bool], owned: set[Node], lent: set[Node]
+    ) -> None:
+        written = {x for x in owned - lent if isinstance(x.source, ir.Sweep | ir.Split)}
         free = {
             result
             for result, is_dense in zip(body.results, dense, strict=True)
-            if result in owned and (is_dense or isinstance(result.source, ir.Sweep | ir.Split))
+            if result in (owned if is_dense else written)
         }
         self._consume(body, body.results, free)
 
@@ -117,8 +124,17 @@ class _Copier(Rewriter):
     ) -> None:
         super().__init__(builder, live, callee)
         self._needed = needed
+        self.unlendable: list[Node] = []
+        self._stand_ins: dict[Node, Node] = {}
+
+    def call(self, function: ir.Function, args: Nodes, like: Nodes) -> Nodes:
+        lent = tuple([self._stand_ins.get(x, x) for x in args]) if function.is_plan else args
+        return super().call(function, lent, like)
 
     def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        while self.unlendable:
+            array = self.node(self.unlendable.pop())
+            (self._stand_ins[array],) = self.builder.copy([array])
         return self._copied(super().run(block, wanted), self._needed.get(block, ()))
 
     def consumed(self, statement: ir.Statement, arrays: Nodes) -> Nodes:

@@ -8,7 +8,7 @@ a reduction if they follow one.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -33,6 +33,7 @@ from wyn.schedule.places import reinterpret
 if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of device.
     from wyn.schedule.gpu.folds import Unfinished
     from wyn.schedule.nests.partials import Totals
+    from wyn.schedule.subplans import Planned
 
 
 class Planner:
@@ -40,7 +41,7 @@ class Planner:
         self,
         launcher: Launcher,
         levels: Levels,
-        control: Callable[[Planner, ir.If | ir.Loop], None],
+        control: Callable[[Planner, ir.If | ir.Loop | ir.Call], None],
     ) -> None:
         self.launcher, self.levels, self._control = launcher, levels, control
         self.buffer_map, self.host = launcher.buffer_map, launcher.buffer_map.host
@@ -50,6 +51,8 @@ class Planner:
         self._allocated: set[str] = set()
         self.exact_allocations: set[plan.Alloc] = set()
         """Those whose size is their array's own, rather than a bound on it."""
+        self.subplans: dict[Hashable, Planned] = {}
+        self.routines: list[plan.Step] = []
 
     def entry(self) -> Layout:
         """Gives the layout of the result."""
@@ -68,6 +71,7 @@ class Planner:
         }
         self.flush(keeps_results=False)
         known = {size: read() for size, read in pending.items()}
+        self.launcher.steps[:0] = self.routines
         assert buffer_map.bindings.result is not None
         return with_sizes(
             buffer_map.bindings.result,
@@ -108,14 +112,14 @@ class Planner:
             if is_frame_step(rest[0]):
                 from wyn.schedule.draws import plan_frame_step
 
-                shared += self._share_work(rest[0]) if rest[0].blocks else ()
+                shared += self._share_work(rest[0])
                 self._prepare(rest[0])
                 plan_frame_step(self, rest.popleft())
                 continue
             shared += self._share_work(rest[0])
             if self.levels.has_workgroups and (launched := self._launch_chain(block, rest)):
                 rest = deque(list(rest)[launched:])
-            elif isinstance(statement := rest.popleft(), ir.If | ir.Loop):
+            elif isinstance(statement := rest.popleft(), ir.If | ir.Loop | ir.Call):
                 self._control(self, statement)
             elif isinstance(statement, ir.Operator):
                 self._launch(statement)
@@ -129,7 +133,7 @@ class Planner:
 
     def _share_work(self, statement: ir.Statement) -> Nodes:
         """Computes once what each of the statement's threads would."""
-        if not self.buffer_map.shared.options.optimize or self.levels.on_cpu:
+        if not (self.buffer_map.shared.options.optimize and statement.blocks) or self.levels.on_cpu:
             return ()
         nodes = common_work(statement, self.buffer_map.slots, is_free=self._has_work())
         if nodes:

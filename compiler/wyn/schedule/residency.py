@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.walk import functions_called, nested, plan_called, planned_bodies
 from wyn.options import Options
 from wyn.schedule.allocations import Allocation, Allocations, find_allocations
 from wyn.schedule.bindings import Bindings
@@ -27,6 +29,11 @@ class Residence:
     allocations: Allocations
     given: Nodes = ()
 
+    @property
+    def statements(self) -> list[ir.Statement]:
+        """The outermost ones of the entry and of its sub-plans."""
+        return [s for body in planned_bodies(self.entry.body) for s in body.statements]
+
 
 def settle(
     program: ir.Program, profile: Profile, options: Options
@@ -35,18 +42,26 @@ def settle(
     copying: list[ir.Scatter] = []
 
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
-        body = hoist_derivatives(body, entry, optimize=options.optimize) if entry else body
+        is_called = entry is None or body is not entry.body
+        if entry and not is_called:
+            body = hoist_derivatives(body, entry, optimize=options.optimize)
         if not any(map(has_arrays, [body, *(f.body for f in functions_called(body.statements))])):
             return body
         body = settled(body, optimize=options.optimize)
-        if not entry or entry.interface.per_invocation:
+        if not entry or entry.interface.per_invocation or is_called:
             copying.extend(copies_in_loops(body, ()))
-            return own(body, callee, optimize=options.optimize)
+            is_plan = entry and is_called
+            all_dense = [True] * len(body.results) if is_plan else None
+            return own(body, callee, optimize=options.optimize, dense=all_dense)
         bindings = Bindings(entry.interface, profile)
         dense = [bindings.is_dense(field) for field in bindings.outputs]
         given = _given(entry, body, bindings, options)
         copying.extend(copies_in_loops(body, given))
-        return own(body, callee, optimize=options.optimize, dense=dense, given=given)
+        leaves = zip(body.params[len(entry.sizes) :], bindings.inputs, strict=True)
+        scattered = tuple([x for x, field in leaves if not (field and bindings.can_lend(field))])
+        return own(
+            body, callee, optimize=options.optimize, dense=dense, given=given, scattered=scattered
+        )
 
     entries = rewrite(program, transform).entries
     spans = {
@@ -81,10 +96,32 @@ def initial_host(entry: ir.Entry, bindings: Bindings) -> Host:
     """What the host knows when the call starts."""
     names = [*entry.sizes, *(field.variable if field else None for field in bindings.inputs)]
     host = Host({p: name for p, name in zip(entry.body.params, names, strict=True) if name})
-    for statement in nested(entry.body.statements):
-        if isinstance(statement, ir.Loop):
-            host.bounds.enter(statement)
+    for param, origin in forwarded(entry).items():
+        if origin in host.variables:
+            host.define(param, host.variables[origin])
+    for body in planned_bodies(entry.body):
+        for statement in nested(body.statements):
+            if isinstance(statement, ir.Loop):
+                host.bounds.enter(statement)
+        for param, arg in _passed(body):
+            host.bounds.pass_in(param, arg)
     return host
+
+
+def forwarded(entry: ir.Entry) -> dict[Node, Node]:
+    """The scalar parameters of sub-plans that always are one and the same of the entry's."""
+    origins: dict[Node, Node | None] = {}
+    for body in planned_bodies(entry.body):
+        for param, arg in _passed(body):
+            origin = arg if arg in entry.body.params and not arg.shape else origins.get(arg)
+            origins[param] = origin if origins.get(param, origin) is origin else None
+    return {param: origin for param, origin in origins.items() if origin}
+
+
+def _passed(body: ir.Block) -> Iterator[tuple[Node, Node]]:
+    for call in nested(body.statements):
+        if function := plan_called(call):
+            yield from zip(function.body.params, call.args, strict=True)
 
 
 def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence:

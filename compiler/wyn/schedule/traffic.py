@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.fusion.chunks import CHUNK
-from wyn.egraph.walk import arrays_used
+from wyn.egraph.walk import arrays_used, plan_called
 from wyn.schedule.residency import Residence
 
 _Polynomial: TypeAlias = Counter[tuple[str, ...]]
@@ -23,6 +24,7 @@ def traffic(residence: Residence) -> str:
     return " + ".join(shown + ["..."] * (len(terms) > _MOST_TERMS)) or "0"
 
 
+@lru_cache(256)  # A tree of sub-plans would take exponential time.
 def _of_block(block: ir.Block) -> _Polynomial:
     total: _Polynomial = Counter()
     for statement in block.statements:
@@ -34,6 +36,8 @@ def _of_block(block: ir.Block) -> _Polynomial:
                 is_cut = statement.body.params[0].name == CHUNK
                 rounds = Counter([()]) if is_cut else _of_size(statement.count, "rounds")
             total += _times(rounds, _of_block(statement.head) + _of_block(statement.body))
+        elif function := plan_called(statement):
+            total += _of_block(function.body)
         elif isinstance(statement, ir.Operator):
             is_update = isinstance(statement, ir.Scatter)
             for array in {*arrays_used(statement), *statement.results}:

@@ -14,6 +14,9 @@ from wyn.schedule.ownership import is_linear
 from wyn.schedule.residency import Residence
 from wyn.schedule.scheduler import Schedule
 
+_Routines = dict[str, tuple[plan.Step, ...] | set[str]]
+"""The steps of each, or once it has been called, the variables that it defines."""
+
 
 def verify_residences(residences: Iterable[Residence]) -> None:
     for residence in residences:
@@ -48,7 +51,7 @@ def _verify_plan(entry: descriptor.Entry) -> None:
     names = [image.name for image in entry.images] + [handle.name for handle in handles]
     known |= {f"{name}.{side}" for name in names for side in ("width", "height")}
     _need(known, *(buffer.bytes or 0 for buffer in entry.buffers))
-    _walk(entry.steps, known)
+    _walk(entry.steps, known, {})
     for field in fields_of(entry.result) if entry.result else ():
         _need(known, field.offset, *field.shape, *field.strides)
 
@@ -58,20 +61,26 @@ def _need(known: set[str], *expressions: Expression) -> None:
         require(known.issuperset(variables_of(expression)), f"{expression} is defined")
 
 
-def _walk(steps: Iterable[plan.Step], known: set[str]) -> set[str]:
+def _walk(steps: Iterable[plan.Step], known: set[str], routines: _Routines) -> set[str]:
     for step in steps:
         match step:
+            case plan.Routine(name, body):
+                routines[name] = body
+            case plan.Call(name):
+                if isinstance(found := routines[name], tuple):
+                    found = routines[name] = _walk(found, set(known), routines) - known
+                known |= found
             case plan.Dispatch(_, grid):
                 _need(known, *grid)
             case plan.Repeat(counter, count, body):
                 _need(known, count)
-                _walk(body, known | {counter})
+                _walk(body, known | {counter}, routines)
             case plan.While(test, condition, body):
-                _need(_walk(test, known), condition)
-                _walk(body, set(known))
+                _need(_walk(test, known, routines), condition)
+                _walk(body, set(known), routines)
             case plan.If(condition, then, otherwise):
                 _need(known, condition)
-                known |= _walk(then, set(known)) & _walk(otherwise, set(known))
+                known |= _walk(then, set(known), routines) & _walk(otherwise, set(known), routines)
             case plan.Set(variables):
                 _need(known, *variables.values())
                 known.update(variables)

@@ -48,6 +48,20 @@ function* walkSteps(steps, call, dispatch) {
       case "if":
         yield* walkSteps(value(step.condition) ? step.then : step.otherwise, call, dispatch);
         break;
+      case "routine":
+        call.routines.set(step.name, step.steps);
+        break;
+      case "call": {
+        const own = Object.keys(step.lent).map((name) => call.allocation(name));
+        for (const [name, other] of Object.entries(step.lent))
+          allocations.set(name, call.allocation(other));
+        try {
+          yield* walkSteps(call.routines.get(step.routine) ?? [], call, dispatch);
+        } finally {
+          for (const [i, name] of Object.keys(step.lent).entries()) allocations.set(name, own[i]);
+        }
+        break;
+      }
       case "set": {
         const values = Object.values(step.variables).map(value);
         for (const [i, name] of Object.keys(step.variables).entries())

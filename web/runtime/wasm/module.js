@@ -82,7 +82,7 @@ function keepsBuffers(steps) {
   return steps.every((step) => {
     if (step.step === "if") return keepsBuffers([...step.then, ...step.otherwise]);
     if (step.step === "while") return keepsBuffers([...step.test, ...step.steps]);
-    if (step.step === "repeat") return keepsBuffers(step.steps);
+    if (step.step === "repeat" || step.step === "routine") return keepsBuffers(step.steps);
     return step.step !== "swap" && step.step !== "alloc";
   });
 }

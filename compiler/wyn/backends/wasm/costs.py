@@ -26,7 +26,7 @@ _TOTAL, _SPARE, _WIDTH = "<total>", "<spare>", "<width>"
 
 
 def cost_export(entry: descriptor.Entry, kernels: Mapping[str, ir.Kernel]) -> Routine:
-    variables = Variables()
+    variables, routines = Variables(), dict[str, tuple[plan.Step, ...]]()
 
     def add(weight: Expression, total: Expression, spare: Expression, width: Expression = 1) -> str:
         sums = {k: plus(k, times(weight, x)) for k, x in ((_TOTAL, total), (_SPARE, spare))}
@@ -47,6 +47,11 @@ def cost_export(entry: descriptor.Entry, kernels: Mapping[str, ir.Kernel]) -> Ro
                 return f"{start} {add(weight, _ROUND, 0)} {each(steps, weight)}"
             case plan.While(test, _, steps):
                 return f"{add(1, LARGEST, 0)} {each(test + steps, times(weight, _ROUNDS))}"
+            case plan.Routine(name, steps):
+                routines[name] = steps
+            case plan.Call(name):  # Like a `while`, at the first call of each routine.
+                steps = routines.pop(name, ())
+                return f"{add(1, LARGEST, 0)} {each(steps, times(weight, _ROUNDS))}"
             case plan.If(_, then, otherwise):
                 return each(then + otherwise, weight)
             case plan.Set(values):

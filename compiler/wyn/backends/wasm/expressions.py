@@ -42,7 +42,7 @@ ROUTINES: Final = [
 
 
 class Variables:
-    """The locals of a routine that hold a plan's variables."""
+    """The locals or globals that hold a plan's variables."""
 
     def __init__(self) -> None:
         self._locals: dict[str, str] = {}

@@ -15,7 +15,8 @@ from wyn.backends.wasm.dispatch import grid_routine, kernel_export
 from wyn.backends.wasm.encoding import Section, section, sized, value_type, vector
 from wyn.backends.wasm.instructions import INVOCATION, run
 from wyn.backends.wasm.opcodes import unsigned
-from wyn.backends.wasm.plans import plan_export
+from wyn.backends.wasm.plans import plan_routines
+from wyn.backends.wasm.routines import globals_of
 from wyn.backends.wasm.writer import MAX_LOCALS, Linkage, Writer
 from wyn.prims.machine import Memory
 from wyn.ssa import ir
@@ -23,7 +24,10 @@ from wyn.ssa import ir
 _MEMORY_IMPORT: Final = sized(b"env") + sized(b"memory") + b"\2"
 _ANY_SIZE: Final = b"\0\0"
 _SHARED: Final = b"\3\0" + unsigned(1 << 16)
-_MUTABLE_ADDRESS: Final = b"\x7f\1" + encoding.assemble("i32.const 0 end")
+_MUTABLE: Final = {
+    "i32": b"\x7f\1" + encoding.assemble("i32.const 0 end"),
+    "i64": b"\x7e\1" + encoding.assemble("i64.const 0 end"),
+}
 _FUNCTION_EXPORT: Final = b"\0"
 _PASSIVE: Final = b"\1"
 _MODULE_NAME: Final = 0
@@ -36,17 +40,20 @@ def emit(module: ir.Module, profile: Profile, entries: Sequence[Entry] = ()) -> 
     layout, kernels = Layout(module), {kernel.name: kernel for kernel in module.kernels}
     bodies = [ir.Function(f"{k.name}.body", INVOCATION, k.body, k.span) for k in module.kernels]
     functions = [*module.functions, *bodies]
+    plans = [plan_routines(entry, kernels, layout) for entry in entries]
     exported = [
         *(kernel_export(kernel, layout) for kernel in module.kernels),
-        *(plan_export(entry, kernels, layout) for entry in entries),
+        *(export for export, *_ in plans),
         *(cost_export(entry, kernels) for entry in entries),
     ]
     grids = [grid_routine(kernel, layout) for kernel in module.kernels]
-    routines = [*expressions.ROUTINES, *control.routines(profile), *grids, *exported]
+    called = [routine for _, *own in plans for routine in own]
+    routines = [*expressions.ROUTINES, *control.routines(profile), *grids, *called, *exported]
 
     keys: list[ir.Function | str] = [*module.functions, *(body.name for body in bodies)]
     keys += [routine.name for routine in routines]
-    globals_ = [*control.GLOBALS, *layout.globals.values()]
+    globals_ = dict.fromkeys([*control.GLOBALS, *layout.globals.values()], "i32")
+    globals_ |= globals_of(routines)
     linkage = Linkage(
         profile,
         layout,
@@ -65,7 +72,7 @@ def emit(module: ir.Module, profile: Profile, entries: Sequence[Entry] = ()) -> 
         Section.TYPE: vector(list(types)),
         Section.IMPORT: vector([_MEMORY_IMPORT + (_SHARED if profile.threads else _ANY_SIZE)]),
         Section.FUNCTION: vector([unsigned(types[signature]) for signature in signatures]),
-        Section.GLOBAL: vector([_MUTABLE_ADDRESS] * len(globals_)),
+        Section.GLOBAL: vector([_MUTABLE[kind] for kind in globals_.values()]),
         Section.EXPORT: vector(exports),
         Section.DATA_COUNT: unsigned(len(layout.segments)),
         Section.CODE: vector(codes),

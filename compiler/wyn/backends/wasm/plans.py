@@ -1,6 +1,6 @@
 """An entry's plan as the function that every worker runs.
 
-Each worker keeps the variables, and where the buffers are, in locals of its own. They agree, since
+Each worker keeps the variables, and where the buffers are, in globals of its own. They agree, since
 whatever a step reads from memory lies between two barriers.
 """
 
@@ -19,10 +19,12 @@ from wyn.prims import machine
 from wyn.ssa import ir, survey
 
 
-def plan_export(
+def plan_routines(
     entry: descriptor.Entry, kernels: Mapping[str, ir.Kernel], layout: Layout
-) -> Routine:
-    return _Plan(entry, kernels, layout).routine()
+) -> list[Routine]:
+    """The export, and then those that it calls."""
+    own = _Plan(entry, kernels, layout)
+    return [own.routine(), *own.called]
 
 
 def load_variables(entry: descriptor.Entry, variables: Variables) -> str:
@@ -42,6 +44,7 @@ class _Plan:
         self._moved: dict[int, None] = {}
         """The buffers whose storage may change."""
         self._repeats = 0
+        self.called: list[Routine] = []
 
     def routine(self) -> Routine:
         entry, variables = self._entry, self._variables
@@ -64,7 +67,9 @@ class _Plan:
                    {steps}
                    {barrier} $worker i32.eqz if {" ".join(results)} end {barrier}"""
         own = " ".join(f"address{n} size{n}" for n in self._numbers.values())
-        return Routine(f"plan.{entry.name}", PARAMETERS, text, f"{own} {variables.declarations()}")
+        return Routine(
+            f"plan.{entry.name}", PARAMETERS, text, globals=f"{own} {variables.declarations()}"
+        )
 
     def _steps(self, steps: Iterable[plan.Step]) -> str:
         return "\n".join(map(self._step, steps))
@@ -82,6 +87,11 @@ class _Plan:
             case plan.If(condition, then, otherwise):
                 sides = self._steps(then), self._steps(otherwise)
                 return f"{variables.truth(condition)} if {sides[0]} else {sides[1]} end"
+            case plan.Routine(name, steps):
+                self.called.append(Routine(self._name(name), "", self._steps(steps)))
+                return ""
+            case plan.Call():
+                return self._call(step)
             case plan.Swap(first, second):
                 x, y = self._move(first), self._move(second)
                 return " ".join(f"${w}{x} ${w}{y} >{w}{x} >{w}{y}" for w in ("address", "size"))
@@ -102,6 +112,18 @@ class _Plan:
                 return f"""{variables.truth(condition)} i32.eqz if
                            #-1 >rank {status} #{site} {words} call wyn.fail end"""
         raise AssertionError("an entry that draws is left out of a Wasm module")
+
+    def _name(self, routine: str) -> str:
+        return f"routine.{self._entry.name}.{routine}"
+
+    def _call(self, step: plan.Call) -> str:
+        """What the borrowers had waits on the stack."""
+        pairs = [(self._numbers[own], self._numbers[other]) for own, other in step.lent.items()]
+        before = [
+            f"$address{x} $size{x} $address{y} $size{y} >size{x} >address{x}" for x, y in pairs
+        ]
+        after = [f">size{x} >address{x}" for x, _ in reversed(pairs)]
+        return " ".join([*before, f"call wyn.poll call {self._name(step.routine)}", *after])
 
     def _move(self, buffer: str) -> int:
         self._moved[self._numbers[buffer]] = None

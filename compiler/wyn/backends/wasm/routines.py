@@ -7,7 +7,7 @@ pushes a local or a global, and `>x` pops into one. `call` takes a function's na
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from wyn.backends.wasm import encoding
@@ -25,6 +25,8 @@ class Routine:
     text: str
     locals: str = ""
     results: tuple[str, ...] = ()
+    globals: str = ""
+    """Those that it needs beyond the module's own, declared like `parameters`."""
 
     @property
     def signature(self) -> bytes:
@@ -48,6 +50,10 @@ class Routine:
         text = _NUMBER.sub(r"i32.const \1", self.text)
         code = encoding.assemble_words(expanded(iter(text.split())))
         return encoding.function_body(own.values(), code)
+
+
+def globals_of(routines: Iterable[Routine]) -> dict[str, str]:
+    return _typed(" ".join(routine.globals for routine in routines))
 
 
 def _typed(declarations: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.fusion import siblings
 from wyn.egraph.fusion.branches import sink_branches
+from wyn.egraph.fusion.calls import inline_stranded
 from wyn.egraph.fusion.captures import close_operators
 from wyn.egraph.fusion.epilogues import nest_folds
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
@@ -22,10 +23,10 @@ from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.rewriter import Callee, rewrite, tidy
-from wyn.egraph.simplify import hoisted
+from wyn.egraph.simplify import hoisted, hoisted_from_guards
 from wyn.egraph.unbounded import bound_arrays
 from wyn.egraph.updates import order_reads_first
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.walk import functions_called, nested, plan_called
 from wyn.options import Options
 
 _Pass: TypeAlias = Callable[[ir.Block], ir.Block | None]
@@ -47,10 +48,13 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         )
         merge = partial(merge_siblings, limit=siblings.any_siblings(max_arrays))
         fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink_branches, merge]
+        is_spread = optimize and whole_arrays and parallel
+        if not is_spread:
+            body = inline_stranded(body, in_thread=not whole_arrays, optimize=optimize) or body
         if _has_sweeps(body):
             if not optimize:
                 body = _until_settled(body, [inline], optimize)
-            elif whole_arrays and not options.single_stage:
+            elif is_spread:
                 body = _spread(body, fusing, profile)
             else:
                 body = _until_settled(body, [flatten_nests, *fusing], optimize)
@@ -73,7 +77,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
 
     def distribute(body: ir.Block) -> ir.Block | None:
         # A CPU has threads enough in the outermost level, and gains only by tiling.
-        is_wanted = gains_from_blocks if profile.is_cpu else bool
+        is_wanted = _gains_on_a_cpu if profile.is_cpu else bool
         return flatten_nests(body, is_wanted, profile.tuning.chunk_elements)
 
     nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
@@ -81,6 +85,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     nest = partial(nest_folds, with_rows=profile.is_cpu)
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
     body = _until_settled(body, [distribute, *fusing] if profile.is_cpu else nesting, optimize=True)
+    if inlined := inline_stranded(body, in_thread=False, optimize=True):
+        return _spread(hoisted_from_guards(inlined), fusing, profile)
     if irregular := [sweep for sweep in distributable(body) if has_irregular_rows(sweep)]:
         from wyn.egraph.irregular.versions import flatten_irregular  # Most programs do without it.
 
@@ -90,8 +96,13 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     return _until_settled(body, finishing, optimize=True)
 
 
+def _gains_on_a_cpu(sweep: ir.Sweep) -> bool:
+    return gains_from_blocks(sweep) or any(map(plan_called, nested(sweep.body.statements)))
+
+
 def _has_sweeps(body: ir.Block) -> bool:
-    return any(isinstance(statement, ir.Sweep | ir.Split) for statement in nested(body.statements))
+    inside = nested(body.statements)
+    return any(isinstance(s, ir.Sweep | ir.Split) or plan_called(s) for s in inside)
 
 
 def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Block:

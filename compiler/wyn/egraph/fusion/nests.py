@@ -7,7 +7,8 @@
 The first form always pays. The second, distribution, cuts the outer body at each inner sweep and
 stores what crosses a cut, so it is for when threads are wanted. If that could be more than any
 array that exists anyway, it goes a chunk of rows at a time. A loop around inner sweeps changes
-places with the outer map, if all rows take one course. Scatters and sorts have their own modules.
+places with the outer map, if all rows take one course. Scatters, sorts and calls have their own
+modules.
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.calls import call_rows, is_row_call
 from wyn.egraph.fusion.chunks import Locate, by_chunks, can_cut
 from wyn.egraph.fusion.interchange import is_interchangeable, steering
 from wyn.egraph.fusion.regularity import (
+    is_nest,
     is_regular,
     is_repeatable,
     is_uniform,
@@ -56,7 +59,7 @@ def flatten_nests(
 ) -> Block | None:
     """`chunk` is how many elements an array may have for all the rows of one."""
     sweeps = (operator for operator in operators_in(body) if isinstance(operator, ir.Sweep))
-    if not any(any(operators_in(sweep.body)) for sweep in sweeps):
+    if not any(map(is_nest, sweeps)):
         return None
     flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk)
     flat = flattener.body(body)
@@ -174,6 +177,7 @@ class _Flattener(Rewriter):
                 or is_interchangeable(statement, sweep)
                 or is_row_scatter(statement, sweep)
                 or is_row_sort(statement, sweep)
+                or is_row_call(statement, sweep)
             )
 
         if not may_cut(sweep):
@@ -230,6 +234,15 @@ class _Nest:
             self._interchange(inner)
         elif isinstance(inner, ir.If):
             self._unswitch(inner)
+        elif isinstance(inner, ir.Call):
+            arrays = call_rows(rewriter, inner, self._outer.body, shape, self._expand)
+            self._expanded.update(zip(inner.results, arrays, strict=True))
+
+    def _expand(self, value: Node) -> Node:
+        def body(indices: Nodes) -> Nodes:
+            return self._resume(indices).nodes([value])
+
+        return self._expanded.get(value) or self._builder.tabulate(self._shape, body)[0]
 
     def _resume(self, indices: Nodes) -> Rewriter:
         """A rewriter in which everything from the earlier pieces is bound, at an outer index."""
@@ -244,15 +257,8 @@ class _Nest:
         return row
 
     def _element(self, array: Node, indices: Nodes) -> Node:
-        """A row is made as a copy, which `producers` then sees through."""
-        builder, inner = self._builder, array.shape[len(indices) :]
-        if not array.shape:  # All the rows share it.
-            return array
-        if not inner:
-            return builder.read(array, builder.true, indices)
-        return builder.tabulate(
-            inner, lambda at: [builder.read(array, builder.true, indices + at)]
-        )[0]
+        """A scalar is shared by all the rows."""
+        return self._builder.row(array, indices) if array.shape else array
 
     def _store(self, piece: _Piece, needed: set[Node]) -> bool:
         """Returns whether any of its values is needed. If not, it runs for its checks alone."""

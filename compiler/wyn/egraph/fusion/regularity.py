@@ -9,7 +9,7 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.ranges import Ranges
-from wyn.egraph.walk import arrays_used, is_small, nested, operands, reachable, writes
+from wyn.egraph.walk import arrays_used, is_small, nested, operands, plan_called, reachable, writes
 
 _REPEATABLE_STATEMENTS = 12
 _FEW = 4
@@ -32,7 +32,11 @@ def distributable(block: Block) -> Iterator[ir.Sweep]:
 
 
 def may_cut(sweep: ir.Sweep) -> bool:
-    return not sweep.post and any(operators_in(sweep.body)) and not writes(sweep)
+    return not sweep.post and is_nest(sweep) and not writes(sweep)
+
+
+def is_nest(sweep: ir.Sweep) -> bool:
+    return any(isinstance(s, ir.Operator) or plan_called(s) for s in nested(sweep.body.statements))
 
 
 def is_uniform(nodes: Iterable[Node], outer: Block) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from functools import cached_property, partial
 from typing import Any, Final
 
@@ -80,14 +80,8 @@ class FrameRunner(PlanRunner):
     def _with_actions(self, steps: Sequence[plan.Step]) -> Any:
         def action(step: plan.Step) -> plan.Step | Action:
             match step:
-                case plan.Repeat():
-                    return replace(step, steps=self._with_actions(step.steps))
-                case plan.While(test, condition, body):
-                    return plan.While(self._with_actions(test), condition, self._with_actions(body))
-                case plan.If(condition, then, otherwise):
-                    return plan.If(
-                        condition, self._with_actions(then), self._with_actions(otherwise)
-                    )
+                case plan.Repeat() | plan.While() | plan.If():
+                    return plan.with_blocks(step, self._with_actions)
                 case plan.Dispatch(name) if any(
                     x.name in self._images for x in self._kernels[name].uses
                 ):

@@ -78,12 +78,10 @@ def _renamed(
             case plan.Dispatch(kernel, grid, indirect):
                 counts = indirect and replace(indirect, buffer=buffers[indirect.buffer])
                 return plan.Dispatch(kernels[kernel], grid, counts)
-            case plan.Repeat():
-                return replace(step, steps=each(step.steps))
-            case plan.While():
-                return replace(step, test=each(step.test), steps=each(step.steps))
-            case plan.If():
-                return replace(step, then=each(step.then), otherwise=each(step.otherwise))
+            case plan.Repeat() | plan.While() | plan.If() | plan.Routine():
+                return plan.with_blocks(step, each)
+            case plan.Call(name, lent):
+                return plan.Call(name, {buffers[k]: buffers[v] for k, v in lent.items()})
             case plan.Swap(first, second):
                 return plan.Swap(buffers[first], buffers[second])
             case plan.Read() | plan.Alloc():

@@ -1999,6 +1999,20 @@ function* walkSteps(steps, call, dispatch) {
       case "if":
         yield* walkSteps(value(step.condition) ? step.then : step.otherwise, call, dispatch);
         break;
+      case "routine":
+        call.routines.set(step.name, step.steps);
+        break;
+      case "call": {
+        const own = Object.keys(step.lent).map((name) => call.allocation(name));
+        for (const [name, other] of Object.entries(step.lent))
+          allocations.set(name, call.allocation(other));
+        try {
+          yield* walkSteps(call.routines.get(step.routine) ?? [], call, dispatch);
+        } finally {
+          for (const [i2, name] of Object.keys(step.lent).entries()) allocations.set(name, own[i2]);
+        }
+        break;
+      }
       case "set": {
         const values = Object.values(step.variables).map(value);
         for (const [i2, name] of Object.keys(step.variables).entries())
@@ -2787,7 +2801,7 @@ function keepsBuffers(steps) {
   return steps.every((step) => {
     if (step.step === "if") return keepsBuffers([...step.then, ...step.otherwise]);
     if (step.step === "while") return keepsBuffers([...step.test, ...step.steps]);
-    if (step.step === "repeat") return keepsBuffers(step.steps);
+    if (step.step === "repeat" || step.step === "routine") return keepsBuffers(step.steps);
     return step.step !== "swap" && step.step !== "alloc";
   });
 }
@@ -3103,6 +3117,8 @@ var Call = class {
   variables = /* @__PURE__ */ new Map();
   /** @type {Map<string, Allocation>} What each buffer's name has now. Each is a holder. */
   allocations = /* @__PURE__ */ new Map();
+  /** @type {Map<string, Step[]>} Those that the plan has named so far. */
+  routines = /* @__PURE__ */ new Map();
   /** @type {Uint8Array} What the arguments put in the constants. */
   constants = new Uint8Array();
   /** @type {Map<string, any>} The targets, textures and samplers of a frame, by name. */

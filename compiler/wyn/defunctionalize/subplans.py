@@ -1,0 +1,234 @@
+"""Calls of array functions whose copies would be too many kernels.
+
+Such a function becomes a sub-plan: its operators are scheduled once, and keep their threads.
+Nothing fuses across the call, so a function with few operators or few calls is inlined instead.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+
+from wyn.core import ir as core
+from wyn.core.variables import references
+from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.values import (
+    Closure,
+    Leaf,
+    Row,
+    Value,
+    View,
+    items,
+    leaves,
+    manifest,
+    rebuilt,
+    skeleton,
+    wrap,
+)
+from wyn.egraph import ir
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import function_of, is_small, nested, plan_called, reachable
+from wyn.prims.scalars import F32, I32, U32
+from wyn.support.records import dataclass
+
+_LEAST_CALLS = 2
+_MOST_KERNELS = 24
+_MOST_CODE = 2_000
+"""With `_MOST_KERNELS`, what the further copies of a function may add up to."""
+_SHORT = 256
+"""The constant length up to which an array does not count."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Traced:
+    function: ir.Function
+    result: Value
+    """In terms of the function's own nodes."""
+    kernels: int
+    """About how many it needs, whatever it is fused with."""
+
+
+class SubPlans:
+    def __init__(
+        self, context: Context, enter: Callable[[Closure, tuple[Value, ...]], Value]
+    ) -> None:
+        self._context, self._builder, self._enter = context, context.builder, enter
+        self._traced: dict[Hashable, _Traced | None] = {}
+        self._calls: Counter[Hashable] = Counter()
+        """So far, in the entry or the sub-plan that is being built."""
+        self._outlines: dict[object, Hashable] = {}
+        """Of each function's first call."""
+        self._references: tuple[core.Function, Counter[core.Function]] | None = None
+
+    def call(self, callee: Closure, args: tuple[Value, ...]) -> Value | None:
+        """None if it is better inlined."""
+        context, code, given = self._context, callee.code, (callee, args)
+        dynamic = leaves(given)
+        if not context.has_plan or any(isinstance(x, View) and x.buffers for x in dynamic):
+            return None
+        passing = _Passing(context, dynamic)
+        outline = skeleton(given, passing.outline)
+        key = outline, context.in_thread, context.checks, context.numbered_handles
+        self._calls[key, context.entry] += 1
+        calls = self._calls[key, context.entry]
+        # Calls that each have shapes of their own would share nothing.
+        if self._outlines.setdefault(code, outline) == outline or calls > 1:
+            calls = max(calls, self._expected(code))
+        if calls < _LEAST_CALLS:
+            return None
+        if key not in self._traced:
+            self._traced[key] = self._trace(given, passing)
+        if not (traced := self._traced[key]):
+            return None
+        if (calls - 1) * traced.kernels > _MOST_KERNELS or (
+            (calls - 1) * traced.function.size > _MOST_CODE
+        ):
+            return self._invoke(traced, passing.arguments())
+        return None
+
+    def _expected(self, code: core.Function | core.Lambda) -> int:
+        entry = self._context.entry
+        if not (entry and isinstance(code, core.Function)):
+            return 0
+        if not self._references or self._references[0] is not entry:
+            self._references = entry, references(entry)
+        return self._references[1][code]
+
+    def _trace(self, given: Value, passing: _Passing) -> _Traced | None:
+        context, builder = self._context, self._builder
+        body, outside = Block(builder.root), (builder.span, context.written, self._calls)
+        builder.span, context.written, self._calls = None, [], Counter()
+        with builder.inside(body):
+            callee, args = items(rebuilt(given, passing.parameters()))
+            assert isinstance(callee, Closure)
+            result = self._enter(callee, items(args))
+            returned = [manifest(builder, leaf) for leaf in leaves(result)]
+        builder.span, context.written, self._calls = outside
+        sizes = [size for node in returned for size in node.shape if not _follows(size, body)]
+        own = [node for node in returned if not _follows(node, body)]
+        body.results = tuple(dict.fromkeys([*sizes, *own]))
+        code = callee.code
+        name = code.name if isinstance(code, core.Function) else "lambda"
+        function = function_of(name, body, code.span, is_plan=True)
+        has_work = any(map(_is_long, nested(body.statements)))
+        gives_arrays = any(node.shape for node in body.results)
+        # A thread can borrow the arrays of a function that gives only scalars.
+        if function.operates or not has_work or (context.in_thread and not gives_arrays):
+            return None
+        return _Traced(function, rebuilt(result, returned), _kernels(body.statements))
+
+    def _invoke(self, traced: _Traced, args: Nodes) -> Value:
+        builder, body = self._builder, traced.function.body
+        caller = Rewriter(builder, Liveness(Block(None)))
+        caller.bind(body.params, args)
+        caller.bind(body.results, caller.call(traced.function, args, body.results))
+        returned = [leaf for leaf in leaves(traced.result) if isinstance(leaf, Node)]
+        return rebuilt(traced.result, [wrap(builder, node) for node in caller.nodes(returned)])
+
+
+class _Passing:
+    """Sizes that are one node stay one, and a row of a stored array travels without a copy."""
+
+    def __init__(self, context: Context, dynamic: list[Leaf]) -> None:
+        self._builder, self._dynamic = context.builder, dynamic
+        self._rows = {x: row for x in dynamic if (row := _row_of(context, x))}
+        shapes = [(self._rows[x].array if x in self._rows else x).shape for x in dynamic]
+        self._sizes = list(dict.fromkeys(n for shape in shapes for n in shape if n.value is None))
+
+    def outline(self, leaf: Leaf) -> Hashable:
+        if isinstance(leaf, Node):
+            return self._size(leaf) if leaf in self._sizes else (leaf.type, _is_bits(leaf))
+        whole = self._rows[leaf].array if leaf in self._rows else leaf
+        return leaf.element, len(leaf.shape), *map(self._size, whole.shape)
+
+    def _size(self, size: Node) -> Hashable:
+        return self._sizes.index(size) if size.value is None else size
+
+    def arguments(self) -> Nodes:
+        builder, nodes = self._builder, list(self._sizes)
+        for leaf in self._dynamic:
+            if row := self._rows.get(leaf):
+                nodes += row.array, *row.indices
+            elif isinstance(leaf, Node) and _is_bits(leaf):
+                nodes.append(builder.convert(builder.op("to_bits", leaf), I32))
+            elif leaf not in self._sizes:
+                nodes.append(manifest(builder, leaf))
+        return tuple(nodes)
+
+    def parameters(self) -> list[Leaf]:
+        """Gives the present block one for each of `arguments`. Returns what they make."""
+        builder, block = self._builder, self._builder.block
+
+        def take(like: Node | View | None = None) -> Node:
+            scalar = like.element if isinstance(like, View) else like.type if like else I32
+            shape = tuple([sizes.get(size, size) for size in (like.shape if like else ())])
+            block.params += (builder.leaf(block, scalar, shape=shape),)
+            return block.params[-1]
+
+        def parameter(leaf: Leaf) -> Leaf:
+            if row := self._rows.get(leaf):
+                array, at = take(row.array), tuple([take() for _ in row.indices])
+                exists = builder.all(*map(builder.within, at, array.shape))
+                return View(
+                    array.type,
+                    array.shape[len(at) :],
+                    lambda guard, rest: builder.read(array, builder.all(guard, exists), at + rest),
+                    block,
+                    row=Row(array, at),
+                )
+            if isinstance(leaf, Node) and _is_bits(leaf):
+                return builder.op("from_bits", builder.convert(take(), U32))
+            return sizes[leaf] if leaf in sizes else wrap(builder, take(leaf))
+
+        sizes: dict[Leaf, Node] = {}
+        for size in self._sizes:
+            sizes[size] = take()
+            sizes[size].low, sizes[size].name = 0, size.name
+        return [*map(parameter, self._dynamic)]
+
+
+def _row_of(context: Context, leaf: Leaf) -> Row | None:
+    """Under a map, a row that differs from one index to the next is better stored for them all."""
+    row = leaf.origin if isinstance(leaf, View) else None
+    if not (row and row.indices) or row.array.shape[len(row.indices) :] != leaf.shape:
+        return None
+    is_shared = all(node.block.depth <= 1 for node in (row.array, *row.indices))
+    return row if is_shared or not context.in_thread else None
+
+
+def _is_bits(scalar: Node) -> bool:
+    """A plan's variables are integers, and any other argument takes a kernel to pass."""
+    return scalar.type is F32 and scalar.value is not None
+
+
+def _follows(node: Node, body: Block) -> bool:
+    """Whether the caller has it, or can compute it from its arguments."""
+    return all(x.prim or x.block is not body or x in body.params for x in reachable([node]))
+
+
+def _is_long(statement: ir.Statement) -> bool:
+    is_operator = isinstance(statement, ir.Operator) and not is_small(statement.shape, _SHORT)
+    return is_operator or bool(plan_called(statement))
+
+
+def _kernels(statements: Iterable[ir.Statement], depth: int = 0) -> int:
+    """Deeper nests get more versions. A map that reads only its own element costs nothing."""
+    total = 0
+    for statement in statements:
+        is_long = _is_long(statement)
+        if plan_called(statement):
+            total += _MOST_KERNELS + 1
+        elif is_long and not _is_elementwise(statement):
+            total += depth + 1
+        total += sum(_kernels(block.statements, depth + is_long) for block in statement.blocks)
+    return total
+
+
+def _is_elementwise(operator: ir.Statement) -> bool:
+    if not isinstance(operator, ir.Sweep) or operator.fold:
+        return False
+    body = operator.body
+    indices = [x for s in nested(body.statements) if isinstance(s, ir.Read) for x in s.indices]
+    return all(index.extent or index.block.depth < body.depth for index in indices)

@@ -1,0 +1,146 @@
+"""An array function that is called often is scheduled once, and keeps its threads."""
+
+from functools import cache, reduce
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wyn
+from wyn.artifact import plan
+from wyn.artifact.profile import BASELINES
+
+LAYERS = (Path(__file__).parent.parent / "benchmarks/everyday_suite/layers.wyn").read_text()
+STEP = """
+def step(xs: [n]i32) [n]i32 = let sums = scan((+), 0, xs) in map((^ i32.maximum(sums)), sums)
+"""
+SIXTEEN = "xs" + " |> step" * 16
+XS = np.arange(1000, dtype=np.int32) * 7 % 13
+
+
+def step(xs):
+    sums = np.cumsum(xs, -1, np.int32)
+    return sums ^ sums.max(-1, keepdims=True, initial=-(2**31))
+
+
+def repeated(function, count, xs):
+    return reduce(lambda x, _: function(x), range(count), xs)
+
+
+def tree(first, depth):
+    helpers = [f"def f{n + 1}(xs: []i32) = f{n}(f{n}(xs))" for n in range(depth)]
+    return "\n".join([STEP, f"def f0(xs: []i32) = {first}", *helpers, ""])
+
+
+def entry_of(source, target="spirv"):
+    return wyn.compile(source, BASELINES[target]).descriptor.entries[0]
+
+
+def routines(entry):
+    return [each.name for each in entry.steps if isinstance(each, plan.Routine)]
+
+
+def test_a_chain_has_the_kernels_of_one_step(target):
+    once, source = (f"{STEP}entry main(xs: []i32) []i32 = xs{' |> step' * n}" for n in (1, 64))
+    assert len(entry_of(source, target).kernels) == len(entry_of(once, target).kernels)
+    program = wyn.loads(source, on=target, verify=True)
+    for xs in (XS, XS[:0]):
+        np.testing.assert_array_equal(program.main(xs), repeated(step, 64, xs))
+    resident = program.to_device(XS)
+    for _ in range(3):
+        np.testing.assert_array_equal(program.main(resident), repeated(step, 64, XS))
+    np.testing.assert_array_equal(resident, XS)
+    twice = wyn.pipeline(lambda xs: program.main(program.main(xs)))
+    np.testing.assert_array_equal(twice(XS), repeated(step, 128, XS))
+
+
+def test_few_calls_and_plain_maps_are_inlined():
+    assert not routines(entry_of(f"{STEP}entry main(xs: []i32) []i32 = step(step(step(xs)))"))
+    plain = f"def f(xs: []i32) = map((* 3), xs)\nentry main(xs: []i32) []i32 = xs{' |> f' * 64}"
+    assert len(entry_of(plain).kernels) == 1
+
+
+@pytest.mark.parametrize("first", [SIXTEEN, "map(|x| x * x + 1, xs)"], ids=["scans", "maps"])
+def test_a_tree_of_helpers_stays_small(first, target):
+    artifact = wyn.compile(
+        f"{tree(first, 40)}entry main(xs: []i32) []i32 = f40(xs)", BASELINES[target]
+    )
+    assert len(artifact.module) < 500_000
+
+
+def test_a_tree_runs(target):
+    program = wyn.loads(f"{tree(SIXTEEN, 6)}entry main(xs: []i32) []i32 = f6(xs)", on=target)
+    np.testing.assert_array_equal(program.main(XS), repeated(step, 1024, XS))
+
+
+def test_a_map_moves_into_the_calls(target):
+    source = f"{tree(SIXTEEN, 2)}entry main(rows: [][]i32) [][]i32 = map(f2, rows)"
+    program, rows = wyn.loads(source, on=target, verify=True), XS.reshape(4, 250)
+    assert routines(program.artifact.descriptor.entries[0])
+    np.testing.assert_array_equal(program.main(rows), repeated(step, 64, rows))
+
+
+def test_a_call_on_rows_of_different_lengths_is_inlined():
+    source = f"""{tree(SIXTEEN, 0)}
+        entry main(xs: []i32, ends: []i32) []i32 = map(|end| i32.sum(f0(xs[..end])), ends)"""
+    wanted = [repeated(step, 16, XS[:end]).sum(dtype=np.int32) for end in (0, 5, 900)]
+    np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(XS, [0, 5, 900]), wanted)
+
+
+MIXED = """
+def work(xs: [n]f32, ys: []f32, k: i32, by: f32) ([]f32, f32, i32, []f32) =
+  let sums = scan((+), 0.0, map(|x| floor(x * by) % 5.0, xs))
+  let kept = filter(|x| x % 7.0 > 0.0, sums with [0] = ys[k])
+  let most = f32.maximum(scan(max, 0.0, sums)) in
+  (concat(kept, [most]), most % 3.0 + 1.0, (k + 1) % 3, ys)
+
+def rounds(xs: []f32, ys: []f32, k: i32) =
+  let by = 2.0
+  {}
+  in (xs, by, k)
+
+entry sizes(xs: []f32, rows: [][]f32, k: i32) ([]f32, f32, i32) = rounds(xs, rows[k], k)
+entry fields(points: []vec2f32, k: i32) ([]f32, f32, i32) =
+  let (xs, by, _) = rounds(map((.x), points), [1.0, 2.0, 3.0], i32(points[0].y)) in
+  loop (xs, by, k) while by < 9.0 do
+    let (next, more, k) = rounds(xs, map((.y), points), k) in (next, by + more, k)
+""".format("let (xs, by, k, ys) = work(xs, ys, k, by)\n" * 12)
+
+
+@cache
+def mixed(on):
+    return wyn.loads(MIXED, on=on, verify=True)
+
+
+def test_sizes_scalars_and_layouts_cross_calls(target):
+    assert all(map(routines, mixed(target).artifact.descriptor.entries))
+    xs, points = XS[:300].astype(np.float32), (XS.reshape(-1, 2) % 3).astype(np.float32)
+    for name, args in (("sizes", (xs, xs.reshape(3, -1), 1)), ("fields", (points, 2))):
+        np.testing.assert_equal(mixed(target)[name](*args), mixed("interp")[name](*args))
+
+
+def test_a_check_fails_at_its_own_line(target):
+    xs = XS.astype(np.float32)
+    with pytest.raises(wyn.RunError, match=r"(?s)index 2 is out of bounds.*:4:"):
+        mixed(target).sizes(xs, xs[:6].reshape(3, 2), 0)
+
+
+def test_twelve_layers_have_the_kernels_of_one():
+    def model(layers):
+        calls = [
+            f"let xs = block(qkv[{n}], out[{n}], up[{n}], down[{n}], xs)" for n in range(layers)
+        ]
+        return f"""{LAYERS}
+            entry main(
+              qkv: [][][3][][d]f32, out: [][d][]f32, up: [][f][d]f32, down: [][d][f]f32,
+              xs: [n][d]f32,
+            ) [n][d]f32 = {" ".join(calls)} in xs"""
+
+    program = wyn.loads(model(12), on="wasm")
+    (entry,) = program.artifact.descriptor.entries
+    assert len(entry.kernels) <= len(entry_of(model(1), "wasm").kernels) + 2
+    rng = np.random.default_rng(0)
+    shapes = (12, 2, 3, 2, 4), (12, 4, 4), (12, 5, 4), (12, 4, 5), (3, 4)
+    args = [rng.normal(0, 0.3, shape).astype(np.float32) for shape in shapes]
+    wanted = wyn.loads(model(12), on="interp").main(*args)
+    np.testing.assert_allclose(program.main(*args), wanted, atol=1e-3)
