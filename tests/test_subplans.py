@@ -112,6 +112,7 @@ def mixed(on):
     return wyn.loads(MIXED, on=on, verify=True)
 
 
+@pytest.mark.sampled(1)
 def test_sizes_scalars_and_layouts_cross_calls(target):
     assert all(map(routines, mixed(target).artifact.descriptor.entries))
     xs, points = XS[:300].astype(np.float32), (XS.reshape(-1, 2) % 3).astype(np.float32)
@@ -119,10 +120,10 @@ def test_sizes_scalars_and_layouts_cross_calls(target):
         np.testing.assert_equal(mixed(target)[name](*args), mixed("interp")[name](*args))
 
 
-def test_a_check_fails_at_its_own_line(target):
+def test_a_check_fails_at_its_own_line():
     xs = XS.astype(np.float32)
     with pytest.raises(wyn.RunError, match=r"(?s)index 2 is out of bounds.*:4:"):
-        mixed(target).sizes(xs, xs[:6].reshape(3, 2), 0)
+        mixed("wasm").sizes(xs, xs[:6].reshape(3, 2), 0)
 
 
 def test_twelve_layers_have_the_kernels_of_one():

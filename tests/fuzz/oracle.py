@@ -38,7 +38,13 @@ _CALLS = [(subplans, "_LEAST_CALLS", 1), (subplans, "_MOST_KERNELS", -1), (subpl
 _FLATTENING = [
     (tuning, name, value)
     for tuning in (CPU, GPU)
-    for name, value in {"short_row": 1, "filling_rows": 99, "long_rows": 8, "row_pieces": 8}.items()
+    for name, value in {
+        "short_row": 1,
+        "filling_rows": 99,
+        "long_rows": 8,
+        "least_long_row": 1,
+        "row_pieces": 8,
+    }.items()
 ]
 
 

@@ -47,10 +47,14 @@ class Tuning:
     """How many rows of one length keep the device busy with a thread each."""
     long_rows: int
     """A row's fold gets several threads if it has more than one in so many of all the elements."""
+    least_long_row: int
+    """But not up to this length."""
     row_pieces: int
     """About how many threads such rows get in all."""
     digit_bits: int
     """How much of a key one pass of a sort takes."""
+    shared_digit_bits: int = 8
+    """The same, where the threads of a workgroup sort together."""
     lanes: int = 4
     """How many words a vector of a CPU holds."""
     workgroup: int = 1
@@ -64,6 +68,8 @@ class Tuning:
     """How many elements make another thread worth its share of a fold's barriers."""
     held_rows: tuple[tuple[int, int], ...] = ()
     """Threads, and the elements of a row that each holds in registers."""
+    uneven_rows: int = 0
+    """A row is also long if it has so many times the mean, as its subgroup would wait for it."""
     short_looping_row: int = 0
     """As `short_row`, for rows that each have a `while` or a count of their own."""
     matrix_tile: Tile | None = None
@@ -88,6 +94,8 @@ GPU: Final = Tuning(
     short_looping_row=1024,
     filling_rows=1 << 15,
     long_rows=1 << 15,
+    least_long_row=32,
+    uneven_rows=4,
     row_pieces=1 << 18,
     digit_bits=4,
     workgroup=256,
@@ -111,6 +119,7 @@ CPU: Final = Tuning(
     short_row=4096,
     filling_rows=4,
     long_rows=16,
+    least_long_row=4096,
     row_pieces=512,
     digit_bits=8,
 )

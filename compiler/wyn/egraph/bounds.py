@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial, reduce
 
 from wyn.artifact.expression import Expression, apply, plus, times
@@ -125,9 +126,15 @@ class Bounds:
         step = growth(after, state)
         rounds = self.upper(loop.count, depth) if loop.count else None
         if step is None or rounds is None:
-            later = self.upper(after, depth // 2)
+            later = self._in_any_round(loop).upper(after, depth // 2)
             return None if later is None else apply("max", first, later)
         return plus(first, times(apply("max", rounds, 0), step))
+
+    def _in_any_round(self, loop: Loop) -> Bounds:
+        """What is known of the present round, such as its counter, does not hold of the others."""
+        other = copy(self)
+        other._known = lambda x: self._known(x) if x.block.depth < loop.head.depth else None
+        return other
 
 
 def growth(after: Node, before: Node) -> int | None:

@@ -22,6 +22,7 @@ from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.siblings import merge_siblings
+from wyn.egraph.fusion.sorts import widen_digits
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
 from wyn.egraph.unbounded import bound_arrays
@@ -93,6 +94,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
         if flat := flatten_irregular(body, irregular, profile):
             body = _until_settled(hoisted(flat), fusing, optimize=True)
     finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
+    if profile.has_workgroups:
+        finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     return _until_settled(body, finishing, optimize=True)
 
 

@@ -21,14 +21,18 @@ def operators_in(block: Block) -> Iterator[ir.Operator]:
     return (s for s in nested(block.statements) if isinstance(s, ir.Operator))
 
 
-def distributable(block: Block) -> Iterator[ir.Sweep]:
-    """The outermost sweeps whose bodies may be cut."""
+def outermost(block: Block) -> Iterator[ir.Statement]:
+    """The statements that are in no operator."""
     for statement in block.statements:
+        yield statement
         if isinstance(statement, ir.If | ir.Loop):
             for inner in statement.blocks:
-                yield from distributable(inner)
-        elif isinstance(statement, ir.Sweep) and may_cut(statement):
-            yield statement
+                yield from outermost(inner)
+
+
+def distributable(block: Block) -> Iterator[ir.Sweep]:
+    """The outermost sweeps whose bodies may be cut."""
+    return (s for s in outermost(block) if isinstance(s, ir.Sweep) and may_cut(s))
 
 
 def may_cut(sweep: ir.Sweep) -> bool:

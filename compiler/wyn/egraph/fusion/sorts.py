@@ -1,4 +1,4 @@
-"""Makes the sorts of all the rows of a map into one.
+"""Makes the sorts of all the rows of a map into one, and gives a GPU's sorts wider digits.
 
 Each element takes along the number of its row. As the passes are stable, a few more on the digits
 of that number bring the rows together again, each in its order.
@@ -11,9 +11,10 @@ from functools import partial, reduce
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
-from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.fusion.regularity import is_uniform, outermost, spans_an_array
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import constant_size, is_small, nested, reachable
 
 
@@ -111,3 +112,54 @@ def sort_flat(
     more = [builder.select(has_digit, builder.i32(1), builder.i32(0)) for has_digit in has_digits]
     count = reduce(partial(builder.op, "add"), more, passes)
     return builder.loop(arrays, count, one_pass)[:-1]
+
+
+def widen_digits(body: Block, digits: int) -> Block | None:
+    """Joins two passes in one, where a workgroup counts the digits and not a thread."""
+    loops = {
+        statement: split
+        for statement in outermost(body)
+        if (split := sorting_pass(statement)) and split.digits**2 <= digits
+        if isinstance(statement, ir.Loop) and _only_moves(split, statement.state)
+    }
+    if not loops:
+        return None
+    widener = _Widener(Builder(optimize=True), Liveness(body))
+    widener.loops = loops
+    return widener.body(body)
+
+
+def _only_moves(split: ir.Split, state: Nodes) -> bool:
+    reads = [value.source for value in split.yielded]
+    return [isinstance(x, ir.Read) and x.guard.value and x.array for x in reads] == [*state]
+
+
+class _Widener(Rewriter):
+    loops: dict[ir.Loop, ir.Split]
+
+    def on_loop(self, old: ir.Loop) -> None:
+        if not (split := self.loops.get(old)) or not old.count:
+            super().on_loop(old)
+            return
+        builder, op, kept = self.builder, self.builder.op, self.alive(old.state)
+        passes, shape = op("max", self.node(old.count), 0), self.nodes(split.shape)
+
+        def keyed(state: Nodes, counter: Node, at: Nodes) -> Nodes:
+            def digit(number: Node) -> Node:
+                inner = self.scope(old.head.depth)
+                inner.bind(pick(old.state, kept) + old.body.params, (*state, number))
+                return inner.inline(split.body, at, (split.key,))[0]
+
+            first = op("mul", counter, 2)
+            second = op("min", op("add", first, 1), op("sub", passes, 1))
+            key = op("add", digit(first), op("mul", digit(second), split.digits))
+            return key, *_reads(builder, state, *at)
+
+        def one_pass(state: Nodes, counter: Node) -> Nodes:
+            body = builder.fill(builder.block_over(shape), partial(keyed, state, counter))
+            return builder.split(ir.Split(shape, body, split.origins, split.digits**2))
+
+        initial = self.nodes(pick(old.initial, kept))
+        self.bind(
+            pick(old.results, kept), builder.loop(initial, builder.spans(passes, 2), one_pass)
+        )

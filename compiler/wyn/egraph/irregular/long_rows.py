@@ -1,8 +1,9 @@
 """Folds rows of different lengths, with many threads for each row that is long.
 
-A row is long if it has more than its share of all the elements. Such rows are cut into pieces of
-one size, a thread folds each piece, and a segmented scan joins them. The other rows keep a thread
-each. There are never more pieces than a constant, so the host need not learn any length.
+A row is long if it has more than its share of all the elements, or would keep the neighbours in its
+subgroup waiting. Such rows are cut into pieces of one size, a thread folds each piece, and a
+segmented scan joins them. The other rows keep a thread each. The number of rows bounds that of the
+pieces, so the host need not learn any length.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Combine
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.irregular.segments import offsets, segmented
+from wyn.egraph.irregular.segments import measure, offsets, segmented
 from wyn.egraph.rewriter import Rewriter
 from wyn.prims.scalars import F32, I32
 
@@ -35,43 +36,41 @@ class LongRows:
         origins: tuple[ir.Origin, ...],
     ) -> None:
         self._builder, self._tuning, self._length, self._origins = builder, tuning, length, origins
-        op, zero = builder.op, builder.constant(F32, 0)
-        (total,) = builder.reduce(
-            (count,), lambda at: [builder.convert(length(*at), F32)], builder.folding("add", zero)
-        )
+        op = builder.op
+        longest, total = measure(builder, count, length)
+        uneven = op("div", count, tuning.uneven_rows) if tuning.uneven_rows else builder.i32(0)
 
         def share(parts: int, least: int) -> Node:
-            size = op("min", op("mul", total, 1 / parts), 2.0**30)
-            return op("max", op("add", builder.convert(size, I32), 1), least)
+            each = op("div", total, builder.convert(op("max", uneven, parts), F32))
+            return op("max", op("add", builder.convert(op("min", each, 2.0**30), I32), 1), least)
 
-        self._longest_short = share(tuning.long_rows, tuning.short_row)
-        self._piece = share(tuning.row_pieces, min(_LEAST_PIECE, tuning.short_row))
-        body = builder.fill(builder.block_over((count,)), lambda at: [self._is_long(*at), *at])
-        found, self._rows = builder.split(ir.Split((count,), body, origins))
-        # The sum was rounded, so the bounds leave some room.
-        self._count = op("min", found, 2 * tuning.long_rows)
-        pieces, self._starts = offsets(
-            builder, self._count, lambda n: self._pieces(builder.item(self._rows, n))
-        )
-        self._shape = (op("min", pieces, tuning.row_pieces + 3 * tuning.long_rows),)
-
-    def _is_long(self, row: Node) -> Node:
-        return self._builder.op("lt", self._longest_short, self._length(row))
+        self._longest_short = share(tuning.long_rows, tuning.least_long_row)
+        self._piece = share(tuning.row_pieces, min(_LEAST_PIECE, tuning.least_long_row))
+        has_long = op("lt", self._longest_short, longest)
+        self._count = builder.select(has_long, count, builder.i32(0))
+        pieces, self._starts = offsets(builder, self._count, self._pieces)
+        # The sum was rounded, so the bound leaves some room.
+        most = op("add", op("mul", uneven, 3), tuning.row_pieces + 3 * tuning.long_rows)
+        self._shape = (op("min", pieces, most),)
 
     def _pieces(self, row: Node) -> Node:
-        return self._builder.spans(self._length(row), self._piece)
+        builder, length = self._builder, self._length(row)
+        is_long = builder.op("lt", self._longest_short, length)
+        return builder.select(is_long, builder.spans(length, self._piece), builder.i32(0))
 
-    def _last_at_most(self, ascending: Node, value: Node) -> Node:
+    def _row_of(self, piece: Node) -> Node:
+        """The last that starts at or before it."""
         builder, op = self._builder, self._builder.op
-        rounds = (2 * self._tuning.long_rows).bit_length()
+        rounds = op("sub", builder.i32(32), op("clz", self._count))
 
         def halve(state: Nodes, number: Node) -> Nodes:
-            probe = op("add", *state, op("shr", builder.i32(1 << rounds - 1), number))
+            step = op("shl", builder.i32(1), op("sub", op("sub", rounds, 1), number))
+            probe = op("add", *state, step)
             exists = builder.within(probe, self._count)
-            fits = op("le", builder.read(ascending, exists, (probe,)), value)
+            fits = op("le", builder.read(self._starts, exists, (probe,)), piece)
             return (builder.select(builder.all(exists, fits), probe, *state),)
 
-        return builder.loop((builder.i32(0),), builder.i32(rounds), halve)[0]
+        return builder.loop((builder.i32(0),), rounds, halve)[0]
 
     def folded(
         self,
@@ -93,16 +92,11 @@ class LongRows:
             return builder.reduce(shape, lambda at: element(row, index(*at)), fold, *origins)
 
         def piece(at: Nodes) -> Nodes:
-            which = self._last_at_most(self._starts, *at)
-            number, own = (
-                builder.item(self._rows, which),
-                op("sub", *at, builder.item(self._starts, which)),
-            )
+            number = self._row_of(*at)
+            own = op("sub", *at, builder.item(self._starts, number))
             row = resume(number)
             length = row.node(size)
-            if (
-                commutes and self._tuning.coalesced > 1
-            ):  # Neighbouring threads then load neighbours.
+            if commutes and self._tuning.coalesced > 1:  # Neighbours then load neighbours.
                 first, step = own, builder.spans(length, self._piece)
             else:
                 first, step = op("mul", own, self._piece), builder.i32(1)
@@ -123,7 +117,7 @@ class LongRows:
             length = row.node(size)
 
             def joined() -> Nodes:
-                start = builder.item(self._starts, self._last_at_most(self._rows, number))
+                start = builder.item(self._starts, number)
                 last = op("add", start, op("sub", builder.spans(length, self._piece), 1))
                 return tuple([builder.item(prefix, last) for prefix in prefixes])
 

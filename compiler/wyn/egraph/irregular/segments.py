@@ -9,7 +9,7 @@ from typing import Final
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Combine
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims.scalars import I32, U32
+from wyn.prims.scalars import F32, I32, U32
 
 
 def segmented(builder: Builder, neutral: Nodes, combine: Combine) -> ir.Fold:
@@ -20,6 +20,23 @@ def segmented(builder: Builder, neutral: Nodes, combine: Combine) -> ir.Fold:
         return builder.op("or", left[0], right[0]), *values
 
     return builder.fold((builder.false, *neutral), join, False)
+
+
+def measure(
+    builder: Builder, count: Node, length: Callable[[Node], Node], *origins: ir.Origin
+) -> Nodes:
+    """The greatest of the lengths, and their sum as a float."""
+
+    def both(at: Nodes) -> Nodes:
+        found = length(*at)
+        return found, builder.convert(found, F32)
+
+    fold = builder.fold(
+        (builder.i32(0), builder.constant(F32, 0)),
+        lambda x, y: [builder.op("max", x[0], y[0]), builder.op("add", x[1], y[1])],
+        True,
+    )
+    return builder.reduce((count,), both, fold, *origins)
 
 
 def offsets(builder: Builder, count: Node, length: Callable[[Node], Node]) -> tuple[Node, Node]:

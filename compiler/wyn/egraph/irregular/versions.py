@@ -16,6 +16,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.lifting import Lifter, Row
+from wyn.egraph.irregular.segments import measure
 from wyn.egraph.irregular.survey import Survey
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import nested
@@ -74,18 +75,12 @@ class _Versioner(Row):
             fits = op("le", longest, builder.quotient(builder.i32(self._room), rows))
         else:
 
-            def length(at: Nodes) -> Nodes:
+            def length(number: Node) -> Node:
                 row = self.scope(old.body.depth)
-                row.bind(old.body.params, builder.unravel(at[0], shape))
-                found = row._size_in(old.body, survey, size)
-                return found, builder.convert(found, F32)
+                row.bind(old.body.params, builder.unravel(number, shape))
+                return row._size_in(old.body, survey, size)
 
-            both = builder.fold(
-                (builder.i32(0), builder.constant(F32, 0)),
-                lambda x, y: [op("max", x[0], y[0]), op("add", x[1], y[1])],
-                True,
-            )
-            longest, total = builder.reduce((rows,), length, both, *old.origins)
+            longest, total = measure(builder, rows, length, *old.origins)
             longest = op("max", longest, 0)
             is_uneven = op(
                 "lt", total, op("mul", builder.convert(longest, F32), tuning.filling_rows)

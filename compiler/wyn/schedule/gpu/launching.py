@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from wyn.egraph import ir
+from wyn.schedule.gpu.filters import launch_filter
 from wyn.schedule.gpu.folds import Unfinished, launch_fold
 from wyn.schedule.gpu.histograms import launch_histogram
 from wyn.schedule.gpu.maps import launch_map
@@ -12,7 +13,7 @@ from wyn.schedule.gpu.matrices import run_matrices
 from wyn.schedule.gpu.rows import launch_chain
 from wyn.schedule.gpu.scatters import launch_scatter
 from wyn.schedule.gpu.segments import launch_join, launch_segments
-from wyn.schedule.gpu.splits import launch_split
+from wyn.schedule.gpu.sorts import launch_sort
 from wyn.schedule.gpu.tiles import run_tile, run_transposing
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.blocks import launch_blocks
@@ -25,7 +26,7 @@ from wyn.schedule.nests.partials import Parts
 
 def launch_on_gpu(launcher: Launcher, operator: ir.Operator) -> Unfinished | None:
     if isinstance(operator, ir.Split):
-        launch_split(launcher, operator)
+        (launch_filter if operator.count else launch_sort)(launcher, operator)
     elif isinstance(operator, ir.Scatter):
         (launch_histogram if operator.fold else launch_scatter)(launcher, operator)
     elif operator.fold and len(operator.shape) == 1:
