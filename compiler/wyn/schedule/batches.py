@@ -72,9 +72,12 @@ def undoing(steps: Sequence[plan.Step]) -> tuple[plan.Step, ...]:
 
 
 def batch_after(host: Host, loop: ir.Loop, steps: Sequence[plan.Step], sent: str) -> Expression:
-    """Batches double. Heavy rounds start with more, as idle ones cost little beside them."""
+    """Batches double. Rounds on large arrays start with more, as idle ones cost little beside them,
+    unless they have many kernels."""
     arrays = [host.bounds.capacity(x.shape) for x in loop.state if x.shape]
-    first = apply("div", next(filter(None, arrays), 0), _ELEMENTS_PER_IDLE_ROUND)
+    kernels = sum(isinstance(step, plan.Dispatch) for step in plan.nested(steps))
+    idle = _ELEMENTS_PER_IDLE_ROUND * max(kernels // 2, 1) ** 2
+    first = apply("div", next(filter(None, arrays), 0), idle)
     batch = apply("min", apply("max", sent, apply("max", first, _LEAST_BATCH)), _LARGEST_BATCH)
     if inner := _inner_rounds(steps):
         fitting = apply("div", _MOST_INNER_ROUNDS, apply("max", inner, 1))

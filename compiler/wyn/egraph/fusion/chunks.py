@@ -20,16 +20,29 @@ from wyn.prims.scalars import BOOL, I32
 CHUNK = "wyn_chunk"
 """The name of such a loop's counter."""
 
+_LOOSE = 1 << 20
+"""A cap above this is there against overflow, and says nothing of the size."""
+
 Locate = Callable[[Nodes], Nodes]
 """Takes an index into a chunk to one into the whole sweep."""
 
 
-def can_cut(sizes: Sequence[Node]) -> bool:
-    """Whether these are known when the call starts, so that buffers need hold only a chunk."""
-    return all(
+def can_cut(shape: Nodes, rows: Sequence[Nodes]) -> bool:
+    """Whether a chunk's box is known when the call starts, so that buffers need hold only that."""
+    return all(map(_limit, [*shape[1:], *(size for row in rows for size in row)]))
+
+
+def _limit(size: Node) -> Node | None:
+    """It or a bound on it that is known by then, as the extents of an outer chunk have."""
+    if all(
         node.type in (I32, BOOL) and (node.prim or (not node.source and node.block.depth <= 1))
-        for node in reachable(sizes)
-    )
+        for node in reachable([size])
+    ):
+        return size
+    if (clamped := size.operands("max")) and clamped[1].value == 0:
+        return _limit(clamped[0])
+    caps = [x for x in size.operands("min") if x.low <= _LOOSE]
+    return next(filter(None, map(_limit, caps)), None)
 
 
 def by_chunks(
@@ -43,9 +56,13 @@ def by_chunks(
     in a chunk. `run` gives a chunk's results."""
     builder, shape, width = rewriter.builder, rewriter.nodes(sweep.shape), sweep.width
     op, room = builder.op, builder.i32(elements)
-    fitting = [reduce(builder.quotient, rewriter.nodes(row), room) for row in rows]
+
+    def limits(sizes: Nodes) -> Nodes:
+        return rewriter.nodes(_limit(size) or size for size in sizes)
+
+    fitting = [reduce(builder.quotient, limits(row), room) for row in rows]
     room, box = reduce(partial(op, "min"), fitting), list[Node]()
-    for size in reversed(shape):
+    for size in reversed(limits(sweep.shape)):
         box.insert(0, op("max", op("min", size, room), 1))
         room = builder.quotient(room, size)
     grid = tuple(map(builder.spans, shape, box))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TypeAlias
 
@@ -109,10 +110,16 @@ def _has_sweeps(body: ir.Block) -> bool:
 
 
 def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Block:
+    """Should two passes undo each other, it ends once an outline keeps coming back."""
+    seen: Counter[Hashable] = Counter()
     while True:
         before = body
         for improve in passes:
             if improved := improve(body):
                 body = tidy(improved, optimize=optimize)
         if body is before:
+            return body
+        outline = tuple([(type(s), len(s.args), len(s.results)) for s in nested(body.statements)])
+        seen[outline] += 1
+        if seen[outline] > 2:
             return body

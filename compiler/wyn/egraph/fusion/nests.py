@@ -110,7 +110,7 @@ def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list
     return (
         not (sweep.fold and len(sweep.shape) > 1)
         and not is_ordered(sweep)
-        and can_cut([*sweep.shape, *(size for row in rows for size in row)])
+        and can_cut(sweep.shape, rows)
         and not all(isinstance(s, ir.Sweep) and not _folds(s) for s in inner)
         and all(is_small(result.shape) for result in others)
         and (are_long or any(isinstance(s, ir.Scatter) for s in inner))

@@ -173,7 +173,13 @@ class _Uses:
                 if len(firsts) == most or not all(self._exclude(site, x) for x in firsts):
                     return False
                 firsts.append(site)
-        return all(self._visits_once(first, sweep, cost) for first in firsts)
+        return all(self._visits_once(x, sweep, cost) and not self._is_copying(x) for x in firsts)
+
+    def _is_copying(self, site: _Site) -> bool:
+        """Such a map goes first, and then it shows how often the array is really read."""
+        owner, block = self.owners.get(site.block), site.block
+        is_copy = block.statements == [site.read] and block.results == site.read.results
+        return is_copy and owner in self.maps and owner not in self.stored
 
     def _exclude(self, first: _Site, second: _Site) -> bool:
         """Whether they are on the two sides of one branch."""
