@@ -14,6 +14,8 @@ const OPERATORS = {
   and: (x, y) => x & y,
   or: (x, y) => x | y,
   xor: (x, y) => x ^ y,
+  clz: (x) => Math.clz32(x),
+  ctz: (x) => 32 - Math.clz32((x - 1) & ~x),
   div: (x, y) => (y ? Math.trunc(x / y) : x),
   min: (x, y) => Math.min(x, y),
   max: (x, y) => Math.max(x, y),
@@ -32,7 +34,7 @@ export function evaluate(expression, variables) {
       throw new DeviceError(`the plan uses \`${expression}\` before it is set`);
     return value;
   }
-  const [operator, x, y, z = 0] = expression;
+  const [operator, x, y = 0, z = 0] = expression;
   return OPERATORS[operator](
     evaluate(x, variables),
     evaluate(y, variables),

@@ -31,6 +31,8 @@ OPERATORS: Final[dict[str, Callable[..., int]]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "clz": lambda x: 32 - (x & 0xFFFFFFFF).bit_length(),
+    "ctz": lambda x: ((x - 1) & ~x & 0xFFFFFFFF).bit_length(),
     # Either. Truth is 1 and falsehood 0.
     "div": _quotient,
     "min": min,
@@ -43,7 +45,7 @@ OPERATORS: Final[dict[str, Callable[..., int]]] = {
 
 
 def arity(name: str) -> int:
-    return 3 if name == "select" else 2
+    return {"select": 3, "clz": 1, "ctz": 1}.get(name, 2)
 
 
 def evaluate(expression: Expression, variables: Mapping[str, int]) -> int:

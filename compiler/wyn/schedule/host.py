@@ -12,7 +12,7 @@ from wyn.prims.scalars import BOOL, I32, U32
 
 _LARGEST = 200
 """Expressions are trees, so one that shares much would explode. The device computes it instead."""
-_ON_BITS = {"add", "sub", "mul", "shl", "and", "or", "xor", "eq", "select"}
+_ON_BITS = {"add", "sub", "mul", "shl", "and", "or", "xor", "clz", "ctz", "eq", "select"}
 _ON_SIGNED = {"div", "rem", "shr", "min", "max", "lt", "le"}
 
 

@@ -18,6 +18,7 @@ _OPERATORS: Final = {
     "shl": "i64.const 31 i64.and i64.shl i64.extend32_s",
     "shr": "i64.const 31 i64.and i64.shr_s",
     **{name: f"i64.{name}" for name in ("and", "or", "xor")},
+    **{name: f"i32.wrap_i64 i32.{name} i64.extend_i32_u" for name in ("clz", "ctz")},
     **{name: f"call wyn.{name}" for name in ("div", "min", "max")},
     "eq": "i64.eq i64.extend_i32_u",
     "lt": "i64.lt_s i64.extend_i32_u",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
@@ -111,7 +111,7 @@ def _has_sweeps(body: ir.Block) -> bool:
 
 def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Block:
     """Should two passes undo each other, it ends once an outline keeps coming back."""
-    seen: Counter[Hashable] = Counter()
+    seen: Counter[object] = Counter()
     while True:
         before = body
         for improve in passes:

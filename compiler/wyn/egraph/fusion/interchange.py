@@ -82,7 +82,8 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
         is_state = not {*inner.results}.isdisjoint(statement.body.results)
         return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)
 
-    return all(map(is_small, updated)) and any(map(gains, statement.body.statements))
+    is_slight = all(map(is_small, updated)) and not all(is_small(x.shape) for x in statement.state)
+    return (is_slight or not updated) and any(map(gains, statement.body.statements))
 
 
 def _follows(sizes: Sequence[Node], known: set[Node], outer: Block) -> bool:

@@ -261,5 +261,7 @@ def contraction(nest: Nest, loops: list[Counted]) -> Jam | None:
         (tuple([n for n, x in enumerate(axes) if x in side]) for side in sides),
         key=lambda side: side[-1:],
     )
+    if nest.fold and rows:  # A workgroup folds its columns, so any other axis there is a batch.
+        columns = columns[-1:]
     jam = Jam(nest, loops, rows, columns)
     return jam if columns and jam.opens_cheaply and jam.can_stage() else None

@@ -221,6 +221,8 @@ var OPERATORS = {
   and: (x2, y) => x2 & y,
   or: (x2, y) => x2 | y,
   xor: (x2, y) => x2 ^ y,
+  clz: (x2) => Math.clz32(x2),
+  ctz: (x2) => 32 - Math.clz32(x2 - 1 & ~x2),
   div: (x2, y) => y ? Math.trunc(x2 / y) : x2,
   min: (x2, y) => Math.min(x2, y),
   max: (x2, y) => Math.max(x2, y),
@@ -237,7 +239,7 @@ function evaluate(expression, variables) {
       throw new DeviceError(`the plan uses \`${expression}\` before it is set`);
     return value;
   }
-  const [operator, x2, y, z = 0] = expression;
+  const [operator, x2, y = 0, z = 0] = expression;
   return OPERATORS[operator](
     evaluate(x2, variables),
     evaluate(y, variables),
