@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from itertools import product
 
 from wyn.core.ir import ELEMENT, Failure, Path
 from wyn.defunctionalize.context import Context
@@ -30,7 +31,7 @@ from wyn.defunctionalize.values import (
     wrap,
 )
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.linear import linear
+from wyn.egraph.linear import Linear, linear
 from wyn.egraph.walk import constant_size
 from wyn.prims.scalars import I32
 
@@ -109,10 +110,17 @@ class Arrays:
             builder.op("le", end, size),
         )
         self._context.check(fits, Failure.SLICE, start, end, size)
-        extent = linear(end).plus(linear(start), -1)
-        # A constant length is worth a guard on each read; other bounds are clamped instead.
+        extent = self._expanded(end).plus(self._expanded(start), -1)
+        # A length that stays while the start moves is worth a guard on each read, as its nest is
+        # then regular. Other bounds are clamped instead.
         if not extent.terms and 0 <= extent.constant <= I32.highest:
             count, valid = builder.i32(extent.constant), fits
+        elif all(x.block.depth < start.block.depth > 1 and x.type is I32 for x in extent.terms):
+            terms = [builder.op("mul", x, int(I32.fit(times))) for x, times in extent.terms.items()]
+            first = builder.i32(int(I32.fit(extent.constant)))
+            claimed = self.count(reduce(partial(builder.op, "add"), terms, first))
+            count, valid = builder.op("min", claimed, size), fits
+            self._claim(count, claimed)
         else:
             claimed = self.count(builder.op("sub", end, start))
             start = builder.op("min", self.count(start), size)
@@ -134,6 +142,22 @@ class Arrays:
             return self.snapshot(replace(part, buffers=leaf.buffers, window=window))
 
         return map_views(cut, array)
+
+    def _expanded(self, node: Node) -> Linear:
+        """With products multiplied out, so that `(i + 1) * k` is `k` more than `i * k`."""
+        whole = linear(node)
+        total = Linear({}, whole.constant)
+        for atom, times in whole.terms.items():
+            if not (factors := atom.operands("mul")) or atom.type is not I32:
+                total = total.plus(Linear({atom: times}))
+                continue
+            left, right = (
+                [*x.terms.items(), (self._builder.i32(1), x.constant)] for x in map(linear, factors)
+            )
+            for (x, a), (y, b) in product(left, right):
+                term = self._builder.op("mul", *[self._builder.convert(z, I32) for z in (x, y)])
+                total = total.plus(linear(term).scaled(a * b * times))
+        return total
 
     def copy(self, array: Value) -> Value:
         """A view would keep its base alive. Fusion undoes this, unless the base is then updated."""

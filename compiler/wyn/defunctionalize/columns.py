@@ -25,7 +25,7 @@ def on_columns(
     builder, units = context.builder, leaves(neutral)
     shapes = {unit.shape for unit in units} | {leaf.shape[1:] for leaf in views(rows)}
     shape = shapes.pop()
-    if shapes or len(shape) != 1 or not context.parallel or context.in_thread:
+    if shapes or len(shape) != 1 or not (context.parallel and context.has_scratch):
         return None
     trial = builder.block_taking([unit.element for unit in views(neutral)] * 2)
     visited: set[Nodes] = set()

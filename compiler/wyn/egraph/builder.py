@@ -246,7 +246,9 @@ class Builder(Graph):
         return self.read(array, self.all(*map(self.within, indices, array.shape)), indices)
 
     def row(self, array: Node, indices: Nodes) -> Node:
-        """An element, or a copy of a row, which fusion then sees through."""
+        """An element, or a copy of a row, which fusion then sees through. All share a scalar."""
+        if not array.shape:
+            return array
         if not (inner := array.shape[len(indices) :]):
             return self.read(array, self.true, indices)
         return self.tabulate(inner, lambda at: [self.read(array, self.true, indices + at)])[0]

@@ -9,12 +9,23 @@ All the rows must take the same course, so only the part of the state that they 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 from wyn.egraph import ir
 from wyn.egraph.fusion.branches import only_maps
-from wyn.egraph.fusion.regularity import is_uniform, spans_an_array
+from wyn.egraph.fusion.regularity import depth_of, is_uniform, spans_an_array
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import constant_size, is_small, nested, operands, reachable, slice_of
+from wyn.egraph.walk import (
+    SMALL_ARRAY,
+    constant_size,
+    is_small,
+    must_report,
+    nested,
+    operands,
+    reachable,
+    slice_of,
+)
+from wyn.prims.scalars import I32
 from wyn.support.records import dataclass
 
 
@@ -82,8 +93,29 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
         is_state = not {*inner.results}.isdisjoint(statement.body.results)
         return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)
 
-    is_slight = all(map(is_small, updated)) and not all(is_small(x.shape) for x in statement.state)
+    arrays = [x for s in outer.body.statements for x in s.results if not _is_short(x.shape)]
+    is_slight = all(map(_is_short, updated)) and bool(arrays)
     return (is_slight or not updated) and any(map(gains, statement.body.statements))
+
+
+def _is_short(shape: Nodes) -> bool:
+    return prod(size.high for size in shape) <= SMALL_ARRAY
+
+
+def is_worth_masking(statement: ir.Statement, outer: ir.Sweep) -> bool:
+    """Whether it is a loop whose rounds are too much work for one thread, as they hold a nest.
+    Each row has its own number of them, so all rows wait for the last."""
+    if not isinstance(statement, ir.Loop) or not statement.results:
+        return False
+    inside = list(nested(s for block in statement.blocks for s in block.statements))
+    sizes = [size for s in (statement, *inside) for x in s.results for size in x.shape]
+    return (
+        depth_of(statement, outer.body) > 1
+        and is_uniform(sizes, outer.body)
+        and (not statement.count or statement.count.type is I32)
+        and not steering(statement, outer.body)
+        and not any(isinstance(s, ir.Scatter | ir.Split) or must_report(s) for s in inside)
+    )
 
 
 def _follows(sizes: Sequence[Node], known: set[Node], outer: Block) -> bool:

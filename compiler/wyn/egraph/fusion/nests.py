@@ -13,16 +13,18 @@ modules.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.calls import call_rows, is_row_call
 from wyn.egraph.fusion.chunks import Locate, by_chunks, can_cut
-from wyn.egraph.fusion.interchange import is_interchangeable, steering
+from wyn.egraph.fusion.control import Rows
+from wyn.egraph.fusion.interchange import is_interchangeable, is_worth_masking
 from wyn.egraph.fusion.regularity import (
+    depth_of,
+    holds_wide_fold,
     is_nest,
     is_regular,
     is_repeatable,
@@ -37,7 +39,7 @@ from wyn.egraph.fusion.scatters import is_row_scatter, scatter_rows
 from wyn.egraph.fusion.sorts import is_row_sort, sort_rows
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.rewriter import Rewriter, pick, sizes_in
+from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import (
     arrays_used,
     is_ordered,
@@ -103,17 +105,19 @@ def _folds(sweep: ir.Sweep) -> bool:
 
 
 def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list[Nodes]) -> bool:
-    """Whether a fold would gain threads, and no thread would be left with an array to fill."""
+    """Whether a fold would gain threads. Unless it is in a deeper nest, whose work is more than any
+    array's, no thread may be left with an array to fill."""
     inner = [piece[0] for joined, piece in pieces if joined]
     others = [r for joined, piece in pieces if not joined for s in piece for r in s.results]
+    is_deep = any(depth_of(statement, sweep.body) > 1 for statement in inner)
     are_long = rows == [()] or not all(is_small(row, _LOCAL_ARRAY) for row in rows)
     return (
         not (sweep.fold and len(sweep.shape) > 1)
         and not is_ordered(sweep)
         and can_cut(sweep.shape, rows)
         and not all(isinstance(s, ir.Sweep) and not _folds(s) for s in inner)
-        and all(is_small(result.shape) for result in others)
-        and (are_long or any(isinstance(s, ir.Scatter) for s in inner))
+        and (is_deep or all(is_small(result.shape) for result in others))
+        and (are_long or is_deep or any(isinstance(s, ir.Scatter) for s in inner))
     )
 
 
@@ -174,7 +178,9 @@ class _Flattener(Rewriter):
         def joins(statement: ir.Statement) -> bool:
             return statement not in amid and (
                 is_wide(statement, sweep.body)
+                or holds_wide_fold(statement, sweep.body)
                 or is_interchangeable(statement, sweep)
+                or is_worth_masking(statement, sweep)
                 or is_row_scatter(statement, sweep)
                 or is_row_sort(statement, sweep)
                 or is_row_call(statement, sweep)
@@ -224,19 +230,19 @@ class _Nest:
         rewriter, shape, resume = self._rewriter, self._shape, self._resume
         if isinstance(inner, ir.Sweep):
             self._join(inner)
-        elif isinstance(inner, ir.Scatter):
+            return
+        rows = Rows(rewriter, self._outer, shape, resume)
+        results: Iterable[Node] = inner.results
+        if isinstance(inner, ir.Scatter):
             arrays = scatter_rows(rewriter, inner, shape, resume)
-            self._expanded.update(zip(inner.results, arrays, strict=True))
-        elif isinstance(inner, ir.Loop) and is_row_sort(inner, self._outer):
-            arrays = sort_rows(rewriter, inner, shape, resume)
-            self._expanded.update(zip(inner.results, arrays, strict=True))
-        elif isinstance(inner, ir.Loop):
-            self._interchange(inner)
-        elif isinstance(inner, ir.If):
-            self._unswitch(inner)
         elif isinstance(inner, ir.Call):
             arrays = call_rows(rewriter, inner, self._outer.body, shape, self._expand)
-            self._expanded.update(zip(inner.results, arrays, strict=True))
+        elif isinstance(inner, ir.Loop) and is_row_sort(inner, self._outer):
+            arrays = sort_rows(rewriter, inner, shape, resume)
+        else:
+            assert isinstance(inner, ir.If | ir.Loop)
+            results, arrays = rows.around(inner)
+        self._expanded.update(zip(results, arrays, strict=True))
 
     def _expand(self, value: Node) -> Node:
         def body(indices: Nodes) -> Nodes:
@@ -251,14 +257,10 @@ class _Nest:
         for piece in self._done:
             results = [r for s in piece for r in s.results if r in self._expanded]
             if results:
-                row.bind(results, [self._element(self._expanded[r], indices) for r in results])
+                row.bind(results, [self._builder.row(self._expanded[r], indices) for r in results])
             else:
                 row.statements(piece)
         return row
-
-    def _element(self, array: Node, indices: Nodes) -> Node:
-        """A scalar is shared by all the rows."""
-        return self._builder.row(array, indices) if array.shape else array
 
     def _store(self, piece: _Piece, needed: set[Node]) -> bool:
         """Returns whether any of its values is needed. If not, it runs for its checks alone."""
@@ -297,79 +299,6 @@ class _Nest:
         new.origins = self._outer.origins + inner.origins
         rows = [rewriter.nodes(array.shape[len(inner.shape) :]) for array in inner.stored]
         self._expanded.update(zip(inner.results, builder.sweep(new, rows), strict=True))
-
-    def _unswitch(self, branch: ir.If) -> None:
-        kept = self._rewriter.alive(branch.results)
-
-        def side(block: Block) -> Nodes:
-            return self._builder.tabulate(
-                self._shape,
-                lambda at: self._resume(at).run(block, pick(block.results, kept)),
-                *self._outer.origins,
-            )
-
-        sides = [partial(side, block) for block in branch.blocks]
-        results = self._builder.branch(self._rewriter.node(branch.condition), *sides)
-        self._expanded.update(zip(pick(branch.results, kept), results, strict=True))
-
-    def _interchange(self, loop: ir.Loop) -> None:
-        """The loop goes outside, and each of its rounds is a map over all the outer indices."""
-        builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
-        shared = steering(loop, self._outer.body)
-        assert shared
-        steers = [loop.state.index(x) for x in shared.state if x in rewriter.live.nodes]
-        kept = [number for number in rewriter.alive(loop.state) if number not in steers]
-        once = [s for s in shared.statements if s in rewriter.live.statements]
-        given = [x for s in once for x in s.results]
-        has_rows = builder.all(*[builder.op("lt", builder.i32(0), n) for n in self._shape])
-
-        def steer(state: Nodes, *counter: Node) -> Rewriter:
-
-            common = rewriter.scope(loop.head.depth)
-            common.bind(pick(loop.state, steers) + loop.body.params, state[len(kept) :] + counter)
-            return common
-
-        def test(state: Nodes) -> Node:
-            def holds() -> Nodes:
-                common = steer(state)
-                common.statements([s for s in loop.head.statements if s in once])
-                return common.nodes(loop.head.results)
-
-            return builder.branch(has_rows, holds, lambda: [builder.false])[0]
-
-        def round_of(state: Nodes, *counter: Node) -> Nodes:
-            common = steer(state, *counter)
-            common.statements(once)
-            known = [x for x in given if x in rewriter.live.nodes]
-
-            def body(indices: Nodes) -> Nodes:
-                row = self._resume(indices)
-                row.bind(
-                    pick(loop.state, kept + steers), [self._element(x, indices) for x in state]
-                )
-                row.bind([*loop.body.params, *known], counter + common.nodes(known))
-                statements = loop.head.statements + loop.body.statements
-                row.statements(
-                    [s for s in statements if s in row.live.statements and s not in once]
-                )
-                return row.nodes(pick(loop.body.results, kept))
-
-            arrays = builder.tabulate(self._shape, body, *origins)
-            return arrays + common.nodes(pick(loop.body.results, steers))
-
-        first = builder.tabulate(
-            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
-        )
-        count = rewriter.node(loop.count) if loop.count else None
-        if count and once:
-            count = builder.select(has_rows, count, builder.constant(count.type, 0))
-        sizes = {
-            (array, len(self._shape) + axis): size
-            for (array, axis), size in sizes_in(pick(loop.state, kept + steers)).items()
-        }
-        initial = first + rewriter.nodes(pick(loop.initial, steers))
-        results = builder.loop(initial, count or test, round_of, sizes)
-        self._expanded.update(zip(pick(loop.results, kept + steers), results, strict=True))
 
     def _finish(self) -> Nodes:
         """What is left of the outer sweep. It is dead if all its results have been stored."""

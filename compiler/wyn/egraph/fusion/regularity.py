@@ -70,12 +70,20 @@ def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = 
     """Whether one of the arrays has room for this row at each index, in any order. By default they
     are those that the sweep reads or makes."""
     arrays = (*arrays_used(sweep), *sweep.results) if arrays is None else arrays
-    shape = sweep.shape + (row[:-1] if len(row) > 1 and is_small(row[-1:], _FEW) else row)
+    whole = sweep.shape + (row[:-1] if len(row) > 1 and is_small(row[-1:], _FEW) else row)
     return _reads_flat_rows(sweep, row) or any(
         all(map(_hardly_exceeds, shape, sizes))
+        for shape in {whole, tuple([factor for size in whole for factor in _factors(size)])}
         for other in {array.shape for array in arrays}
         for sizes in _orders(other, len(shape))
     )
+
+
+def _factors(size: Node) -> Nodes:
+    """The dimensions that `flatten` has joined in it."""
+    clamped = size.operands("max")
+    factors = (clamped[0] if clamped and clamped[1].value == 0 else size).operands("mul")
+    return tuple([x for factor in factors for x in _factors(factor)]) or (size,)
 
 
 def _hardly_exceeds(size: Node, other: Node) -> bool:
@@ -111,6 +119,22 @@ def is_wide(statement: ir.Statement, outer: Block) -> bool:
     """Whether it is a sweep that could join the index space around it, and is worth threads."""
     is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
     return is_long and bool(statement.results) and is_regular(statement, outer)
+
+
+def depth_of(statement: ir.Statement, outer: Block) -> int:
+    """How many levels of wide sweeps it has, with itself."""
+    inside = (s for block in statement.blocks for s in block.statements)
+    is_long = isinstance(statement, ir.Sweep) and not is_small(statement.shape)
+    is_own = is_long and is_uniform(statement.args[:1], outer)
+    return is_own + max((depth_of(s, outer) for s in inside), default=0)
+
+
+def holds_wide_fold(statement: ir.Statement, outer: Block) -> bool:
+    """Whether it is a sweep that is short itself, as over ten classes, but has a wide one."""
+    if not (isinstance(statement, ir.Sweep) and statement.results and is_regular(statement, outer)):
+        return False
+    folds = [x for x in wide_sweeps(statement) if x.fold]
+    return any(is_uniform(fold.shape, outer) for fold in folds)
 
 
 def wide_sweeps(sweep: ir.Sweep) -> list[ir.Sweep]:

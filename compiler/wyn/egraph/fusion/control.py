@@ -1,0 +1,142 @@
+"""Takes a loop or a branch out of a map, which `interchange.py` has found to gain from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from wyn.egraph import ir
+from wyn.egraph.fusion.interchange import Steering, steering
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.rewriter import Rewriter, pick, sizes_in
+
+
+class Rows:
+    def __init__(
+        self, rewriter: Rewriter, outer: ir.Sweep, shape: Nodes, resume: Callable[[Nodes], Rewriter]
+    ) -> None:
+        """`resume` gives the rewriter for one index into `shape`."""
+        self._rewriter, self._builder, self._outer = rewriter, rewriter.builder, outer
+        self._shape, self._resume = shape, resume
+
+    def around(self, inner: ir.If | ir.Loop) -> tuple[Nodes, Nodes]:
+        """Its live results, and what holds each for all the rows."""
+        if isinstance(inner, ir.If):
+            return self._unswitch(inner)
+        shared = steering(inner, self._outer.body)
+        return self._interchange(inner, shared) if shared else self._until_all_end(inner)
+
+    def _unswitch(self, branch: ir.If) -> tuple[Nodes, Nodes]:
+        kept = self._rewriter.alive(branch.results)
+
+        def side(block: Block) -> Nodes:
+            return self._builder.tabulate(
+                self._shape,
+                lambda at: self._resume(at).run(block, pick(block.results, kept)),
+                *self._outer.origins,
+            )
+
+        sides = [partial(side, block) for block in branch.blocks]
+        results = self._builder.branch(self._rewriter.node(branch.condition), *sides)
+        return pick(branch.results, kept), results
+
+    def _interchange(self, loop: ir.Loop, shared: Steering) -> tuple[Nodes, Nodes]:
+        """The loop goes outside, and each of its rounds is a map over all the outer indices."""
+        builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
+        steers = [loop.state.index(x) for x in shared.state if x in rewriter.live.nodes]
+        kept = [number for number in rewriter.alive(loop.state) if number not in steers]
+        once = [s for s in shared.statements if s in rewriter.live.statements]
+        given = [x for s in once for x in s.results]
+        has_rows = builder.all(*[builder.op("lt", builder.i32(0), n) for n in self._shape])
+
+        def steer(state: Nodes, *counter: Node) -> Rewriter:
+            common = rewriter.scope(loop.head.depth)
+            common.bind(pick(loop.state, steers) + loop.body.params, state[len(kept) :] + counter)
+            return common
+
+        def test(state: Nodes) -> Node:
+            def holds() -> Nodes:
+                common = steer(state)
+                common.statements([s for s in loop.head.statements if s in once])
+                return common.nodes(loop.head.results)
+
+            return builder.branch(has_rows, holds, lambda: [builder.false])[0]
+
+        def round_of(state: Nodes, *counter: Node) -> Nodes:
+            common = steer(state, *counter)
+            common.statements(once)
+            known = [x for x in given if x in rewriter.live.nodes]
+
+            def body(indices: Nodes) -> Nodes:
+                row = self._resume(indices)
+                row.bind(pick(loop.state, kept + steers), [builder.row(x, indices) for x in state])
+                row.bind([*loop.body.params, *known], counter + common.nodes(known))
+                statements = loop.head.statements + loop.body.statements
+                row.statements(
+                    [s for s in statements if s in row.live.statements and s not in once]
+                )
+                return row.nodes(pick(loop.body.results, kept))
+
+            arrays = builder.tabulate(self._shape, body, *origins)
+            return arrays + common.nodes(pick(loop.body.results, steers))
+
+        first = builder.tabulate(
+            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
+        )
+        count = rewriter.node(loop.count) if loop.count else None
+        if count and once:
+            count = builder.select(has_rows, count, builder.constant(count.type, 0))
+        sizes = {
+            (array, len(self._shape) + axis): size
+            for (array, axis), size in sizes_in(pick(loop.state, kept + steers)).items()
+        }
+        initial = first + rewriter.nodes(pick(loop.initial, steers))
+        results = builder.loop(initial, count or test, round_of, sizes)
+        return pick(loop.results, kept + steers), results
+
+    def _until_all_end(self, loop: ir.Loop) -> tuple[Nodes, Nodes]:
+        """The same for rows that end apart. Those that have ended keep their state."""
+        builder, origins = self._builder, self._outer.origins
+        kept = self._rewriter.alive(loop.state)
+
+        def opened(at: Nodes, values: Sequence[Node], counter: Node) -> tuple[Rewriter, Node]:
+            """A row after the loop's head, and whether it has this round."""
+            row = self._resume(at).scope(loop.head.depth)
+            row.bind(pick(loop.state, kept), values)
+            if loop.count:
+                return row, builder.op("lt", counter, row.node(loop.count))
+            return row, row.run(loop.head)[0]
+
+        def tested(arrays: Nodes, counter: Node) -> Nodes:
+            def holds(at: Nodes) -> Nodes:
+                return opened(at, [builder.row(x, at) for x in arrays], counter)[1:]
+
+            (going,) = builder.tabulate(self._shape, holds, *origins)
+            (more,) = builder.reduce(
+                (builder.product(self._shape),),
+                lambda at: [builder.item(going, *builder.unravel(at[0], self._shape))],
+                builder.folding("or", builder.false),
+            )
+            return *arrays, going, counter, more
+
+        def round_of(before: Nodes) -> Nodes:
+            *arrays, going, counter, _ = before
+
+            def step(at: Nodes, own: Nodes) -> Nodes:
+                row, _ = opened(at, own, counter)
+                return row.inline(
+                    loop.body, [counter] * bool(loop.count), pick(loop.body.results, kept)
+                )
+
+            def body(at: Nodes) -> Nodes:
+                own = tuple([builder.row(x, at) for x in arrays])
+                return builder.branch(builder.row(going, at), partial(step, at, own), lambda: own)
+
+            after = builder.tabulate(self._shape, body, *origins)
+            return tested(after, builder.op("add", counter, 1))
+
+        first = builder.tabulate(
+            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
+        )
+        results = builder.loop(tested(first, builder.i32(0)), lambda now: now[-1], round_of)
+        return pick(loop.results, kept), results[: len(kept)]
