@@ -237,6 +237,8 @@ class Op(Enum):
     """(n): whether an array this long can be stored here. Only speed may depend on it."""
     IS_DRAWING = auto()
     """(x): whether this is in a vertex or fragment entry. `x` is ignored."""
+    IS_SHORT = auto()
+    """(n): whether it is known to be a few dozen at most. Only speed may depend on it."""
     IS_NESTED = auto()
     """(x): whether this is inside an operator. Only speed and rounding may depend on it."""
     DIGIT_BITS = auto()

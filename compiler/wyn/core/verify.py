@@ -245,7 +245,7 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return args, I32
         case Op.IS_DRAWING | Op.IS_NESTED:
             return args, BOOL
-        case Op.HAS_ROOM:
+        case Op.HAS_ROOM | Op.IS_SHORT:
             return (I32,), BOOL
         case Op.COMPACT:
             return (ArrayType(BOOL), last), ArrayType(element(last))

@@ -118,9 +118,7 @@ class Arrays:
         elif all(x.block.depth < start.block.depth > 1 and x.type is I32 for x in extent.terms):
             terms = [builder.op("mul", x, int(I32.fit(times))) for x, times in extent.terms.items()]
             first = builder.i32(int(I32.fit(extent.constant)))
-            claimed = self.count(reduce(partial(builder.op, "add"), terms, first))
-            count, valid = builder.op("min", claimed, size), fits
-            self._claim(count, claimed)
+            count, valid = self.count(reduce(partial(builder.op, "add"), terms, first)), fits
         else:
             claimed = self.count(builder.op("sub", end, start))
             start = builder.op("min", self.count(start), size)

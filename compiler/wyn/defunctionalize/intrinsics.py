@@ -16,6 +16,7 @@ from wyn.defunctionalize.values import Closure, Value, scalar
 from wyn.defunctionalize.writes import Writes
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
+from wyn.egraph.walk import SMALL_ARRAY
 from wyn.prims.machine import Derivative
 from wyn.prims.scalars import BOOL
 
@@ -97,6 +98,7 @@ def intrinsics(
         Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(combine, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
         Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
+        Op.IS_SHORT: lambda size: builder.constant(BOOL, size.high <= SMALL_ARRAY),
         Op.IS_NESTED: lambda _: builder.constant(BOOL, context.in_thread),
         Op.DIGIT_BITS: lambda _: builder.i32(context.profile.tuning.digit_bits),
         Op.COMPACT: partial(sweeps.split, "filter"),

@@ -6,7 +6,7 @@ from dataclasses import field
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.ir import Node
+from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.support.records import dataclass
@@ -17,6 +17,14 @@ class _Early:
     moved: set[ir.Statement] = field(default_factory=set)
     only_if: Node | None = None
     """While statements are being moved: whether the program would have run them."""
+
+
+def speculated(rewriter: Rewriter, only_if: Node, block: ir.Block, wanted: Nodes) -> Nodes:
+    """Copies a block that the program runs only under a condition, to run without it."""
+    inner = Speculator(rewriter.builder, rewriter.live)
+    inner._outer, inner._depth, inner._early.only_if = rewriter, block.depth, only_if
+    inner.bind(block.params, rewriter.nodes(block.params))
+    return inner.run(block, wanted)
 
 
 class Speculator(Rewriter):

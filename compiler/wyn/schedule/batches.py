@@ -16,11 +16,10 @@ from wyn.egraph.walk import is_frame_step, nested, plan_called
 from wyn.schedule.host import Host
 from wyn.schedule.planner import Planner
 
-_LEAST_BATCH = 8
+_LEAST_BATCH = 4
 _LARGEST_BATCH = 128
 _MOST_INNER_ROUNDS = 512
 """Of the loops inside a batch, in all. Beyond that, idle ones would cost more than a readback."""
-_ELEMENTS_PER_IDLE_ROUND = 1 << 15
 
 
 def can_be_batched(planner: Planner, loop: ir.Loop) -> bool:
@@ -72,13 +71,8 @@ def undoing(steps: Sequence[plan.Step]) -> tuple[plan.Step, ...]:
 
 
 def batch_after(host: Host, loop: ir.Loop, steps: Sequence[plan.Step], sent: str) -> Expression:
-    """Batches double. Rounds on large arrays start with more, as idle ones cost little beside them,
-    unless they have many kernels."""
-    arrays = [host.bounds.capacity(x.shape) for x in loop.state if x.shape]
-    kernels = sum(isinstance(step, plan.Dispatch) for step in plan.nested(steps))
-    idle = _ELEMENTS_PER_IDLE_ROUND * max(kernels // 2, 1) ** 2
-    first = apply("div", next(filter(None, arrays), 0), idle)
-    batch = apply("min", apply("max", sent, apply("max", first, _LEAST_BATCH)), _LARGEST_BATCH)
+    """Batches double, so that idle rounds are hardly ever more than the others."""
+    batch = apply("min", apply("max", sent, _LEAST_BATCH), _LARGEST_BATCH)
     if inner := _inner_rounds(steps):
         fitting = apply("div", _MOST_INNER_ROUNDS, apply("max", inner, 1))
         batch = apply("min", batch, apply("max", fitting, 1))

@@ -50,7 +50,7 @@ class BufferMap:
         self._scalars: Buffer | None = None
         self._workspace: Buffer | None = None
         self._buffers: dict[Allocation, Buffer] = {}
-        self._variables = {*self.entry.sizes, *self.host.variables.values()}
+        self._variables = {*self.entry.sizes, *map(str, self.host.variables.values())}
         self.arguments = frozenset(self._variables)
         """The variables that are known when the call starts."""
         self._adopt_outputs()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 from wyn.artifact import plan
-from wyn.artifact.expression import apply, plus
+from wyn.artifact.expression import Expression, apply, plus
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import pick
@@ -186,6 +186,16 @@ class _Loop:
     def _leave(self) -> None:
         _define(self._planner, self._loop.results, self._variables, self._slots)
 
+    def _first_test(self) -> Expression:
+        """Whether there may be a round at all, as far as the host can tell."""
+        host, loop = self._host, self._loop
+        with host.scope():
+            for state, first in zip(loop.state, loop.initial, strict=True):
+                if (known := host.expression(first)) is not None:
+                    host.define(state, known)
+            enters = host.expression(loop.head.results[0])
+        return 1 if enters is None else enters
+
     def _batches(self) -> None:
         """Rounds are submitted without waiting for the condition. Once the device has found it
         false, their kernels do nothing; the swaps that they still made are undone afterwards."""
@@ -203,6 +213,7 @@ class _Loop:
             rounds = kernel.slot(done, I32)
             rounds.store((), kernel.builder.op("add", rounds.load(), 1))
 
+        enters = self._first_test()
         self._house([])
         planner.later(partial(decide, loop.initial))
         planner.later(lambda kernel: kernel.slot(done, I32).store((), kernel.builder.i32(0)))
@@ -215,8 +226,9 @@ class _Loop:
             plan.Set({sent: plus(sent, batch)}),
             plan.Read(going, buffer_map.scalars.name, flag),
         )
-        planner.emit(plan.Set({sent: 0, going: 1}), plan.While((), going, submit))
+        planner.emit(plan.Set({sent: 0, going: enters}), plan.While((), going, submit))
         if undo := undoing(steps):
             surplus = plan.Repeat(buffer_map.new_variable("surplus"), apply("sub", sent, ran), undo)
-            planner.emit(plan.Read(ran, buffer_map.scalars.name, done), surplus)
+            steps = plan.Read(ran, buffer_map.scalars.name, done), surplus
+            planner.launcher.either(enters, lambda: planner.emit(*steps))
         self._leave()

@@ -19,12 +19,12 @@ _ON_SIGNED = {"div", "rem", "shr", "min", "max", "lt", "le"}
 class Host:
     """A variable holds a value's bits as an `i32`."""
 
-    def __init__(self, variables: dict[Node, str]) -> None:
+    def __init__(self, variables: dict[Node, Expression]) -> None:
         self.variables = variables
         self.bounds = Bounds(self._signed)
         self._known: dict[Node, tuple[Expression, int] | None] = {}
 
-    def define(self, node: Node, variable: str) -> None:
+    def define(self, node: Node, variable: Expression) -> None:
         self.variables[node] = variable
         self._known.clear()
 

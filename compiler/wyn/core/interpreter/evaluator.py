@@ -288,6 +288,7 @@ class Evaluator:
             Op.STOP_GRADIENT: self._derivatives.stop_gradient,
             Op.HAS_ROOM: lambda _: True,
             Op.IS_DRAWING: lambda _: False,
+            Op.IS_SHORT: lambda _: False,
             Op.IS_NESTED: lambda _: False,
             Op.DIGIT_BITS: lambda _: 8,
             Op.COMPACT: arrays.compact,

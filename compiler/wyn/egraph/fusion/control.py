@@ -6,9 +6,29 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from wyn.egraph import ir
+from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.interchange import Steering, steering
+from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import Rewriter, pick, sizes_in
+from wyn.egraph.speculation import speculated
+from wyn.egraph.walk import may_go_wrong, nested
+
+
+def _is_safe(outer: Block, statement: ir.Statement) -> bool:
+    """To run for a row that has ended."""
+    if isinstance(statement, ir.Loop):
+        return bool(statement.count and is_uniform([statement.count], outer))
+    return isinstance(statement, ir.Check) or not may_go_wrong(statement)
+
+
+def _either(builder: Builder, condition: Node, yes: Node, no: Node) -> Node:
+    def element(at: Nodes) -> Nodes:
+        return (builder.select(condition, builder.item(yes, *at), builder.item(no, *at)),)
+
+    return (
+        builder.tabulate(no.shape, element)[0] if no.shape else builder.select(condition, yes, no)
+    )
 
 
 class Rows:
@@ -122,15 +142,16 @@ class Rows:
         def round_of(before: Nodes) -> Nodes:
             *arrays, going, counter, _ = before
 
-            def step(at: Nodes, own: Nodes) -> Nodes:
-                row, _ = opened(at, own, counter)
-                return row.inline(
-                    loop.body, [counter] * bool(loop.count), pick(loop.body.results, kept)
-                )
-
             def body(at: Nodes) -> Nodes:
-                own = tuple([builder.row(x, at) for x in arrays])
-                return builder.branch(builder.row(going, at), partial(step, at, own), lambda: own)
+                own, goes = tuple([builder.row(x, at) for x in arrays]), builder.row(going, at)
+                row, _ = opened(at, own, counter)
+                row.bind(loop.body.params, [counter] * bool(loop.count))
+                wanted = pick(loop.body.results, kept)
+                if not all(_is_safe(self._outer.body, s) for s in nested(loop.body.statements)):
+                    return builder.branch(goes, partial(row.run, loop.body, wanted), lambda: own)
+                # A fold under a branch would get no tiles, so every row runs the round.
+                stepped = speculated(row, goes, loop.body, wanted)
+                return tuple(map(partial(_either, builder, goes), stepped, own))
 
             after = builder.tabulate(self._shape, body, *origins)
             return tested(after, builder.op("add", counter, 1))

@@ -16,11 +16,13 @@ from itertools import filterfalse
 from typing import TypeAlias
 
 from wyn.egraph import ir
+from wyn.egraph.access import Accesses, crossed, reads_in
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.branches import only_maps
 from wyn.egraph.fusion.regularity import distributable, is_uniform, sizes_of, spans_an_array
 from wyn.egraph.graph import Graph
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.ranges import Assumptions
 from wyn.egraph.rewriter import Rewriter, pick
@@ -120,9 +122,20 @@ def _always_walked(branch: ir.If) -> set[Nodes]:
     return of_side(branch.then) & of_side(branch.otherwise)
 
 
+def _is_triangle(outer: ir.Sweep, branch: ir.If) -> bool:
+    """Whether it masks a product by the order of two indices, as causal attention does. Tiles gain
+    far more than the half that is skipped."""
+    compared = branch.condition.operands("le") or branch.condition.operands("lt")
+    atoms = {x for side in compared for x in linear(side).terms if x.block is outer.body}
+    if len(atoms) < 2 or not atoms <= {*outer.body.params}:
+        return False
+    return any(crossed(Accesses(outer.body).unused(reads_in([branch]), outer.body.params)))
+
+
 class _Survey:
     def __init__(self, outer: ir.Sweep, outermost: ir.If) -> None:
         self._outer, self._walked = outer, _always_walked(outermost)
+        self._is_triangle = _is_triangle(outer, outermost)
         if is_small(outer.shape, _FEW_ROWS):
             self._walked |= {x.shape for x in arrays_used(outer) if is_uniform([x], outer.body)}
 
@@ -147,7 +160,8 @@ class _Survey:
         if not _is_movable(statement, self._outer.body):
             return None
         spaces = _spaces(statement)
-        if all(x in self._walked or spans_an_array(self._outer, x) for x in spaces):
+        is_tiled = self._is_triangle and isinstance(statement, ir.Sweep) and statement.fold
+        if is_tiled or all(x in self._walked or spans_an_array(self._outer, x) for x in spaces):
             return _Way.MASKED if spaces or _makes_arrays(statement) else None
         is_reduction = isinstance(statement, ir.Sweep) and not _makes_arrays(statement)
         return _Way.EMPTIED if is_shared and is_reduction else None

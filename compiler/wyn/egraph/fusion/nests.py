@@ -13,7 +13,7 @@ modules.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from wyn.egraph import ir
@@ -61,11 +61,17 @@ def flatten_nests(
 ) -> Block | None:
     """`chunk` is how many elements an array may have for all the rows of one."""
     sweeps = (operator for operator in operators_in(body) if isinstance(operator, ir.Sweep))
-    if not any(map(is_nest, sweeps)):
+    if not any(is_nest(sweep) or _shared_rows(sweep) for sweep in sweeps):
         return None
     flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
+
+
+def _shared_rows(sweep: ir.Sweep) -> set[Node]:
+    """The long arrays that it yields at every index. A thread would copy each by itself."""
+    rows = () if sweep.post else sweep.yielded
+    return {x for x in rows if not is_small(x.shape) and is_uniform([x], sweep.body)}
 
 
 def _is_futile(statement: ir.Statement, outer: ir.Sweep) -> bool:
@@ -115,7 +121,7 @@ def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list
         not (sweep.fold and len(sweep.shape) > 1)
         and not is_ordered(sweep)
         and can_cut(sweep.shape, rows)
-        and not all(isinstance(s, ir.Sweep) and not _folds(s) for s in inner)
+        and (is_deep or not all(isinstance(s, ir.Sweep) and not _folds(s) for s in inner))
         and (is_deep or all(is_small(result.shape) for result in others))
         and (are_long or is_deep or any(isinstance(s, ir.Scatter) for s in inner))
     )
@@ -128,6 +134,7 @@ class _Flattener(Rewriter):
         super().__init__(Builder(optimize=True), live)
         self._is_wanted, self._chunk, self._distribute = is_wanted or bool, chunk, bool(is_wanted)
         self.flattened: list[ir.Sweep] = []
+        self._copied: dict[Block, set[Node]] = {}
 
     def on_sweep(self, old: ir.Sweep) -> None:
         outer, self._distribute = self._distribute, False
@@ -135,8 +142,18 @@ class _Flattener(Rewriter):
             self.flattened.append(old)
             self.bind(old.results, results)
         else:
+            self._copied[old.body] = _shared_rows(old)
+            self.flattened += [old] * bool(self._copied[old.body])
             super().on_sweep(old)
         self._distribute = outer
+
+    def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        """A row that is copied in its place makes a nest."""
+        wanted = block.results if wanted is None else wanted
+        return tuple(
+            self.builder.copy([new])[0] if old in self._copied.get(block, ()) else new
+            for old, new in zip(wanted, super().run(block, wanted), strict=True)
+        )
 
     def _flattened(self, old: ir.Sweep, distribute: bool) -> Nodes | None:
         perfect = self._perfect(old)

@@ -157,12 +157,15 @@ class _Uses:
         return bool(is_own) and array in self.updated
 
     def _breaks_nest(self, site: _Site) -> bool:
-        """A fold inside a scatter would be left to one thread, and one at reshaped indices would
-        get no tiles."""
+        """A fold inside a scatter, or in a row that a thread stores, would be left to that thread.
+        One at reshaped indices would get no tiles."""
         atoms = [atom for index in site.read.indices for atom in linear(index).terms]
         is_reshaped = any(atom.operands("div") or atom.operands("shr") for atom in atoms)
-        owners = map(self.owners.get, site.block.outwards())
-        return is_reshaped or any(isinstance(owner, ir.Scatter) for owner in owners)
+        owners = [
+            x for x in map(self.owners.get, site.block.outwards()) if isinstance(x, ir.Operator)
+        ]
+        is_in_row = any(owner in self.stored for owner in owners[:-1])
+        return is_reshaped or is_in_row or any(isinstance(owner, ir.Scatter) for owner in owners)
 
     def _read_once(self, sweep: ir.Sweep, size: int, cost: int) -> bool:
         """A read that repeats an earlier one is free, as is one on the other side of a branch."""

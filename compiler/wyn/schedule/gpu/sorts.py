@@ -90,17 +90,22 @@ class _Sorter(_Tally):
         first = self._op("mul", run.spans.own, run.spans.run + 1)
         self._own = [self._op("add", first, n) for n in range(run.spans.run)]
         """Where this thread's run lies in the stage."""
+        first, apart = self._padded(run.spans.own), run.size + run.size // run.spans.run
+        self._taken = [self._op("add", first, n * apart) for n in range(run.spans.run)]
+        """Where the slots lie that it stores."""
 
     def place(self) -> None:
         run, add = self._run, partial(self._op, "add")
         starts, _ = self._before([run.counts.load((digit,)) for digit in self._digits])
         earlier = [run.counts.load(run.cell(digit)) for digit in self._digits]
-        run.spans.walk(tuple(map(add, starts, earlier)), self._tile)
+        (keys,) = run.load(run.spans.first_start(), (run.split.key,))
+        run.spans.walk((*map(add, starts, earlier), *keys), self._tile)
 
-    def _tile(self, cursors: Nodes, start: Node, *_: object) -> Nodes:
-        """`cursors` say where the next element of each of this thread's digits goes."""
+    def _tile(self, state: Nodes, start: Node, *_: object) -> Nodes:
+        """The state says where the next element of each of this thread's digits goes, and has the
+        keys. They are loaded before the last tile's stores, which they would have to wait for."""
         run, op = self._run, self._op
-        (keys,) = run.load(start, (run.split.key,))
+        cursors, keys = state[: len(self._digits)], state[len(self._digits) :]
         self._barrier()
         self._clear()
         self._barrier()
@@ -113,14 +118,15 @@ class _Sorter(_Tally):
             for slot, word in zip(self._slots(tagged, shift), tagged, strict=True):
                 stage.store((self._padded(slot),), word)
             self._barrier()
-        tagged = [stage.load((self._padded(slot),)) for slot in run.taken]
+        tagged = [stage.load((at,)) for at in self._taken]
         counts = [self._tally.load((digit,)) for digit in self._digits]
         for digit, cursor, first in zip(
             self._digits, cursors, self._before(counts)[0], strict=True
         ):
             self._tally.store((digit,), op("sub", cursor, first))
+        (keys,) = run.load(run.spans.next_start(start), (run.split.key,))
         self._move(op("sub", start, op("mul", run.spans.own, run.spans.run)), tagged)
-        return tuple(map(partial(op, "add"), cursors, counts))
+        return (*map(partial(op, "add"), cursors, counts), *keys)
 
     def _padded(self, slot: Node) -> Node:
         """A gap follows each run, so that the threads' runs start in different banks."""
@@ -166,8 +172,8 @@ class _Sorter(_Tally):
             column = [run.kernel.thread.inline(split.body, (i,), (value,))[0] for i in indices]
             stage = Place.dense(self._builder, self._stage, value.type)
             self._barrier()
-            for slot, element in zip(run.taken, column, strict=True):
-                stage.store((self._padded(slot),), element)
+            for at, element in zip(self._taken, column, strict=True):
+                stage.store((at,), element)
             self._barrier()
             shifts = (self._tally.load((op("shr", word, 16),)) for word in tagged)
             targets = targets or tuple(map(partial(op, "add"), run.taken, shifts))

@@ -55,6 +55,19 @@ class Spans:
         count = builder.op("min", builder.op("sub", self._tiles, first), share)
         return self._loop(initial, visit, first, builder.i32(1), count, backwards)
 
+    def first_start(self) -> Node:
+        """Of this thread's run in the first tile that `walk` visits, or else in the last of all."""
+        op = self._builder.op
+        first = op("mul", self.group, self._builder.spans(self._tiles, self.groups))
+        tile = op("max", op("min", first, op("sub", self._tiles, 1)), 0)
+        return op("add", op("mul", tile, self._tile), op("mul", self.own, self._together))
+
+    def next_start(self, start: Node) -> Node:
+        """The same in the tile after. The last comes again."""
+        op = self._builder.op
+        is_last = op("le", op("sub", self._tiles, 1), op("div", start, self._tile))
+        return self._builder.select(is_last, start, op("add", start, self._tile))
+
     def walk_abreast(self, initial: Nodes, visit: Visit, *, backwards: bool) -> Nodes:
         """The workgroups take turns, and so cross the array together."""
         builder = self._builder
