@@ -1,6 +1,10 @@
 """A seeded minute of the differential fuzzer, and proof that it finds bugs."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +14,7 @@ from fuzz.oracle import judge
 from fuzz.planted import PLANTS
 from fuzz.programs import Build
 from fuzz.shrink import shrink
+from web.browsing import python_environment
 from wyn.cli import test
 
 pytestmark = pytest.mark.sampled(6)
@@ -29,6 +34,18 @@ def test_random_programs_agree_with_the_interpreter(seed):
 def test_the_derivatives_of_random_functions(seed):
     if reports := list(derivatives.run(seed, PROGRAMS, fuels=(3, 5))):
         pytest.fail("\n".join(reports), pytrace=False)
+
+
+def test_work_is_not_multiplied_unless_a_bug_does_it():
+    """In a process of its own, as it makes wasmtime count instructions."""
+    command = [sys.executable, "-m", "fuzz", "--work", "--small", "--seed=0", "--shrink=0"]
+    run = partial(subprocess.run, capture_output=True, text=True, cwd=Path(__file__).parent)
+    environment = python_environment(WYN_CACHE="0")
+    clean = run([*command, "--programs=20"], env=environment)
+    assert clean.returncode == 0 and "programs compared" in clean.stdout, (
+        clean.stdout + clean.stderr
+    )
+    assert "work grows" in run([*command, "--plant=needless-copies"], env=environment).stdout
 
 
 @pytest.mark.parametrize("plant", PLANTS)

@@ -8,7 +8,7 @@ import time
 import click
 
 from fuzz.campaign import Campaign
-from fuzz.planted import PLANTS
+from fuzz.planted import PLANTS, WORK_PLANTS
 
 BATCH = 20
 
@@ -19,16 +19,19 @@ BATCH = 20
 @click.option("--seed", type=int, default=lambda: int(time.time()), help="By default, the time.")
 @click.option("--shrink", default=30.0, show_default=True, help="Seconds for shrinking a fault.")
 @click.option(
-    "--plant", type=click.Choice(sorted(PLANTS)), help="Add a bug; stop when it is found."
+    "--plant",
+    type=click.Choice(sorted(PLANTS | WORK_PLANTS)),
+    help="Add a bug; stop when it is found.",
 )
 @click.option("--small", is_flag=True, help="Short programs, on one executor each.")
 @click.option("--derivatives", "differentiates", is_flag=True, help="Check `jvp` and `vjp`.")
-def main(programs, minutes, seed, shrink, plant, small, differentiates):
+@click.option("--work", is_flag=True, help="Check that compiling multiplies no work.")
+def main(programs, minutes, seed, shrink, plant, small, differentiates, work):
     """Compares random programs on every executor with the interpreter."""
     gc.set_threshold(100_000)
     campaign, deadline = Campaign(shrink, small), time.monotonic() + minutes * 60
     with (
-        PLANTS[plant]() if plant else contextlib.nullcontext(),
+        (PLANTS | WORK_PLANTS)[plant]() if plant else contextlib.nullcontext(),
         contextlib.suppress(KeyboardInterrupt),
     ):
         for batch, start in enumerate(range(0, programs, BATCH), seed):
@@ -36,6 +39,7 @@ def main(programs, minutes, seed, shrink, plant, small, differentiates):
                 break
             click.echo(f"seed {batch}: {start} programs so far", err=True)
             run = campaign.differentiate if differentiates else campaign.run
+            run = campaign.weigh if work else run
             for report in run(batch, min(BATCH, programs - start)):
                 click.echo(report)
                 if plant:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 import wyn
-from fuzz import derivatives
+from fuzz import derivatives, work
 from fuzz.oracle import judge
 from fuzz.programs import random_case
 from fuzz.shrink import shrink
@@ -25,6 +25,16 @@ class Campaign:
             if fault := judge(case, self.tally):
                 self.tally["faults"] += 1
                 yield report(*shrink(case, fault, self.shrink_seconds))
+
+    def weigh(self, seed, count):
+        """The same, for work that the compiler multiplies."""
+        for number in range(count):
+            case = random_case(Random(f"{seed} {number}"), self.small, work.SHAPES)
+            self.tally["programs"] += 1
+            if fault := work.judge(case, self.tally):
+                self.tally["faults"] += 1
+                case, fault = shrink(case, fault, self.shrink_seconds, work.judge)
+                yield f"-- | {fault.kind}: {fault.detail}\n{case.source()}"
 
     def differentiate(self, seed, count):
         """The same, for the derivatives of random functions."""

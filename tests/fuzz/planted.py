@@ -8,7 +8,7 @@ from wyn.egraph.rules import RULES
 from wyn.egraph.walk import nested
 from wyn.prims.scalars import I32
 from wyn.prims.table import prim
-from wyn.schedule import allocations
+from wyn.schedule import allocations, ownership
 
 
 def wrong_rule():
@@ -46,4 +46,15 @@ def early_reuse():
     return mock.patch.object(allocations, "_may_replace", lambda new, old: True)
 
 
+def needless_copies():
+    """A thread copies the whole of an array to read one element. Only `--work` sees it."""
+
+    def on_read(self, old):
+        array, guard, *indices = self.nodes(old.args)
+        self.bind(old.results, [self.builder.read(*self.builder.copy([array]), guard, (*indices,))])
+
+    return mock.patch.object(ownership._Copier, "on_read", on_read, create=True)
+
+
+WORK_PLANTS = {"needless-copies": needless_copies}
 PLANTS = {"wrong-rule": wrong_rule, "illegal-fusion": illegal_fusion, "early-reuse": early_reuse}

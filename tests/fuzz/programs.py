@@ -92,11 +92,11 @@ def _value(rng, type, shape, sizes):
     return np.where(rng.random(shape) < 0.1, np.float32("nan"), values) if type == F32 else values
 
 
-def random_case(random, small=False):
+def random_case(random, small=False, shapes=None):
     """A `small` case has few operators, short arrays and one build, so it is soon judged."""
     g = Generator(random)
     g.fuels = (1, 1.5, 2, 3) if small else (2, 3, 5, 8, 12)
-    most_n, most_m = random.choice(SMALL_SHAPES if small else SHAPES)
+    most_n, most_m = random.choice(shapes or (SMALL_SHAPES if small else SHAPES))
     n, m = Size("n", most_n), Size("m", most_m)
     parameters = {
         "a": I32,

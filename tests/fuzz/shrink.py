@@ -9,7 +9,7 @@ from fuzz.programs import Build
 from fuzz.terms import Array, Function, Sum, holds, term, zero
 
 
-def shrink(case, fault, seconds):
+def shrink(case, fault, seconds, judge=judge):
     """A smaller case with the same kind of fault, and that fault."""
     deadline = time.monotonic() + seconds
     case = replace(
