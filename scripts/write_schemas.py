@@ -45,7 +45,7 @@ class Writer:
         if hint is ExpressionHint:
             return self.named("Expression", self.expression)
         if hint == Step:
-            return self.named("Step", lambda: {"oneOf": [self.of(step) for step in arguments]})
+            return self.named("Step", self.step)
         if origin in (Union, UnionType):
             return {"anyOf": [self.of(alternative) for alternative in arguments]}
         if origin is Literal:
@@ -80,18 +80,33 @@ class Writer:
             "additionalProperties": False,
         }
 
+    def step(self) -> Schema:
+        """With `oneOf`, a validator would go through nested steps once for each alternative."""
+        kinds = {step_name(kind): self.of(kind) for kind in get_args(Step)}
+        return {
+            "type": "object",
+            "properties": {"step": {"enum": list(kinds)}},
+            "required": ["step"],
+            "allOf": [
+                {"if": {"properties": {"step": {"const": name}}}, "then": kind}
+                for name, kind in kinds.items()
+            ],
+        }
+
     def expression(self) -> Schema:
-        applications = [
+        lengths = [
             {
-                "type": "array",
-                "prefixItems": [{"enum": [name for name in OPERATORS if arity(name) == count]}],
-                "items": self.of(ExpressionHint),
-                "minItems": count + 1,
-                "maxItems": count + 1,
+                "if": {"prefixItems": [{"enum": [x for x in OPERATORS if arity(x) == count]}]},
+                "then": {"minItems": count + 1, "maxItems": count + 1},
             }
             for count in sorted(set(map(arity, OPERATORS)))
         ]
-        return {"anyOf": [{"type": "integer"}, {"type": "string"}, *applications]}
+        return {
+            "type": ["integer", "string", "array"],
+            "prefixItems": [{"enum": list(OPERATORS)}],
+            "items": self.of(ExpressionHint),
+            "allOf": lengths,
+        }
 
 
 def schemas() -> dict[Path, str]:

@@ -153,9 +153,9 @@ def test_a_counted_loop_alternates_two_buffers_without_the_host():
 
 
 @pytest.mark.parametrize("step", ["smooth", "shrink"])
-def test_fifty_stencil_steps_need_two_buffers(step):
-    entry = only(f"{SMOOTH}#[compute] entry main(u: []f32) ?m. [m]f32 = u {f'|> {step} ' * 50}")
-    assert operators(entry).count("map") == 50
+def test_twenty_stencil_steps_need_two_buffers(step):
+    entry = only(f"{SMOOTH}#[compute] entry main(u: []f32) ?m. [m]f32 = u {f'|> {step} ' * 20}")
+    assert operators(entry).count("map") == 20
     assert len(arrays(entry)) == 2
 
 

@@ -73,7 +73,7 @@ def test_a_moving_window_is_checked(on):
     )
     assert program.main([1, 2, 3, 4, 5], 2, 2).tolist() == [[2, 3], [4, 5]]
     assert program.main([1], 3, 0).shape == (0, 3)
-    for width, count in ((2, 3), (-1, 1), (2**20, 3)):
+    for width, count in ((2, 3), (-1, 2), (2**20, 3)):
         with pytest.raises(wyn.RunError, match="slice"):
             program.main([1, 2, 3, 4, 5], width, count)
 

@@ -79,7 +79,7 @@ class Tuning:
 GPU: Final = Tuning(
     filling_groups=1024,
     tiles=(
-        Tile((16, 16), (8, 8), steps=8, least=(64, 64), least_blocks=112),
+        Tile((8, 16), (8, 8), steps=8, least=(64, 64), least_blocks=224),
         Tile((16, 16), (4, 4), steps=16, least=(8, 8)),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),

@@ -75,6 +75,7 @@ class Rows:
         if self._extents:
             self._lift_checks()
         if not varying and all(extent.value != 0 for extent in self._extents.values()):
+            self._check_empty_rows()
             return self._parts
         with builder.inside(body):
             used = {axis: self._payloads.is_used(builder, self._parts, *axis) for axis in varying}
@@ -100,6 +101,18 @@ class Rows:
                 builder.span = check.span or span
                 builder.check(holds, check.failure, *check.values)
         builder.span = span
+
+    def _check_empty_rows(self) -> None:
+        """A nest that becomes one index space does not visit them."""
+        builder, body = self._builder, self._body
+        slices = [
+            s for s in body.statements if isinstance(s, ir.Check) and s.failure is Failure.SLICE
+        ]
+        if self._extents and any(check.condition.block is body for check in slices):
+            full = builder.all(
+                *[builder.op("lt", builder.i32(0), x) for x in self._extents.values()]
+            )
+            builder.when(builder.op("not", full), lambda: self._sweep(lambda i: self._at(i, ())))
 
     def _at(self, index: Node, wanted: Sequence[Node]) -> Nodes:
         replay = _Replay(self._builder, self._body, tuple(wanted))

@@ -104,11 +104,11 @@ def _may_waste(body: Block, levels: Levels) -> bool:
     names = {name for capacity in sure for name in variables_of(capacity)}
 
     def is_modest(array: Node) -> bool:
-        """As far as two trials show."""
+        """As far as some trials show. The branch may be there to keep sizes of 0 from it."""
         capacity = levels.capacity(array) or 0
         return names.issuperset(variables_of(capacity)) and all(
             evaluate(capacity, trial) <= sum(4 * evaluate(x, trial) for x in sure) + _SPARE_ELEMENTS
-            for trial in (dict.fromkeys(names, size) for size in (2, 1 << 14))
+            for trial in (dict.fromkeys(names, size) for size in (0, 1, 2, 1 << 14))
         )
 
     branches = [s for s in nested(body.statements) if isinstance(s, ir.If) and levels.is_planned(s)]

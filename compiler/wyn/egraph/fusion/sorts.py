@@ -7,7 +7,7 @@ of that number bring the rows together again, each in its order.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -108,9 +108,10 @@ def sort_flat(
         body = builder.fill(builder.block_over(whole), partial(keyed, state, counter))
         return builder.split(ir.Split(whole, body, split.origins, split.digits))
 
-    has_digits = [builder.op("lt", builder.i32(1 << n), height) for n in range(0, 31, bits)]
-    more = [builder.select(has_digit, builder.i32(1), builder.i32(0)) for has_digit in has_digits]
-    count = reduce(partial(builder.op, "add"), more, passes)
+    row_bits = builder.op("sub", builder.i32(32), builder.op("clz", builder.op("sub", height, 1)))
+    count = builder.op(
+        "add", passes, builder.op("div", builder.op("add", row_bits, bits - 1), bits)
+    )
     return builder.loop(arrays, count, one_pass)[:-1]
 
 

@@ -52,7 +52,8 @@ def choose_for_chain(buffer_map: BufferMap, chain: RowChain) -> Iterator[Mapping
     *outer, last = range(len(first.shape))
     each = bytes_of(x for nest in chain.nests if nest.fold for x in nest.fold.neutral)
     length, shortest = _bound(buffer_map, first.shape[-1:]), 0
-    for most, held in profile.tuning.held_rows:
+    # The largest workgroups fill a device so poorly that two passes over a row are quicker.
+    for most, held in profile.tuning.held_rows[: None if len(chain.nests) > 2 else 1]:
         size = workgroup_size(profile, each, most=most)
         wanted = apply("sub", times(ceiling_quotient(length, held), 2), 1)
         fits = all_of(apply("lt", shortest, length), apply("le", length, size * held))
