@@ -116,3 +116,21 @@ def test_a_missing_extra_is_named(monkeypatch):
         llvm.binding.__wrapped__()
     with pytest.raises(wyn.DeviceError, match="extra `cuda`"):
         open_device("cuda")
+
+
+def test_a_loop_of_light_rounds_is_one_kernel():
+    program = wyn.loads(
+        """entry main(rows: [n][d]i32, start: [d]i32) [d]i32 =
+             loop xs = start for i < n do
+               if xs[0] % 2 == 0 then map2((+), xs, rows[i])
+               else reverse(map2((-), xs, rows[i]))""",
+        on="native",
+        verify=True,
+    )
+    for shape, is_light in (((5000, 9), True), ((5, 40_000), False)):
+        rows = np.random.default_rng(0).integers(0, 9, shape, np.int32)
+        xs = start = rows[0]
+        for row in rows:
+            xs = xs + row if xs[0] % 2 == 0 else (xs - row)[::-1]
+        np.testing.assert_array_equal(program.main(rows, start), xs)
+        assert (len(program.main.time_kernels(rows, start)) <= 3) == is_light

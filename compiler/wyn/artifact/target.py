@@ -21,13 +21,15 @@ class Target:
     """Whether it has graphics stages and images."""
     has_only_fragments: bool = False
     """Whether a compute kernel is a fragment pass, without workgroups, atomics or barriers."""
+    holds_plans: bool = False
+    """Whether a module runs its plans itself."""
 
 
 TARGETS: Final[dict[TargetName, Target]] = {
     "spirv": Target(False, "spirv", ".spv", draws=True),
     "wgsl": Target(False, "wgsl", ".wgsl", is_text=True, draws=True),
     "glsl": Target(False, "glsl", ".glsl", is_text=True, draws=True, has_only_fragments=True),
-    "wasm": Target(True, "wasm", ".wasm"),
+    "wasm": Target(True, "wasm", ".wasm", holds_plans=True),
     "native": Target(True, "llvm", ".ll", is_text=True),
     "cuda": Target(False, "ptx", ".ptx", is_text=True),
 }

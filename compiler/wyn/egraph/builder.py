@@ -157,6 +157,8 @@ class Builder(Graph):
         limit: Node | Callable[[Nodes], Node],
         body: Callable[..., Sequence[Node]],
         sizes: Sizes | None = None,
+        *,
+        is_serial: bool = False,
     ) -> Nodes:
         """`limit` is a test, or a count: `body` then takes the counter after the state."""
         head = Block(self.block)
@@ -172,7 +174,7 @@ class Builder(Graph):
         self.fill(inner, lambda counter: body(head.params, *counter))
         results = self.state(self.block, initial, sizes or {})
         count = limit if isinstance(limit, Node) else None
-        self.append(ir.Loop(initial, head, inner, count), results)
+        self.append(ir.Loop(initial, head, inner, count, is_serial=is_serial), results)
         rounds = zip(initial, head.params, inner.results, results, strict=True)
         return tuple(
             [first if after in (first, before) else last for first, before, after, last in rounds]

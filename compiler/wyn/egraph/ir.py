@@ -144,6 +144,8 @@ class Loop(Statement):
     """If its rounds are independent, how many should run at once in vectors."""
     is_brief: bool = False
     """Whether it surely ends too soon to need interrupting."""
+    is_serial: bool = False
+    """Whether one thread runs it, whatever operators it holds."""
 
     @property
     def state(self) -> Nodes:

@@ -138,6 +138,9 @@ class Rewriter:
         self.bind(pick(old.results, kept), results)
 
     def on_loop(self, old: ir.Loop) -> None:
+        self.copy_loop(old, is_serial=old.is_serial)
+
+    def copy_loop(self, old: ir.Loop, *, is_serial: bool) -> None:
         kept = self.carried(old)
         state = pick(old.state, kept)
 
@@ -150,9 +153,8 @@ class Rewriter:
             return self.run(old.body, pick(old.body.results, kept))
 
         initial = self.consumed(old, pick(old.initial, kept))
-        results = self.builder.loop(
-            initial, self.node(old.count) if old.count else test, body, sizes_in(state)
-        )
+        limit = self.node(old.count) if old.count else test
+        results = self.builder.loop(initial, limit, body, sizes_in(state), is_serial=is_serial)
         self.bind(pick(old.results, kept), results)
 
     def consumed(self, statement: ir.Statement, values: Nodes) -> Nodes:

@@ -71,6 +71,8 @@ class Levels:
             return not is_small(statement.shape) or work >= _WORTH_A_KERNEL
         if not isinstance(statement, ir.If | ir.Loop):
             return is_frame_step(statement) or bool(plan_called(statement))
+        if isinstance(statement, ir.Loop) and statement.is_serial:
+            return False
         inside = [inner for block in statement.blocks for inner in block.statements]
         return (
             any(map(self.is_planned, inside))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeAlias
 
 from wyn.artifact.profile import Profile
+from wyn.artifact.target import TARGETS
 from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.fusion import siblings
@@ -22,6 +23,7 @@ from wyn.egraph.fusion.operands import unguard_operands
 from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
 from wyn.egraph.fusion.rotation import rotate_loops
+from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.sorts import widen_digits
 from wyn.egraph.rewriter import Callee, rewrite, tidy
@@ -97,7 +99,10 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
-    return _until_settled(body, finishing, optimize=True)
+    body = _until_settled(body, finishing, optimize=True)
+    if profile.is_cpu and not TARGETS[profile.target].holds_plans:
+        return version_light_loops(body, profile.tuning.light_round) or body
+    return body
 
 
 def _gains_on_a_cpu(sweep: ir.Sweep) -> bool:
