@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import wyn
+from test_interpreter import run
 from test_render import render  # noqa: F401
 from wyn.backends.validate import complaints
 
@@ -35,6 +36,13 @@ def test_a_derivative_under_a_branch(body, render):  # noqa: F811
     picture = render(f"{HEAD} ({body}) / 255.0", size="6x2", exact=True)
     wanted = [0] * 3 + [HOISTED[body]] * 3
     np.testing.assert_allclose(picture[0, :, 0] * 255, wanted, rtol=1e-3)
+
+
+@pytest.mark.parametrize("body", HOISTED)
+def test_the_interpreter_agrees(body):
+    text = (HEAD + body).replace("entry paint", "entry main")
+    pixels = [run(text, np.float32([x, 0.5, 0, 1]), np.float32(0)).value for x in (2.5, 3.5)]
+    assert pixels == [0, HOISTED[body]]
 
 
 @pytest.mark.parametrize("body", HOISTED)

@@ -145,3 +145,10 @@ def test_twelve_layers_have_the_kernels_of_one():
     args = [rng.normal(0, 0.3, shape).astype(np.float32) for shape in shapes]
     wanted = wyn.loads(model(12), on="interp").main(*args)
     np.testing.assert_allclose(program.main(*args), wanted, atol=1e-3)
+
+
+def test_a_map_over_no_rows_has_the_width_that_a_sub_plan_states(target):
+    source = f"""{STEP}
+    def head(xs: []i32, k: i32) = filter((> 0), step(xs))[..k]
+    entry main(rows: [][]i32, k: i32) [][]i32 = map(|xs| xs{" |> head(_, k)" * 16}, rows)"""
+    assert wyn.loads(source, on=target).main(np.zeros((0, 9), np.int32), 5).shape == (0, 5)

@@ -30,9 +30,9 @@ from wyn.defunctionalize.values import (
     views,
     wrap,
 )
-from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.ir import Node, Nodes, Operator
 from wyn.egraph.linear import Linear, linear
-from wyn.egraph.walk import constant_size
+from wyn.egraph.walk import constant_size, reachable
 from wyn.prims.scalars import I32
 
 _UNPACKED_ROW = 256
@@ -111,11 +111,14 @@ class Arrays:
         )
         self._context.check(fits, Failure.SLICE, start, end, size)
         extent = self._expanded(end).plus(self._expanded(start), -1)
-        # A length that stays while the start moves is worth a guard on each read, as its nest is
-        # then regular. Other bounds are clamped instead.
+        # A length that stays while the start or the source changes is worth a guard on each read,
+        # as its nest is then regular. Other bounds are clamped instead.
         if not extent.terms and 0 <= extent.constant <= I32.highest:
             count, valid = builder.i32(extent.constant), fits
-        elif all(x.block.depth < start.block.depth > 1 and x.type is I32 for x in extent.terms):
+        elif all(
+            x.type is I32 and (x.block.depth < start.block.depth > 1 or self._is_steadier(x, size))
+            for x in extent.terms
+        ):
             terms = [builder.op("mul", x, int(I32.fit(times))) for x, times in extent.terms.items()]
             first = builder.i32(int(I32.fit(extent.constant)))
             count, valid = self.count(reduce(partial(builder.op, "add"), terms, first)), fits
@@ -140,6 +143,15 @@ class Arrays:
             return self.snapshot(replace(part, buffers=leaf.buffers, window=window))
 
         return map_views(cut, array)
+
+    def _is_steadier(self, size: Node, other: Node) -> bool:
+        """Whether rows are likelier to share it: it is from further out, or from no operator."""
+
+        def rank(node: Node) -> tuple[int, bool]:
+            own = [x for x in reachable([node]) if x.block is node.block]
+            return node.block.depth, any(isinstance(x.source, Operator) for x in own)
+
+        return self._context.in_thread and max(rank(size), (1, False)) < rank(other)
 
     def _expanded(self, node: Node) -> Linear:
         """With products multiplied out, so that `(i + 1) * k` is `k` more than `i * k`."""
@@ -268,7 +280,7 @@ class Arrays:
 
         def fit(leaf: View) -> View:
             # Of two run-time lengths the shorter is safe, and needs no guard.
-            if axis == 0 and size.value is None:
+            if axis == 0 and size.value is None and not self._is_steadier(size, leaf.shape[0]):
                 self.check_size(leaf.shape, 0, size)
                 return self._shortened(leaf, self._shorter(leaf.shape[0], size))
             return self.reshaped(leaf, (*leaf.shape[:axis], size, *leaf.shape[axis + 1 :]))

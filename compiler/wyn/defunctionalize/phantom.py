@@ -85,8 +85,9 @@ class Phantom:
                     self._is_known(*forms), *map(builder.within, places, array.shape)
                 )
                 return self._only_if(fits, builder.read(array, fits, places), node)
-            case ir.Call(function, args) if not any(arg.shape for arg in args):
-                given = dict(zip(function.body.params, map(self._form, args), strict=True))
+            case ir.Call(function, args):
+                passed = zip(function.body.params, args, strict=True)
+                given = {param: self._form(arg) for param, arg in passed if not arg.shape}
                 result = function.body.results[source.results.index(node)]
                 return Phantom(self._context, function.body.depth, given)._form(result)
             case ir.Loop(initial, _, body):

@@ -1,11 +1,9 @@
-"""Run an entry: once, over its grid of invocations, or beside its neighbouring pixels."""
+"""Run an entry: once, or over its grid of invocations."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Final
 
@@ -13,9 +11,8 @@ from wyn.check.interface import Builtin, Handle, Interface, Parameter
 from wyn.core import ir
 from wyn.core.depth import deep
 from wyn.core.interpreter.evaluator import Evaluator, OnNote, run_error
-from wyn.core.interpreter.images import Image
-from wyn.core.interpreter.values import Fault, Value, snapshot
-from wyn.prims.scalars import F32
+from wyn.core.interpreter.quads import Pixel
+from wyn.core.interpreter.values import Fault, Value
 
 WORKGROUP_SIZE: Final = 64
 
@@ -35,9 +32,8 @@ def interpret(
 ) -> Value:
     """The entry's result, given its `supplied_parameters`. Buffers and images change in place."""
     interface = entry.interface
-    is_fragment = interface.stage == "fragment"
-    derivative = _Fragment(entry, args).derivative if is_fragment else lambda _node, _value: 0.0
-    call = Evaluator(checks, derivative, entry.library, on_note).function(entry.function).call
+    pixel = Pixel(entry, args) if interface.stage == "fragment" else None
+    call = Evaluator(checks, pixel, entry.library, on_note).function(entry.function).call
     try:
         if interface.stage == "compute" and interface.per_invocation:
             first, *_ = [call(*invocation) for invocation in _invocations(interface, args)]
@@ -75,45 +71,3 @@ def _covering_grid(interface: Interface, given: dict[str, Value]) -> tuple[int, 
         return 1, 1, 1
     _, image = min(images, key=lambda candidate: candidate[0])
     return max(math.ceil(image.width / WORKGROUP_SIZE), 1), max(image.height, 1), 1
-
-
-class _Fragment:
-    """One pixel. A derivative is the difference from the other pixel of its pair along an axis.
-
-    The neighbour has another position and the same varyings. It is shaded only when needed, and
-    what it passes to each derivative is matched up with this pixel's, in order.
-    """
-
-    def __init__(self, entry: ir.Entry, args: Sequence[Value]) -> None:
-        self._entry: Final = entry
-        self._args: Final = args
-        self._neighbours: Final[dict[int, tuple[int, dict[ir.Intrinsic, deque[float]]]]] = {}
-
-    def derivative(self, node: ir.Intrinsic, value: float) -> float:
-        axis = 0 if node.op is ir.Op.DFDX else 1
-        if axis not in self._neighbours:
-            self._neighbours[axis] = self._shade_neighbour(axis)
-        direction, operands = self._neighbours[axis]
-        return F32.fit(direction * (operands[node].popleft() - value)) if operands[node] else 0.0
-
-    def _shade_neighbour(self, axis: int) -> tuple[int, dict[ir.Intrinsic, deque[float]]]:
-        args, direction = [_private(arg) for arg in self._args], 1
-        for i, parameter in enumerate(self._entry.interface.parameters):
-            if parameter.binding == Builtin("position"):
-                position = list(args[i])
-                direction = 1 if position[axis] % 2 < 1 else -1
-                position[axis] += direction
-                args[i] = tuple(position)
-        operands: dict[ir.Intrinsic, deque[float]] = defaultdict(deque)
-
-        def record(node: ir.Intrinsic, value: float) -> float:
-            operands[node].append(value)
-            return 0.0
-
-        Evaluator(False, record, self._entry.library).function(self._entry.function).call(*args)
-        return direction, operands
-
-
-def _private(arg: Value) -> Value:
-    """A copy that takes a neighbour's writes, which must not be seen."""
-    return replace(arg, texels=arg.texels.copy()) if isinstance(arg, Image) else snapshot(arg)

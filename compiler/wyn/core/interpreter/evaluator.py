@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from operator import itemgetter
-from typing import Final, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 from wyn.core import ir
 from wyn.core.interpreter.arrays import Arrays
@@ -34,11 +34,16 @@ from wyn.prims.scalars import Scalar
 
 Frame: TypeAlias = list[Value]
 Code: TypeAlias = Callable[[Frame], Value]
-Derivative: TypeAlias = Callable[[ir.Intrinsic, float], float]
-"""Gives the value of a `DFDX` or `DFDY` node from that of its operand."""
-
 OnNote: TypeAlias = Callable[[ir.Intrinsic, Sequence[Value], tuple[int, ...]], None]
 """Is given a `NOTE`, its scalars, and the indices of the operators around it."""
+
+
+class Fragment(Protocol):
+    def derivative(self, node: ir.Intrinsic, value: float) -> float:
+        """The value of a `DFDX` or `DFDY`, from that of its operand."""
+
+    def branch(self, node: ir.If, arm: int, run: Callable[[int], Value]) -> Value:
+        """Runs one of its arms, given the one that its conditions chose."""
 
 
 class _Layout:
@@ -61,7 +66,7 @@ class Evaluator:
     def __init__(
         self,
         checks: bool,
-        derivative: Derivative,
+        fragment: Fragment | None,
         library: Callable[[str], ir.Function] | None = None,
         on_note: OnNote | None = None,
     ) -> None:
@@ -74,7 +79,7 @@ class Evaluator:
         self._arrays: Final = Arrays(checks)
         self._derivatives: Final = Derivatives(self._arrays, helper)
         self._is_recording: Final = library is not None
-        self._derivative: Final = derivative
+        self._fragment: Final = fragment
         self._on_note: Final = on_note
         self._indices: Final[list[int]] = []
         """Of the operators that are running. They are kept only for notes."""
@@ -158,7 +163,15 @@ class Evaluator:
                     return body(frame)
             return otherwise(frame)
 
-        return run
+        if not (fragment := self._fragment):
+            return run
+        bodies = [*(body for _, body in arms), otherwise]
+
+        def run_in_fragment(frame: Frame) -> Value:
+            chosen = next((n for n, (holds, _) in enumerate(arms) if holds(frame)), len(arms))
+            return fragment.branch(expr, chosen, lambda arm: bodies[arm](frame))
+
+        return run_in_fragment
 
     def _for(self, expr: ir.For, layout: _Layout) -> Code:
         state, counter = layout.bind(expr.state), layout.bind(expr.counter)
@@ -265,7 +278,7 @@ class Evaluator:
             case Op.NOTE:
                 return partial(self._note, expr)
             case Op.DFDX | Op.DFDY:
-                return lambda value: self._derivative(expr, value)
+                return partial(self._fragment.derivative, expr) if self._fragment else lambda _: 0.0
             case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP:
                 return partial(getattr(self._derivatives, expr.op.name.lower()), expr.args[0].type)
         folding = self._derivatives.folding
