@@ -47,6 +47,21 @@ def test_variables_fit_in_8192_bytes(source):
     assert np.array_equal(found, wyn.loads(source, on="wasm").main(*arguments))
 
 
+def test_many_loops_share_their_variables():
+    step = """let (a, b, c, d) = loop (a, b, c, d) for i < k do
+      if a % {} == i then (b / k, c, d, a) else (a + i, b ^ a, c + b, d - c) """
+    steps = "".join(step.format(n + 2) for n in range(20))
+    source = f"""entry main(xs: []i32, k: i32) []i32 =
+      map(|x| let (a, b, c, d) = (x, x, x, x) {steps} in a + b + c + d, xs)"""
+    profile = replace(PRESETS["webgpu-baseline"], max_variable_bytes=256)
+    module = wyn.compile(source, profile).module
+    assert max(len(re.findall(r"\bvar \w", f)) for f in module.split("\nfn ")) <= 256 // 4
+    assert complaints(module, "wgsl") == []
+    arguments = np.arange(99), 5
+    found = wyn.loads(source, profile=profile).main(*arguments)
+    assert np.array_equal(found, wyn.loads(source, on="interp").main(*arguments))
+
+
 def test_a_graphics_stage_uses_both_spaces_and_no_more():
     def compiled(*lengths):
         sums = [f"scan((+), 0.0, replicate({n}, p.x))[i32(p.y)]" for n in lengths]

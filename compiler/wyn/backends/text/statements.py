@@ -30,11 +30,13 @@ def _if(out: Writer, instruction: ir.If) -> None:
     targets = []
     for result in instruction.results:
         # In a loop this may keep its last value rather than be zero, but every path assigns it.
-        name = out.scope.fresh(result.name)
-        out.line(f"{out.declaration(name, result.type, '', changes=True)};")
+        name, start = out.variable(result.name, result.type, "")
+        if start:
+            out.line(f"{start};")
         out.values[result] = Expression(name)
         targets.append(name)
     _choose(out, instruction, targets)
+    out.release(instruction.results, targets)
 
 
 def _choose(out: Writer, instruction: ir.If, targets: list[str]) -> None:
@@ -81,11 +83,11 @@ def _branch(out: Writer, block: ir.Block, targets: list[str]) -> None:
 
 def _loop(out: Writer, loop: ir.Loop) -> None:
     increments = _increments(out, loop)
-    names = [out.scope.fresh(param.name) for param in loop.params]
-    starts = [
-        out.declaration(name, initial.type, out.value(initial).text, changes=True)
-        for name, initial in zip(names, loop.initial, strict=True)
+    variables = [
+        out.variable(param.name, initial.type, out.value(initial).text)
+        for param, initial in zip(loop.params, loop.initial, strict=True)
     ]
+    names, starts = [name for name, _ in variables], [start for _, start in variables]
     for name, param, result in zip(names, loop.params, loop.results, strict=True):
         out.values[param] = out.values[result] = Expression(name, reads=frozenset([name]))
 
@@ -124,6 +126,7 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     ]
     _assign_together(out, changes)
     out.close()
+    out.release(loop.results, names)
 
 
 def _increments(out: Writer, loop: ir.Loop) -> dict[int, tuple[ir.Compute, Expression]]:

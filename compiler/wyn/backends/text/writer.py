@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Final
 
@@ -35,6 +35,10 @@ class Writer(ABC):
         self.inputs: dict[Port, str] = {}
         self.outputs: dict[Port, str] = {}
         self.uses: Counter[ir.Value] = Counter()
+        self.spare: defaultdict[Scalar, list[str]] | None = None
+        """Variables that are free to be used again, in a body that must be sparing with them."""
+        self.shared: Final[list[str]] = []
+        """The declarations of all those, which go at the top of the body."""
         self._foldable: set[ir.Variable] = set()
         self._count_uses(body)
 
@@ -110,6 +114,24 @@ class Writer(ABC):
         name = self.scope.fresh(hint)
         self.line(f"{self.declaration(name, type, expression.text, changes=False)};")
         return Expression(name)
+
+    def variable(self, hint: str, type: Scalar, value: str) -> tuple[str, str]:
+        """Its name, and a statement that starts it, without a semicolon. `value` may be empty."""
+        if self.spare is None:
+            name = self.scope.fresh(hint)
+            return name, self.declaration(name, type, value, changes=True)
+        if not (spare := self.spare[type]):
+            spare.append(self.scope.fresh("shared"))
+            self.shared.append(f"{INDENT}{self.declaration(spare[0], type, '', changes=True)};")
+        name = spare.pop()
+        return name, value and f"{name} = {value}"
+
+    def release(self, results: Sequence[ir.Variable], names: Sequence[str]) -> None:
+        """Ends the variables that hold the results of a branch or a loop."""
+        if self.spare is not None:
+            for result, name in zip(results, names, strict=True):
+                self.hold(result, Expression(name))
+                self.spare[result.type].append(name)
 
     def define(self, variable: ir.Variable, pure: Expression) -> None:
         """A value with a name in the source keeps it. Others fold into their user if they can."""

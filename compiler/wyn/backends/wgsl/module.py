@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from wyn.artifact.artifact import ENABLE_SUBGROUPS
@@ -28,9 +29,19 @@ def emit(module: ir.Module, profile: Profile) -> str:
     declarations = Declarations(module.kernels)
     locals_of = variables.locals_of(module, profile.max_variable_bytes)
     _declare(module, declarations, locals_of)
+
+    def writer(body: ir.Block) -> WgslWriter:
+        out = WgslWriter(declarations, body)
+        if variables.must_share(body, profile.max_variable_bytes):
+            out.spare = defaultdict(list)
+        for memory in locals_of[body]:
+            name = out.memories[memory] = out.scope.fresh(memory.name)
+            out.line(f"var {name}: {array_type(memory)};")
+        return out
+
     bodies = [
-        *(_function(_writer(declarations, f, locals_of[f.body]), f) for f in module.functions),
-        *(_kernel(_writer(declarations, k, locals_of[k.body]), k) for k in module.kernels),
+        *(_function(writer(f.body), f) for f in module.functions),
+        *(_kernel(writer(k.body), k) for k in module.kernels),
     ]
     sections = [f"// Compiled by Wyn for the profile {profile.name!a}."]
     if profile.float16 and _uses_f16(module):
@@ -77,16 +88,6 @@ def _declare(
                 declarations.declare(resource)
 
 
-def _writer(
-    declarations: Declarations, owner: ir.Function | ir.Kernel, memories: list[Memory]
-) -> WgslWriter:
-    out = WgslWriter(declarations, owner.body)
-    for memory in memories:
-        name = out.memories[memory] = out.scope.fresh(memory.name)
-        out.line(f"var {name}: {array_type(memory)};")
-    return out
-
-
 def _carrier(name: str, values: Sequence[ir.Value]) -> str:
     members = zip(fields(len(values)), values, strict=True)
     return struct(name, [f"{field}: {value.type}" for field, value in members])
@@ -114,7 +115,7 @@ def _function(out: WgslWriter, function: ir.Function) -> str:
         returns = f" -> {yields[0].type}"
         out.line(f"return {out.value(yields[0]).text};")
     header = f"fn {out.declarations.names[function]}({', '.join(parameters)}){returns} {{"
-    return "\n".join([*structs, header, *out.lines, "}"])
+    return "\n".join([*structs, header, *out.shared, *out.lines, "}"])
 
 
 def _port(name: str, port: Port, stage: str, *, is_input: bool) -> str:
@@ -152,4 +153,4 @@ def _kernel(out: WgslWriter, kernel: ir.Kernel) -> str:
     size = f" @workgroup_size({kernel.workgroup_size})" if kernel.stage == "compute" else ""
     listed = "".join(["\n", *parameters]) if parameters else ""
     header = f"@{kernel.stage}{size}\nfn {kernel.name}({listed}){returns} {{"
-    return "\n".join([*structs, header, *out.lines, "}"])
+    return "\n".join([*structs, header, *out.shared, *out.lines, "}"])

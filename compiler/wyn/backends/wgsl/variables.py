@@ -5,8 +5,11 @@ The limit holds twice: for those of each function, and for the private ones that
 
 from __future__ import annotations
 
+from collections import Counter
+
 from wyn.backends import gpu, limits
 from wyn.prims.machine import Memory
+from wyn.prims.scalars import Scalar
 from wyn.ssa import ir, survey
 
 
@@ -31,10 +34,28 @@ def locals_of(module: ir.Module, most: int) -> dict[ir.Block, list[Memory]]:
     return own
 
 
+def must_share(body: ir.Block, most: int) -> bool:
+    """Whether its branches and loops cannot each have variables of their own."""
+    controls = [x for x in survey.instructions(body) if isinstance(x, ir.If | ir.Loop)]
+    own = sum(max(result.type.bytes, 4) for each in controls for result in each.results)
+    return own + sum(_bytes(x) for x in _memories(body) if x.space == "function") > most
+
+
+def _in_use(block: ir.Block) -> Counter[Scalar]:
+    """How many variables of each type its branches and loops hold at once."""
+    most = Counter[Scalar]()
+    for each in block.instructions:
+        if isinstance(each, ir.If | ir.Loop):
+            parts = (
+                (each.then, each.otherwise) if isinstance(each, ir.If) else (each.test, each.body)
+            )
+            most |= Counter(x.type for x in each.results) + (_in_use(parts[0]) | _in_use(parts[1]))
+    return most
+
+
 def _fitting(body: ir.Block, room: int) -> list[Memory]:
-    for instruction in survey.instructions(body):
-        if isinstance(instruction, ir.If | ir.Loop):
-            room -= sum(max(result.type.bytes, 4) for result in instruction.results)
+    if must_share(body, room):
+        room -= sum(max(type.bytes, 4) * count for type, count in _in_use(body).items())
     kept = []
     for memory in _memories(body):
         if memory.space == "function" and _bytes(memory) <= room:
