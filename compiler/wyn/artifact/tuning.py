@@ -114,7 +114,7 @@ CPU: Final = Tuning(
     line=Tile((1, 64), (1, 16), steps=256, least=(1, 16)),
     filling_tiles=16,
     least_part=1024,
-    unroll=1,
+    unroll=8,
     most_tile_code=2048,
     chunk_elements=1 << 20,
     variable_bytes=1 << 18,

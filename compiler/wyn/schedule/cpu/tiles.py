@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Final
 
 from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
@@ -22,6 +23,8 @@ from wyn.schedule.nests.nest import Nest
 from wyn.schedule.nests.partials import Parts
 from wyn.schedule.places import Records
 from wyn.schedule.sums import Blocks, summed
+
+_LIGHT_ROUND: Final = 12
 
 
 class _Tiles:
@@ -152,14 +155,26 @@ class _Tiles:
         builder, jam, y = self._builder, self._jam, self._builder.i32(0)
         own = Records(builder, self._types, self._sides[1].block)
 
-        def advance(number: Node, x: Node) -> None:
-            own.store(x, jam.step(jam.open(self._thread, self.at(y, x)), own.load(x), number))
+        def advance(rounds: int, start: Node, x: Node) -> None:
+            lane, state = jam.open(self._thread, self.at(y, x)), own.load(x)
+            for number in range(rounds):
+                state = jam.step(lane, state, builder.op("add", start, number))
+            own.store(x, state)
 
-        def one(step: Node) -> None:
-            self.along(self.width, partial(advance, builder.op("add", first, step)))
+        def passes(rounds: int, start: Node, count: Node) -> None:
+            def one(number: Node) -> None:
+                at = builder.op("add", start, builder.op("mul", number, rounds))
+                self.along(self.width, partial(advance, rounds, at))
+
+            builder.each(count, one)
 
         self.along(self.width, lambda x: own.store(x, self._resume(y, x)))
-        builder.each(length, one)
+        # Several rounds to a pass keep as many rows on their way from memory.
+        tuning = self._block.kernel.buffer_map.profile.tuning
+        rounds = tuning.unroll if jam.code <= _LIGHT_ROUND else 1
+        whole, rest = builder.op("div", length, rounds), builder.op("rem", length, rounds)
+        passes(rounds, first, whole)
+        passes(1, builder.op("add", first, builder.op("sub", length, rest)), rest)
         self.along(self.width, lambda x: self._suspend(y, x, own.load(x)))
 
 
