@@ -64,7 +64,7 @@ def section(path: Path) -> str:
     text = path.read_text("utf-8")
     attributes = {found["name"]: found for found in ATTRIBUTE.finditer(text)}
 
-    def lifted(signature: str) -> str:
+    def lifted(signature: str, _: object) -> str:
         if signature.startswith(("type^", "type render_target")):  # Their fields are internal.
             return signature.partition(" =")[0]
         attribute = attributes.get(re.split(r"[(<:]", signature)[0])

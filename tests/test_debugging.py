@@ -135,5 +135,29 @@ def test_debugging(on):
     assert np.isnan(wyn.loads(DOUBTFUL, on).roots(xs))
 
 
+@pytest.mark.parametrize(
+    ("body", "x", "message"),
+    [
+        ("grad(|y| f32.sqrt(y * y), x)", 0, "NaN or an infinity"),
+        ("f32.sum([x, x])", 3e38, "NaN or an infinity"),
+        ("linalg.matmul([[x]], [[x]])[0, 0]", 1e30, "NaN or an infinity"),
+        ("x - x", np.inf, "NaN, from an infinity"),
+        (
+            "reduce(|a, b| if a == 0.0 then f32.nan else a + b, 0.0, [x])",
+            1,
+            "not associative|neutral",
+        ),
+    ],
+)
+def test_debugging_finds_where_a_nan_arises(body, x, message):
+    with pytest.raises(wyn.RunError, match=message):
+        wyn.loads(f"entry main(x: f32) f32 = {body}", "wasm", debug=True).main(x)
+
+
+def test_debugging_lets_an_infinity_pass_through():
+    source = "entry main(xs: []f32) f32 = f32.sum(xs) + f32.minimum(xs[..0])"
+    assert wyn.loads(source, "wasm", debug=True).main([1, np.inf]) == np.inf
+
+
 def test_a_program_without_traces_has_no_log():
     assert not wyn.compile(FAILING).descriptor.has_log

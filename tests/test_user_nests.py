@@ -86,3 +86,17 @@ def test_a_transformer_block_under_a_map_is_tiled_throughout():
           map(|xs| block(qkv, out, up, down, xs), batch)"""
     (entry,) = wyn.compile(source, BASELINES["spirv"]).descriptor.entries
     assert sum(kernel.operator == "tiled map" for kernel in entry.kernels) >= 12
+
+
+def test_an_operator_need_not_take_its_start_value_twice(target):
+    source = """
+    def logaddexp(a: f32, b: f32) =
+      let m = max(a, b) in m + f32.log(f32.exp(a - m) + f32.exp(b - m))
+    def merged((n, x): (f32, f32), (m, y): (f32, f32)) = (n + m, (n * x + m * y) / (n + m))
+    def mean(xs: []f32) = reduce(merged, (0, 0), map(|x| (1, x), xs)).1
+    entry main(xs: []f32) []f32 =
+      [reduce(logaddexp, -f32.inf, xs), scan(logaddexp, -f32.inf, xs)[2], mean(xs),
+       mean(filter((> 2.5), xs)), map(mean, [xs, xs])[1]]"""
+    total = np.logaddexp.reduce([1.0, 2, 3])
+    found = wyn.loads(source, on=target).main([1, 2, 3])
+    np.testing.assert_allclose(found, [total, total, 2, 3, 2], rtol=1e-5)

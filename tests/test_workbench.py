@@ -63,9 +63,28 @@ def test_a_page(cli):
         *["# Shapes", "", "Areas, where a &lt; b.", "", "| Name | Meaning |", "|---|---|"],
         "| `twice(x)`<br>`thrice<T>(x: T) T` | Doubles it. |",
         "| `module discs` |  |",
-        "| `discs.areas(f: f32 -> f32, radii: []f32)` | By `f`. |",
+        "| `discs.areas(f: f32 -> f32, radii: []f32) ([]f32, {count: i32})` | By `f`. |",
         "| `entry test() i32`<br>`entry kept() i32` |  |",
     ]
+
+
+def test_a_page_needs_a_sound_library_and_replaces_no_program(cli):
+    Path("shapes.wyn").write_text(LIBRARY)
+    Path("bad.wyn").write_text("def a = nothing")
+    assert "`nothing` is not defined" in cli("doc", "bad.wyn", status=1).err
+    assert "overwrite a program" in cli("doc", "shapes.wyn", "-o", "bad.wyn", status=2).err
+    assert Path("bad.wyn").read_text() == "def a = nothing"
+
+
+def test_errors_point_at_what_was_typed(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("def a = 1\n1 + nope\n1 + [a, 2][5]\nexit\n7"))
+    said = cli("repl", "--on=wasm")
+    assert "<repl>:1:5" in said.err and "1 + [a, 2][5]" in said.err
+    assert "wyn_it" not in said.err and not said.out
+    Path("a.wyn").write_text("-- run: half(true) == 3\ndef half(x: i32) i32 = x / 2")
+    assert "a.wyn:1:14" in cli("test", "a.wyn", "--on=interp", status=1).out
+    Path("a.wyn").write_text("-- run: three == 3\ndef three = 3")
+    assert "2 passed" in cli("test", "a.wyn", "--on=interp").out
 
 
 def test_the_repl(cli, monkeypatch):

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, TypeAlias, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypedDict, Unpack, cast
 
 from wyn import cache
 from wyn.artifact.artifact import Artifact
@@ -22,7 +22,7 @@ from wyn.support.records import dataclass
 from wyn.syntax.files import decode, read_source
 
 if TYPE_CHECKING:
-    from wyn.runtime.program import Loaded, Program
+    from wyn.runtime.program import EntryPoint, Loaded, Program
 
 ProfileChoice: TypeAlias = Profile | str | os.PathLike[str]
 
@@ -85,22 +85,27 @@ def compile(
 
 
 def explain(
-    source: Program | str | os.PathLike[str],
+    source: Program | EntryPoint | str | os.PathLike[str],
     profile: ProfileChoice = BASELINES["spirv"].name,
     *,
     details: bool = False,
     checks: bool = True,
     **options: Unpack[MoreOptions],
 ) -> str:
-    """What `wyn explain` prints: of text, of the file at a `Path`, or of a program as loaded."""
+    """What `wyn explain` prints: of text, of a file, or of a program or its entry as loaded."""
     from wyn import stages
 
     chosen = Options(checks=checks, **options)
-    if isinstance(source, str | os.PathLike):
-        text = _text_source(source) if isinstance(source, str) else read_source(source)
-    elif isinstance(recipe := source.recipe, Recipe):
+    program: Any = getattr(source, "program", source)
+    if isinstance(source, str) and not (source.endswith(".wyn") and "\n" not in source):
+        text = _text_source(source)
+    elif isinstance(source, str | os.PathLike):
+        text = read_source(source)
+    elif not hasattr(program, "recipe"):
+        raise ArgumentError(f"`explain` takes a program, not a {type(source).__name__}")
+    elif isinstance(recipe := program.recipe, Recipe):
         text, chosen = Source(recipe.path, recipe.text), recipe.options
-        profile = source.profile or profile
+        profile = program.profile or profile
     else:
         raise ArgumentError("a precompiled program has no source to explain")
     return stages.plan(text, find_profile(profile), chosen).explain(details=details)

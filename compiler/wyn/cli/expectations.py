@@ -17,7 +17,7 @@ _LOOKS_MEANT: Final = re.compile(
     rf"|run\s+{_NAME}\(|\^\^|\^\s*(error|warning)\b)"
 )
 _RUN: Final = re.compile(
-    rf"run:\s*(?P<call>{_NAME}(?:\.{_NAME})*\s*\(.*\))\s*(?:==(?P<exact>.+)|fails:(?P<failure>.+)"
+    rf"run:\s*(?P<call>{_NAME}(?:\.{_NAME})*(?:\s*\(.*\))?)\s*(?:==(?P<exact>.+)|fails:(?P<failure>.+)"
     r"|~=(?P<near>.+?)(?:\swithin\s+(?P<tolerance>\d+(?:\.\d+)?(?:[eE][-+]?\d+)?))?)"
 )
 _COUNT: Final = re.compile(rf"(kernels|scratch):\s*({_NAME})\s+(\d+)")

@@ -47,7 +47,7 @@ class Clash(click.ClickException):
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuses outputs that would overwrite an input or one another."""
+    """Refuses outputs that would overwrite an input, a program or one another."""
     read = {_identity(path): path for path in inputs}
     written = set()
     for path in outputs:
@@ -56,6 +56,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         identity = _identity(path)
         if identity in read:
             raise Clash(f"writing `{path}` would overwrite the input `{read[identity]}`")
+        if path.suffix == ".wyn" and path.exists():
+            raise Clash(f"writing `{path}` would overwrite a program")
         if identity in written:
             raise Clash(f"two outputs would both be written to `{path}`")
         written.add(identity)

@@ -13,10 +13,10 @@ from typing import Final
 import click
 
 from wyn import api, stages
-from wyn.api.expressions import extended, types_of
+from wyn.api.expressions import extended, quoting, types_of
 from wyn.cli import report
 from wyn.cli.options import PATH, WHERE
-from wyn.diagnostics.source import Source
+from wyn.diagnostics.source import Source, Span
 from wyn.errors import Error
 from wyn.options import Options
 from wyn.runtime.traces import Trace, print_trace
@@ -33,15 +33,20 @@ _EXPRESSION: Final = "def it =\n"
 def command(files: tuple[Path, ...], on: str) -> None:
     """Read declarations and expressions, and print each expression's value and type.
 
-    FILES are imported first. Input that is not complete goes on, up to an empty line. Ctrl-D ends.
+    FILES are imported first. Input that is not complete goes on, up to an empty line. Ctrl-D or
+    `exit` ends.
     """
     gc.enable()
     scope = Source(_NAME, "")
     for file in files:
         scope = _declared(scope, f'import "{file.as_posix()}"')
     for text in _inputs():
+        if text.strip() in ("exit", "quit"):
+            return
         try:
-            if _is_declaration(text):
+            if text.strip() == "help":
+                print(click.get_current_context().get_help())
+            elif _is_declaration(text):
                 scope = _declared(scope, text)
             else:
                 print(_evaluated(scope, text, on), flush=True)
@@ -89,17 +94,21 @@ def _is_declaration(text: str) -> bool:
 
 
 def _declared(scope: Source, text: str) -> Source:
-    larger = extended(scope, [text])
-    stages.parse(larger).resolve().check()
-    return larger
+    with quoting(scope, ["\n", _typed(text)]) as larger:
+        stages.parse(larger).resolve().check()
+    return extended(scope, [text])
+
+
+def _typed(text: str) -> Span:
+    return Span(Source(_NAME, text), 0, len(text))
 
 
 def _evaluated(scope: Source, text: str, on: str) -> str:
     """`trace` prints it, as that takes values that an entry cannot return."""
     parser.parse_expression(Source(_NAME, text))
-    (type,) = types_of(scope, [text])
-    source = extended(scope, [f"entry wyn_it() () = let it = {text}", "let _ = trace(it) in ()"])
-    last_line, value = source.text.count("\n") + 1, ["..."]
+    (type,) = types_of(scope, [_typed(text)])
+    parts = "\nentry wyn_it() () = let it = ", _typed(text), "\nlet _ = trace(it) in ()"
+    last_line, value = (scope.text + text).count("\n") + 3, ["..."]
 
     def listen(trace: Trace) -> None:
         if (trace.path, trace.line) == (_NAME, last_line):
@@ -107,7 +116,7 @@ def _evaluated(scope: Source, text: str, on: str) -> str:
         else:
             print_trace(trace)
 
-    with api.load_source(source, on, None, Options()) as program:
+    with quoting(scope, parts) as source, api.load_source(source, on, None, Options()) as program:
         program.on_trace = listen
         program["wyn_it"]()
     return f"{value[-1]} : {type}"

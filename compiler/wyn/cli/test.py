@@ -22,7 +22,7 @@ from wyn.cli.files import find_sources
 from wyn.cli.options import PATH, WHERE
 from wyn.cli.run import call, shown_layout
 from wyn.cli.verdicts import Verdict, check_diagnostics, tally
-from wyn.diagnostics.source import Source
+from wyn.diagnostics.source import Source, Span
 from wyn.errors import ArgumentError, RunError
 from wyn.options import Options
 from wyn.runtime.devices import best_device, open_device
@@ -154,7 +154,9 @@ def _with_wrappers(source: Source, expected: Expectations) -> tuple[Source, Expe
     names = {run: f"wyn_line_{run.line}" for run in expected.runs if run.callee not in entries}
     if not names:
         return source, expected
-    types = types_of(source, [run.call for run in names])
+    starts = [source.text.index(run.call, source.line_start(run.line)) for run in names]
+    calls = [Span(source, at, at + len(run.call)) for at, run in zip(starts, names, strict=True)]
+    types = types_of(source, calls)
     wrappers = [f"entry {names[x]}() {t} = {x.call}" for x, t in zip(names, types, strict=True)]
     runs = [replace(run, wrapper=names.get(run)) for run in expected.runs]
     return extended(source, wrappers), replace(expected, runs=runs)

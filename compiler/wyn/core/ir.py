@@ -346,6 +346,7 @@ class Failure(Enum):
     DEFINITE = "the matrix is not positive definite"
     FILL = "this device can only fill triangles"
     FINITE = "this gives NaN or an infinity, from finite numbers"
+    NAN = "this gives NaN, from an infinity"
     ASSOCIATIVE = "the operator is not associative on the three elements from index {0}"
     COMMUTATIVE = "the operator does not commute on the two elements from index {0}"
     NEUTRAL = "the start value is not neutral for the element at index {0}"

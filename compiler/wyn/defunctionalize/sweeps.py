@@ -12,6 +12,7 @@ from wyn.defunctionalize.columns import Operator, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.extremes import on_keys
+from wyn.defunctionalize.neutrals import keep_neutral
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
 from wyn.defunctionalize.rows import Rows
 from wyn.defunctionalize.values import (
@@ -102,12 +103,13 @@ class Elements:
         def decoded(nodes: Nodes) -> Value:
             return self.pack(_decoded(codecs, nodes))
 
+        def combine(left: Nodes, right: Nodes) -> Nodes:
+            results = encoded(operator(decoded(left), decoded(right)))
+            return keep_neutral(builder, neutral, left, right, results)
+
         with in_thread(self._context):
-            return self._context.builder.fold(
-                encoded(self._neutral),
-                lambda x, y: encoded(operator(decoded(x), decoded(y))),
-                commutes,
-            )
+            builder, neutral = self._context.builder, encoded(self._neutral)
+            return builder.fold(neutral, combine, commutes)
 
     def finite_fold(self, operator: Operator, commutes: bool) -> tuple[ir.Fold, list[Codec]]:
         """One that needs no infinity to start from, on a device that may not keep one."""

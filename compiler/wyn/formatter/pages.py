@@ -20,10 +20,10 @@ _ATTRIBUTES: Final = re.compile(r"^(?:#\[.*?\] )*")
 _OPENING: Final = re.compile(r"(?:--.*\n)+(?=\s*\n)")
 _DIRECTIVE: Final = re.compile(r"(run|kernels|scratch|needs|after \w+|render-options):")
 
-Respell = Callable[[str], str]
+Respell = Callable[[str, ast.Declaration], str]
 
 
-def section(source: Source, level: int = 1, respell: Respell = str) -> str:
+def section(source: Source, level: int, respell: Respell) -> str:
     """`respell` may change each signature. In the prelude, what has no `-- |` is left out."""
     file = parser.parse(source)
     if errors := [each for each in file.diagnostics if each.severity == "error"]:
@@ -55,7 +55,7 @@ def _rows(
         above = source.text[: first.span.start].rpartition("\n\n")[2]
         doc = getattr(first, "doc", "")
         if not source.is_prelude or (doc and "-- |" in above):
-            yield [respell(_signature(x, prefix)) for x in paragraph], doc
+            yield [respell(_signature(x, prefix), x) for x in paragraph], doc
         for each in paragraph:
             if isinstance(each, ast.ModuleDef):
                 inner = "" if source.is_prelude else f"{prefix}{each.name.text}."

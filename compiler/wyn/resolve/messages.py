@@ -221,9 +221,8 @@ def import_cycle(span: Span, paths: list[str]) -> Diagnostic:
 
 
 def bad_import(span: Span, reason: str) -> Diagnostic:
-    return Diagnostic(
-        "bad-import", reason, Label(span), help="the path is relative to the importing file"
-    )
+    advice = "a path starts at the importing file's folder, or with an installed Python package"
+    return Diagnostic("bad-import", reason, Label(span), help=advice)
 
 
 def type_arguments(span: Span, name: str, wanted: list[str], problem: str) -> Diagnostic:

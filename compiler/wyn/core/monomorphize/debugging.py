@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import PurePath
 from typing import Final, TypeAlias
 
 from wyn.core import ir
@@ -10,6 +12,7 @@ from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, const, every, let, primitive, share, unpack
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, Scalar
+from wyn.resolve import tree
 
 Library: TypeAlias = Callable[[str, Sequence[ir.Expr]], ir.Expr]
 """Calls a predicate of the prelude on scalars."""
@@ -25,39 +28,69 @@ FOLDS: Final = {
 """Where each has its operator, its start value and its elements."""
 
 
+_DERIVATIVES: Final = ("jvp", "jvp2", "vjp", "vjp2", "grad", "value_and_grad")
+_NUMERICAL: Final = ("linalg", "stats", "fft")
+
+
+def computes_on_arrays(callee: tree.Definition) -> bool:
+    """Any other function of the library only moves floats, or leaves them to a user's function."""
+    module, name = PurePath(callee.span.source.path).stem, callee.name.rpartition(".")[2]
+    return module in _NUMERICAL or name in ("sum", "product", *_DERIVATIVES)
+
+
 def _is_plain(type: ir.Type) -> bool:
     return isinstance(type, Scalar) or (
         isinstance(type, ir.TupleType) and all(map(_is_plain, type.items))
     )
 
 
-def _floats(value: ir.Expr) -> Iterator[ir.Expr]:
-    if isinstance(value.type, ir.TupleType):
-        for part in unpack(value):
-            yield from _floats(part)
-    elif isinstance(value.type, Scalar) and value.type.is_float:
-        yield value
+def _has_floats(type: ir.Type) -> bool:
+    if isinstance(type, ir.TupleType):
+        return any(map(_has_floats, type.items))
+    if isinstance(type, ir.ArrayType):
+        return _has_floats(type.element)
+    return isinstance(type, Scalar) and type.is_float
+
+
+def _all(span: Span, truths: ir.Expr) -> ir.Expr:
+    both = build.function(span, [BOOL, BOOL], lambda x, y: primitive(span, "and", x, y))
+    return ir.Intrinsic(BOOL, span, ir.Op.REDUCE_COMM, (both, const(span, True, BOOL), truths))
+
+
+def _each_float(span: Span, test: Callable[[ir.Expr], ir.Expr], *values: ir.Expr) -> ir.Expr:
+    def holds(value: ir.Expr) -> ir.Expr:
+        if isinstance(value.type, ir.ArrayType):
+            return _all(span, build.mapped(span, value, partial(_each_float, span, test)))
+        is_tuple = isinstance(value.type, ir.TupleType)
+        return _each_float(span, test, *unpack(value)) if is_tuple else test(value)
+
+    return every(span, [holds(value) for value in values if _has_floats(value.type)])
 
 
 def finite(
-    span: Span, library: Library, args: Sequence[ir.Expr], apply: Callable[..., ir.Expr]
+    span: Span,
+    library: Library,
+    args: Sequence[ir.Expr],
+    apply: Callable[..., ir.Expr],
+    *,
+    on_arrays: bool = False,
 ) -> ir.Expr:
-    """Checks that an operation on finite numbers gives finite ones."""
-    if not all(_is_plain(arg.type) for arg in args):
+    """Checks that an operation makes no infinity from finite numbers, and no NaN from any."""
+    if not (on_arrays or all(_is_plain(arg.type) for arg in args)):
         return apply(*args)
     bindings: Bindings = []
     shared = [share(arg, bindings) for arg in args]
-    result = share(apply(*shared), bindings)
-
-    def are_finite(*values: ir.Expr) -> ir.Expr:
-        return every(span, [library("floats.is_finite", [x]) for v in values for x in _floats(v)])
-
-    if any(_floats(result)):
-        holds = primitive(
-            span, "or", are_finite(result), primitive(span, "not", are_finite(*shared))
-        )
-        result = build.checked(span, ir.Failure.FINITE, holds, result)
-    return let(bindings, result)
+    result = checked = share(apply(*shared), bindings)
+    tests: dict[ir.Failure, Callable[[ir.Expr], ir.Expr]] = {
+        ir.Failure.FINITE: lambda x: library("floats.is_finite", [x]),
+        ir.Failure.NAN: lambda x: primitive(span, "not", library("floats.isnan", [x])),
+    }
+    for failure, test in tests.items():
+        if _has_floats(result.type) and (on_arrays or _is_plain(result.type)):
+            was_not = primitive(span, "not", _each_float(span, test, *shared))
+            holds = primitive(span, "or", _each_float(span, test, result), was_not)
+            checked = share(build.checked(span, failure, holds, checked), bindings)
+    return let(bindings, checked)
 
 
 def lawful(
@@ -112,6 +145,5 @@ def _agree(span: Span, library: Library, values: Sequence[ir.Expr]) -> ir.Expr:
         parts = [build.element(span, value, index) for value in values]
         return build.sharing(parts, lambda *shared: _agree(span, library, shared))
 
-    each = build.tabulate(span, build.fold(span, "min", list(map(build.length, values))), at)
-    both = build.function(span, [BOOL, BOOL], lambda x, y: primitive(span, "and", x, y))
-    return ir.Intrinsic(BOOL, span, ir.Op.REDUCE_COMM, (both, const(span, True, BOOL), each))
+    shortest = build.fold(span, "min", list(map(build.length, values)))
+    return _all(span, build.tabulate(span, shortest, at))

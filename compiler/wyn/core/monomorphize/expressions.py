@@ -164,7 +164,8 @@ class Translation:
         library = partial(self._predicate, span)
         if callee.name in debugging.FOLDS:
             return debugging.lawful(span, library, callee.name, args, apply)
-        return debugging.finite(span, library, args, apply)
+        on_arrays = debugging.computes_on_arrays(callee)
+        return debugging.finite(span, library, args, apply, on_arrays=on_arrays)
 
     def _predicate(self, span: Span, path: str, args: Sequence[ir.Expr]) -> ir.Expr:
         scalars = tuple([build.scalar_of(arg.type) for arg in args])
