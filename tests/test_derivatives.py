@@ -241,6 +241,35 @@ def test_an_entry_in_pytorch():
     assert_allclose(x.grad, PULL @ W, rtol=1e-5)
 
 
+def test_pytorch_gets_no_silent_second_derivative():
+    import torch
+
+    square = wyn.for_torch(wyn.loads("entry f(xs: []f32) f32 = linalg.dot(xs, xs)", "wasm").f)
+    assert torch.func.grad(square)(torch.arange(3.0)).tolist() == [0, 2, 4]
+    with pytest.raises(wyn.ArgumentError, match="first derivatives"):
+        torch.autograd.functional.hessian(square, torch.arange(3.0))
+
+
+@pytest.mark.parametrize(
+    ("body", "at", "wanted"),
+    [
+        ("linalg.lstsq(unflatten(3, 1, y), [1, 2, 3])[0]", [1, 0, 0], [-1, 2, 3]),
+        ("linalg.qr(unflatten(2, 2, y)).0[1, 0]", [2, 1, 0, 3], [0, 0, 0.5, 0]),
+        ("linalg.eigh(unflatten(2, 2, y)).1[1, 0]", [1, 0, 0, 2], [0, 0, -1, 0]),
+        (
+            "linalg.det(unflatten(3, 3, y))",
+            [1, 2, 3, 2, 4, 5, 4, 8, 7],
+            [-12, 6, 0, 10, -5, 0, -2, 1, 0],
+        ),
+        ("complex.sqrt(@[y[0], y[1]]).x", [0, 2], [0.25, 0.25]),
+    ],
+    ids=["lstsq", "qr", "eigh", "det", "sqrt"],
+)
+def test_where_an_algorithm_could_take_a_short_cut(body, at, wanted):
+    found = entry("wasm", f"(xs: []f32) []f32 = grad(|y| {body}, xs)")(at)
+    assert_allclose(found, wanted, atol=1e-4)
+
+
 def test_an_entry_in_jax():
     import jax
 

@@ -256,3 +256,18 @@ def test_a_mesh_file(cli, suffix):
       (f32.maximum(map(|i| mesh.positions[i].z, mesh.indices)), length(mesh.indices),
        all(|(p, n)| dot(p, n) > 0.0, zip(mesh.positions, mesh.normals)))""")
     assert cli("run", "size.wyn", f"mesh=@box.{suffix}").out.strip() == "(3.0, 36, true)"
+
+
+@pytest.mark.parametrize(
+    ("drawn", "message"),
+    [
+        ("copy(t)", "a target cannot be copied"),
+        ("shade_with(default_fragment_state with blend = #add, t, dots, |_| 2)", "be blended"),
+    ],
+)
+def test_what_would_draw_wrongly_is_refused(drawn, message):
+    source = f"""entry main() [][]i32 =
+      let dots = rasterize_points(direct_draw(1, 1), |_| vertex_output(@[0, 0, 0, 1], ()))
+      let t = new_target(@[1, 1], 1i32) in target_pixels({drawn})"""
+    with pytest.raises(wyn.CompileError, match=message):
+        wyn.compile(source, "webgpu-baseline")

@@ -152,6 +152,29 @@ def test_other_transforms(on, shape):
     close(both, np.convolve(xs[0], xs[:, 0]), 1e-13)
 
 
+def test_nothing_overflows_before_the_result(on):
+    root, logarithm, power = entry(
+        on, "(z: vec2f32) []vec2f32 = [complex.sqrt(z), complex.log(z), complex.exp(@[89, 1])]"
+    )([3e38, 3e38])
+    z = 3e38 + 3e38j
+    found = as_complex(np.float64([root, logarithm, [power[0], 0]]))
+    assert_allclose(found, [np.sqrt(z), np.log(z), np.exp(89 + 1j).real], rtol=1e-4)
+
+
+def test_a_determinant_whose_factors_overflow(on):
+    a = np.diag(np.float32([-100] + [100] * 20 + [0.01] * 21))
+    assert_allclose(entry(on, "(a: [n][n]f32) f32 = linalg.det(a)")(a), -1, rtol=1e-4)
+
+
+def test_statistics_of_halves(on):
+    found = entry(
+        on,
+        """(xs: []f16, ys: []f16) []f16 =
+        [stats.logsumexp(xs), stats.softmax(xs)[0], stats.std(ys)]""",
+    )(np.zeros(70_000, "f2"), np.float16([300, -300]))
+    assert_allclose(found, [np.log(70_000), 1 / 70_000, 300], rtol=5e-3)
+
+
 def test_complex_numbers(on):
     a, b = as_complex(normal(np.random.default_rng(0), 2, 20, 2))
     found = entry(

@@ -44,6 +44,16 @@ def assert_sums(actual, counts):
     assert np.abs(np.asarray(actual, np.float64) / (TERM * np.asarray(counts)) - 1).max() < 1e-5
 
 
+def test_sums_under_a_condition(target):
+    source = """entry main(xs: [n]f32) ([]f32, f32, f32) =
+      (segmented_scan((+), 0.0, tabulate(n, (== 5)), xs),
+       reduce(|a, b| if b == 0.0 then a else a + b, 0.0, xs),
+       hist(replicate(n + 1, 0.0), (+), 0.0, map(i32, xs), xs)[0])"""
+    prefixes, *totals = wyn.loads(source, on=target).main(np.full(N, TERM, np.float32))
+    assert_sums(prefixes, np.r_[1:6, 1 : N - 4])
+    assert_sums(totals, N)
+
+
 def test_a_sum_of_two_to_the_26(target):
     assert_sums(program(target).total(1 << 26, TERM), 1 << 26)
     assert program(target).total((1 << 25) + 4, 1.0) == (1 << 25) + 4

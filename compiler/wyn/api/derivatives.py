@@ -50,24 +50,42 @@ def for_torch(entry: EntryPoint) -> Callable[..., Any]:
 
     class Function(torch.autograd.Function):
         @staticmethod
-        def forward(context: Any, *leaves: Any) -> tuple[Any, ...]:
-            context.constants = [None if torch.is_tensor(x) else x for x in leaves]
-            context.save_for_backward(*[x if torch.is_tensor(x) else None for x in leaves])
-            results = tensors(flat.forward(detached(leaves)), leaves)
-            context.mark_non_differentiable(*[x for x in results if not x.is_floating_point()])
-            return tuple(results)
+        def forward(*leaves: Any) -> tuple[Any, ...]:
+            return tuple(tensors(flat.forward(detached(leaves)), leaves))
 
         @staticmethod
-        @torch.autograd.function.once_differentiable
-        def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
+        def setup_context(context: Any, inputs: Any, output: Any) -> None:
+            context.constants = [None if torch.is_tensor(x) else x for x in inputs]
+            context.save_for_backward(*[x if torch.is_tensor(x) else None for x in inputs])
+            context.mark_non_differentiable(*[x for x in output if not x.is_floating_point()])
+
+        @staticmethod
+        def backward(context: Any, *seeds: Any) -> Any:
             saved = zip(context.saved_tensors, context.constants, strict=True)
             leaves = [constant if tensor is None else tensor for tensor, constant in saved]
-            found = flat.backward(detached(leaves), detached(seeds), context.needs_input_grad)
+            return pull(context.needs_input_grad, *leaves, *seeds)
+
+    class Adjoint(torch.autograd.Function):
+        """As a function of its own it is in the graph, so a second derivative is no silent zero."""
+
+        @staticmethod
+        def forward(needed: Sequence[bool], *both: Any) -> tuple[Any, ...]:
+            leaves, seeds = both[: len(needed)], both[len(needed) :]
+            found = flat.backward(detached(leaves), detached(seeds), needed)
             return tuple(
                 None if x is None else tensors([x], [leaf])[0].to(leaf.dtype)
                 for x, leaf in zip(found, leaves, strict=True)
             )
 
+        @staticmethod
+        def setup_context(context: Any, inputs: Any, output: Any) -> None:
+            """It keeps nothing."""
+
+        @staticmethod
+        def backward(context: Any, *seeds: Any) -> Any:
+            raise ArgumentError("`for_torch` gives first derivatives: take a `grad` in Wyn first")
+
+    pull: Callable[..., Any] = Adjoint.apply
     apply: Callable[..., Any] = Function.apply
     return flat.wrapping(apply)
 

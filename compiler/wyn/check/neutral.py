@@ -17,7 +17,8 @@ from wyn.resolve.types import head
 
 _OPERATOR_AT: Final = {
     **dict.fromkeys(("reduce", "reduce_comm", "scan", "exclusive_scan", "segmented_scan"), 0),
-    **dict.fromkeys(("reduce_by_index", "hist"), 1),
+    **dict.fromkeys(("segmented_reduce", "reduce_by_key"), 0),
+    **dict.fromkeys(("reduce_by_index", "hist", "hist_2d"), 1),
 }
 """The start value comes next."""
 _PRIMITIVES: Final = {

@@ -110,18 +110,8 @@ class Arrays:
             builder.op("le", end, size),
         )
         self._context.check(fits, Failure.SLICE, start, end, size)
-        extent = self._expanded(end).plus(self._expanded(start), -1)
-        # A length that stays while the start or the source changes is worth a guard on each read,
-        # as its nest is then regular. Other bounds are clamped instead.
-        if not extent.terms and 0 <= extent.constant <= I32.highest:
-            count, valid = builder.i32(extent.constant), fits
-        elif all(
-            x.type is I32 and (x.block.depth < start.block.depth > 1 or self._is_steadier(x, size))
-            for x in extent.terms
-        ):
-            terms = [builder.op("mul", x, int(I32.fit(times))) for x, times in extent.terms.items()]
-            first = builder.i32(int(I32.fit(extent.constant)))
-            count, valid = self.count(reduce(partial(builder.op, "add"), terms, first)), fits
+        if count := self.steady_length(start, end, size):
+            valid = fits
         else:
             claimed = self.count(builder.op("sub", end, start))
             start = builder.op("min", self.count(start), size)
@@ -143,6 +133,19 @@ class Arrays:
             return self.snapshot(replace(part, buffers=leaf.buffers, window=window))
 
         return map_views(cut, array)
+
+    def steady_length(self, start: Node, end: Node, size: Node) -> Node | None:
+        """Of a slice, if it stays while the start or the source changes. That is worth a guard on
+        each read, as its nest is then regular. Other bounds are clamped instead."""
+        builder, extent = self._builder, self._expanded(end).plus(self._expanded(start), -1)
+        if not all(
+            x.type is I32 and (x.block.depth < start.block.depth > 1 or self._is_steadier(x, size))
+            for x in extent.terms
+        ):
+            return None
+        terms = [builder.op("mul", x, int(I32.fit(times))) for x, times in extent.terms.items()]
+        first = builder.i32(int(I32.fit(extent.constant)))
+        return self.count(reduce(partial(builder.op, "add"), terms, first))
 
     def _is_steadier(self, size: Node, other: Node) -> bool:
         """Whether rows are likelier to share it: it is from further out, or from no operator."""

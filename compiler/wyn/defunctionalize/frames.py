@@ -7,9 +7,11 @@ textures. Drawing changes them in place, in the order of the statements.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from itertools import islice
 from typing import Final
 
+from wyn.artifact.plan import DrawState
 from wyn.core.ir import Failure
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.control import using
@@ -27,6 +29,7 @@ from wyn.prims.scalars import BOOL, F32, I32, U32, U64, Scalar
 
 _MOST_ATTACHMENTS: Final = 4
 """WebGPU allows 32 bytes a pixel, which is four in half precision."""
+_BLEND: Final = [field.name for field in fields(DrawState)].index("blend")
 
 
 class Frames:
@@ -113,6 +116,10 @@ class Frames:
 
         def onto(surface: Surface) -> Value:
             context, builder = self._context, self._builder
+            if numbers[_BLEND].value and {x.scalar.is_float for x, _ in surface.colours} == {False}:
+                raise context.refusal(
+                    "draw-type", "integers cannot be blended", "draw into a target of floats"
+                )
             had_scratch, context.has_scratch = context.has_scratch, False
             with in_thread(context):
                 blocks = self._stages(surface, counts, vertex, fragment)

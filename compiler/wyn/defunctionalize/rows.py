@@ -31,8 +31,8 @@ _Axis = tuple[int, int]
 class _Replay(Rewriter):
     """Runs a body again for some of its values and all of its checks, but none of its writes."""
 
-    def __init__(self, builder: Builder, body: Block, wanted: Nodes) -> None:
-        super().__init__(builder, Liveness(body, wanted))
+    def __init__(self, builder: Builder, body: Block, wanted: Nodes, effects: bool = True) -> None:
+        super().__init__(builder, Liveness(body, wanted, effects=effects))
         self._outside: Final = body.depth
 
     def is_leaf(self, node: Node) -> bool:
@@ -75,7 +75,7 @@ class Rows:
         if self._extents:
             self._lift_checks()
         if not varying and all(extent.value != 0 for extent in self._extents.values()):
-            self._check_empty_rows()
+            self._keep_stated_sizes()
             return self._parts
         with builder.inside(body):
             used = {axis: self._payloads.is_used(builder, self._parts, *axis) for axis in varying}
@@ -102,17 +102,27 @@ class Rows:
                 builder.check(holds, check.failure, *check.values)
         builder.span = span
 
-    def _check_empty_rows(self) -> None:
-        """A nest that becomes one index space does not visit them."""
+    def _keep_stated_sizes(self) -> None:
+        """The rows have such a size only because a check in each says so."""
         builder, body = self._builder, self._body
-        slices = [
-            s for s in body.statements if isinstance(s, ir.Check) and s.failure is Failure.SLICE
-        ]
-        if self._extents and any(check.condition.block is body for check in slices):
-            full = builder.all(
-                *[builder.op("lt", builder.i32(0), x) for x in self._extents.values()]
-            )
-            builder.when(builder.op("not", full), lambda: self._sweep(lambda i: self._at(i, ())))
+
+        def states_size(check: ir.Check) -> bool:
+            if check.failure is Failure.SLICE:
+                with builder.inside(body):
+                    return self._arrays.steady_length(*check.values) in self._extents.values()
+            return check.failure is Failure.SIZE and check.values[1] in self._extents.values()
+
+        def check(index: Node) -> Nodes:
+            for each in stated:
+                replay = _Replay(builder, body, each.args, effects=False)
+                replay.bind(body.params, [index])
+                replay.run(body, each.args)
+                replay.statement(each)
+            return ()
+
+        own = [s for s in body.statements if isinstance(s, ir.Check) and s.condition.block is body]
+        if stated := list(filter(states_size, own)):
+            self._sweep(check)
 
     def _at(self, index: Node, wanted: Sequence[Node]) -> Nodes:
         replay = _Replay(self._builder, self._body, tuple(wanted))

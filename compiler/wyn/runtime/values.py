@@ -133,9 +133,14 @@ def natural_array(value: object, name: str) -> Host:
     kind = array.dtype.kind
     if isinstance(value, _PLAIN) and not isinstance(value, np.generic) and kind in "iuf":
         return _convert_numbers(value, "f32" if kind == "f" else "i32", name)
+    array = _as_pairs(array) if kind == "c" else array
     if (dtype := array.dtype.newbyteorder("=")) not in DTYPES.values():
         raise ArgumentError(f"`{name}` has dtype {array.dtype}, for which Wyn has no type")
     return array.astype(dtype, copy=False)
+
+
+def _as_pairs(numbers: Host) -> Host:
+    return np.ascontiguousarray(numbers).view(numbers.real.dtype).reshape(*numbers.shape, 2)
 
 
 def _named_members(value: object) -> Mapping[Any, Any] | None:
@@ -223,7 +228,7 @@ def _convert(value: object, field: Field, path: str) -> Host | Array:
         return np.array(value, dtype)
     array = as_array(value, path)
     if array.dtype.kind == "c" and field.lanes == (2,):
-        array = np.ascontiguousarray(array).view(array.real.dtype).reshape(*array.shape, 2)
+        array = _as_pairs(array)
     elif isinstance(value, _PLAIN):
         return _convert_numbers(value, field.scalar, path)
     if not array.ndim or array.dtype.kind == "O":

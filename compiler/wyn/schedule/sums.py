@@ -11,11 +11,17 @@ from typing import Final, TypeAlias
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Fold, Node, Nodes
-from wyn.egraph.walk import lane_operators
+from wyn.egraph.walk import lane_operators, operands, reachable
 from wyn.prims.scalars import F32
 
 BLOCK: Final = 128
 """So many additions are within 4e-6 of the sum of the terms' magnitudes."""
+
+BINS_PER_TERM: Final = 4
+"""With more bins than that, compensating them all would be most of a histogram's work."""
+
+GROUPS: Final = 8192, 256
+"""For `sums_conditionally`: the terms in a group, and in each of its own groups."""
 
 COMPENSATED_TILE: Final = 16
 """A larger register tile has no room for a second scalar beside each sum."""
@@ -31,6 +37,15 @@ Step: TypeAlias = Callable[[Nodes, Node, Whole], Sequence[Node]]
 def summed(fold: Fold) -> Lanes:
     pairs = zip(lane_operators(fold), fold.neutral, strict=True)
     return tuple([name == "add" and unit.type is F32 for name, unit in pairs])
+
+
+def sums_conditionally(fold: Fold) -> bool:
+    """Whether an `f32` is added in some other way, as in a segmented sum. Such a fold cannot be
+    compensated, but it can be grouped so that no run of additions is long."""
+    operator = fold.operator
+    sums = [x for x in reachable([*operator.results, *operands(operator.statements)]) if x.prim]
+    pairs = [{*operator.params[n :: fold.width]} for n, x in enumerate(summed(fold)) if not x]
+    return any(x.type is F32 and {*x.operands("add")} in pairs for x in sums)
 
 
 class Blocks:

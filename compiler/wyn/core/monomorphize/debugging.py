@@ -23,7 +23,8 @@ FOLDS: Final = {
     "scan": (0, 1, 2),
     "exclusive_scan": (0, 1, 2),
     "segmented_scan": (0, 1, 3),
-    "reduce_by_index": (1, 2, 4),
+    **dict.fromkeys(("segmented_reduce", "reduce_by_key"), (0, 1, 3)),
+    **dict.fromkeys(("reduce_by_index", "hist", "hist_2d"), (1, 2, 4)),
 }
 """Where each has its operator, its start value and its elements."""
 
@@ -117,7 +118,7 @@ def lawful(
             (ir.Failure.NEUTRAL, op(neutral, a), a, a, a, a),
             (ir.Failure.NEUTRAL, op(a, neutral), a, a, a, a),
         ]
-        if name in ("reduce_comm", "reduce_by_index"):
+        if name in ("reduce_comm", "reduce_by_index", "hist", "hist_2d"):
             laws.append((ir.Failure.COMMUTATIVE, op(a, b), op(b, a), a, b, b))
         for failure, *values in laws:
             holds = _agree(span, library, [share(x, steps) for x in values])

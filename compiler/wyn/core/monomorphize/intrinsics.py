@@ -10,7 +10,9 @@ from typing import Final
 from wyn.core import ir
 from wyn.core.monomorphize import build, keys
 from wyn.core.monomorphize.build import const, pack, scalar_of, sharing, unpack
+from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.diagnostics.source import Span
+from wyn.errors import CompileError
 from wyn.prims.scalars import Number, Scalar
 from wyn.prims.table import PRIMS
 from wyn.resolve import types
@@ -117,4 +119,9 @@ def _copy(span: Span, value: ir.Expr) -> ir.Expr:
         return ir.Intrinsic(ir.ArrayType(value.type.element), span, ir.Op.COPY, (value,))
     if isinstance(value.type, ir.TupleType):
         return sharing([value], lambda whole: pack(span, [_copy(span, p) for p in unpack(whole)]))
+    if value.type == ir.HandleType("surface"):
+        advice = "draw its pixels into a `new_target` with `fullscreen`"
+        raise CompileError(
+            [Diagnostic("draw-type", "a target cannot be copied", Label(span), help=advice)]
+        )
     return value

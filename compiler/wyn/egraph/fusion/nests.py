@@ -240,7 +240,29 @@ class _Nest:
                 self._store(piece, set())
                 continue
             self._done.append(piece)
+        self._check_if_empty()
         return self._finish()
+
+    def _check_if_empty(self) -> None:
+        """Checks that are repeated at each inner index would be lost if there are none."""
+        builder, kept = self._builder, [p for p in self._done[:-1] if is_repeatable(p)]
+        checks = [s for piece in kept for s in nested(piece) if isinstance(s, ir.Check)]
+        inner = [s for piece in self._done for s in piece if isinstance(s, ir.Sweep)]
+        if not (checks and inner):
+            return
+
+        def check(indices: Nodes) -> Nodes:
+            self._resume(indices)
+            return ()
+
+        sizes = self._rewriter.nodes(
+            [size for s in inner if is_regular(s, self._outer.body) for size in s.shape]
+        )
+        is_full = builder.all(*[builder.op("lt", builder.i32(0), size) for size in sizes])
+        builder.when(
+            builder.op("not", is_full),
+            lambda: builder.tabulate(self._shape, check, *self._outer.origins),
+        )
 
     def _spread(self, inner: ir.Statement) -> None:
         """Runs it for all the outer indices at once."""

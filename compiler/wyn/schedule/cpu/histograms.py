@@ -20,7 +20,7 @@ from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place
-from wyn.schedule.sums import BLOCK, summed
+from wyn.schedule.sums import BINS_PER_TERM, BLOCK, summed
 
 _MOST_CHUNKS: Final = 64
 _VALUES_PER_BIN: Final = 16
@@ -41,7 +41,8 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     chunks = Chunks(launcher, scatter, scatter.shape, most)
     is_shared, sums = apply("lt", 1, chunks.count), summed(fold)
     if any(sums):
-        is_long = apply("and", apply("lt", BLOCK, length), apply("le", stride, length))
+        pays = apply("le", apply("div", stride, BINS_PER_TERM), length)
+        is_long = apply("and", apply("lt", BLOCK, length), pays)
         is_shared = launcher.variable("shared", apply("or", is_shared, is_long))
     if is_shared == 0:
         chunks.run(

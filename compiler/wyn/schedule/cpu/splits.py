@@ -18,7 +18,8 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U8, U32, U64, Scalar
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
-from wyn.schedule.cpu.thread import BLOCK, CpuThread, pieces
+from wyn.schedule.cpu.simd_thread import BLOCK, pieces
+from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import Place, reinterpret

@@ -1,47 +1,35 @@
-"""What one thread of a CPU does: its loops over elements go a SIMD group at a time.
-
-    for i < n: f(i)  =>  for k < n / 8: (SIMD group lane < 8: f(8 * k + lane)); for the rest: f(i)
-
-`wyn.ssa.simd` turns each SIMD group into vectors.
-"""
+"""The folds and scatters of one thread of a CPU, in SIMD groups where their order allows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
 from functools import partial
 from typing import Final, NamedTuple
 
 from wyn.egraph import ir
-from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import is_small
-from wyn.prims.machine import Memory
-from wyn.prims.scalars import I32, U32, Scalar
+from wyn.schedule.cpu.simd_thread import BLOCK, SimdThread, unsigned_bounds
 from wyn.schedule.cpu.widths import (
-    NARROWEST,
     WIDEST,
-    crowded_fold,
     has_edges,
     is_flat,
     is_strip,
     lane_axis,
     repays_staging,
-    width_of,
 )
 from wyn.schedule.places import Place
-from wyn.schedule.shared import Frame
-from wyn.schedule.sums import Blocks, Lanes, Step, Whole, accumulate, summed
-from wyn.schedule.thread import Thread
-from wyn.support.records import dataclass
-
-BLOCK: Final = 256
-"""How many elements one loop hands to the next at a time. They stay in the nearest cache."""
+from wyn.schedule.sums import (
+    GROUPS,
+    Blocks,
+    Lanes,
+    Whole,
+    accumulate,
+    summed,
+    sums_conditionally,
+)
 
 _SHORT_FOLD: Final = 32
-_LONG_FOLD: Final = 512
-"""The length from which it costs nothing to combine the totals of a fold's lanes."""
 
 
 class Reduction(NamedTuple):
@@ -55,155 +43,7 @@ class Reduction(NamedTuple):
     """How many parts of the range to walk at once. A core fetches several faster than one."""
 
 
-@dataclass
-class _SimdGroup:
-    lane: Node
-    width: int
-    rooms: dict[tuple[Node, bool], Memory] = field(default_factory=dict)
-
-
-class CpuThread(Thread):
-    def __init__(self, frame: Frame, live: Liveness) -> None:
-        super().__init__(frame, live)
-        self._bounds, shared = frame.bounds, frame.shared
-        # Grouping must not depend on the profile, so there are SIMD groups even without SIMD.
-        self._has_simd_groups = shared.options.optimize
-        self._lanes = shared.profile.tuning.lanes
-        self._simd_groups: list[_SimdGroup] = []
-        """The one that the code is in, if any. All scopes share the list."""
-
-    def width(self, operator: ir.Operator) -> int:
-        return (
-            width_of(operator, self._bounds, self._lanes)
-            if self._has_simd_groups and not self._simd_groups
-            else 1
-        )
-
-    def simd_group(
-        self, width: int, visit: Callable[[Node], object], count: Node | None = None
-    ) -> None:
-        def run(lane: Node) -> None:
-            self._simd_groups.append(_SimdGroup(lane, width))
-            visit(lane)
-            self._simd_groups.pop()
-
-        builder, count = self.builder, count or self.builder.i32(width)
-        if count.high > 0:
-            builder.each(count, run)
-            loop = builder.block.statements[-1]
-            assert isinstance(loop, ir.Loop)
-            loop.lanes = width
-
-    def mark_brief(self) -> None:
-        """Spares the loop that has just been built from looking whether it should stop."""
-        if isinstance(loop := next(reversed(self.builder.block.statements), None), ir.Loop):
-            loop.is_brief = True
-
-    def _allocate(self, array: Node, *, spare: bool = False) -> Place:
-        """The lanes' arrays are interleaved, so that an element of them all is a vector."""
-        if not self._simd_groups:
-            return super()._allocate(array, spare=spare)
-        (simd_group,), capacity = self._simd_groups, self._bounds.capacity(array.shape)
-        assert isinstance(capacity, int)
-        memory = Memory(
-            array.name or "items", "function", array.type, max(capacity, 1) * simd_group.width
-        )
-        memory = simd_group.rooms.setdefault((array, spare), memory)
-        place = Place.dense(self.builder, memory, array.type, len(array.shape))
-        strides = (*place.strides[:-1], self.builder.i32(simd_group.width))
-        return replace(place, offset=simd_group.lane, strides=strides)
-
-    def _stage(self, types: Sequence[Scalar], width: int) -> list[Place]:
-        """Room for so many scalars of each type."""
-        return [Place.dense(self.builder, Memory("lanes", "function", t, width), t) for t in types]
-
-    def _divide(self, start: Node, end: Node, width: int) -> tuple[Node, Node]:
-        """How many whole SIMD groups a range holds, and where they end."""
-        builder = self.builder
-        simd_groups = builder.op("shr", builder.op("sub", end, start), width.bit_length() - 1)
-        return simd_groups, self._at(start, simd_groups, width)
-
-    def _at(self, start: Node, count: Node, size: Node | int, lane: Node | int = 0) -> Node:
-        builder = self.builder
-        return builder.op("add", builder.op("add", start, builder.op("mul", count, size)), lane)
-
-    def one_by_one(
-        self, start: Node, end: Node, state: Nodes, step: Step, sums: Lanes = ()
-    ) -> Nodes:
-        def run(now: Nodes, number: Node, whole: Whole) -> Sequence[Node]:
-            return step(now, self.builder.op("add", start, number), whole)
-
-        return accumulate(self.builder, sums, state, self.builder.op("sub", end, start), run)
-
-    def in_blocks(
-        self,
-        start: Node,
-        end: Node,
-        state: Nodes,
-        step: Callable[[Nodes, Node, Node], Nodes],
-        sums: Lanes = (),
-    ) -> Nodes:
-        """`step` takes the state, and the start and the end of at most `BLOCK` elements."""
-        builder = self.builder
-
-        def run(now: Nodes, number: Node, _: Whole) -> Nodes:
-            first = self._at(start, number, BLOCK)
-            length = builder.op("min", builder.op("sub", end, first), BLOCK)
-            return step(now, first, builder.op("add", first, length))
-
-        return accumulate(builder, sums, state, pieces(builder, start, end, BLOCK), run)
-
-    def map_row(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> None:
-        """Along `lane_axis`, whose earlier dimensions are at `outer`."""
-        inner, element = self.nodes(sweep.shape[len(outer) + 1 :]), partial(self.element, sweep)
-        self.across(sweep, start, end, lambda index: self.each(inner, element, (*outer, index)))
-
-    def map_flat(self, sweep: ir.Sweep, start: Node, end: Node) -> None:
-        """The divisions that find an index cancel against the products that find its address."""
-        unravel, shape = self.builder.unravel, self.nodes(sweep.shape)
-        self.across(
-            sweep, start, end, lambda position: self.element(sweep, unravel(position, shape))
-        )
-
-    def across(
-        self, operator: ir.Operator, start: Node, end: Node, visit: Callable[[Node], object]
-    ) -> None:
-        """For work that is independent."""
-        builder, width = self.builder, self.width(operator)
-        if width > 1 and is_strip(operator):
-            count = builder.op("sub", end, start)
-            self.simd_group(width, lambda k: visit(builder.op("add", start, k)), count)
-            return
-        if width > 1:
-            first, last = start, end
-            if fold := crowded_fold(operator):
-                is_short = builder.op("lt", self.node(fold.shape[0]), _LONG_FOLD)
-                last = builder.select(is_short, end, start)
-            if self._lanes > NARROWEST and not fold:
-                self._masked(start, end, width, visit)
-                return
-            simd_groups, start = self._divide(first, last, width)
-            builder.each(
-                simd_groups,
-                lambda k: self.simd_group(
-                    width, lambda lane: visit(self._at(first, k, width, lane))
-                ),
-            )
-        builder.each(builder.op("sub", end, start), lambda k: visit(builder.op("add", start, k)))
-
-    def _masked(self, start: Node, end: Node, width: int, visit: Callable[[Node], object]) -> None:
-        """The last SIMD group has idle lanes, as wide vectors would leave a long tail."""
-        builder, length = self.builder, self.builder.op("sub", end, start)
-
-        def lane(number: Node, lane: Node) -> None:
-            offset = self._at(builder.i32(0), number, width, lane)
-            builder.when(
-                builder.op("lt", offset, length), lambda: visit(builder.op("add", start, offset))
-            )
-
-        count = pieces(builder, start, end, width)
-        builder.each(count, lambda number: self.simd_group(width, partial(lane, number)))
-
+class CpuThread(SimdThread):
     def reduce(
         self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, streams: int = 1
     ) -> Nodes:
@@ -227,6 +67,11 @@ class CpuThread(Thread):
             staged = reduction._replace(element=fetch, streams=1)
             return reduction.combine(total, self.total(staged, first, last, width))
 
+        def run(_: Nodes, first: Node, last: Node) -> Nodes:
+            return self.total(reduction, first, last, width)
+
+        if sums_conditionally(fold):
+            return self._grouped(fold, start, end, reduction.neutral, run)
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
             return self.in_blocks(start, end, reduction.neutral, block, reduction.sums)
         return self.total(reduction, start, end, width)
@@ -303,10 +148,43 @@ class CpuThread(Thread):
 
     def scan(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes) -> Nodes:
         assert sweep.fold
+        fold = sweep.fold
+
+        def run(preceding: Nodes, first: Node, last: Node) -> Nodes:
+            def advance(own: Nodes, index: Node, _: Whole) -> Nodes:
+                return self.advance(
+                    sweep, outer, own, index, partial(self.combine, fold, preceding)
+                )
+
+            return self.one_by_one(first, last, self.nodes(fold.neutral), advance)
+
+        if sums_conditionally(fold):
+            return self.combine(fold, before, self._grouped(fold, start, end, before, run))
         if self.width(sweep) > 1 and repays_staging(sweep):
             return self._scan_blocks(sweep, outer, start, end, before)
         step = partial(self.advance, sweep, outer)
         return self.one_by_one(start, end, before, step, summed(sweep.fold))
+
+    def _grouped(
+        self,
+        fold: ir.Fold,
+        start: Node,
+        end: Node,
+        before: Nodes,
+        run: Callable[[Nodes, Node, Node], Nodes],
+        sizes: Sequence[int] = GROUPS,
+    ) -> Nodes:
+        """The fold of a range, as that of its groups. `run` takes the fold of all that precedes a
+        group, and the group's range."""
+        if not sizes:
+            return run(before, start, end)
+
+        def group(earlier: Nodes, first: Node, last: Node) -> Nodes:
+            preceding = self.combine(fold, before, earlier)
+            own = self._grouped(fold, first, last, preceding, run, sizes[1:])
+            return self.combine(fold, earlier, own)
+
+        return self.in_blocks(start, end, self.nodes(fold.neutral), group, size=sizes[0])
 
     def _scan_blocks(
         self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node, before: Nodes
@@ -360,7 +238,7 @@ class CpuThread(Thread):
 
         def write(fetch: Callable[[Node], Nodes], _: Nodes, index: Node, __: Whole) -> Nodes:
             values = fetch(index)
-            fits = _unsigned_bounds(self.builder, values[0])
+            fits = unsigned_bounds(self.builder, values[0])
             self.builder.when(fits, lambda: apply(scatter, scatter.writes(values)))
             return ()
 
@@ -407,18 +285,6 @@ class CpuThread(Thread):
         self.scatter(old, self.builder.i32(0), length, self.apply_writes)
         self._places.update(zip(old.results, map(self.place, old.arrays), strict=False))
 
-    def on_check(self, old: ir.Check) -> None:
-        """A failure ends the call, so what follows needs no guard against it."""
-        builder, holds = self.builder, self.node(old.condition)
-        fails = builder.op("not", _unsigned_bounds(builder, builder.decide(holds)))
-        builder.when(fails, lambda: self._frame.report(old, self.nodes(old.values)))
-        if not isinstance(old.failure, ir.Note):
-            builder.assume(holds)
-
-    def on_read(self, old: ir.Read) -> None:
-        guard = self.builder.decide(self.node(old.guard))
-        self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])
-
 
 def _load(places: Sequence[Place], index: Node) -> Nodes:
     return tuple([place.load((index,)) for place in places])
@@ -427,19 +293,3 @@ def _load(places: Sequence[Place], index: Node) -> Nodes:
 def _store(places: Sequence[Place], index: Node, values: Sequence[Node]) -> None:
     for place, value in zip(places, values, strict=True):
         place.store((index,), value)
-
-
-def pieces(builder: Builder, start: Node, end: Node, size: int) -> Node:
-    """How many of that size, a power of two, cover a range. Nothing overflows."""
-    last = builder.op("sub", builder.op("sub", end, start), 1)
-    return builder.op("add", builder.op("shr", last, size.bit_length() - 1), 1)
-
-
-def _unsigned_bounds(builder: Builder, condition: Node) -> Node:
-    """0 <= i && i < n  =  u32(i) < u32(n), as n is not negative. An engine would test both."""
-    sides = condition.operands("and")
-    for lower, upper in (sides, sides[::-1]) if sides else ():
-        match lower.operands("le"), upper.operands("lt"):
-            case (zero, i), (j, n) if zero.value == 0 and i is j and i.type is I32 and n.low >= 0:
-                return builder.op("lt", builder.convert(i, U32), builder.convert(n, U32))
-    return condition

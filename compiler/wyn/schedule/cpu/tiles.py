@@ -14,7 +14,8 @@ from typing import Final
 from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims.scalars import F32, I32, U32
-from wyn.schedule.cpu.thread import BLOCK, CpuThread, Reduction
+from wyn.schedule.cpu.simd_thread import BLOCK
+from wyn.schedule.cpu.thread import CpuThread, Reduction
 from wyn.schedule.gpu.threads import bound, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher

@@ -22,7 +22,7 @@ from wyn.schedule.gpu.threads import across_grid, bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place
-from wyn.schedule.sums import BLOCK, summed
+from wyn.schedule.sums import BINS_PER_TERM, BLOCK, summed
 
 _Visit = Callable[[Place, Nodes, Place, Nodes], object]
 
@@ -41,7 +41,7 @@ class Compensation:
             self._starts[target] = cells
             cells = plus(cells, bound(launcher, scatter.arrays[target].shape))
         values = bound(launcher, scatter.shape)
-        pays = apply("le", apply("div", cells, 2 * scatter.fold.width), values)
+        pays = apply("le", apply("div", cells, BINS_PER_TERM * scatter.fold.width), values)
         self._is_used = all_of(when, pays, apply("lt", BLOCK, values))
         self._cells = times(cells, self._is_used)
         size = times(self._cells, F32.bytes)
