@@ -71,6 +71,9 @@ def contenders(case, args, expected):
         return lambda: (function(*given), outputs)[1]
 
     if case.for_loops:
+        native = wyn.load(case.path, on="native", threads=1)
+        own = [native.to_device(x) if up else x for x, up in zip(args, is_large, strict=True)]
+        calls["native"] = partial(native[case.entry], *own)
         calls["Numba"] = into_arrays(getattr(with_numba, case.name), lambda x: x)
         calls["C"] = into_arrays(c_library()[case.name], for_c)
         narrow = c_library(*["-mprefer-vector-width=128"] * (platform.machine() == "x86_64"))
@@ -166,8 +169,8 @@ def main():
                 times[case] = times.get(case) or measure(case, options.seconds)
                 yield case, times[case]
 
-    columns = ("NumPy", "Numba", "C", "C, 128 bits", "Wyn 1", "Wyn 2")
-    head("Work", "Size", *columns, "Wyn 1 / C", "Wyn 1 / Numba", "Wyn 1 / Wyn 2")
+    columns = ("NumPy", "Numba", "C", "C, 128 bits", "Wyn 1", "Wyn 2", "native")
+    head("Work", "Size", *columns, "Wyn 1 / C", "Wyn 1 / Numba", "Wyn 1 / Wyn 2", "native / C")
     for case, ms in timed(PRIMITIVES + ARITHMETIC):
         to_c, to_numba, gain = (ms["Wyn 1"] / ms[name] for name in ("C", "Numba", "Wyn 2"))
         if case in PRIMITIVES:
@@ -175,6 +178,7 @@ def main():
         else:
             ratios = targets.judge(to_c, most=2.5), targets.judge(to_numba, most=1)
             ratios += (targets.judge(gain, least=1.6),)
+        ratios += (targets.judge(ms["native"] / ms["C"], most=1.1),)
         row(case.name, case.size, *(ms[name] for name in columns), *ratios)
 
     head("Workload", "Size", "NumPy", "Wyn 1", "Wyn 2", "NumPy / Wyn 1", "NumPy / Wyn 2")

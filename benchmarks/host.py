@@ -1,4 +1,4 @@
-"""Times the host's side of a GPU call: a warm call, a long loop, and transfers beside PyTorch's.
+"""Times the host's side of a call: a warm call, a long loop, and transfers beside PyTorch's.
 
 Exits with 1 if a target is missed.
 """
@@ -14,11 +14,12 @@ from statistics import median
 
 import click
 import numpy as np
+from gpu import print_head, print_row
 
 import wyn
 
 ROOT = Path(__file__).parent.parent
-WARM_CALL_RATIO = 3
+WARM_CALL_RATIOS = {"wgsl": 3, "spirv": 3, "cuda": 2, "native": 2}
 TRANSFER_RATIO = 2
 SWEEPS = 512
 
@@ -34,12 +35,13 @@ def seconds(work: Callable[[], object], count: int, after: Callable[[], object] 
     return median(times[count:])
 
 
-def torch_call_times() -> dict[str, float]:
+def torch_call_times(device: str) -> dict[str, float]:
     import torch
 
-    xs = torch.ones(1024, device="cuda")
+    xs = torch.ones(1024, device=device)
     calls = {"saxpy": partial(torch.add, xs, xs, alpha=2.0), "sum": xs.sum}
-    return {name: seconds(call, 500, after=torch.cuda.synchronize) for name, call in calls.items()}
+    wait = getattr(torch, device).synchronize
+    return {name: seconds(call, 500, after=wait) for name, call in calls.items()}
 
 
 def call_times(target: str) -> dict[str, float]:
@@ -75,33 +77,35 @@ def transfer_times(where: str, data: np.ndarray) -> tuple[float, float]:
 @click.command(help=__doc__)
 @click.option("--size", default=1 << 26, show_default=True, help="Elements in a transfer.")
 @click.option("--alone", is_flag=True, help="Time only Wyn, on a machine without CUDA.")
-def main(size: int, alone: bool) -> None:
-    targets = ("wgsl", "spirv")
-    data = np.random.default_rng(0).random(size, np.float32)
-    places = targets if alone else ("PyTorch", *targets)
-    transfers = {where: transfer_times(where, data) for where in places}
+@click.option("--cpu", is_flag=True, help="Time `native`, which makes no transfers.")
+def main(size: int, alone: bool, cpu: bool) -> None:
+    targets = ["native"] if cpu else ["wgsl", "spirv"] + ["cuda"] * (not alone)
     calls = {target: call_times(target) for target in targets}
+    peer = {} if alone else torch_call_times("cpu" if cpu else "cuda")
+    print_head("Host time, µs", "PyTorch", *targets)
+    for name in calls[targets[0]]:
+        print_row(
+            name, *[f"{x[name] * 1e6:.1f}" if name in x else "" for x in (peer, *calls.values())]
+        )
 
-    peer = {} if alone else torch_call_times()
-
-    print("| Host time, µs | PyTorch | wgsl | spirv |\n|---|---|---|---|")
-    for name in calls["wgsl"]:
-        cells = [f"{x[name] * 1e6:.1f}" if name in x else "" for x in (peer, *calls.values())]
-        print(f"| {name} | {' | '.join(cells)} |")
-    print(f"\n| {data.nbytes >> 20} MiB, GB/s | To the device | From it |\n|---|---|---|")
-    for where, (up, down) in transfers.items():
-        print(f"| {where} | {data.nbytes / up / 1e9:.1f} | {data.nbytes / down / 1e9:.1f} |")
+    data = np.random.default_rng(0).random(size, np.float32)
+    places = [] if cpu else ["PyTorch"] * (not alone) + targets
+    transfers = {where: transfer_times(where, data) for where in places}
+    print_head(f"{data.nbytes >> 20} MiB, GB/s", "To the device", "From it")
+    for where, times in transfers.items():
+        print_row(where, *[f"{data.nbytes / each / 1e9:.1f}" for each in times])
 
     figures = []
-    if not alone:
-        ratio = max(times[name] / peer[name] for times in calls.values() for name in peer)
-        figures.append(("A warm call, over PyTorch's time", ratio, WARM_CALL_RATIO))
-        ratio = max(np.divide(transfers[where], transfers["PyTorch"]).max() for where in targets)
-        figures.append(("A transfer, over PyTorch's time", ratio, TRANSFER_RATIO))
-    print()
-    for name, figure, most in figures:
-        print(f"{name}: at worst {figure:.3g}; {most} is {'met' if figure <= most else 'missed'}")
-    sys.exit(any(figure > most for _, figure, most in figures))
+    for target in targets * (not alone):
+        ratio = max(calls[target][name] / peer[name] for name in peer)
+        figures.append((f"A warm call on {target}", ratio, WARM_CALL_RATIOS[target]))
+        if not cpu:
+            ratio = np.divide(transfers[target], transfers["PyTorch"]).max()
+            figures.append((f"A transfer on {target}", ratio, TRANSFER_RATIO))
+    print_head("Over PyTorch's time", "Ratio", "At most")
+    for name, ratio, most in figures:
+        print_row(name, f"{ratio:.2f}", most)
+    sys.exit(any(ratio > most for _, ratio, most in figures))
 
 
 if __name__ == "__main__":

@@ -258,10 +258,22 @@ def test_a_mesh_file(cli, suffix):
     assert cli("run", "size.wyn", f"mesh=@box.{suffix}").out.strip() == "(3.0, 36, true)"
 
 
+def test_an_obj_file_keeps_its_normals_and_relative_indices(cli):
+    parts = [
+        f"v\t{x} 0 0\nv {x} 1 0\nv {x} 0 1\nvn 0 0.6 0.8\nf -3//-1 -2//-1 -1//-1\n" for x in "25"
+    ]
+    Path("a.obj").write_bytes(f"\ufeff{''.join(parts)}".encode() + b"# caf\xe9\n")
+    Path("a.wyn").write_text("""
+    entry main(mesh: {positions: []vec3f32, normals: []vec3f32, indices: []u32}) ([]f32, f32) =
+      (map(|i| mesh.positions[i].x, mesh.indices), mesh.normals[0].y)""")
+    assert cli("run", "a.wyn", "mesh=@a.obj").out.strip() == "([2.0, 2.0, 2.0, 5.0, 5.0, 5.0], 0.6)"
+
+
 @pytest.mark.parametrize(
     ("drawn", "message"),
     [
         ("copy(t)", "a target cannot be copied"),
+        ("new_target_with(default_target_options with samples = 4, @[1, 1], 1)", "multisampl"),
         ("shade_with(default_fragment_state with blend = #add, t, dots, |_| 2)", "be blended"),
     ],
 )

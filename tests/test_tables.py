@@ -42,6 +42,12 @@ def test_records(cli, text):
         ("column", "height\n", ""),
         ("grid", "a,b\n1,9007199254740993\n3,4", "1,9007199254740993\n3,4\n"),
         ("pairs", "0,1\n2,nan", "0,1.0\n2,nan\n"),
+        ("pairs", "# a,b\n1.000e+00,2\n1e+05,3\n", "1,2.0\n100000,3.0\n"),
+        ("grid", ",a,b\n0,5,6\n1,7,8\n", "5,6\n7,8\n"),
+        ("grid", ",0,1\n0,5,6\n", "5,6\n"),
+        ("column", "Heights\n\nmetres\n1\n2\n\n", "1.0\n2.0\n"),
+        ("column", "t,note\n1,a;b\n2,c;d\n", "1.0\n2.0\n"),
+        ("column", "1\r\r\n2\r\r\n3\r\r\n", "1.0\n2.0\n3.0\n"),
     ],
 )
 def test_other_shapes(cli, entry, text, written):
@@ -56,6 +62,11 @@ def test_other_shapes(cli, entry, text, written):
         ("pairs", "1,2\n\n3,\n", "line 3, column 2 is empty"),
         ("grid", "1,2\n3,4,5\n", "line 2 has more than 2 columns"),
         ("column", "1,5\n2,5\n", "line 1 has 2 columns, and 1 are needed"),
+        ("column", 't\n1\n""\n2\n', "line 3, column 1 is empty"),
+        ("column", "1\n\n2\n", "line 2, column 1 is empty"),
+        ("column", "height\nERR\n3\n", "line 2, column 1 has `ERR`"),
+        ("column", 't,note\n1,"5 inch\n2,a\n', "line 2 opens a quote"),
+        ("grid", "height\n1,5\n2,5\n", "line 2 has more than 1 columns"),
         ("items", "price,amount\n1,2\n", "no line names all of the columns `price`, `count`"),
     ],
 )

@@ -172,7 +172,7 @@ def test_three_js_draws_particles_that_wyn_moves(blank, site, particles):
 
 def test_a_misspelling_fails_tsc(site, particles):
     (site.folder / "particles" / "user.ts").write_text("""
-    import { openManifest } from "./wyn.js";
+    import { openManifest, pipeline } from "./wyn.js";
     const build = await openManifest();
     const program = await build.load("particles");
     const { sum } = await program.run("total", { at: [{ x: 1, y: 2 }] });
@@ -187,6 +187,11 @@ def test_a_misspelling_fails_tsc(site, particles):
     await program.run("total", { at: [{ x: 1, why: 2 }] });
     // @ts-expect-error
     (await program.run("total", { at: [] })).summ;
+    // @ts-expect-error
+    const text: string = sum;
+    // @ts-expect-error
+    (await program.animate(new OffscreenCanvas(1, 1), { values: { at: [] } })).set("att", 1);
+    pipeline(({ at }) => program.run("total", { at }).sum);
     """)
     options = ["--noEmit", "--strict", "--target", "es2022", "--module", "nodenext", "user.ts"]
     tsc = MODULES / ".bin" / "tsc"

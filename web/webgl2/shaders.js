@@ -97,6 +97,7 @@ void main() {
 
 export class Programs {
   #gl;
+  #defines;
   /** @type {WeakMap<Shader, WeakMap<Shader, Program>>} */
   #linked = new WeakMap();
   /** @type {Map<string, Shader>} */
@@ -105,13 +106,22 @@ export class Programs {
   /** @param {WebGL2RenderingContext} gl */
   constructor(gl) {
     this.#gl = gl;
+    // Without it, depths near 0 lose their precision on the way through -1 to 1.
+    const control = gl.getExtension("EXT_clip_control");
+    control?.clipControlEXT(control.LOWER_LEFT_EXT, control.ZERO_TO_ONE_EXT);
+    this.#defines = control ? "\n#define WYN_CLIP_CONTROL\n" : "\n";
+  }
+
+  /** @param {Shader} shader */
+  #defined(shader) {
+    return { ...shader, text: shader.text.replace("\n", this.#defines) };
   }
 
   /** @param {Shader} vertex @param {Shader} fragment */
   use(vertex, fragment) {
     const known = this.#linked.get(fragment) ?? new WeakMap();
     /** @type {Program} */
-    const program = known.get(vertex) ?? new Program(this.#gl, vertex, fragment);
+    const program = known.get(vertex) ?? new Program(this.#gl, this.#defined(vertex), fragment);
     this.#linked.set(fragment, known.set(vertex, program));
     this.#gl.useProgram(program.handle);
     return program;

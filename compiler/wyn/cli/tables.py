@@ -5,7 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
 from itertools import product
 from typing import Any, Final, NamedTuple
 
@@ -23,6 +26,10 @@ _TRUTHS: Final = {"true": True, "false": False, "1": True, "0": False}
 class _Row(NamedTuple):
     line: int
     cells: list[str]
+
+    @property
+    def width(self) -> int:
+        return max([number + 1 for number, cell in enumerate(self.cells) if cell], default=0)
 
 
 def _fields(layout: Layout, name: str = "") -> Iterator[tuple[str, Field]]:
@@ -43,12 +50,9 @@ def read_table(text: str, layout: Layout | None, name: str) -> Any:
     ranks = {len(field.shape) for _, field in fields}
     if not layout or (ranks != {1} and not (ranks == {2} and isinstance(layout, Field))):
         raise ValueError("a table fits an array of numbers, vectors, tuples, records or rows")
-    if not (lines := [line.strip() for line in text.splitlines() if line.strip()]):
+    if not text.strip():
         raise ValueError("it is empty")
-    delimiter = next((x for x in "\t;" if 2 * sum(x in line for line in lines) > len(lines)), ",")
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    rows = [row for row in rows if any(row.cells)]
+    rows = _rows(text, max("\t;,", key=partial(_evenness, text)))
     names = [column for each in fields for column in _columns(*each)]
     is_named = not isinstance(layout, Field) and layout.kind == "record"
     if ranks == {2}:
@@ -63,31 +67,74 @@ def read_table(text: str, layout: Layout | None, name: str) -> Any:
     return assemble(layout, [arrays[id(field)] for field in fields_of(layout)])
 
 
+def _reader(text: str, delimiter: str) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def _evenness(text: str, delimiter: str) -> float:
+    """How many rows it cuts into the commonest number of cells, unless that is one."""
+    counts = Counter(len(cells) for cells in _reader(text, delimiter) if cells)
+    ((width, rows),) = counts.most_common(1)
+    return rows if width > 1 else 0.5 * (delimiter == ",")
+
+
+def _rows(text: str, delimiter: str) -> list[_Row]:
+    reader, rows, line = _reader(f"{text}\n\n", delimiter), [], 1
+    for cells in reader:
+        rows.append(_Row(line, [cell.strip() for cell in cells]))
+        line = reader.line_num + 1
+    if rows[-1].cells:
+        raise ValueError(f"line {rows[-1].line} opens a quote that is never closed")
+    return rows
+
+
 def _locate(rows: list[_Row], names: list[str], is_named: bool) -> tuple[list[int], list[_Row]]:
     """The position of each column, and the rows below the header. Without names, all columns."""
-    wanted = [name.lower() for name in names]
-    is_data = [any(map(_is_value, row.cells)) for row in rows]
+    fold = str.lower if len({*map(str.lower, names)}) == len(names) else str
+    wanted = [fold(name) for name in names]
     for number, (line, cells) in enumerate(rows):
-        header = [cell.lower() for cell in cells]
+        header = [fold(cell.lstrip("# ")) for cell in cells]
         if wanted and not wanted[0].isdigit() and set(wanted) <= set(header):
             if twice := [name for name in wanted if header.count(name) > 1]:
                 raise ValueError(f"line {line} has the column `{twice[0]}` twice")
-            body = _without_strays(rows[number + 1 :], len(header))
-            return [header.index(name) for name in wanted], body
+            return [header.index(name) for name in wanted], _body(rows[number + 1 :], len(header))
     if is_named:
         raise ValueError(f"no line names all of the columns {', '.join(f'`{x}`' for x in names)}")
-    body = rows[is_data.index(True) :] if any(is_data) else rows[1:]
-    width = max([len(names), *[n + 1 for row in body[:1] for n, x in enumerate(row.cells) if x]])
-    if names and width != len(names):
-        raise ValueError(f"line {body[0].line} has {width} columns, and {len(names)} are needed")
-    return list(range(width)), _without_strays(body, width)
+    header, rest = _split_header(rows)
+    width = len(header) or max([len(names), *[row.width for row in rest[:1]]])
+    # Pandas leaves its index without a name.
+    places = list(range(width))[header[:1] == [""] :]
+    if names and len(places) != len(names) and rest:
+        raise ValueError(
+            f"line {rest[0].line} has {len(places)} columns, and {len(names)} are needed"
+        )
+    return places, _body(rest, width)
 
 
-def _without_strays(rows: list[_Row], width: int) -> list[_Row]:
-    for line, cells in rows:
-        if any(cells[width:]):
-            raise ValueError(f"line {line} has more than {width} columns")
-    return rows
+def _split_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
+    """Above the header there may be titles, which are narrower or end in an empty line."""
+    header: list[str] = []
+    for number, row in enumerate(rows):
+        is_indexed = row.cells[:2] == ["", "0"] and not header
+        is_data = any(map(_is_value, row.cells)) and not is_indexed
+        if is_data or (header and 0 < row.width <= len(header)):
+            return header, rows[number:]
+        is_comment = row.width == 1 and row.cells[0].startswith("#")
+        header = [] if is_comment else row.cells[: row.width]
+    return header, []
+
+
+def _body(rows: list[_Row], width: int) -> list[_Row]:
+    """An empty row among the others is one of missing values, unless it can only be spacing."""
+    filled = [number for number, row in enumerate(rows) if row.width]
+    if not filled:
+        return []
+    rows = rows[filled[0] : filled[-1] + 1]
+    for row in rows:
+        if row.width > width:
+            raise ValueError(f"line {row.line} has more than {width} columns")
+    is_double_spaced = len(rows) > 3 and not any(row.cells for row in rows[1::2])
+    return [row for row in rows if row.cells or (width == 1 and not is_double_spaced)]
 
 
 def _is_value(cell: str) -> bool:
@@ -103,13 +150,14 @@ def _cell(row: _Row, place: int, scalar: str) -> bool | int | float:
     if scalar != "bool" and _NUMBER.fullmatch(text):
         if scalar[0] == "f":
             return float(text)
-        if whole := re.fullmatch(r"([-+]?\d+)(\.0*)?", text):
-            return int(whole[1])
+        if (exact := Decimal(text)).is_finite() and exact.adjusted() < 20 and exact == int(exact):
+            return int(exact)
     if not text:
         raise ValueError(
             f"{where} is empty" + ": write `nan` for a missing float" * (scalar[0] == "f")
         )
-    advice = ": write numbers with a point, and with no separators or units" * _is_value(text)
+    is_misspelt = _is_value(text) and not _NUMBER.fullmatch(text)
+    advice = ": write numbers with a point, and with no separators or units" * is_misspelt
     raise ValueError(f"{where} has `{row.cells[place]:.40}`, which is no `{scalar}`{advice}")
 
 

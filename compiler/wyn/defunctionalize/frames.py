@@ -29,6 +29,8 @@ from wyn.prims.scalars import BOOL, F32, I32, U32, U64, Scalar
 
 _MOST_ATTACHMENTS: Final = 4
 """WebGPU allows 32 bytes a pixel, which is four in half precision."""
+_FLOAT32: Final = 4
+"""The number of the format `#rgba32float`."""
 _BLEND: Final = [field.name for field in fields(DrawState)].index("blend")
 
 
@@ -52,6 +54,14 @@ class Frames:
                 "draw-type",
                 "a target cannot hold this type",
                 f"it holds up to {_MOST_ATTACHMENTS} numbers or vectors, of at most 32 bits",
+            )
+        *_, format, _, samples = scalars(settings)
+        has_words = any(not x.is_float or format.value == _FLOAT32 for x in kinds)
+        if samples.value == 4 and has_words and self._context.profile.name.startswith("webgpu-"):
+            raise self._context.refusal(
+                "target-limit",
+                "WebGPU has no multisampling for integers, or for `#rgba32float`",
+                "use another format, or one sample",
             )
         surface = self._context.surface(list(zip(kinds, lanes, strict=True)))
         self._builder.operate(machine.NewSurface(surface), scalars(settings))

@@ -81,7 +81,7 @@ export class Frame {
         handles.set(name, isTarget ? value.readable(0) : textureOf(device.native, value, name));
       } else if (!(value instanceof Target)) {
         throw new ArgumentError(`\`${name}\` should be a \`Target\`, not ${describe(value)}`);
-      } else if ([...handles.values()].includes(value)) {
+      } else if (given.filter(([, other]) => other === value).length > 1) {
         throw new ArgumentError(`the target passed as \`${name}\` is also passed as another`);
       } else {
         value.attach(this.#module, attachments, name);

@@ -78,7 +78,7 @@ export function mapLeaves(value, change) {
 
 /** @param {unknown} leaf Whether it reaches the function as it is, and so belongs to the form. */
 export function isPlain(leaf) {
-  return leaf === null || leaf === undefined || typeof leaf === "string";
+  return leaf === null || ["undefined", "string", "boolean"].includes(typeof leaf);
 }
 
 /** @param {any} value That no later change of the caller's will reach. */

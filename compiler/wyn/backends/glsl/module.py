@@ -40,7 +40,10 @@ _HELPERS: Final = {
 }""",
     # Rows then lie from the top, and depth runs from 0 to 1, as on WebGPU.
     "wyn_place(": """void wyn_place(vec4 position) {
-    gl_Position = vec4(position.x, -position.y, 2.0 * position.z - position.w, position.w);
+    gl_Position = vec4(position.x, -position.y, position.zw);
+#ifndef WYN_CLIP_CONTROL
+    gl_Position.z = 2.0 * position.z - position.w;
+#endif
     gl_PointSize = 1.0;
 }""",
 }

@@ -47,6 +47,13 @@ class FrameRunner(PlanRunner):
         with self._gpu.session(holds=True):
             given, arguments.handles = arguments.handles, {}
             for handle in (x for p in self.entry.parameters for x in handles_of(p.layout)):
+                if (
+                    handle.kind == "target"
+                    and sum(x is given[handle.name] for x in given.values()) > 1
+                ):
+                    raise ArgumentError(
+                        f"the target passed as `{handle.name}` is also passed as another"
+                    )
                 arguments.handles[handle.name] = self._admitted(
                     handle, given[handle.name], arguments
                 )
@@ -67,8 +74,6 @@ class FrameRunner(PlanRunner):
             )
         if not isinstance(value, Target):
             raise ArgumentError(f"`{name}` should be a `wyn.Target`, not a {type(value).__name__}")
-        if any(value is other for other in arguments.handles.values()):
-            raise ArgumentError(f"the target passed as `{name}` is also passed as another")
         value.attach(self._gpu, handle.attachments, name, stencil=self.executor.has_stencil)
         arguments.variables |= {f"{name}.width": value.size[0], f"{name}.height": value.size[1]}
         return value

@@ -209,6 +209,7 @@ void main() {
 }
 var Programs = class {
   #gl;
+  #defines;
   /** @type {WeakMap<Shader, WeakMap<Shader, Program>>} */
   #linked = /* @__PURE__ */ new WeakMap();
   /** @type {Map<string, Shader>} */
@@ -216,11 +217,18 @@ var Programs = class {
   /** @param {WebGL2RenderingContext} gl */
   constructor(gl) {
     this.#gl = gl;
+    const control = gl.getExtension("EXT_clip_control");
+    control?.clipControlEXT(control.LOWER_LEFT_EXT, control.ZERO_TO_ONE_EXT);
+    this.#defines = control ? "\n#define WYN_CLIP_CONTROL\n" : "\n";
+  }
+  /** @param {Shader} shader */
+  #defined(shader) {
+    return { ...shader, text: shader.text.replace("\n", this.#defines) };
   }
   /** @param {Shader} vertex @param {Shader} fragment */
   use(vertex, fragment) {
     const known = this.#linked.get(fragment) ?? /* @__PURE__ */ new WeakMap();
-    const program = known.get(vertex) ?? new Program(this.#gl, vertex, fragment);
+    const program = known.get(vertex) ?? new Program(this.#gl, this.#defined(vertex), fragment);
     this.#linked.set(fragment, known.set(vertex, program));
     this.#gl.useProgram(program.handle);
     return program;

@@ -19,6 +19,15 @@ export interface OpenOptions {
 // biome-ignore lint/suspicious/noEmptyInterface: it is merged with.
 export interface Programs {}
 
+/** Likewise the names that `animate` and `set` take, for a program without stage entries. */
+// biome-ignore lint/suspicious/noEmptyInterface: it is merged with.
+export interface SceneNames {}
+
+/** A part of a result. It is a `DeviceArray` if any argument is one. */
+export type Either<OnHost> = OnHost & DeviceArray;
+/** In a pipeline's function it is not awaited, and stands for the result. */
+type Pending<Result> = Promise<Result> & Result;
+
 type AnyEntries = Record<string, { args: Record<string, Value | Texture | string>; result: any }>;
 type Known = [keyof Programs] extends [never] ? Record<string, AnyEntries> : Programs;
 
@@ -27,7 +36,9 @@ export interface Build {
   load<Name extends keyof Known & string>(
     name: Name,
     options?: LoadOptions,
-  ): Promise<Program<Known[Name]>>;
+  ): Promise<
+    Program<Known[Name], Name extends keyof SceneNames ? SceneNames[Name] & string : string>
+  >;
   /** Fetches and checks every artifact now, or only those that `load` would take with `on`. */
   prefetch(on?: LoadOptions["on"]): Promise<void>;
 }
@@ -58,7 +69,7 @@ type Call<Entries> = {
     : never;
 }[keyof Entries];
 
-export interface Program<Entries = AnyEntries> {
+export interface Program<Entries = AnyEntries, Named extends string = string> {
   readonly on: On;
   readonly profile: string;
   readonly deviceName: string;
@@ -73,7 +84,7 @@ export interface Program<Entries = AnyEntries> {
   /** With any `DeviceArray` among the arguments, the result is made of them and does not wait. */
   run<Name extends keyof Entries>(
     ...call: Call<Pick<Entries, Name>> & [Name, ...unknown[]]
-  ): Promise<Entries[Name] extends { result: infer Result } ? Result : never>;
+  ): Pending<Entries[Name] extends { result: infer Result } ? Result : never>;
   run<Result>(...call: Call<Entries>): Promise<Result>;
   /** Your buffer as an array, with no copy. `strides` are in bytes, and dense by default. */
   fromBuffer(
@@ -89,7 +100,10 @@ export interface Program<Entries = AnyEntries> {
   /** Waits for all calls so far, and throws the first failure that has not been thrown. */
   sync(): Promise<void>;
   /** Resolves when the first frame is drawn. Whatever played on the canvas stops only then. */
-  animate(canvas: HTMLCanvasElement | OffscreenCanvas, options?: AnimateOptions): Promise<Playback>;
+  animate(
+    canvas: HTMLCanvasElement | OffscreenCanvas,
+    options?: AnimateOptions<Named>,
+  ): Promise<Playback<Named>>;
 }
 
 /**
@@ -164,7 +178,11 @@ export type Numbers = PlainArray[number] | NumberArray | HostArray | DeviceArray
 export type Rows<Element> = Element | readonly Rows<Element>[];
 export type Value = Numbers | Target | readonly Value[] | { readonly [field: string]: Value };
 export type Texture =
-  Numbers | Target | WebGpu<"GPUTexture"> | ImageData | Exclude<CanvasImageSource, VideoFrame>;
+  | Exclude<Numbers, DeviceArray>
+  | Target
+  | WebGpu<"GPUTexture">
+  | ImageData
+  | Exclude<CanvasImageSource, VideoFrame>;
 
 export interface TargetOptions {
   /** Of its float attachments. The default has at least half precision. */
@@ -201,9 +219,9 @@ export class DeviceArray {
   destroy(): void;
 }
 
-export interface AnimateOptions {
+export interface AnimateOptions<Named extends string = string> {
   /** By the name of a parameter, a vertex buffer, an image or a sampler, or `indices`. */
-  values?: Record<string, SceneValue>;
+  values?: { [Name in Named]?: SceneValue };
   /** In pixels. Without it the picture follows the canvas's size on the screen. */
   size?: [width: number, height: number];
   /** `iTime` in the first frame. */
@@ -248,7 +266,7 @@ export interface Zeros {
 /** Stands for an array of zeros, of whatever its parameter holds. */
 export function zeros(...sizes: number[]): Zeros;
 
-export interface Playback {
+export interface Playback<Named extends string = string> {
   readonly paused: boolean;
   /** `iTime` and `iFrame` of the picture on the canvas. */
   readonly time: number;
@@ -262,7 +280,7 @@ export interface Playback {
   readonly textures: string[];
 
   /** Of a record, the fields that are left out stay as they are. */
-  set(name: string, value: SceneValue): void;
+  set(name: Named, value: SceneValue): void;
   pause(): void;
   play(): void;
   /** Draws one frame, this many seconds after the last. The default is 1/60. */

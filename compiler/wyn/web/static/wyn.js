@@ -671,7 +671,7 @@ function mapLeaves(value, change) {
   return Object.fromEntries(Object.entries(value).map(([k, x2]) => [k, mapLeaves(x2, change)]));
 }
 function isPlain(leaf) {
-  return leaf === null || leaf === void 0 || typeof leaf === "string";
+  return leaf === null || ["undefined", "string", "boolean"].includes(typeof leaf);
 }
 function snapshot(value) {
   return value instanceof DeviceArray ? value : structuredClone(value);
@@ -3822,7 +3822,7 @@ var Frame = class {
         handles.set(name, isTarget ? value.readable(0) : textureOf(device.native, value, name));
       } else if (!(value instanceof Target)) {
         throw new ArgumentError(`\`${name}\` should be a \`Target\`, not ${describe(value)}`);
-      } else if ([...handles.values()].includes(value)) {
+      } else if (given.filter(([, other]) => other === value).length > 1) {
         throw new ArgumentError(`the target passed as \`${name}\` is also passed as another`);
       } else {
         value.attach(this.#module, attachments, name);

@@ -1,0 +1,1 @@
+"""The plaza of the gallery, written by hand."""
