@@ -36,6 +36,20 @@ CASES = {
         "i32.sum((loop m = [xs, xs] for i < n do m with [1] = (m[1] with [i] = m[0][i] % 2))[1])",
         N // 2,
     ),
+    "block": ("(loop a = xs for i < n - 3 do a with [i + 1..i + 3] = a[i..i + 2])[n - 3]", N - 1),
+    "block of rows": (
+        "(loop m = [xs, xs] for i < n - 1 do m with [.., i..i + 2] = [[0, 1], [i, 2]])[1, 9]",
+        9,
+    ),
+    "part of a row": ("(loop m = [xs, xs] for i < n do m with [1, i..i + 1] = [i])[1, 9]", 9),
+    "pairs": ("(loop m = [xs, xs] for i < n do scatter_2d(m, [(1, i), (2, 0)], [i, 0]))[1, 9]", 9),
+    "scatter in a row": (
+        "(loop m = [xs, xs] for i < n do m with [i % 2] = scatter(m[i % 2], [i], [7]))[1, 9]",
+        7,
+    ),
+    "guard in a test": ("loop i = 0 while i < n && sort(xs)[i] < n - 1 do i + 1", N - 1),
+    "in an operator": ("scan(|a, b| min(a + b, i32.maximum(xs)), 0, xs)[n - 1]", N - 1),
+    "sliced anew": ("(loop (r, t) = (xs[..1], 0) for i < n do (xs[i..], r[length(r) - 1])).1", 0),
     "rest": (
         "(loop (rest, t) = (xs, 0) while length(rest) > 0 do (rest[1..], t + rest[0])).1",
         TOTAL,
@@ -61,10 +75,34 @@ def test_linear(name, target):
 
 
 @pytest.mark.parametrize(
+    "step",
+    [
+        "let u = m with [0, i] = i in if xs[i] > 0 then u else m",
+        "m with [i % 2] = (if xs[i] > 5 then m[i % 2] with [i] = 0 else m[i % 2])",
+        "m with [i % 2] = (loop r = m[i % 2] for k < xs[i] do r with [k] = i)",
+    ],
+)
+def test_a_copy_in_each_round_is_warned_of(step):
+    source = f"entry main(xs: [n]i32) [][]i32 = loop m = [xs, xs] for i < n do {step}"
+    assert [each.code for each in wyn.compile(source).diagnostics] == ["copy-in-loop"]
+
+
+@pytest.mark.parametrize("at", ["1..3", "2..", "1..3, 2..60", ".., 70", "2, 5..8", "1..1, 3..9"])
+def test_a_block_is_written_as_numpy_does(at, target):
+    source = f"entry main(m: [][]i32, old: [][]i32) [][]i32 = m with [{at}] = old[{at}]"
+    m, old = np.random.default_rng(0).integers(0, 99, (2, 5, 80))
+    found = wyn.loads(source, on=target, verify=True).main(m, old)
+    where = eval(f"np.s_[{at.replace('..', ':')}]")
+    m[where] = old[where]
+    np.testing.assert_array_equal(found, m)
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "i32.sum(map(|x| if x > 0 then sort(iota(xs[0] - 9))[x] + xs[1..][7] else 1, xs))",
         "loop s = 0 for i < n do if xs[i] > 0 then i32.sum(xs[5..9 + n]) else s + 1",
+        "loop s = 0 while s < 2 && (s < 5 || i32.sum(xs[5..9 + n]) > 0) do s + 1",
         "if n > 2 then sort(iota(n * 1000000000))[7] else 2",
     ],
 )

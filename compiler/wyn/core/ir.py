@@ -205,6 +205,9 @@ class Op(Enum):
     """(xs): an ordinary array that no later update of `xs` has to keep anything for."""
     UPDATE = auto()
     """(xs, i, j, ..., value): a changed copy. Checks the indices and the value's shape."""
+    UPDATE_ALL = auto()
+    """(xs, at, values): a copy with each value at its tuple of indices, if those are within it.
+    Checks that the last two are equally long."""
     IOTA = auto()
     """(n)"""
     REPLICATE = auto()

@@ -217,6 +217,11 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             for _ in args[1:-1]:
                 place = element(place)
             return (first, *[I32] * (len(args) - 2), place), first
+        case Op.UPDATE_ALL:
+            place, rank = first, len(_items(expr, element(args[1])))
+            for _ in range(rank):
+                place = element(place)
+            return (first, ArrayType(TupleType((I32,) * rank)), ArrayType(place)), first
         case Op.IOTA:
             return (I32,), indices
         case Op.REPLICATE:

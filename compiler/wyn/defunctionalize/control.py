@@ -195,6 +195,8 @@ class Loop:
         self._sliced: dict[int, View] = {}
         """With the window that each starts as."""
         self._once_sliced: set[int] = set()
+        self._growing: set[int] = set()
+        """Of those, the ones that may become longer."""
         self._names: list[Surface] = []
         """For the surfaces in the state, if a round changes which they are."""
 
@@ -279,7 +281,8 @@ class Loop:
             self._sliced.items(), rest, rest, rest, strict=True
         ):
             assert first.window
-            length = op("min", op("max", length, 0), first.shape[0])
+            longest = first.window.array if index in self._growing else first
+            length = op("min", op("max", length, 0), longest.shape[0])
             state[index] = windowed(self._builder, first.window.array, start, length, valid)
         return rebuilt(self._initial, state)
 
@@ -288,10 +291,14 @@ class Loop:
         for index, (old, new) in enumerate(zip(before, after, strict=True)):
             if isinstance(old, View) and old.window and index not in self._fixed:
                 is_part = view(new).is_window_on(old.window.array)
+                first = view(self._leaves[index])
+                # It may be another slice of the array that it starts as a slice of.
+                may_grow = not is_part and first.window and new.shape[0] is not old.shape[0]
+                is_wanted = may_grow or (is_part and not view(new).stored)
                 if index in sliced and not is_part:
                     del sliced[index]
-                elif is_part and not view(new).stored and index not in self._once_sliced:
-                    first = view(self._leaves[index])
+                elif is_wanted and index not in self._once_sliced:
+                    self._growing.update([index] if may_grow else [])
                     sliced[index] = replace(first, window=None) if first.buffers else first
                     self._once_sliced.add(index)
         if sliced.keys() != self._sliced.keys():

@@ -12,7 +12,7 @@ from wyn.defunctionalize.frames import Frames
 from wyn.defunctionalize.images import Images
 from wyn.defunctionalize.payloads import Payloads
 from wyn.defunctionalize.sweeps import Sweeps
-from wyn.defunctionalize.values import Closure, Value, scalar
+from wyn.defunctionalize.values import Closure, Value, map_leaves, scalar
 from wyn.defunctionalize.writes import Writes
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
@@ -27,6 +27,8 @@ def element_of(expr: Intrinsic) -> Type | None:
         return expr.type
     if expr.op is Op.UPDATE:
         return expr.args[-1].type
+    if expr.op is Op.UPDATE_ALL and isinstance(values := expr.args[-1].type, ArrayType):
+        return values.element
     if expr.op in (Op.TABULATE, Op.MAP, Op.SCAN, Op.SCATTER, Op.REDUCE_BY_INDEX):
         assert isinstance(expr.type, ArrayType)
         return expr.type.element
@@ -104,6 +106,9 @@ def intrinsics(
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),
         Op.UPDATE: lambda p, xs, *rest: writes.update(xs, rest[:-1], rest[-1], p),
+        Op.UPDATE_ALL: lambda p, xs, at, values: writes.scatter(
+            map_leaves(arrays.snapshot, xs), at, values, p
+        ),
         Op.SCATTER: lambda p, xs, at, values: writes.scatter(xs, at, values, p),
         Op.REDUCE_BY_INDEX: lambda p, bins, op, ne, at, values: writes.histogram(
             bins, partial(combine, op), ne, at, values, p

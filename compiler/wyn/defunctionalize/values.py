@@ -42,8 +42,8 @@ class Row:
 
     array: Node
     indices: Nodes = ()
-    edits: tuple[tuple[Node, Nodes, Leaf], ...] = ()
-    """Whether each takes place, its indices and its value."""
+    edits: tuple[Callable[[View, Node, Nodes], Value], ...] = ()
+    """Each makes itself in a larger array, under a condition, in the row at some indices."""
 
 
 @dataclass(slots=True, eq=False)

@@ -37,12 +37,6 @@ Locate = Callable[[Nodes], tuple[Node, Nodes, Value]]
 """For an index of the writes: whether to write, the leading indices, and the value."""
 
 
-def _edited(new: Leaf, old: View, value: Leaf, valid: Node, indices: Nodes) -> Leaf:
-    if not old.row or (isinstance(value, View) and value.buffers):
-        return new
-    return replace(view(new), row=replace(old.row, edits=(*old.row.edits, (valid, indices, value))))
-
-
 def _only_adds(fold: ir.Fold) -> bool:
     """As far as floats go. Any other histogram is differentiated as a sort and a scan."""
     lanes = zip(fold.neutral, lane_operators(fold), strict=True)
@@ -76,10 +70,30 @@ class Writes:
             )
         )
         results = [leaf or next(stored) for leaf in changed]
-        edited = [
-            _edited(*each, valid, indices) for each in zip(results, parts, values, strict=True)
-        ]
-        return rebuilt(array, edited)
+        return self._edited(array, results, (), lambda _: (valid, indices, value), value)
+
+    def _edited(
+        self, old: Value, new: Sequence[Leaf], shape: Nodes, locate: Locate, written: Value
+    ) -> Value:
+        """The new leaves. Those that were rows of a stored array remember the writes."""
+
+        def edit(number: int, whole: View, holds: Node, row: Nodes) -> Value:
+            def within(index: Nodes) -> tuple[Node, Nodes, Value]:
+                valid, place, value = locate(index)
+                return self._builder.all(holds, valid), row + place, leaves(value)[number]
+
+            rank = len(whole.shape) - len(leaves(written)[number].shape) + len(shape)
+            if not shape:
+                return self._store(whole, *within(()))
+            return self._by_rows(whole, shape, rank, within, "scatter")
+
+        def remembering(number: int, before: View, after: Leaf, value: Leaf) -> Leaf:
+            if not before.row or (isinstance(value, View) and value.buffers):
+                return after
+            row = replace(before.row, edits=(*before.row.edits, partial(edit, number)))
+            return replace(view(after), row=row)
+
+        return rebuilt(old, map(remembering, range(len(new)), views(old), new, leaves(written)))
 
     def _put_back(self, array: View, valid: Node, indices: Nodes, value: Leaf) -> Leaf | None:
         """If the value is that very row with some updates, these alone are made, in the array."""
@@ -89,8 +103,8 @@ class Writes:
             origin.indices + indices,
         ):
             return None
-        for holds, at, item in row.edits:
-            array = view(self._store(array, self._builder.all(valid, holds), indices + at, item))
+        for edit in row.edits:
+            array = view(edit(array, valid, indices))
         return array
 
     def _matched(
@@ -113,9 +127,13 @@ class Writes:
     def scatter(
         self, array: Value, at: Value, values: Value, payloads: Payloads = NO_PAYLOADS
     ) -> Value:
-        array, values = self._matched(array, 1, values, 1, payloads)
-        count = self._arrays.common_length(at, values)
-        return self._by_rows(array, (count,), 1, self._locator(array, at, values), "scatter")
+        """An element of `at` is an index, or a tuple of them."""
+        rank = len(leaves(at))
+        array, values = self._matched(array, rank, values, 1, payloads)
+        shape = (self._arrays.common_length(at, values),)
+        locate = self._locator(array, at, values)
+        new = self._by_rows(array, shape, rank, locate, "scatter")
+        return self._edited(array, leaves(new), shape, locate, values)
 
     def overwrite(self, buffer: Value, values: Value) -> Value:
         if not views(buffer)[0].buffers:
@@ -267,9 +285,9 @@ class Writes:
         at, values = self._stored(at), self._stored(values)
 
         def locate(index: Nodes) -> tuple[Node, Nodes, Value]:
-            place = scalar(self._arrays.element(at, index[0]))
-            valid = self._builder.within(place, length(array))
-            return valid, (place,), self._arrays.element(values, index[0])
+            place = scalars(self._arrays.element(at, index[0]))
+            valid = self._builder.all(*map(self._builder.within, place, views(array)[0].shape))
+            return valid, place, self._arrays.element(values, index[0])
 
         return locate
 

@@ -77,7 +77,7 @@ def _candidates(outer: ir.Statement, live: Liveness) -> Iterator[_Found]:
                     yield from search(side, before + own[:position], (*path, (branch, side)))
 
     if isinstance(outer, ir.Loop):
-        yield from (found for found in search(outer.head, [], ()) if not found.path)
+        yield from search(outer.head, [], ())
         yield from search(outer.body, outer.head.statements, ())
     else:
         yield from search(outer.blocks[0], [], ())
@@ -116,7 +116,12 @@ class _Hoister(Rewriter):
         def nothing() -> list[Node]:
             return [builder.zeros(x.type, (builder.i32(0),) * len(x.shape)) for x in results]
 
-        needed = self._in_loop(outer) if isinstance(outer, ir.Loop) else self._at_any_index(outer)
+        if not isinstance(outer, ir.Loop):
+            needed = self._at_any_index(outer)
+        elif found.path and found.path[0][0] in outer.head.statements:
+            needed = self._in_test(outer)
+        else:
+            needed = self._in_loop(outer)
         self.bind(results, builder.branch(needed, run, nothing))
         self._moved += found.heavy
 
@@ -145,6 +150,31 @@ class _Hoister(Rewriter):
 
         space = (builder.op("max", builder.product(shape), 0),)
         return builder.reduce(space, at, builder.folding("or", builder.false), *outer.origins)[0]
+
+    def _in_test(self, loop: ir.Loop) -> Node:
+        builder, kept = self.builder, self.alive(loop.state)
+        state = pick(loop.state, kept)
+
+        def entered(values: Nodes) -> _Hoister:
+            inner = self.scope(loop.head.depth)
+            inner.bind(state, values)
+            inner._is_dry = True
+            return inner
+
+        def reaches(values: Nodes) -> Node:
+            return entered(values)._reaches(loop.head, self._found.path)[0]
+
+        def goes_on(values: Nodes) -> Node:
+            return builder.branch(
+                reaches(values), lambda: [builder.false], lambda: [entered(values).condition(loop)]
+            )[0]
+
+        def one_round(values: Nodes) -> Nodes:
+            (inner := entered(values)).condition(loop)
+            return inner.run(loop.body, pick(loop.body.results, kept))
+
+        initial = self.nodes(pick(loop.initial, kept))
+        return reaches(builder.loop(initial, goes_on, one_round, sizes_in(state)))
 
     def _in_loop(self, loop: ir.Loop) -> Node:
         builder, kept, path = self.builder, self.alive(loop.state), self._found.path

@@ -80,16 +80,30 @@ class _Simplifier(Rewriter):
         self.progress.loop_depth = outer
 
     def on_sweep(self, old: ir.Sweep) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
+        self._hoist_from(old)
         super().on_sweep(old)
 
     def on_scatter(self, old: ir.Scatter) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
+        self._hoist_from(old)
         super().on_scatter(old)
 
     def on_split(self, old: ir.Split) -> None:
-        self._hoist(old.body.depth, old.body, old.shape, WORTH_A_KERNEL)
+        self._hoist_from(old)
         super().on_split(old)
+
+    def _hoist_from(self, operator: ir.Operator) -> None:
+        for block in operator.blocks:
+            self._hoist(block.depth, block, operator.shape, WORTH_A_KERNEL)
+
+    def fold(self, old: ir.Fold | None) -> ir.Fold | None:
+        """In this scope, which has what was moved out of the operator."""
+
+        def combine(left: Nodes, right: Nodes) -> Nodes:
+            assert old
+            self.bind(old.operator.params, left + right)
+            return self.run(old.operator)
+
+        return old and self.builder.fold(self.nodes(old.neutral), combine, old.commutes)
 
     def on_draw(self, old: ir.Draw) -> None:
         """What a stage computes from captured values alone runs once, before the draw."""

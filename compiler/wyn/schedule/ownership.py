@@ -153,19 +153,44 @@ class _Copier(Rewriter):
 
 
 def copies_in_loops(body: Block, given: Nodes) -> list[ir.Scatter]:
-    """The updates that copy a long array in each round of a loop which does not walk it anyway."""
+    """The updates of a long array that is copied in each round of a loop, though the loop does not
+    walk it anyway. It may be a row, which is taken out and put back."""
     copies = _Copies()
     copies.survey(body, set(given))
     found: dict[ir.Scatter, None] = {}
     for loop in (s for s in nested(body.statements) if isinstance(s, ir.Loop)):
+        if loop.count and is_small((loop.count,)):
+            continue
         inside = list(nested(loop.body.statements))
-        walked = {s.shape for s in inside if isinstance(s, ir.Operator)}
-        for update in inside if not (loop.count and is_small((loop.count,))) else ():
-            if isinstance(update, ir.Scatter) and update in copies.needed:
-                shape = update.arrays[0].shape
-                if shape not in walked and not is_small(shape, _CHEAP_COPY):
-                    found[update] = None
+        operators = [s for s in inside if isinstance(s, ir.Operator)]
+        copied = {s.shape for s in operators if _only_copies(s)}
+        walked = {s.shape for s in operators if not _only_copies(s)}
+        blocks = [loop.body, *(block for s in inside for block in s.blocks)]
+        for user in list[Block | ir.Statement]([*blocks, *inside]):
+            arrays = user.results if isinstance(user, Block) else user.args
+            copied.update(arrays[position].shape for position in copies.needed.get(user, ()))
+        for update in (s for s in operators if isinstance(s, ir.Scatter) and s.results):
+            shape = update.arrays[0].shape
+            is_slight = is_small(update.shape) or update in copies.needed
+            if is_slight and shape in copied - walked and not is_small(shape, _CHEAP_COPY):
+                found[update] = None
     return list(found)
+
+
+def _only_copies(operator: ir.Operator) -> bool:
+    """Whether it moves a row, with its elements in their order."""
+    if isinstance(operator, ir.Split) or operator.fold or not (operator.shape and operator.results):
+        return False
+    inside = [s for s in nested(operator.body.statements) if not isinstance(s, ir.If)]
+    indices, values = operator.body.params, [x.results[-1] for x in _sides(operator.body)]
+    reads = [s for s in inside if isinstance(s, ir.Read) and s.indices[-len(indices) :] == indices]
+    return reads == inside and all(value.source in reads for value in values)
+
+
+def _sides(block: Block) -> list[Block]:
+    source = block.results[-1].source
+    is_branch = isinstance(source, ir.If) and source in block.statements
+    return [x for side in source.blocks for x in _sides(side)] if source and is_branch else [block]
 
 
 def has_arrays(body: Block) -> bool:

@@ -73,9 +73,9 @@ def settle(
 def _copied(span: Span) -> Diagnostic:
     return Diagnostic(
         "copy-in-loop",
-        "this update copies the whole array in every round, as the old one is still needed",
+        "this update is not in place, so every round copies the whole array",
         Label(span),
-        help="read what is needed of the old array before the update, or carry the new one along",
+        help="read the old array only before the update, and update a row as `m with [i, j] = x`",
         severity="warning",
     )
 

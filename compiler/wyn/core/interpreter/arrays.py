@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 from itertools import accumulate, chain, compress
@@ -110,6 +111,24 @@ class Arrays:
         else:
             items[i] = self.conform(rest[0], xs.sample)
         self._agreeing(xs, *items[i : i + 1])
+        return xs.holding(items)
+
+    def update_all(self, xs: Array, at: Array, values: Array) -> Array:
+        self.require_length(values, len(at))
+        return self._written(xs, list(zip(at.items, values.items, strict=False)))
+
+    def _written(self, xs: Array, writes: list[tuple[Value, Value]]) -> Array:
+        items, deeper = xs.items.copy(), defaultdict(list)
+        for (i, *rest), value in writes:
+            if not rest:
+                value = self.conform(value, xs.sample)
+                self._agreeing(xs, value)
+            if 0 <= i < len(items) and rest:
+                deeper[i].append((rest, value))
+            elif 0 <= i < len(items):
+                items[i] = value
+        for i, inner in deeper.items():
+            items[i] = self._written(items[i], inner)
         return xs.holding(items)
 
     def iota(self, count: int) -> Array:

@@ -287,6 +287,7 @@ class Evaluator:
             Op.SLICE: arrays.slice,
             Op.COPY: lambda xs: arrays.slice(xs, 0, len(xs)),
             Op.UPDATE: arrays.update,
+            Op.UPDATE_ALL: arrays.update_all,
             Op.IOTA: arrays.iota,
             Op.REPLICATE: arrays.replicate,
             Op.ZIP: arrays.zip,

@@ -217,8 +217,11 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
                 else element
             )
         case Op.SLICE, [xs, start, end]:
+            size = _outline(xs).length
+            if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
+                start, end = (min(max(bound, 0), size) for bound in (start, end))
             return _Outline(_count(apply(prim("sub", I32), [end, start])), _outline(xs).element)
-        case Op.UPDATE | Op.SCATTER | Op.REDUCE_BY_INDEX | Op.OVERWRITE, [xs, *_]:
+        case Op.UPDATE | Op.UPDATE_ALL | Op.SCATTER | Op.REDUCE_BY_INDEX | Op.OVERWRITE, [xs, *_]:
             return _sizes_only(xs)
         case Op.COPY | Op.SCAN | Op.SORT_BY_DIGIT, [*_, xs]:
             return _sizes_only(xs)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TypeAlias
 
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import as_index, choose, const, convert, primitive, sharing
 from wyn.diagnostics.source import Span
-from wyn.prims.scalars import I32, unsigned
+from wyn.prims.scalars import BOOL, I32, unsigned
 from wyn.support.records import dataclass
 
 
@@ -45,35 +46,96 @@ def _slice(span: Span, array: ir.Expr, bounds: Bounds) -> ir.Expr:
 
 
 def update(span: Span, array: ir.Expr, indices: Indices, value: ir.Expr) -> ir.Expr:
-    cut = next((at for at, index in enumerate(indices) if isinstance(index, Bounds)), len(indices))
-    plain = [index for index in indices[:cut] if not isinstance(index, Bounds)]
-    if cut < len(indices):
-        rows = (subscript(span, array, plain), value)
-        value = sharing(rows, lambda old, new: _overlay(span, old, indices[cut:], new))
-    return ir.Intrinsic(array.type, span, ir.Op.UPDATE, (array, *plain, value)) if plain else value
+    """A block is written in place. If it is all but a few of the elements, a `tabulate` costs no
+    more, and fuses."""
+    if not any(isinstance(index, Bounds) for index in indices):
+        plain = [index for index in indices if not isinstance(index, Bounds)]
+        return ir.Intrinsic(array.type, span, ir.Op.UPDATE, (array, *plain, value))
+    bindings: build.Bindings = []
+    block = build.share(_fitted(span, array, indices, value), bindings)
+    spared = []
+    for axis, index in enumerate(indices):
+        size = ir.Size(I32, span, array, (ir.ELEMENT,) * axis)
+        start, end = (index.start, index.end or size) if isinstance(index, Bounds) else (size, size)
+        edges = primitive(span, "add", start, primitive(span, "sub", size, end))
+        spared.append(primitive(span, "or", _is_short(span, size), _is_short(span, edges)))
+    ways = (way(span, array, indices, block) for way in (_overlay, _scattered))
+    return build.let(bindings, choose(span, build.every(span, spared), *ways))
+
+
+def _is_short(span: Span, size: ir.Expr) -> ir.Expr:
+    return ir.Intrinsic(BOOL, span, ir.Op.IS_SHORT, (size,))
+
+
+def _fitted(span: Span, array: ir.Expr, indices: Indices, block: ir.Expr) -> ir.Expr:
+    """The block, once the indices and its shape are checked."""
+    op, zero, path = partial(primitive, span), const(span, 0), tuple[int, ...]()
+    is_empty: ir.Expr = const(span, False, BOOL)
+    for axis, index in enumerate(indices):
+        size = ir.Size(I32, span, array, (ir.ELEMENT,) * axis)
+        if not isinstance(index, Bounds):
+            fits = op("or", is_empty, op("and", op("le", zero, index), op("lt", index, size)))
+            block = build.checked(span, ir.Failure.INDEX, fits, index, size, block)
+            continue
+        start, end = index.start, index.end or size
+        fits = build.every(span, [op("le", *pair) for pair in pairwise([zero, start, end, size])])
+        block = build.checked(span, ir.Failure.SLICE, fits, start, end, size, block)
+        width = op("sub", end, start)  # If it is not a constant, it could be far too large.
+        width = choose(span, _is_short(span, width), width, op("min", width, size))
+        block, path = ir.Resize(block.type, span, block, path, width), (*path, ir.ELEMENT)
+        is_empty = op("or", is_empty, op("eq", start, end))
+    return block
 
 
 def _overlay(span: Span, old: ir.Expr, indices: Indices, new: ir.Expr) -> ir.Expr:
-    """`old with [indices] = new`, where the first index is a slice."""
-    bounds, rest = indices[0], indices[1:]
-    assert isinstance(bounds, Bounds)
+    if not indices:
+        return new
+    first, rest = indices[0], indices[1:]
 
-    def row(new: ir.Expr, at: ir.Expr) -> ir.Expr:
-        offset = primitive(span, "sub", at, bounds.start)
-        after_start = primitive(span, "le", bounds.start, at)
+    def changed(at: ir.Expr, part: ir.Expr) -> ir.Expr:
+        both = (build.element(span, old, at), part)
+        return sharing(both, lambda before, after: _overlay(span, before, rest, after))
+
+    if not isinstance(first, Bounds):
+        return ir.Intrinsic(old.type, span, ir.Op.UPDATE, (old, first, changed(first, new)))
+
+    def row(at: ir.Expr) -> ir.Expr:
+        offset = primitive(span, "sub", at, first.start)
+        after_start = primitive(span, "le", first.start, at)
         is_inside = build.every(
             span, [after_start, primitive(span, "lt", offset, build.length(new))]
         )
-        changed = build.element(span, new, offset)
-        if rest:
-            parts = (build.element(span, old, at), changed)
-            changed = sharing(parts, lambda before, after: update(span, before, rest, after))
-        return choose(span, is_inside, changed, build.element(span, old, at))
+        part = build.element(span, new, offset)
+        return choose(
+            span, is_inside, changed(at, part) if rest else part, build.element(span, old, at)
+        )
 
-    fitted = ir.Resize(new.type, span, new, (), build.length(_slice(span, old, bounds)))
-    return sharing(
-        [fitted], lambda new: build.tabulate(span, build.length(old), lambda at: row(new, at))
-    )
+    return build.tabulate(span, build.length(old), row)
+
+
+def _scattered(span: Span, array: ir.Expr, indices: Indices, block: ir.Expr) -> ir.Expr:
+    def places(done: list[ir.Expr], path: ir.Path) -> ir.Expr:
+        if len(done) == len(indices):
+            return build.pack(span, done)
+        if not isinstance(index := indices[len(done)], Bounds):
+            return places([*done, index], path)
+        return build.tabulate(
+            span,
+            ir.Size(I32, span, block, path),
+            lambda at: places(
+                [*done, primitive(span, "add", index.start, at)], (*path, ir.ELEMENT)
+            ),
+        )
+
+    both = [places([], ()), block]
+    for _ in range(sum(isinstance(index, Bounds) for index in indices) - 1):
+        both = [_flattened(span, rows) for rows in both]
+    return ir.Intrinsic(array.type, span, ir.Op.UPDATE_ALL, (array, *both))
+
+
+def _flattened(span: Span, rows: ir.Expr) -> ir.Expr:
+    assert isinstance(rows.type, ir.ArrayType)
+    return ir.Intrinsic(rows.type.element, span, ir.Op.FLATTEN, (rows,))
 
 
 def range_of(span: Span, kind: str, start: ir.Expr, *rest: ir.Expr) -> ir.Expr:

@@ -53,7 +53,12 @@ def sizes_of(operator: ir.Operator) -> list[Node]:
 
 
 def has_irregular_rows(sweep: ir.Sweep) -> bool:
-    return not all(is_uniform(sizes_of(inner), sweep.body) for inner in operators_in(sweep.body))
+    """Whether they may differ in their lengths, or in how often they go round a loop of arrays."""
+    body = sweep.body
+    loops = [s for s in body.statements if isinstance(s, ir.Loop) and any(x.shape for x in s.state)]
+    return any(not is_uniform(sizes_of(inner), body) for inner in operators_in(body)) or any(
+        not (loop.count and is_uniform([loop.count], body)) for loop in loops
+    )
 
 
 def is_regular(statement: ir.Statement, outer: Block) -> bool:
