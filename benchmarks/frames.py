@@ -53,7 +53,8 @@ def main(size: tuple[int, int], frames: int) -> None:
         source = {"texture": by_hand.screen}
         return memoryview(device.native.queue.read_texture(source, layout, (width, height, 1)))
 
-    draws = partial(program.frame, 0.0, "linear", screen), by_hand.draw
+    # With a resident argument a call does not wait, so the host works ahead of the device.
+    draws = partial(program.frame, program.to_device(0.0), "linear", screen), by_hand.draw
     for draw in draws:
         draw()
     wanted = np.frombuffer(read(*size), np.uint8).reshape(size[1], size[0], 4)
@@ -66,7 +67,10 @@ def main(size: tuple[int, int], frames: int) -> None:
         print_row(name, *[f"{x:.3g}" for x in each])
     dots, small = wyn.loads(DOTS, "wgsl").dots, wyn.Target((64, 64))
     for count in (10, 1_000_000):
-        host = median(seconds(partial(dots, count, small), read, 1)[0] for _ in range(frames))
+        host = median(
+            seconds(partial(dots, program.to_device(np.uint32(count)), small), read, 1)[0]
+            for _ in range(frames)
+        )
         print_row(f"{count:,} instances", f"{host * 1e3:.3g}", "")
     print(f"\nWyn over the hand-written passes: {(ratio := times[0, 1] / times[1, 1]):.2f}")
     sys.exit(bool(ratio > MOST))

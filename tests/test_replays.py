@@ -51,6 +51,8 @@ def test_a_call_with_one_array_twice_does_not_bind_later_calls(program):
     xs, ys = floats(program, 1, 2, 3, 4), floats(program, 10, 20, 30, 40)
     for _ in range(2):
         assert program.saxpy(1.0, xs, xs).tolist() == [2, 4, 6, 8]
+        assert program.saxpy.runner.replays
+        assert program.saxpy(1.0, ys, ys).tolist() == [20, 40, 60, 80]
         assert program.saxpy(1.0, xs, ys).tolist() == [11, 22, 33, 44]
 
 

@@ -237,6 +237,15 @@ export const tests = {
     }
   },
 
+  async aPipelineBranchesOnABoolean({ program, wyn }) {
+    const bumped = wyn.pipeline(({ xs, twice }) => {
+      const once = program.run("bump", { xs });
+      return twice ? program.run("bump", { xs: once }) : once;
+    });
+    same(await bumped.run({ xs: floats(1), twice: false }), list(2));
+    same(await bumped.run({ xs: floats(1), twice: true }), list(3));
+  },
+
   async aPipelineReportsAFailureOnce({ program, wyn }) {
     const pick = wyn.pipeline(({ xs, at }) =>
       program.run("add", { xs, ys: program.run("pick", { xs, at }) }),

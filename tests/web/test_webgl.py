@@ -150,3 +150,20 @@ def test_each_draw_gets_its_shaders(cli, tmp_path):
 def test_explain_says_what_runs_on_wasm(cli, tmp_path):
     (tmp_path / "p.wyn").write_text("entry main(xs: []f32) []f32 = scan((+), 0.0, xs)")
     assert "it writes in a loop" in cli("explain", "p.wyn", "-t", "glsl").out
+
+
+def test_reversed_depth_keeps_its_precision(blank, site, tmp_path):
+    (tmp_path / "walls.wyn").write_text("""
+    def wall(test, d: f32, screen: *render_target<f32>) =
+      let corner = |{vertex_index = i, instance_index = _, draw_index = _}|
+        vertex_output(@[d * [-1, 3, -1][i], d * [-1, -1, 3][i], 0.01, d], ())
+      let state = default_fragment_state with depth_test = test in
+      shade_with(state, screen, rasterize_triangles(direct_draw(3, 1), corner), |_| d)
+    entry main(screen: render_target<f32>) render_target<f32> =
+      wall(#greater, 699.0, wall(#always, 700.0, screen))""")
+    script = """async (build) => {
+      const { openManifest, Target } = await import(`${build}wyn.js`);
+      const program = await (await openManifest(build)).load("walls");
+      return (await (await program.run("main", { screen: new Target([1, 1]) })).read()).data[0];
+    }"""
+    assert blank.evaluate(script, site.build("gl-walls", tmp_path / "walls.wyn", WEBGL)) == 699

@@ -60,7 +60,10 @@ class Replay:
         results: Sequence[tuple[int, ResultPart]],
         layout: Layout,
         is_small: bool,
+        aliases: Sequence[tuple[int, int]],
     ) -> None:
+        """`aliases` are the arguments that were one array, and so must be again."""
+        self._aliases = aliases
         self._executor, self._device, self._ledger = (
             executor,
             executor.device,
@@ -70,7 +73,7 @@ class Replay:
         self._results, self._layout, self._is_small = results, layout, is_small
 
     def __call__(self, args: tuple[Any, ...]) -> Any:
-        """None if another thread has moved an array away since its key was taken.
+        """None if the aliases differ, or another thread has moved an array since its key was taken.
 
         A submit costs more than a small call's work, so that waits for company, or a reader.
         """
@@ -82,6 +85,9 @@ class Replay:
                 storages.append(place.storage)
                 if arg.outcome and not arg.outcome.is_success:
                     upstream.append(arg.outcome)
+        for one, other in self._aliases:
+            if storages[one] is not storages[other]:
+                return None
         waits = self._is_small and device.pending_commands < _MOST_HELD_COMMANDS
         with device.session(submits=not waits):
             storages += self._kept

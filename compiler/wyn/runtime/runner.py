@@ -168,7 +168,7 @@ class PlanRunner:
             for n, leaf in enumerate(arguments.flat)
         )
         is_alone = all(len(x.members) <= 1 for x in sizings if x.buffer.role != "constants")
-        if not (is_direct and is_alone) or len(set(given)) < len(given):
+        if not (is_direct and is_alone):
             return
         own = {walker.storages[x.buffer.name] for x in sizings if x.buffer.role in _CALLS_OWN}
         used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
@@ -192,6 +192,7 @@ class PlanRunner:
             [(number(walker.storages[part.buffer]), part) for part in parts],
             self.result,
             walker.workgroups <= _FEW_WORKGROUPS,
+            [(n, given.index(x)) for n, x in enumerate(given) if given.index(x) < n],
         )
 
     def time(
