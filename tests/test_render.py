@@ -459,3 +459,10 @@ def test_a_stage_needs_no_status_to_draw(name, render):
     assert any(entry.checker for entry in checked.descriptor.entries)
     for one, other in zip(checked.descriptor.entries, plain.descriptor.entries, strict=True):
         assert (one.buffers, one.kernels) == (other.buffers, other.kernels)
+
+
+def test_powers_in_a_fragment(render):
+    powers = "[-2.0, -2.0, 0.0, 0.0, 4.0][i32(p.x)] ** [3.0, 2.0, 0.0, 2.5, 0.5][i32(p.x)]"
+    entry = "#[fragment] entry paint(#[builtin(frag_coord)] p: vec4f32) f32"
+    picture = render(f"{entry} = ({powers} + 8.0) / 255.0", size="5x1", exact=True)
+    np.testing.assert_allclose(picture[0, :, 0] * 255 - 8, [-8, 4, 1, 0, 2], atol=1e-3)

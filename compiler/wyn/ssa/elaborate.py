@@ -62,7 +62,7 @@ class _Functions:
             self._guarded.add(prim("div", F32))
         if profile.target in ("wgsl", "glsl") and not is_drawn and not profile.nan_min_max:
             self._guarded.update(prim(name, t) for name in _EXTREMES for t in (F32, F64))
-        self.is_cpu = profile.is_cpu
+        self.is_cpu, self._is_drawn = profile.is_cpu, is_drawn
         self.is_relaxed = profile.is_cpu and profile.simd and profile.relaxed_simd
         self.elaborated: dict[ir.Function, ssa.Function] = {}
         self.called: set[ssa.Function] = set()
@@ -83,7 +83,9 @@ class _Functions:
             is_own = primitive.name in _EXTREMES or (
                 primitive.type is F32 and primitive.name in _ON_DEVICE
             )
-            module = "device" if is_own and not self.is_cpu else "soft"
+            module = (
+                "soft" if self.is_cpu or not is_own else "drawn" if self._is_drawn else "device"
+            )
             name = f"{module}.{primitive.name}_{primitive.type}"
             self._stand_ins[primitive] = self.of(self._library(name))
         return self._stand_ins[primitive]
