@@ -240,6 +240,8 @@ class Op(Enum):
     """(n): whether an array this long can be stored here. Only speed may depend on it."""
     IS_DRAWING = auto()
     """(x): whether this is in a vertex or fragment entry. `x` is ignored."""
+    IS_ZERO = auto()
+    """(x): whether all its scalars are known to be 0. Only speed may depend on it."""
     IS_SHORT = auto()
     """(n): whether it is known to be a few dozen at most. Only speed may depend on it."""
     IS_NESTED = auto()

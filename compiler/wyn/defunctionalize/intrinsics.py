@@ -12,7 +12,7 @@ from wyn.defunctionalize.frames import Frames
 from wyn.defunctionalize.images import Images
 from wyn.defunctionalize.payloads import Payloads
 from wyn.defunctionalize.sweeps import Sweeps
-from wyn.defunctionalize.values import Closure, Value, map_leaves, scalar
+from wyn.defunctionalize.values import Closure, Value, map_leaves, scalar, scalars
 from wyn.defunctionalize.writes import Writes
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.ir import Node
@@ -100,6 +100,7 @@ def intrinsics(
         Op.SCAN: lambda p, op, ne, xs: sweeps.scan(partial(combine, op), ne, xs, p),
         Op.HAS_ROOM: has_room,
         Op.IS_DRAWING: lambda _: builder.false if context.has_scratch else builder.true,
+        Op.IS_ZERO: lambda x: builder.constant(BOOL, all(n.value == 0 for n in scalars(x))),
         Op.IS_SHORT: lambda size: builder.constant(BOOL, size.high <= SMALL_ARRAY),
         Op.IS_NESTED: lambda _: builder.constant(BOOL, context.in_thread),
         Op.DIGIT_BITS: lambda _: builder.i32(context.profile.tuning.digit_bits),

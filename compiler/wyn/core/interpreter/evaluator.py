@@ -302,6 +302,7 @@ class Evaluator:
             Op.STOP_GRADIENT: self._derivatives.stop_gradient,
             Op.HAS_ROOM: lambda _: True,
             Op.IS_DRAWING: lambda _: False,
+            Op.IS_ZERO: lambda _: False,
             Op.IS_SHORT: lambda _: False,
             Op.IS_NESTED: lambda _: False,
             Op.DIGIT_BITS: lambda _: 8,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import fields
 from functools import cached_property, partial
 from typing import Any, Final
 
@@ -207,7 +207,8 @@ class FrameRunner(PlanRunner):
 
     def _draw(self, step: plan.Draw, walker: Walker) -> None:
         variables, target, draws = walker.variables, walker.handles[step.target], []
-        state = plan.DrawState(*[evaluate(x, variables) for x in astuple(step.state)])
+        numbers = [getattr(step.state, field.name) for field in fields(step.state)]
+        state = plan.DrawState(*[evaluate(x, variables) for x in numbers])
         for number in range(evaluate(step.count, variables)):
             variables[step.counter] = number
             stages = (step.vertex, "vertex"), (step.fragment, "fragment")

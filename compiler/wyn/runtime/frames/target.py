@@ -26,10 +26,16 @@ def _spares(device: WebGpuDevice) -> defaultdict[_Key, list[Any]]:
     return defaultdict(list)
 
 
+@cache
+def _view(texture: Any) -> Any:
+    return texture.create_view()
+
+
 def _give_back(device: WebGpuDevice, taken: list[tuple[_Key, Any]]) -> None:
     spares = _spares(device)
     if len(spares) > _MOST_SPARE_TEXTURES:  # As when a window is resized.
         spares.clear()
+        _view.cache_clear()
     for key, texture in taken:
         spares[key].append(texture)
 
@@ -122,7 +128,7 @@ class Target:
         load, self._is_blank = "clear" if self._is_blank else "load", False
         colours = [
             {
-                "view": texture.create_view(),
+                "view": _view(texture),
                 "load_op": load,
                 "store_op": "store",
                 "clear_value": (0, 0, 0, 0),
@@ -132,13 +138,13 @@ class Target:
         for colour, resolved in zip(
             colours if self._multisampled else (), self.textures, strict=False
         ):
-            colour["resolve_target"] = resolved.create_view()
+            colour["resolve_target"] = _view(resolved)
         if not with_depth:
             return {"color_attachments": colours}
         self._depth = self._depth or self._take(self.depth_format, self.samples)
         load, self._is_depth_blank = "clear" if self._is_depth_blank else "load", False
         depth = {
-            "view": self._depth.create_view(),
+            "view": _view(self._depth),
             "depth_clear_value": 1.0,
             "depth_load_op": load,
             "depth_store_op": "store",
