@@ -27,6 +27,8 @@ PROGRAMS = {
     "histogram": """(xs: []i32) ([7]i32, []i32) =
         let bins = reduce_by_index(replicate(7, 1), (+), 0, xs, xs)
         in (bins, map(|x| bins[i32.abs(x) % 7], xs))""",
+    "only a filter's length": """(xs: []i32) i32 =
+        i32.sum(map(|_| i32.maximum(xs), filter(|x| x > 0, xs)))""",
     "size from a total": "(xs: []i32) []i32 = iota(i32.sum(map(i32.abs, xs)))",
     "check of a total": """(xs: [n]i32) i32 =
         let count = i32.sum(map(|_| 1, xs)) in assert(count == n, [5, 6][count - n])""",

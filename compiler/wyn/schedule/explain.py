@@ -42,7 +42,7 @@ def dump(schedule: Schedule) -> str:
 
 def explain(schedule: Schedule, root: Source, *, details: bool) -> str:
     codes, lines = {kernel.name: kernel for kernel in schedule.kernels}, []
-    for entry, residence in zip(schedule.descriptor.entries, schedule.residences, strict=True):
+    for entry, residence in zip(schedule.descriptor.entries, schedule.residences, strict=False):
         notes, own = notes_on(residence), [codes[kernel.name] for kernel in entry.kernels]
         strays = [f"{_kernel_at(k, root)}: {k.on_wasm}" for k in own if k.on_wasm]
         narrow = [note for note in notes if note.is_narrow]

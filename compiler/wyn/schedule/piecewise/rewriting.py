@@ -109,7 +109,8 @@ class _Rewriter(Rewriter):
         else:
             rest = op("max", op("sub", self.node(old.shape[0]), start), 0)
             length = op("min", rest, self._boundary.rows)
-        runs = op("le" if streamed_results(old) else "eq", builder.i32(number), self._pass)
+        is_read_later = streamed_results(old) or isinstance(old, ir.Split)  # If only its length.
+        runs = op("le" if is_read_later else "eq", builder.i32(number), self._pass)
         shape = (builder.select(runs, length, builder.i32(0)), *self.nodes(old.shape[1:]))
 
         def body(indices: Nodes) -> Nodes:
