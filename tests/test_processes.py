@@ -14,10 +14,9 @@ import pytest
 
 import wyn
 
-SLOW = (
-    "def g0(x: []i32) []i32 = scan((+), 0, x)\n"
-    + "".join(f"def g{i + 1}(x: []i32) []i32 = g{i}(g{i}(x))\n" for i in range(10))
-    + "#[compute] entry main(x: []i32) []i32 = g10(x)\n"
+# Many seconds of compiling, and each entry needs kernels of its own.
+SLOW = "".join(
+    f"entry e{i}(x: []i32) []i32 = filter(|y| y > {i}, scan((+), 0, x))\n" for i in range(400)
 )
 
 

@@ -23,7 +23,9 @@ _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 _EXTREMES = ("min", "max")
-_ON_DEVICE = ("div", "exp", "log", "log2", "pow", "sin", "cos", "tan")
+_WHEN_DRAWN = ("exp", "log", "log2", "pow")
+"""Those with cheaper stand-ins in a graphics stage."""
+_ON_DEVICE = (*_WHEN_DRAWN, "div", "sin", "cos", "tan")
 """Those whose stand-ins on a GPU are not the same as on Wasm."""
 
 
@@ -83,9 +85,8 @@ class _Functions:
             is_own = primitive.name in _EXTREMES or (
                 primitive.type is F32 and primitive.name in _ON_DEVICE
             )
-            module = (
-                "soft" if self.is_cpu or not is_own else "drawn" if self._is_drawn else "device"
-            )
+            on_gpu = "drawn" if self._is_drawn and primitive.name in _WHEN_DRAWN else "device"
+            module = on_gpu if is_own and not self.is_cpu else "soft"
             name = f"{module}.{primitive.name}_{primitive.type}"
             self._stand_ins[primitive] = self.of(self._library(name))
         return self._stand_ins[primitive]
