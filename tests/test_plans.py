@@ -159,6 +159,13 @@ def test_twenty_stencil_steps_need_two_buffers(step):
     assert len(arrays(entry)) == 2
 
 
+@pytest.mark.parametrize("step", ["smooth", "shrink"])
+def test_fifty_are_a_sub_plan_with_two_buffers_of_its_own(step):
+    entry = only(f"{SMOOTH}#[compute] entry main(u: []f32) ?m. [m]f32 = u {f'|> {step} ' * 50}")
+    assert operators(entry).count("map") == 1
+    assert len(arrays(entry)) == 4
+
+
 def test_arrays_of_unlike_sizes_share_buffers(target):
     source = f"{SMOOTH}#[compute] entry main(u: []f32) ?m. [m]f32 = u {'|> shrink ' * 5}"
     expected = xs = np.arange(3000, dtype=np.float32) ** 2
