@@ -53,10 +53,10 @@ class Tuning:
     """About how many threads such rows get in all."""
     digit_bits: int
     """How much of a key one pass of a sort takes."""
-    light_round: int = 1 << 14
-    """The elements in a round of a loop up to which a CPU's one thread beats a host's plan."""
     shared_digit_bits: int = 8
     """The same, where the threads of a workgroup sort together."""
+    light_round: int = 1 << 14
+    """The elements in a round of a loop up to which a CPU's one thread beats a host's plan."""
     lanes: int = 4
     """How many words a vector of a CPU holds."""
     workgroup: int = 1

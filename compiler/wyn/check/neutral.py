@@ -15,12 +15,12 @@ from wyn.prims.table import PRIMS
 from wyn.resolve import tree
 from wyn.resolve.types import head
 
-_OPERATOR_AT: Final = {
-    **dict.fromkeys(("reduce", "reduce_comm", "scan", "exclusive_scan", "segmented_scan"), 0),
-    **dict.fromkeys(("segmented_reduce", "reduce_by_key"), 0),
-    **dict.fromkeys(("reduce_by_index", "hist", "hist_2d"), 1),
+FOLDS: Final = {
+    **dict.fromkeys(("reduce", "reduce_comm", "scan", "exclusive_scan"), (0, 1, 2)),
+    **dict.fromkeys(("segmented_scan", "segmented_reduce", "reduce_by_key"), (0, 1, 3)),
+    **dict.fromkeys(("reduce_by_index", "hist", "hist_2d"), (1, 2, 4)),
 }
-"""The start value comes next."""
+"""Where each has its operator, its start value and its elements."""
 _PRIMITIVES: Final = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem", "&": "and", "|": "or"},
     **{"^": "xor", "&&": "and", "||": "or", "==": "eq"},
@@ -45,15 +45,15 @@ class _Unknown(Exception):
 
 def check_start_values(definition: tree.Definition) -> list[Diagnostic]:
     if not definition.body or not any(
-        used.definition.name in _OPERATOR_AT for used in definition.references
+        used.definition.name in FOLDS for used in definition.references
     ):
         return []
     found = []
     for call in tree.walk(definition.body):
         if isinstance(call, tree.Call) and isinstance(call.callee, tree.Reference):
             callee = call.callee.definition
-            if callee.is_library and callee.name in _OPERATOR_AT:
-                operator, start, *_ = call.args[_OPERATOR_AT[callee.name] :]
+            if callee.is_library and callee.name in FOLDS:
+                operator, start = (call.args[at] for at in FOLDS[callee.name][:2])
                 if _is_not_neutral(operator, start):
                     found.append(_warning(callee.name, operator, start))
     return found

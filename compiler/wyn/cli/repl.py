@@ -13,7 +13,7 @@ from typing import Final
 import click
 
 from wyn import api, stages
-from wyn.api.expressions import extended, quoting, types_of
+from wyn.api.expressions import quoting, types_of
 from wyn.cli import report
 from wyn.cli.options import PATH, WHERE
 from wyn.diagnostics.source import Source, Span
@@ -96,7 +96,7 @@ def _is_declaration(text: str) -> bool:
 def _declared(scope: Source, text: str) -> Source:
     with quoting(scope, ["\n", _typed(text)]) as larger:
         stages.parse(larger).resolve().check()
-    return extended(scope, [text])
+    return larger
 
 
 def _typed(text: str) -> Span:

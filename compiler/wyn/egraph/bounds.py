@@ -60,8 +60,7 @@ class Bounds:
 
     def _cap(self, node: Node) -> Expression | None:
         """In `min(x, y)` with a known `y`, that is tighter than the most that `y` could be."""
-        if (clamped := node.operands("max")) and clamped[1].value == 0:
-            node = clamped[0]
+        node = node.unclamped
         caps = (x for x in node.operands("min") if x.value is None and x.high == node.high)
         return next(filter(None, map(self._known, caps)), None)
 

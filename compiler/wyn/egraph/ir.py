@@ -58,6 +58,12 @@ class Node:
         """Its arguments if it applies the primitive `name`, else nothing."""
         return self.args if self.prim and self.prim.name == name else ()
 
+    @property
+    def unclamped(self) -> Node:
+        """The `x` of a size that is `max(x, 0)`, and otherwise itself."""
+        both = self.operands("max")
+        return both[0] if both and both[1].value == 0 else self
+
 
 Nodes: TypeAlias = tuple[Node, ...]
 Examples: TypeAlias = tuple[int | None, int | None]

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Final, TypeAlias
 
+from wyn.check.neutral import FOLDS
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, const, every, let, primitive, share, unpack
@@ -16,18 +17,6 @@ from wyn.resolve import tree
 
 Library: TypeAlias = Callable[[str, Sequence[ir.Expr]], ir.Expr]
 """Calls a predicate of the prelude on scalars."""
-
-FOLDS: Final = {
-    "reduce": (0, 1, 2),
-    "reduce_comm": (0, 1, 2),
-    "scan": (0, 1, 2),
-    "exclusive_scan": (0, 1, 2),
-    "segmented_scan": (0, 1, 3),
-    **dict.fromkeys(("segmented_reduce", "reduce_by_key"), (0, 1, 3)),
-    **dict.fromkeys(("reduce_by_index", "hist", "hist_2d"), (1, 2, 4)),
-}
-"""Where each has its operator, its start value and its elements."""
-
 
 _DERIVATIVES: Final = ("jvp", "jvp2", "vjp", "vjp2", "grad", "value_and_grad")
 _NUMERICAL: Final = ("linalg", "stats", "fft")

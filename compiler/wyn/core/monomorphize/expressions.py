@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Final, Protocol
 
 from wyn.check.interface import Interface
+from wyn.check.neutral import FOLDS
 from wyn.check.overloads import swizzle
 from wyn.check.overwrites import overwriting_maps
 from wyn.core import ir
@@ -162,7 +163,7 @@ class Translation:
             return self._callees.call(span, callee, type, shared)
 
         library = partial(self._predicate, span)
-        if callee.name in debugging.FOLDS:
+        if callee.name in FOLDS:
             return debugging.lawful(span, library, callee.name, args, apply)
         on_arrays = debugging.computes_on_arrays(callee)
         return debugging.finite(span, library, args, apply, on_arrays=on_arrays)

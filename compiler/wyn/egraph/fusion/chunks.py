@@ -39,8 +39,8 @@ def _limit(size: Node) -> Node | None:
         for node in reachable([size])
     ):
         return size
-    if (clamped := size.operands("max")) and clamped[1].value == 0:
-        return _limit(clamped[0])
+    if size.unclamped is not size:
+        return _limit(size.unclamped)
     caps = [x for x in size.operands("min") if x.low <= _LOOSE]
     return next(filter(None, map(_limit, caps)), None)
 

@@ -46,6 +46,11 @@ class Rows:
         shared = steering(inner, self._outer.body)
         return self._interchange(inner, shared) if shared else self._until_all_end(inner)
 
+    def _for_all(self, values: Nodes) -> Nodes:
+        return self._builder.tabulate(
+            self._shape, lambda at: self._resume(at).nodes(values), *self._outer.origins
+        )
+
     def _unswitch(self, branch: ir.If) -> tuple[Nodes, Nodes]:
         kept = self._rewriter.alive(branch.results)
 
@@ -100,9 +105,7 @@ class Rows:
             arrays = builder.tabulate(self._shape, body, *origins)
             return arrays + common.nodes(pick(loop.body.results, steers))
 
-        first = builder.tabulate(
-            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
-        )
+        first = self._for_all(pick(loop.initial, kept))
         count = rewriter.node(loop.count) if loop.count else None
         if count and once:
             count = builder.select(has_rows, count, builder.constant(count.type, 0))
@@ -156,8 +159,6 @@ class Rows:
             after = builder.tabulate(self._shape, body, *origins)
             return tested(after, builder.op("add", counter, 1))
 
-        first = builder.tabulate(
-            self._shape, lambda at: self._resume(at).nodes(pick(loop.initial, kept)), *origins
-        )
+        first = self._for_all(pick(loop.initial, kept))
         results = builder.loop(tested(first, builder.i32(0)), lambda now: now[-1], round_of)
         return pick(loop.results, kept), results[: len(kept)]

@@ -1,4 +1,4 @@
-"""Applies the kinds of fusion until none has anything left to do."""
+"""Applies the kinds of fusion until none has anything left to do, or they go in a circle."""
 
 from __future__ import annotations
 

@@ -270,7 +270,6 @@ class _Nest:
         if isinstance(inner, ir.Sweep):
             self._join(inner)
             return
-        rows = Rows(rewriter, self._outer, shape, resume)
         results: Iterable[Node] = inner.results
         if isinstance(inner, ir.Scatter):
             arrays = scatter_rows(rewriter, inner, shape, resume)
@@ -280,7 +279,7 @@ class _Nest:
             arrays = sort_rows(rewriter, inner, shape, resume)
         else:
             assert isinstance(inner, ir.If | ir.Loop)
-            results, arrays = rows.around(inner)
+            results, arrays = Rows(rewriter, self._outer, shape, resume).around(inner)
         self._expanded.update(zip(results, arrays, strict=True))
 
     def _expand(self, value: Node) -> Node:

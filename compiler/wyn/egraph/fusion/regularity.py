@@ -86,8 +86,7 @@ def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = 
 
 def _factors(size: Node) -> Nodes:
     """The dimensions that `flatten` has joined in it."""
-    clamped = size.operands("max")
-    factors = (clamped[0] if clamped and clamped[1].value == 0 else size).operands("mul")
+    factors = size.unclamped.operands("mul")
     return tuple([x for factor in factors for x in _factors(factor)]) or (size,)
 
 

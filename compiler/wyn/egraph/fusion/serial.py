@@ -53,8 +53,8 @@ def _limit(size: Node, loop: ir.Loop) -> Node | None:
     """A bound from before the loop."""
     if is_uniform([size], loop.head):
         return size
-    if (clamped := size.operands("max")) and clamped[1].value == 0:
-        return _limit(clamped[0], loop)
+    if size.unclamped is not size:
+        return _limit(size.unclamped, loop)
     caps = size.operands("min") or filter(None, [size.extent])
     return next(filter(None, [_limit(cap, loop) for cap in caps]), None)
 

@@ -133,12 +133,8 @@ class _Bins:
             self._write(number, write)
 
     def _write(self, number: int, write: ir.Write) -> None:
-        builder, op, value, compensation = (
-            self._builder,
-            self._builder.op,
-            write.value,
-            self._compensation,
-        )
+        builder, op = self._builder, self._builder.op
+        value, compensation = write.value, self._compensation
         place = self._thread.place(self._scatter.arrays[write.array])
         old = self._add(number, place, write.indices, value)
         if compensation and summed(self._fold)[number]:
