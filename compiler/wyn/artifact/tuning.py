@@ -74,6 +74,14 @@ class Tuning:
     """A row is also long if it has so many times the mean, as its subgroup would wait for it."""
     short_looping_row: int = 0
     """As `short_row`, for rows that each have a `while` or a count of their own."""
+    filling_threads: int = 1
+    """How many run at once."""
+    lone_workgroup: int = 1
+    """The threads of a workgroup that has the device to itself."""
+    launch: int = 0
+    barrier: int = 0
+    fold_barriers: int = 0
+    """These three are what each costs, in additions by all the threads of a workgroup."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
 
@@ -105,6 +113,11 @@ GPU: Final = Tuning(
     sector=8,
     least_thread_work=16,
     held_rows=((256, 16), (1024, 32)),
+    filling_threads=132 << 10,
+    lone_workgroup=1024,
+    launch=640,
+    barrier=32,
+    fold_barriers=160,
     matrix_tile=Tile((2, 4), (4, 4), steps=2, least=(16, 16)),
 )
 

@@ -35,7 +35,7 @@ _PREDECLARED: Final = """
     r32float rgba16float rgba32float rgba8unorm arrayLength atomicAdd atomicAnd
     atomicCompareExchangeWeak atomicLoad atomicMax atomicMin atomicOr atomicStore atomicXor dpdx
     dpdy textureDimensions textureLoad textureSampleLevel textureStore workgroupBarrier
-    atomicExchange subgroupShuffle f32_from_bits
+    atomicExchange subgroupShuffle f32_from_bits storageBarrier workgroupUniformLoad
 """
 
 RESERVED: Final = frozenset(

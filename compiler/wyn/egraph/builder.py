@@ -16,7 +16,7 @@ from wyn.diagnostics.source import Span
 from wyn.egraph import ir
 from wyn.egraph.graph import Graph
 from wyn.egraph.ir import Block, Fold, Node, Nodes, Origin
-from wyn.egraph.walk import constant_size, reachable
+from wyn.egraph.walk import constant_size, lane_operators, reachable
 from wyn.prims.machine import Operation
 from wyn.prims.scalars import BOOL, I32, Scalar
 
@@ -304,6 +304,8 @@ class Builder(Graph):
 
     def sweep(self, sweep: ir.Sweep, inner_shapes: Sequence[Nodes] | None = None) -> Nodes:
         """`inner_shapes` are those of the stored values, if theirs exist only inside the body."""
+        if totals := self.optimize and self._without_folding(sweep):
+            return totals
         shapes = inner_shapes or [value.shape for value in sweep.yielded]
         results = [
             self.leaf(self.block, value.type, shape=sweep.shape[:-1])
@@ -313,6 +315,19 @@ class Builder(Graph):
             for value, shape in zip(sweep.yielded, shapes, strict=True)
         ]
         return self.append(sweep, tuple(results)).results
+
+    def _without_folding(self, sweep: ir.Sweep) -> Nodes:
+        """The totals of an `any` or an `all` whose elements are alike."""
+        body, fold = sweep.body, sweep.fold
+        if not fold or sweep.post or body.statements or len(sweep.shape) > 1 or sweep.yielded:
+            return ()
+        if any(x.block is body for x in body.results) or fold.operator.statements:
+            return ()
+        names = [name for name in lane_operators(fold) if name in ("and", "or")]
+        lanes = zip(names, fold.neutral, body.results, strict=False)
+        has_any = self.op("lt", self.i32(0), sweep.shape[0])
+        totals = [self.select(has_any, self.op(name, unit, x), unit) for name, unit, x in lanes]
+        return tuple(totals) if len(totals) == fold.width else ()
 
     def tabulate(
         self, shape: Nodes, build: Callable[[Nodes], Sequence[Node]], *origins: Origin

@@ -47,6 +47,8 @@ class Memory:
     atomic: bool = False
     """Declared as atomics, of `i32` or `u32`; plain loads and stores then are relaxed atomics."""
     contents: tuple[Number, ...] = ()
+    coherent: bool = False
+    """Of `storage`: whether a workgroup's threads read each other's stores after a barrier."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +117,8 @@ class Load:
     """(index) -> value"""
 
     memory: Memory
+    is_uniform: bool = False
+    """Whether it has barriers around it, and WGSL knows that all threads get the same."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +167,9 @@ class BoundLength:
 @dataclass(frozen=True, slots=True)
 class Barrier:
     """() -> (). Waits for the workgroup, and orders its accesses to `workgroup` memory."""
+
+    orders_storage: bool = False
+    """Whether it orders those to `coherent` memory too."""
 
 
 @dataclass(frozen=True, slots=True)

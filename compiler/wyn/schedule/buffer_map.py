@@ -4,14 +4,14 @@ constants, in the plan's variables, or in a buffer on the device."""
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from wyn.artifact.descriptor import Field
 from wyn.artifact.expression import Expression, apply, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import nested, planned_bodies
+from wyn.egraph.walk import nested, planned_bodies, reachable
 from wyn.prims.scalars import U32, Scalar
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.bindings import Bindings, Buffer, element_for
@@ -146,6 +146,17 @@ class BufferMap:
             name = f"{hint or 'value'}.{number}"
         self._variables.add(name)
         return name
+
+    def is_unused(self, nodes: Iterable[Node], but_by: Sequence[ir.Statement]) -> bool:
+        """Whether nothing else needs any of them."""
+        if not (used := self.used.intersection(nodes)):
+            return True
+        own = set(nested(but_by))
+        others = [s for s in nested(self.statements) if s not in own]
+        roots = [x for body in planned_bodies(self.entry.body) for x in body.results]
+        roots += [x for s in others for x in (*s.args, *(y for b in s.blocks for y in b.results))]
+        roots += [size for s in others for result in s.results for size in result.shape]
+        return used.isdisjoint(reachable(roots))
 
     def is_variable(self, array: Node) -> bool:
         """Whether an array of a thread is one. A graphics stage has nothing else."""

@@ -16,6 +16,7 @@ from wyn.egraph.rewriter import pick
 from wyn.prims.scalars import BOOL, I32
 from wyn.schedule.batches import batch_after, can_be_batched, undoing
 from wyn.schedule.hoisting import hoist_allocations
+from wyn.schedule.host_loops import carried_by_host
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Recipe
 from wyn.schedule.planner import Planner
@@ -117,7 +118,7 @@ class _Loop:
             self._buffer_map.new_variable(counter.name or "round"),
         )
         self._host.define(counter, name)
-        self._house(self._on_host())
+        self._house(carried_by_host(self._host, self._loop))
         self._enter()
         buffer_map, arrays = self._buffer_map, [x for x in self._loop.state if x.shape]
         state = {x.name: buffer_map.bytes_of(a) for a in arrays if (x := buffer_map.holder(a))}
@@ -127,7 +128,7 @@ class _Loop:
 
     def while_(self) -> None:
         planner, head = self._planner, self._loop.head
-        on_host = self._on_host()
+        on_host = carried_by_host(self._host, self._loop)
         with self._host.scope():
             for index in on_host:
                 self._host.define(head.params[index], "?")
@@ -142,19 +143,6 @@ class _Loop:
             condition = planner.require(head.results[0])
         planner.emit(plan.While(tuple(test), condition, self._round()))
         self._leave()
-
-    def _on_host(self) -> list[int]:
-        """The largest part of the state that the host can carry by itself."""
-        loop, host = self._loop, self._host
-        chosen = [n for n, first in enumerate(loop.initial) if host.expression(first) is not None]
-        while True:
-            with host.scope():
-                for index in chosen:
-                    host.define(loop.state[index], "?")
-                kept = [n for n in chosen if host.expression(loop.body.results[n]) is not None]
-            if kept == chosen:
-                return chosen
-            chosen = kept
 
     def _house(self, on_host: list[int]) -> None:
         for index, state in enumerate(self._loop.state):

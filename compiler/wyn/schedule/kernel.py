@@ -251,7 +251,7 @@ class Kernel(Frame):
     def allocation(self, array: Node) -> Place | None:
         buffer_map = self.buffer_map
         buffer = buffer_map.holder(array)
-        if buffer is None:
+        if buffer is None or array in self.borrowed:
             return super().allocation(array)
         if buffer.name in buffer_map.bindings.blocks:
             return self._unpacked(array)

@@ -8,9 +8,9 @@ a reduction if they follow one.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
@@ -20,9 +20,11 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
-from wyn.egraph.walk import arrays_used, is_frame_step
+from wyn.egraph.walk import arrays_used, is_frame_step, reachable
 from wyn.prims.scalars import BOOL, I32, SCALARS
 from wyn.schedule.common import common_work
+from wyn.schedule.host import is_choice
+from wyn.schedule.host_loops import carried_by_host, rehearse
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
 from wyn.schedule.layout import with_sizes
@@ -34,6 +36,8 @@ if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of de
     from wyn.schedule.gpu.folds import Unfinished
     from wyn.schedule.nests.partials import Totals
     from wyn.schedule.subplans import Planned
+
+_MOST_HOST_ROUNDS = 256
 
 
 class Planner:
@@ -102,22 +106,33 @@ class Planner:
         self.launcher.active = outer
 
     def block(self, block: Block) -> None:
-        buffer_map = self.buffer_map
+        live = self.buffer_map.live.statements
+        self._statements(block, [s for s in block.statements if s in live], None)
+
+    def _statements(self, block: Block, statements: list[ir.Statement], count: int | None) -> None:
+        """They end the block. With a `count` it takes only the first, and makes no region."""
+        buffer_map, after = self.buffer_map, len(statements) - (count or len(statements))
         shared: list[Node] = []
-        rest = deque(s for s in block.statements if s in buffer_map.live.statements)
-        while rest:
+        rest = deque(statements)
+        while len(rest) > after:
             if not self.levels.is_planned(rest[0]):
                 self._postpone(rest.popleft())
                 continue
+            if not self.launcher.active:  # A batch's steps are undone without its variables.
+                self.host.abbreviate(self._steerers([rest[0]]), self.launcher.variable)
             if is_frame_step(rest[0]):
                 from wyn.schedule.draws import plan_frame_step
 
                 shared += self._share_work(rest[0])
-                self._prepare(rest[0])
+                self.prepare(rest[0])
                 plan_frame_step(self, rest.popleft())
                 continue
+            if count is None and (launched := self._offer_region(block, list(rest))):
+                rest = deque(list(rest)[launched:])
+                continue
             shared += self._share_work(rest[0])
-            if self.levels.has_workgroups and (launched := self._launch_chain(block, rest)):
+            most = len(rest) - after
+            if self.levels.has_workgroups and (launched := self._launch_chain(block, rest, most)):
                 rest = deque(list(rest)[launched:])
             elif isinstance(statement := rest.popleft(), ir.If | ir.Loop | ir.Call):
                 self._control(self, statement)
@@ -127,8 +142,12 @@ class Planner:
             del buffer_map.slots[node]
 
     def _postpone(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Loop) and self._loop_on_host(statement):
+            return
+        if is_choice(statement) and self._choose_on_host(statement):
+            return
         if not (isinstance(statement, ir.Check) and self._check_on_host(statement)):
-            self._prepare(statement)
+            self.prepare(statement)
             self._waiting.append(statement)
 
     def _share_work(self, statement: ir.Statement) -> Nodes:
@@ -145,7 +164,7 @@ class Planner:
 
     def _make_way(self, *operators: ir.Operator) -> None:
         for operator in operators:
-            self._prepare(operator)
+            self.prepare(operator)
         self.flush()
 
     def _launch(self, operator: ir.Operator) -> None:
@@ -168,12 +187,29 @@ class Planner:
         if unfinished and any(total in self.buffer_map.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
 
-    def _launch_chain(self, block: Block, rest: Sequence[ir.Statement]) -> int:
+    def _offer_region(self, block: Block, rest: list[ir.Statement]) -> int:
+        """Returns how many of the statements it took."""
+        buffer_map = self.buffer_map
+        is_free = buffer_map.shared.options.optimize and not buffer_map.entry.interface.dispatch
+        if not (is_free and self.levels.has_workgroups) or not any(
+            isinstance(s, ir.Loop) and self.levels.is_planned(s) for s in rest
+        ):
+            return 0
+        from wyn.schedule.regions.planning import plan_region
+        from wyn.schedule.regions.survey import find_region
+
+        if not (region := find_region(buffer_map, self.levels, block, rest)):
+            return 0
+        count = len(region.statements)
+        plan_region(self, region, partial(self._statements, block, rest, count))
+        return count
+
+    def _launch_chain(self, block: Block, rest: Sequence[ir.Statement], most: int) -> int:
         """Returns how many of the statements it took."""
         from wyn.schedule.gpu.launching import launch_together
         from wyn.schedule.nests.chains import find_chain
 
-        if not (chain := find_chain(self.buffer_map, block, rest)):
+        if not (chain := find_chain(self.buffer_map, block, rest)) or len(chain.sweeps) > most:
             return 0
         self._make_way(*chain.sweeps)
         launch_together(self.launcher, chain)
@@ -220,7 +256,50 @@ class Planner:
         self.emit(plan.If(holds, (), (*reads, failure(is_idle))))
         return True
 
-    def _prepare(self, statement: ir.Statement) -> None:
+    def _choose_on_host(self, choice: ir.Statement) -> bool:
+        known = {x: y for x in choice.results if (y := self.host.expression(x)) is not None}
+        for result, value in known.items():
+            self.host.define(result, value)
+        return len(known) == len(choice.results)
+
+    @cached_property
+    def _steering(self) -> set[Node]:
+        return set(reachable(self._steerers(self.buffer_map.statements)))
+
+    def _steerers(self, statements: Iterable[ir.Statement]) -> Iterator[Node]:
+        """What the sizes and the course of their plan follow from."""
+        for s in filter(self.levels.is_planned, statements):
+            yield from (size for result in s.results for size in result.shape)
+            if isinstance(s, ir.Operator):
+                yield from s.shape
+            elif isinstance(s, ir.If):
+                yield s.condition
+            elif isinstance(s, ir.Loop):
+                yield from [s.count] if s.count else s.head.results
+            yield from self._steerers(inner for block in s.blocks for inner in block.statements)
+
+    def _loop_on_host(self, loop: ir.Loop) -> bool:
+        """A loop over sizes, as for a logarithm, saves a readback. If it is long it gets one."""
+        inside = loop.head.statements + loop.body.statements
+        if self.levels.on_cpu or self.launcher.active or not all(map(is_choice, inside)):
+            return False
+        is_known = len(carried_by_host(self.host, loop)) == len(loop.state)
+        if not is_known or self._steering.isdisjoint(loop.results):
+            return False
+        if not (rehearsal := rehearse(self.launcher, loop, _MOST_HOST_ROUNDS)):
+            return False
+        names = dict(zip(loop.results, rehearsal.variables, strict=True))
+        with self.nested() as on_device:
+            pending = {name: self.deferred(result) for result, name in names.items()}
+            self._waiting.append(loop)
+            self.flush(keeps_results=False)
+            self.emit(plan.Set({name: read() for name, read in pending.items()}))
+        self.emit(plan.If(rehearsal.goes_on, tuple(on_device), ()))
+        for result, name in names.items():
+            self.host.define(result, name)
+        return True
+
+    def prepare(self, statement: ir.Statement) -> None:
         """Bounds its index space and the arrays that it makes, and allocates those that vary."""
         buffer_map = self.buffer_map
         # Even in one thread, a filter's shape is what bounds its count, which does not exist yet.

@@ -64,6 +64,8 @@ class Declarations(Assembler):
             variable = self.variable(memory.name, storage, self._buffer_type(memory))
             if not memory.writable:
                 self.decorate(variable, Decoration.NON_WRITABLE)
+            elif memory.coherent and not self.has_vulkan_model:
+                self.decorate(variable, Decoration.COHERENT)
             return variable
         declared = self.array_type(memory)
         if memory.space != "constant":

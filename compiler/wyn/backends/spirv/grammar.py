@@ -147,6 +147,7 @@ class Decoration(IntEnum):
     ARRAY_STRIDE = 6
     BUILT_IN = 11
     FLAT = 14
+    COHERENT = 23
     NON_WRITABLE = 24
     NON_READABLE = 25
     LOCATION = 30
@@ -173,5 +174,6 @@ class Scope(IntEnum):
 class Semantics(IntEnum):
     RELAXED = 0
     ACQUIRE_RELEASE = 0x8
+    UNIFORM_MEMORY = 0x40
     WORKGROUP_MEMORY = 0x100
     MAKE_AVAILABLE_AND_VISIBLE = 0x6000

@@ -87,9 +87,10 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             if memory.vec4s:
                 length = out.emit("IMul", module.scalar(U32), length, module.constant(U32, 4))
             out.define(results[0], "Bitcast", length)
-        case machine.Barrier():
+        case machine.Barrier(orders_storage):
             scope = module.constant(U32, Scope.WORKGROUP)
             order = Semantics.ACQUIRE_RELEASE | Semantics.WORKGROUP_MEMORY
+            order |= Semantics.UNIFORM_MEMORY * orders_storage
             order |= Semantics.MAKE_AVAILABLE_AND_VISIBLE * module.has_vulkan_model
             out.code.add("ControlBarrier", scope, scope, module.constant(U32, order))
         case machine.Shuffle():
@@ -153,7 +154,7 @@ def _relaxed(out: Writer, memory: Memory) -> tuple[int, int]:
 
 def _sharing(out: Writer, memory: Memory) -> tuple[int, ...]:
     """The operand by which a barrier orders an access."""
-    is_marked = out.module.has_vulkan_model and memory.space == "workgroup"
+    is_marked = out.module.has_vulkan_model and (memory.space == "workgroup" or memory.coherent)
     return (grammar.NON_PRIVATE_POINTER,) * is_marked
 
 

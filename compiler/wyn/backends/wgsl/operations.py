@@ -66,6 +66,8 @@ def _operate(out: WgslWriter, instruction: ir.Operate) -> None:
     args = out.each(instruction.args)
     names = out.declarations.names
     match operation:
+        case machine.Load(memory, is_uniform=True):
+            out.hold(results[0], call("workgroupUniformLoad", [_pointer(out, memory, args[0])]))
         case machine.Load(memory):
             _load(out, memory, args[0], results[0])
         case machine.Store(memory):
@@ -91,7 +93,9 @@ def _operate(out: WgslWriter, instruction: ir.Operate) -> None:
         case machine.BoundLength(memory):
             length = f"arrayLength(&{names[memory]}){' * 4u' if memory.vec4s else ''}"
             out.define(results[0], Expression(f"i32({length})", depth=1))
-        case machine.Barrier():
+        case machine.Barrier(orders_storage):
+            if orders_storage:
+                out.line("storageBarrier();")
             out.line("workgroupBarrier();")
         case machine.Shuffle():
             out.hold(results[0], call("subgroupShuffle", args))

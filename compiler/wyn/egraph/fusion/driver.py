@@ -26,6 +26,7 @@ from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.sorts import widen_digits
+from wyn.egraph.fusion.windows import unroll_windows
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
 from wyn.egraph.unbounded import bound_arrays
@@ -97,6 +98,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
         if flat := flatten_irregular(body, irregular, profile):
             body = _until_settled(hoisted(flat), fusing, optimize=True)
     finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
+    finishing.append(unroll_windows)
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     body = _until_settled(body, finishing, optimize=True)

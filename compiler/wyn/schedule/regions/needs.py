@@ -1,0 +1,132 @@
+"""What a region would take of a workgroup's memory and time, as expressions for the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import Final
+
+from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, round_up, times
+from wyn.egraph import ir
+from wyn.egraph.access import gains_from_blocks
+from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import arrays_used
+from wyn.schedule.allocations import Allocation
+from wyn.schedule.buffer_map import BufferMap
+from wyn.schedule.cpu.work import Work
+from wyn.schedule.gpu.threads import bytes_of, workgroup_size
+from wyn.schedule.levels import Levels
+from wyn.schedule.nests.nest import Nest
+from wyn.schedule.ownership import storage_of
+from wyn.schedule.regions.survey import Region, is_shared_out
+
+_WIDEST_SCALAR: Final = 8
+
+
+class Layout:
+    """Each allocation that the region fills anew gets a slot in an arena, for one row. Arrays that
+    are only updated, or only handed on, stay in their buffers."""
+
+    def __init__(self, buffer_map: BufferMap, region: Region) -> None:
+        profile, allocation = buffer_map.profile, buffer_map.allocations.of
+        read = {x for step in region.steps for x in arrays_used(step)}
+        swaps = [
+            pair
+            for step in region.steps
+            for block in step.blocks
+            for pair in buffer_map.allocations.swaps.get(block, ())
+        ]
+        fresh = [x for x in region.arrays if x.source and storage_of(x) is x and x in allocation]
+        direct = {x for x in fresh if x in region.escaping and x not in read}
+        used = [allocation[x] for x in fresh if x not in direct] + [x for y in swaps for x in y]
+        sizes: dict[Allocation, dict[Expression, None]] = {x: {} for x in used}
+        self.inside: Final = {
+            x: allocation[x]
+            for x in (*region.consumed, *region.arrays)
+            if allocation.get(x) in sizes and x not in direct
+        }
+        for array, home in self.inside.items():
+            row = _capacity(buffer_map, array.shape[len(region.rows) :])
+            sizes[home][round_up(times(row, array.type.bytes), _WIDEST_SCALAR)] = None
+        for x, y in swaps * len(swaps):  # Slots that change places need the same room.
+            sizes[x] = sizes[y] = sizes[x] | sizes[y]
+        self.starts: Final[dict[Allocation, Expression]] = {}
+        self.bytes: Expression = 0
+        for home, own in sizes.items():
+            self.starts[home] = self.bytes
+            self.bytes = plus(self.bytes, reduce(partial(apply, "max"), own or [0]))
+        self.updated: Final = [x for x in region.arrays if x in read and x not in self.inside]
+        """What threads pass to each other in buffers."""
+        nests = [Nest.of(step) for step in region.steps if isinstance(step, ir.Sweep)]
+        each = sum(bytes_of(nest.fold.neutral) for nest in nests if nest.fold)
+        scalars = sum(not x.shape for step in region.steps for x in step.results)
+        besides = _WIDEST_SCALAR * (scalars + 2)
+        most = profile.tuning.workgroup if region.rows else profile.tuning.lone_workgroup
+        self.threads: Final = workgroup_size(profile, 2 * each, besides, most)
+        self.room: Final = (profile.max_workgroup_bytes - each * self.threads - besides) & -16
+        """How many bytes of workgroup memory are left for the arena."""
+
+
+class Costs:
+    """In additions, of which all the threads of a workgroup do one at a time."""
+
+    def __init__(
+        self,
+        buffer_map: BufferMap,
+        levels: Levels,
+        region: Region,
+        threads: int,
+        named: Callable[[str, Expression], Expression],
+    ) -> None:
+        self._named = named
+        self._buffer_map, self._levels, self._threads = buffer_map, levels, threads
+        self._rank, self._tuning = len(region.rows), buffer_map.profile.tuning
+        self._rows = _capacity(buffer_map, region.rows)
+        self.is_bounded = True
+        lone = region.lone_loop
+        span, spread = self._of(lone.body.statements if lone else region.statements)
+        self.span: Final = named("span", span)
+        """For one row; of a lone loop, for one round."""
+        resident = max(self._tuning.filling_threads // threads, 1)
+        own = times(self.span, apply("max", self._rows, resident))
+        self.gains: Final = apply("le", own, times(spread, resident))
+
+    def _of(self, statements: Iterable[ir.Statement]) -> tuple[Expression, Expression]:
+        """In one kernel, and in a kernel for each operator."""
+        live = self._buffer_map.live.statements
+        costs = [self._statement(s) for s in statements if s in live]
+        return _total(own for own, _ in costs), _total(spread for _, spread in costs)
+
+    def _statement(self, statement: ir.Statement) -> tuple[Expression, Expression]:
+        tuning, bounds = self._tuning, self._buffer_map.host.bounds
+        if isinstance(statement, ir.If | ir.Loop) and self._levels.is_planned(statement):
+            count = statement.count if isinstance(statement, ir.Loop) else None
+            rounds = _capacity(self._buffer_map, (count,)) if count else 1
+            own, spread = self._of(s for block in statement.blocks for s in block.statements)
+            return times(rounds, own), times(rounds, spread)
+        work = Work([statement], bounds)
+        self.is_bounded &= work.is_bounded
+        if not (
+            isinstance(statement, ir.Operator) and is_shared_out(statement) and work.is_bounded
+        ):
+            return work.total, work.total
+        nest = Nest.of(statement) if isinstance(statement, ir.Sweep) else None
+        elements = _capacity(self._buffer_map, (nest or statement).shape[self._rank :])
+        total = self._named("work", work.total)
+        each = apply("div", total, apply("max", times(self._rows, elements), 1))
+        waits = tuning.barrier + tuning.fold_barriers * bool(nest and nest.fold)
+        own = plus(times(ceiling_quotient(elements, self._threads), each), waits)
+        # Alone it would wait for its memory half of the time, unless it had tiles.
+        has_tiles = nest and gains_from_blocks(nest.sweep)
+        rate = tuning.filling_threads * 4 if has_tiles else tuning.filling_threads // 2
+        return own, plus(apply("div", total, rate), tuning.launch)
+
+
+def _total(terms: Iterable[Expression]) -> Expression:
+    return reduce(plus, sorted([0, *terms], key=lambda term: not isinstance(term, int)))
+
+
+def _capacity(buffer_map: BufferMap, shape: Nodes | list[Node]) -> Expression:
+    capacity = buffer_map.host.bounds.capacity(tuple(shape))
+    assert capacity is not None, "only bounded statements make a region"
+    return apply("max", capacity, 0) if any(size.low < 0 for size in shape) else capacity

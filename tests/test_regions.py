@@ -1,0 +1,73 @@
+"""Loops whose operators one workgroup runs, for all the data or for each row."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wyn
+
+SOURCE = Path(__file__).with_suffix(".wyn")
+OF_VECTORS = "swapping totals ordered branching history selecting converging doubling narrow"
+OF_MATRICES = "stencil powers each_row each_row_doubling each_row_briefly"
+SHAPES = {name: [(1,), (37,), (1500,)] for name in [*OF_VECTORS.split(), "inside_a_while"]}
+SHAPES |= {name: [(1, 1), (5, 70), (33, 3), (3, 600)] for name in OF_MATRICES.split()}
+
+
+@cache
+def program(on):
+    return wyn.load(SOURCE, on=on, verify=True)
+
+
+def numbers(shape):
+    return np.random.default_rng(shape).integers(0, 100, shape, np.int32)
+
+
+def operators(entry, *arguments):
+    return [kernel.operator for kernel, _ in entry.time_kernels(*arguments)]
+
+
+@pytest.fixture(params=["wgsl", "spirv"])
+def gpu(request):
+    return program(request.param)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_one_kernel_gives_what_many_give(gpu, name):
+    for shape in SHAPES[name]:
+        for steps in (0, 1, 6):
+            arguments = numbers(shape), steps
+            np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
+        assert "loop" in operators(gpu[name], *arguments)
+
+
+@pytest.mark.parametrize("name", ["swapping", "totals", "converging"])
+def test_a_long_loop_is_cut_into_a_few_launches(gpu, name):
+    arguments = numbers((40,)), 3001
+    np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
+    assert 1 < operators(gpu[name], *arguments).count("loop") < 100
+
+
+def test_arrays_that_pass_workgroup_memory_lie_in_a_buffer(gpu):
+    arguments = numbers((6000,)), 5
+    np.testing.assert_equal(gpu.swapping(*arguments), program("wasm").swapping(*arguments))
+    assert "loop" in operators(gpu.swapping, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("stencil", (600, 600)), ("each_row", (2, 70_000)), ("each_row", (0, 5))]
+)
+def test_other_sizes_get_a_kernel_for_each_operator(gpu, name, shape):
+    arguments = numbers(shape), 2
+    np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
+    assert "loop" not in operators(gpu[name], *arguments)
+
+
+def test_short_loops_take_in_the_maps_around_them(gpu):
+    assert operators(gpu.each_row_briefly, numbers((5, 70)), 7).count("loop") == 1
+
+
+def test_a_failed_check_is_reported(gpu):
+    with pytest.raises(wyn.RunError, match="index 40 is out of bounds"):
+        gpu.following(np.arange(40, dtype=np.int32), 3)
