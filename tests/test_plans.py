@@ -93,30 +93,30 @@ def operators(entry, part=None):
 PINS = {
     "black_scholes.main": (1, 2),
     "black_scholes.book_value": (2, 1),
-    "conjugate_gradient.main": (9, 4),
-    "jacobi.main": (1, 2),
-    "jacobi.rod": (1, 2),
-    "kmeans.main": (13, 7),
+    "conjugate_gradient.main": (11, 4),
+    "jacobi.main": (3, 2),
+    "jacobi.rod": (3, 2),
+    "kmeans.main": (15, 8),
     "mandelbrot.main": (1, 1),
     "mandelbrot.interior": (2, 1),
     "matmul.main": (4, 1),
     "matmul.matvec": (2, 1),
     "max_segment_sum.main": (2, 1),
     "max_segment_sum.running": (2, 1),
-    "nbody.main": (4, 11),
+    "nbody.main": (6, 11),
     "normalize.main": (5, 1),
     "normalize.rescale": (4, 3),
     "particles.main": (1, 1),
     "particles.summarise": (2, 1),
-    "radix_sort.main": (4, 6),
-    "radix_sort.argsort": (5, 8),
+    "radix_sort.main": (6, 6),
+    "radix_sort.argsort": (7, 8),
     "run_length.main": (5, 3),
     "run_length.decode": (7, 3),
-    "semiring.main": (2, 2),
-    "semiring.shortest": (3, 2),
+    "semiring.main": (4, 2),
+    "semiring.shortest": (5, 2),
     "sha256.main": (1, 1),
     "softmax.main": (7, 3),
-    "softmax.cross_entropy": (8, 3),
+    "softmax.cross_entropy": (7, 3),
     "spmv.main": (1, 1),
     "spmv.residual": (2, 1),
 }
@@ -138,13 +138,15 @@ def test_no_workload_leaves_an_operator_to_one_thread(path):
 
 def test_a_round_of_conjugate_gradient():
     entry = workload("conjugate_gradient.main")
-    (loop,) = steps(entry, plan.While)
+    in_one_kernel, loop = steps(entry, plan.While)
+    assert set(operators(entry, in_one_kernel)) == {"loop"}
     assert len(operators(entry, loop)) <= 6
 
 
 def test_a_counted_loop_alternates_two_buffers_without_the_host():
     entry = workload("jacobi.main")
-    (loop,) = steps(entry, plan.Repeat)
+    in_one_kernel, loop = steps(entry, plan.Repeat)
+    assert set(operators(entry, in_one_kernel)) == {"loop"}
     assert [type(step) for step in loop.steps if not isinstance(step, plan.Check)] == [
         plan.Dispatch,
         plan.Swap,

@@ -71,3 +71,7 @@ def test_short_loops_take_in_the_maps_around_them(gpu):
 def test_a_failed_check_is_reported(gpu):
     with pytest.raises(wyn.RunError, match="index 40 is out of bounds"):
         gpu.following(np.arange(40, dtype=np.int32), 3)
+
+
+def test_barriers_pass_the_uniformity_analysis_of_wgsl(cli):
+    assert "1 passed" in cli("validate", str(SOURCE), "-t", "wgsl").out

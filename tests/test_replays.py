@@ -20,6 +20,11 @@ entry overwrite(xs: *[]f32) []f32 = xs with [0] = xs[0] + 1
 
 #[compute]
 entry same(xs: []f32) []f32 = xs
+
+#[compute]
+entry halving(xs: [n]f32, rounds: i32) []f32 =
+  loop xs = map(|x| x + 1, xs) for _ < rounds do
+    let half = length(xs) / 2 in map2((+), xs[..half], xs[half..2 * half])
 """
 
 
@@ -72,6 +77,16 @@ def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
 def test_a_length_that_the_data_decides_is_not_replayed(program):
     for values in ([1, -1, 2], [1, 1, 2], [-1, -1, -2]):
         assert program.positive(floats(program, *values)).tolist() == [x for x in values if x > 0]
+
+
+@pytest.mark.parametrize("on", ["wgsl", "spirv"])
+def test_a_call_that_allocates_as_it_goes_is_replayed(on):
+    program = wyn.loads(SOURCE, on=on)
+    inputs = [np.arange(40_000, dtype=np.float32) % (7 + n) for n in range(4)]
+    results = [program.halving(program.to_device(xs), 3) for xs in inputs]
+    assert len(program.halving.runner.replays) == 1
+    for xs, result in zip(inputs, results, strict=True):
+        np.testing.assert_array_equal(result, (xs + 1).reshape(8, -1).sum(0))
 
 
 def test_consumed_and_returned_arguments_keep_their_rules(program):

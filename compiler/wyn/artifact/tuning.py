@@ -78,10 +78,11 @@ class Tuning:
     """How many run at once."""
     lone_workgroup: int = 1
     """The threads of a workgroup that has the device to itself."""
-    launch: int = 0
+    arena_bytes: int = 0
+    """The workgroup memory that a loop's arrays may take, and still leave room for all threads."""
     barrier: int = 0
     fold_barriers: int = 0
-    """These three are what each costs, in additions by all the threads of a workgroup."""
+    """These two are what each costs, in additions by all the threads of a workgroup."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
 
@@ -115,7 +116,7 @@ GPU: Final = Tuning(
     held_rows=((256, 16), (1024, 32)),
     filling_threads=132 << 10,
     lone_workgroup=1024,
-    launch=640,
+    arena_bytes=24 << 10,
     barrier=32,
     fold_barriers=160,
     matrix_tile=Tile((2, 4), (4, 4), steps=2, least=(16, 16)),

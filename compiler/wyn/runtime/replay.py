@@ -28,6 +28,8 @@ Issue: TypeAlias = Callable[[list[Storage]], object]
 
 _SCALARS: Final = frozenset([bool, int, float, *np.sctypeDict.values()]) - {np.void, np.object_}
 _MOST_HELD_COMMANDS: Final = 64
+COMMANDS_AT_ONCE: Final = 128
+"""About how many of a loop's are recorded together, and then submitted while more are encoded."""
 
 
 def shape_key(args: tuple[object, ...]) -> Hashable:
@@ -96,6 +98,8 @@ class Replay:
             if self._status is not None:
                 device.clear(status := storages[self._status])
             for issue, numbers in self._issues:
+                if device.pending_commands >= COMMANDS_AT_ONCE and not device.is_held:
+                    device.submit()
                 issue([storages[number] for number in numbers])
             if status or upstream:
                 outcome = self._ledger.record(self._executor.checks, status, upstream)

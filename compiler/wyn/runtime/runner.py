@@ -120,10 +120,15 @@ class PlanRunner:
             try:
                 key = shape_key(arguments.given) if arguments.stays and self._may_replay else None
                 walker.issued = [] if key else None
+                own = {
+                    walker.storages[x.buffer.name]
+                    for x in (sizings if key else ())
+                    if x.buffer.role in _CALLS_OWN
+                }
                 self._walk(walker)
                 if arguments.stays:
                     if walker.issued is not None:
-                        self._bind(key, walker, arguments, sizings)
+                        self._bind(key, walker, arguments, sizings, own)
                     return self._resident_result(walker, arguments)
                 results = self._results_on_host(walker)
                 walker.checks.drain(self._device, walker.status)
@@ -155,7 +160,12 @@ class PlanRunner:
         return [next(copies) if (x := views.get(n)) is None else x for n in range(len(places))]
 
     def _bind(
-        self, key: Hashable, walker: Walker, arguments: Arguments, sizings: list[Sizing]
+        self,
+        key: Hashable,
+        walker: Walker,
+        arguments: Arguments,
+        sizings: list[Sizing],
+        own: set[Storage],
     ) -> None:
         """Keeps a replay, if each array was used as it came, in a buffer of its own."""
         assert walker.issued is not None
@@ -170,26 +180,22 @@ class PlanRunner:
         is_alone = all(len(x.members) <= 1 for x in sizings if x.buffer.role != "constants")
         if not (is_direct and is_alone):
             return
-        own = {walker.storages[x.buffer.name] for x in sizings if x.buffer.role in _CALLS_OWN}
-        used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
         parts = self.result_parts(tuple(walker.variables.items()))
-        used |= dict.fromkeys(
-            filter(None, [walker.status, *[walker.storages[x.buffer] for x in parts]])
-        )
-        kept, fresh = (
-            [x for x in used if x not in own and x not in given],
-            [x for x in used if x in own],
-        )
+        results = [walker.identity(walker.storages[part.buffer]) for part in parts]
+        used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
+        used |= dict.fromkeys([*filter(None, [walker.status]), *results])
+        kept = [x for x in used if isinstance(x, Storage) and x not in own and x not in given]
+        fresh = [x for x in used if x not in kept and x not in given]
         number = [*given, *kept, *fresh].index
         if len(self.replays) >= _KEPT_SIZINGS:
             self.replays.clear()
         self.replays[key] = Replay(
             self.executor,
             kept,
-            [storage.size for storage in fresh],
+            [x.size if isinstance(x, Storage) else walker.allocated[x] for x in fresh],
             number(walker.status) if walker.status else None,
             [(issue, [*map(number, storages)]) for issue, storages in walker.issued],
-            [(number(walker.storages[part.buffer]), part) for part in parts],
+            [*zip(map(number, results), parts, strict=True)],
             self.result,
             walker.workgroups <= _FEW_WORKGROUPS,
             [(n, given.index(x)) for n, x in enumerate(given) if given.index(x) < n],

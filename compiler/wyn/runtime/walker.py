@@ -15,7 +15,7 @@ from wyn.artifact.descriptor import Kernel
 from wyn.runtime.devices.base import Bytes, Launch, Region, Script, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
-from wyn.runtime.replay import Issue
+from wyn.runtime.replay import COMMANDS_AT_ONCE, Issue
 from wyn.runtime.status import STATUS_BYTES, Outcome
 from wyn.runtime.step_run import (
     WORD,
@@ -31,11 +31,10 @@ from wyn.runtime.step_run import (
 Timing: TypeAlias = Literal["call", "kernels"]
 Action: TypeAlias = Callable[["Walker"], None]
 
-_COMMANDS_AT_ONCE: Final = 128
-"""About how many of a loop's are recorded together, and then submitted while more are encoded."""
 _ONCE: Final = range(1)
-_MOST_ISSUES: Final = 4
-"""A call that issues more is too long to gain from a replay."""
+_MOST_ISSUES: Final = 1024
+_MOST_ALLOCATED: Final = 1 << 30
+"""A call with more of either is too long to gain from a replay."""
 
 
 class Walker:
@@ -60,14 +59,20 @@ class Walker:
         self.is_marked = False
         """Whether the moment after the last command has been marked."""
         self._unsubmitted = 0
-        self.issued: list[tuple[Issue, list[Storage]]] | None = None
+        self.issued: list[tuple[Issue, list[Storage | int]]] | None = None
         """What a replay would do. None if nobody asks, or once the call turns out to allow none."""
         self.workgroups = 0
         """Of what has been issued."""
+        self.allocated: Final[dict[int, int]] = {}
+        """For the serial of each block that the plan has allocated, the most bytes that it used."""
+
+    def identity(self, storage: Storage) -> Storage | int:
+        """What a replay knows it by. The storages that took turns in one block become one."""
+        return storage.block.serial if storage.block.serial in self.allocated else storage
 
     def note(self, issue: Issue, storages: list[Storage], workgroups: int = 0) -> None:
         if self.issued is not None:
-            self.issued.append((issue, storages))
+            self.issued.append((issue, [*map(self.identity, storages)]))
             self.workgroups += workgroups
             self.issued = self.issued if len(self.issued) <= _MOST_ISSUES else None
 
@@ -77,9 +82,12 @@ class Walker:
             self.is_marked = True
 
     def allocate(self, name: str, size: int) -> Storage:
-        self.issued = None
         self.storages.pop(name, None)  # First, so that its block can serve again.
         storage = self.storages[name] = self._executor.allocate(name, size)
+        if self.issued is not None:
+            serial = storage.block.serial
+            self.allocated[serial] = max(self.allocated.get(serial, 0), storage.size)
+            self.issued = self.issued if sum(self.allocated.values()) <= _MOST_ALLOCATED else None
         return storage
 
     def read(self, regions: list[Region]) -> list[Bytes]:
@@ -119,7 +127,7 @@ class Walker:
             self.timed.append(None)
             self._device.mark_start()
         self.is_marked = False
-        is_due = self._unsubmitted >= _COMMANDS_AT_ONCE // 2
+        is_due = self._unsubmitted >= COMMANDS_AT_ONCE // 2
         if is_due and not self.timing and not self._device.is_held:
             self._device.submit()
             self._unsubmitted = 0
@@ -196,7 +204,7 @@ class Route:
         count = formula(step.count)
         step_run = StepRun(step.steps, self._launchers, step.counter)
         # Even, so that alternating buffers end where they began and the same commands come again.
-        at_once = 2 * max(1, _COMMANDS_AT_ONCE // 2 // max(1, step_run.length))
+        at_once = 2 * max(1, COMMANDS_AT_ONCE // 2 // max(1, step_run.length))
 
         def repeat(walker: Walker) -> None:
             rounds = range(count(walker.variables))

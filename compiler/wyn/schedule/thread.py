@@ -18,7 +18,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
-from wyn.egraph.walk import differentiates
+from wyn.egraph.walk import differentiates, operands
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
@@ -141,17 +141,22 @@ class Thread(Rewriter):
         inner = self.scope(block.depth)
         inner.bind(block.params, args)
         targets = [(v, self.place(a)) for v, a in zip(sweep.yielded, sweep.stored, strict=True)]
-        rows = [(value, place.row(indices)) for value, place in targets if value.shape]
+        literals = {x: items for x, _ in targets if (items := _items(x, block))}
+        rows = [(x, place.row(indices)) for x, place in targets if x.shape and x not in literals]
         for value, row in rows:
             if isinstance(value.source, ir.Sweep) and value.block is block:
                 self._destinations[value] = row
-        folded = inner.run(block, () if sweep.post else block.results[: sweep.width])
+        unread = {x.source for x in literals if x not in operands(block.statements)}
+        live = self.live.statements
+        inner.statements([s for s in block.statements if s in live and s not in unread])
+        folded = inner.nodes(() if sweep.post else block.results[: sweep.width])
         for value, row in rows:
             if inner.place(value) is not row:
                 self.copy(inner.place(value), row)
         for value, place in targets:
-            if not value.shape:
-                store(place, indices, inner.node(value))
+            for position, item in enumerate(literals.get(value, () if value.shape else (value,))):
+                at = self.builder.unravel(self.builder.i32(position), inner.nodes(value.shape))
+                store(place, indices + at, inner.node(item))
         return folded
 
     def on_sweep(self, old: ir.Sweep) -> None:
@@ -409,6 +414,11 @@ class Thread(Rewriter):
                 moves.append((source, self._shaped(rooms[state], after)))
         for source, target in moves:
             self.copy(source, target)
+
+
+def _items(row: Node, block: ir.Block) -> Nodes:
+    """Those of a row that is written out in the block, and so can be stored as scalars are."""
+    return row.source.items if isinstance(row.source, ir.Literal) and row.block is block else ()
 
 
 def _scalars(nodes: Nodes) -> Nodes:

@@ -20,7 +20,7 @@ from wyn.ssa import ir, survey
 def emit(module: ir.Module, profile: Profile) -> bytes:
     module = shallow(module)
     limits.check_signatures(module)
-    declarations = Declarations(arenas(module.kernels))
+    declarations = Declarations(arenas(module.kernels, profile.max_workgroup_bytes))
     if profile.matrix_side and any(map(_has_matrices, module.kernels)):
         declarations.capabilities.add(Capability.VULKAN_MEMORY_MODEL)
     for function in module.functions:

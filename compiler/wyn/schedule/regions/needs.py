@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Final
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, round_up, times
+from wyn.artifact.target import TARGETS
 from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.ir import Node, Nodes
@@ -63,7 +64,8 @@ class Layout:
         besides = _WIDEST_SCALAR * (scalars + 2)
         most = profile.tuning.workgroup if region.rows else profile.tuning.lone_workgroup
         self.threads: Final = workgroup_size(profile, 2 * each, besides, most)
-        self.room: Final = (profile.max_workgroup_bytes - each * self.threads - besides) & -16
+        left = profile.max_workgroup_bytes - each * self.threads - besides
+        self.room: Final = min(left, profile.tuning.arena_bytes) & -16
         """How many bytes of workgroup memory are left for the arena."""
 
 
@@ -119,7 +121,7 @@ class Costs:
         # Alone it would wait for its memory half of the time, unless it had tiles.
         has_tiles = nest and gains_from_blocks(nest.sweep)
         rate = tuning.filling_threads * 4 if has_tiles else tuning.filling_threads // 2
-        return own, plus(apply("div", total, rate), tuning.launch)
+        return own, plus(apply("div", total, rate), TARGETS[self._buffer_map.profile.target].launch)
 
 
 def _total(terms: Iterable[Expression]) -> Expression:

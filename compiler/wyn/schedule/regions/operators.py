@@ -105,7 +105,9 @@ class Workgroup:
         *outer, length = self._thread.nodes(nest.shape[len(self._row) :])
         count, most = builder.product(outer), self._size.bit_length() - 1
         spare = op("sub", builder.i32(most), _log2(kernel, count))
-        levels = op("min", spare, op("sub", _log2(kernel, length), 2))
+        # A thread takes a few elements to save on the fold, unless each is a loop.
+        has_loops = any(isinstance(s, ir.Loop | ir.Sweep) for s in nest.innermost.body.statements)
+        levels = op("min", spare, op("sub", _log2(kernel, length), 0 if has_loops else 2))
         levels = self.uniform(op("max", levels, 0))
         group = thread_group_of(kernel, Monoid.of(kernel, nest.fold), levels)
         at_once = op("shr", builder.i32(self._size), levels)

@@ -93,6 +93,7 @@ class _Offer:
             return suits if self._is_cut else 0
         return all_of(
             int(not is_awaited),
+            apply("lt", 1, self._count),
             suits,
             1 if self._is_cut else apply("le", self._count, self._most),
             1 if loop.count else apply("lt", self._count, _MOST_COUNTED),
