@@ -21,6 +21,7 @@ class Tile:
     """The rows and columns from which it pays."""
     least_blocks: int = 0
     """With none, the inner loop is cut into parts when the blocks are too few."""
+    buffers: int = 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from itertools import islice, product
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import slice_of
+from wyn.egraph.walk import size_and_cost, slice_of
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import F32, U32, U64, Scalar
@@ -20,8 +20,11 @@ from wyn.schedule.gpu.staging import run_staged
 from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.nests.jam import Operand
-from wyn.schedule.places import Place, Records, reinterpret
+from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import COMPENSATED_TILE, Whole, accumulate, summed
+
+_SHORT_EPILOGUE = 24
+"""Up to this size it is written out for each element of a tile's row."""
 
 
 def _words(builder: Builder, value: Node, word: Scalar) -> Nodes:
@@ -52,7 +55,7 @@ class _Stage:
         self._cells = self._side.block // self._run
         # With the spare vec4, threads that store neighbouring rounds use different banks.
         self._pitch = self._cells * self._vec4s + operand.runs_along_loop
-        length = 4 * self._pitch * self._steps
+        length = 4 * self._pitch * self._steps * mapping.buffers
         self._memory = Memory("staged", "workgroup", self._word, length, vec4s=True)
 
     def _tasks(self) -> list[tuple[Node, Node, Node]]:
@@ -83,13 +86,13 @@ class _Stage:
                 words += [word for x in values for word in _words(builder, x, self._word)]
         return tuple(words)
 
-    def put(self, words: Nodes, length: Node) -> None:
+    def put(self, words: Nodes, length: Node, buffer: Node) -> None:
         tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
 
         def store(step: Node, cell: Node, own: Nodes) -> None:
             for vec4 in range(self._vec4s):
                 lanes = (*own[4 * vec4 :], zero, zero, zero)[:4]
-                address = self._address(step, cell, vec4)
+                address = self._address(buffer, step, cell, vec4)
                 self._builder.operate(machine.StoreVec4(self._memory), (address, *lanes))
 
         for number, (exists, step, cell) in enumerate(tasks):
@@ -97,12 +100,12 @@ class _Stage:
             own = words[number * each : (number + 1) * each]
             self._builder.when(exists, partial(store, step, cell, own))
 
-    def get(self, step: Node, position: Node) -> list[Nodes]:
+    def get(self, buffer: Node, step: Node, position: Node) -> list[Nodes]:
         """The operand's values for each element of the thread at this position along the side."""
         builder, load, found = self._builder, machine.LoadVec4(self._memory), []
         for first in range(0, self._cells, self._side.threads):
             cell = builder.op("add", position, first)
-            addresses = [self._address(step, cell, vec4) for vec4 in range(self._vec4s)]
+            addresses = [self._address(buffer, step, cell, vec4) for vec4 in range(self._vec4s)]
             words = iter(
                 [x for a in addresses for x in builder.operate(load, (a,), [self._word] * 4)]
             )
@@ -111,8 +114,9 @@ class _Stage:
                 found.append(tuple([_from_words(builder, *part) for part in parts]))
         return found
 
-    def _address(self, step: Node, cell: Node, vec4: int) -> Node:
+    def _address(self, buffer: Node, step: Node, cell: Node, vec4: int) -> Node:
         op = self._builder.op
+        cell = op("add", cell, op("mul", buffer, self._pitch * self._steps))
         return op("add", op("add", op("mul", step, self._pitch), cell), vec4 * self._cells)
 
 
@@ -126,6 +130,32 @@ def _in_squares(builder: Builder, own: Node, width: int) -> Nodes:
     y = op("or", op("and", op("shr", own, 1), 1), op("and", op("shr", own, 3), 2))
     x = op("or", op("and", own, 1), op("and", op("shr", own, 1), 6))
     return op("add", op("mul", down, 4), y), op("add", op("mul", across, 8), x)
+
+
+def _cut(values: Nodes, count: int) -> list[Nodes]:
+    each = len(values) // count
+    return [values[n * each : (n + 1) * each] for n in range(count)]
+
+
+def _walk(
+    builder: Builder, state: Nodes, items: list[Nodes], step: Callable[[Nodes, Node, Nodes], Nodes]
+) -> Nodes:
+    """A loop over items in registers, which move up by one in each round. If they were an array,
+    a driver would find each by comparing its index with all."""
+    start, end = len(state), len(state) + len(items[0])
+
+    def one(now: Nodes, number: Node) -> Nodes:
+        return step(now[:start], number, now[start:end]) + now[end:] + now[start:end]
+
+    return builder.loop(sum(items, state), builder.i32(len(items)), one)[:start]
+
+
+def _visit(builder: Builder, items: list[Nodes], visit: Callable[[Node, Nodes], object]) -> None:
+    def step(_: Nodes, number: Node, item: Nodes) -> Nodes:
+        visit(number, item)
+        return ()
+
+    _walk(builder, (), items, step)
 
 
 class _Tile:
@@ -157,9 +187,8 @@ class _Tile:
         op = self._builder.op
         return op("add", op("add", left, self._x), op("mul", number, self._columns.threads))
 
-    def _run_loop(self, left: Node) -> Records:
-        """Gives the loop's results for the tile, row by row. They are in memory, so that what
-        follows is a loop, rather than a copy of the epilogue for each element."""
+    def _run_loop(self, left: Node) -> list[Nodes]:
+        """Gives the loop's results for each row of the tile."""
         builder, block, jam = self._builder, self._block, self._jam
         rows = [self._row(builder.i32(n)) for n in range(self._rows.tile)]
         columns = [self._column(left, builder.i32(n)) for n in range(self._columns.tile)]
@@ -178,10 +207,7 @@ class _Tile:
         else:
             rounds = jam.rounds(self._kernel.thread)
             state = accumulate(builder, sums, state, rounds, lambda now, k, _: one_round(now, k))
-        results = Records(builder, self._types, len(lanes))
-        for number in range(len(lanes)):
-            results.store(builder.i32(number), state[number * width : (number + 1) * width])
-        return results
+        return _cut(state, self._rows.tile)
 
     def _staging(
         self,
@@ -197,11 +223,11 @@ class _Tile:
         )
         steps, unroll = self._steps, min(tuning.unroll, self._steps)
 
-        def piece(state: Nodes, first: Node, length: Node) -> Nodes:
+        def piece(state: Nodes, first: Node, length: Node, buffer: Node) -> Nodes:
             def run(many: int, now: Nodes, number: Node) -> Nodes:
                 for step in [op("add", op("mul", number, many), n) for n in range(many)]:
                     sides = zip(self._stages, (self._y, self._x), strict=True)
-                    down, across = (stage.get(step, at) for stage, at in sides)
+                    down, across = (stage.get(buffer, step, at) for stage, at in sides)
                     staged = [a + b for a in down for b in across]
                     now = one_round(now, op("add", first, step), staged)
                 return now
@@ -216,15 +242,23 @@ class _Tile:
 
     def map(self) -> None:
         builder, block = self._builder, self._block
-        results, across = self._run_loop(block.left), builder.i32(self._columns.tile)
+        whole, loop = (size_and_cost(x.body)[0] for x in (self._jam.nest.sweep, self._jam.loops[0]))
+        is_short = whole - loop <= _SHORT_EPILOGUE
 
-        def finish(number: Node) -> None:
-            y, x = builder.unravel(number, (number, across))
+        def finish(y: Node, x: Node, state: Nodes) -> None:
             where = self._row(y), self._column(block.left, x)
             exists = builder.all(*map(builder.within, where, block.extents))
-            builder.when(exists, lambda: block.finish(block.at(*where), results.load(number)))
+            builder.when(exists, lambda: block.finish(block.at(*where), state))
 
-        builder.each(builder.i32(self._rows.tile * self._columns.tile), finish)
+        def finish_row(y: Node, row: Nodes) -> None:
+            states = _cut(row, self._columns.tile)
+            if not is_short:
+                _visit(builder, states, partial(finish, y))
+                return
+            for x, state in enumerate(states):
+                finish(y, builder.i32(x), state)
+
+        _visit(builder, self._run_loop(block.left), finish_row)
 
     def fold(self) -> None:
         builder, block, fold = self._builder, self._block, self._block.mapping.nest.fold
@@ -238,31 +272,27 @@ class _Tile:
             left = builder.op("add", start, builder.op("mul", number, self._columns.block))
             results, totals = self._run_loop(left), list[Node]()
 
-            def add(y: int, total: Nodes, x: Node) -> Nodes:
+            def add(y: int, total: Nodes, x: Node, own: Nodes) -> Nodes:
                 column = self._column(left, x)
                 at = block.at(self._row(builder.i32(y)), column)
-                own = results.load(builder.op("add", x, y * self._columns.tile))
                 longer = thread_group.combine(total, block.element(at, own))
                 exists = builder.within(column, block.extents[1])
                 return tuple(map(partial(builder.select, exists), longer, total))
 
             for y in range(height):
-                before = state[y * width : (y + 1) * width]
-                totals += builder.loop(before, builder.i32(self._columns.tile), partial(add, y))
+                before, row = state[y * width : (y + 1) * width], _cut(results[y], each)
+                totals += _walk(builder, before, row, partial(add, y))
             return tuple(totals)
 
         sums, each = summed(fold) * height, self._columns.tile
         state = accumulate(builder, sums, thread_group.neutral * height, pieces, piece, each)
-        rows = Records(builder, [unit.type for unit in thread_group.neutral], height)
-        for y in range(height):
-            rows.store(builder.i32(y), state[y * width : (y + 1) * width])
 
-        def finish(y: Node) -> None:
-            row, total = self._row(y), thread_group.reduce(rows.load(y))
+        def finish(y: Node, own: Nodes) -> None:
+            row, total = self._row(y), thread_group.reduce(own)
             exists = builder.all(thread_group.leads, builder.within(row, block.extents[0]))
             builder.when(exists, lambda: block.finish_row(row, total))
 
-        builder.each(builder.i32(height), finish)
+        _visit(builder, _cut(state, height), finish)
 
 
 def run_tile(block: Block) -> None:
