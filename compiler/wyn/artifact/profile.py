@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any, Final, Literal, TypeAlias
 
 from wyn.artifact.target import TARGETS, TargetName
-from wyn.artifact.tuning import CPUS, GPU, Tuning
+from wyn.artifact.tuning import CPUS, CUDA, GPU, Tuning
 from wyn.prims.scalars import F16, Scalar
 from wyn.support.records import dataclass
 
@@ -61,7 +61,9 @@ class Profile:
 
     @property
     def tuning(self) -> Tuning:
-        return CPUS[max(x for x in CPUS if x <= self.vector_bytes)] if self.is_cpu else GPU
+        if self.is_cpu:
+            return CPUS[max(x for x in CPUS if x <= self.vector_bytes)]
+        return CUDA if self.target == "cuda" else GPU
 
     @property
     def draws(self) -> bool:

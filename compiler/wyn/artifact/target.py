@@ -23,8 +23,6 @@ class Target:
     """Whether a compute kernel is a fragment pass, without workgroups, atomics or barriers."""
     holds_plans: bool = False
     """Whether a module runs its plans itself."""
-    launch: int = 384
-    """On a GPU, the gap between two kernels, in additions by all the threads of a workgroup."""
 
 
 TARGETS: Final[dict[TargetName, Target]] = {
@@ -33,7 +31,7 @@ TARGETS: Final[dict[TargetName, Target]] = {
     "glsl": Target(False, "glsl", ".glsl", is_text=True, draws=True, has_only_fragments=True),
     "wasm": Target(True, "wasm", ".wasm", holds_plans=True),
     "native": Target(True, "llvm", ".ll", is_text=True),
-    "cuda": Target(False, "ptx", ".ptx", is_text=True, launch=192),
+    "cuda": Target(False, "ptx", ".ptx", is_text=True),
 }
 EXECUTORS: Final = tuple(name for name in TARGETS if name != "glsl")
 """Those that Python can run. GLSL needs a browser."""

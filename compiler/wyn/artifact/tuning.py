@@ -21,7 +21,6 @@ class Tile:
     """The rows and columns from which it pays."""
     least_blocks: int = 0
     """With none, the inner loop is cut into parts when the blocks are too few."""
-    buffers: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +80,10 @@ class Tuning:
     """The threads of a workgroup that has the device to itself."""
     arena_bytes: int = 0
     """The workgroup memory that a loop's arrays may take, and still leave room for all threads."""
+    launch: int = 0
     barrier: int = 0
     fold_barriers: int = 0
-    """These two are what each costs, in additions by all the threads of a workgroup."""
+    """These three are what each costs, in additions by all the threads of a workgroup."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
 
@@ -91,7 +91,7 @@ class Tuning:
 GPU: Final = Tuning(
     filling_groups=1024,
     tiles=(
-        Tile((8, 16), (8, 8), steps=8, least=(64, 64), least_blocks=224),
+        Tile((8, 16), (8, 8), steps=16, least=(64, 64), least_blocks=224),
         Tile((16, 16), (4, 4), steps=16, least=(8, 8)),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
@@ -118,10 +118,13 @@ GPU: Final = Tuning(
     filling_threads=132 << 10,
     lone_workgroup=1024,
     arena_bytes=24 << 10,
+    launch=384,
     barrier=32,
     fold_barriers=160,
-    matrix_tile=Tile((2, 4), (4, 4), steps=2, least=(16, 16)),
+    matrix_tile=Tile((2, 2), (4, 4), steps=2, least=(16, 16)),
 )
+
+CUDA: Final = replace(GPU, launch=192, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)))
 
 CPU: Final = Tuning(
     filling_groups=256,

@@ -47,9 +47,7 @@ def _operand_vec4s(mapping: Mapping, number: int) -> int:
 def matrix_vec4s(mapping: Mapping, side: int) -> int:
     """The workgroup memory: for the operands, and then for a row of each subgroup's matrices."""
     staged = _operand_vec4s(mapping, 0) + _operand_vec4s(mapping, 1)
-    return max(
-        staged * mapping.buffers, mapping.rows.threads * side * (mapping.columns.block // 4 + 1)
-    )
+    return max(staged, mapping.rows.threads * side * (mapping.columns.block // 4 + 1))
 
 
 def alignment(buffer_map: BufferMap, mapping: Mapping) -> Expression:
@@ -86,7 +84,6 @@ class _Stage:
         self._along_loop = whole.runs_along_loop
         self._lines, self._cells = _lines(mapping, number)
         self._start = number * _operand_vec4s(mapping, 0)
-        self._both = _operand_vec4s(mapping, 0) + _operand_vec4s(mapping, 1)
 
     def _tasks(self) -> list[tuple[Node, Node]]:
         """The line and the cell of each vec4 that this thread fills. Spare threads repeat one."""
@@ -98,9 +95,9 @@ class _Stage:
         )
         return [(op("add", line, n), cell) for n in range(0, self._lines, size // self._cells)]
 
-    def _address(self, buffer: Node, line: Node, cell: Node) -> Node:
+    def _address(self, line: Node, cell: Node) -> Node:
         op = self._builder.op
-        first = op("add", op("add", cell, op("mul", buffer, self._both)), self._start)
+        first = op("add", cell, self._start)
         return op("add", first, op("mul", line, self._cells + 1))
 
     def _corners(self) -> list[tuple[Node, Node]]:
@@ -144,7 +141,7 @@ class _Stage:
         place.memory.vec4s = True
         return self._builder.operate(machine.LoadVec4(place.memory), (vec4,), [U32] * 4)
 
-    def put(self, words: Nodes, length: Node, buffer: Node) -> None:
+    def put(self, words: Nodes, length: Node) -> None:
         """The rounds past the end become zero."""
         builder, op = self._builder, self._builder.op
         is_split = self._along_loop and not self._block.mapping.is_aligned
@@ -159,9 +156,9 @@ class _Stage:
 
         for n, (task, (_, step)) in enumerate(zip(self._tasks(), self._corners(), strict=True)):
             lanes = [masked(word, step, k) for k, word in enumerate(words[4 * n : 4 * n + 4])]
-            builder.operate(machine.StoreVec4(self._memory), (self._address(buffer, *task), *lanes))
+            builder.operate(machine.StoreVec4(self._memory), (self._address(*task), *lanes))
 
-    def get(self, buffer: Node, step: int, group: Node, side: int) -> list[Node]:
+    def get(self, step: int, group: Node, side: int) -> list[Node]:
         """The matrices of one subgroup, for the rounds from `step`."""
         builder, op, found = self._builder, self._builder.op, list[Node]()
         by_columns = self._along_loop == bool(self._number)
@@ -170,7 +167,7 @@ class _Stage:
         for first in range(0, self._side.tile, side):
             element = op("add", op("mul", group, self._side.tile), first)
             line, start = (element, builder.i32(step))[:: 1 if self._along_loop else -1]
-            address = self._address(buffer, line, op("div", start, _RUN))
+            address = self._address(line, op("div", start, _RUN))
             found += builder.operate(load, (address,), [matrix])
         return found
 
@@ -209,11 +206,11 @@ class _Product:
 
         builder.each(builder.i32(down), band)
 
-    def _multiply(self, sums: Nodes, first: Node, length: Node, buffer: Node) -> Nodes:
+    def _multiply(self, sums: Nodes, first: Node, length: Node) -> Nodes:
         multiply = partial(self._builder.operate, machine.MultiplyMatrices(), types=[self._sum])
         for step in range(0, self._block.mapping.steps, self._side):
             sides = zip(self._stages, self._at, strict=True)
-            pairs = product(*[stage.get(buffer, step, at, self._side) for stage, at in sides])
+            pairs = product(*[stage.get(step, at, self._side) for stage, at in sides])
             sums = tuple([multiply((*pair, old))[0] for pair, old in zip(pairs, sums, strict=True)])
         return sums
 

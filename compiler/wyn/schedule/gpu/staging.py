@@ -20,7 +20,7 @@ class Stage(Protocol):
     def fetch(self, corner: Nodes, first: Node, rounds: Node) -> Nodes:
         """This thread's part of the rounds from `first`, of so many in all."""
 
-    def put(self, words: Nodes, length: Node, buffer: Node) -> None:
+    def put(self, words: Nodes, length: Node) -> None:
         """What `fetch` gave. So many of its rounds exist."""
 
 
@@ -30,9 +30,9 @@ def run_staged(
     stages: Sequence[Stage],
     initial: Nodes,
     sums: Lanes,
-    run: Callable[[Nodes, Node, Node, Node], Nodes],
+    run: Callable[[Nodes, Node, Node], Nodes],
 ) -> Nodes:
-    """`run` takes the state, the first of the staged rounds, their number, and their buffer."""
+    """`run` takes the state, the first of the staged rounds, and their number."""
     builder, steps = block.kernel.builder, block.mapping.steps
     op, count = builder.op, len(initial)
     rounds, start, pieces = block.rounds(steps)
@@ -44,18 +44,14 @@ def run_staged(
     def piece(state: Nodes, number: Node, _: Whole) -> Nodes:
         first = op("add", start, op("mul", number, steps))
         length, middle = op("min", op("sub", rounds, first), steps), count + len(early[0])
-        buffer = op("and", number, buffers - 1)
-        if buffers == 1:
-            builder.operate(machine.Barrier(), ())
-        stages[0].put(state[count:middle], length, buffer)
-        stages[1].put(state[middle:], length, buffer)
+        builder.operate(machine.Barrier(), ())
+        stages[0].put(state[count:middle], length)
+        stages[1].put(state[middle:], length)
         builder.operate(machine.Barrier(), ())
         following = fetch(op("add", first, length))
-        return run(state[:count], first, length, buffer) + following[0] + following[1]
+        return run(state[:count], first, length) + following[0] + following[1]
 
-    early, buffers = fetch(start), block.mapping.buffers
-    if buffers > 1:  # Some threads may still be at the last block.
-        builder.operate(machine.Barrier(), ())
+    early = fetch(start)
     state = initial + early[0] + early[1]
     lanes = sums and sums + (False,) * (len(state) - count)
     return accumulate(builder, lanes, state, pieces, piece, steps)[:count]

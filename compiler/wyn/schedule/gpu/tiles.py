@@ -55,7 +55,7 @@ class _Stage:
         self._cells = self._side.block // self._run
         # With the spare vec4, threads that store neighbouring rounds use different banks.
         self._pitch = self._cells * self._vec4s + operand.runs_along_loop
-        length = 4 * self._pitch * self._steps * mapping.buffers
+        length = 4 * self._pitch * self._steps
         self._memory = Memory("staged", "workgroup", self._word, length, vec4s=True)
 
     def _tasks(self) -> list[tuple[Node, Node, Node]]:
@@ -86,13 +86,13 @@ class _Stage:
                 words += [word for x in values for word in _words(builder, x, self._word)]
         return tuple(words)
 
-    def put(self, words: Nodes, length: Node, buffer: Node) -> None:
+    def put(self, words: Nodes, length: Node) -> None:
         tasks, zero = self._tasks(), self._builder.constant(self._word, 0)
 
         def store(step: Node, cell: Node, own: Nodes) -> None:
             for vec4 in range(self._vec4s):
                 lanes = (*own[4 * vec4 :], zero, zero, zero)[:4]
-                address = self._address(buffer, step, cell, vec4)
+                address = self._address(step, cell, vec4)
                 self._builder.operate(machine.StoreVec4(self._memory), (address, *lanes))
 
         for number, (exists, step, cell) in enumerate(tasks):
@@ -100,12 +100,12 @@ class _Stage:
             own = words[number * each : (number + 1) * each]
             self._builder.when(exists, partial(store, step, cell, own))
 
-    def get(self, buffer: Node, step: Node, position: Node) -> list[Nodes]:
+    def get(self, step: Node, position: Node) -> list[Nodes]:
         """The operand's values for each element of the thread at this position along the side."""
         builder, load, found = self._builder, machine.LoadVec4(self._memory), []
         for first in range(0, self._cells, self._side.threads):
             cell = builder.op("add", position, first)
-            addresses = [self._address(buffer, step, cell, vec4) for vec4 in range(self._vec4s)]
+            addresses = [self._address(step, cell, vec4) for vec4 in range(self._vec4s)]
             words = iter(
                 [x for a in addresses for x in builder.operate(load, (a,), [self._word] * 4)]
             )
@@ -114,9 +114,8 @@ class _Stage:
                 found.append(tuple([_from_words(builder, *part) for part in parts]))
         return found
 
-    def _address(self, buffer: Node, step: Node, cell: Node, vec4: int) -> Node:
+    def _address(self, step: Node, cell: Node, vec4: int) -> Node:
         op = self._builder.op
-        cell = op("add", cell, op("mul", buffer, self._pitch * self._steps))
         return op("add", op("add", op("mul", step, self._pitch), cell), vec4 * self._cells)
 
 
@@ -223,11 +222,11 @@ class _Tile:
         )
         steps, unroll = self._steps, min(tuning.unroll, self._steps)
 
-        def piece(state: Nodes, first: Node, length: Node, buffer: Node) -> Nodes:
+        def piece(state: Nodes, first: Node, length: Node) -> Nodes:
             def run(many: int, now: Nodes, number: Node) -> Nodes:
                 for step in [op("add", op("mul", number, many), n) for n in range(many)]:
                     sides = zip(self._stages, (self._y, self._x), strict=True)
-                    down, across = (stage.get(buffer, step, at) for stage, at in sides)
+                    down, across = (stage.get(step, at) for stage, at in sides)
                     staged = [a + b for a in down for b in across]
                     now = one_round(now, op("add", first, step), staged)
                 return now

@@ -207,7 +207,7 @@ class _Chooser:
             side.threads * -(-side.tile * bytes_of(operand.values) // 16) * 16 + 16
             for side, operand in zip((rows, columns), jam.operands, strict=True)
         )
-        steps = min(tile.steps, 1 << max(room // (each * tile.buffers), 1).bit_length() - 1)
+        steps = min(tile.steps, 1 << max(room // each, 1).bit_length() - 1)
         return steps if size <= profile.max_workgroup_size and steps >= _LEAST_STEPS else 0
 
     def _sized(self, jam: Jam, rows: Side, columns: Side, tile: Tile, steps: int) -> Mapping:
@@ -231,7 +231,7 @@ class _Chooser:
         if has_sums and not self._profile.is_cpu and rows.tile * columns.tile > COMPENSATED_TILE:
             when.append(apply("le", rounds, tuning.most_plain_terms))
         most = tuning.filling_tiles * rows.block * (1 if nest.fold else columns.block)
-        return Mapping(nest, rows, columns, all_of(*when), parts, most, jam, steps, tile.buffers)
+        return Mapping(nest, rows, columns, all_of(*when), parts, most, jam, steps)
 
     def _unstaged(self, jam: Jam) -> Iterator[Mapping]:
         """For a loop whose reads are neighbours along the last axis, as a stencil's are."""

@@ -52,8 +52,6 @@ class Mapping:
     jam: Jam | None = None
     steps: int = 0
     """How many rounds of the jammed loop go together. Their operands are staged."""
-    buffers: int = 1
-    """With two, the next operands are staged while slower threads still read the last."""
     by_matrices: bool = False
     """Whether the groups are subgroups, whose tiles are made of cooperative matrices."""
     is_aligned: bool = False

@@ -7,7 +7,6 @@ from functools import partial, reduce
 from typing import Final
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, round_up, times
-from wyn.artifact.target import TARGETS
 from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.ir import Node, Nodes
@@ -121,7 +120,7 @@ class Costs:
         # Alone it would wait for its memory half of the time, unless it had tiles.
         has_tiles = nest and gains_from_blocks(nest.sweep)
         rate = tuning.filling_threads * 4 if has_tiles else tuning.filling_threads // 2
-        return own, plus(apply("div", total, rate), TARGETS[self._buffer_map.profile.target].launch)
+        return own, plus(apply("div", total, rate), tuning.launch)
 
 
 def _total(terms: Iterable[Expression]) -> Expression:
