@@ -14,7 +14,7 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import nested, size_and_cost
+from wyn.egraph.walk import nested, reachable, size_and_cost
 from wyn.prims.scalars import I32, U32
 from wyn.schedule.sums import Lanes, Whole, accumulate
 from wyn.schedule.thread import Step, Thread
@@ -46,10 +46,13 @@ class StreamingThread(Thread):
         def block(state: Nodes, number: Node, whole: Whole) -> Nodes:
             offset = builder.op("mul", number, _BLOCK)
             columns = [self._block_of(r.array, builder.op("add", start, offset)) for r in reads]
-            for lane, values in enumerate(zip(*columns, strict=True)):
-                index = builder.op("sub", builder.op("add", offset, lane), skew)
+            indices = [builder.op("sub", builder.op("add", offset, n), skew) for n in range(_BLOCK)]
+            lanes = [dict(zip(reads, values, strict=True)) for values in zip(*columns, strict=True)]
+            for index, loaded in zip(indices, lanes, strict=True):
+                self._gather(body, depth, index, builder.within(index, count), loaded)
+            for index, loaded in zip(indices, lanes, strict=True):
                 inner = self.scope(depth)
-                inner.loaded = dict(zip(reads, values, strict=True))
+                inner.loaded = loaded
                 run, skip = partial(step, inner, state, index, whole), partial(tuple, state)
                 state = builder.branch(builder.within(index, count), run, skip)
             return state
@@ -58,6 +61,28 @@ class StreamingThread(Thread):
         last = builder.op("add", builder.convert(length, U32), _BLOCK - 1)
         blocks = builder.convert(builder.op("div", last, _BLOCK), I32)
         return accumulate(builder, sums, initial, blocks, block, _BLOCK)
+
+    def _gather(
+        self, body: Block, depth: int, index: Node, exists: Node, loaded: dict[ir.Read, Node]
+    ) -> None:
+        """Adds the reads that follow from those. Under a branch each would wait for the last."""
+        early, known = self.scope(depth), set(body.params)
+        early.loaded = loaded
+        early.bind(body.params, [index])
+        for read in body.statements:
+            if (
+                not isinstance(read, ir.Read)
+                or read.array.mutable
+                or not all(
+                    x.prim or x in known or x.block.depth < depth for x in reachable(read.args)
+                )
+            ):
+                continue
+            if read not in loaded:
+                guard = self.builder.all(exists, early.node(read.guard))
+                loaded[read] = self.place(read.array).load(early.nodes(read.indices), guard)
+            early.on_read(read)
+            known.update(read.results)
 
     def _streams(self, body: Block, depth: int) -> tuple[Node | None, list[ir.Read]]:
         """A start that differs between threads, and the reads at that start plus the counter."""
