@@ -139,14 +139,14 @@ def test_no_workload_leaves_an_operator_to_one_thread(path):
 def test_a_round_of_conjugate_gradient():
     entry = workload("conjugate_gradient.main")
     in_one_kernel, loop = steps(entry, plan.While)
-    assert set(operators(entry, in_one_kernel)) == {"loop"}
+    assert set(operators(entry, in_one_kernel)) == {"region"}
     assert len(operators(entry, loop)) <= 6
 
 
 def test_a_counted_loop_alternates_two_buffers_without_the_host():
     entry = workload("jacobi.main")
     in_one_kernel, loop = steps(entry, plan.Repeat)
-    assert set(operators(entry, in_one_kernel)) == {"loop"}
+    assert set(operators(entry, in_one_kernel)) == {"region"}
     assert [type(step) for step in loop.steps if not isinstance(step, plan.Check)] == [
         plan.Dispatch,
         plan.Swap,

@@ -39,20 +39,20 @@ def test_one_kernel_gives_what_many_give(gpu, name):
         for steps in (0, 1, 6):
             arguments = numbers(shape), steps
             np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
-        assert "loop" in operators(gpu[name], *arguments)
+        assert "region" in operators(gpu[name], *arguments)
 
 
 @pytest.mark.parametrize("name", ["swapping", "totals", "converging"])
 def test_a_long_loop_is_cut_into_a_few_launches(gpu, name):
     arguments = numbers((40,)), 3001
     np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
-    assert 1 < operators(gpu[name], *arguments).count("loop") < 100
+    assert 1 < operators(gpu[name], *arguments).count("region") < 100
 
 
 def test_arrays_that_pass_workgroup_memory_lie_in_a_buffer(gpu):
     arguments = numbers((6000,)), 5
     np.testing.assert_equal(gpu.swapping(*arguments), program("wasm").swapping(*arguments))
-    assert "loop" in operators(gpu.swapping, *arguments)
+    assert "region" in operators(gpu.swapping, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -61,11 +61,11 @@ def test_arrays_that_pass_workgroup_memory_lie_in_a_buffer(gpu):
 def test_other_sizes_get_a_kernel_for_each_operator(gpu, name, shape):
     arguments = numbers(shape), 2
     np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
-    assert "loop" not in operators(gpu[name], *arguments)
+    assert "region" not in operators(gpu[name], *arguments)
 
 
 def test_short_loops_take_in_the_maps_around_them(gpu):
-    assert operators(gpu.each_row_briefly, numbers((5, 70)), 7).count("loop") == 1
+    assert operators(gpu.each_row_briefly, numbers((5, 70)), 7).count("region") == 1
 
 
 def test_a_failed_check_is_reported(gpu):
@@ -75,3 +75,12 @@ def test_a_failed_check_is_reported(gpu):
 
 def test_barriers_pass_the_uniformity_analysis_of_wgsl(cli):
     assert "1 passed" in cli("validate", str(SOURCE), "-t", "wgsl").out
+
+
+@pytest.mark.parametrize(("length", "is_one"), [(1, True), (300, True), (50_000, False)])
+def test_a_plan_whose_data_is_small_is_one_kernel(gpu, length, is_one):
+    arguments = numbers((length,)), numbers((length + 2,))
+    np.testing.assert_equal(gpu.straight(*arguments), program("wasm").straight(*arguments))
+    assert (operators(gpu.straight, *arguments) == ["region"]) == is_one
+    with pytest.raises(wyn.RunError, match="out of bounds"):
+        gpu.straight(*reversed(arguments))

@@ -38,6 +38,8 @@ if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of de
     from wyn.schedule.subplans import Planned
 
 _MOST_HOST_ROUNDS = 256
+_WORTH_ONE_KERNEL = 4
+"""With fewer operators, their launches are a small part of a call."""
 
 
 class Planner:
@@ -65,11 +67,9 @@ class Planner:
             self.emit(
                 plan.Swap(field.buffer, buffer_map.buffer_of(buffer_map.allocations.of[array]).name)
             )
-        self.block(buffer_map.entry.body)
-        for result, field in buffer_map.outputs:
-            if not result.shape:
-                self._prepare_output(field.buffer)
-                self.later(partial(_publish, result, field))
+        if not self._offer_one_kernel():
+            self.block(buffer_map.entry.body)
+            self._epilogue += self._publications()
         pending = {
             size: self.deferred(size) for size in dict.fromkeys(buffer_map.result_sizes.values())
         }
@@ -81,6 +81,35 @@ class Planner:
             buffer_map.bindings.result,
             {name: known[size] for name, size in buffer_map.result_sizes.items()},
         )
+
+    def _publications(self) -> list[Recipe]:
+        """What stores the entry's scalar results."""
+        scalars = [(result, field) for result, field in self.buffer_map.outputs if not result.shape]
+        for _, field in scalars:
+            self._prepare_output(field.buffer)
+        return [partial(_publish, *scalar) for scalar in scalars]
+
+    def _offer_one_kernel(self) -> bool:
+        """For an entry without loops. Returns whether it has planned it."""
+        body, live = self.buffer_map.entry.body, self.buffer_map.live.statements
+        rest = [s for s in body.statements if s in live]
+        planned = list(filter(self.levels.is_planned, rest))
+        is_straight = all(isinstance(s, ir.Sweep | ir.Scatter) for s in planned)
+        if not (self._has_regions and is_straight and len(planned) >= _WORTH_ONE_KERNEL):
+            return False
+        from wyn.schedule.regions.planning import plan_region
+        from wyn.schedule.regions.survey import whole_region
+
+        if not (region := whole_region(self.buffer_map, self.levels, body, rest)):
+            return False
+        separately = partial(self._statements, body, rest, len(rest))
+        plan_region(self, region, separately, self._publications())
+        return True
+
+    @property
+    def _has_regions(self) -> bool:
+        is_free = self.levels.has_workgroups and not self.buffer_map.entry.interface.dispatch
+        return is_free and self.buffer_map.shared.options.optimize
 
     def emit(self, *steps: plan.Step) -> None:
         self.launcher.steps += steps
@@ -146,7 +175,7 @@ class Planner:
             return
         if is_choice(statement) and self._choose_on_host(statement):
             return
-        if not (isinstance(statement, ir.Check) and self._check_on_host(statement)):
+        if not (isinstance(statement, ir.Check) and self.check_on_host(statement)):
             self.prepare(statement)
             self._waiting.append(statement)
 
@@ -189,16 +218,13 @@ class Planner:
 
     def _offer_region(self, block: Block, rest: list[ir.Statement]) -> int:
         """Returns how many of the statements it took."""
-        buffer_map = self.buffer_map
-        is_free = buffer_map.shared.options.optimize and not buffer_map.entry.interface.dispatch
-        if not (is_free and self.levels.has_workgroups) or not any(
-            isinstance(s, ir.Loop) and self.levels.is_planned(s) for s in rest
-        ):
+        loops = (s for s in rest if isinstance(s, ir.Loop))
+        if not (self._has_regions and any(map(self.levels.is_planned, loops))):
             return 0
         from wyn.schedule.regions.planning import plan_region
         from wyn.schedule.regions.survey import find_region
 
-        if not (region := find_region(buffer_map, self.levels, block, rest)):
+        if not (region := find_region(self.buffer_map, self.levels, block, rest)):
             return 0
         count = len(region.statements)
         plan_region(self, region, partial(self._statements, block, rest, count))
@@ -240,7 +266,7 @@ class Planner:
         self.emit(*copies)
         return True
 
-    def _check_on_host(self, check: ir.Check) -> bool:
+    def check_on_host(self, check: ir.Check) -> bool:
         known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
         if len(known) < len(check.args) or isinstance(check.failure, ir.Note):
             return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
@@ -15,7 +15,7 @@ from wyn.prims.scalars import BOOL, U32
 from wyn.schedule.gpu.threads import bound
 from wyn.schedule.host_loops import carried_by_host, rehearse
 from wyn.schedule.kernel import Kernel
-from wyn.schedule.launch import Launch
+from wyn.schedule.launch import Launch, Recipe
 from wyn.schedule.planner import Planner
 from wyn.schedule.regions.lowering import RegionCode, scalars_in
 from wyn.schedule.regions.needs import Costs, Layout
@@ -29,19 +29,27 @@ _MOST_COUNTED: Final = 1 << 16
 """The rounds of a `while` that the host goes through beforehand. A failed check may be its end."""
 
 
-def plan_region(planner: Planner, region: Region, separately: Callable[[], object]) -> None:
-    """`separately` plans its statements in the usual way."""
+def plan_region(
+    planner: Planner, region: Region, separately: Callable[[], object], last: Sequence[Recipe] = ()
+) -> None:
+    """`separately` plans its statements in the usual way. One thread then runs the `last`."""
+
+    def as_usual() -> None:
+        separately()
+        for recipe in last:
+            planner.later(recipe)
+
     for statement in region.statements:
-        if isinstance(statement, ir.Operator):
+        if not isinstance(statement, ir.Loop):
             planner.prepare(statement)
     planner.flush()
-    offer = _Offer(planner, region)
+    offer = _Offer(planner, region, last)
     if (when := offer.condition()) == 0:
-        separately()
+        as_usual()
         return
     with planner.nested() as otherwise:
         if when != 1:
-            separately()
+            as_usual()
             planner.flush()
         offer.find_slots(is_planned=when != 1)
     with planner.nested() as then:
@@ -51,7 +59,8 @@ def plan_region(planner: Planner, region: Region, separately: Callable[[], objec
 
 
 class _Offer:
-    def __init__(self, planner: Planner, region: Region) -> None:
+    def __init__(self, planner: Planner, region: Region, last: Sequence[Recipe]) -> None:
+        self._last, self._checked = last, list[ir.Statement]()
         self._planner, self._region, self._loop = planner, region, region.lone_loop
         self._buffer_map, self._launcher = planner.buffer_map, planner.launcher
         # A batch's steps are undone without its variables.
@@ -64,6 +73,7 @@ class _Offer:
         self._count: Expression | None = 1
         """Its rounds in all, unless only the device knows."""
         self._is_cut = False
+        self._may_use_buffer = bool(self._loop and not region.rows)
         self.slots: dict[Node, int] = {}
 
     def condition(self) -> Expression:
@@ -76,7 +86,7 @@ class _Offer:
             int(self._costs.is_bounded and layout.room >= 0),
             self._costs.gains,
             apply("le", 1, self._most),
-            apply("le", layout.bytes, layout.room if self._region.rows else _LARGEST_ARENA),
+            apply("le", layout.bytes, _LARGEST_ARENA if self._may_use_buffer else layout.room),
             apply("le", 1, self._rows),
             apply("le", self._rows, self._buffer_map.profile.max_workgroups),
         )
@@ -113,6 +123,8 @@ class _Offer:
 
     def launch(self) -> None:
         planner, buffer_map, count = self._planner, self._buffer_map, self._count
+        checks = [s for s in self._region.statements if isinstance(s, ir.Check)]
+        self._checked += [check for check in checks if planner.check_on_host(check)]
         if not self._is_cut:
             self._dispatch(0, count or 0, None)
             return
@@ -143,7 +155,9 @@ class _Offer:
                 kernel.builder.when(body.workgroup.uniform(kernel.is_active()), work)
 
             grid = self._rows, 1, 1
-            self._launcher.run(Launch("loop", self._region.statements, grid, layout.threads), code)
+            self._launcher.run(
+                Launch("region", self._region.statements, grid, layout.threads), code
+            )
 
         def on_chip(_: Kernel) -> Memory:
             words = (size if isinstance(size, int) else layout.room) // 4
@@ -154,7 +168,7 @@ class _Offer:
             room = apply("min", size, _LARGEST_ARENA) if is_known else _LARGEST_ARENA
             return kernel.at(buffer_map.workspace(room), U32).memory
 
-        fits = 1 if self._region.rows else apply("le", size, layout.room)
+        fits = apply("le", size, layout.room) if self._may_use_buffer else 1
         self._launcher.either(fits, partial(run, on_chip), partial(run, in_buffer))
 
     def _code(
@@ -177,7 +191,7 @@ class _Offer:
             rounds = kernel.constant(count, "rounds")
             goes_on = body.rounds(loop, initial, rounds, start, tests=flag is not None)
         else:
-            body.statements(self._region.statements)
+            body.statements(s for s in self._region.statements if s not in self._checked)
         body.leave()
 
         def publish() -> None:
@@ -185,8 +199,10 @@ class _Offer:
                 place.store((), thread.node(scalar))
             if flag is not None:
                 kernel.slot(flag, BOOL).store((), goes_on)
+            for recipe in self._last:
+                recipe(kernel)
 
-        if places or flag is not None:
+        if places or self._last or flag is not None:
             body.workgroup.wait()
             is_leader = builder.op("eq", kernel.builtin("global_invocation_id"), 0)
             builder.when(is_leader, publish)

@@ -18,6 +18,7 @@ from wyn.egraph.walk import (
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.levels import Levels
+from wyn.schedule.nests.nest import Nest
 from wyn.schedule.ownership import storage_of
 from wyn.support.records import dataclass
 
@@ -86,6 +87,12 @@ def find_region(
     is_whole = not start or (rows and _is_brief(loop) and all(map(_is_plain, finder.rest[:start])))
     found = (finder.region(length, rows) for length in range(end, start, -1) if is_whole)
     return next(filter(None, found), None)
+
+
+def whole_region(
+    buffer_map: BufferMap, levels: Levels, block: Block, statements: list[ir.Statement]
+) -> Region | None:
+    return _Finder(buffer_map, levels, block, statements).region(len(statements), ())
 
 
 def _is_brief(loop: ir.Loop) -> bool:
@@ -162,15 +169,17 @@ class _Finder:
         )
 
     def _is_light(self, region: Region) -> bool:
-        """Whether its threads need no scratch, and its code is cheap enough to have twice."""
+        """Whether its sizes have bounds, its threads need no scratch, and its code is short."""
         buffer_map = self._buffer_map
         leaves = [s for s in region.steps if is_shared_out(s) or not self._levels.is_planned(s)]
         own = [buffer_map.bytes_of(array) for array, _ in buffer_map.thread_arrays(leaves)]
+        spaces = (Nest.of(s) if isinstance(s, ir.Sweep) else s for s in region.operators)
+        shapes = [*(x.shape for x in spaces), *(array.shape for array in region.arrays)]
         blocks = [block for statement in region.statements for block in statement.blocks]
         return (
             sum(size if isinstance(size, int) else _THREAD_BYTES + 1 for size in own)
             <= _THREAD_BYTES
-            and all(buffer_map.bytes_of(array) is not None for array in region.arrays)
+            and all(buffer_map.host.bounds.capacity(shape) is not None for shape in shapes)
             and not (buffer_map.profile.emulates(F64) and F64 in types_in(blocks))
         )
 
