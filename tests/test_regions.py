@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import wyn
+from conftest import TARGETS
 
 SOURCE = Path(__file__).with_suffix(".wyn")
 OF_VECTORS = "swapping totals ordered branching history selecting converging doubling narrow"
@@ -28,7 +29,7 @@ def operators(entry, *arguments):
     return [kernel.operator for kernel, _ in entry.time_kernels(*arguments)]
 
 
-@pytest.fixture(params=["wgsl", "spirv"])
+@pytest.fixture(params=[name for name in TARGETS if name not in ("wasm", "native")])
 def gpu(request):
     return program(request.param)
 

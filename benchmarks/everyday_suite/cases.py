@@ -80,6 +80,13 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             u = diffuse(torch, u)
         return u
 
+    def life(xp: Any, cells: Any, steps: int) -> Any:
+        for _ in range(steps):
+            rows = cells + xp.roll(cells, 1, 0) + xp.roll(cells, -1, 0)
+            alive = rows + xp.roll(rows, 1, 1) + xp.roll(rows, -1, 1)
+            cells = cells * (alive == 4) + (alive == 3)
+        return cells
+
     def potentials(xp: Any, xs: Any, ys: Any, charges: Any) -> Any:
         squares = (xs[:, None] - xs) ** 2 + (ys[:, None] - ys) ** 2 + 0.01
         return (charges / xp.sqrt(squares)).sum(1)
@@ -170,6 +177,7 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             lambda u, steps: jax.lax.fori_loop(0, steps, lambda _, u: diffuse(jnp, u), u),
         ),
         both("simulation.potentials", lambda: tuple(normal(3, size(30_000, 4000))), potentials),
+        both("simulation.life", lambda: (integers(2, side, side), 10), life),
         both("tables.gram", lambda: (normal(rows, 64),), lambda _, x: x.T @ x),
         both("tables.standardise", lambda: (normal(rows, 50),), standardise),
         both(

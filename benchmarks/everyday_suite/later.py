@@ -22,13 +22,6 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
         xs, ys = (v / xp.sqrt((v * v).sum(1))[:, None] for v in both)
         return xs @ ys.T
 
-    def life(xp: Any, cells: Any, steps: int) -> Any:
-        for _ in range(steps):
-            rows = cells + xp.roll(cells, 1, 0) + xp.roll(cells, -1, 0)
-            alive = rows + xp.roll(rows, 1, 1) + xp.roll(rows, -1, 1)
-            cells = cells * (alive == 4) + (alive == 3)
-        return cells
-
     def density(xp: Any, xs: Any, ys: Any) -> Any:
         squares = (xs * xs).sum(1)[:, None] + (ys * ys).sum(1) - 2 * xs @ ys.T
         return xp.exp(-0.05 * squares).mean(1)
@@ -59,7 +52,6 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             )[0],
         ),
         both("integral_image", lambda: (normal(side, side),), lambda _, x: x.cumsum(1).cumsum(0)),
-        both("life", lambda: (integers(2, side, side), 10), life),
         both("density", lambda: (normal(2 * side, 16), normal(4 * side, 16)), density),
         Case(
             "later.group_means",

@@ -52,8 +52,10 @@ def launch_segments(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
 def launch_join(launcher: Launcher, nest: Nest, parts: Parts) -> None:
     assert nest.fold
     size = workgroup_size(launcher.buffer_map.profile, bytes_of(nest.fold.neutral))
-    levels = levels_for(launcher, parts.count, size)
-    grid = _grid(launcher, nest, bound(launcher, nest.shape[:-1]), levels, size)
+    rows, tuning = bound(launcher, nest.shape[:-1]), launcher.buffer_map.profile.tuning
+    spare = apply("div", tuning.filling_threads, apply("max", rows, 1))
+    levels = levels_for(launcher, apply("min", parts.count, spare), size)
+    grid = _grid(launcher, nest, rows, levels, size)
     launch = Launch("segmented join", [nest.sweep], grid, size)
     launcher.run(launch, lambda kernel: _Rows(kernel, nest, parts, levels).join())
 
