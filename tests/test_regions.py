@@ -8,6 +8,8 @@ import pytest
 
 import wyn
 from conftest import TARGETS
+from wyn.backends.spirv.arenas import arenas
+from wyn.ssa import survey
 
 SOURCE = Path(__file__).with_suffix(".wyn")
 OF_VECTORS = "swapping totals ordered branching history selecting converging doubling narrow"
@@ -85,3 +87,23 @@ def test_a_plan_whose_data_is_small_is_one_kernel(gpu, length, is_one):
     assert (operators(gpu.straight, *arguments) == ["region"]) == is_one
     with pytest.raises(wyn.RunError, match="out of bounds"):
         gpu.straight(*reversed(arguments))
+
+
+def test_sharing_takes_no_spirv_kernel_past_its_workgroup_memory(monkeypatch):
+    def totals(kernels, limit):
+        parts = arenas(kernels, limit)
+        for kernel in kernels:
+            own = [
+                x for x in survey.resources(kernel.body) if getattr(x, "space", "") == "workgroup"
+            ]
+            wholes = {parts.get(x, [x])[0] for x in own}
+            found.append(sum(x.length * x.element.bytes for x in wholes))
+        return parts
+
+    found = []
+    monkeypatch.setattr("wyn.backends.spirv.module.arenas", totals)
+    source = """
+      entry smooth(xs: [n]f32) [n]f32 = loop xs for _ < n do map2((+), xs, reverse(xs))
+      entry ordered(xs: []f32) []f32 = sort(xs)"""
+    wyn.compile(source, profile="vulkan-full")
+    assert 24_000 < max(found) <= 32_768
