@@ -124,7 +124,7 @@ GPU: Final = Tuning(
     matrix_tile=Tile((2, 2), (4, 4), steps=2, least=(16, 16)),
 )
 
-CUDA: Final = replace(GPU, launch=192, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)))
+CUDA: Final = replace(GPU, launch=256, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)))
 
 CPU: Final = Tuning(
     filling_groups=256,

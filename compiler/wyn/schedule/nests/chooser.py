@@ -18,7 +18,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import Accesses, Stride, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Nodes
-from wyn.egraph.walk import is_ordered, operands, reachable, slice_of, types_in
+from wyn.egraph.walk import is_ordered, nested, operands, reachable, slice_of, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
@@ -32,6 +32,8 @@ from wyn.schedule.nests.nest import Nest
 from wyn.schedule.sums import COMPENSATED_TILE, summed
 
 _MOST_TRANSPOSED: Final = 3
+_SOME_ROUNDS: Final = 64
+"""What an inner loop is taken to have, over which the reads around it are spread."""
 _LEAST_STEPS: Final = 4
 """Fewer rounds do not repay the barriers around a GPU's staging."""
 
@@ -98,6 +100,8 @@ class _Chooser:
         nest, tuning, total = mapping.nest, self._tuning, 0.0
         fastest = (mapping.rows if mapping.rows_first else mapping.columns).axes[-1]
         jam = mapping.jam
+        loops = (s for s in nested(nest.sweep.body.statements) if isinstance(s, ir.Sweep | ir.Loop))
+        counters = {counter for loop in loops for counter in loop.body.params}
         staged = {s for x in (jam.operands if jam else ()) for s in reads_in(x.statements)}
         for read in reads_in(nest.sweep.body.statements):
             stride = self._accesses.stride(read, nest.indices[fastest])
@@ -107,7 +111,8 @@ class _Chooser:
             for side in (mapping.rows, mapping.columns) if jam else ():
                 if self._accesses.of(read).isdisjoint(nest.indices[axis] for axis in side.axes):
                     words /= side.block if read in staged else side.tile
-            total += words
+            is_in_loop = not counters or not counters.isdisjoint(self._accesses.of(read))
+            total += words if is_in_loop else words / _SOME_ROUNDS
         return total
 
     def _tiled(self) -> Iterator[Mapping]:

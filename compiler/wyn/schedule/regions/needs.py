@@ -89,7 +89,8 @@ class Costs:
         self.span: Final = named("span", span)
         """For one row; of a lone loop, for one round."""
         resident = max(self._tuning.filling_threads // threads, 1)
-        own = times(self.span, apply("max", self._rows, resident))
+        # Small workgroups that are few do not have to take turns.
+        own = times(self.span, apply("max", self._rows, resident // (2 if region.rows else 1)))
         self.gains: Final = apply("le", own, times(spread, resident))
 
     def _of(self, statements: Iterable[ir.Statement]) -> tuple[Expression, Expression]:
@@ -120,7 +121,7 @@ class Costs:
         # Alone it would wait for its memory half of the time, unless it had tiles.
         has_tiles = nest and gains_from_blocks(nest.sweep)
         rate = tuning.filling_threads * 4 if has_tiles else tuning.filling_threads // 2
-        return own, plus(apply("div", total, rate), tuning.launch)
+        return own, plus(apply("max", apply("div", total, rate), each), tuning.launch)
 
 
 def _total(terms: Iterable[Expression]) -> Expression:
