@@ -65,4 +65,10 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             lambda table, bags: functional.embedding_bag(bags, table),
             lambda table, bags: table[bags].mean(1),
         ),
+        Case(
+            "later.enlarged",
+            lambda: (normal(size(48, 6), 500, 500),),
+            lambda images: functional.interpolate(images[None], scale_factor=2, mode="bilinear")[0],
+            lambda images: jax.image.resize(images, (len(images), 1000, 1000), "bilinear"),
+        ),
     ]

@@ -245,6 +245,7 @@ class Op(Enum):
     IS_SHORT = auto()
     """(n): whether it is known to be a few dozen at most. Only speed may depend on it."""
     IS_NESTED = auto()
+    HAS_WORKGROUPS = auto()
     """(x): whether this is inside an operator. Only speed and rounding may depend on it."""
     DIGIT_BITS = auto()
     """(x): 4 or 8, as suits the device."""

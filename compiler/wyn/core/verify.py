@@ -248,7 +248,7 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (I32, I32), I32
         case Op.DIGIT_BITS:
             return args, I32
-        case Op.IS_DRAWING | Op.IS_ZERO | Op.IS_NESTED:
+        case Op.IS_DRAWING | Op.IS_ZERO | Op.IS_NESTED | Op.HAS_WORKGROUPS:
             return args, BOOL
         case Op.HAS_ROOM | Op.IS_SHORT:
             return (I32,), BOOL

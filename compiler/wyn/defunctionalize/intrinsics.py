@@ -103,6 +103,9 @@ def intrinsics(
         Op.IS_ZERO: lambda x: builder.constant(BOOL, all(n.value == 0 for n in scalars(x))),
         Op.IS_SHORT: lambda size: builder.constant(BOOL, size.high <= SMALL_ARRAY),
         Op.IS_NESTED: lambda _: builder.constant(BOOL, context.in_thread),
+        Op.HAS_WORKGROUPS: lambda _: builder.constant(
+            BOOL, context.has_scratch and context.profile.has_workgroups
+        ),
         Op.DIGIT_BITS: lambda _: builder.i32(context.profile.tuning.digit_bits),
         Op.COMPACT: partial(sweeps.split, "filter"),
         Op.SORT_BY_DIGIT: partial(sweeps.split, "sort"),

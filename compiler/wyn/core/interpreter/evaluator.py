@@ -305,6 +305,7 @@ class Evaluator:
             Op.IS_ZERO: lambda _: False,
             Op.IS_SHORT: lambda _: False,
             Op.IS_NESTED: lambda _: False,
+            Op.HAS_WORKGROUPS: lambda _: False,
             Op.DIGIT_BITS: lambda _: 8,
             Op.COMPACT: arrays.compact,
             Op.SORT_BY_DIGIT: arrays.sort_by_digit,
