@@ -107,3 +107,17 @@ def test_sharing_takes_no_spirv_kernel_past_its_workgroup_memory(monkeypatch):
       entry ordered(xs: []f32) []f32 = sort(xs)"""
     wyn.compile(source, profile="vulkan-full")
     assert 24_000 < max(found) <= 32_768
+
+
+@pytest.mark.parametrize("length", [40_000, 40_003])
+def test_a_loop_records_its_states_in_the_kernel_that_makes_them(gpu, length):
+    arguments = numbers((length,)), 5
+    np.testing.assert_equal(gpu.recording(*arguments), program("wasm").recording(*arguments))
+    assert operators(gpu.recording, *arguments).count("map and scatter") == 5
+
+
+@pytest.mark.parametrize(("base", "levels"), [(2, 9), (1, 999)])
+def test_the_host_runs_a_loop_over_sizes_unless_it_is_long(gpu, base, levels):
+    xs = numbers((1000,))
+    np.testing.assert_equal(gpu.logarithm(xs, base), xs[:levels] + levels)
+    assert ("sequential" in operators(gpu.logarithm, xs, base)) == (levels > 256)

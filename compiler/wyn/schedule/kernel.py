@@ -161,7 +161,7 @@ class Kernel(Frame):
         return self.at(self.buffer_map.scalars, scalar, offset)
 
     def has_stored(self, node: Node) -> bool:
-        return node in self.buffer_map.slots
+        return node in self.buffer_map.slots or node in self.buffer_map.host.variables
 
     def outside(self, node: Node) -> Node:
         buffer_map, builder = self.buffer_map, self.builder

@@ -7,28 +7,27 @@ a reduction if they follow one.
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Field, Layout
-from wyn.artifact.expression import Expression, apply, times
+from wyn.artifact.expression import Expression
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
-from wyn.egraph.walk import arrays_used, is_frame_step, reachable
+from wyn.egraph.walk import arrays_used, is_frame_step
 from wyn.prims.scalars import BOOL, I32, SCALARS
+from wyn.schedule import merging
 from wyn.schedule.common import common_work
-from wyn.schedule.host import is_choice
-from wyn.schedule.host_loops import carried_by_host, rehearse
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
 from wyn.schedule.layout import with_sizes
 from wyn.schedule.levels import Levels
+from wyn.schedule.on_host import OnHost
 from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import reinterpret
 
@@ -36,10 +35,6 @@ if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of de
     from wyn.schedule.gpu.folds import Unfinished
     from wyn.schedule.nests.partials import Totals
     from wyn.schedule.subplans import Planned
-
-_MOST_HOST_ROUNDS = 256
-_WORTH_ONE_KERNEL = 4
-"""With fewer operators, their launches are a small part of a call."""
 
 
 class Planner:
@@ -51,6 +46,9 @@ class Planner:
     ) -> None:
         self.launcher, self.levels, self._control = launcher, levels, control
         self.buffer_map, self.host = launcher.buffer_map, launcher.buffer_map.host
+        self.on_host = OnHost(self)
+        is_free = levels.has_workgroups and not self.buffer_map.entry.interface.dispatch
+        self._merges = is_free and self.buffer_map.shared.options.optimize
         self._unfinished: Unfinished | Totals | None = None
         self._waiting: list[ir.Statement] = []
         self._epilogue: list[Recipe] = []
@@ -67,9 +65,9 @@ class Planner:
             self.emit(
                 plan.Swap(field.buffer, buffer_map.buffer_of(buffer_map.allocations.of[array]).name)
             )
-        if not self._offer_one_kernel():
+        if not (self._merges and merging.plan_as_one(self)):
             self.block(buffer_map.entry.body)
-            self._epilogue += self._publications()
+            self._epilogue += self.publications()
         pending = {
             size: self.deferred(size) for size in dict.fromkeys(buffer_map.result_sizes.values())
         }
@@ -82,34 +80,12 @@ class Planner:
             {name: known[size] for name, size in buffer_map.result_sizes.items()},
         )
 
-    def _publications(self) -> list[Recipe]:
+    def publications(self) -> list[Recipe]:
         """What stores the entry's scalar results."""
         scalars = [(result, field) for result, field in self.buffer_map.outputs if not result.shape]
         for _, field in scalars:
             self._prepare_output(field.buffer)
         return [partial(_publish, *scalar) for scalar in scalars]
-
-    def _offer_one_kernel(self) -> bool:
-        """For an entry without loops. Returns whether it has planned it."""
-        body, live = self.buffer_map.entry.body, self.buffer_map.live.statements
-        rest = [s for s in body.statements if s in live]
-        planned = list(filter(self.levels.is_planned, rest))
-        is_straight = all(isinstance(s, ir.Sweep | ir.Scatter) for s in planned)
-        if not (self._has_regions and is_straight and len(planned) >= _WORTH_ONE_KERNEL):
-            return False
-        from wyn.schedule.regions.planning import plan_region
-        from wyn.schedule.regions.survey import whole_region
-
-        if not (region := whole_region(self.buffer_map, self.levels, body, rest)):
-            return False
-        separately = partial(self._statements, body, rest, len(rest))
-        plan_region(self, region, separately, self._publications())
-        return True
-
-    @property
-    def _has_regions(self) -> bool:
-        is_free = self.levels.has_workgroups and not self.buffer_map.entry.interface.dispatch
-        return is_free and self.buffer_map.shared.options.optimize
 
     def emit(self, *steps: plan.Step) -> None:
         self.launcher.steps += steps
@@ -136,68 +112,69 @@ class Planner:
 
     def block(self, block: Block) -> None:
         live = self.buffer_map.live.statements
-        self._statements(block, [s for s in block.statements if s in live], None)
+        self.statements(block, [s for s in block.statements if s in live])
 
-    def _statements(self, block: Block, statements: list[ir.Statement], count: int | None) -> None:
-        """They end the block. With a `count` it takes only the first, and makes no region."""
-        buffer_map, after = self.buffer_map, len(statements) - (count or len(statements))
+    def statements(self, block: Block, rest: list[ir.Statement], count: int | None = None) -> None:
+        """`rest` ends the block. With a `count` it takes only the first, and makes no region."""
+        buffer_map, position, end = self.buffer_map, 0, count or len(rest)
         shared: list[Node] = []
-        rest = deque(statements)
-        while len(rest) > after:
-            if not self.levels.is_planned(rest[0]):
-                self._postpone(rest.popleft())
+        while position < end:
+            statement, taken = rest[position], 0
+            if not self.levels.is_planned(statement):
+                if not self.on_host.run(statement):
+                    self.postpone(statement)
+                position += 1
                 continue
-            if not self.launcher.active:  # A batch's steps are undone without its variables.
-                self.host.abbreviate(self._steerers([rest[0]]), self.launcher.variable)
-            if is_frame_step(rest[0]):
-                from wyn.schedule.draws import plan_frame_step
-
-                shared += self._share_work(rest[0])
-                self.prepare(rest[0])
-                plan_frame_step(self, rest.popleft())
-                continue
-            if count is None and (launched := self._offer_region(block, list(rest))):
-                rest = deque(list(rest)[launched:])
-                continue
-            shared += self._share_work(rest[0])
-            most = len(rest) - after
-            if self.levels.has_workgroups and (launched := self._launch_chain(block, rest, most)):
-                rest = deque(list(rest)[launched:])
-            elif isinstance(statement := rest.popleft(), ir.If | ir.Loop | ir.Call):
-                self._control(self, statement)
-            elif isinstance(statement, ir.Operator):
-                self._launch(statement)
+            self.on_host.abbreviate(statement)
+            if self._merges and count is None:
+                taken = merging.plan_region_at(self, block, rest[position:])
+            if not taken:
+                shared += self._share_work(statement)
+                if self.levels.has_workgroups:
+                    taken = merging.plan_chain_at(self, block, rest[position:], end - position)
+            if not taken:
+                self._alone(statement)
+            position += taken or 1
         for node in shared:  # Whatever follows the block may be reached without it.
             del buffer_map.slots[node]
 
-    def _postpone(self, statement: ir.Statement) -> None:
-        if isinstance(statement, ir.Loop) and self._loop_on_host(statement):
-            return
-        if is_choice(statement) and self._choose_on_host(statement):
-            return
-        if not (isinstance(statement, ir.Check) and self.check_on_host(statement)):
+    def _alone(self, statement: ir.Statement) -> None:
+        if is_frame_step(statement):
+            from wyn.schedule.draws import plan_frame_step
+
             self.prepare(statement)
-            self._waiting.append(statement)
+            plan_frame_step(self, statement)
+        elif isinstance(statement, ir.If | ir.Loop | ir.Call):
+            self._control(self, statement)
+        elif isinstance(statement, ir.Operator):
+            self._launch(statement)
+
+    def postpone(self, statement: ir.Statement) -> None:
+        self.prepare(statement)
+        self._waiting.append(statement)
 
     def _share_work(self, statement: ir.Statement) -> Nodes:
         """Computes once what each of the statement's threads would."""
         if not (self.buffer_map.shared.options.optimize and statement.blocks) or self.levels.on_cpu:
             return ()
         nodes = common_work(statement, self.buffer_map.slots, is_free=self._has_work())
-        if nodes:
+        known = {x: value for x in nodes if (value := self.host.expression(x)) is not None}
+        for node, value in known.items():
+            self.host.define(node, value)
+        if nodes := tuple([node for node in nodes if node not in known]):
             slots = [self.buffer_map.new_slot(node.type) for node in nodes]
             self.assign(slots, nodes)
             self.flush()
             self.buffer_map.slots.update(zip(nodes, slots, strict=True))
         return nodes
 
-    def _make_way(self, *operators: ir.Operator) -> None:
+    def make_way(self, *operators: ir.Operator) -> None:
         for operator in operators:
             self.prepare(operator)
         self.flush()
 
     def _launch(self, operator: ir.Operator) -> None:
-        self._make_way(operator)
+        self.make_way(operator)
         if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
             return
         unfinished: Unfinished | Totals | None
@@ -215,31 +192,6 @@ class Planner:
             unfinished = launch_on_gpu(self.launcher, operator)
         if unfinished and any(total in self.buffer_map.used for total in unfinished.sweep.totals):
             self._unfinished = unfinished
-
-    def _offer_region(self, block: Block, rest: list[ir.Statement]) -> int:
-        """Returns how many of the statements it took."""
-        loops = (s for s in rest if isinstance(s, ir.Loop))
-        if not (self._has_regions and any(map(self.levels.is_planned, loops))):
-            return 0
-        from wyn.schedule.regions.planning import plan_region
-        from wyn.schedule.regions.survey import find_region
-
-        if not (region := find_region(self.buffer_map, self.levels, block, rest)):
-            return 0
-        count = len(region.statements)
-        plan_region(self, region, partial(self._statements, block, rest, count))
-        return count
-
-    def _launch_chain(self, block: Block, rest: Sequence[ir.Statement], most: int) -> int:
-        """Returns how many of the statements it took."""
-        from wyn.schedule.gpu.launching import launch_together
-        from wyn.schedule.nests.chains import find_chain
-
-        if not (chain := find_chain(self.buffer_map, block, rest)) or len(chain.sweeps) > most:
-            return 0
-        self._make_way(*chain.sweeps)
-        launch_together(self.launcher, chain)
-        return len(chain.sweeps)
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
         """A sweep that only copies whole buffers needs no kernel."""
@@ -264,65 +216,6 @@ class Planner:
         if not reads_only or crosses or self.launcher.active:
             return False
         self.emit(*copies)
-        return True
-
-    def check_on_host(self, check: ir.Check) -> bool:
-        known = [value for arg in check.args if (value := self.host.expression(arg)) is not None]
-        if len(known) < len(check.args) or isinstance(check.failure, ir.Note):
-            return False
-        buffer_map, (holds, *values) = self.buffer_map, known
-        failure = partial(plan.Check, site=buffer_map.shared.site(check), values=tuple(values))
-        if not self.launcher.active:
-            self.emit(failure(holds))
-            return True
-        # Only the device knows whether this is reached, so ask it before failing.
-        flags = {buffer_map.new_variable("active"): slot for slot in self.launcher.active}
-        reads = [plan.Read(flag, buffer_map.scalars.name, slot) for flag, slot in flags.items()]
-        is_idle = apply("eq", times(*flags), 0)
-        self.emit(plan.If(holds, (), (*reads, failure(is_idle))))
-        return True
-
-    def _choose_on_host(self, choice: ir.Statement) -> bool:
-        known = {x: y for x in choice.results if (y := self.host.expression(x)) is not None}
-        for result, value in known.items():
-            self.host.define(result, value)
-        return len(known) == len(choice.results)
-
-    @cached_property
-    def _steering(self) -> set[Node]:
-        return set(reachable(self._steerers(self.buffer_map.statements)))
-
-    def _steerers(self, statements: Iterable[ir.Statement]) -> Iterator[Node]:
-        """What the sizes and the course of their plan follow from."""
-        for s in filter(self.levels.is_planned, statements):
-            yield from (size for result in s.results for size in result.shape)
-            if isinstance(s, ir.Operator):
-                yield from s.shape
-            elif isinstance(s, ir.If):
-                yield s.condition
-            elif isinstance(s, ir.Loop):
-                yield from [s.count] if s.count else s.head.results
-            yield from self._steerers(inner for block in s.blocks for inner in block.statements)
-
-    def _loop_on_host(self, loop: ir.Loop) -> bool:
-        """A loop over sizes, as for a logarithm, saves a readback. If it is long it gets one."""
-        inside = loop.head.statements + loop.body.statements
-        if self.levels.on_cpu or self.launcher.active or not all(map(is_choice, inside)):
-            return False
-        is_known = len(carried_by_host(self.host, loop)) == len(loop.state)
-        if not is_known or self._steering.isdisjoint(loop.results):
-            return False
-        if not (rehearsal := rehearse(self.launcher, loop, _MOST_HOST_ROUNDS)):
-            return False
-        names = dict(zip(loop.results, rehearsal.variables, strict=True))
-        with self.nested() as on_device:
-            pending = {name: self.deferred(result) for result, name in names.items()}
-            self._waiting.append(loop)
-            self.flush(keeps_results=False)
-            self.emit(plan.Set({name: read() for name, read in pending.items()}))
-        self.emit(plan.If(rehearsal.goes_on, tuple(on_device), ()))
-        for result, name in names.items():
-            self.host.define(result, name)
         return True
 
     def prepare(self, statement: ir.Statement) -> None:

@@ -33,7 +33,7 @@ def launch_chain(launcher: Launcher, mapping: Mapping) -> None:
     launcher.run(launch, lambda kernel: _Rows(kernel, mapping, levels).run())
 
 
-class _Holder(Thread):
+class Holder(Thread):
     """A thread that has the elements of some arrays at hand."""
 
     held: Table[Node, Node] = {}
@@ -53,7 +53,7 @@ class _Rows:
             use_vec4s(kernel, sweep)
         kernel.shares_loads = True
         self._kernel, self._builder, self._chain = kernel, kernel.builder, chain
-        self._thread = _Holder(kernel, kernel.buffer_map.live)
+        self._thread = Holder(kernel, kernel.buffer_map.live)
         kernel.thread = self._thread
         self._levels = kernel.count(levels, "levels")
         self._thread_groups = {

@@ -124,7 +124,7 @@ class _Offer:
     def launch(self) -> None:
         planner, buffer_map, count = self._planner, self._buffer_map, self._count
         checks = [s for s in self._region.statements if isinstance(s, ir.Check)]
-        self._checked += [check for check in checks if planner.check_on_host(check)]
+        self._checked += [check for check in checks if planner.on_host.run(check)]
         if not self._is_cut:
             self._dispatch(0, count or 0, None)
             return
