@@ -305,6 +305,11 @@ class Device(ABC):
                 self._collect_released()
                 self._empty_pool()
 
+    @property
+    def held_bytes(self) -> int:
+        """Of arrays, and of the pool."""
+        return sum(block.capacity for block in self._blocks.values())
+
     def _new_block(self, capacity: int) -> Block:
         idle = [block.capacity for blocks in self._idle.values() for block in blocks]
         if sum(idle) > _MAX_IDLE_BYTES or len(idle) > _MAX_IDLE_BLOCKS:
