@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import wyn
 from fuzz.campaign import draw
 from wyn.diagnostics.source import Source
 from wyn.errors import CompileError
@@ -85,6 +86,16 @@ def test_a_comment_can_be_anywhere(sources):
     gaps = [" ", "\n\n", " -- after\n", "\n-- above\n", "\n\n-- one\n\n-- two\n"]
     for text in [ODD] * 40 + sources[::4]:
         holds("".join(choose(gaps, [12, 1, 1, 1, 1])[0] + token.text for token in tokens(text)))
+
+
+@pytest.mark.parametrize("section", ["( + )", "( - )", "( i32 . ( + ) )", "( + 1 )", "( .1 )"])
+def test_a_comment_inside_a_section(section):
+    argument = {"( + 1 )": "2", "( .1 )": "(2, 3)"}.get(
+        section, "4, 1" if "-" in section else "2, 1"
+    )
+    text = f"def ( +^ ) (a, b) = a * b entry main() i32 = 1 +^ {section}({argument})"
+    holds(text := text.replace(" ", " -- why\n"))
+    assert wyn.loads(text, "interp").main() == wyn.loads(fmt(text), "interp").main() == 3
 
 
 def test_the_old_layout_does_not_matter(sources):

@@ -28,6 +28,7 @@ from wyn.resolve.types import (
     head,
     show,
 )
+from wyn.syntax.lexer import END, tokens
 
 APPLICATION: Final = "in this application of the functor"
 BECAUSE: Final = "expected because of this"
@@ -221,7 +222,8 @@ def argument_count(
     call: tree.Call, function: Function, definition: tree.Definition | None
 ) -> Diagnostic:
     name, wanted = brief(call.callee.span), len(function.params)
-    given = 0 if call.args[0].span.text.strip("( )") == "" else len(call.args)
+    is_empty = all(kind in ("(", ")", END) for kind, _, _ in tokens(call.args[0].span.text))
+    given = 0 if is_empty else len(call.args)
     help = None
     if definition and definition.is_library:
         help = advice.argument_count(call, definition)

@@ -77,8 +77,6 @@ def parse(source: Source) -> Node:
 
 
 def _token(kind: str, text: str, gap: str, is_first: bool) -> Token:
-    if kind == "OPNAME":
-        text = "".join(text.split())
     if "--" not in gap:
         return Token(kind, text, (), gap.count("\n") > 1)
     comments, blank, lines = [], False, gap.split("\n")

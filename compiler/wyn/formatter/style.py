@@ -29,6 +29,7 @@ _CLOSERS: Final = {"(": ")", "[": "]", "#[": "]", "@[": "]", "{": "}", "<": ">"}
 _TIGHT: Final = frozenset(
     {"postfix", "callee", "suffix", "operand", "prefixed_tail", "path", "variant", "word"}
     | {"place", "patom", "ftype", "sig_generics", "field_section", "suffix_section"}
+    | {"operator_name", "operator_section"}
 )
 """The rules, or their alternatives, that have no spaces inside."""
 _ATTACHED: Final = frozenset(

@@ -26,10 +26,11 @@ from wyn.resolve.scopes import (
     Scope,
 )
 from wyn.syntax import ast
+from wyn.syntax.lexer import BLANK
 
 Bindings = list[tuple[tree.Pattern, tree.Expr]]
 
-_NUMBERED_FIELD: Final = re.compile(r"\(\s*\.(\d+)\s*\)")
+_NUMBERED_FIELD: Final = re.compile(rf"(?:\({BLANK})+\.(\d+){BLANK}(?:\){BLANK})+")
 
 
 class Expressions:

@@ -19,7 +19,8 @@ KEYWORDS = frozenset(
 _DECLARATION_WORDS = frozenset({"local", "resource"})
 
 _WORD = r"[A-Za-z_][A-Za-z0-9_']*+"
-_BLANK = r"(?:[ \t\r\n\f\v]++|--[^\n]*+)*+"
+BLANK = r"(?:[ \t\r\n\f\v]++|--[^\n]*+)*+"
+"""What may lie between two tokens."""
 _MARK = r"(?:[+*/%=!<>&^|]|-(?!-))"
 # The longest run of marks, less a trailing `-` or `!` that touches the next operand: `a*-b`.
 _SYMBOL = rf"{_MARK}(?:{_MARK}*(?:(?<![-!])|(?=[\s)])))?"
@@ -32,7 +33,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 _TOKEN = _compile(
-    rf"""{_BLANK}(?:
+    rf"""{BLANK}(?:
         (?P<word> type[~^] | {_WORD})
       | (?P<punctuation> [)\[\]{{}},] | -> | \#\[ | @\[ | \?\?\?)
       | (?P<parenthesis> \()
@@ -55,8 +56,8 @@ _NUMBER = _compile(
 _DIGITS = _compile(r"\d+")
 _EXTENT = _compile(r"[1-9]\d*x\d+")
 OPERATOR = _compile(rf"(?:{_WORD}\.)*+{_SYMBOL}")
-_OPERATOR_NAME = _compile(rf"\(\s*{_SYMBOL}\s*\)")
-_NEXT_VARIANT = _compile(rf"\|(?={_BLANK}\#[A-Za-z_])")
+_OPERATOR_NAME = _compile(rf"\({BLANK}{_SYMBOL}{BLANK}\)")
+_NEXT_VARIANT = _compile(rf"\|(?={BLANK}\#[A-Za-z_])")
 
 
 def scan(text: str, position: int, acceptable: Container[str]) -> Token:
@@ -72,12 +73,13 @@ def scan(text: str, position: int, acceptable: Container[str]) -> Token:
         if "OP" in acceptable and (qualified := OPERATOR.match(text, start)):
             return "OP", start, qualified.end()
         return "NAME", start, end
+    if "SYMBOL" in acceptable and (symbol := OPERATOR.match(text, start)):
+        return "SYMBOL", start, symbol.end()
     if group == "punctuation" or group == "other":
         return text[start:end], start, end
     if group == "parenthesis":
-        if "OPNAME" in acceptable and (name := _OPERATOR_NAME.match(text, start)):
-            return "OPNAME", start, name.end()
-        return "(", start, end
+        is_name = "_OPNAME" in acceptable and _OPERATOR_NAME.match(text, start)
+        return "_OPNAME" if is_name else "(", start, end
     if group == "mark":
         return _mark(text, start, acceptable)
     if group == "number":

@@ -144,9 +144,9 @@ def _in_words(expected: set[str], first: Mapping[str, Sequence[str]]) -> str:
         rest -= _AFTER_AN_OPERAND
     if "DIGITS" in rest:
         phrases.append("a field")
-        rest -= {"DIGITS", "NAME", "OPNAME", "("}
+        rest -= {"DIGITS", "NAME", "_OPNAME", "("}
     if "NAME" in rest:
-        rest.discard("OPNAME")
+        rest.discard("_OPNAME")
     if len(rest) > 2:
         rest -= {".", "<"}  # Nearly any name can go on with one of these.
     *others, last = phrases + sorted({_WORDS.get(kind, f"`{kind}`") for kind in rest})

@@ -51,13 +51,15 @@ def placeholder(span: Span) -> ast.Broken:
     keyword = _keyword(text, span.start)
     if keyword is None or keyword[0] == "sig":
         return ast.Broken("unknown", None, span)
-    kind, start, end = scan(text, keyword[2], ("OPNAME",))
+    kind, start, end = scan(text, keyword[2], ("_OPNAME",))
+    if kind == "_OPNAME":
+        kind, start, end = scan(text, end, ("SYMBOL",))
     is_module_type = keyword[0] == "module" and kind == "type"
     if is_module_type:
         kind, start, end = scan(text, end, ())
     name = None
-    if kind in ("NAME", "OPNAME") and _KINDS[keyword[0]] != "open":
-        name = ast.Name(text[start:end].strip("() \t\r\n"), Span(span.source, start, end))
+    if kind in ("NAME", "SYMBOL") and _KINDS[keyword[0]] != "open":
+        name = ast.Name(text[start:end], Span(span.source, start, end))
     return ast.Broken("module type" if is_module_type else _KINDS[keyword[0]], name, span)
 
 

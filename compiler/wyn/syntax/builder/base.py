@@ -33,13 +33,6 @@ def constructor_name(token: ast.Name) -> ast.Name:
     return ast.Name(token.text[1:], token.span)
 
 
-def operator_symbol(token: ast.Name) -> ast.Name:
-    """The `+` of `(+)`."""
-    symbol = token.text[1:-1].strip()
-    start = token.text.index(symbol)
-    return part(token, start, start + len(symbol))
-
-
 class Base:
     def __init__(self) -> None:
         self.diagnostics: list[Diagnostic] = []
@@ -77,8 +70,8 @@ class Base:
     def keyword(self, span: Span) -> ast.Name:
         return ast.Name(span.text, span)
 
-    def operator_name(self, span: Span, token: ast.Name) -> ast.Name:
-        return operator_symbol(token)
+    def operator_name(self, span: Span, symbol: ast.Name) -> ast.Name:
+        return symbol
 
     def path(self, span: Span, names: list[ast.Name]) -> ast.Path:
         return ast.Path(tuple(names), span)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from wyn.diagnostics.source import Span
 from wyn.syntax import ast, literals, operators
-from wyn.syntax.builder.base import Base, constructor_name, dotted, operator_symbol, part
+from wyn.syntax.builder.base import Base, constructor_name, dotted, part
 from wyn.syntax.messages import BARE_POINT
 from wyn.syntax.operators import Infix, Link
 
@@ -63,8 +63,7 @@ class Expressions(Base):
 
     # Sections
 
-    def operator_section(self, span: Span, token: ast.Name) -> ast.Expr:
-        symbol = operator_symbol(token)
+    def operator_section(self, span: Span, symbol: ast.Name) -> ast.Expr:
         if symbol.text == "!":
             return _section(span, 1, ast.Unary("!", _missing(span, 0), span))
         return _section(span, 2, self._binary(dotted(symbol), _missing(span, 0), _missing(span, 1)))
