@@ -47,6 +47,7 @@ def test_records(cli, text):
         ("grid", ",0,1\n0,5,6\n", "5,6\n"),
         ("column", "Heights\n\nmetres\n1\n2\n\n", "1.0\n2.0\n"),
         ("column", "t,note\n1,a;b\n2,c;d\n", "1.0\n2.0\n"),
+        ("column", 't,"a;b"\n1,"c;d"\n', "1.0\n"),
         ("column", "1\r\r\n2\r\r\n3\r\r\n", "1.0\n2.0\n3.0\n"),
     ],
 )

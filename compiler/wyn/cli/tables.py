@@ -5,10 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import partial
 from itertools import product
 from typing import Any, Final, NamedTuple
 
@@ -20,6 +18,7 @@ from wyn.runtime.values import assemble, leaves_of, member_order
 
 _NUMBER: Final = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)")
 _MEANT: Final = re.compile(r"\W*\d|[-+]?(nan|inf|infinity|true|false|n/?a|null|none|-|#.*[!?])$")
+_QUOTED: Final = re.compile(r'"[^"]*"')
 _TRUTHS: Final = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -52,7 +51,7 @@ def read_table(text: str, layout: Layout | None, name: str) -> Any:
         raise ValueError("a table fits an array of numbers, vectors, tuples, records or rows")
     if not text.strip():
         raise ValueError("it is empty")
-    rows = _rows(text, max("\t;,", key=partial(_evenness, text)))
+    rows = _rows(text)
     names = [column for each in fields for column in _columns(*each)]
     is_named = not isinstance(layout, Field) and layout.kind == "record"
     if ranks == {2}:
@@ -67,19 +66,13 @@ def read_table(text: str, layout: Layout | None, name: str) -> Any:
     return assemble(layout, [arrays[id(field)] for field in fields_of(layout)])
 
 
-def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-
-
-def _evenness(text: str, delimiter: str) -> float:
-    """How many rows it cuts into the commonest number of cells, unless that is one."""
-    counts = Counter(len(cells) for cells in _reader(text, delimiter) if cells)
-    ((width, rows),) = counts.most_common(1)
-    return rows if width > 1 else 0.5 * (delimiter == ",")
-
-
-def _rows(text: str, delimiter: str) -> list[_Row]:
-    reader, rows, line = _reader(f"{text}\n\n", delimiter), [], 1
+def _rows(text: str) -> list[_Row]:
+    """The delimiter is the mark that most lines have. `csv.Sniffer` refuses a single column or a
+    title, and cuts `1;2,5` at its comma."""
+    lines = _QUOTED.sub("", text).split("\n")
+    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
+    reader = csv.reader(io.StringIO(f"{text}\n\n"), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
     for cells in reader:
         rows.append(_Row(line, [cell.strip() for cell in cells]))
         line = reader.line_num + 1
