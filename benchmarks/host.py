@@ -91,7 +91,8 @@ def main(size: int, alone: bool, cpu: bool) -> None:
     data = np.random.default_rng(0).random(size, np.float32)
     places = [] if cpu else ["PyTorch"] * (not alone) + targets
     transfers = {where: transfer_times(where, data) for where in places}
-    print_head(f"{data.nbytes >> 20} MiB, GB/s", "To the device", "From it")
+    if transfers:
+        print_head(f"{data.nbytes >> 20} MiB, GB/s", "To the device", "From it")
     for where, times in transfers.items():
         print_row(where, *[f"{data.nbytes / each / 1e9:.1f}" for each in times])
 
