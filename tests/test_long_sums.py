@@ -29,7 +29,6 @@ def terms(n: i32, x: f32) [n]f32 = tabulate(n, |i| x + f32(i < 0))
   reduce_by_index(replicate(2, 0.0), (+), 0.0, tabulate(n, |i| i & 1), xs)
 #[compute] entry many_bins(m: i32, at: [n]i32, xs: [n]f32) [m]f32 =
   reduce_by_index(replicate(m, 0.0), (+), 0.0, at, xs)
-#[compute] entry halves(xs: []f16) f16 = f16.sum(xs)
 """
 TERM = float(np.float32(0.1))
 N = 1 << 22
@@ -76,7 +75,7 @@ def test_sums_of_rows(rows, target):
     assert_sums(own.row_prefixes(m), np.arange(1, N // rows + 1))
 
 
-@pytest.mark.parametrize("bins", [50_000, N // 2])
+@pytest.mark.parametrize("bins", [50_000, N // 2, 5 * N])
 def test_frequent_bins_among_many(bins, target):
     rng = np.random.default_rng(0)
     at = np.where(rng.random(N) < 0.9, rng.integers(0, 3, N) * 4099, rng.integers(0, bins, N))
@@ -88,12 +87,47 @@ def test_frequent_bins_among_many(bins, target):
     assert not sums[counts == 0].any()
 
 
-def test_many_bins_that_each_get_many_terms(target):
+@pytest.mark.parametrize("bins", [4099, 5 * N])
+def test_many_bins_that_each_get_many_terms(bins, target):
+    apart = bins // 4099
     at, xs = np.arange(N) % 4099, np.full(N, TERM)
     xs[0] = np.inf
-    sums = program(target).many_bins(4099, at, xs)
+    sums = program(target).many_bins(bins, at * apart, xs)[::apart][:4099]
     assert_sums(sums[1:], np.bincount(at)[1:])
     assert sums[0] == np.inf
+
+
+@pytest.mark.parametrize(("bins", "length"), [(50_000, 4 * N), (5 * N, N)])
+def test_a_bin_that_is_frequent_only_after_many_others(bins, length, target):
+    at = np.random.default_rng(0).integers(1, 50_000, length, np.int32)
+    at[length // 2 :] = 0
+    sums = program(target).many_bins(bins, at, np.full(length, TERM, np.float32))
+    assert_sums(sums[0], length // 2)
+
+
+def test_sparse_bins_of_several_sums(on):
+    source = """entry main(at: [n]i32, xs: [n]f32) ([]f32, []i32, []f32) =
+      unzip3(hist(replicate(100 * n, (1000.0, 0, 0.0)),
+                  |(a, b, c), (x, y, z)| (a + x, b + y, c + z),
+                  (0.0, 0, 0.0), at, map(|x| (x, 1, 2 * x), xs)))"""
+    at = np.r_[np.arange(3000) * 257, np.full(5000, 3), -1, 10**9].astype(np.int32)
+    first, counts, second = wyn.loads(source, on=on).main(at, np.full(len(at), TERM))
+    assert (counts == np.bincount(at[:-2], None, len(counts))).all()
+    assert_sums(first, counts + 1000 / TERM)
+    assert_sums(second[counts > 0], 2 * counts[counts > 0])
+
+
+def test_sparse_bins_of_costly_values(target):
+    source = """entry main(xs: [n]f32) f32 =
+      let costly = |x| loop y = x for _ < 50 do f32.max(y * x, x) in
+      hist(replicate(8 * n, 0.0), (+), 0.0, map(i32, xs), map(costly, xs))[0]"""
+    assert_sums(wyn.loads(source, on=target).main(np.full(100_000, TERM, np.float32)), 100_000)
+
+
+def test_the_interpreter_keeps_the_bound():
+    own, xs = wyn.loads(SOURCE, on="interp"), np.full(70_001, TERM, np.float32)
+    assert_sums(own.prefixes(xs)[1], np.arange(1, len(xs) + 1))
+    assert_sums(own.binned(xs), [35_001, 35_000])
 
 
 def test_sums_inside_a_thread(target):
@@ -106,7 +140,3 @@ def test_an_infinite_term_keeps_a_long_sum_infinite(target):
     xs[7] = np.inf
     assert program(target).stored(xs) == np.inf
     assert np.isposinf(program(target).prefixes(xs)[1][7:]).all()
-
-
-def test_halves_are_added_in_f32(target):
-    assert program(target).halves(np.full(8192, 0.5, np.float16)) == 4096

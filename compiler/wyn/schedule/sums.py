@@ -9,16 +9,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Final, TypeAlias
 
+from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Fold, Node, Nodes
 from wyn.egraph.walk import lane_operators, operands, reachable
-from wyn.prims.scalars import F32
+from wyn.prims.scalars import F32, I32, U32
 
 BLOCK: Final = 128
 """So many additions are within 4e-6 of the sum of the terms' magnitudes."""
 
 BINS_PER_TERM: Final = 4
-"""With more bins than that, compensating them all would be most of a histogram's work."""
+"""With more bins than that, compensating them all would be most of a histogram's work. Those that
+need it then get a slot in a hash table."""
+
+FREE_TERMS: Final = 64
+"""So many terms may be added plainly. They are counted in a small table without keys, so only
+a frequent bin, or one that shares its counter with such a bin, takes a slot."""
+
+GOLDEN_RATIO: Final = 0x9E3779B9
+"""Knuth's multiplier for hashing."""
 
 GROUPS: Final = 8192, 256
 """For `sums_conditionally`: the terms in a group, and in each of its own groups."""
@@ -48,6 +57,43 @@ def sums_conditionally(fold: Fold) -> bool:
     return any(x.type is F32 and {*x.operands("add")} in pairs for x in sums)
 
 
+def rounded_away(builder: Builder, base: Node, term: Node, total: Node) -> Node:
+    """What `total`, their sum, lacks."""
+    op = builder.op
+    lost = op("add", op("sub", base, total), term)
+    # An infinite total has lost NaN, and must stay infinite. A driver may assume a NaN away.
+    is_finite = op("lt", op("and", op("to_bits", lost), 0x7FFFFFFF), 0x7F800000)
+    return builder.select(is_finite, lost, builder.constant(F32, 0))
+
+
+def table_size(keys: Expression) -> Expression:
+    """Slots for so many keys. It is odd, so that evenly spaced keys spread."""
+    return plus(times(keys, 2), 1)
+
+
+def counter_count(terms: Expression) -> Expression:
+    """A power of two. Evenly spread terms then use at most a quarter of what is free."""
+    least = apply("max", apply("div", terms, FREE_TERMS // 4), 1)
+    return apply("shl", 1, apply("sub", 32, apply("clz", least)))
+
+
+def counter_of(builder: Builder, key: Node, counters: Node) -> Node:
+    op = builder.op
+    shift = builder.convert(op("add", op("clz", counters), 1), U32)
+    mixed = op("mul", builder.convert(key, U32), GOLDEN_RATIO)
+    return builder.convert(op("shr", mixed, op("and", shift, 31)), I32)
+
+
+def first_slot(builder: Builder, key: Node, slots: Node) -> Node:
+    mixed = builder.op("mul", builder.convert(key, U32), GOLDEN_RATIO)
+    return builder.convert(builder.op("rem", mixed, builder.convert(slots, U32)), I32)
+
+
+def next_slot(builder: Builder, slot: Node, slots: Node) -> Node:
+    later = builder.op("add", slot, 1)
+    return builder.select(builder.op("lt", later, slots), later, builder.i32(0))
+
+
 class Blocks:
     """The state between blocks: the fold's scalars, and then the base of each sum."""
 
@@ -61,14 +107,11 @@ class Blocks:
         return (*own, *[initial[number] for number in self._sums])
 
     def run(self, state: Nodes, block: Callable[[Nodes, Whole], Nodes]) -> Nodes:
-        op, bases = self._builder.op, state[self._width :]
+        bases = state[self._width :]
         own = block(state[: self._width], lambda now: self.total(now + bases))
         totals, rest = self.total(own + bases), list(own)
         for number, base in zip(self._sums, bases, strict=True):
-            lost = op("add", op("sub", base, totals[number]), own[number])
-            # An infinite total has lost NaN, and must stay infinite.
-            is_finite = op("lt", op("and", op("to_bits", lost), 0x7FFFFFFF), 0x7F800000)
-            rest[number] = self._builder.select(is_finite, lost, self._builder.constant(F32, 0))
+            rest[number] = rounded_away(self._builder, base, own[number], totals[number])
         return (*rest, *[totals[number] for number in self._sums])
 
     def total(self, state: Nodes) -> Nodes:

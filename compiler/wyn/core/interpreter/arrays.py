@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import accumulate, chain, compress
 from typing import Final
@@ -24,7 +24,7 @@ from wyn.errors import DeviceError
 from wyn.prims.scalars import I32
 
 _LONGEST_FOLD: Final = 256
-"""A longer reduction is halved, or a sum of floats would be less accurate than any executor's."""
+"""A longer fold is done in parts, or a sum of floats would be less accurate than any executor's."""
 _LONGEST_ARRAY: Final = 100_000_000
 
 
@@ -168,18 +168,12 @@ class Arrays:
         return Array(rows, self.replicate(width, xs.sample))
 
     def reduce(self, op: Closure, neutral: Value, xs: Array) -> Value:
-        def fold(items: list[Value]) -> Value:
-            if len(items) <= _LONGEST_FOLD:
-                return reduce(op.call, items)
-            middle = len(items) // 2
-            return op.call(fold(items[:middle]), fold(items[middle:]))
-
-        total = fold([snapshot(neutral), *xs.items])
+        total = _fold(op.call, [snapshot(neutral), *xs.items])
         self._agreeing(xs, neutral, total)
         return self.conform(total, xs.sample) if xs.items else total
 
     def scan(self, op: Closure, neutral: Value, xs: Array) -> Array:
-        items = list(accumulate(xs.items, op.call, initial=neutral))[1:]
+        items = _prefixes(op.call, [neutral, *xs.items])[1:]
         if _shape(xs.sample):
             items = [self.conform(item, xs.sample) for item in items]
         self._agreeing(xs, *items)
@@ -204,8 +198,11 @@ class Arrays:
     ) -> Array:
         writes = self._writes(bins, at, values)
         bins = _writable(bins)
+        terms: dict[int, list[Value]] = {}
         for i, value in writes:
-            bins.items[i] = self.conform(op.call(bins.items[i], value), bins.sample)
+            terms.setdefault(i, [bins.items[i]]).append(value)
+        for i, items in terms.items():
+            bins.items[i] = _fold(lambda x, y: self.conform(op.call(x, y), bins.sample), items)
         return bins
 
     def _writes(self, dest: Array, at: Array, values: Array) -> list[tuple[int, Value]]:
@@ -228,6 +225,20 @@ class Arrays:
         if not condition:
             self._fail(failure, *values[:-1])
         return values[-1]
+
+
+def _fold(op: Callable[..., Value], items: list[Value]) -> Value:
+    if len(items) <= _LONGEST_FOLD:
+        return reduce(op, items)
+    middle = len(items) // 2
+    return op(_fold(op, items[:middle]), _fold(op, items[middle:]))
+
+
+def _prefixes(op: Callable[..., Value], items: list[Value]) -> list[Value]:
+    starts = range(0, len(items), _LONGEST_FOLD)
+    first, *rest = blocks = [list(accumulate(items[k : k + _LONGEST_FOLD], op)) for k in starts]
+    bases = _prefixes(op, [block[-1] for block in blocks[:-1]]) if rest else []
+    return first + [op(base, x) for base, block in zip(bases, rest, strict=True) for x in block]
 
 
 def _writable(xs: Array) -> Array:

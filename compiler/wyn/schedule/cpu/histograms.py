@@ -2,6 +2,7 @@
 
 There are only as many chunks as keep that sum a small part of the work. A lone chunk writes
 straight into the result, unless it has many terms of an `f32` sum, which bins hold in `f64`.
+If the bins are too many for that, `residues.py` keeps the sum accurate.
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ from functools import partial
 from typing import Final
 
 from wyn.artifact import plan
-from wyn.artifact.expression import apply, ceiling_quotient, round_up, times
+from wyn.artifact.expression import all_of, apply, ceiling_quotient, round_up, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims.scalars import F64
 from wyn.schedule.cpu.chunks import Chunks
+from wyn.schedule.cpu.residues import Residues, Write
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
@@ -40,14 +42,22 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     most = apply("min", apply("div", length, times(stride, _VALUES_PER_BIN)), _MOST_CHUNKS)
     chunks = Chunks(launcher, scatter, scatter.shape, most)
     is_shared, sums = apply("lt", 1, chunks.count), summed(fold)
+    residues = None
     if any(sums):
         pays = apply("le", apply("div", stride, BINS_PER_TERM), length)
         is_long = apply("and", apply("lt", BLOCK, length), pays)
         is_shared = launcher.variable("shared", apply("or", is_shared, is_long))
+        needs_table = all_of(apply("lt", BLOCK, length), apply("eq", pays, 0))
+        residues = Residues(launcher, scatter, needs_table) if needs_table != 0 else None
+
+    def run(kernel: Kernel, thread: CpuThread, start: Node, end: Node, write: Write) -> None:
+        if residues:
+            residues.scatter(kernel, start, end, write)
+        else:
+            thread.scatter(scatter, start, end, write)
+
     if is_shared == 0:
-        chunks.run(
-            "histogram", lambda _, t, __, start, end: t.scatter(scatter, start, end, t.apply_writes)
-        )
+        chunks.run("histogram", lambda k, t, _, start, end: run(k, t, start, end, t.apply_writes))
         return
     types = [unit.type for unit in fold.neutral]
     held = [F64 if is_sum else scalar for is_sum, scalar in zip(sums, types, strict=True)]
@@ -85,7 +95,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
 
         shares = builder.op("lt", builder.i32(0), kernel.count(is_shared))
         builder.when(shares, lambda: builder.each(thread.node(count), clear))
-        thread.scatter(scatter, start, end, write)
+        run(kernel, thread, start, end, write)
 
     def merge(kernel: Kernel) -> None:
         builder, thread = kernel.builder, kernel.thread

@@ -116,6 +116,11 @@ def repays_staging(operator: ir.Operator) -> bool:
     return sum(size_and_cost(block)[1] for block in blocks) >= _BUSY + 2 * totals
 
 
+def is_cheap(scatter: ir.Scatter) -> bool:
+    """Whether its body may as well run twice."""
+    return not is_ordered(scatter) and size_and_cost(scatter.body)[1] < 4 * _BUSY
+
+
 def has_edges(sweep: ir.Sweep) -> bool:
     """Whether it branches on its index, or clamps or wraps it, which only a strip does for free."""
     index, inside = sweep.body.params[-1], list(nested(sweep.body.statements))

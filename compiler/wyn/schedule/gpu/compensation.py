@@ -16,24 +16,49 @@ from wyn.artifact.expression import (
 )
 from wyn.artifact.plan import Alloc
 from wyn.egraph import ir
+from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims.scalars import F32
+from wyn.prims import machine
+from wyn.prims.scalars import BOOL, F32, I32, Scalar
+from wyn.schedule.bindings import Buffer
 from wyn.schedule.gpu.threads import across_grid, bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
-from wyn.schedule.places import Place
-from wyn.schedule.sums import BINS_PER_TERM, BLOCK, summed
+from wyn.schedule.places import Place, reinterpret
+from wyn.schedule.sums import (
+    BINS_PER_TERM,
+    BLOCK,
+    FREE_TERMS,
+    counter_count,
+    counter_of,
+    first_slot,
+    next_slot,
+    summed,
+    table_size,
+)
 
-_Visit = Callable[[Place, Nodes, Place, Nodes], object]
+_Add = Callable[[Place, Nodes, Node], Node]
+"""Adds atomically, and gives what was there."""
+_FREE = -1
+_EXPONENT = 0x7F800000
+_UNIT = 2.0**-17
+"""As a part of the power of two below a total: 64 units in its last place."""
+
+
+def _is_something(builder: Builder, x: Node) -> Node:
+    """Finite and not zero. By its bits, as a driver may assume a NaN away."""
+    size = builder.op("and", builder.op("to_bits", x), 0x7FFFFFFF)
+    return builder.op("lt", builder.op("sub", size, 1), _EXPONENT - 1)
 
 
 class Compensation:
     """A second float for each that is summed. With far more bins than values, making those would
-    be most of the work, so it is left out."""
+    be most of the work. The floats are then the slots of a hash table, which a bin claims when it
+    first loses something."""
 
     def __init__(self, launcher: Launcher, scatter: ir.Scatter, when: Expression) -> None:
         assert scatter.fold
-        self._launcher, self._scatter, buffer_map = launcher, scatter, launcher.buffer_map
+        self._launcher, self._scatter = launcher, scatter
         pairs = zip(scatter.targets, summed(scatter.fold), strict=True)
         self._starts: dict[int, Expression] = {}
         cells: Expression = 0
@@ -41,52 +66,127 @@ class Compensation:
             self._starts[target] = cells
             cells = plus(cells, bound(launcher, scatter.arrays[target].shape))
         values = bound(launcher, scatter.shape)
-        pays = apply("le", apply("div", cells, BINS_PER_TERM * scatter.fold.width), values)
-        self._is_used = all_of(when, pays, apply("lt", BLOCK, values))
-        self._cells = times(cells, self._is_used)
-        size = times(self._cells, F32.bytes)
+        terms = times(values, sum(summed(scatter.fold)))
+        is_sparse = apply("lt", terms, apply("div", cells, BINS_PER_TERM))
+        is_used = all_of(when, apply("lt", BLOCK, values))
+        self._floats = times(is_used, apply("select", table_size(terms), cells, is_sparse))
+        self._slots = times(is_used, is_sparse, table_size(terms))
+        self._counters = times(is_used, is_sparse, counter_count(terms))
+        self.buffer = self._scratch("rounded", F32, self._floats)
+        self._keys = self._scratch("keys", I32, plus(self._slots, self._counters))
+
+    def _scratch(self, name: str, scalar: Scalar, count: Expression) -> Buffer:
+        buffer_map, size = self._launcher.buffer_map, times(count, scalar.bytes)
         is_static = buffer_map.arguments.issuperset(variables_of(size))
-        self.buffer = buffer_map.scratch("rounded", F32, size if is_static else None)
-        self.buffer.has_vec4s = False
+        buffer = buffer_map.scratch(name, scalar, size if is_static else None)
+        buffer.has_vec4s = False
         if not is_static:
-            launcher.steps.append(Alloc(self.buffer.name, size))
+            self._launcher.steps.append(Alloc(buffer.name, size))
+        return buffer
 
-    def is_used(self, kernel: Kernel) -> Node:
-        return kernel.builder.op("eq", kernel.count(self._is_used, "compensates"), 1)
+    def _places(self, kernel: Kernel) -> tuple[Place, Place]:
+        """The floats, and the cell that owns each if they are a table. Counters follow those."""
+        kernel.extents[self.buffer] = times(self._floats, F32.bytes)
+        kernel.extents[self._keys] = times(plus(self._slots, self._counters), I32.bytes)
+        return kernel.at(self.buffer, F32, 0, 1), kernel.at(self._keys, I32, 0, 1)
 
-    def cell(self, kernel: Kernel, array: int, at: Nodes) -> tuple[Place, Nodes]:
+    def keep(self, kernel: Kernel, write: ir.Write, old: Node, add: _Add) -> None:
+        """Follows a write that found `old` in its bin."""
+        builder, op, value = kernel.builder, kernel.builder.op, write.value
+        bins = kernel.thread.place(self._scatter.arrays[write.array])
+        lost = op("sub", value, op("sub", op("add", old, value), old))
+
+        def set_aside(floats: Place, at: Nodes) -> None:
+            """A long run of what is lost would lose its own digits. So the thread that takes it
+            past a multiple of a unit moves that unit to the bin, which adds it exactly."""
+            before = add(floats, at, lost)
+            power = reinterpret(builder, op("and", op("to_bits", old), _EXPONENT), F32)
+            unit = op("mul", power, _UNIT)
+            units = [op("round", op("div", x, unit)) for x in (op("add", before, lost), before)]
+            moved = op("mul", op("sub", *units), unit)
+
+            def move() -> None:
+                add(floats, at, op("neg", moved))
+                add(bins, write.indices, moved)
+
+            builder.when(_is_something(builder, moved), move)
+
+        is_used = op("lt", builder.i32(0), kernel.count(self._floats, "floats"))
+        # Otherwise no more of the value is rounded away than in a block.
+        is_dwarfed = op("lt", op("mul", op("abs", value), BLOCK // 2), op("abs", old))
+        matters = is_used, is_dwarfed, _is_something(builder, lost)
+        builder.when(builder.all(*matters), lambda: self._with_float(kernel, write, set_aside))
+
+    def _with_float(
+        self, kernel: Kernel, write: ir.Write, use: Callable[[Place, Nodes], None]
+    ) -> None:
+        """Does nothing for a bin that has had too few terms to take a slot."""
+        array, at = write.array, write.indices
         builder, shape = kernel.builder, kernel.thread.nodes(self._scatter.arrays[array].shape)
-        index = builder.op("add", kernel.count(self._starts[array]), builder.ravel(at, shape))
-        kernel.extents[self.buffer] = times(self._cells, F32.bytes)
-        return kernel.at(self.buffer, F32, 0, 1), (index,)
+        op, slots, (lost, keys) = builder.op, kernel.count(self._slots), self._places(kernel)
+        key = op("add", kernel.count(self._starts[array]), builder.ravel(at, shape))
+        keys.memory.writable = keys.memory.atomic = True
+
+        def probe(state: Nodes) -> Nodes:
+            """A compare-exchange may fail though the slot is free. It is then tried again."""
+            operands = keys.address(state[:1]), builder.i32(_FREE), key
+            exchange = machine.CompareExchange(keys.memory)
+            owner, is_new = builder.operate(exchange, operands, [I32, BOOL])
+            is_own = op("or", is_new, op("eq", owner, key))
+            stays = op("or", is_own, op("eq", owner, _FREE))
+            return builder.select(stays, state[0], next_slot(builder, state[0], slots)), is_own
+
+        def claim() -> Nodes:
+            start = first_slot(builder, key, slots), builder.false
+            return builder.loop(start, lambda state: op("not", state[1]), probe)[:1]
+
+        def claim_if_frequent() -> Nodes:
+            counter = op("add", slots, counter_of(builder, key, kernel.count(self._counters)))
+            operands = keys.address((counter,)), builder.i32(1)
+            (count,) = builder.operate(machine.Atomic(keys.memory, "add"), operands, [I32])
+            is_frequent = op("le", builder.i32(_FREE + FREE_TERMS), count)
+            return builder.branch(is_frequent, claim, lambda: (builder.i32(_FREE),))
+
+        own = builder.branch(op("lt", builder.i32(0), slots), claim_if_frequent, lambda: (key,))
+        builder.when(op("le", builder.i32(0), *own), lambda: use(lost, own))
 
     def around(self, accumulate: Callable[[], object]) -> None:
-        self._each_cell("clear", _clear)
+        self._each_float("clear", self._clear)
         accumulate()
-        self._each_cell("compensate", _add_back)
+        self._each_float("compensate", self._add_back)
 
-    def _each_cell(self, name: str, visit: _Visit) -> None:
-        def one(kernel: Kernel, number: int, shape: Nodes, index: Node) -> None:
-            at, array = kernel.builder.unravel(index, shape), self._scatter.arrays[number]
-            visit(kernel.thread.place(array), at, *self.cell(kernel, number, at))
-
+    def _each_float(self, name: str, visit: Callable[[Kernel, Node], None]) -> None:
         def code(kernel: Kernel) -> None:
-            for number in self._starts:
-                shape = extents(kernel, self._scatter.arrays[number].shape)
-                cells = kernel.builder.product(shape)
-                across_grid(kernel, cells, partial(one, kernel, number, shape))
+            across_grid(kernel, kernel.count(self._floats, "floats"), partial(visit, kernel))
 
         profile = self._launcher.buffer_map.profile
         size = workgroup_size(profile)
-        groups = apply("min", ceiling_quotient(self._cells, size), profile.max_workgroups)
+        groups = apply("min", ceiling_quotient(self._floats, size), profile.max_workgroups)
         self._launcher.run(Launch(f"histogram {name}", [], (groups, 1, 1), size), code)
 
+    def _clear(self, kernel: Kernel, index: Node) -> None:
+        builder, (lost, keys) = kernel.builder, self._places(kernel)
+        lost.store((index,), builder.constant(F32, 0))
+        slots, counters = map(kernel.count, (self._slots, self._counters))
+        for at, count in ((index, slots), (builder.op("add", slots, index), counters)):
+            builder.when(
+                builder.op("lt", index, count), partial(keys.store, (at,), builder.i32(_FREE))
+            )
 
-def _clear(_: Place, __: Nodes, lost: Place, cell: Nodes) -> None:
-    lost.store(cell, lost.builder.constant(F32, 0))
+    def _add_back(self, kernel: Kernel, index: Node) -> None:
+        builder, op, (lost, keys) = kernel.builder, kernel.builder.op, self._places(kernel)
+        value = lost.load((index,))
 
+        def add(bins: Place, at: Nodes) -> None:
+            bins.store(at, op("add", bins.load(at), value))
 
-def _add_back(bins: Place, at: Nodes, lost: Place, cell: Nodes) -> None:
-    builder, value = bins.builder, lost.load(cell)
-    is_any = builder.op("not", builder.op("eq", value, 0))
-    builder.when(is_any, lambda: bins.store(at, builder.op("add", bins.load(at), value)))
+        def add_to_its_bin() -> None:
+            is_slot = op("lt", index, kernel.count(self._slots))
+            (key,) = builder.branch(is_slot, lambda: (keys.load((index,)),), lambda: (index,))
+            for number, start in self._starts.items():
+                array, cell = self._scatter.arrays[number], op("sub", key, kernel.count(start))
+                shape = extents(kernel, array.shape)
+                there = partial(add, kernel.thread.place(array), builder.unravel(cell, shape))
+                builder.when(builder.within(cell, builder.product(shape)), there)
+
+        builder.when(op("not", op("eq", value, 0)), add_to_its_bin)

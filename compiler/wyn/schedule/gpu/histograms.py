@@ -35,14 +35,12 @@ from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.nests.partials import Partials
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.sums import BLOCK, summed
+from wyn.schedule.sums import GOLDEN_RATIO, summed
 
 _ELEMENTS_PER_THREAD = 16
 """So that a workgroup has more values to add than bins to clear and flush."""
 _PRIVATE_BYTES = 16384
 _CACHED_BINS = 2048
-_GOLDEN_RATIO = 0x9E3779B9
-"""Knuth's multiplier for hashing."""
 _PARTIAL_WORDS = 1 << 19
 _MOST_TERMS = 256
 """About how many equal terms a sum takes before it spills. It is as many as a workgroup spills."""
@@ -133,21 +131,11 @@ class _Bins:
             self._write(number, write)
 
     def _write(self, number: int, write: ir.Write) -> None:
-        builder, op = self._builder, self._builder.op
-        value, compensation = write.value, self._compensation
         place = self._thread.place(self._scatter.arrays[write.array])
-        old = self._add(number, place, write.indices, value)
-        if compensation and summed(self._fold)[number]:
-            lost = op("sub", value, op("sub", op("add", old, value), old))
-            # By its bits, as beside an infinity it is a NaN, which a driver may assume away.
-            size = op("and", op("to_bits", lost), 0x7FFFFFFF)
-            matters = builder.all(
-                compensation.is_used(self._kernel),
-                op("lt", op("mul", op("abs", value), BLOCK // 2), op("abs", old)),
-                op("lt", op("sub", size, 1), 0x7F800000 - 1),
-            )
-            cell = partial(compensation.cell, self._kernel, write.array, write.indices)
-            builder.when(matters, lambda: self._add(number, *cell(), lost))
+        old = self._add(number, place, write.indices, write.value)
+        if self._compensation and summed(self._fold)[number]:
+            add = partial(self._add, number)
+            self._compensation.keep(self._kernel, write, old, add)
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         self._gather(
@@ -165,7 +153,7 @@ class _Bins:
 
         def route(writes: list[ir.Write], keep: Callable[[Node], None]) -> None:
             key = writes[0].indices[0]
-            mixed = op("mul", builder.convert(key, U32), _GOLDEN_RATIO)
+            mixed = op("mul", builder.convert(key, U32), GOLDEN_RATIO)
             slot = builder.convert(op("shr", mixed, 32 - bits), I32)
             claim = machine.CompareExchange(owners.memory), (slot, free, key), [I32, BOOL]
             builder.when(op("eq", owners.load((slot,)), free), lambda: builder.operate(*claim))
@@ -215,7 +203,13 @@ class _Bins:
             return tuple(values)
 
         builder.operate(machine.Barrier(), ())
-        each_write(self._kernel, self._scatter, lambda _, xs: route(xs, partial(keep, xs)))
+        # A compensated write is much code, and waits for its atomics rather than for its loads.
+        each_write(
+            self._kernel,
+            self._scatter,
+            lambda _, xs: route(xs, partial(keep, xs)),
+            unrolls=not self._compensation,
+        )
         builder.operate(machine.Barrier(), ())
         self._each_slot(count, lambda slot: publish(slot, total(slot)))
 
@@ -281,8 +275,8 @@ class _Bins:
             if not spilt:
                 return builder.false
             most = builder.op("mul", builder.op("abs", value), _MOST_TERMS)
-            is_dwarfed = builder.op("lt", most, builder.op("abs", old))
-            return builder.all(is_dwarfed, builder.op("not", builder.op("eq", value, 0)))
+            is_full = builder.op("lt", most, builder.op("abs", old))
+            return builder.all(is_full, builder.op("not", builder.op("eq", value, 0)))
 
         def attempt(state: Nodes) -> Nodes:
             old = reinterpret(builder, state[0], value.type)

@@ -22,10 +22,15 @@ def launch_scatter(launcher: Launcher, scatter: ir.Scatter) -> None:
 
 
 def each_write(
-    kernel: Kernel, scatter: ir.Scatter, apply: Callable[[ir.Scatter, list[ir.Write]], None]
+    kernel: Kernel,
+    scatter: ir.Scatter,
+    apply: Callable[[ir.Scatter, list[ir.Write]], None],
+    *,
+    unrolls: bool = True,
 ) -> None:
     def visit(run: list[Nodes]) -> None:
         for at in run:
             kernel.thread.write(scatter, at, apply)
 
-    each_run(kernel, extents(kernel, scatter.shape), suits_vec4s(kernel.buffer_map, scatter), visit)
+    by_vec4s = unrolls and suits_vec4s(kernel.buffer_map, scatter)
+    each_run(kernel, extents(kernel, scatter.shape), by_vec4s, visit)
