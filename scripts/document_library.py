@@ -62,6 +62,7 @@ def public_files() -> list[Path]:
 def section(path: Path) -> str:
     """The attributes that make a function work on vectors show in its signature."""
     text = path.read_text("utf-8")
+    text = text.replace("#[in_f32]\n", "")
     attributes = {found["name"]: found for found in ATTRIBUTE.finditer(text)}
 
     def lifted(signature: str, _: object) -> str:

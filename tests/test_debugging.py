@@ -69,6 +69,17 @@ def test_traces(on):
     assert traced(program, "kept", [1, 2]) == [(14, "false", 0), (14, "true", 1)]
 
 
+def test_a_constant_reports_at_each_use(on):
+    source = """def k = trace(3)
+    def twice = k + k
+    def table = map(|i| trace(i), iota(2))
+    entry main(xs: []i32) []i32 = let first = twice in map(|x| x + k + first + table[x], xs)"""
+    program = wyn.loads(source, on)
+    element = [[(1, "3", i), (3, "0", i, 0), (3, "1", i, 1)] for i in (0, 1)]
+    for _ in range(2):
+        assert traced(program, "main", [0, 1]) == [(1, "3"), (1, "3"), *element[0], *element[1]]
+
+
 def test_reports_are_bounded_and_come_before_a_failure(on, capsys):
     program = wyn.loads(TRACES, on)
     for count in (1500, 100_000):
@@ -141,6 +152,9 @@ def test_debugging(on):
         ("grad(|y| f32.sqrt(y * y), x)", 0, "NaN or an infinity"),
         ("f32.sum([x, x])", 3e38, "NaN or an infinity"),
         ("linalg.matmul([[x]], [[x]])[0, 0]", 1e30, "NaN or an infinity"),
+        ("map(f32.sqrt, [x])[0]", -1, "NaN or an infinity"),
+        ("map(f32.sum, [[x, x]])[0]", 3e38, "NaN or an infinity"),
+        ("f32(scan((+), 0, map(f16, [x, x, x, x, x]))[4])", 15000, "NaN or an infinity"),
         ("x - x", np.inf, "NaN, from an infinity"),
         (
             "reduce(|a, b| if a == 0.0 then f32.nan else a + b, 0.0, [x])",
@@ -156,6 +170,7 @@ def test_debugging_finds_where_a_nan_arises(body, x, message):
 
 def test_debugging_lets_an_infinity_pass_through():
     source = "entry main(xs: []f32) f32 = f32.sum(xs) + f32.minimum(xs[..0])"
+    source += " + tabulate(1, |_| f32.inf)[0] + sort(xs)[1]"
     assert wyn.loads(source, "wasm", debug=True).main([1, np.inf]) == np.inf
 
 

@@ -27,6 +27,17 @@ def references(root: ir.Function) -> Counter[ir.Function]:
     return counts
 
 
+def reached(root: ir.Expr) -> Iterator[ir.Expr]:
+    """Its parts, and those of all the functions that it reaches."""
+    seen, pending = set[ir.Function](), [root]
+    while pending:
+        for part in _parts(pending.pop()):
+            yield part
+            if isinstance(part, ir.Global) and part.function not in seen:
+                seen.add(part.function)
+                pending.append(part.function.body)
+
+
 def _parts(expr: ir.Expr) -> Iterator[ir.Expr]:
     stack: list[object] = [expr]
     while stack:

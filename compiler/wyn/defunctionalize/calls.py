@@ -171,7 +171,8 @@ class Calls:
         """None if the result is too large to travel as scalars, or it writes a bound buffer."""
         context, passing = self._context, passing or self._scalars
         outline = skeleton((callee, args), passing.outline)
-        key = (outline, context.checks, context.has_scratch, context.numbered_handles)
+        setting = context.checks, context.has_scratch, context.in_operator
+        key = (outline, setting, context.numbered_handles)
         if key not in self._specialisations:
             self._specialisations[key] = self._build(callee, args, passing)
         return self._specialisations[key]

@@ -62,6 +62,8 @@ class Context:
     """The entry's handles, if a texture or sampler is its number among those of its kind."""
     in_thread: bool = True
     """Whether the code being built runs sequentially whatever it holds."""
+    in_operator: bool = False
+    """Whether it is part of a fold's operator, where `f16` arithmetic is not rounded."""
     written: list[Node] = field(default_factory=list)
     """A bound buffer, for each write to one so far."""
     loaded: set[Image] = field(default_factory=set)
@@ -103,6 +105,14 @@ class Context:
             yield
         finally:
             self.derivatives, self.builder.speculates = outer, not outer
+
+    @contextmanager
+    def operating(self, in_operator: bool) -> Iterator[None]:
+        outer, self.in_operator = self.in_operator, in_operator
+        try:
+            yield
+        finally:
+            self.in_operator = outer
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
         if self.checks and self.notes:

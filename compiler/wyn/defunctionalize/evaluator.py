@@ -277,7 +277,8 @@ class Evaluator:
             if (code, scope) in self._scoped:
                 return self._scoped[code, scope]
         before = len(block.statements)
-        value = self._enter(Closure(code), ())
+        with self._context.operating(False):
+            value = self._enter(Closure(code), ())
         christen(value, code.name)
         if len(block.statements) == before and all(x.block.depth == 0 for x in leaves(value)):
             self._constants[code] = value

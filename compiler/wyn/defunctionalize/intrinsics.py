@@ -64,7 +64,7 @@ def intrinsics(
         return sweeps.reduce(partial(combine, op), ne, xs, commutes, payloads)
 
     def combine(op: Value, left: Value, right: Value) -> Value:
-        with context.at(None):
+        with context.at(None), context.operating(True):
             return call(op, left, right)
 
     def tabulate(payloads: Payloads, size: Node, f: Value, xs: Value | None = None) -> Value:

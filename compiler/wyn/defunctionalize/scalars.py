@@ -84,6 +84,8 @@ class Scalars:
             if name == "clz":
                 return builder.op("sub", count, 32 - scalar.bits)
             return builder.op("min", count, scalar.bits)
+        if scalar is F16 and self._context.in_operator:
+            return builder.op(name, *args)
         if prim in NATIVE_HALF and not self._context.profile.emulates(F16):
             return builder.apply(NATIVE_HALF[prim], args)
         result = builder.op(name, *args)

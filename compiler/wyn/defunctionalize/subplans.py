@@ -70,7 +70,8 @@ class SubPlans:
             return None
         passing = _Passing(context, dynamic)
         outline = skeleton(given, passing.outline)
-        key = outline, context.in_thread, context.checks, context.numbered_handles
+        setting = context.in_thread, context.in_operator, context.checks
+        key = outline, setting, context.numbered_handles
         self._calls[key, context.entry] += 1
         calls = self._calls[key, context.entry]
         # Calls that each have shapes of their own would share nothing.

@@ -275,6 +275,7 @@ class Resolver(Context):
         if isinstance(syntax, (ast.Def, ast.Sig)) and isinstance(meaning, tree.Definition):
             if isinstance(syntax, ast.Sig):
                 meaning.intrinsic = syntax.name.text.lower()
+            meaning.in_f32 = excerpt.in_f32
             if excerpt.lifting:
                 names = [param.span.text.split(":")[0] for param in syntax.parameters]
                 repeated = frozenset(map(names.index, excerpt.repeated))

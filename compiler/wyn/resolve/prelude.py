@@ -6,7 +6,8 @@
     internal/NAME.wyn   a module that only the prelude sees; it may also be a folder of files
 
 A declaration starts in the first column, and is parsed only when it is first named. It sees the
-others of its module, in any order, but not itself. A `sig` declares an intrinsic.
+others of its module, in any order, but not itself. A `sig` declares an intrinsic. A function
+marked `#[in_f32]` computes an `f16` as an `f32`, and rounds only its result.
 """
 
 from __future__ import annotations
@@ -29,7 +30,8 @@ ROOT: Final = (
 )
 
 _HEADER: Final = re.compile(
-    r"^(?:#\[(?P<lifting>\w+)(?:\((?P<repeated>[^)]*)\))?\]\s*)?(?P<local>local )?"
+    r"^(?P<in_f32>#\[in_f32\]\s*)?"
+    r"(?:#\[(?P<lifting>\w+)(?:\((?P<repeated>[^)]*)\))?\]\s*)?(?P<local>local )?"
     r"(?P<keyword>def|sig|functor|module type|module|type[~^]?) "
     r"(?:\((?P<symbol>\S+?)\)|(?P<name>[\w']+))",
     re.MULTILINE,
@@ -48,6 +50,7 @@ class Excerpt:
     """The attribute `componentwise` or `on_vectors`."""
     repeated: tuple[str, ...]
     """The attribute's arguments."""
+    in_f32: bool
 
 
 Declare: TypeAlias = Callable[[Excerpt, Scope, str], Meaning]
@@ -71,6 +74,7 @@ def _index(path: Path) -> dict[tuple[Space, str], Excerpt]:
             bool(header["local"]),
             header["lifting"],
             tuple(re.findall(r"\w+", header["repeated"] or "")),
+            bool(header["in_f32"]),
         )
     return index
 

@@ -382,6 +382,8 @@ class Definition(Node):
     symbol: str | None = None
     """What an `extern` links to."""
     lifting: Lifting | None = None
+    in_f32: bool = False
+    """Whether it takes `f16` as `f32`, in which its steps neither overflow nor lose digits."""
     declared: Definition | None = None
     """The `sig` that constrains it."""
     entry: ast.Entry | None = None

@@ -70,7 +70,7 @@ class Derivatives:
     def __init__(self, arrays: Arrays, library: Callable[[str], Closure]) -> None:
         self.library: Final = library
         self._arrays: Final = arrays
-        self._is_in_fold = False
+        self.is_in_fold = False
 
     def primitive(self, prim: Prim) -> Callable[..., Value]:
         name = rule_name(prim)
@@ -87,18 +87,18 @@ class Derivatives:
                 return plain(*args)
             values = [_peeled(arg, level) for arg in args]
             result = Formula(_Algebra(self, scalar, run), run(*values))
-            pairs = zip(args, partials(name, result, values, self._is_in_fold), strict=False)
+            pairs = zip(args, partials(name, result, values, self.is_in_fold), strict=False)
             return Recorded(level, result.value, scalar, [x for x in pairs if _is_at(x[0], level)])
 
         return run
 
-    def folding(self, fold: Callable[..., Value]) -> Callable[..., Value]:
+    def folding(self, fold: Callable[..., Value], is_in_fold: bool = True) -> Callable[..., Value]:
         def run(*args: Value) -> Value:
-            outer, self._is_in_fold = self._is_in_fold, True
+            outer, self.is_in_fold = self.is_in_fold, is_in_fold
             try:
                 return fold(*args)
             finally:
-                self._is_in_fold = outer
+                self.is_in_fold = outer
 
         return run
 

@@ -30,7 +30,8 @@ from wyn.core.ir import Op, has_rule
 from wyn.diagnostics.render import excerpt
 from wyn.diagnostics.source import Span
 from wyn.errors import RunError
-from wyn.prims.scalars import Scalar
+from wyn.prims.scalars import F16, F32, Scalar
+from wyn.prims.table import PRIMS, Prim
 
 Frame: TypeAlias = list[Value]
 Code: TypeAlias = Callable[[Frame], Value]
@@ -93,7 +94,7 @@ class Evaluator:
             if self._is_recording and has_rule(function):
                 assert isinstance(function.body.type, Scalar)
                 call = self._derivatives.by_rule(function.name, function.body.type, call)
-            closure = Closure(call if function.params else cache(call), function, {})
+            closure = Closure(call if function.params else cache(self._outside(call)), function, {})
             self._functions[function] = closure
         return self._functions[function]
 
@@ -117,9 +118,8 @@ class Evaluator:
                 whole, index = self._code(expr.tuple, layout), expr.index
                 return lambda frame: whole(frame)[index]
             case ir.Primitive():
-                recording = self._is_recording and self._derivatives.primitive(expr.prim)
                 types = [arg.type for arg in expr.args]
-                operation = _componentwise(recording or expr.prim.evaluate, types)
+                operation = _componentwise(self._primitive(expr.prim), types)
                 return _applied(operation, self._codes(expr.args, layout))
             case ir.Let():
                 return self._let(expr, layout)
@@ -138,6 +138,19 @@ class Evaluator:
                 operation, operands = self._fallible(expr)
                 code = _applied(operation, self._codes(operands, layout))
                 return code if expr.span.source.is_prelude else _reporting(code, expr.span)
+
+    def _primitive(self, prim: Prim) -> Callable[..., Value]:
+        own = self._derivatives.primitive(prim) if self._is_recording else prim.evaluate
+        if prim is PRIMS["to_bits", F16]:
+            return lambda x: own(F16.fit(x))
+        if not (prim.type is prim.result is F16):
+            return own
+        wide, derivatives = self._primitive(PRIMS[prim.name, F32]), self._derivatives
+        return lambda *args: wide(*args) if derivatives.is_in_fold else own(*args)
+
+    def _outside(self, constant: Callable[..., Value]) -> Callable[..., Value]:
+        """Its value must not depend on whether an operator is the first to use it."""
+        return self._derivatives.folding(constant, is_in_fold=False)
 
     def _codes(self, exprs: Sequence[ir.Expr], layout: _Layout) -> list[Code]:
         return [self._code(expr, layout) for expr in exprs]

@@ -4,28 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import PurePath
 from typing import Final, TypeAlias
 
 from wyn.check.neutral import FOLDS
 from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, const, every, let, primitive, share, unpack
+from wyn.core.variables import reached
 from wyn.diagnostics.source import Span
 from wyn.prims.scalars import BOOL, Scalar
-from wyn.resolve import tree
 
 Library: TypeAlias = Callable[[str, Sequence[ir.Expr]], ir.Expr]
 """Calls a predicate of the prelude on scalars."""
 
-_DERIVATIVES: Final = ("jvp", "jvp2", "vjp", "vjp2", "grad", "value_and_grad")
-_NUMERICAL: Final = ("linalg", "stats", "fft")
+_KEEP_FINITE: Final = frozenset({"min", "max", "abs", "neg", "select", "opaque", "from_bits"})
 
 
-def computes_on_arrays(callee: tree.Definition) -> bool:
-    """Any other function of the library only moves floats, or leaves them to a user's function."""
-    module, name = PurePath(callee.span.source.path).stem, callee.name.rpartition(".")[2]
-    return module in _NUMERICAL or name in ("sum", "product", *_DERIVATIVES)
+def _does_arithmetic(call: ir.Expr) -> bool:
+    """Whether the library's own code computes a float there. If it only moves floats, or leaves
+    them to a user's function, an infinity in its result is not of its making."""
+    return any(
+        (isinstance(part, ir.Intrinsic) and part.op in (ir.Op.JVP2, ir.Op.VJP2))
+        or (
+            isinstance(part, ir.Primitive)
+            and part.prim.result.is_float
+            and part.prim.name not in _KEEP_FINITE
+        )
+        for part in reached(call)
+    )
 
 
 def _is_plain(type: ir.Type) -> bool:
@@ -58,28 +64,24 @@ def _each_float(span: Span, test: Callable[[ir.Expr], ir.Expr], *values: ir.Expr
 
 
 def finite(
-    span: Span,
-    library: Library,
-    args: Sequence[ir.Expr],
-    apply: Callable[..., ir.Expr],
-    *,
-    on_arrays: bool = False,
+    span: Span, library: Library, args: Sequence[ir.Expr], apply: Callable[..., ir.Expr]
 ) -> ir.Expr:
     """Checks that an operation makes no infinity from finite numbers, and no NaN from any."""
-    if not (on_arrays or all(_is_plain(arg.type) for arg in args)):
-        return apply(*args)
     bindings: Bindings = []
     shared = [share(arg, bindings) for arg in args]
-    result = checked = share(apply(*shared), bindings)
+    call = apply(*shared)
+    is_scalar = all(_is_plain(each.type) for each in (call, *args))
+    if not (_has_floats(call.type) and (is_scalar or _does_arithmetic(call))):
+        return let(bindings, call)
+    result = checked = share(call, bindings)
     tests: dict[ir.Failure, Callable[[ir.Expr], ir.Expr]] = {
         ir.Failure.FINITE: lambda x: library("floats.is_finite", [x]),
         ir.Failure.NAN: lambda x: primitive(span, "not", library("floats.isnan", [x])),
     }
     for failure, test in tests.items():
-        if _has_floats(result.type) and (on_arrays or _is_plain(result.type)):
-            was_not = primitive(span, "not", _each_float(span, test, *shared))
-            holds = primitive(span, "or", _each_float(span, test, result), was_not)
-            checked = share(build.checked(span, failure, holds, checked), bindings)
+        was_not = primitive(span, "not", _each_float(span, test, *shared))
+        holds = primitive(span, "or", _each_float(span, test, result), was_not)
+        checked = share(build.checked(span, failure, holds, checked), bindings)
     return let(bindings, checked)
 
 
@@ -115,7 +117,7 @@ def lawful(
         return let(steps, index)
 
     share(build.tabulate(span, build.length(array), test), bindings)
-    return let(bindings, apply(*shared))
+    return let(bindings, finite(span, library, shared, apply))
 
 
 def _agree(span: Span, library: Library, values: Sequence[ir.Expr]) -> ir.Expr:

@@ -139,7 +139,14 @@ class Translation:
         return generic.versions[ground.key][0]
 
     def _reference(self, expr: tree.Reference) -> ir.Expr:
-        return self._callees.value(expr.span, expr.definition, self._ground(expr.type))
+        span, definition, type = expr.span, expr.definition, self._ground(expr.type)
+        if not (self._debugs and definition.is_library and definition.params):
+            return self._callees.value(span, definition, type)
+        core = self._type(expr)
+        assert isinstance(core, ir.FunctionType)
+        return build.function(
+            span, core.params, lambda *args: self._watched(span, definition, type, args)
+        )
 
     def _call(self, expr: tree.Call) -> ir.Expr:
         span, callee = expr.span, expr.callee
@@ -165,8 +172,7 @@ class Translation:
         library = partial(self._predicate, span)
         if callee.name in FOLDS:
             return debugging.lawful(span, library, callee.name, args, apply)
-        on_arrays = debugging.computes_on_arrays(callee)
-        return debugging.finite(span, library, args, apply, on_arrays=on_arrays)
+        return debugging.finite(span, library, args, apply)
 
     def _predicate(self, span: Span, path: str, args: Sequence[ir.Expr]) -> ir.Expr:
         scalars = tuple([build.scalar_of(arg.type) for arg in args])

@@ -16,7 +16,7 @@ from wyn.check.interface import Interface
 from wyn.check.program import Program, linked_types
 from wyn.check.unify import TooLarge
 from wyn.core import ir
-from wyn.core.monomorphize import build
+from wyn.core.monomorphize import build, halves
 from wyn.core.monomorphize.expressions import MOST_INSTANCES, Translation, too_many_instances
 from wyn.core.monomorphize.ground import Grounds, Substitution
 from wyn.core.monomorphize.intrinsics import PRIMITIVES, SOURCE_FACTS, intrinsic
@@ -49,12 +49,19 @@ class _Functions:
         self.options = options
         self.grounds = Grounds()
         self.expressions = 0
-        self.differentiates = self.traces = False
+        self.differentiates = False
+        self._tracing: set[ir.Function] = set()
+        self._traces_met = 0
+        """Uses so far of `trace`, and of the functions that reach it."""
         self._program = program
         self._counts: Counter[tree.Definition] = Counter()
         self._instances: dict[tuple[tree.Definition, Hashable], ir.Function] = {}
         self._uses: dict[tuple[tree.Definition, Type], ir.Function] = {}
         self._defaults = Substitution(self.grounds, types.UNIT, types.UNIT, keeps_sizes=False)
+
+    @property
+    def traces(self) -> bool:
+        return self._traces_met > 0
 
     def library(self, path: str) -> tree.Definition:
         return self._program.library(path)
@@ -71,7 +78,13 @@ class _Functions:
             )
             key = (definition, ground.key)
             if key not in self._instances:
-                self._instances[key] = self._translate(definition, ground, interface)
+                wide = halves.widened(self.grounds, type) if definition.in_f32 else type
+                core = self.grounds.core
+                self._instances[key] = (
+                    self._translate(definition, ground, interface)
+                    if wide is type or core(wide) == core(type)
+                    else halves.by_way_of(self._instance(definition, wide), core(type))
+                )
             self._uses[definition, type] = self._instances[key]
         return self._uses[definition, type]
 
@@ -81,23 +94,34 @@ class _Functions:
         self._counts[definition] += 1
         if self._counts[definition] > MOST_INSTANCES and not definition.is_library:
             raise too_many_instances(definition.span, definition.name)
+        before = self._traces_met
         try:
-            return Translation(self, definition, ground, interface).function()
+            function = Translation(self, definition, ground, interface).function()
         except TooLarge as why:
             if definition.is_library:
                 raise
             what = f"a type in one use of `{definition.name}`"
             raise CompileError([past_limit(definition.span, what, why.limit, why.unit)]) from None
+        if self._traces_met > before:
+            if not (definition.params or interface):
+                # Each executor keeps a constant for as long as suits it, which reports would show.
+                unit = ir.Var(ir.TupleType(()), function.span, "")
+                function = ir.Function(function.name, (unit,), function.body, function.span)
+            self._tracing.add(function)
+        return function
 
     def _global(self, span: Span, definition: tree.Definition, type: Type) -> ir.Global:
         function = self._instance(definition, type)
+        self._traces_met += function in self._tracing
         params = tuple([param.type for param in function.params])
         return ir.Global(ir.FunctionType(params, function.body.type), span, function)
 
     def value(self, span: Span, definition: tree.Definition, type: Type) -> ir.Expr:
         core = self.grounds.core(type)
         if not definition.params:
-            return ir.Apply(core, span, self._global(span, definition, type), ())
+            constant = self._global(span, definition, type)
+            args = (build.pack(span, ()),) * len(constant.function.params)
+            return ir.Apply(core, span, constant, args)
         if definition.body and not definition.lifting:
             return self._global(span, definition, type)
         assert isinstance(core, ir.FunctionType)
@@ -117,11 +141,11 @@ class _Functions:
             assert isinstance(result, Scalar)
             return build.const(span, SOURCE_FACTS[definition.intrinsic](type.params[0]), result)
         if definition.intrinsic == "trace":
-            self.traces = True
+            self._traces_met += 1
             return traced(self.grounds, span, type.params[0], args[0])
         if definition.intrinsic:
             self.differentiates |= definition.intrinsic in ("jvp2", "vjp2")
-            return intrinsic(span, definition.intrinsic, result, args)
+            return halves.rounded_once(intrinsic(span, definition.intrinsic, result, args))
         if definition.symbol is not None:
             *params, linked = [data for _, data in linked_types(definition) if data]
             return ir.ExternCall(
