@@ -61,6 +61,36 @@ def test_types_and_listings(visit):
     eventually(lambda: visit.text_content("form pre"), "3.5")
 
 
+def test_a_form_beside_a_frame_takes_ranges(visit):
+    frame = "entry frame(screen: render_target<vec4f32>) render_target<vec4f32> =\n"
+    frame += "  fullscreen(screen, |_| @[0.0, 0.2, 1.0, 1.0])\n"
+    assert edit(visit, frame + "entry same(xs: []i32) []i32 = xs") == ""
+    eventually(lambda: canvas_pixels(visit)[1, 1].tolist(), [0, 51, 255])
+    for text, shown in {
+        "0..<3": "[0, 1, 2]",
+        "-1...1": "[-1, 0, 1]",
+        "3..>1": "[3, 2]",
+        "3..<1": "[]",
+        "1..3..<8": "[1, 3, 5, 7]",
+        "1..3..>-8": "[]",
+        "6..3...0": "[6, 3, 0]",
+        "0..<1.5": "SyntaxError: in `xs`, an integer should be in place of `1.5`",
+        "0..<2_000_000_000": "RangeError: in `xs`, a range has over 16777216 elements",
+    }.items():
+        visit.fill("textarea", text)
+        visit.click("form button")
+        eventually(lambda: visit.text_content("form pre"), shown)
+    edit(visit, frame)
+    assert not visit.is_visible("form")
+
+
+def test_only_the_last_of_quick_edits_counts(visit):
+    edit(visit, FLAT.format("0.0, 0.0, 0.0").removesuffix("0.0]"))
+    visit.keyboard.type("1.0] * 0.2")
+    assert settle(visit) == ""
+    eventually(lambda: canvas_pixels(visit)[1, 1].tolist(), [0, 0, 51])
+
+
 def test_endless_loops_stop(visit):
     shader = "#[fragment] entry paint(#[varying(0)] uv: vec2f32) f32 = "
     assert "stopped after 20000 rounds" in edit(visit, shader + ENDLESS.format("uv.x + 1.0"))

@@ -50,16 +50,18 @@ export class Compiler {
   }
 
   /**
-   * Compiles it for the first target that can run here.
-   * @param {string} path @param {string} text @param {LoadOptions & { mostRounds?: number }} options
+   * Compiles it for the first target that can run here. `signal` can spare the device its part.
+   * @param {string} path @param {string} text
+   * @param {LoadOptions & { mostRounds?: number, signal?: AbortSignal }} options
    * @returns {Promise<Program>}
    */
-  async load(path, text, { mostRounds, profile: _, ...options } = {}) {
+  async load(path, text, { mostRounds, signal, profile: _, ...options } = {}) {
     const { on = options.device ? "wgsl" : "auto" } = options;
     const failures = [];
     for (const target of on === "auto" ? await targetsHere() : [on]) {
       try {
         const files = await this.build(path, text, target, mostRounds);
+        signal?.throwIfAborted();
         const built = await openManifest(undefined, { fetch: (name) => files[name] });
         if (!built.programs.length) throw new DeviceError(`\`${path}\` has no entry for ${target}`);
         return await built.load(built.programs[0], { ...options, on: target });

@@ -2,7 +2,8 @@
 
 /** @import { HostArray, Scalar, Type } from "../runtime/wyn.js" */
 
-const TOKEN = /"[^"]*"|@\[|-?\.?\d(?:[eE][+-]|[\w.])*|-?[A-Za-z_][\w.']*|\S/g;
+const TOKEN = /"[^"]*"|@\[|\.\.[.<>]?|-?\.?\d(?:[eE][+-]|\w|\.(?!\.))*|-?[A-Za-z_][\w.']*|\S/g;
+const LONGEST_RANGE = 2 ** 24;
 const NUMBER =
   /^(-?)(0x[\da-f]+|0b[01]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)(?:[iuf](?:8|16|32|64))?$/i;
 const CLOSERS = new Map([
@@ -16,7 +17,7 @@ const WORDS = new Map(
 );
 
 /**
- * Arrays, vectors and tuples all become arrays.
+ * Arrays, ranges, vectors and tuples all become arrays.
  * @param {string} text
  * @param {string} name
  * @returns {any}
@@ -37,10 +38,30 @@ export function parseLiteral(text, name) {
     if (!accept("=", ":")) throw unexpected("`=`");
     return [key, value()];
   };
+  const integer = () => {
+    const found = parseScalar(tokens[next] ?? "");
+    if (!Number.isSafeInteger(found)) throw unexpected("an integer");
+    next++;
+    return Number(found);
+  };
+  const range = () => {
+    const start = integer();
+    const stride = accept("..") ? integer() - start : undefined;
+    const kind = tokens[next];
+    if (!accept("...", "..<", "..>")) throw unexpected("`...`, `..<` or `..>`");
+    const step = stride ?? (kind === "..>" ? -1 : 1);
+    const steps = (integer() - start) / step;
+    if (!step || (kind !== "..." && step < 0 !== (kind === "..>"))) return [];
+    const length = kind === "..." ? Math.floor(steps) + 1 : Math.ceil(steps);
+    if (length > LONGEST_RANGE)
+      throw new RangeError(`in \`${name}\`, a range has over ${LONGEST_RANGE} elements`);
+    return Array.from({ length }, (_, i) => start + i * step);
+  };
   /** @returns {unknown} */
   const value = () => {
     const closer = CLOSERS.get(tokens[next]);
     if (!closer) {
+      if (tokens[next + 1]?.startsWith("..")) return range();
       const scalar = parseScalar(tokens[next] ?? "");
       if (scalar === undefined) throw unexpected("a value");
       next++;

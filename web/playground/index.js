@@ -6,6 +6,7 @@ import { Editor } from "./editor.js";
 import { Stage } from "./stage.js";
 import { keep, linkTo, readLink, recall } from "./storage.js";
 
+/** Before an error shows, as a half-typed word is one. Compiling starts at once. */
 const PAUSE_MILLISECONDS = 120;
 const FIRST = "tutorial/picture.wyn";
 const SHARED = "shared.wyn";
@@ -26,7 +27,9 @@ let path = FIRST;
 let view = "result";
 /** Whether edits run by themselves. */
 let isLive = true;
-let [isStale, isWorking, timer] = [false, false, 0];
+let isWorking = false;
+/** Is aborted when the work in hand is no longer wanted. */
+let latest = new AbortController();
 
 /** A program from a link stays still, through reloads, until the visitor runs it. */
 const heldKey = () => `held:${path}`;
@@ -84,9 +87,7 @@ function edited() {
     `text:${path}`,
     editor.text === files[path] && !sharedPaths().includes(path) ? null : editor.text,
   );
-  document.body.ariaBusy = "true";
-  clearTimeout(timer);
-  timer = setTimeout(refresh, PAUSE_MILLISECONDS);
+  refresh();
 }
 
 function run() {
@@ -97,34 +98,40 @@ function run() {
 
 /** One at a time, and only for the latest text. */
 async function refresh() {
-  isStale = true;
+  latest.abort();
   if (isWorking) return;
   [isWorking, document.body.ariaBusy] = [true, "true"];
-  while (isStale) {
-    isStale = false;
-    await update(path, editor.text).then(
+  while (latest.signal.aborted) {
+    latest = new AbortController();
+    await update(path, editor.text, latest.signal).then(
       () => setProblem("build"),
-      (error) => isStale || setProblem("build", error.message),
+      (error) => latest.signal.aborted || setProblem("build", error.message),
     );
   }
   [isWorking, document.body.ariaBusy] = [false, "false"];
 }
 
-/** @param {string} path @param {string} text */
-async function update(path, text) {
-  const { problems, draws, entries } = await compiler.ask("check", path, text);
+/** @param {string} path @param {string} text @param {AbortSignal} signal */
+async function update(path, text, signal) {
+  const { problems, draws, computes } = await compiler.ask("check", path, text);
   find("#loading").hidden = true;
-  if (isStale || text !== editor.text) return;
+  const isValid = draws !== undefined;
+  if (!isValid && !signal.aborted)
+    await new Promise((resume) => {
+      signal.onabort = resume;
+      setTimeout(resume, PAUSE_MILLISECONDS);
+    });
+  signal.throwIfAborted();
   editor.mark(problems);
-  if (entries === undefined) throw new CompileError(problems);
+  if (!isValid) throw new CompileError(problems);
   if (view !== "result")
     find("#listing").textContent = await compiler.ask("show", path, text, view);
   if (!isLive) return;
-  if (!entries) throw new Error("There is no `entry` to run.");
+  if (!draws && !computes) throw new Error("There is no `entry` to run.");
   const key = heldKey();
   keep(key, "yes"); // If it hangs the tab, a reload does not run it again.
   try {
-    await (draws ? stage.draw(path, text) : stage.offerForms(path, text));
+    await stage.show(path, text, { draws, computes }, signal);
   } catch (error) {
     if (error instanceof CompileError && text === editor.text) editor.mark(error.problems);
     throw error;

@@ -1,4 +1,4 @@
-// Running the program: a live picture, or a form for each compute entry.
+// Running the program: a live picture, and a form for each compute entry.
 
 import { Remote } from "../compiler/remote.js";
 import { find } from "../page/dom.js";
@@ -26,33 +26,44 @@ export class Stage {
     this.#compiler = compiler;
   }
 
-  /** @param {string} path @param {string} text */
-  async draw(path, text) {
+  /**
+   * The picture comes first, so that it does not wait for the forms' build.
+   * @param {string} path @param {string} text
+   * @param {{ draws: boolean, computes: boolean }} kinds Of its entries.
+   * @param {AbortSignal} signal Says that the text has changed again.
+   */
+  async show(path, text, { draws, computes }, signal) {
+    if (draws) await this.#draw(path, text, signal);
+    const files = computes ? await this.#compiler.build(path, text, "wasm") : null;
+    signal.throwIfAborted();
+    this.#runner.stop();
+    if (!draws) {
+      this.#picture.hide();
+      find("#device").textContent = "Wasm";
+    }
+    find("#forms").replaceChildren(...(files ? await this.#forms(files) : []));
+  }
+
+  /** @param {string} path @param {string} text @param {AbortSignal} signal */
+  async #draw(path, text, signal) {
     const on = /** @type {LoadOptions["on"]} */ (this.#query.get("on") ?? "auto");
     const { error, values, ...options } = await this.#compiler.ask("scene", path, text);
     if (error) throw new Error(error);
-    const program = await this.#compiler.load(path, text, { on, mostRounds: MOST_ROUNDS });
+    const program = await this.#compiler.load(path, text, { on, mostRounds: MOST_ROUNDS, signal });
     const given = Object.entries(values).map(async ([name, x]) => [name, await readValue(name, x)]);
     options.values = Object.fromEntries(await Promise.all(given));
     await this.#picture.show(path.replace(/.*\/|\.wyn$/g, ""), program, options);
     this.#drawing?.destroy();
     this.#drawing = program;
-    this.#runner.stop();
-    find("#forms").replaceChildren();
     find("#device").textContent = `${program.profile} on ${program.deviceName}`;
   }
 
-  /** @param {string} path @param {string} text */
-  async offerForms(path, text) {
-    const files = await this.#compiler.build(path, text, "wasm");
-    this.stop();
+  /** @param {Record<string, Uint8Array<ArrayBuffer>>} files */
+  async #forms(files) {
     /** @type {Signature[]} */
     const entries = Object.values(await this.#runner.call("entries", files));
     const run = (/** @type {unknown[]} */ ...call) => this.#runner.call("run", files, ...call);
-    find("#forms").replaceChildren(
-      ...entries.flatMap((entry) => (entry.result ? formFor({ run }, entry, entry.result) : [])),
-    );
-    find("#device").textContent = "Wasm";
+    return entries.flatMap((entry) => (entry.result ? formFor({ run }, entry, entry.result) : []));
   }
 
   stop() {

@@ -42,15 +42,15 @@ def write(files: dict[str, str]) -> None:
 
 
 def check(path: str, text: str) -> Data:
-    """Its problems. Without an error, also how many entries it has, and whether one draws."""
+    """Its problems. Without an error, also whether some entry draws, and whether some computes."""
     source = _source(path, text)
     try:
         checked = _checked(source)
     except CompileError as error:
         return {"problems": _problems(source, error.diagnostics)}
-    entries = checked.program.interfaces.values()
+    draws = [*map(_draws, checked.program.interfaces.values())]
     problems = _problems(source, checked.warnings)
-    return {"problems": problems, "entries": len(entries), "draws": any(map(_draws, entries))}
+    return {"problems": problems, "draws": any(draws), "computes": not all(draws)}
 
 
 def build(path: str, text: str, target: TargetName, most_rounds: int | None = None) -> Data:

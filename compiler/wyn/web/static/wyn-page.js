@@ -29,7 +29,8 @@ function save(blob, name) {
 }
 
 // web/page/literals.js
-var TOKEN = /"[^"]*"|@\[|-?\.?\d(?:[eE][+-]|[\w.])*|-?[A-Za-z_][\w.']*|\S/g;
+var TOKEN = /"[^"]*"|@\[|\.\.[.<>]?|-?\.?\d(?:[eE][+-]|\w|\.(?!\.))*|-?[A-Za-z_][\w.']*|\S/g;
+var LONGEST_RANGE = 2 ** 24;
 var NUMBER = /^(-?)(0x[\da-f]+|0b[01]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)(?:[iuf](?:8|16|32|64))?$/i;
 var CLOSERS = /* @__PURE__ */ new Map([
   ["[", "]"],
@@ -53,9 +54,29 @@ function parseLiteral(text, name) {
     if (!accept("=", ":")) throw unexpected("`=`");
     return [key, value()];
   };
+  const integer = () => {
+    const found = parseScalar(tokens[next] ?? "");
+    if (!Number.isSafeInteger(found)) throw unexpected("an integer");
+    next++;
+    return Number(found);
+  };
+  const range = () => {
+    const start = integer();
+    const stride = accept("..") ? integer() - start : void 0;
+    const kind = tokens[next];
+    if (!accept("...", "..<", "..>")) throw unexpected("`...`, `..<` or `..>`");
+    const step = stride ?? (kind === "..>" ? -1 : 1);
+    const steps = (integer() - start) / step;
+    if (!step || kind !== "..." && step < 0 !== (kind === "..>")) return [];
+    const length = kind === "..." ? Math.floor(steps) + 1 : Math.ceil(steps);
+    if (length > LONGEST_RANGE)
+      throw new RangeError(`in \`${name}\`, a range has over ${LONGEST_RANGE} elements`);
+    return Array.from({ length }, (_, i) => start + i * step);
+  };
   const value = () => {
     const closer = CLOSERS.get(tokens[next]);
     if (!closer) {
+      if (tokens[next + 1]?.startsWith("..")) return range();
       const scalar = parseScalar(tokens[next] ?? "");
       if (scalar === void 0) throw unexpected("a value");
       next++;

@@ -149,7 +149,8 @@ var Remote = class {
 };
 
 // web/page/literals.js
-var TOKEN = /"[^"]*"|@\[|-?\.?\d(?:[eE][+-]|[\w.])*|-?[A-Za-z_][\w.']*|\S/g;
+var TOKEN = /"[^"]*"|@\[|\.\.[.<>]?|-?\.?\d(?:[eE][+-]|\w|\.(?!\.))*|-?[A-Za-z_][\w.']*|\S/g;
+var LONGEST_RANGE = 2 ** 24;
 var NUMBER = /^(-?)(0x[\da-f]+|0b[01]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)(?:[iuf](?:8|16|32|64))?$/i;
 var CLOSERS = /* @__PURE__ */ new Map([
   ["[", "]"],
@@ -173,9 +174,29 @@ function parseLiteral(text, name) {
     if (!accept("=", ":")) throw unexpected("`=`");
     return [key, value()];
   };
+  const integer = () => {
+    const found = parseScalar(tokens[next] ?? "");
+    if (!Number.isSafeInteger(found)) throw unexpected("an integer");
+    next++;
+    return Number(found);
+  };
+  const range = () => {
+    const start = integer();
+    const stride = accept("..") ? integer() - start : void 0;
+    const kind = tokens[next];
+    if (!accept("...", "..<", "..>")) throw unexpected("`...`, `..<` or `..>`");
+    const step = stride ?? (kind === "..>" ? -1 : 1);
+    const steps = (integer() - start) / step;
+    if (!step || kind !== "..." && step < 0 !== (kind === "..>")) return [];
+    const length = kind === "..." ? Math.floor(steps) + 1 : Math.ceil(steps);
+    if (length > LONGEST_RANGE)
+      throw new RangeError(`in \`${name}\`, a range has over ${LONGEST_RANGE} elements`);
+    return Array.from({ length }, (_, i2) => start + i2 * step);
+  };
   const value = () => {
     const closer = CLOSERS.get(tokens[next]);
     if (!closer) {
+      if (tokens[next + 1]?.startsWith("..")) return range();
       const scalar = parseScalar(tokens[next] ?? "");
       if (scalar === void 0) throw unexpected("a value");
       next++;
@@ -549,34 +570,44 @@ var Stage = class {
   constructor(compiler2) {
     this.#compiler = compiler2;
   }
-  /** @param {string} path @param {string} text */
-  async draw(path2, text) {
+  /**
+   * The picture comes first, so that it does not wait for the forms' build.
+   * @param {string} path @param {string} text
+   * @param {{ draws: boolean, computes: boolean }} kinds Of its entries.
+   * @param {AbortSignal} signal Says that the text has changed again.
+   */
+  async show(path2, text, { draws, computes }, signal) {
+    if (draws) await this.#draw(path2, text, signal);
+    const files2 = computes ? await this.#compiler.build(path2, text, "wasm") : null;
+    signal.throwIfAborted();
+    this.#runner.stop();
+    if (!draws) {
+      this.#picture.hide();
+      find("#device").textContent = "Wasm";
+    }
+    find("#forms").replaceChildren(...files2 ? await this.#forms(files2) : []);
+  }
+  /** @param {string} path @param {string} text @param {AbortSignal} signal */
+  async #draw(path2, text, signal) {
     const on = (
       /** @type {LoadOptions["on"]} */
       this.#query.get("on") ?? "auto"
     );
     const { error, values, ...options } = await this.#compiler.ask("scene", path2, text);
     if (error) throw new Error(error);
-    const program = await this.#compiler.load(path2, text, { on, mostRounds: MOST_ROUNDS });
+    const program = await this.#compiler.load(path2, text, { on, mostRounds: MOST_ROUNDS, signal });
     const given = Object.entries(values).map(async ([name, x2]) => [name, await readValue(name, x2)]);
     options.values = Object.fromEntries(await Promise.all(given));
     await this.#picture.show(path2.replace(/.*\/|\.wyn$/g, ""), program, options);
     this.#drawing?.destroy();
     this.#drawing = program;
-    this.#runner.stop();
-    find("#forms").replaceChildren();
     find("#device").textContent = `${program.profile} on ${program.deviceName}`;
   }
-  /** @param {string} path @param {string} text */
-  async offerForms(path2, text) {
-    const files2 = await this.#compiler.build(path2, text, "wasm");
-    this.stop();
+  /** @param {Record<string, Uint8Array<ArrayBuffer>>} files */
+  async #forms(files2) {
     const entries = Object.values(await this.#runner.call("entries", files2));
     const run2 = (...call) => this.#runner.call("run", files2, ...call);
-    find("#forms").replaceChildren(
-      ...entries.flatMap((entry) => entry.result ? formFor({ run: run2 }, entry, entry.result) : [])
-    );
-    find("#device").textContent = "Wasm";
+    return entries.flatMap((entry) => entry.result ? formFor({ run: run2 }, entry, entry.result) : []);
   }
   stop() {
     this.#runner.stop();
@@ -1388,7 +1419,8 @@ var editor = new Editor(find("#editor"), keywords, {
 var path = FIRST;
 var view = "result";
 var isLive = true;
-var [isStale, isWorking, timer] = [false, false, 0];
+var isWorking = false;
+var latest = new AbortController();
 var heldKey = () => `held:${path}`;
 function open(opened) {
   path = opened;
@@ -1433,9 +1465,7 @@ function edited() {
     `text:${path}`,
     editor.text === files[path] && !sharedPaths().includes(path) ? null : editor.text
   );
-  document.body.ariaBusy = "true";
-  clearTimeout(timer);
-  timer = setTimeout(refresh, PAUSE_MILLISECONDS);
+  refresh();
 }
 function run() {
   keep(heldKey(), null);
@@ -1443,32 +1473,38 @@ function run() {
   refresh();
 }
 async function refresh() {
-  isStale = true;
+  latest.abort();
   if (isWorking) return;
   [isWorking, document.body.ariaBusy] = [true, "true"];
-  while (isStale) {
-    isStale = false;
-    await update(path, editor.text).then(
+  while (latest.signal.aborted) {
+    latest = new AbortController();
+    await update(path, editor.text, latest.signal).then(
       () => setProblem("build"),
-      (error) => isStale || setProblem("build", error.message)
+      (error) => latest.signal.aborted || setProblem("build", error.message)
     );
   }
   [isWorking, document.body.ariaBusy] = [false, "false"];
 }
-async function update(path2, text) {
-  const { problems: problems2, draws, entries } = await compiler.ask("check", path2, text);
+async function update(path2, text, signal) {
+  const { problems: problems2, draws, computes } = await compiler.ask("check", path2, text);
   find("#loading").hidden = true;
-  if (isStale || text !== editor.text) return;
+  const isValid = draws !== void 0;
+  if (!isValid && !signal.aborted)
+    await new Promise((resume) => {
+      signal.onabort = resume;
+      setTimeout(resume, PAUSE_MILLISECONDS);
+    });
+  signal.throwIfAborted();
   editor.mark(problems2);
-  if (entries === void 0) throw new CompileError(problems2);
+  if (!isValid) throw new CompileError(problems2);
   if (view !== "result")
     find("#listing").textContent = await compiler.ask("show", path2, text, view);
   if (!isLive) return;
-  if (!entries) throw new Error("There is no `entry` to run.");
+  if (!draws && !computes) throw new Error("There is no `entry` to run.");
   const key = heldKey();
   keep(key, "yes");
   try {
-    await (draws ? stage.draw(path2, text) : stage.offerForms(path2, text));
+    await stage.show(path2, text, { draws, computes }, signal);
   } catch (error) {
     if (error instanceof CompileError && text === editor.text) editor.mark(error.problems);
     throw error;
