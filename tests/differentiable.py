@@ -70,6 +70,8 @@ FUNCTIONS = {
     "ragged_scan": "tabulate(n, |i| sum(map(sin, scan((*), 1, filter(|x| x > xs[i], xs)))))",
     "segments": "segmented_reduce((*), 1, [0, 3, 3, 10], xs)",
     "solve": "concat(linalg.solve(square(xs), xs[9..12]), [linalg.det(square(xs))])",
+    "conjugate_gradient": """flatten(map(|b| linalg.conjugate_gradient(
+        |x| linalg.matvec(positive(xs), x), b, 1e-12, 20), [xs[9..12], xs[0..3]]))""",
     "cholesky": "flatten(linalg.cholesky(positive(xs)))",
     "least_squares": "linalg.lstsq(transpose(wide(xs)), map(sin, xs[0..4]))",
     "eigenvalues": "linalg.eigvalsh(positive(xs))",

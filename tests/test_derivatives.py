@@ -282,3 +282,24 @@ def test_an_entry_in_jax():
     assert jax.grad(lambda xs: large(xs).sum())(np.float32([1, -1])).tolist() == [1, 0]
     with pytest.raises(wyn.ArgumentError, match="outside `jit`"):
         jax.jit(large)(X)
+
+
+@pytest.mark.parametrize("b", [[0, 0, 0], [1, 1, 1], [3, -1, 2]])
+def test_conjugate_gradient_has_the_derivatives_of_its_solution(b, on):
+    """The first two `b` end it after no round, and after one."""
+    source = """
+    def system(p: [4]f32) = tabulate_2d(3, 3, |i, j| if i == j then 3 + p[3] * f32(i) else 1)
+    def iterated(p: [4]f32) =
+      linalg.conjugate_gradient(|x| linalg.matvec(system(p), x), p[..3], 1e-6, 9)
+    def loss(p: [4]f32) = linalg.dot(iterated(p), [1, -2, 4])
+    entry main(p: [4]f32, dp: [4]f32) ([]f32, f32, []f32, []f32) =
+      (grad(loss, p), jvp(loss, p, dp),
+       jvp(|q| grad(loss, q), p, dp), grad(|q| jvp(loss, q, dp), p))
+    """
+    inverse, slope = np.linalg.inv(2 * np.eye(3) + 1), np.diag([0, 1, 2])
+    x, y, dp = inverse @ b, inverse @ [1, -2, 4], np.array([1, 0, -1, 2])
+    dx, dy = inverse @ (dp[:3] - dp[3] * slope @ x), -dp[3] * inverse @ slope @ y
+    gradient, second = np.r_[y, -y @ slope @ x], np.r_[dy, -dy @ slope @ x - y @ slope @ dx]
+    found = wyn.loads(source, on).main([*b, 0], dp)
+    for ours, wanted in zip(found, (gradient, gradient @ dp, second, second), strict=True):
+        np.testing.assert_allclose(ours, wanted, atol=1e-4)

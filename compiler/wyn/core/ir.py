@@ -269,6 +269,9 @@ class Op(Enum):
     """(x)"""
     CUSTOM_JVP = auto()
     """(f, df, x): `f(x)`, whose tangent is `df(x, f(x), dx)`."""
+    ROOT_OF = auto()
+    """(residual, solve, add, x): `x`, with the derivatives of the root of `residual` that it is.
+    `solve` undoes how that falls as `x` rises, which must be linear and symmetric."""
     DFDX = auto()
     """(f32)"""
     DFDY = auto()

@@ -273,6 +273,9 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
                 return (first, FunctionType((x, y, x), y), x), y
             given, found = (x, y) if expr.op is Op.JVP2 else (y, x)
             return (first, x, given), TupleType((y, found))
+        case Op.ROOT_OF:
+            x = args[-1]
+            return (FunctionType((x,), x), FunctionType((x,), x), FunctionType((x, x), x), x), x
         case Op.DFDX | Op.DFDY:
             return (F32,), F32
         case Op.TEXTURE_LOAD:

@@ -205,7 +205,7 @@ class Evaluator:
     def _operate(self, expr: core.Intrinsic, args: tuple[Value, ...]) -> Value:
         if expr.failure:
             return self._intrinsics[expr.op](expr.failure, *args)
-        if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP):
+        if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP, core.Op.ROOT_OF):
             return self._intrinsics[expr.op](expr.args[0].type, *args)
         if element := element_of(expr):
             return self._intrinsics[expr.op](Payloads(element), *args)

@@ -119,6 +119,7 @@ def intrinsics(
         Op.JVP2: partial(differentiate, "jvp2"),
         Op.VJP2: partial(differentiate, "vjp2"),
         Op.CUSTOM_JVP: partial(differentiate, "custom_jvp"),
+        Op.ROOT_OF: lambda *xs: differentiate("root_of", *xs) if context.derivatives else xs[-1],
         Op.STOP_GRADIENT: lambda x: differentiate("stop_gradient", x) if context.derivatives else x,
         Op.DFDX: partial(derivative, Derivative("x")),
         Op.DFDY: partial(derivative, Derivative("y")),

@@ -261,6 +261,8 @@ class Derived(Statement):
     arguments: Nodes = ()
     constants: Nodes = ()
     tangent: Block | None = None
+    is_symmetric: bool = False
+    """Whether `tangent` is its own transpose. Its code then need not be linear."""
 
     @property
     def args(self) -> Nodes:

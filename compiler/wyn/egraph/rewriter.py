@@ -210,6 +210,7 @@ class Rewriter:
         new = ir.Derived(
             self.nodes(old.values), self.nodes(old.arguments), self.nodes(old.constants)
         )
+        new.is_symmetric = old.is_symmetric
         tangent = partial(self.inline, old.tangent) if old.tangent else None
         self.bind(old.results, self.builder.derived(new, tangent))
 

@@ -8,6 +8,7 @@ of one level may be recorded at an outer one, so nested derivatives cannot be co
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import count
 from typing import Final, Self
 
@@ -71,6 +72,8 @@ class Derivatives:
         self.library: Final = library
         self._arrays: Final = arrays
         self.is_in_fold = False
+        self._depth = 0
+        """How many derivatives are being recorded."""
 
     def primitive(self, prim: Prim) -> Callable[..., Value]:
         name = rule_name(prim)
@@ -140,12 +143,33 @@ class Derivatives:
         dy = _floats(self._arrays.conform(df.call(_peeled(x, level), y, dx), y))
         return _map_floats(lambda value: follower(value, next(dy)), y)
 
+    def root_of(
+        self, type: ir.FunctionType, residual: Closure, solve: Closure, add: Closure, x: Array
+    ) -> Value:
+        """Each Newton step, by a constant inverse, makes one more order of derivative right."""
+        if not self._depth:
+            return x
+        assert isinstance(type.result, ir.ArrayType)
+        scalar = F64 if type.result.element is F64 else F32
+        plus, minus, times = (self.primitive(PRIMS[name, scalar]) for name in ("add", "sub", "mul"))
+        axes = [x.holding([float(i == j) for j in range(len(x))]) for i in range(len(x))]
+        inverse = [self.stop_gradient(solve.call(axis)).items for axis in axes]
+        root = self.stop_gradient(x)
+        for _ in range(self._depth):
+            changes = [minus(r, float(r)) for r in residual.call(root).items]
+            step = [reduce(plus, map(times, row, changes)) for row in inverse]
+            root = add.call(root, x.holding(step))
+        return root
+
     def _record(self, type: ir.FunctionType, f: Closure, x: Value) -> tuple[int, Value, Value]:
         level = next(_ORDER)
         x = _typed(
             lambda scalar, value: Recorded(level, value, scalar), type.params[0], x, keep=True
         )
-        return level, x, f.call(x)
+        self._depth += 1
+        y = f.call(x)
+        self._depth -= 1
+        return level, x, y
 
     def _add(
         self, changes: dict[int, Value], to: Recorded, of: Recorded, slope: Partial, change: Value

@@ -292,7 +292,7 @@ class Evaluator:
                 return partial(self._note, expr)
             case Op.DFDX | Op.DFDY:
                 return partial(self._fragment.derivative, expr) if self._fragment else lambda _: 0.0
-            case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP:
+            case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP | Op.ROOT_OF:
                 return partial(getattr(self._derivatives, expr.op.name.lower()), expr.args[0].type)
         folding = self._derivatives.folding
         operations: dict[Op, Callable[..., Value]] = {

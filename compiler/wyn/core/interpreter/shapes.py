@@ -252,7 +252,7 @@ def _intrinsic(expr: ir.Intrinsic, args: list[Value]) -> Value:
             return _mapped(function, _Outline(_count(count), unknown()), expr.type)
         case Op.MAP, [function, xs]:
             return _mapped(function, _outline(xs), expr.type)
-        case Op.CHECK | Op.STOP_GRADIENT, [*_, value]:
+        case Op.CHECK | Op.STOP_GRADIENT | Op.ROOT_OF, [*_, value]:
             return value
         case Op.JVP2 | Op.VJP2 | Op.CUSTOM_JVP, [function, first, second]:
             type = expr.args[0].type

@@ -12,7 +12,7 @@ from wyn.egraph.derivatives.adjoints import Adjoint
 from wyn.egraph.derivatives.lifting import Exports, out_of_branch
 from wyn.egraph.derivatives.primal import Primal
 from wyn.egraph.derivatives.scopes import Reversal, Scope
-from wyn.egraph.derivatives.setting import Setting
+from wyn.egraph.derivatives.setting import Setting, inline
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import operands
@@ -62,7 +62,11 @@ def _derived(scope: Scope, derived: ir.Derived) -> None:
         block, lambda changes: primal.traced(tangent, primal.nodes(derived.results) + changes)
     )
     zeros = tuple([builder.zeros(param.type, param.shape) for param in block.params])
-    changes = reverse(scope.setting_here, block, zeros, lambda _: seeds)
+    if derived.is_symmetric:
+        adjoints = [seed or zero for seed, zero in zip(seeds, zeros, strict=True)]
+        changes = inline(scope.setting_here, block, adjoints, block.results)
+    else:
+        changes = reverse(scope.setting_here, block, zeros, lambda _: seeds)
     for argument, change in zip(derived.arguments, changes, strict=True):
         scope.add(argument, change)
 
