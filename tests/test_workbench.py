@@ -87,6 +87,11 @@ def test_errors_point_at_what_was_typed(cli, monkeypatch):
     assert "2 passed" in cli("test", "a.wyn", "--on=interp").out
 
 
+def test_a_trace_has_the_line_of_what_was_typed(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("def a = 1\ndef b = 2\n(a,\ntrace(b))"))
+    assert cli("repl", "--on=interp").err == "<repl>:2: 2\n"
+
+
 def test_the_repl(cli, monkeypatch):
     Path("shapes.wyn").write_text(LIBRARY)
     lines = ["let xs = [1, 2]", "def f(x: i32) =", "  x + nothing", "", "-- Nothing.", "map(twice,"]

@@ -113,6 +113,8 @@ def _evaluated(scope: Source, text: str, on: str) -> str:
     def listen(trace: Trace) -> None:
         if (trace.path, trace.line) == (_NAME, last_line):
             value.append(trace.value)
+        elif trace.path == _NAME and (line := trace.line - scope.text.count("\n") - 1) > 0:
+            print_trace(trace._replace(line=line))
         else:
             print_trace(trace)
 

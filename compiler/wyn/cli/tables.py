@@ -127,7 +127,9 @@ def _body(rows: list[_Row], width: int) -> list[_Row]:
         if row.width > width:
             raise ValueError(f"line {row.line} has more than {width} columns")
     is_double_spaced = len(rows) > 3 and not any(row.cells for row in rows[1::2])
-    return [row for row in rows if row.cells or (width == 1 and not is_double_spaced)]
+    if width == 1:
+        return [row for row in rows if row.cells or not is_double_spaced]
+    return [row for row in rows if row.width or len(row.cells) > 1]
 
 
 def _is_value(cell: str) -> bool:
