@@ -42,11 +42,13 @@ def test_records(cli, text):
         ("column", "height\n", ""),
         ("grid", "a,b\n1,9007199254740993\n3,4", "1,9007199254740993\n3,4\n"),
         ("pairs", "0,1\n2,nan", "0,1.0\n2,nan\n"),
+        ("pairs", "0,1\n  \n2,3", "0,1.0\n2,3.0\n"),
         ("pairs", "# a,b\n1.000e+00,2\n1e+05,3\n", "1,2.0\n100000,3.0\n"),
         ("grid", ",a,b\n0,5,6\n1,7,8\n", "5,6\n7,8\n"),
         ("grid", ",0,1\n0,5,6\n", "5,6\n"),
         ("column", "Heights\n\nmetres\n1\n2\n\n", "1.0\n2.0\n"),
         ("column", "t,note\n1,a;b\n2,c;d\n", "1.0\n2.0\n"),
+        ("column", 't,"a;b"\n1,"c;d"\n', "1.0\n"),
         ("column", "1\r\r\n2\r\r\n3\r\r\n", "1.0\n2.0\n3.0\n"),
     ],
 )

@@ -205,7 +205,7 @@ class Evaluator:
     def _operate(self, expr: core.Intrinsic, args: tuple[Value, ...]) -> Value:
         if expr.failure:
             return self._intrinsics[expr.op](expr.failure, *args)
-        if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP):
+        if expr.op in (core.Op.JVP2, core.Op.VJP2, core.Op.CUSTOM_JVP, core.Op.ROOT_OF):
             return self._intrinsics[expr.op](expr.args[0].type, *args)
         if element := element_of(expr):
             return self._intrinsics[expr.op](Payloads(element), *args)
@@ -277,7 +277,8 @@ class Evaluator:
             if (code, scope) in self._scoped:
                 return self._scoped[code, scope]
         before = len(block.statements)
-        value = self._enter(Closure(code), ())
+        with self._context.operating(False):
+            value = self._enter(Closure(code), ())
         christen(value, code.name)
         if len(block.statements) == before and all(x.block.depth == 0 for x in leaves(value)):
             self._constants[code] = value
