@@ -466,3 +466,14 @@ def test_powers_in_a_fragment(render):
     entry = "#[fragment] entry paint(#[builtin(frag_coord)] p: vec4f32) f32"
     picture = render(f"{entry} = ({powers} + 8.0) / 255.0", size="5x1", exact=True)
     np.testing.assert_allclose(picture[0, :, 0] * 255 - 8, [-8, 4, 1, 0, 2], atol=1e-3)
+
+
+@pytest.mark.parametrize("step", [0.37, 781.3, 1e30])
+def test_sines_in_a_fragment(render, step):
+    source = f"""#[fragment] entry paint(#[builtin(frag_coord)] p: vec4f32) vec4f32 =
+      let x = (p.x - 128.5) * {step} in @[x, f32.sin(x), f32.cos(x), 1.0]"""
+    xs, sines, cosines, _ = render(source, size="256x1", exact=True)[0].astype("f8").T
+    assert abs(sines).max() <= 1 and abs(cosines).max() <= 1
+    near = abs(xs) <= 1e5
+    np.testing.assert_allclose(sines[near], np.sin(xs[near]), rtol=0, atol=2e-7)
+    np.testing.assert_allclose(cosines[near], np.cos(xs[near]), rtol=0, atol=2e-7)

@@ -126,6 +126,12 @@ class Scalars:
             return builder.convert(node, target)
         op, constant, bits = builder.op, builder.constant, builder.op("to_bits", node)
         sign = 1 << bits.type.bits - 1
+        if self._context.profile.target == "wgsl" and (node.type, target) == (F32, I32):
+            # WGSL saturates too, but at the last whole number that is a float.
+            is_high = op("le", builder.i32(F32.to_bits(2.0**31)), builder.convert(bits, I32))
+            whole = builder.select(is_high, constant(I32, I32.highest), builder.convert(node, I32))
+            is_nan = op("lt", constant(U32, 2 * F32.to_bits(math.inf)), op("shl", bits, 1))
+            return builder.select(is_nan, constant(I32, 0), whole)
         size = op("and", bits, sign - 1)
         fits = op("lt", size if target.lowest else bits, node.type.to_bits(target.highest + 1.0))
         is_number = op("le", size, node.type.to_bits(math.inf))

@@ -40,7 +40,7 @@ def hidden_operands(node: Node) -> tuple[int, ...]:
     if not sums:
         return ()
     (ours, x), (theirs, y) = _terms(left, _DEPTH), _terms(right, _DEPTH)
-    constants_cancel = abs(x + _SIGNS[prim.name] * y) < _NEARLY * abs(x)
+    constants_cancel = not (ours and theirs) and abs(x + _SIGNS[prim.name] * y) < _NEARLY * abs(x)
     return sums if constants_cancel or not ours.isdisjoint(theirs) else ()
 
 

@@ -23,9 +23,9 @@ _SPLICED = 64
 """The length up to which a straight-line stand-in for a primitive is copied rather than called."""
 _IN_HALF = {held: native for native, held in NATIVE_HALF.items()}
 _EXTREMES = ("min", "max")
-_WHEN_DRAWN = ("exp", "log", "log2", "pow")
+_WHEN_DRAWN = ("exp", "log", "log2", "pow", "sin", "cos", "tan")
 """Those with cheaper stand-ins in a graphics stage."""
-_ON_DEVICE = (*_WHEN_DRAWN, "div", "sin", "cos", "tan")
+_ON_DEVICE = (*_WHEN_DRAWN, "div")
 """Those whose stand-ins on a GPU are not the same as on Wasm."""
 
 
