@@ -2,6 +2,7 @@
 
 import pytest
 
+import wyn
 from wyn import stages
 from wyn.artifact.profile import BASELINES
 from wyn.diagnostics.source import Source
@@ -138,3 +139,15 @@ def test_a_stencil_that_shrinks_its_array_needs_no_guards():
         single_stage=True,
     )
     assert counts["select@loop"] == counts["if@loop"] == 0
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_folds_of_elements_that_are_all_alike(count):
+    program = wyn.loads(
+        """entry main(n: i32, flag: bool) (bool, (f32, bool)) = (
+             any(|_| flag, iota(n)),
+             reduce(|(a, p), (b, q)| (a + b, p || q), (0.0, false), replicate(n, (1.0, flag))),
+           )""",
+        on="wasm",
+    )
+    assert program.main(count, True) == (count > 0, (count, count > 0))

@@ -324,10 +324,11 @@ class Builder(Graph):
         if any(x.block is body for x in body.results) or fold.operator.statements:
             return ()
         names = [name for name in lane_operators(fold) if name in ("and", "or")]
-        lanes = zip(names, fold.neutral, body.results, strict=False)
+        if len(names) < fold.width:
+            return ()
+        lanes = zip(names, fold.neutral, body.results, strict=True)
         has_any = self.op("lt", self.i32(0), sweep.shape[0])
-        totals = [self.select(has_any, self.op(name, unit, x), unit) for name, unit, x in lanes]
-        return tuple(totals) if len(totals) == fold.width else ()
+        return tuple([self.select(has_any, self.op(name, x, y), x) for name, x, y in lanes])
 
     def tabulate(
         self, shape: Nodes, build: Callable[[Nodes], Sequence[Node]], *origins: Origin

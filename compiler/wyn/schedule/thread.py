@@ -25,6 +25,8 @@ from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import Lanes, Whole, accumulate, summed
 
+_FEW_ROUNDS = 1024
+
 Store = Callable[[Place, Nodes, Node], None]
 Step: TypeAlias = Callable[["Thread", Nodes, Node, Whole], Sequence[Node]]
 """Builds a round with the given thread, as a step of `wyn.schedule.sums` does."""
@@ -391,7 +393,8 @@ class Thread(Rewriter):
                 self._places[result] = self._shaped(rooms[state], result)
 
     def condition(self, loop: ir.Loop) -> Node:
-        if differentiates(loop):  # It must not end for one fragment alone.
+        # With a derivative, it must not end for one fragment alone.
+        if differentiates(loop) or _counts_its_rounds(loop):
             return super().condition(loop)
         return self.builder.all(super().condition(loop), self._frame.is_healthy())
 
@@ -414,6 +417,21 @@ class Thread(Rewriter):
                 moves.append((source, self._shaped(rooms[state], after)))
         for source, target in moves:
             self.copy(source, target)
+
+
+def _counts_its_rounds(loop: ir.Loop) -> bool:
+    """Whether a `while` ends soon anyway, as in `i < 100 && ...`."""
+    conditions = list(loop.head.results)
+    for condition in conditions:
+        conditions += condition.operands("and")
+        counter, limit = condition.operands("lt") or (None, None)
+        if counter and limit and counter.type is I32 and counter in loop.state:
+            index = loop.state.index(counter)
+            before, step = loop.body.results[index].operands("add") or (None, counter)
+            is_near = limit.high - loop.initial[index].low <= _FEW_ROUNDS
+            if before is counter and step.integer == 1 and is_near:
+                return True
+    return False
 
 
 def _items(row: Node, block: ir.Block) -> Nodes:
