@@ -73,6 +73,17 @@ class Place:
             builder.block.available[key] = (value,)
         return value
 
+    def load_ahead(self, indices: Nodes) -> Node | None:
+        """From a vec4 that exists whatever the indices, if it is known which lane they want."""
+        builder, op, memory = self.builder, self.builder.op, self.memory
+        is_plain = self.vec4_loads and self.shares_loads and self.stored.bits == 32
+        if not (found := is_plain and _vec4_of(builder, self.address(indices))):
+            return None
+        last = op("shr", self.address(tuple([op("sub", size, 1) for size in self.shape])), 2)
+        vec4, memory.vec4s = op("max", op("min", found[0], last), 0), True
+        words = builder.operate(machine.LoadVec4(memory), (vec4,), [memory.element] * 4, share=True)
+        return reinterpret(builder, words[found[1]], self.stored)
+
     def _guarded(self, indices: Nodes, guard: Node | None) -> Node:
         builder, address = self.builder, self.address(indices)
         if guard is None or guard is builder.true:

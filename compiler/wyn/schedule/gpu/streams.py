@@ -4,12 +4,14 @@
 
 Neighbouring threads read far apart, so each load of a scalar would fetch a whole line to use one
 word of it. The loop instead runs over the aligned blocks that hold the stretch, loads each at once,
-and skips the rounds that lie outside.
+and skips the rounds that lie outside. Such a thread also loads a stencil's neighbours early.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
 
 from wyn.egraph import ir
@@ -32,6 +34,21 @@ class StreamingThread(Thread):
             self.answer(old, self.loaded[old])
         else:
             super().on_read(old)
+
+    def on_if(self, old: ir.If) -> None:
+        """Loads before a branch on the indices, as at a stencil's edge, so that lanes can share."""
+        inside, depth = list(nested([old])), old.then.depth
+        is_edge = not any(x.source and x.block.depth >= self._depth for x in reachable(old.args))
+        ahead = copy(self)
+        loaded = ahead.loaded = dict(self.loaded)
+        if is_edge and all(isinstance(s, ir.Read | ir.If | ir.Check) for s in inside):
+            reads = [s for s in inside if isinstance(s, ir.Read) and s not in loaded]
+            uses = Counter(read.array for read in reads)
+            for read in (read for read in reads if uses[read.array] > 1):
+                is_known = all(x.block.depth < depth for x in read.args)
+                if is_known and (x := self.place(read.array).load_ahead(self.nodes(read.indices))):
+                    loaded[read] = x
+        Thread.on_if(ahead, old)
 
     def iterate(
         self, body: Block, depth: int, initial: Nodes, count: Node, step: Step, sums: Lanes = ()
