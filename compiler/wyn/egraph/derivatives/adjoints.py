@@ -132,27 +132,48 @@ class Adjoint:
         return space, write
 
     def _by_histograms(self, base: Node, indexings: list[Indexing], in_thread: bool) -> Node:
-        """A histogram has one dimension, both of bins and of values."""
-        builder, shape = self._builder, base.shape
+        """A histogram has one dimension, both of bins and of values. Terms that keep to one column
+        get a histogram of only that, whose fewer bins may fit a faster memory."""
+        builder, shape, zero = self._builder, base.shape, self._builder.zeros(self._scalar)
+        columns: dict[tuple[Node | None, ...], list[Indexing]] = {}
+        for indexing in indexings:
+            fixed = tuple([x if x.value is not None else None for x in indexing.term.indices])
+            columns.setdefault(fixed, []).append(indexing)
 
         def flat(space: Nodes, build: Callable[[Nodes], Sequence[Node]]) -> Nodes:
             count = builder.op("max", builder.product(space), 0)
             return builder.tabulate((count,), lambda at: build(builder.unravel(at[0], space)))
 
-        def keyed(write: Callable[[Nodes], Nodes], at: Nodes) -> Nodes:
-            valid, *indices, value = write(at)
-            return builder.select(
-                valid, builder.ravel(tuple(indices), shape), builder.i32(-1)
-            ), value
+        def free(fixed: Sequence[Node | None], at: Sequence[Node]) -> Nodes:
+            return tuple([index for index, known in zip(at, fixed, strict=True) if not known])
 
-        (bins,) = flat(shape, lambda at: [builder.item(base, *at)]) if shape[1:] else (base,)
-        for indexing in indexings:
-            space, write = self._writes(base, indexing)
-            keys, values = flat(space, partial(keyed, write))
-            bins = self._setting.histogram(bins, keys, values, in_thread)
-        if not shape[1:]:
-            return bins
-        return builder.tabulate(shape, lambda at: [builder.item(bins, builder.ravel(at, shape))])[0]
+        def keyed(
+            fixed: Sequence[Node | None], write: Callable[[Nodes], Nodes], at: Nodes
+        ) -> Nodes:
+            valid, *indices, value = write(at)
+            key = builder.ravel(free(fixed, indices), free(fixed, shape))
+            return builder.select(valid, key, builder.i32(-1)), value
+
+        totals = {}
+        for fixed, terms in columns.items():
+            (bins,) = flat(free(fixed, shape), lambda _: [zero]) if shape[1:] else (base,)
+            for indexing in terms:
+                space, write = self._writes(base, indexing)
+                keys, values = flat(space, partial(keyed, fixed, write))
+                bins = self._setting.histogram(bins, keys, values, in_thread)
+            totals[fixed] = bins
+
+        def element(at: Nodes) -> Nodes:
+            total = builder.item(base, *at)
+            for fixed, bins in totals.items():
+                is_there = [builder.op("eq", x, y) for x, y in zip(at, fixed, strict=True) if y]
+                found = builder.item(bins, builder.ravel(free(fixed, at), free(fixed, shape)))
+                total = builder.op(
+                    "add", total, builder.select(builder.all(*is_there), found, zero)
+                )
+            return (total,)
+
+        return builder.tabulate(shape, element)[0] if shape[1:] else bins
 
 
 def whole(builder: Builder, array: Node) -> Term:
