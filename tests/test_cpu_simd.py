@@ -209,3 +209,17 @@ def test_a_filter_of_any_density(n, share):
 def test_the_work_around_a_scan_is_in_vectors(body):
     last_kernel = ssa_of(f"#[compute] entry main(xs: [n]f32) [n]f32 = {body}").split("scan")[-1]
     assert "simd f32x4.mul" in last_kernel
+
+
+@pytest.mark.parametrize("on", ["wasm", "native"])
+def test_short_arrays_of_any_length_lie_in_lanes(on):
+    source = """entry main(rows: [m][n]i32) [m][n]i32 = map(|row|
+      loop xs = copy(row) for i in 1..<n do
+        let at = (xs[i] & 255) % n in xs with [i] = xs[i - 1] + xs[at], rows)"""
+    program, reference = (wyn.loads(source, on=x, verify=True) for x in (on, "interp"))
+    kernels = set()
+    for width in (0, 1, 7, 16, 17):
+        rows = np.random.default_rng(0).integers(0, 99, (37, width), np.int32)
+        np.testing.assert_array_equal(program.main(rows), reference.main(rows))
+        kernels.add(program.main.time_kernels(rows)[0][0].name)
+    assert len(kernels) == 2

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import partial, reduce
+from math import prod
 
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.intervals import unwrapped
@@ -41,6 +42,11 @@ class Bounds:
         """How many elements an array of this shape can have."""
         bounds = [bound for size in shape if (bound := self.upper(size)) is not None]
         return times(*bounds) if len(bounds) == len(shape) else None
+
+    def fixed_capacity(self, shape: Nodes) -> int | None:
+        """The same as a number, even where the host knows a tighter bound."""
+        bounds = [x if isinstance(x := self.upper(size), int) else size.high for size in shape]
+        return prod(bounds) if max(bounds, default=0) <= _USEFUL else None
 
     def fits(self, shape: Nodes) -> bool:
         """Whether an array of this shape can be a variable."""

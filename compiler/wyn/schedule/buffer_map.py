@@ -165,8 +165,9 @@ class BufferMap:
         )
 
     def _variable_bytes(self, array: Node) -> int | None:
-        size = self.bytes_of(array)
-        limit = self.profile.tuning.variable_bytes
+        size, limit = self.bytes_of(array), self.profile.tuning.variable_bytes
+        if self.profile.is_cpu and (count := self.host.bounds.fixed_capacity(array.shape)):
+            size = count * array.type.bytes
         return size if isinstance(size, int) and size <= limit else None
 
     def _beyond_limit(self) -> Iterator[Node]:

@@ -254,6 +254,8 @@ class Frame:
         if (array, spare) not in self._rooms:
             capacity = self.bounds.capacity(array.shape)
             if not isinstance(capacity, int):
+                capacity = self.bounds.fixed_capacity(array.shape)
+            if capacity is None:
                 raise unbounded(array, self.builder.span)
             if capacity > LONGEST_VARIABLE and not self.shared.profile.is_cpu:
                 raise _too_long(array, capacity, self.builder.span)

@@ -25,6 +25,7 @@ from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
+from wyn.egraph.fusion.small_rows import version_small_rows
 from wyn.egraph.fusion.sorts import widen_digits
 from wyn.egraph.fusion.windows import unroll_windows
 from wyn.egraph.rewriter import Callee, rewrite, tidy
@@ -102,6 +103,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     body = _until_settled(body, finishing, optimize=True)
+    if profile.is_cpu and profile.simd:
+        body = version_small_rows(body) or body
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:
         return version_light_loops(body, profile.tuning.light_round) or body
     return body

@@ -90,8 +90,8 @@ class SimdThread(Thread):
         """The lanes' arrays are interleaved, so that an element of them all is a vector."""
         if not self._simd_groups:
             return super()._allocate(array, spare=spare)
-        (simd_group,), capacity = self._simd_groups, self._bounds.capacity(array.shape)
-        assert isinstance(capacity, int)
+        (simd_group,), capacity = self._simd_groups, self._bounds.fixed_capacity(array.shape)
+        assert capacity is not None
         memory = Memory(
             array.name or "items", "function", array.type, max(capacity, 1) * simd_group.width
         )

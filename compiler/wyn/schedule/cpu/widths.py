@@ -183,8 +183,8 @@ def _may_be_in_lanes(statement: ir.Statement, bounds: Bounds) -> bool:
         return False
     state = statement.state if isinstance(statement, ir.Loop) else ()
     for array in (*statement.results, *state):
-        capacity = bounds.capacity(array.shape)
-        if not isinstance(capacity, int) or capacity * array.type.bytes > _LANE_ARRAY_BYTES:
+        capacity = bounds.fixed_capacity(array.shape)
+        if capacity is None or capacity * array.type.bytes > _LANE_ARRAY_BYTES:
             return False
     return True
 
@@ -211,6 +211,8 @@ def _gathers_too_much(inside: list[ir.Statement], varying: set[Node], index: Nod
 
     for statement in inside:
         if isinstance(statement, ir.Sweep) and not is_small(statement.shape):
+            if statement.shape[-1].high <= WIDEST + 1:
+                continue  # It would hardly fill a vector itself.
             reads = [s for s in nested(statement.body.statements) if isinstance(s, ir.Read)]
             counter = statement.body.params[-1]
             runs = [r for r in reads if linear(r.indices[-1]).terms.get(counter) == 1]
