@@ -20,6 +20,7 @@ from wyn.prims.scalars import I32, U8, U32, U64, Scalar
 from wyn.schedule.cpu.chunks import MOST_CHUNKS, Chunks
 from wyn.schedule.cpu.simd_thread import BLOCK, pieces
 from wyn.schedule.cpu.thread import CpuThread
+from wyn.schedule.cpu.widths import NARROWEST, WIDEST
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import Place, reinterpret
@@ -56,15 +57,6 @@ class _Split:
     def _counts_of(self, kernel: Kernel, chunk: Node) -> Place:
         start = kernel.builder.op("mul", chunk, self._digits)
         return replace(kernel.at(self._counts, I32, 0, 1), offset=start)
-
-    def _sum(self, kernel: Kernel, chunks: Node, digit: Node) -> Node:
-        """Of a digit's counts in the first chunks."""
-
-        def add(total: Nodes, chunk: Node) -> Nodes:
-            count = self._counts_of(kernel, chunk).load((digit,))
-            return (kernel.builder.op("add", total[0], count),)
-
-        return kernel.builder.loop((kernel.builder.i32(0),), chunks, add)[0]
 
     def _put(self, kernel: Kernel, index: Node, position: Node) -> None:
         split = self._split
@@ -156,7 +148,11 @@ class _Filter(_Split):
             thread.mark_brief()
             return position
 
-        before = self._sum(kernel, chunk, builder.i32(0))
+        def add(total: Nodes, earlier: Node) -> Nodes:
+            count = self._counts_of(kernel, earlier).load((builder.i32(0),))
+            return (builder.op("add", total[0], count),)
+
+        (before,) = builder.loop((builder.i32(0),), chunk, add)
         after = self._each_word(kernel, chunk, start, end, before, put_all)
         is_last = builder.op("eq", builder.op("add", chunk, 1), kernel.count(self._chunks.count))
         builder.when(is_last, lambda: kernel.slot(self._slot, I32).store((), after))
@@ -189,15 +185,36 @@ class _Sort(_Split):
         builder, keys = kernel.builder, kernel.at(self._keys, U8, 0, 1)
         cursors = Place.dense(builder, Memory("cursors", "function", I32, self._digits), I32)
 
+        totals = Place.dense(builder, Memory("totals", "function", I32, self._digits), I32)
+
+        def each_digit(visit: Callable[[Node], object]) -> None:
+            width = min(self._digits, WIDEST)
+            if width < NARROWEST:
+                builder.each(builder.i32(self._digits), visit)
+            else:
+                thread.simd_group(width, visit, builder.i32(self._digits))
+
+        def add_counts(first: Node, end: Node) -> None:
+            def add(counts: Place, at: Node) -> None:
+                totals.store((at,), builder.op("add", totals.load((at,)), counts.load((at,))))
+
+            def one(number: Node) -> None:
+                each_digit(partial(add, self._counts_of(kernel, builder.op("add", first, number))))
+
+            builder.each(builder.op("sub", end, first), one)
+
         def begin(below: Nodes, digit: Node) -> Nodes:
-            cursors.store((digit,), builder.op("add", below[0], self._sum(kernel, chunk, digit)))
-            everywhere = self._sum(kernel, kernel.count(self._chunks.count), digit)
-            return (builder.op("add", below[0], everywhere),)
+            cursors.store((digit,), builder.op("add", below[0], cursors.load((digit,))))
+            return (builder.op("add", below[0], totals.load((digit,))),)
 
         def place(_: Nodes, index: Node, *__: object) -> Nodes:
             self._put(kernel, index, *_advance(cursors, builder.convert(keys.load((index,)), I32)))
             return ()
 
+        each_digit(lambda digit: totals.store((digit,), builder.i32(0)))
+        add_counts(builder.i32(0), chunk)
+        each_digit(lambda digit: cursors.store((digit,), totals.load((digit,))))
+        add_counts(chunk, kernel.count(self._chunks.count))
         builder.loop((builder.i32(0),), builder.i32(self._digits), begin)
         thread.one_by_one(start, end, (), place)
 
