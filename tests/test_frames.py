@@ -119,6 +119,59 @@ def test_an_indexed_draw_with_offsets(frames):
     assert picture.tolist() == [[3, 0, 0, 3, 0, 0]]
 
 
+def test_an_index_buffer_is_the_arguments_own():
+    entries = {x.name: x for x in wyn.compile(SOURCE, "webgpu-baseline").descriptor.entries}
+    (own,), (widened,), (fetched,) = (
+        plan.draws_in(entries[name].steps) for name in ("indexed", "offset", "numbered")
+    )
+    assert own.indices == entries["indexed"].parameters[0].layout.buffer
+    assert widened.indices and not fetched.indices
+
+
+def indexed_commands(*rows):
+    names = "index_count", "instance_count", "first_index", "vertex_offset", "first_instance"
+    return dict(zip(names, np.transpose(rows), strict=True))
+
+
+def test_indexed_commands(frames):
+    def drawn(*commands):
+        target = frames.indexed([4, 0, 2], indexed_commands(*commands), wyn.Target((6, 1)))
+        return target.numpy().tolist()
+
+    assert drawn((2, 1, 1, 1, 0), (0, 1, 9, 0, 0), (1, 2, 0, 0, 5)) == [[0, 1, 0, 1, 207, 0]]
+    with pytest.raises(wyn.RunError, match="index 3 is out of bounds for an array of length 3"):
+        drawn((3, 1, 1, 0, 0))
+
+
+def test_an_indexed_draw_numbers_its_primitives(frames):
+    assert frames.numbered([4, 0, 2], wyn.Target((6, 1))).numpy().tolist() == [[2, 0, 3, 0, 1, 0]]
+
+
+def test_a_callback_that_reads_its_sample_runs_for_each(frames):
+    assert [frames.samples(count).item() for count in (1, 4)] == [1, (1 + 2 + 4 + 8) / 4]
+    plaza = wyn.compile(FRAMES.parent / "gallery" / "plaza.wyn", "webgpu-baseline")
+    assert not any(draw.per_sample for draw in plan.draws_in(plaza.descriptor.entries[0].steps))
+
+
+def test_a_target_in_a_sum(frames):
+    pixels = [frames.perhaps(rounds).tolist() for rounds in range(5)]
+    assert pixels == [[[-1]], [[1]], [[2]], [[7]], [[-1]]]
+
+
+def test_work_between_two_draws_sees_the_first(frames):
+    assert frames.between(np.float32([1, 2]), wyn.Target((1, 1))).numpy().item() == 2 + 6 + 16
+
+
+def test_the_plaza_has_no_needless_work():
+    plaza = wyn.compile(FRAMES.parent / "gallery" / "plaza.wyn", "webgpu-baseline")
+    (entry,) = plaza.descriptor.entries
+    passes = [(len(x.draws), x.is_last) for x in entry.steps if isinstance(x, plan.Pass)]
+    assert passes[:2] == [(2, False), (4, True)]
+    fragments = [x.split("\n}")[0] for x in plaza.module.split("@fragment")[1:]]
+    assert len(fragments) == 10
+    assert not any("discard" in text or "sin" in text for text in fragments)
+
+
 def test_viewport_and_scissor(frames):
     expected = np.zeros((4, 8))
     expected[:2, 3:6] = [0.375, 0.625, 0.875]
@@ -182,7 +235,7 @@ def test_wrong_targets(frames):
 def test_no_frame_reads_back(path):
     (entry,) = wyn.compile(path, "webgpu-baseline").descriptor.entries
     kinds = {type(step) for step in plan.nested(entry.steps)}
-    assert plan.Draw in kinds and plan.Read not in kinds
+    assert plan.Pass in kinds and plan.Read not in kinds
 
 
 def test_the_plaza_is_the_same_on_both_targets(cli):
@@ -275,6 +328,9 @@ def test_an_obj_file_keeps_its_normals_and_relative_indices(cli):
         ("copy(t)", "a target cannot be copied"),
         ("new_target_with(default_target_options with samples = 4, @[1, 1], 1)", "multisampl"),
         ("shade_with(default_fragment_state with blend = #add, t, dots, |_| 2)", "be blended"),
+        ("shade(shade(t, dots, |_| 2), dots, |_| 3)", "`dots` is used although it is consumed"),
+        ("let f = |t, r| shade(t, r, |_| 2) in f(f(t, dots), dots)", "although it is consumed"),
+        ("loop t for _ < 2 do shade(t, dots, |_| 2)", "if it is a raster, make it inside"),
     ],
 )
 def test_what_would_draw_wrongly_is_refused(drawn, message):

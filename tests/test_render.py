@@ -7,7 +7,9 @@ from PIL.ImageSequence import Iterator
 
 import wyn
 from wyn.cli.main import execute
+from wyn.runtime.devices import open_device
 from wyn.runtime.frames import sampling
+from wyn.runtime.render import Renderer, Settings
 
 GRADIENT = """
 #[fragment]
@@ -335,6 +337,20 @@ TWO_SCREENS = """
 """
 
 
+def test_named_draws_keep_their_order_and_their_vertices(render):
+    source = """
+    #[vertex] entry left(#[builtin(vertex_index)] i: i32) #[builtin(position)] vec4f32 =
+      @[[0.0, -9.0, 0.0][i], [-9.0, 0.0, 9.0][i], 0.0, 1.0]
+    #[vertex] entry all(#[builtin(vertex_index)] i: i32) #[builtin(position)] vec4f32 =
+      @[[9.0, -9.0, 9.0][i], [-9.0, 0.0, 9.0][i], 0.0, 1.0]
+    #[fragment] entry red(level_output: []f32) vec3f32 = @[level_output[0], 0.0, 0.0]
+    #[fragment] entry green() vec3f32 = @[0.0, 1.0, 0.0]
+    #[compute] entry level() []f32 = [1.0]
+    """
+    options = ["--fragment=green", "--fragment=red", "--vertex=all", "--vertex=left"]
+    assert render(source, *options)[0, ::3].tolist() == [[255, 0, 0], [0, 255, 0]]
+
+
 def test_choosing_fragments(render):
     assert render(TWO_SCREENS, "--fragment", "green")[0, 0].tolist() == GREEN
     both = "--fragment", "red", "--fragment", "green", "--blend", "green=add"
@@ -449,6 +465,43 @@ FAILING = {
 def test_a_graphics_stage_is_checked(name, target, refusal):
     source, message = FAILING[name]
     assert message in refusal(source, "--size=4x2", "-t", target)
+
+
+FAILING_ONCE = {
+    "stages": """
+      #[compute] entry pick(iFrame: i32, xs: [2]f32) []f32 =
+        map(|x| xs[i32(x) + 5 * i32(iFrame == 3)], xs)
+      #[vertex] entry place(#[vertex_slot(0)] pick_output: f32) #[builtin(position)] vec4f32 =
+        vec4f32(pick_output)
+      #[fragment] entry show() f32 = 1.0""",
+    "frame": """
+      entry frame(iFrame: i32, xs: [2]f32, screen: render_target<f32>) render_target<f32> =
+        fullscreen(screen, |f| xs[i32(f.position.x) + 5 * i32(iFrame == 3)])""",
+}
+
+
+@pytest.mark.parametrize("name", FAILING_ONCE)
+def test_no_frame_waits_and_no_failure_is_lost(name, monkeypatch):
+    artifact = wyn.compile(FAILING_ONCE[name], Renderer.profile("wgsl"), checks=True)
+    device = open_device("wgsl")
+
+    def after(frames):
+        renderer = Renderer(artifact, Settings(size=(1, 1)))
+        for _ in range(frames):
+            renderer.draw(0)
+        return renderer
+
+    renderer = after(1)
+    renderer.picture()
+    submits, readbacks = device.submits, device.readbacks
+    with monkeypatch.context() as patch:
+        patch.delattr(type(device), "_await_submits")
+        for _ in range(5):
+            renderer.draw(0)
+    assert (device.submits - submits, device.readbacks - readbacks) == (5, 0)
+    for looks in (renderer.picture, lambda: after(6).texture, lambda: after(600)):
+        with pytest.raises(wyn.RunError, match="index 5 is out of bounds"):
+            looks()
 
 
 @pytest.mark.parametrize("name", FAILING)

@@ -60,6 +60,21 @@ def test_a_frame_plays(tab, cli, frames, source):
     assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
 
 
+def test_indices_and_samples(run):
+    script = """const commands = [[2, 1, 1, 1, 0], [1, 2, 0, 0, 5]].map((x) => ({
+      index_count: x[0], instance_count: x[1], first_index: x[2], vertex_offset: x[3],
+      first_instance: x[4],
+    }));
+    const screen = () => new Target([6, 1]);
+    return [
+      await list(program.run("indexed", { indices: [4, 0, 2], commands, screen: screen() })),
+      await list(program.run("offset", { indices: [9, 4, 1, 9], screen: screen() })),
+      (await program.run("samples", { count: 4 })).data[0],
+      (await program.run("perhaps", { rounds: 2 })).data[0],
+    ]"""
+    assert run(script) == [[0, 1, 0, 1, 207, 0], [3, 0, 0, 3, 0, 0], 3.75, 2]
+
+
 def test_a_stencil(run):
     call = 'program.run("stencilled", { wanted: 2, screen: new Target([4, 1]) })'
     assert run(f"return list({call})") == STENCILLED

@@ -1,6 +1,7 @@
 """What a canvas shows is what `wyn render` writes."""
 
 import io
+import json
 import shlex
 import subprocess
 import sys
@@ -12,9 +13,12 @@ import pytest
 from PIL import Image
 
 import test_render as drawn
+import wyn
 from test_gallery import GALLERY
 from test_precompiled import FROZEN
 from web.browsing import canvas_pixels, python_environment, rgb, settle
+from wyn.artifact.codec import descriptor_from_json, descriptor_to_json
+from wyn.artifact.encoding import encode
 
 pytestmark = pytest.mark.sampled(2)
 
@@ -230,6 +234,82 @@ def test_values_from_a_script(blank, scenes):
     assert after("playback.step().then(() => playback.step())") == [102, 51, 2]
     assert after("playback.restart()") == [51, 0, 2]
     assert after("playback.set('state', [1, 0, 0]), playback.step()") == [255, 0, 3]
+
+
+STEPPING = {
+    "result": """-- render-options: --feedback add:n=add_output
+      #[compute] entry add(n: [1]f32) [1]f32 = [n[0] + 0.2]
+      #[fragment] entry show(add_output: [1]f32, tint: f32) vec2f32 = @[add_output[0], tint]""",
+    "buffer": """
+      #[compute] entry add(#[storage(binding=0)] n: *[]f32) () =
+        let _ = scatter(n, [0], [n[0] + 0.2]) in ()
+      #[fragment] entry show(#[storage(binding=0, access=read)] n: []f32, tint: f32) vec2f32 =
+        @[n[0], tint]""",
+    "image": IN_PLACE.format("r32float")
+    + """#[fragment] entry show(#[texture(binding=1)] it: texture2d, tint: f32) vec2f32 =
+        @[texture_load(it, @[0, 0], 0).r, tint]""",
+    "argument": """
+      entry frame(n: [1]f32, tint: f32, screen: render_target<vec3f32>)
+          ([1]f32, render_target<vec3f32>) =
+        ([n[0] + 0.2], fullscreen(screen, |_| @[n[0] + 0.2, tint, 0.0]))""",
+    "target": """
+      entry frame(sum: render_target<f32>, tint: f32, screen: render_target<vec3f32>)
+          (render_target<f32>, render_target<vec3f32>) =
+        let adding = default_fragment_state with blend = #add with depth_test = #disabled
+        let sum = fullscreen_with(adding, sum, |_| 0.2) in
+        (sum, fullscreen(screen, |_| @[target_load(sum, @[0, 0], 0), tint, 0.0]))""",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"), [*((name, "webgpu") for name in STEPPING), ("target", "webgl2")]
+)
+def test_a_paused_scene_is_redrawn_without_a_step(blank, site, tmp_path, name, profile):
+    (tmp_path / "scene.wyn").write_text(STEPPING[name])
+    build = site.build(f"stepping-{name}-{profile}", tmp_path, f"--profile={profile}-baseline")
+    script = """async (build) => {
+      const built = await (await import(`${build}wyn.js`)).openManifest(build);
+      const program = await built.load("scene");
+      const canvas = document.body.appendChild(document.createElement("canvas"));
+      let drawn = () => {};
+      const options = { size: [2, 2], paused: true, onframe: () => drawn() };
+      window.playback = await program.animate(canvas, options);
+      window.tint = (value) => new Promise((resolve) => {
+        drawn = resolve;
+        playback.set("tint", value);
+      });
+    }"""
+    blank.evaluate(script, build)
+
+    def after(action):
+        blank.evaluate(action)
+        return blank.evaluate("playback.frame"), *canvas_pixels(blank)[0, 0, :2] / 255
+
+    # What is updated in place cannot be wound back, so its picture is one step ahead meanwhile.
+    ahead = 0.2 * (name in ("buffer", "image", "target"))
+    assert after("tint(0.2)") == pytest.approx((0, 0.2, 0.2), abs=0.01)
+    assert after("playback.step()") == pytest.approx((1, 0.4, 0.2), abs=0.01)
+    for value in (0.4, 0.6):
+        assert after(f"tint({value})") == pytest.approx((1, 0.4 + ahead, value), abs=0.01)
+    assert after("playback.step()") == pytest.approx((2, 0.6, 0.6), abs=0.01)
+
+
+def test_format_1_gets_the_wiring_that_the_compiler_writes():
+    sources = [source for source, _ in SCENES.values()]
+    sources += [*GALLERY.glob("*.wyn"), *GALLERY.parent.glob("frames/stages/*.wyn")]
+    descriptors = [wyn.compile(source, "webgpu-baseline").descriptor for source in set(sources)]
+    wired = [json.loads(descriptor_to_json(each)) for each in descriptors if each.wiring]
+    old = [{**each, "format": 1, "wiring": None} for each in wired]
+    script = """import { readFileSync } from "node:fs";
+      import { migrated } from "./web/runtime/migration.js";
+      console.log(JSON.stringify(JSON.parse(readFileSync(0)).map((x) => migrated(x).wiring)));"""
+    command = ["node", "--input-type=module", "--eval", script]
+    output = subprocess.check_output(
+        command, input=json.dumps(old).encode(), cwd=GALLERY.parents[1]
+    )
+    in_python = [encode(descriptor_from_json(json.dumps(each)).wiring) for each in old]
+    assert len(wired) > 20
+    assert json.loads(output) == in_python == [each["wiring"] for each in wired]
 
 
 def test_a_texture_from_a_file_of_the_users(tab, scenes, tmp_path):

@@ -3,6 +3,7 @@
 import { chooseArtifact, TARGETS } from "./choice.js";
 import { ArgumentError, checkOptions, DeviceError, FormatError, listed } from "./errors.js";
 import { Files, parseJson } from "./files.js";
+import { migrated } from "./migration.js";
 import { Program } from "./program.js";
 import { readScene } from "./render/scene.js";
 
@@ -88,7 +89,7 @@ class Build {
     }
     const { listing, device, fallbackReason } = await chooseArtifact(this.#manifest, name, options);
     const [code, described] = await this.#artifact(listing);
-    const descriptor = parseJson(described, listing.descriptor_path);
+    const descriptor = migrated(parseJson(described, listing.descriptor_path));
     const module = await device.load(code, descriptor, options.threads);
 
     const { scene, artifacts } = this.#manifest.programs[name];

@@ -139,9 +139,14 @@ interface ReadStep {
   offset: number;
 }
 
-interface DrawStep {
-  step: "draw";
+interface PassStep {
+  step: "pass";
   target: string;
+  draws: Draw[];
+  is_last: boolean;
+}
+
+interface Draw {
   vertex: string;
   fragment: string;
   state: Record<string, Expression>;
@@ -151,7 +156,10 @@ interface DrawStep {
   instances: Expression;
   sets_depth: boolean;
   commands: string | null;
-  stencil?: Stencil | null;
+  stencil: Stencil | null;
+  indices: string | null;
+  first: Expression;
+  per_sample: boolean;
 }
 
 interface Stencil {
@@ -164,7 +172,7 @@ interface Stencil {
 }
 
 type FrameStep =
-  | DrawStep
+  | PassStep
   | { step: "rename"; targets: Record<string, string | null> }
   | ({ step: "target"; name: string; attachments: Attachment[] } & Record<
       "width" | "height" | "format" | "depth" | "samples",
@@ -242,7 +250,38 @@ interface Note {
   calls?: { name: string; path: string; line: number }[];
 }
 
+interface Links {
+  values: Record<string, string>;
+  updates: string[];
+  results: Record<string, string[]>;
+  images: Record<string, string>;
+  targets: (string | null)[];
+  painted: string[];
+  vertices: Record<string, number | null>;
+  has_indices: boolean;
+}
+
+interface SharedImage {
+  kind: "image" | "keyboard" | "sampler";
+  format: GPUTextureFormat | null;
+  size: Size | null;
+  is_storage: boolean;
+  blended: GPUTextureFormat | null;
+  previous: string | null;
+  is_unread: boolean;
+  sources: string[];
+}
+
+interface Wiring {
+  order: string[];
+  entries: Record<string, Links>;
+  images: Record<string, SharedImage>;
+  names: Record<string, string>;
+}
+
 interface Descriptor {
+  format: number;
+  wiring?: Wiring | null;
   profile: Profile;
   entries: Entry[];
   resources: Resource[];

@@ -64,3 +64,12 @@ export function buffersOf(entry, parameter) {
   const names = fieldsOf(parameter.layout).map((field) => field.buffer);
   return entry.buffers.filter((buffer) => names.includes(buffer.name));
 }
+
+/** @param {Port[]} ports */
+export function numbered(ports) {
+  return /** @type {(Port & { location: number })[]} */ (
+    ports.filter(({ location }) => location !== null)
+  );
+}
+
+export const SCREEN = "screen";

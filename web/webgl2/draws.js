@@ -2,6 +2,7 @@
 
 import { Buffer } from "./buffers.js";
 
+/** @import { Texture } from "./textures.js" */
 /** @import { Dispatcher } from "./dispatches.js" */
 /** @import { Programs, Resources, Shader } from "./shaders.js" */
 /**
@@ -115,17 +116,20 @@ export class Drawer {
 
   /** @param {any} attachments */
   end({ colorAttachments }) {
-    const gl = this.#gl;
     for (const { view, resolveTarget } of colorAttachments.filter(Boolean)) {
       view.texture.present?.();
-      if (!resolveTarget) continue;
-      const { width, height } = view.texture;
-      gl.bindFramebuffer(gl.READ_FRAMEBUFFER, this.#framebuffers[1]);
-      gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, this.#framebuffers[2]);
-      view.texture.attach(gl.READ_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
-      this.#attach(gl.COLOR_ATTACHMENT0, resolveTarget);
-      gl.blitFramebuffer(0, 0, width, height, 0, 0, width, height, gl.COLOR_BUFFER_BIT, gl.NEAREST);
+      if (resolveTarget) this.copy(view.texture, resolveTarget.texture);
     }
+  }
+
+  /** @param {Texture} from @param {Texture} to */
+  copy(from, to) {
+    const [gl, { width, height }] = [this.#gl, from];
+    gl.bindFramebuffer(gl.READ_FRAMEBUFFER, this.#framebuffers[1]);
+    gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, this.#framebuffers[2]);
+    from.attach(gl.READ_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
+    to.attach(gl.DRAW_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
+    gl.blitFramebuffer(0, 0, width, height, 0, 0, width, height, gl.COLOR_BUFFER_BIT, gl.NEAREST);
   }
 
   /**

@@ -148,6 +148,9 @@ class WebGlDevice {
       /** @param {{ texture: Texture }} source @param {{ buffer: Buffer, bytesPerRow: number }} target */
       copyTextureToBuffer: ({ texture }, { buffer, bytesPerRow }) =>
         commands.push(() => buffer.replace(texture.read(bytesPerRow))),
+      /** @param {{ texture: Texture }} from @param {{ texture: Texture }} to */
+      copyTextureToTexture: (from, to) =>
+        commands.push(() => this.#drawer.copy(from.texture, to.texture)),
       finish: () => commands,
     };
   }

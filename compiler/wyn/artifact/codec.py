@@ -34,7 +34,12 @@ def manifest_to_json(manifest: Manifest) -> str:
 
 def descriptor_from_json(text: str | bytes, origin: str = "the descriptor") -> Descriptor:
     """`origin` names the file in errors."""
-    return _read_versioned(Descriptor, FORMAT_VERSION, descriptor_faults, text, origin)
+    descriptor = _read_versioned(Descriptor, FORMAT_VERSION, descriptor_faults, text, origin)
+    if descriptor.format > 1:
+        return descriptor
+    from wyn.artifact.wiring import wired
+
+    return wired(descriptor)  # Format 1 left that to the host.
 
 
 def manifest_from_json(text: str | bytes, origin: str = "the manifest") -> Manifest:

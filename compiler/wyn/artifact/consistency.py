@@ -6,9 +6,9 @@ import base64
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from wyn.artifact.descriptor import Descriptor, Entry, fields_of
+from wyn.artifact.descriptor import Descriptor, Entry, Wiring, fields_of
 from wyn.artifact.manifest import Manifest, stays_inside
-from wyn.artifact.plan import Alloc, Call, Check, Copy, Dispatch, Draw, Read, Routine, Swap, nested
+from wyn.artifact.plan import Alloc, Call, Check, Copy, Dispatch, Pass, Read, Routine, Swap, nested
 from wyn.artifact.profile import FEATURES, Profile
 from wyn.prims.scalars import SCALARS
 
@@ -49,6 +49,20 @@ def descriptor_faults(descriptor: Descriptor) -> Iterator[str]:
     for entry in descriptor.entries + descriptor.piecewise:
         for fault in _entry_faults(entry, len(descriptor.sites)):
             yield f"entry `{entry.name}` {fault}"
+    if wiring := descriptor.wiring:
+        yield from (f"`wiring` {fault}" for fault in _wiring_faults(wiring, descriptor.entries))
+
+
+def _wiring_faults(wiring: Wiring, entries: Iterable[Entry]) -> Iterator[str]:
+    names = [entry.name for entry in entries if not entry.is_frame]
+    yield from _unknown("entry", [*wiring.order, *wiring.entries], names)
+    yield from (f"lacks `{name}`" for name in names if name not in wiring.entries)
+    keys = [*wiring.names.values(), *(image.previous for image in wiring.images.values())]
+    for links in wiring.entries.values():
+        yield from _unknown("entry", list(links.vertices), names)
+        yield from _unknown("parameter", list(links.updates), links.values)
+        keys += [*links.images.values(), *links.targets, *links.painted]
+    yield from _unknown("image", list(filter(None, keys)), wiring.images)
 
 
 def manifest_faults(manifest: Manifest) -> Iterator[str]:
@@ -105,9 +119,12 @@ def _entry_faults(entry: Entry, sites: int) -> Iterator[str]:
                 yield from _unknown("buffer", [indirect.buffer] if indirect else [], buffers)
             case Swap(first=first, second=second) | Copy(source=first, target=second):
                 yield from _unknown("buffer", [first, second], buffers)
-            case Draw(vertex=vertex, fragment=fragment, commands=commands):
-                yield from _unknown("kernel", [vertex, fragment], kernels)
-                yield from _unknown("buffer", [commands] if commands else [], buffers)
+            case Pass(draws=draws):
+                for draw in draws:
+                    yield from _unknown("kernel", [draw.vertex, draw.fragment], kernels)
+                    yield from _unknown(
+                        "buffer", [*filter(None, [draw.commands, draw.indices])], buffers
+                    )
             case Read(buffer=name) | Alloc(buffer=name):
                 yield from _unknown("buffer", [name], buffers)
             case Check(site=site) if not 0 <= site < sites:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Final, Literal, TypeAlias
 
 from wyn.artifact.expression import Expression
@@ -17,6 +18,8 @@ BUFFER_GRAIN: Final = 16
 AUTOMATIC: Final = ("iResolution", "iTime", "iTimeDelta", "iFrame", "iMouse")
 KEYBOARD: Final = ("keyboard", "iKeyboard")
 """The parameters that a player supplies."""
+SCREEN: Final = "screen"
+INDICES: Final = "indices"
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +154,10 @@ class Port:
     """Of a colour attachment: `screen` or the name of an image."""
 
 
+def numbered(ports: Sequence[Port]) -> list[Port]:
+    return [port for port in ports if port.location is not None]
+
+
 @dataclass(frozen=True, slots=True)
 class Use:
     name: str
@@ -283,6 +290,56 @@ class Site:
 
 
 @dataclass(frozen=True, slots=True)
+class Links:
+    """What an entry shares with the others, by keys. That of a bound buffer starts with `@`."""
+
+    values: dict[str, str]
+    """The key of each parameter. That of a vertex buffer is its name."""
+    updates: tuple[str, ...]
+    """The parameters that it writes in place."""
+    results: dict[str, tuple[str, ...]]
+    """The keys that its result fills, each with its path of members."""
+    images: dict[str, str]
+    targets: tuple[str | None, ...]
+    """By location."""
+    painted: tuple[str, ...]
+    """The storage images and targets that it writes."""
+    vertices: dict[str, int | None]
+    """Of a fragment entry: the vertex entries, best first, each with any varying it lacks."""
+    has_indices: bool
+    """Whether it has a parameter called `indices` of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class SharedImage:
+    kind: Literal["image", "keyboard", "sampler"]
+    format: str | None = None
+    """None if it is only read, and its contents choose."""
+    size: tuple[int, int] | None = None
+    """None for that of its contents, or else the screen's."""
+    is_storage: bool = False
+    blended: str | None = None
+    """Its format instead, if a draw blends into it."""
+    previous: str | None = None
+    """The image with which it trades places after each frame."""
+    is_unread: bool = False
+    sources: tuple[str, ...] = ()
+    """The first of these names that has a value fills it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    """The plan of a frame, for a program of single stages."""
+
+    order: tuple[str, ...]
+    """Of its compute and fragment entries."""
+    entries: dict[str, Links]
+    images: dict[str, SharedImage]
+    names: dict[str, str]
+    """The key of each image that can be shown."""
+
+
+@dataclass(frozen=True, slots=True)
 class Descriptor:
     profile: Profile
     entries: tuple[Entry, ...]
@@ -295,6 +352,7 @@ class Descriptor:
     """Versions of the entries of the same names, for arrays that pass the size of a binding."""
     has_stencil: bool = False
     """Whether targets need one. If not, a draw's `stencil` changes nothing."""
+    wiring: Wiring | None = None
 
     @property
     def has_log(self) -> bool:

@@ -212,9 +212,8 @@ class Stencil:
 
 @dataclass(frozen=True, slots=True)
 class Draw:
-    """`count` draws in one pass, with the variable `counter` at the number of each."""
+    """`count` draws, with the variable `counter` at the number of each."""
 
-    target: str
     vertex: str
     fragment: str
     state: DrawState
@@ -226,11 +225,25 @@ class Draw:
     sets_depth: bool
     """Whether the fragment kernel writes the depth."""
     commands: str | None = None
-    """A buffer that has those two instead, in four `u32` for each draw."""
+    """A buffer that has those and `first` instead, in five `u32` for each draw."""
     stencil: Stencil | None = None
+    indices: str | None = None
+    """An index buffer of `u32`."""
+    first: Expression = 0
+    """The place in it to start from."""
+    per_sample: bool = False
+    """Whether the fragment kernel reads the number of its sample, and so runs for each."""
 
 
-FrameStep: TypeAlias = Target | Rename | Draw
+@dataclass(frozen=True, slots=True)
+class Pass:
+    target: str
+    draws: tuple[Draw, ...]
+    is_last: bool = False
+    """Whether the target's depth, stencil and separate samples are not wanted afterwards."""
+
+
+FrameStep: TypeAlias = Target | Rename | Pass
 Control: TypeAlias = Repeat | While | If | Routine | Call
 Step: TypeAlias = Dispatch | Control | Swap | Set | Read | Alloc | Copy | Check | FrameStep
 
@@ -248,6 +261,10 @@ def nested(steps: Iterable[Step]) -> Iterator[Step]:
         yield step
         for name in _BLOCKS.get(type(step), ()):
             yield from nested(getattr(step, name))
+
+
+def draws_in(steps: Iterable[Step]) -> list[Draw]:
+    return [draw for step in nested(steps) if isinstance(step, Pass) for draw in step.draws]
 
 
 def with_blocks(step: _S, change: Callable[[tuple[Step, ...]], Iterable[Any]]) -> _S:

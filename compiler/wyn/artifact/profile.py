@@ -33,6 +33,8 @@ class Profile:
     """Whether a module can ask that signed zeros, infinities and NaNs be kept. SPIR-V only."""
     nan_min_max: bool = False
     """Whether the device's own `min` and `max` pass over a NaN. WGSL only."""
+    float32_multisampling: bool = False
+    """Whether a target of `rgba32float` can have several samples."""
     matrix_side: int = 0
     """Of the square `f16` matrices that a subgroup can multiply, if any. SPIR-V and CUDA only."""
     simd: bool = False

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from wyn.artifact.descriptor import Descriptor
-from wyn.artifact.plan import Draw, nested
-from wyn.artifact.varyings import vertex_for
+from wyn.artifact.plan import draws_in
+from wyn.errors import ArgumentError
 
 SECTION_MARK: Final = "\n//// "
 
@@ -27,11 +27,15 @@ def shaders_of_draws(module: str, descriptor: Descriptor) -> dict[str, str]:
     """`NAME.vert` and `NAME.frag`, where NAME is that of each fragment entry or kernel."""
     texts = {(header["stage"], header["name"]): text for header, text in sections(module)}
     vertices: dict[str, str | None] = {}
+    kernels = {entry.name: entry.kernels for entry in descriptor.entries}
     for entry in descriptor.entries:
-        if entry.stage == "fragment":
-            vertex = vertex_for(entry, descriptor.entries)
-            vertices[entry.kernels[0].name] = vertex.kernels[0].name if vertex else None
-        vertices |= {x.fragment: x.vertex for x in nested(entry.steps) if isinstance(x, Draw)}
+        if entry.stage == "fragment" and descriptor.wiring:
+            unfed = descriptor.wiring.entries[entry.name].vertices
+            fitting = [kernels[name][0].name for name in unfed if unfed[name] is None]
+            if unfed and not fitting:
+                raise ArgumentError(f"no vertex entry writes the varyings of `{entry.name}`")
+            vertices[entry.kernels[0].name] = next(iter(fitting), None)
+        vertices |= {x.fragment: x.vertex for x in draws_in(entry.steps)}
     files = {}
     for name, feeder in vertices.items():
         files[f"{name}.vert"] = texts["vertex", feeder] if feeder else texts["cover", name]

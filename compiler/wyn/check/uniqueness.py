@@ -2,7 +2,8 @@
 
 One forward pass gives every value its aliases, and records which roots are consumed on the way.
 An image is consumed by a write, and by any call that returns an image, with or without `*`. A
-render target is consumed by a draw, and by a function that draws to it or returns it.
+render target is consumed by a draw, and by a function that draws to it or returns it. A raster
+has a surface too, and so is shaded only once.
 """
 
 from __future__ import annotations
@@ -136,7 +137,7 @@ class Tracker:
     def _use(self, value: Aliases, span: Span) -> Aliases:
         for root in flat(value):
             if consumption := self._consumed.get(root):
-                fault = uniqueness_messages.used_after(span, consumption.span, root.is_image)
+                fault = uniqueness_messages.used_after(span, consumption.span, root)
                 self.faults.setdefault(consumption, fault)
             for _, uses in self._scopes[root.depth :]:
                 uses.setdefault(root, span)
@@ -147,7 +148,8 @@ class Tracker:
             if root.owner:
                 fault = uniqueness_messages.not_consumable(consumption.span, root)
             elif root.depth < len(self._scopes):
-                fault = uniqueness_messages.consumed_inside(consumption.span, self._scopes[-1][0])
+                scope = self._scopes[-1][0]
+                fault = uniqueness_messages.consumed_inside(consumption.span, scope, root)
             else:
                 self._consumed.setdefault(root, consumption)
                 self._unused_writes.pop(root, None)

@@ -16,7 +16,10 @@ def _origin(root: Root) -> tuple[Label, ...]:
     return (Label(root.origin, f"this is {root.owner}"),) if root.origin and root.owner else ()
 
 
-def used_after(use: Span, consumed: Span, is_image: bool) -> Diagnostic:
+def used_after(use: Span, consumed: Span, root: Root) -> Diagnostic:
+    is_image, advice = root.is_image, "consume a `copy(...)` of it instead"
+    if root.is_target:
+        advice = "use the target that drawing yields, and make a raster anew for each `shade`"
     if use is consumed:
         return Diagnostic(
             code="use-after-consume",
@@ -30,9 +33,7 @@ def used_after(use: Span, consumed: Span, is_image: bool) -> Diagnostic:
         message=f"{_named(use)} is used although {what} is consumed",
         primary=Label(use, "used here"),
         secondary=(Label(consumed, "consumed here"),),
-        help="use the image that the write yields"
-        if is_image
-        else "consume a `copy(...)` of it instead",
+        help="use the image that the write yields" if is_image else advice,
     )
 
 
@@ -46,12 +47,13 @@ def not_consumable(span: Span, root: Root) -> Diagnostic:
     )
 
 
-def consumed_inside(span: Span, scope: str) -> Diagnostic:
+def consumed_inside(span: Span, scope: str, root: Root) -> Diagnostic:
     return Diagnostic(
         code="not-consumable",
         message=f"a {scope} cannot consume what is bound outside it",
         primary=Label(span, "this could be consumed more than once"),
-        help="carry it in the state of a `loop`",
+        help="carry it in the state of a `loop`"
+        + ", or if it is a raster, make it inside" * root.is_target,
     )
 
 

@@ -283,9 +283,9 @@ class Op(Enum):
     """(the widths of the attachments as digits, a colour, (width, height, format, depth,
     samples))"""
     DRAW = auto()
-    """(surface, state, draws, counts(draw), vertex(draw, vertex, instance), fragment(value,
-    position, front)): an effect. Yields the surface. A fragment gives whether it stays, whether it
-    sets the depth, the depth and the colour."""
+    """(surface, state, draws, (counts(draw), indices, index(place)), vertex(draw, vertex, instance,
+    index), fragment(value, position, front, sample)): an effect. Yields the surface. A fragment
+    gives whether it stays, whether it sets the depth, the depth and the colour."""
     SURFACE_LOAD = auto()
     """(surface, a colour, xy)"""
     SURFACE_SAMPLE = auto()

@@ -37,6 +37,7 @@ from wyn.defunctionalize.values import (
 )
 from wyn.egraph import ir
 from wyn.egraph.ir import Block
+from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import inline_function
 from wyn.egraph.walk import (
     SMALL_FUNCTION,
@@ -147,6 +148,14 @@ class Calls:
         nodes = tuple([node for leaf in dynamic for node in passing.arguments(leaf)])
         if special.is_inlined:
             return self._scalars.packed(special.result, inline_function(builder, function, nodes))
+        if not self._context.has_scratch:  # What a stage reads of its inputs changes how it runs.
+            used, pairs = (
+                Liveness(function.body).nodes,
+                zip(function.body.params, nodes, strict=True),
+            )
+            nodes = tuple(
+                [x if p in used or x.shape else builder.constant(x.type, 0) for p, x in pairs]
+            )
         folded = self._folder.call(function, nodes) if builder.optimize else None
         return self._scalars.packed(special.result, folded or builder.call(function, nodes))
 

@@ -27,7 +27,7 @@ from wyn.defunctionalize.values import (
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
-from wyn.prims.machine import Surface
+from wyn.prims.machine import NO_SURFACE, Surface
 
 Thunk = Callable[[], Value]
 
@@ -104,8 +104,10 @@ class _Branch:
 
     def _merge(self, left: Value, right: Value) -> Thunk:
         """Has both sides yield what they must, and gives the value once the results exist."""
-        if left is right:
+        if left is right or right is NO_SURFACE:
             return lambda: left
+        if left is NO_SURFACE:
+            return lambda: right
         if isinstance(left, tuple) and isinstance(right, tuple):
             parts = [self._merge(x, y) for x, y in zip(left, right, strict=True)]
             return lambda: tuple([part() for part in parts])
@@ -226,8 +228,9 @@ class Loop:
             before = self._unpack(params)
             after = self._renamed(body(before, *counter))
             if [x for x, _ in _surfaces(after)] != [x for x, _ in _surfaces(before)]:
+                pairs = zip(_surfaces(before), _surfaces(after), strict=True)
                 shapes = [
-                    [(x.scalar, n) for x, n in sample.colours] for _, sample in _surfaces(before)
+                    [(x.scalar, n) for x, n in a.colours or b.colours] for (_, a), (_, b) in pairs
                 ]
                 self._names = [self._context.surface(attachments) for attachments in shapes]
                 raise _Revised(self)

@@ -29,6 +29,7 @@ from wyn.defunctionalize.values import (
 )
 from wyn.egraph import ir
 from wyn.egraph.ir import Node
+from wyn.prims.machine import NO_SURFACE
 from wyn.prims.scalars import Scalar
 from wyn.prims.table import Prim
 
@@ -107,6 +108,8 @@ class Evaluator:
                 return Closure(
                     core.Lambda(type, origin.span, unused, core.Zero(result, origin.span))
                 )
+            case core.HandleType("surface"):
+                return NO_SURFACE
             case core.HandleType("texture" | "sampler") if (
                 self._context.numbered_handles is not None
             ):

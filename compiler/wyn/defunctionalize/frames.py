@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from functools import partial
 from itertools import islice
 from typing import Final
 
@@ -56,11 +57,13 @@ class Frames:
                 f"it holds up to {_MOST_ATTACHMENTS} numbers or vectors, of at most 32 bits",
             )
         *_, format, _, samples = scalars(settings)
-        has_words = any(not x.is_float or format.value == _FLOAT32 for x in kinds)
-        if samples.value == 4 and has_words and self._context.profile.name.startswith("webgpu-"):
+        profile, has_integers = self._context.profile, any(not x.is_float for x in kinds)
+        is_wide = kinds and format.value == _FLOAT32 and not profile.float32_multisampling
+        if samples.value == 4 and (has_integers or is_wide):
+            what = "integers" if has_integers else "`#rgba32float`"
             raise self._context.refusal(
                 "target-limit",
-                "WebGPU has no multisampling for integers, or for `#rgba32float`",
+                f"the profile `{profile.name}` has no multisampling for {what}",
                 "use another format, or one sample",
             )
         surface = self._context.surface(list(zip(kinds, lanes, strict=True)))
@@ -111,11 +114,12 @@ class Frames:
         handle: Value,
         state: Value,
         draws: Node,
-        counts: Value,
+        geometry: Value,
         vertex: Value,
         fragment: Value,
     ) -> Value:
-        is_filled, *numbers = scalars(state)
+        (is_filled, *numbers), (counts, length, index) = scalars(state), items(geometry)
+        (indices,) = scalars(length)
         if is_filled.value is not None and not is_filled.value:
             raise self._context.refusal(
                 "target-limit",
@@ -132,35 +136,39 @@ class Frames:
                 )
             had_scratch, context.has_scratch = context.has_scratch, False
             with in_thread(context):
-                blocks = self._stages(surface, counts, vertex, fragment)
+                blocks = [
+                    builder.fill(builder.block_over((size,)), partial(self._scalars_of, function))
+                    for size, function in ((draws, counts), (indices, index))
+                ]
+                blocks += self._stages(surface, vertex, fragment)
             context.has_scratch = had_scratch
-            builder.append(ir.Draw(surface, tuple(numbers), draws, *blocks), ())
+            builder.append(ir.Draw(surface, tuple(numbers), draws, indices, *blocks), ())
             return builder.false
 
         using(self._builder, handle, onto)
         return handle
 
-    def _stages(
-        self, surface: Surface, counts: Value, vertex: Value, fragment: Value
-    ) -> tuple[Block, Block, Block]:
+    def _scalars_of(self, function: Value, args: Nodes) -> Nodes:
+        return scalars(self._call(function, *args))
+
+    def _stages(self, surface: Surface, vertex: Value, fragment: Value) -> tuple[Block, Block]:
         builder, call = self._builder, self._call
-        command = builder.fill(builder.block_taking([I32]), lambda at: scalars(call(counts, *at)))
-        vertices = builder.block_taking([I32, U32, U32])
-        with builder.inside(vertices), self._context.at(*vertices.params, is_shown=True):
+        vertices = builder.block_taking([I32, I32, I32, U32])
+        with builder.inside(vertices), self._context.at(*vertices.params[:3], is_shown=True):
             position, value = items(call(vertex, *vertices.params))
             passed = self._data(value, "a vertex's value")
             words = [word for node in passed for word in self._words(node)]
             vertices.results = (*scalars(position), *words)
-        fragments = builder.block_taking([F32] * 4 + [BOOL] + [word.type for word in words])
+        fragments = builder.block_taking([F32] * 4 + [BOOL, U32] + [word.type for word in words])
         with builder.inside(fragments), self._context.at_pixel(fragments.params):
-            supply = iter(fragments.params[5:])
+            supply = iter(fragments.params[6:])
             received = rebuilt(value, [self._from_words(node.type, supply) for node in passed])
             keeps, sets_depth, depth, colour = items(
-                call(fragment, received, fragments.params[:4], fragments.params[4])
+                call(fragment, received, fragments.params[:4], *fragments.params[4:6])
             )
             colours = scalars(colour)[: sum(lanes for _, lanes in surface.colours)]
             fragments.results = (*scalars((keeps, sets_depth, depth)), *colours)
-        return command, vertices, fragments
+        return vertices, fragments
 
     def _words(self, node: Node) -> Nodes:
         """Between the stages there are only `f32`, which is interpolated, and `u32`."""
@@ -214,7 +222,7 @@ def check_frame(body: Block, is_compute: bool) -> None:
 
 def _stray_derivatives(block: Block) -> Iterator[ir.Statement]:
     for statement in filter(differentiates, block.statements):
-        blocks = statement.blocks[:2] if isinstance(statement, ir.Draw) else statement.blocks
+        blocks = statement.blocks[:-1] if isinstance(statement, ir.Draw) else statement.blocks
         for inner in blocks:
             yield from _stray_derivatives(inner)
         if not blocks:

@@ -429,26 +429,29 @@ Operator: TypeAlias = Sweep | Scatter | Split
 class Draw(Statement):
     """`count` draws to a render target, one after another.
 
-    `command` takes the number of a draw, and yields its vertices and instances. `vertex` takes
-    the numbers of all three, and yields a position and some words. `fragment` takes a position,
-    whether it is a front, and the words. It yields whether it stays, whether it sets the depth, the
-    depth and the colours.
+    `command` takes the number of a draw, and yields its vertices, its instances and its first place
+    among the `indices`, of which a direct draw has 0. `index` yields the one at a place. `vertex`
+    takes the numbers of a draw, a vertex and an instance, and an index. It yields a position and
+    some words. `fragment` takes a position, whether it is a front, a sample's number and the words.
+    It yields whether it stays, whether it sets the depth, the depth and the colours.
     """
 
     surface: Surface
     state: Nodes
     count: Node
+    indices: Node
     command: Block
+    index: Block
     vertex: Block
     fragment: Block
 
     @property
     def args(self) -> Nodes:
-        return (*self.state, self.count)
+        return (*self.state, self.count, self.indices)
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return self.command, self.vertex, self.fragment
+        return self.command, self.index, self.vertex, self.fragment
 
 
 @dataclass(slots=True, eq=False, repr=False)

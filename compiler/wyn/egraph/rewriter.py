@@ -15,6 +15,7 @@ from wyn.egraph.builder import Builder, Sizes
 from wyn.egraph.ir import Block, Fold, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import function_of, nested, operands_first
+from wyn.prims.scalars import I32
 
 Callee: TypeAlias = Callable[[ir.Function], ir.Function]
 """Gives the function to call in place of another."""
@@ -279,14 +280,20 @@ class Rewriter:
     def on_draw(self, old: ir.Draw) -> None:
         builder = self.builder
 
-        def stage(block: Block) -> Block:
+        def stage(block: Block, *extents: Node) -> Block:
             new = builder.block_taking([x.type for x in block.params])
+            for param, size in zip(new.params, extents, strict=False):
+                if size.block.depth < new.depth and size.high <= I32.highest:
+                    size = builder.convert(size, I32)
+                    param.low, param.high, param.extent = 0, max(size.high - 1, 0), size
             self.bind(block.params, new.params)
             return builder.fill(new, lambda _: self.run(block))
 
-        command, vertex, fragment = map(stage, old.blocks)
-        state, count = self.nodes(old.state), self.node(old.count)
-        builder.append(ir.Draw(old.surface, state, count, command, vertex, fragment), ())
+        count, indices = self.nodes((old.count, old.indices))
+        command, index = stage(old.command, count), stage(old.index, indices)
+        stages = stage(old.vertex, count, *command.results[:2]), stage(old.fragment)
+        state = self.nodes(old.state)
+        builder.append(ir.Draw(old.surface, state, count, indices, command, index, *stages), ())
 
     def fold(self, old: Fold | None) -> Fold | None:
         return old and self.builder.fold(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import fields
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from wyn.prims.scalars import F32, Number, Scalar
 from wyn.prims.table import Prim
@@ -100,6 +100,10 @@ class Surface:
     colours: tuple[tuple[Image, int], ...]
     """Each with its width."""
     depth: Image
+
+
+NO_SURFACE: Final = Surface("<none>", (), Image("<none>", "texture", Slot(2, 0), surface="<none>"))
+"""Stands in the payload of a variant that is not in use, and in a raster."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -142,7 +142,4 @@ class DeviceExecutor:
         with self.device.session():
             ledger_of(self.device).settle()
             self.device.wait()
-            if unreported := self.checks.unreported:
-                first = unreported[0]
-                unreported.clear()
-                raise first
+            self.checks.raise_first()

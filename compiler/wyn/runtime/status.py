@@ -38,7 +38,7 @@ class Checks:
 
     def __init__(self, sites: Sequence[Site], folder: str) -> None:
         self._sites, self._folder = sites, folder
-        self.unreported: Final[deque[RunError]] = deque(maxlen=_LEDGER_CALLS)
+        self.unreported: Final[deque[RunError]] = deque()
         self.has_log: Final = any(site.note for site in sites)
         self.status_bytes: Final = 4 * (LOG_START + LOG_WORDS) if self.has_log else STATUS_BYTES
         self.listener: Listener = print_trace
@@ -51,6 +51,13 @@ class Checks:
         for number, value in enumerate(values):
             message = message.replace(f"{{{number}}}", str(value))
         return RunError(message, self._path(site.path), site.line, site.column, site.excerpt)
+
+    def raise_first(self) -> None:
+        """Of the unreported failures. The others may follow from it."""
+        if self.unreported:
+            first = self.unreported[0]
+            self.unreported.clear()
+            raise first
 
     def _path(self, relative: str) -> str:
         return os.path.normpath(os.path.join(self._folder, relative))
@@ -113,7 +120,7 @@ class Outcome:
         elif status is not None:
             own = self._error = self.located or self._checks.error_in(status)
         self._ledger, self._upstream = None, []
-        if own:
+        if own and len(self._checks.unreported) < _LEDGER_CALLS:
             self._checks.unreported.append(own)
 
     def check(self) -> None:

@@ -16,7 +16,7 @@ from wyn.runtime.devices.base import Bytes, Launch, Region, Script, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.replay import Issue
-from wyn.runtime.status import STATUS_BYTES, Outcome
+from wyn.runtime.status import STATUS_BYTES, Outcome, ledger_of
 from wyn.runtime.step_run import (
     WORD,
     BoundKernel,
@@ -86,12 +86,14 @@ class Walker:
         """Waits. Raises if a check has failed, as the contents then mean nothing."""
         self._unsubmitted, self.issued = 0, None
         self.mark_end()
+        regions = [*regions, Region(self.status, 0, STATUS_BYTES)] if self.status else regions
+        if self.upstream:
+            contents = ledger_of(self._device).settle(regions)
+        else:
+            contents = self._device.read(regions) if regions else []
         for outcome in self.upstream:
             outcome.check()
-        if self.status is None:
-            return self._device.read(regions) if regions else []
-        *contents, status = self._device.read([*regions, Region(self.status, 0, STATUS_BYTES)])
-        if error := self.checks.error_in(status):
+        if self.status and (error := self.checks.error_in(contents.pop())):
             raise error
         return contents
 

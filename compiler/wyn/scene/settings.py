@@ -61,9 +61,9 @@ class Settings:
     """The image to show in place of the screen."""
     frames_per_second: float = 60.0
 
-    def draw_state(self, vertex: str | None, fragment: str) -> DrawState:
+    def draw_state(self, vertex: str, fragment: str) -> DrawState:
         general = dict(self.draws.get("", {}))
-        if vertex is None:  # Nothing said about meshes is meant for the full-screen triangle.
+        if not vertex:  # Nothing said about meshes is meant for the full-screen triangle.
             general = {name: general[name] for name in ("blend", "depth") if name in general}
         own = self.draws.get(vertex, {}) if vertex else {}
         return replace(DrawState(), **{**general, **own, **self.draws.get(fragment, {})})

@@ -10,6 +10,7 @@ from wyn.egraph.walk import nested, operands
 
 _WORTH_A_KERNEL = 64
 _WORTH_A_LOAD = 16
+_STAGES_GAIN = 4
 
 
 def common_work(statement: ir.Statement, stored: Container[Node], *, is_free: bool) -> Nodes:
@@ -21,7 +22,9 @@ def common_work(statement: ir.Statement, stored: Container[Node], *, is_free: bo
     inner = _computed(used, stored, depth)
     edge = dict.fromkeys([*used, *(arg for node in inner for arg in node.args)])
     common = [node for node in edge if node.prim and node.block.depth < depth]
-    costly = tuple([node for node in common if _cost([node], stored) >= _WORTH_A_LOAD])
+    # A stage runs for each pixel, and has no loop over several from which a driver could hoist.
+    scale = _STAGES_GAIN if isinstance(statement, ir.Draw) else 1
+    costly = tuple([node for node in common if scale * _cost([node], stored) >= _WORTH_A_LOAD])
     return costly if is_free or _cost(costly, stored) >= _WORTH_A_KERNEL else ()
 
 

@@ -2,11 +2,14 @@
 
 Counts that only the device knows go into a buffer, from which the draw is indirect. A vertex stage
 can write nothing, so if it has checks, a compute kernel makes them first.
+
+Indices go into an index buffer, unless they lie as one already. The vertex stage fetches them
+itself if it needs its place among them, as `primitive_index` does, or if one could restart a strip.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Final, Literal
 
@@ -14,8 +17,8 @@ from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
-from wyn.egraph.ir import Node
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import functions_called, nested, operands, reachable, slice_of
 from wyn.errors import CompileError
 from wyn.prims import machine
 from wyn.prims.machine import Port
@@ -30,13 +33,15 @@ if TYPE_CHECKING:
 
 _POSITION: Final = Port("position", F32, 4, builtin="position")
 _FRONT: Final = Port("front_facing", BOOL, 1, builtin="front_facing")
+_SAMPLE: Final = Port("sample_index", U32, 1, builtin="sample_index")
 _DEPTH: Final = Port("frag_depth", F32, 1, builtin="frag_depth")
 _INDICES: Final = [Port(name, U32, 1, builtin=name) for name in ("vertex_index", "instance_index")]
 _MOST_VARYINGS: Final = 15
 """Vectors of four. WebGPU has 16, of which the builtins take one."""
 _THREADS: Final = 64
 _CHECKING_GROUPS: Final = 1024
-_COMMAND_WORDS: Final = 4
+_COMMAND_WORDS: Final = 5
+_LISTS: Final = [n for n, name in enumerate(plan.TOPOLOGIES) if name.endswith("list")]
 
 
 def plan_frame_step(planner: Planner, statement: ir.Statement) -> None:
@@ -57,12 +62,36 @@ def attachments_of(surface: machine.Surface) -> tuple[plan.Attachment, ...]:
     return tuple([plan.Attachment(image.scalar.name, lanes) for image, lanes in surface.colours])
 
 
+def _depends(block: Block, results: Nodes, param: Node) -> bool:
+    needed = operands(slice_of(block.statements, results))
+    return param in reachable([*results, *needed])
+
+
+def _if_below(kernel: Kernel, number: Node, count: Node, block: Block, words: int) -> Nodes:
+    builder = kernel.builder
+    return builder.branch(
+        builder.op("lt", number, kernel.thread.node(count)),
+        lambda: kernel.thread.inline(block, [number]),
+        lambda: [builder.constant(U32, 0)] * words,
+    )
+
+
 class _Draw:
     def __init__(self, planner: Planner, draw: ir.Draw) -> None:
         self._planner, self._launcher, self._draw = planner, planner.launcher, draw
         self._counter = planner.buffer_map.new_variable("draw")
         self._sets_depth = draw.fragment.results[1].value is not False
         self._varyings = list(self._pack())
+        self._passed = (
+            *draw.vertex.results[:4],
+            *[draw.vertex.results[4 + n] for _, group in self._varyings for n in group],
+        )
+        self._has_index_buffer = (
+            draw.indices.value != 0
+            and draw.state[0].value in _LISTS
+            and not planner.buffer_map.profile.has_only_fragments
+            and not _depends(draw.vertex, self._passed, draw.vertex.params[1])
+        )
         if len(self._varyings) > _MOST_VARYINGS:
             profile = planner.buffer_map.profile.name
             message = (
@@ -78,7 +107,7 @@ class _Draw:
         """The words that the fragments use, by their positions, four to a port."""
         used, location = self._planner.buffer_map.used, 0
         for scalar in (F32, U32):
-            words = enumerate(self._draw.fragment.params[5:])
+            words = enumerate(self._draw.fragment.params[6:])
             wanted = iter([n for n, word in words if word.type is scalar and word in used])
             while group := list(islice(wanted, 4)):
                 yield Port(f"varying_{location}", scalar, len(group), location=location), group
@@ -94,13 +123,13 @@ class _Draw:
             stencil = plan.Stencil(test, reference, read_mask, write_mask, rest[4:7], rest[7:])
         most = planner.host.bounds.upper(draw.count)
         most = planner.require(draw.count) if most is None else most
+        indices = self._index_buffer() if self._has_index_buffer else None
         planner.flush()
-        counts = [
-            x for node in draw.command.results if (x := planner.host.expression(node)) is not None
-        ]
+        wanted = draw.command.results[: 3 if indices else 2]
+        counts = [x for node in wanted if (x := planner.host.expression(node)) is not None]
         commands = None
-        if draw.command.statements or len(counts) < 2 or draw.count.value != 1:
-            commands, counts = self._write_commands(most), [0, 0]
+        if draw.command.statements or len(counts) < len(wanted) or draw.count.value != 1:
+            commands, counts = self._write_commands(most), [0, 0, 0]
         inside = list(nested(draw.vertex.statements))
         inside += [s for f in functions_called(inside) for s in nested(f.body.statements)]
         if any(isinstance(statement, ir.Check) for statement in inside):
@@ -110,55 +139,92 @@ class _Draw:
             self._stage("vertex", self._vertex),
             self._stage("fragment", self._fragment),
         )
-        planner.emit(
-            plan.Draw(
-                draw.surface.name,
-                vertex,
-                fragment,
-                state,
-                self._counter,
-                most,
-                counts[0],
-                counts[1],
-                self._sets_depth,
-                commands,
-                stencil,
-            )
+        step = plan.Draw(
+            vertex,
+            fragment,
+            state,
+            self._counter,
+            most,
+            counts[0],
+            counts[1],
+            self._sets_depth,
+            commands,
+            stencil,
+            indices,
+            counts[2] if indices else 0,
+            self._per_sample,
         )
+        planner.emit(plan.Pass(draw.surface.name, (step,)))
+
+    @property
+    def _per_sample(self) -> bool:
+        return self._draw.fragment.params[5] in self._planner.buffer_map.used
+
+    def _index_buffer(self) -> str:
+        draw, planner, (index,) = self._draw, self._planner, self._draw.index.results
+        read = index.source
+        if isinstance(read, ir.Read) and read.indices == draw.index.params:
+            holder = planner.buffer_map.dense_holder(read.array)
+            if (
+                holder
+                and holder.role in ("input", "output", "scratch")
+                and not planner.launcher.active
+            ):
+                return holder.name
+        most = planner.host.bounds.upper(draw.indices)
+        most = planner.require(draw.indices) if most is None else most
+        planner.flush()
+
+        def fetch(kernel: Kernel, place: Node) -> Nodes:
+            return _if_below(kernel, place, draw.indices, draw.index, 1)
+
+        return self._fill("indices", most, 1, fetch)
 
     def _write_commands(self, most: Expression) -> str:
         """Those past the true count draw nothing."""
-        draw, launcher = self._draw, self._launcher
-        buffer = self._planner.buffer_map.scratch("commands", U32, None)
-        size = times(apply("max", most, 0), 4 * _COMMAND_WORDS)
-        self._planner.emit(plan.Alloc(buffer.name, size))
+
+        def command(kernel: Kernel, number: Node) -> Nodes:
+            words = _if_below(kernel, number, self._draw.count, self._draw.command, 3)
+            return words if self._has_index_buffer else words[:2]
+
+        return self._fill("commands", most, _COMMAND_WORDS, command)
+
+    def _fill(
+        self, name: str, count: Expression, width: int, item: Callable[[Kernel, Node], Nodes]
+    ) -> str:
+        """A new buffer of items of `width` words, of which the last may be left as zeros."""
+        buffer, count = self._planner.buffer_map.scratch(name, U32, None), apply("max", count, 0)
+        self._planner.emit(plan.Alloc(buffer.name, size := times(count, 4 * width)))
 
         def code(kernel: Kernel) -> None:
-            builder, nothing = kernel.builder, (kernel.builder.constant(U32, 0),) * 2
+            builder = kernel.builder
             kernel.extents[buffer] = size
             place = kernel.at(buffer, U32, 0, 1)
 
             def write(number: Node) -> None:
-                exists = builder.op("lt", number, kernel.thread.node(draw.count))
-                counts = builder.branch(
-                    exists, lambda: kernel.thread.inline(draw.command, [number]), lambda: nothing
-                )
-                for word, value in enumerate(counts + nothing):
-                    place.store(
-                        (builder.op("add", builder.op("mul", number, _COMMAND_WORDS), word),), value
-                    )
+                words = (*item(kernel, number), *[builder.constant(U32, 0)] * width)[:width]
+                for at, value in enumerate(words):
+                    place.store((builder.op("add", builder.op("mul", number, width), at),), value)
 
-            across_grid(kernel, kernel.count(apply("max", most, 0)), write)
+            across_grid(kernel, kernel.count(count), write)
 
-        groups = apply("min", ceiling_quotient(most, _THREADS), _CHECKING_GROUPS)
-        launcher.run(Launch("commands", [], (groups, 1, 1), _THREADS), code)
+        groups = apply("min", ceiling_quotient(count, _THREADS), _CHECKING_GROUPS)
+        self._launcher.run(Launch(name, [], (groups, 1, 1), _THREADS), code)
         return buffer.name
+
+    def _fetched_index(self, kernel: Kernel, number: Node, vertex: Node) -> Node:
+        draw, builder = self._draw, kernel.builder
+        if draw.indices.value == 0:
+            return builder.constant(U32, 0)
+        (first,) = kernel.thread.inline(draw.command, [number], draw.command.results[2:])
+        place = builder.op("add", builder.convert(first, I32), vertex)
+        return kernel.thread.inline(draw.index, [place])[0]
 
     def _check_vertices(self, kernel: Kernel) -> None:
         builder, draw = kernel.builder, self._draw
 
         def one_draw(number: Node) -> None:
-            vertices, instances = kernel.thread.inline(draw.command, [number])
+            vertices, instances, _ = kernel.thread.inline(draw.command, [number])
             shape = tuple(
                 [
                     builder.convert(builder.op("min", x, I32.highest), I32)
@@ -167,10 +233,9 @@ class _Draw:
             )
 
             def visit(position: Node) -> None:
-                instance, vertex = (
-                    builder.convert(x, U32) for x in builder.unravel(position, shape)
-                )
-                kernel.thread.inline(draw.vertex, [number, vertex, instance], ())
+                instance, vertex = builder.unravel(position, shape)
+                index = self._fetched_index(kernel, number, vertex)
+                kernel.thread.inline(draw.vertex, [number, vertex, instance, index], ())
 
             across_grid(kernel, builder.op("max", builder.product(shape), 0), visit)
 
@@ -193,25 +258,25 @@ class _Draw:
     def _vertex(self, kernel: Kernel) -> None:
         draw, builder = self._draw, kernel.builder
         number = builder.i32(0) if draw.count.value == 1 else kernel.count(self._counter)
-        indices = [kernel.port(port)[0] for port in _INDICES]
-        passed = [draw.vertex.results[4 + n] for _, group in self._varyings for n in group]
-        values = iter(
-            kernel.thread.inline(
-                draw.vertex, [number, *indices], (*draw.vertex.results[:4], *passed)
-            )
-        )
+        index, instance = (kernel.port(port)[0] for port in _INDICES)
+        vertex = builder.i32(0) if self._has_index_buffer else builder.convert(index, I32)
+        if not self._has_index_buffer:
+            index = self._fetched_index(kernel, number, vertex)
+        given = [number, vertex, builder.convert(instance, I32), index]
+        values = iter(kernel.thread.inline(draw.vertex, given, self._passed))
         for port in (_POSITION, *[port for port, _ in self._varyings]):
             builder.operate(machine.WritePort(port), tuple(islice(values, port.lanes)))
 
     def _fragment(self, kernel: Kernel) -> None:
         draw, builder = self._draw, kernel.builder
-        words = [builder.constant(word.type, 0) for word in draw.fragment.params[5:]]
+        words = [builder.constant(word.type, 0) for word in draw.fragment.params[6:]]
         for port, group in self._varyings:
             for n, lane in zip(group, kernel.port(port), strict=True):
                 words[n] = lane
         position = kernel.port(_POSITION)
+        sample = kernel.port(_SAMPLE)[0] if self._per_sample else builder.constant(U32, 0)
         keeps, sets_depth, depth, *colours = kernel.thread.inline(
-            draw.fragment, [*position, *kernel.port(_FRONT), *words]
+            draw.fragment, [*position, *kernel.port(_FRONT), sample, *words]
         )
         inside = list(nested(draw.fragment.statements))
         if any(
@@ -228,29 +293,3 @@ class _Draw:
                 machine.WritePort(_DEPTH), (builder.select(sets_depth, depth, position[2]),)
             )
         builder.when(builder.op("not", keeps), lambda: builder.operate(machine.Discard(), ()))
-
-
-def releasing(
-    steps: Sequence[plan.Step], reads: dict[str, set[str]], kept: set[str]
-) -> list[plan.Step]:
-    """Lets go of each target after the last outermost step that names it, so that its textures can
-    serve again. `reads` has the targets that each kernel reads."""
-
-    def named(step: plan.Step) -> set[str]:
-        match step:
-            case plan.Dispatch(kernel):
-                return reads[kernel]
-            case plan.Draw(target, vertex, fragment):
-                return {target} | reads[vertex] | reads[fragment]
-            case plan.Target(name):
-                return {name}
-            case plan.Rename(targets):
-                return {*targets, *filter(None, targets.values())}
-        return set()
-
-    later, result = set(kept), list[plan.Step]()
-    for step in reversed(steps):
-        own = set().union(*map(named, plan.nested([step])))
-        result += [plan.Rename(dict.fromkeys(sorted(own - later)))] * bool(own - later) + [step]
-        later |= own
-    return result[::-1]

@@ -166,8 +166,9 @@ def _steps(steps: Iterable[plan.Step]) -> Iterator[str]:
                 yield f"make {name}, {_show(width)} by {_show(height)}"
             case plan.Rename(targets):
                 yield ", ".join(f"{k} is {v}" if v else f"free {k}" for k, v in targets.items())
-            case plan.Draw(target, vertex, fragment):
-                yield f"draw to {target} with {vertex} and {fragment}"
+            case plan.Pass(target, draws):
+                stages = ", then ".join(f"{x.vertex} and {x.fragment}" for x in draws)
+                yield f"draw to {target} with {stages}"
             case plan.Check(condition):
                 yield f"check {_show(condition)}"
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from wyn.artifact import descriptor, plan
 from wyn.artifact.expression import variables_of
 from wyn.artifact.profile import Profile
+from wyn.artifact.wiring import wired
 from wyn.check.interface import Handle, Interface, Resource
 from wyn.egraph import ir
 from wyn.egraph.walk import functions_called, is_frame_step, nested
@@ -84,7 +85,7 @@ def schedule(
     images = tuple(
         descriptor.Resource(r.name, r.format, r.usages, r.size, r.history) for r in resources
     )
-    draws = [x for entry in entries for x in plan.nested(entry.steps) if isinstance(x, plan.Draw)]
+    draws = [draw for entry in entries for draw in plan.draws_in(entry.steps)]
     whole = descriptor.Descriptor(
         profile,
         tuple(entries[:own]),
@@ -93,7 +94,7 @@ def schedule(
         piecewise=tuple(entries[own:]),
         has_stencil=any(draw.stencil and draw.stencil.is_needed for draw in draws),
     )
-    return Schedule(whole, kernels, residences, shared.lowered)
+    return Schedule(wired(whole), kernels, residences, shared.lowered)
 
 
 def _draws(residence: Residence) -> bool:
@@ -127,13 +128,11 @@ def _describe(launcher: Launcher, result: descriptor.Layout | None, root: str) -
     handles = [handle for layout in layouts for handle in descriptor.handles_of(layout)]
     is_frame = bool(handles) or any(isinstance(step, plan.FrameStep) for step in plan.nested(steps))
     if is_frame:
-        from wyn.schedule.draws import releasing
+        from wyn.schedule.passes import Passes
 
-        reads = {
-            k.name: {x.surface for x in k.bindings if isinstance(x, Image) and x.surface}
-            for k in launcher.kernels
-        }
-        steps = tuple(releasing(steps, reads, {handle.name for handle in handles}))
+        scalars = [x.name for x in buffers if launcher.buffer_map.is_scalars(x)]
+        passes = Passes(launcher.kernels, {STATUS, *scalars})
+        steps = passes.arranged(steps, {handle.name for handle in handles})
     images = _describe_images(interface) + tuple(map(_describe_attachment, attached.values()))
     leveled = _sampled_beyond_level_0(launcher.buffer_map.entry.body) if images else ()
     return descriptor.Entry(

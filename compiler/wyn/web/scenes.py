@@ -9,14 +9,12 @@ from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import Descriptor, Group, Layout, handles_of
-from wyn.artifact.varyings import numbered
+from wyn.artifact.descriptor import INDICES, Descriptor, Group, Layout, handles_of
 from wyn.runtime.frames import texels
 from wyn.runtime.packing import Host
 from wyn.runtime.render import Fill, Settings
 from wyn.runtime.render.buffers import fill_value, picture_of
-from wyn.runtime.render.draw import array_parameter
-from wyn.runtime.render.passes import INDICES
+from wyn.runtime.render.draw import with_geometry
 from wyn.runtime.values import coerce
 from wyn.scene.settings import unknown_name
 
@@ -31,18 +29,11 @@ def scene_to_json(settings: Settings, descriptor: Descriptor) -> bytes | None:
 
 
 def _value(name: str, value: object, descriptor: Descriptor) -> Any:
-    entries = descriptor.entries
-    ports = [p for entry in entries if entry.stage == "vertex" for p in numbered(entry.inputs)]
-    parameters = [
-        *(parameter for entry in entries for parameter in entry.parameters),
-        *(array_parameter(port.name, port.scalar, port.lanes, "n") for port in ports),
-        *(
-            array_parameter(indices, "u32", 1, "m")
-            for entry in entries
-            if entry.stage == "vertex"
-            for indices in (INDICES, f"{entry.name}_{INDICES}")
-        ),
+    entries = [
+        with_geometry(x, INDICES, f"{x.name}_{INDICES}") if x.stage == "vertex" else x
+        for x in descriptor.entries
     ]
+    parameters = [parameter for entry in entries for parameter in entry.parameters]
     for parameter in parameters:
         if parameter.name == name and not handles_of(parameter.layout):
             return _argument(value, parameter.layout, name)

@@ -13,7 +13,7 @@ import { canFilter, newTexture, textureOf } from "./textures.js";
 /** @import { ImageBinder } from "../gpu/bindings.js" */
 /** @import { GpuModule } from "../gpu/module.js" */
 
-const COMMAND_BYTES = 16;
+const COMMAND_BYTES = 20;
 /** What the numbers of a draw's state stand for. */
 const STATES = /** @type {const} */ ({
   topology: ["triangle-list", "triangle-strip", "line-list", "line-strip", "point-list"],
@@ -53,6 +53,41 @@ function stencilState({ test, read_mask, write_mask, front, back }, value) {
   return { stencilFront, stencilBack, stencilReadMask, stencilWriteMask };
 }
 
+/**
+ * @param {import("../gpu/device.js").GpuDevice} device
+ * @param {ImageBinding[]} images Those of one kernel.
+ * @param {(image: ImageBinding) => any} find Gives a texture, or the words of a sampler.
+ * @returns {ReturnType<ImageBinder>}
+ */
+export function bindImages({ native, copier }, images, find) {
+  const samplers = images.map((x) =>
+    x.kind === "sampler" ? createSampler(native, find(x), x.name) : null,
+  );
+  const isFiltered = samplers.some((each) => each?.filters);
+  return images.map((image, i) => {
+    if (samplers[i]) {
+      const type = samplers[i].filters ? "filtering" : "non-filtering";
+      return { layout: { sampler: { type } }, handle: samplers[i].sampler };
+    }
+    const given = find(image);
+    if (!given)
+      throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
+    const { format } = given;
+    if (image.kind === "storage_image") {
+      const access = image.access === "readwrite" ? "read-write" : `${image.access}-only`;
+      return { layout: { storageTexture: { access, format } }, handle: viewOf(given) };
+    }
+    const isDepth = format.startsWith("depth");
+    const texture = isDepth ? given : copier.forSampling(given, isFiltered, image.levels);
+    const float = !isDepth && canFilter(native, texture.format) ? "float" : "unfilterable-float";
+    const sampleType = format.endsWith("int") ? format.slice(-4) : float;
+    return {
+      layout: { texture: { sampleType } },
+      handle: viewOf(texture, isDepth ? "depth-only" : "all"),
+    };
+  });
+}
+
 export class Frame {
   #module;
   #call;
@@ -75,7 +110,8 @@ export class Frame {
     const sizes = new Map();
     for (const [{ kind, name, attachments }, value] of given) {
       if (kind === "sampler") {
-        handles.set(name, createSampler(device.native, value, name).sampler);
+        createSampler(device.native, value, name);
+        handles.set(name, value);
       } else if (kind === "texture") {
         const isTarget = value instanceof Target;
         handles.set(name, isTarget ? value.readable(0) : textureOf(device.native, value, name));
@@ -95,7 +131,7 @@ export class Frame {
   /** @param {FrameStep} step */
   run(step) {
     const { handles, variables } = this.#call;
-    if (step.step === "draw") return this.#draw(step);
+    if (step.step === "pass") return this.#pass(step);
     if (step.step === "rename") {
       const pairs = Object.entries(step.targets);
       const targets = pairs.map(([, old]) => old && handles.get(old));
@@ -120,27 +156,11 @@ export class Frame {
   /** @type {ImageBinder} */
   bind = (images) => {
     const [{ device }, { handles }] = [this.#module, this.#call];
-    const isFiltered = images.some(({ kind }) => kind === "sampler");
-    return images.map((image) => {
-      let value = handles.get(image.target ?? image.name);
-      if (image.kind === "sampler") return { layout: { sampler: {} }, handle: value };
-      if (image.target) {
-        // A name that has no target is read only on the side of a branch that is not taken.
-        const blank =
-          image.scalar === "f32" ? "r8unorm" : image.scalar === "i32" ? "r8sint" : "r8uint";
-        value = value?.readable(image.attachment) ?? newTexture(device.native, [1, 1], blank);
-      }
-      if (!value)
-        throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
-      const { format } = value;
-      if (format.startsWith("depth")) {
-        const layout = { texture: { sampleType: /** @type {const} */ ("unfilterable-float") } };
-        return { layout, handle: viewOf(value, "depth-only") };
-      }
-      value = device.copier.forSampling(value, isFiltered, image.levels);
-      const float = canFilter(device.native, value.format) ? "float" : "unfilterable-float";
-      const sampleType = format.endsWith("int") ? format.slice(-4) : float;
-      return { layout: { texture: { sampleType } }, handle: viewOf(value) };
+    return bindImages(device, images, ({ name, target, attachment, scalar }) => {
+      if (!target) return handles.get(name);
+      // A name that has no target is read only on the side of a branch that is not taken.
+      const blank = scalar === "f32" ? "r8unorm" : scalar === "i32" ? "r8sint" : "r8uint";
+      return handles.get(target)?.readable(attachment) ?? newTexture(device.native, [1, 1], blank);
     });
   };
 
@@ -153,44 +173,81 @@ export class Frame {
     }
   }
 
-  /** @param {DrawStep} step */
-  #draw(step) {
-    const [module, call] = [this.#module, this.#call];
-    /** @param {Expression} expression */
-    const value = (expression) => evaluate(expression, call.variables);
+  /** @param {Expression} expression */
+  #value = (expression) => evaluate(expression, this.#call.variables);
+
+  /** @param {PassStep} step */
+  #pass(step) {
     /** @type {Target} */
-    const target = call.handles.get(step.target);
-    const state = Object.fromEntries(Object.entries(step.state).map(([k, x]) => [k, value(x)]));
-    const draws = Array.from({ length: value(step.count) }, (_, number) => {
-      call.variables.set(step.counter, number);
-      return /** @type {const} */ (["vertex", "fragment"]).flatMap((stage) => {
-        const kernel = call.entry.kernels.find(({ name }) => name === step[stage]);
-        return boundTo(module.device, call, /** @type {Kernel} */ (kernel), this.bind, stage);
-      });
-    });
-    const stencil = step.stencil && target.hasStencil ? stencilState(step.stencil, value) : null;
+    const target = this.#call.handles.get(step.target);
     // A stage that sets the depth needs the attachment, even if that is then left alone.
-    const withDepth = Boolean(step.sets_depth || stencil || (target.hasDepth && state.depth_test));
-    if (!draws.length || !(withDepth || target.textures.length)) return;
-    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
-    const key = [step.vertex, state, stencil, target.hasDepth, target.samples, formats];
-    const { groups, pipeline } = module.pipeline(JSON.stringify(key), draws[0], (layout) =>
-      this.#pipeline(step, state, stencil, target, withDepth, layout),
+    const withDepth = step.draws.some(
+      (x) =>
+        x.sets_depth ||
+        (target.hasStencil && x.stencil) ||
+        (target.hasDepth && this.#value(x.state.depth_test)),
     );
-    const pass = module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth));
-    pass.setPipeline(pipeline);
-    if (step.stencil) pass.setStencilReference(value(step.stencil.reference));
-    for (const [number, bound] of draws.entries()) {
-      groups.set(pass, bound);
-      if (step.commands)
-        pass.drawIndirect(call.allocation(step.commands).handle, COMMAND_BYTES * number);
-      else pass.draw(value(step.vertices) >>> 0, value(step.instances) >>> 0);
-    }
+    if (!withDepth && !target.textures.length) return;
+    const draws = step.draws.flatMap((draw) => this.#draws(draw, target, withDepth));
+    const pass = this.#module.device
+      .encoder()
+      .beginRenderPass(target.attachmentsForPass(withDepth, step.is_last));
+    for (const draw of draws) draw(pass);
     pass.end();
   }
 
   /**
-   * @param {DrawStep} step
+   * Binding may add commands of its own, so it comes before the pass begins.
+   * @param {Draw} draw
+   * @param {Target} target
+   * @param {boolean} withDepth
+   * @returns {((pass: GPURenderPassEncoder) => void)[]}
+   */
+  #draws(draw, target, withDepth) {
+    const [module, call, value] = [this.#module, this.#call, this.#value];
+    if (draw.per_sample && target.samples > 1 && module.descriptor.profile.target === "glsl")
+      throw new DeviceError("WebGL2 has no `sample_index` for a target with several samples");
+    const state = Object.fromEntries(Object.entries(draw.state).map(([k, x]) => [k, value(x)]));
+    const stencil = draw.stencil && target.hasStencil ? stencilState(draw.stencil, value) : null;
+    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
+    const key = JSON.stringify([
+      draw.vertex,
+      state,
+      stencil,
+      target.hasDepth,
+      withDepth,
+      target.samples,
+      formats,
+    ]);
+    const [vertices, instances, first] = [draw.vertices, draw.instances, draw.first].map(
+      (x) => value(x) >>> 0,
+    );
+    const [commands, indices] = [draw.commands, draw.indices].map(
+      (x) => x && call.allocation(x).handle,
+    );
+    return Array.from({ length: value(draw.count) }, (_, number) => {
+      call.variables.set(draw.counter, number);
+      const bound = /** @type {const} */ (["vertex", "fragment"]).flatMap((stage) => {
+        const kernel = call.entry.kernels.find(({ name }) => name === draw[stage]);
+        return boundTo(module.device, call, /** @type {Kernel} */ (kernel), this.bind, stage);
+      });
+      const { groups, pipeline } = module.pipeline(key, bound, (layout) =>
+        this.#pipeline(draw, state, stencil, target, withDepth, layout),
+      );
+      return (pass) => {
+        pass.setPipeline(pipeline);
+        if (draw.stencil) pass.setStencilReference(value(draw.stencil.reference));
+        groups.set(pass, bound);
+        if (indices) pass.setIndexBuffer(indices, "uint32");
+        if (commands)
+          pass[indices ? "drawIndexedIndirect" : "drawIndirect"](commands, COMMAND_BYTES * number);
+        else pass[indices ? "drawIndexed" : "draw"](vertices, instances, first);
+      };
+    });
+  }
+
+  /**
+   * @param {Draw} step
    * @param {Record<string, number>} state
    * @param {object | null} stencil
    * @param {Target} target

@@ -2,14 +2,14 @@
 
 import { Call } from "../call.js";
 import { ArgumentError, listed } from "../errors.js";
-import { handlesIn, handlesOf } from "../layouts.js";
+import { buffersOf, handlesIn, handlesOf } from "../layouts.js";
 import { readAndSettle } from "../outcomes.js";
 import { Buffers } from "../render/buffers.js";
 import { KEY_TABLE, KEYBOARD_NAMES } from "../render/inputs.js";
 import { createSampler } from "../render/samplers.js";
 import { Frame } from "./frame.js";
 import { Target } from "./target.js";
-import { textureOf } from "./textures.js";
+import { snapshot, textureOf } from "./textures.js";
 
 /** @import { GpuModule } from "../gpu/module.js" */
 /** @import { Inputs } from "../render/inputs.js" */
@@ -51,6 +51,12 @@ export class FramePlayer {
   #targets = new Set();
   /** @type {Target | undefined} */
   #shown;
+  /** @type {any} That of the last frame, until the next takes its arguments from it. */
+  #result;
+  /** @type {Set<string>} The names that have been set since the last frame, which stand. */
+  #fresh = new Set();
+  /** @type {(() => void)[]} What undoes the last redrawing. */
+  #undoing = [];
 
   /** @param {GpuModule} module @param {Entry} entry @param {AnimateOptions} options */
   constructor(module, entry, options) {
@@ -59,7 +65,14 @@ export class FramePlayer {
     this.#given = new Map(Object.entries(options.values ?? {}));
     this.#data = entry.parameters.filter(({ layout }) => !("members" in layout && layout.handle));
     this.#handles = entry.parameters.flatMap(({ layout }) => handlesOf(layout));
-    this.#buffers = new Buffers(module.device, [{ ...entry, parameters: this.#data }], this.#given);
+    const written = this.#data.filter((x) => buffersOf(entry, x).some((buffer) => buffer.written));
+    const links = { values: {}, updates: written.map(({ name }) => name), results: { "()": [] } };
+    this.#buffers = new Buffers(
+      module.device,
+      [{ ...entry, parameters: this.#data }],
+      { [entry.name]: links },
+      this.#given,
+    );
     for (const name of this.#given.keys()) this.#checkName(name);
   }
 
@@ -87,10 +100,11 @@ export class FramePlayer {
     this.#checkName(name);
     const { native } = this.#module.device;
     const kind = this.#handles.find((each) => each.name === name)?.kind;
-    if (!kind) return this.#buffers.set(name, value);
     if (kind === "sampler") createSampler(native, value, name);
-    this.#given.set(name, kind === "texture" ? textureOf(native, value, name) : value);
+    if (kind) this.#given.set(name, kind === "texture" ? textureOf(native, value, name) : value);
+    else this.#buffers.set(name, value);
     this.#values.delete(name);
+    this.#fresh.add(name);
   }
 
   /**
@@ -98,15 +112,26 @@ export class FramePlayer {
    * @param {Size} size
    * @param {Map<string, number[]>} automatic
    * @param {ReturnType<Inputs["take"]>["keys"]} keys
+   * @param {boolean} isAgain Whether to draw the last frame once more, in place of the next.
    */
-  async draw(size, automatic, keys) {
+  async draw(size, automatic, keys, isAgain) {
     const [module, entry, buffers, values] = [
       this.#module,
       this.#entry,
       this.#buffers,
       this.#values,
     ];
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.frame -= Number(isAgain);
+    if (this.#result && !isAgain) this.#feedBack(this.#result);
+    this.#result = undefined;
+    this.#fresh.clear();
     this.#supply(size, keys);
+    if (isAgain && this.frame) {
+      const kept = [...values].filter(([name, x]) => x instanceof Target && name !== entry.screen);
+      const textures = kept.flatMap(([, { textures }]) => textures);
+      this.#undoing = [buffers.snapshot(), snapshot(module.device, textures)];
+    }
     buffers.automatic = automatic.set("iFrame", [this.frame]);
     buffers.keyTable = keys;
     const screen = values.get(entry.screen ?? "");
@@ -121,7 +146,7 @@ export class FramePlayer {
       buffers.record(entry, result);
       await readAndSettle(module.device, []);
       for (const failure of failures) throw failure;
-      this.#feedBack(result, screen);
+      this.#finish(result, screen);
     } finally {
       call.release();
     }
@@ -130,6 +155,8 @@ export class FramePlayer {
 
   /** Frees all that the frames have made. */
   reset() {
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.#result = undefined;
     this.#buffers.clear();
     this.#values.clear();
     this.#keep([]);
@@ -161,20 +188,28 @@ export class FramePlayer {
     }
   }
 
-  /** @param {any} result @param {Target | undefined} screen */
-  #feedBack(result, screen) {
+  /** @param {any} result */
+  #feedBack(result) {
     const [entry, values] = [this.#entry, this.#values];
+    const screen = values.get(entry.screen ?? "");
     for (const { parameter: name, member } of entry.feedback) {
+      if (this.#fresh.has(name)) continue;
       const parameter = /** @type {Parameter} */ (entry.parameters.find((x) => x.name === name));
       const part = member === null ? result : result[member];
       for (const [handle, value] of handlesIn(part, parameter.layout))
         values.set(handle.name, value);
       if (this.#data.includes(parameter)) this.#buffers.carry(entry, parameter, part);
     }
-    this.#buffers.sweep();
     // It may have become another parameter's state.
     if ([...values.values()].filter((each) => each === screen).length > 1)
       values.delete(entry.screen ?? "");
+    this.#keep([...values.values()]);
+  }
+
+  /** @param {any} result @param {Target | undefined} screen */
+  #finish(result, screen) {
+    const entry = this.#entry;
+    this.#buffers.sweep();
     const returned = handlesIn(result, /** @type {Layout} */ (entry.result))
       .map(([, value]) => value)
       .filter((value) => value instanceof Target);
@@ -182,7 +217,8 @@ export class FramePlayer {
     this.#shown = coloured.find((each) => each === screen) ?? coloured.at(-1);
     if (!this.#shown) throw new ArgumentError(`\`${entry.name}\` returns no target with a colour`);
     for (const target of returned) this.#targets.add(target);
-    this.#keep([this.#shown, ...values.values()]);
+    this.#keep([...returned, ...this.#values.values()]);
+    this.#result = result;
   }
 
   /** @param {unknown[]} live */

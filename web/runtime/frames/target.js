@@ -101,14 +101,19 @@ export class Target {
       this.#multisampled = this.textures.map(({ format }) => this.#take(format, this.samples));
   }
 
-  /** @param {boolean} withDepth @returns {GPURenderPassDescriptor} */
-  attachmentsForPass(withDepth) {
+  /**
+   * After the last, only the resolved colours are wanted.
+   * @param {boolean} withDepth
+   * @returns {GPURenderPassDescriptor}
+   */
+  attachmentsForPass(withDepth, isLast = false) {
+    const store = isLast ? "discard" : "store";
     /** @type {GPURenderPassColorAttachment[]} */
     const colorAttachments = this.textures.map((texture, i) => ({
       view: viewOf(this.#multisampled[i] ?? texture),
       resolveTarget: this.#multisampled[i] && viewOf(texture),
       loadOp: this.#isBlank ? "clear" : "load",
-      storeOp: "store",
+      storeOp: this.#multisampled[i] ? store : "store",
     }));
     this.#isBlank = false;
     if (!withDepth) return { colorAttachments };
@@ -121,8 +126,8 @@ export class Target {
         view: viewOf(this.#depth),
         depthLoadOp: load,
         depthClearValue: 1,
-        depthStoreOp: "store",
-        ...(this.hasStencil && { stencilLoadOp: load, stencilStoreOp: "store" }),
+        depthStoreOp: store,
+        ...(this.hasStencil && { stencilLoadOp: load, stencilStoreOp: store }),
       },
     };
   }

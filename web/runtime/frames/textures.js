@@ -53,3 +53,26 @@ export function textureOf(native, value, name) {
   writeLevels(native, texture, levels);
   return texture;
 }
+
+/**
+ * Returns what gives the textures back the contents that they have now.
+ * @param {import("../gpu/device.js").GpuDevice} device
+ * @param {GPUTexture[]} textures
+ */
+export function snapshot(device, textures) {
+  /** @param {GPUTexture} from @param {GPUTexture} to */
+  const copy = (from, to) => {
+    device
+      .encoder()
+      .copyTextureToTexture({ texture: from }, { texture: to }, [to.width, to.height]);
+    return to;
+  };
+  const copies = textures.map((x) =>
+    copy(x, newTexture(device.native, [x.width, x.height], x.format)),
+  );
+  return () => {
+    for (const [i, texture] of textures.entries()) copy(copies[i], texture);
+    device.submit();
+    for (const each of copies) each.destroy();
+  };
+}

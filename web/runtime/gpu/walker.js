@@ -29,7 +29,7 @@ function* walkSteps(steps, call, dispatch) {
       case "dispatch":
       case "target":
       case "rename":
-      case "draw":
+      case "pass":
         dispatch(step);
         break;
       case "repeat":

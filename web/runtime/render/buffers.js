@@ -8,7 +8,6 @@ import { isBig } from "../scalars.js";
 import { leavesOf, measure } from "../values.js";
 import { KEY_TABLE, KEYBOARD_NAMES } from "./inputs.js";
 import { findEntry } from "./passes.js";
-import { BufferKeys, isSlot, isWritten, resultParts } from "./sharing.js";
 import { Zeros, zeroArray } from "./zeros.js";
 
 /** @import { Device } from "../device.js" */
@@ -24,10 +23,11 @@ export class Buffers {
   automatic = new Map();
   keyTable = new Uint8Array(product(KEY_TABLE));
   #device;
-  #keys;
+  #links;
   #given;
   /** Every parameter of every entry. */
   #uses;
+  #results;
   #feedback;
   /** @type {Map<string, any>} By key. */
   #values = new Map();
@@ -39,22 +39,23 @@ export class Buffers {
   /**
    * @param {Device} device
    * @param {Entry[]} entries
+   * @param {Record<string, Pick<Links, "values" | "updates" | "results">>} links
    * @param {Map<string, any>} given
    * @param {AnimateOptions["feedback"]} feedback
    */
-  constructor(device, entries, given, feedback = []) {
-    const keys = new BufferKeys(entries);
+  constructor(device, entries, links, given, feedback = []) {
     this.#device = device;
-    this.#keys = keys;
+    this.#links = links;
     this.#given = given;
     this.#uses = entries.flatMap((entry) =>
       entry.parameters.map((parameter) => ({
         parameter,
-        key: keys.of(entry, parameter),
-        writes: isWritten(entry, parameter),
+        key: this.#key(entry, parameter),
+        writes: links[entry.name].updates.includes(parameter.name),
       })),
     );
-    this.#feedback = feedback.map((names) => feedbackKeys(entries, keys, names));
+    this.#results = entries.flatMap(({ name }) => Object.keys(links[name].results));
+    this.#feedback = feedback.map((names) => this.#feedbackKeys(entries, names));
   }
 
   get readsKeyboard() {
@@ -68,7 +69,7 @@ export class Buffers {
     );
     return firsts.flatMap(({ key, parameter }) => {
       const { layout } = parameter;
-      const isFed = this.#keys.results.has(key) || this.#feedback.some(([read]) => read === key);
+      const isFed = this.#results.includes(key) || this.#feedback.some(([read]) => read === key);
       if (isFed || !isFixed(layout) || this.#isWritten(key) || this.#keyShape(key, parameter))
         return [];
       const name = this.#nameOf(key) ?? parameter.name;
@@ -113,7 +114,7 @@ export class Buffers {
    */
   leaves(entry, parameters) {
     const known = parameters.map((parameter) => {
-      const value = this.#value(this.#keys.of(entry, parameter), parameter);
+      const value = this.#value(this.#key(entry, parameter), parameter);
       return value === undefined ? null : leavesOf(value, parameter.layout, parameter.name);
     });
     const sizes = measure(known.flatMap((leaves) => leaves ?? []));
@@ -125,7 +126,7 @@ export class Buffers {
   /** @param {Entry} entry @param {any} result */
   record(entry, result) {
     for (const array of arraysIn(result)) this.#own.add(array);
-    for (const [name, path] of resultParts(entry))
+    for (const [name, path] of Object.entries(this.#links[entry.name].results))
       this.#values.set(
         name,
         path.reduce((part, member) => part[member], result),
@@ -134,7 +135,7 @@ export class Buffers {
 
   /** @param {Entry} entry @param {Parameter} parameter @param {unknown} value */
   carry(entry, parameter, value) {
-    this.#values.set(this.#keys.of(entry, parameter), value);
+    this.#values.set(this.#key(entry, parameter), value);
   }
 
   /**
@@ -146,8 +147,23 @@ export class Buffers {
     for (const [read, write] of this.#feedback) {
       if (!before.has(write) || fresh.has(this.#nameOf(read) ?? read)) continue;
       this.#values.set(read, before.get(write));
-      if (isSlot(write) && before.has(read)) this.#values.set(write, before.get(read));
+      if (write.startsWith("@") && before.has(read)) this.#values.set(write, before.get(read));
     }
+  }
+
+  /** Returns what undoes any updates in place. A call copies a buffer that has another holder. */
+  snapshot() {
+    const keys = this.#uses.filter(({ writes }) => writes).map(({ key }) => key);
+    const absent = keys.filter((key) => !this.#values.has(key));
+    const arrays = keys.flatMap((key) => arraysIn(this.#values.get(key)));
+    const places = arrays.map(({ place }) => place?.allocation.hold() && place);
+    return () => {
+      for (const key of absent) this.#values.delete(key);
+      for (const [i, place] of places.entries()) {
+        if (place && arrays[i].place) arrays[i].moveTo(place);
+        place?.allocation.release();
+      }
+    };
   }
 
   /** Frees the arrays that no later frame can use. */
@@ -164,6 +180,30 @@ export class Buffers {
     this.#values.clear();
     this.#defaults.clear();
     this.sweep();
+  }
+
+  /** @param {Entry} entry @param {Parameter} parameter @returns {string} */
+  #key(entry, { name }) {
+    return ownMember(this.#links[entry.name].values, name) ?? name;
+  }
+
+  /** @param {Entry[]} entries @param {[string, string, string]} names */
+  #feedbackKeys(entries, [name, read, write]) {
+    const entry = findEntry(entries, name);
+    const readable = new Map(Object.entries(this.#links[name].values));
+    const writable = new Map(this.#results.map((result) => [result, result]));
+    for (const { updates, values } of [...entries, entry].map((each) => this.#links[each.name]))
+      for (const each of updates) writable.set(each, values[each]);
+    const [readKey, writeKey] = [readable.get(read), writable.get(write)];
+    if (!readKey)
+      throw new ArgumentError(
+        `\`${name}\` has no parameter \`${read}\`; it has ${listed(readable.keys())}`,
+      );
+    if (!writeKey)
+      throw new ArgumentError(
+        `nothing writes \`${write}\`; the entries write ${listed(writable.keys())}`,
+      );
+    return [readKey, writeKey];
   }
 
   /**
@@ -241,8 +281,8 @@ export class Buffers {
         );
       });
       this.#defaults.set(own, this.#resident(arrays, layout, name));
-      const key = this.#keys.of(entry, parameter);
-      if (isSlot(key) || this.#feedback.some(([read]) => read === key))
+      const key = this.#key(entry, parameter);
+      if (key.startsWith("@") || this.#feedback.some(([read]) => read === key))
         this.#values.set(key, this.#defaults.get(own));
     }
     return this.#defaults.get(own);
@@ -334,25 +374,4 @@ function filledWith(numbers, field, sizes) {
 function arraysIn(value) {
   if (value instanceof DeviceArray) return [value];
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(arraysIn) : [];
-}
-
-/** @param {Entry[]} entries @param {BufferKeys} keys @param {[string, string, string]} names */
-function feedbackKeys(entries, keys, [name, read, write]) {
-  const entry = findEntry(entries, name);
-  const readable = new Map(entry.parameters.map((each) => [each.name, keys.of(entry, each)]));
-  const writable = new Map([...keys.results].map((result) => [result, result]));
-  for (const writer of [...entries, entry]) {
-    for (const each of writer.parameters)
-      if (isWritten(writer, each)) writable.set(each.name, keys.of(writer, each));
-  }
-  const [readKey, writeKey] = [readable.get(read), writable.get(write)];
-  if (!readKey)
-    throw new ArgumentError(
-      `\`${name}\` has no parameter \`${read}\`; it has ${listed(readable.keys())}`,
-    );
-  if (!writeKey)
-    throw new ArgumentError(
-      `nothing writes \`${write}\`; the entries write ${listed(writable.keys())}`,
-    );
-  return [readKey, writeKey];
 }

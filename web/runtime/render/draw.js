@@ -3,13 +3,13 @@
 import { Call } from "../call.js";
 import { ArgumentError, DeviceError, messageOf } from "../errors.js";
 import { BindGroups, boundTo } from "../gpu/bindings.js";
+import { numbered, SCREEN } from "../layouts.js";
 import { clearedStatus, defer, Outcome } from "../outcomes.js";
 import { boundStatus, compileVertexCheck } from "./checkers.js";
 import { COVER, coverShader } from "./fullscreen.js";
 import { Geometry } from "./geometry.js";
 import { BLANK } from "./images.js";
 import { entriesOf } from "./passes.js";
-import { numbered, SCREEN, targetOf } from "./sharing.js";
 
 /** @import { Bound } from "../gpu/bindings.js" */
 /** @import { GpuModule } from "../gpu/module.js" */
@@ -60,16 +60,15 @@ export class Draw {
     this.#pass = pass;
     this.#state = state;
     const { name, outputs } = pass.entry;
-    const targets = [];
-    for (const port of numbered(outputs))
-      targets[port.location] = images.keys.ofTarget(targetOf(port));
-    this.#targets = targets.length ? Array.from(targets, (key) => key ?? null) : [BLANK];
-    const read = entriesOf(pass)
-      .flatMap((entry) => entry.images)
-      .find((image) => this.#targets.includes(images.keys.of(image)));
+    const links = images.wiring.entries;
+    this.#targets = links[name].targets.length ? links[name].targets : [BLANK];
+    const [read] =
+      entriesOf(pass)
+        .flatMap((entry) => Object.entries(links[entry.name].images))
+        .find(([, key]) => this.#targets.includes(key)) ?? [];
     if (read) {
       throw new ArgumentError(
-        `\`${name}\` draws to the image that it has as \`${read.name}\`: ` +
+        `\`${name}\` draws to the image that it has as \`${read}\`: ` +
           "declare a resource with `history = 1`, and view its `previous` contents",
       );
     }
@@ -95,7 +94,12 @@ export class Draw {
       const count = (mesh && geometry?.count(mesh)) ?? this.#state.vertices ?? 3;
       /** @param {Call} call @param {Checker | null} [checker] */
       const bind = (call, checker) => [
-        ...boundTo(device, call, checker?.kernel ?? call.entry.kernels[0], images.bind),
+        ...boundTo(
+          device,
+          call,
+          checker?.kernel ?? call.entry.kernels[0],
+          images.binder(call.entry),
+        ),
         ...(checker && status ? [boundStatus(checker, status)] : []),
       ];
       /**
@@ -174,9 +178,7 @@ export class Draw {
           },
     );
     if (this.#depthTest === "off") return { colorAttachments };
-    const [first] = numbered(this.#pass.entry.outputs).map((port) =>
-      images.keys.ofTarget(targetOf(port)),
-    );
+    const first = this.#targets.find((key) => key !== null && key !== BLANK);
     const { view, isNew } = images.depth(first ?? (images.names.has(SCREEN) ? SCREEN : BLANK));
     const depthClearValue = this.#depthTest.startsWith("greater") ? 0 : 1;
     const depthLoadOp = isNew ? "clear" : "load";

@@ -2,7 +2,7 @@
 
 import { Call } from "../call.js";
 import { ArgumentError } from "../errors.js";
-import { numbered } from "./sharing.js";
+import { numbered } from "../layouts.js";
 
 /** @import { Module } from "../device.js" */
 /** @import { DrawState } from "../wyn.js" */

@@ -25,6 +25,9 @@ export class Playback {
   #surface;
   #renderer;
   #inputs = new Inputs();
+  /** With `#delta`, what the last frame was given. */
+  #taken = this.#inputs.take();
+  #delta = USUAL_SECONDS;
   #ending = new AbortController();
   /** @type {Size} Of the picture on the canvas. */
   #size;
@@ -143,11 +146,11 @@ export class Playback {
         continue;
       }
       const now = await new Promise(requestAnimationFrame);
-      const delta = this.paused ? 0 : Math.min(Math.max(now - last, 0) / 1000, LONGEST_SECONDS);
+      const delta = Math.min(Math.max(now - last, 0) / 1000, LONGEST_SECONDS);
       last = now;
       if (!this.#isDue()) continue;
       try {
-        await this.step(delta);
+        await (this.paused ? this.#redraw() : this.step(delta));
       } catch (error) {
         this.paused = true;
         (this.#options.onerror ?? reportError)(/** @type {Error} */ (error));
@@ -155,25 +158,37 @@ export class Playback {
     }
   }
 
+  /** Draws the frame that is on the canvas again, with the values and the size as they are now. */
+  #redraw() {
+    return this.#device.turns.take(() => {
+      if (!this.#isDue()) return;
+      const isAgain = !this.#hasFailed && this.frame > 0;
+      if (!this.#hasFailed && !isAgain) this.#renderer.reset();
+      return this.#draw(this.time, this.#delta, isAgain);
+    });
+  }
+
   /**
    * Only a frame that succeeds reaches the canvas.
    * @param {number} time
    * @param {number} delta
    */
-  async #draw(time, delta) {
+  async #draw(time, delta, isAgain = false) {
     const { signal } = this.#ending;
     if (signal.aborted) return;
     const [size, start] = [this.#surface.size(), performance.now()];
     this.#isStale = false;
     this.#hasFailed = true;
-    const { mouse, keys } = this.#inputs.take();
+    this.#delta = delta;
+    if (!isAgain) this.#taken = this.#inputs.take();
+    const { mouse, keys } = this.#taken;
     const automatic = {
       iResolution: [...size, 1],
       iTime: [time],
       iTimeDelta: [delta],
       iMouse: mouse,
     };
-    await this.#renderer.draw(size, new Map(Object.entries(automatic)), keys);
+    await this.#renderer.draw(size, new Map(Object.entries(automatic)), keys, isAgain);
     if (signal.aborted) return;
     this.#hasFailed = false;
     this.#size = size;

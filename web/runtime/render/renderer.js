@@ -2,14 +2,15 @@
 
 import { Call } from "../call.js";
 import { ArgumentError, listed } from "../errors.js";
+import { snapshot } from "../frames/textures.js";
+import { numbered, SCREEN } from "../layouts.js";
 import { readAndSettle } from "../outcomes.js";
 import { Buffers } from "./buffers.js";
 import { Draw } from "./draw.js";
 import { INDICES } from "./geometry.js";
 import { Images } from "./images.js";
-import { choosePasses, entriesOf, indexBuffers, inOrder, writtenImages } from "./passes.js";
+import { choosePasses, entriesOf, indexBuffers } from "./passes.js";
 import { drawStateOf } from "./scene.js";
-import { numbered, previousOf, SCREEN, targetOf } from "./sharing.js";
 
 /** @import { GpuModule } from "../gpu/module.js" */
 /** @import { Pass } from "./passes.js" */
@@ -27,6 +28,8 @@ export class Renderer {
   #failures = new Set();
   /** @type {Set<string>} The images whose values have been set since the last frame. */
   #stale = new Set();
+  /** @type {(() => void)[]} What undoes the last redrawing. */
+  #undoing = [];
 
   /**
    * @param {GpuModule} module
@@ -36,26 +39,27 @@ export class Renderer {
   constructor(module, options, size) {
     const { device, descriptor } = module;
     const given = new Map(Object.entries(options.values ?? {}));
-    const chosen = choosePasses(descriptor, options);
+    const wiring = descriptor.wiring ?? { order: [], entries: {}, images: {}, names: {} };
+    const [chosen, links] = [choosePasses(descriptor.entries, wiring, options), wiring.entries];
     const entries = chosen.flatMap(entriesOf);
     this.#module = module;
     this.#once = options.once ?? [];
     /** @param {Pass} pass */
     const stateOf = ({ entry, vertex }) => drawStateOf(options, vertex?.name, entry.name);
     const blending = chosen.filter((pass) => stateOf(pass).blend !== "off");
-    const blended = blending.flatMap(({ entry }) => numbered(entry.outputs).map(targetOf));
-    const images = new Images(device, descriptor, blended, given, size);
-    const buffers = new Buffers(device, entries, given, options.feedback);
+    const blended = blending.flatMap(({ entry }) => links[entry.name].targets);
+    const images = new Images(device, wiring, blended, given, size);
+    const buffers = new Buffers(device, entries, links, given, options.feedback);
     this.images = images;
     this.buffers = buffers;
-    this.#passes = inOrder(chosen, images.keys).map((pass) => {
+    this.#passes = chosen.map((pass) => {
       const { entry, vertex } = pass;
-      const indices = () => vertex && indexBuffers(chosen, buffers).get(vertex.name);
+      const indices = () => vertex && indexBuffers(chosen, wiring, buffers).get(vertex.name);
       const draw =
         entry.stage === "fragment"
           ? new Draw(module, buffers, images, pass, stateOf(pass), indices)
           : null;
-      return { entry, draw, writes: writtenImages(pass, images.keys) };
+      return { entry, draw, writes: entriesOf(pass).flatMap(({ name }) => links[name].painted) };
     });
     this.#shown = this.#shownImage(options.image);
     this.#names = [
@@ -104,13 +108,22 @@ export class Renderer {
    * @param {Size} size
    * @param {Map<string, number[]>} automatic
    * @param {Uint8Array<ArrayBuffer>} keys
+   * @param {boolean} isAgain Whether to draw the last frame once more, in place of the next.
    */
-  async draw(size, automatic, keys) {
+  async draw(size, automatic, keys, isAgain) {
     const { buffers, images } = this;
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.frame -= Number(isAgain);
     for (const name of this.#stale) images.forget(name);
     // Frames count from 0 again if an image loses its contents, so that it is filled anew.
     if (images.resize(size)) this.frame = 0;
-    if (this.frame) {
+    if (this.frame && isAgain) {
+      const kept = new Set(
+        this.#passes.flatMap(({ writes }) => writes).filter((x) => x !== SCREEN),
+      );
+      const textures = [...kept].map((key) => images.get(key).texture);
+      this.#undoing = [buffers.snapshot(), snapshot(this.#module.device, textures)];
+    } else if (this.frame) {
       buffers.feedBack(this.#stale);
       images.age();
     }
@@ -133,6 +146,7 @@ export class Renderer {
 
   /** Frees all that the frames have made. */
   reset() {
+    for (const undo of this.#undoing.splice(0)) undo();
     this.buffers.clear();
     this.images.forget();
     this.frame = 0;
@@ -143,7 +157,7 @@ export class Renderer {
     const call = new Call(this.#module, entry, this.buffers.leaves(entry, entry.parameters));
     try {
       await call.prepare(false, this.images.sizesFor(entry));
-      await this.#module.execute(call, this.images);
+      await this.#module.execute(call, { bind: this.images.binder(entry) });
       this.buffers.record(entry, await call.residentResult(this.#failures));
     } finally {
       call.release();
@@ -172,12 +186,11 @@ export class Renderer {
    * @param {Map<string, unknown>} given
    */
   #checkTextures(entries, given) {
-    const { keys, textures } = this.images;
-    const bindings = entries.flatMap(({ images }) => images);
-    const read = [this.#shown, SCREEN, ...bindings.map((image) => keys.of(image))];
+    const { wiring, textures } = this.images;
     const unread = entries
-      .flatMap(({ outputs }) => outputs.flatMap(({ target }) => target ?? []))
-      .find((name) => ![keys.ofTarget(name), previousOf(name)].some((key) => read.includes(key)));
+      .flatMap(({ name }) => wiring.entries[name].targets)
+      .find((key) => key && key !== this.#shown && wiring.images[key].is_unread);
+    const bindings = entries.flatMap(({ images }) => images);
     const unfed = bindings.find(({ name }) => textures.includes(name) && !given.has(name));
     if (!unread || !unfed) return;
     throw new ArgumentError(

@@ -52,6 +52,7 @@ _BUILTINS: Final = {
     "instance_index": "uint(gl_InstanceID)",
     "position": "gl_FragCoord",
     "front_facing": "gl_FrontFacing",
+    "sample_index": "0u",  # The host refuses a target that has more.
     "num_workgroups": "wyn_grid",
     "workgroup_id": "wyn_group",
     "local_invocation_id": "wyn_local",

@@ -133,6 +133,9 @@ class Declarations(Assembler):
             self.decorate(variable, Decoration.BUILT_IN, grammar.BUILTINS[builtin])
             if "subgroup" in builtin:
                 self.capabilities.add(Capability.GROUP_NON_UNIFORM)
+            if builtin == "sample_index":
+                self.capabilities.add(Capability.SAMPLE_RATE_SHADING)
+                self.decorate(variable, Decoration.FLAT)
         else:
             assert port.location is not None
             self.decorate(variable, Decoration.LOCATION, port.location)

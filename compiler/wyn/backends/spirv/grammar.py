@@ -84,6 +84,7 @@ BUILTINS: Final = {
     "position": 0,
     "frag_coord": 15,
     "front_facing": 17,
+    "sample_index": 18,
     "frag_depth": 22,
     "num_workgroups": 24,
     "workgroup_id": 26,
@@ -113,6 +114,7 @@ class Capability(IntEnum):
     FLOAT16 = 9
     FLOAT64 = 10
     INT64 = 11
+    SAMPLE_RATE_SHADING = 35
     IMAGE_QUERY = 50
     GROUP_NON_UNIFORM = 61
     GROUP_NON_UNIFORM_SHUFFLE = 65

@@ -69,6 +69,8 @@ def intrinsic(span: Span, name: str, result: ir.Type, args: Sequence[ir.Expr]) -
             return build.convert(span, _fitted(span, value, result), scalar_of(result))
         case "cast", value:
             return value
+        case "no_surface", _:
+            return ir.Zero(ir.HandleType("surface"), span)
         case "length", array:
             return build.length(array)
         case "copy", value:

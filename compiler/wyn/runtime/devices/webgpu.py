@@ -26,6 +26,7 @@ from wyn.runtime.devices.base import (
     round_up,
 )
 from wyn.runtime.devices.gpu import STAGE_BYTES, GpuDevice, Stage
+from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.webgpu_native import (
     Call,
     Encoder,
@@ -45,7 +46,13 @@ from wyn.runtime.devices.webgpu_native import (
 
 _Usage: Final = wgpu.BufferUsage
 _BLOCK_USAGE: Final = (
-    _Usage.STORAGE | _Usage.UNIFORM | _Usage.INDIRECT | _Usage.COPY_SRC | _Usage.COPY_DST
+    _Usage.STORAGE
+    | _Usage.UNIFORM
+    | _Usage.INDIRECT
+    | _Usage.INDEX
+    | _Usage.VERTEX
+    | _Usage.COPY_SRC
+    | _Usage.COPY_DST
 )
 _UPLOAD_USAGE: Final = _Usage.MAP_WRITE | _Usage.COPY_SRC
 _DOWNLOAD_USAGE: Final = _Usage.MAP_READ | _Usage.COPY_DST
@@ -99,6 +106,7 @@ def _live_profile(
         float64="shader-f64" in features,
         subgroups="subgroup" in features,
         nan_min_max=not is_software,
+        float32_multisampling="texture-adapter-specific-format-features" in features,
         max_workgroup_size=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),
@@ -166,7 +174,12 @@ class WebGpuDevice(GpuDevice[list[Part]]):
 
     def load(self, artifact: Artifact) -> ShaderModule:
         if isinstance(artifact.module, bytes):
-            return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
+            SpirvModule(artifact.module)
+            try:
+                return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
+            except wgpu.GPUValidationError as error:
+                message = f"wgpu cannot translate this SPIR-V module: use `-t wgsl`.\n{error}"
+                raise DeviceError(message) from None
         code = for_naga(artifact.module)
         if self.is_software_gpu:  # Lavapipe crashes on some loops that lack naga's counters.
             return ShaderModule(self, self.native.create_shader_module(code=code))

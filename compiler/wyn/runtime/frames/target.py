@@ -124,13 +124,15 @@ class Target:
         self._taken.append((key, texture))
         return texture
 
-    def attachments_for_pass(self, *, with_depth: bool) -> dict[str, Any]:
+    def attachments_for_pass(self, *, with_depth: bool, is_last: bool = False) -> dict[str, Any]:
+        """After the last, only the resolved colours are wanted."""
+        store = "discard" if is_last else "store"
         load, self._is_blank = "clear" if self._is_blank else "load", False
         colours = [
             {
                 "view": _view(texture),
                 "load_op": load,
-                "store_op": "store",
+                "store_op": store if self._multisampled else "store",
                 "clear_value": (0, 0, 0, 0),
             }
             for texture in self._multisampled or self.textures
@@ -147,10 +149,10 @@ class Target:
             "view": _view(self._depth),
             "depth_clear_value": 1.0,
             "depth_load_op": load,
-            "depth_store_op": "store",
+            "depth_store_op": store,
         }
         if self.has_stencil:
-            depth |= {"stencil_load_op": load, "stencil_store_op": "store"}
+            depth |= {"stencil_load_op": load, "stencil_store_op": store}
         return {"color_attachments": colours, "depth_stencil_attachment": depth}
 
     def readable(self, attachment: int | None) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Final
 
 import wgpu
@@ -26,9 +27,14 @@ def sampler_of(native: Any, words: object, name: str) -> tuple[Any, bool]:
             raise ArgumentError(f"the sampler `{name}` takes words from {known}, not `{word}`")
         filtering = word if word in _FILTERS else filtering
         addressing = _ADDRESSING.get(word, addressing)
+    return _sampler(native, filtering, addressing), filtering == "linear"
+
+
+@cache
+def _sampler(native: Any, filtering: str, addressing: str) -> Any:
     filters = dict.fromkeys(("mag_filter", "min_filter", "mipmap_filter"), filtering)
     modes = dict.fromkeys(("address_mode_u", "address_mode_v"), addressing)
-    return native.create_sampler(**filters, **modes), filtering == "linear"
+    return native.create_sampler(**filters, **modes)
 
 
 def can_filter(native: Any, stored: str) -> bool:

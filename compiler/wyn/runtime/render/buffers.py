@@ -9,12 +9,11 @@ from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import KEYBOARD, Entry, Field, Layout, Parameter, fields_of
+from wyn.artifact.descriptor import KEYBOARD, Entry, Field, Layout, Links, Parameter, fields_of
 from wyn.errors import ArgumentError
-from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.array import Array
 from wyn.runtime.packing import DTYPES, Host, shape_of
 from wyn.runtime.render.inputs import KEY_TABLE
-from wyn.runtime.render.passes import BufferKeys, Key, find_entry, is_written, result_parts
 from wyn.runtime.values import (
     Arguments,
     assemble,
@@ -22,6 +21,7 @@ from wyn.runtime.values import (
     coerce,
     map_arrays,
 )
+from wyn.scene.passes import find_entry
 from wyn.scene.settings import Fill, Settings, listed
 
 _DEFAULT_LENGTHS: Final = (1024, 32)
@@ -30,49 +30,70 @@ _PLAIN_TYPE: Final = re.compile(r"(?:vec(\d)|mat(\d)(?:x(\d))?)?(bool|[iuf]\d+)"
 
 
 class Buffers:
-    def __init__(self, executor: DeviceExecutor, entries: Sequence[Entry], settings: Settings):
-        self._executor = executor
-        self._keys = BufferKeys(entries)
-        self._given = settings.values
-        self._values: dict[Key, Any] = {}
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        links: Mapping[str, Links],
+        settings: Settings,
+    ) -> None:
+        self._links, self._given = links, settings.values
+        self._values: dict[str, Any] = {}
         self._defaults: dict[tuple[str, str], Any] = {}
         """The zeros that belong to one parameter of one entry."""
-        self._names: dict[Key, str] = {}
+        used = [
+            (self._key(e, p), p, p.name in links[e.name].updates)
+            for e in entries
+            for p in e.parameters
+        ]
+        self._names = {key: p.name for key, p, _ in used if p.name in self._given}
         """Which of the given values is meant for each key."""
-        for entry in entries:
-            for parameter in entry.parameters:
-                if parameter.name in self._given:
-                    self._names[self._keys.of(entry, parameter)] = parameter.name
-        self._feedback = [_feedback_keys(entries, self._keys, *each) for each in settings.feedback]
+        self._feedback = [self._feedback_keys(entries, *each) for each in settings.feedback]
         self.automatic: Mapping[str, Sequence[float]] = {}
         """This frame's `iTime` and the like."""
         self.key_table: Host = np.zeros(KEY_TABLE, np.uint8)
-        used = [(self._keys.of(e, p), p, is_written(e, p)) for e in entries for p in e.parameters]
         self.keyboards: Final = {key for key, p, _ in used if p.name in KEYBOARD and _key_shape(p)}
         self.keyboards.difference_update(self._names, (key for key, _, writes in used if writes))
 
     def arguments(self, entry: Entry, parameters: Sequence[Parameter]) -> Arguments:
         """Zeros come last, as their sizes may have to agree with those of the other values."""
-        known = {p.name: self._value(self._keys.of(entry, p), p) for p in parameters}
+        known = {p.name: self._value(self._key(entry, p), p) for p in parameters}
         present = [p for p in parameters if known[p.name] is not None]
         sizes = check_arguments(present, [known[p.name] for p in present]).variables
         for parameter in parameters:
             if known[parameter.name] is None:
                 known[parameter.name] = self._default(entry, parameter, sizes)
-        return check_arguments(parameters, [known[p.name] for p in parameters])
+        arguments = check_arguments(parameters, [known[p.name] for p in parameters])
+        arguments.stays = True
+        arguments.may_consume = False  # Other passes, and later frames, have the same values.
+        return arguments
 
-    def has(self, name: str) -> bool:
-        return name in self._values or name in self._given
+    def _key(self, entry: Entry, parameter: Parameter) -> str:
+        return self._links[entry.name].values.get(parameter.name, parameter.name)
+
+    def _feedback_keys(
+        self, entries: Sequence[Entry], name: str, read: str, write: str
+    ) -> tuple[str, str]:
+        entry = find_entry(entries, name)
+        readable = {p.name: self._key(entry, p) for p in entry.parameters}
+        writable: dict[str, str] = {}
+        for links in (self._links[each.name] for each in (*entries, entry)):
+            writable |= {key: key for key in links.results}
+            writable |= {own: links.values[own] for own in links.updates}
+        if read not in readable:
+            raise ArgumentError(f"`{name}` has no parameter `{read}`; it has {listed(readable)}")
+        if write not in writable:
+            raise ArgumentError(f"nothing writes `{write}`; the entries write {listed(writable)}")
+        return readable[read], writable[write]
 
     def record(self, entry: Entry, result: Any) -> None:
-        for name, path in result_parts(entry):
+        for name, path in self._links[entry.name].results.items():
             part = result
             for member in path:
                 part = part[int(member) if isinstance(part, tuple) else member]
             self._values[name] = part
 
     def carry(self, entry: Entry, parameter: Parameter, value: Any) -> None:
-        self._values[self._keys.of(entry, parameter)] = value
+        self._values[self._key(entry, parameter)] = value
 
     def feed_back(self) -> None:
         """Bound buffers trade places. A result is made afresh anyway."""
@@ -80,10 +101,10 @@ class Buffers:
         for read, write in self._feedback:
             if write in before:
                 self._values[read] = before[write]
-                if isinstance(write, tuple) and read in before:
+                if write.startswith("@") and read in before:
                     self._values[write] = before[read]
 
-    def _value(self, key: Key, parameter: Parameter) -> Any:
+    def _value(self, key: str, parameter: Parameter) -> Any:
         """None for an array that is neither given nor computed."""
         if key in self._values:
             return self._values[key]
@@ -96,11 +117,8 @@ class Buffers:
         elif _is_completed(layout):
             return self._completed(given, layout, name)
         if given is not None:
-            self._values[key] = self._resident(coerce(given, layout, name))
+            self._values[key] = _resident(coerce(given, layout, name))
         return self._values.get(key)
-
-    def _resident(self, value: Any) -> Any:
-        return map_arrays(lambda array: self._executor.to_device(np.asarray(array)), value)
 
     def _completed(self, given: object, layout: Layout, name: str) -> Any:
         """Fills in what is missing of a scalar, a vector or a record of them."""
@@ -130,11 +148,16 @@ class Buffers:
                 sizes.update(dict.fromkeys(unknown, _DEFAULT_LENGTHS[len(unknown) > 1]))
                 shape = [max(0, x if isinstance(x, int) else sizes[str(x)]) for x in field.shape]
                 arrays.append(np.zeros((*shape, *field.lanes), DTYPES[field.scalar]))
-            zeros = self._defaults[own] = self._resident(assemble(parameter.layout, arrays))
-            key = self._keys.of(entry, parameter)
-            if isinstance(key, tuple) or any(key == read for read, _ in self._feedback):
+            zeros = self._defaults[own] = _resident(assemble(parameter.layout, arrays))
+            key = self._key(entry, parameter)
+            if key.startswith("@") or any(key == read for read, _ in self._feedback):
                 self._values[key] = zeros
         return self._defaults[own]
+
+
+def _resident(value: Any) -> Any:
+    """Each array goes to the device when an entry first wants it there, in that entry's layout."""
+    return map_arrays(lambda x: Array(np.shape(x), np.asarray(x).dtype, np.array(x)), value)
 
 
 def _is_completed(layout: Layout) -> bool:
@@ -202,19 +225,3 @@ def filled(shape: tuple[int, ...], scalar: str, random: np.random.Generator | No
         return random.integers(0, highest, shape, dtype, endpoint=True)
     except (MemoryError, ValueError):
         raise ArgumentError(f"there is no room for an array of shape {shape}") from None
-
-
-def _feedback_keys(
-    entries: Sequence[Entry], keys: BufferKeys, name: str, read: str, write: str
-) -> tuple[Key, Key]:
-    entry = find_entry(entries, name)
-    readable = {p.name: keys.of(entry, p) for p in entry.parameters}
-    writable: dict[str, Key] = {}
-    for each in (*entries, entry):
-        writable |= {part: part for part, _ in result_parts(each)}
-        writable |= {p.name: keys.of(each, p) for p in each.parameters if is_written(each, p)}
-    if read not in readable:
-        raise ArgumentError(f"`{name}` has no parameter `{read}`; it has {listed(readable)}")
-    if write not in writable:
-        raise ArgumentError(f"nothing writes `{write}`; the entries write {listed(writable)}")
-    return readable[read], writable[write]

@@ -1,216 +1,236 @@
-"""A draw: a vertex stage, a fragment stage, and their targets."""
+"""A draw: a vertex stage, a fragment stage, and their targets.
+
+`descriptor.Checker` says how it finds out about failed checks.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
-import wgpu
 
-from wyn.artifact.descriptor import Field, Parameter, Port
-from wyn.artifact.varyings import numbered
+from wyn.artifact.descriptor import SCREEN, Buffer, Entry, Field, Parameter, Port, Wiring, numbered
 from wyn.errors import ArgumentError
-from wyn.runtime.devices.webgpu_native import submit
-from wyn.runtime.frames.bindings import BindGroups, Bound
-from wyn.runtime.packing import Host
+from wyn.runtime.devices.base import Storage
+from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.frames.bindings import Bound, Compiled
+from wyn.runtime.frames.passes import colour_state, encode_pass
+from wyn.runtime.frames.runner import FrameRunner
+from wyn.runtime.frames.textures import USAGE, new_texture
 from wyn.runtime.render import fullscreen
-from wyn.runtime.render.checkers import Prepared, VertexCheck, bound_status, checking
-from wyn.runtime.render.images import BLANK_FORMAT
-from wyn.runtime.render.passes import SCREEN, Key, Pass, target_of
-from wyn.runtime.render.stages import Scene, Stage
-from wyn.runtime.status import cleared_status, ledger_of
+from wyn.runtime.render.images import BLANK_FORMAT, Images
+from wyn.runtime.values import Arguments
+from wyn.scene.passes import Pass
 from wyn.scene.settings import BLENDS, DrawState
 
 _VERTEX_FORMATS: Final = {"f32": "float32", "i32": "sint32", "u32": "uint32"}
+_VERTICES, _INDICES = "(vertices)", "(indices)"
+_REPORTER: Final = """
+@group({set}) @binding({binding}) var<storage, read_write> status: array<atomic<i32>>;
+
+@fragment
+fn report(@location(0) @interpolate(flat) failure: vec4<i32>) -> @location(0) vec4<f32> {{
+    if atomicOr(&status[0], 1) == 0 {{
+        for (var i = 0; i < 4; i++) {{ atomicStore(&status[i + 1], failure[i]); }}
+    }}
+    return vec4<f32>();
+}}
+"""
 
 
-def array_parameter(name: str, scalar: str, lanes: int, size: str) -> Parameter:
-    """Vertex and index buffers get their values as an entry's own arrays do."""
-    shape = () if lanes == 1 else (lanes,)
-    return Parameter(name, "", Field(scalar, shape, (size,), buffer="", offset=0, strides=()))
+def with_geometry(vertex: Entry, *indices: str) -> Entry:
+    """Vertex and index buffers get their values as an entry's own arrays do, and are dense."""
+    arrays = [(port.name, port.scalar, port.lanes, _VERTICES) for port in numbered(vertex.inputs)]
+    parameters, buffers = list(vertex.parameters), list(vertex.buffers)
+    for name, scalar, width, size in arrays + [(name, "u32", 1, _INDICES) for name in indices]:
+        lanes, strides = ((width,), (4 * width, 4)) if width > 1 else ((), (4,))
+        parameters.append(
+            Parameter(name, "", Field(scalar, lanes, (size,), f"({name})", 0, strides))
+        )
+        buffers.append(Buffer(f"({name})", "input", "storage", None, None, ("*", size, 4 * width)))
+    return replace(vertex, parameters=tuple(parameters), buffers=tuple(buffers))
+
+
+def _runner(executor: DeviceExecutor, entry: Entry) -> FrameRunner:
+    """Its last kernel is its checker, if it has one."""
+    if checker := entry.checker:
+        kernels, buffers = (*entry.kernels, checker.kernel), (*entry.buffers, checker.status)
+        entry = replace(entry, kernels=kernels, buffers=buffers)
+    return FrameRunner(executor, entry)
 
 
 class Draw:
-    def __init__(self, scene: Scene, drawn: Pass, state: DrawState, indices: str | None) -> None:
-        self._indices = indices
-        self._scene, self._pass, self._state = scene, drawn, state
-        vertex, fragment = drawn.vertex, drawn.entry
-        self._fragment = Stage(scene, checking(fragment))
-        self._stages = [Stage(scene, vertex), self._fragment] if vertex else [self._fragment]
-        self._vertex_check = VertexCheck(scene, vertex) if vertex and vertex.checker else None
-        self._is_checked = any(entry.checker for entry in drawn.entries)
-        self._attributes = numbered(drawn.vertex.inputs) if drawn.vertex else []
-        self._targets: dict[int | None, Key] = {
-            port.location: scene.images.keys.of_target(target_of(port))
-            for port in numbered(drawn.entry.outputs)
-        }
-        for image in (image for entry in drawn.entries for image in entry.images):
-            if scene.images.keys.of(image) in self._targets.values():
+    def __init__(
+        self,
+        executor: DeviceExecutor,
+        wiring: Wiring,
+        images: Images,
+        drawn: Pass,
+        state: DrawState,
+        indices: str | None,
+    ) -> None:
+        self._images, self._state, self._indices = images, state, indices
+        fragment, vertex = drawn.entry, drawn.vertex
+        self._fragment = _runner(executor, fragment)
+        self._vertex = vertex and _runner(executor, with_geometry(vertex, *filter(None, [indices])))
+        self._pixel = new_texture(self._fragment.gpu.native, (1, 1), BLANK_FORMAT, USAGE)
+        self._attributes = numbered(vertex.inputs) if vertex else []
+        self._targets = wiring.entries[fragment.name].targets or (None,)
+        self._first = next(filter(None, self._targets), SCREEN)
+        self._checked: object = None
+        """The indices that are known to be in range, and that range."""
+        for name, key in (x for e in drawn.entries for x in wiring.entries[e.name].images.items()):
+            if key in self._targets:
                 raise ArgumentError(
-                    f"`{drawn.entry.name}` draws to the image that it has as `{image.name}`: "
+                    f"`{fragment.name}` draws to the image that it has as `{name}`: "
                     "declare a resource with `history = 1`, and view its `previous` contents"
                 )
-        writes_depth = any(port.builtin == "frag_depth" for port in drawn.entry.outputs)
+        writes_depth = any(port.builtin == "frag_depth" for port in fragment.outputs)
         self._depth_test = "always" if writes_depth and state.depth == "off" else state.depth
-        self._compiled: tuple[BindGroups, Any] | None = None
 
-    def run(self) -> None:
-        device = self._scene.device
-        status = (
-            cleared_status(device, self._fragment.checks.status_bytes) if self._is_checked else None
-        )
-        for stage in self._stages:
-            stage.run()
-        bound = [each for stage in self._stages for each in stage.bound]
-        if status and (checker := self._pass.entry.checker):
-            bound.append(bound_status(checker, status))
-        attributes, indices = self._geometry()
-        count = self._count(attributes, indices)
-        self._compiled = self._compiled or self._compile(bound, indices)
+    def run(self, arguments_of: Callable[[Entry], Arguments]) -> None:
+        fragment, vertex, wanted = self._fragment, self._vertex, self._state.vertices
+        with ExitStack() as stack:  # The vertex stage ends first, so its failure is the first.
+            walker = stack.enter_context(fragment.stage(arguments_of(fragment.entry)))
+            bound = fragment.bound(fragment.entry.kernels[-1].name, "fragment", walker)
+            issue = partial(self._issue, 3 if wanted is None else wanted, [], None)
+            if vertex:
+                arguments = arguments_of(vertex.entry)
+                walker = stack.enter_context(vertex.stage(arguments))
+                buffers = [walker.storages[f"({port.name})"] for port in self._attributes]
+                indices = walker.storages.get(f"({self._indices})") if self._indices else None
+                issue = partial(self._issue, self._count(arguments), buffers, indices)
+                if checker := vertex.entry.checker:
+                    checking = vertex.bound(checker.kernel.name, "vertex", walker)
+                    checking.append(
+                        vertex.bound_buffer(checker.status, "write", "fragment", walker)
+                    )
+                    self._check_vertices(vertex, checking, issue)
+                bound = vertex.bound(vertex.entry.kernels[0].name, "vertex", walker) + bound
+            compiled = fragment.pipelines.get(None, bound, self._pipeline)
+            fragment.gpu.record(
+                partial(encode_pass, self._attachments(), [partial(issue, compiled)])
+            )
 
-        passes = [(self._attachments(), self._compiled, bound)]
-        if status and self._vertex_check:
-            passes.insert(0, self._vertex_check.prepare(status, self._vertex_layouts()))
-        self._submit(passes, attributes, indices, count)
-        if status:
-            ledger_of(device).record(self._fragment.checks, status, [])
-
-    def sync(self) -> None:
-        """Raises any failed check. A draw without checks is not waited for."""
-        if self._is_checked:
-            self._fragment.sync()
-
-    def _submit(
-        self, passes: list[Prepared], attributes: list[Host], indices: Host | None, count: int
+    def _issue(
+        self,
+        count: int,
+        buffers: list[Storage],
+        indices: Storage | None,
+        compiled: Compiled,
+        commands: Any,
     ) -> None:
-        native, instances = self._scene.device.native, self._state.instances
-        is_empty = not (count and instances)
-        if not is_empty:
-            buffers = [self._upload(data, wgpu.BufferUsage.VERTEX) for data in attributes]
-            order = None if indices is None else self._upload(indices, wgpu.BufferUsage.INDEX)
-        encoder = native.create_command_encoder()
-        for attachments, (groups, pipeline), bound in passes:
-            commands = encoder.begin_render_pass(**attachments)
-            if not is_empty:
-                commands.set_pipeline(pipeline)
-                groups.set(commands, bound)
-                for number, buffer in enumerate(buffers):
-                    commands.set_vertex_buffer(number, buffer)
-                if order is None:
-                    commands.draw(count, instances)
-                else:
-                    commands.set_index_buffer(order, "uint32")
-                    commands.draw_indexed(count, instances)
-            commands.end()
-        submit(native, encoder)
+        compiled.set(commands)
+        for number, storage in enumerate(buffers):
+            commands.set_vertex_buffer(number, storage.block.handle)
+        if indices:
+            commands.set_index_buffer(indices.block.handle, "uint32")
+        (commands.draw_indexed if indices else commands.draw)(count, self._state.instances)
 
-    def _vertex_layouts(self) -> list[dict[str, Any]]:
-        return [_vertex_layout(port) for port in self._attributes]
+    def _check_vertices(
+        self, vertex: FrameRunner, bound: list[Bound], issue: Callable[..., None]
+    ) -> None:
+        """Draws the checker, into one pixel that nobody reads."""
 
-    def _upload(self, data: Host, usage: int) -> Any:
-        native = self._scene.device.native
-        return native.create_buffer_with_data(data=np.ascontiguousarray(data), usage=usage)
+        def make(layout: Any) -> Any:
+            native, (set, binding) = vertex.gpu.native, bound[-1].slot
+            module = native.create_shader_module(code=_REPORTER.format(set=set, binding=binding))
+            return native.create_render_pipeline(
+                layout=layout,
+                vertex=self._vertex_state(vertex, -1),
+                primitive={"topology": "point-list"},
+                fragment={"module": module, "targets": [{"format": BLANK_FORMAT}]},
+            )
 
-    def _geometry(self) -> tuple[list[Host], Host | None]:
-        vertex, buffers = self._pass.vertex, self._scene.buffers
-        if vertex is None:
-            return [], None
-        parameters = [array_parameter(p.name, p.scalar, p.lanes, "n") for p in self._attributes]
-        if self._indices:
-            parameters.append(array_parameter(self._indices, "u32", 1, "m"))
-        leaves = buffers.arguments(vertex, parameters).leaves
-        arrays = [np.asarray(leaves[parameter.name][0].data) for parameter in parameters]
-        return (arrays[:-1], arrays[-1]) if self._indices else (arrays, None)
+        view = self._pixel.create_view()
+        colours = {"color_attachments": [{"view": view, "load_op": "clear", "store_op": "discard"}]}
+        compiled = vertex.pipelines.get(None, bound, make)
+        vertex.gpu.record(partial(encode_pass, colours, [partial(issue, compiled)]))
 
-    def _count(self, attributes: list[Host], indices: Host | None) -> int:
-        if attributes and indices is not None:
-            is_strip = self._state.topology.endswith("strip")
-            real = indices[indices != 0xFFFFFFFF] if is_strip else indices  # That restarts a strip.
-            if real.size and real.max() >= len(attributes[0]):
-                raise ArgumentError(
-                    f"`{self._indices}` holds {real.max()}, "
-                    f"and there are {len(attributes[0])} vertices"
-                )
-        source = indices if indices is not None else attributes[0] if attributes else None
-        wanted = self._state.vertices
-        if source is None:
-            return 3 if wanted is None else wanted
-        if wanted is not None and wanted > len(source):
-            raise ArgumentError(f"{wanted} vertices are wanted, and the buffers have {len(source)}")
-        return len(source) if wanted is None else wanted
-
-    def _in_order(self) -> list[Key | None]:
-        count = max((location or 0 for location in self._targets), default=0) + 1
-        return [self._targets.get(location) for location in range(count)]
+    def _count(self, arguments: Arguments) -> int:
+        vertices, wanted = arguments.variables.get(_VERTICES), self._state.vertices
+        if self._indices and vertices is not None:
+            array = arguments.leaves[self._indices][0].data
+            if self._checked != (id(array), vertices):
+                indices = np.asarray(array)
+                if self._state.topology.endswith("strip"):
+                    indices = indices[indices != 0xFFFFFFFF]  # That restarts a strip.
+                if indices.size and indices.max() >= vertices:
+                    raise ArgumentError(
+                        f"`{self._indices}` holds {indices.max()}, "
+                        f"and there are {vertices} vertices"
+                    )
+                self._checked = id(array), vertices
+        held = arguments.variables.get(_INDICES, vertices)
+        if wanted is not None and held is not None and wanted > held:
+            raise ArgumentError(f"{wanted} vertices are wanted, and the buffers have {held}")
+        return next(count for count in (wanted, held, 3) if count is not None)
 
     def _attachments(self) -> dict[str, Any]:
-        """The first to write an image in a frame clears it."""
-        images = self._scene.images
-        first = next(iter(self._targets.values()), SCREEN)
+        """The first to write an image in a frame clears it. wgpu-py can leave no gap among them."""
+        images, first = self._images, self._first
         colours = [
             {
-                "view": (images.texture(key) if key else images.blank(first)).create_view(),
+                "view": (
+                    images.held[key] if key else images.beside(first, BLANK_FORMAT, n)
+                ).create_view(),
                 "load_op": "load" if key in images.written else "clear",
                 "clear_value": (0, 0, 0, int(key == SCREEN)),
                 "store_op": "store",
             }
-            for key in self._in_order()
+            for n, key in enumerate(self._targets)
         ]
         if self._depth_test == "off":
             return {"color_attachments": colours}
-        depth, is_new = images.depth(first)
         attachment = {
-            "view": depth.create_view(),
-            "depth_load_op": "clear" if is_new else "load",
+            "view": images.beside(first, "depth32float").create_view(),
+            "depth_load_op": "load" if f"depth of {first}" in images.written else "clear",
             "depth_clear_value": 0.0 if self._depth_test.startswith("greater") else 1.0,
             "depth_store_op": "store",
         }
+        images.written.add(f"depth of {first}")
         return {"color_attachments": colours, "depth_stencil_attachment": attachment}
 
-    def _compile(self, bound: list[Bound], indices: Host | None) -> tuple[BindGroups, Any]:
-        scene, state, native = self._scene, self._state, self._scene.device.native
-        if self._pass.vertex is None:
-            code = fullscreen.vertex_shader(numbered(self._pass.entry.inputs))
-            module, name = native.create_shader_module(code=code), fullscreen.ENTRY_POINT
+    def _vertex_state(self, vertex: FrameRunner, kernel: int) -> dict[str, Any]:
+        name, layouts = vertex.entry.kernels[kernel].name, list(map(_layout, self._attributes))
+        return {"module": vertex.shader, "entry_point": name, "buffers": layouts}
+
+    def _pipeline(self, layout: Any) -> Any:
+        state, fragment, native = self._state, self._fragment, self._fragment.gpu.native
+        if self._vertex:
+            vertex = self._vertex_state(self._vertex, 0)
         else:
-            module, name = scene.shader, self._pass.vertex.kernels[0].name
+            code = fullscreen.vertex_shader(numbered(fragment.entry.inputs))
+            vertex = {"module": native.create_shader_module(code=code)}
         primitive = {"topology": state.topology, "cull_mode": state.cull}
-        if indices is not None and state.topology.endswith("strip"):
+        if self._indices and state.topology.endswith("strip"):
             primitive["strip_index_format"] = "uint32"
         depth = {
             "format": "depth32float",
             "depth_write_enabled": state.blend != "add",  # What glows hides nothing.
             "depth_compare": self._depth_test,
         }
-        groups = BindGroups(native, bound)
-        return groups, native.create_render_pipeline(
-            layout=groups.layout,
-            vertex={"module": module, "entry_point": name, "buffers": self._vertex_layouts()},
+        targets = [
+            colour_state(self._images.held[key].format, BLENDS[state.blend])
+            if key
+            else colour_state(BLANK_FORMAT, None, 0)
+            for key in self._targets
+        ]
+        name = fragment.entry.kernels[-1].name
+        return native.create_render_pipeline(
+            layout=layout,
+            vertex=vertex,
             primitive=primitive,
             depth_stencil=None if self._depth_test == "off" else depth,
-            fragment={
-                "module": scene.shader,
-                "entry_point": self._fragment.entry.kernels[0].name,
-                "targets": [self._target(key) for key in self._in_order()],
-            },
+            fragment={"module": fragment.shader, "entry_point": name, "targets": targets},
         )
 
-    def _target(self, key: Key | None) -> dict[str, Any]:
-        if key is None:
-            return {"format": BLANK_FORMAT, "write_mask": 0}
-        stored = self._scene.images.texture(key).format
-        factors = BLENDS[self._state.blend]
-        if factors is None or stored.endswith("int"):
-            return {"format": stored}
-        new, old = factors
-        colour = {"src_factor": new, "dst_factor": old, "operation": "add"}
-        return {
-            "format": stored,
-            "blend": {"color": colour, "alpha": colour | {"src_factor": "one"}},
-        }
 
-
-def _vertex_layout(port: Port) -> dict[str, Any]:
+def _layout(port: Port) -> dict[str, Any]:
     stored = _VERTEX_FORMATS[port.scalar] + (f"x{port.lanes}" if port.lanes > 1 else "")
     attribute = {"format": stored, "offset": 0, "shader_location": port.location}
     return {"array_stride": 4 * port.lanes, "attributes": [attribute]}

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from wyn.artifact.artifact import Artifact
 from wyn.artifact.descriptor import (
     KEYBOARD,
     Entry,
     Group,
     Handle,
+    Links,
     handles_of,
 )
 from wyn.errors import ArgumentError
-from wyn.runtime.devices.webgpu import WebGpuDevice
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.frames import texels
 from wyn.runtime.frames.runner import FrameRunner
@@ -45,17 +44,9 @@ def frame_entry(entries: tuple[Entry, ...], settings: Settings) -> Entry | None:
 
 
 class FramePlayer:
-    def __init__(
-        self,
-        artifact: Artifact,
-        entry: Entry,
-        device: WebGpuDevice,
-        settings: Settings,
-        folder: str,
-    ) -> None:
-        self._entry, self._device, self._settings = entry, device, settings
-        self._executor = DeviceExecutor(artifact, device, folder)
-        self._runner = FrameRunner(self._executor, entry)
+    def __init__(self, executor: DeviceExecutor, entry: Entry, settings: Settings) -> None:
+        self._entry, self._settings = entry, settings
+        self._runner = FrameRunner(executor, entry)
         known = [parameter.name for parameter in entry.parameters]
         if unknown := [name for name in settings.values if name not in known]:
             raise unknown_name(unknown[0], known)
@@ -63,8 +54,9 @@ class FramePlayer:
         self._data = [
             p for p in entry.parameters if not (isinstance(p.layout, Group) and p.layout.handle)
         ]
+        data = replace(entry, parameters=tuple(self._data))
         self._buffers = Buffers(
-            self._executor, [replace(entry, parameters=tuple(self._data))], settings
+            executor, [data], {entry.name: Links({}, (), {}, {}, (), (), {}, False)}, settings
         )
         self._screen = next((x for x in self._handles if x.name == entry.screen), None)
         self._values = {handle.name: self._first(handle) for handle in self._handles}
@@ -78,7 +70,7 @@ class FramePlayer:
             return given
         blank = np.zeros((1, 1, 4), np.uint8)
         return texture_of(
-            self._device.native,
+            self._runner.gpu.native,
             blank if given is None else picture_of(given, handle.name),
             handle.name,
         )
@@ -94,8 +86,7 @@ class FramePlayer:
 
     @property
     def texture(self) -> Any:
-        with self._device.session():
-            return self._shown.readable(0)
+        return self._shown.readable(0)
 
     def resize(self, size: tuple[int, int]) -> None:
         self._settings = replace(self._settings, size=size)
@@ -110,11 +101,9 @@ class FramePlayer:
         values |= {name: texels.as_rgba(inputs.keys * 255, name) for name in self._keyboards}
         if screen := values.get(entry.screen or ""):
             screen.clear()
-        with self._device.session(holds=True):
-            arguments = buffers.arguments(entry, self._data)
-            arguments.handles, arguments.stays, arguments.may_consume = dict(values), True, False
-            result = self._runner.run(arguments)
-        self._executor.sync()
+        arguments = buffers.arguments(entry, self._data)
+        arguments.handles = dict(values)
+        result = self._runner.run(arguments)
         for each in entry.feedback:
             parameter = next(p for p in entry.parameters if p.name == each.parameter)
             key = int(each.member) if each.member and isinstance(result, tuple) else each.member

@@ -1,148 +1,125 @@
-"""Runs entries that use images, or that draw, on the machinery that runs every other plan.
-
-`PlanRunner` knows only buffers. It gets each entry without its images, and a module whose pipelines
-add them again. A graphics stage's plan is one dispatch, which only collects its bindings.
-"""
+"""Runs the passes of a program of single stages, as its `Wiring` says."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Final
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from wyn.artifact import plan
-from wyn.artifact.artifact import Artifact
-from wyn.artifact.descriptor import Entry, Kernel
-from wyn.artifact.expression import evaluate
-from wyn.errors import DeviceError
-from wyn.runtime.devices.base import Binding, Grid, Script, Storage, step_through
+from wyn.artifact.descriptor import INDICES, SCREEN, Descriptor, Entry, Wiring, numbered
+from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
-from wyn.runtime.devices.webgpu_native import submit
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.frames.bindings import VISIBILITY, BindGroups, Bound
+from wyn.runtime.frames.runner import FrameRunner
+from wyn.runtime.packing import Host
 from wyn.runtime.render.buffers import Buffers
+from wyn.runtime.render.draw import Draw
 from wyn.runtime.render.images import Images
-from wyn.runtime.runner import PlanRunner
+from wyn.runtime.render.inputs import Inputs
+from wyn.runtime.values import Arguments
+from wyn.scene.passes import Pass, choose, index_buffers
+from wyn.scene.settings import Settings, listed, unknown_name
 
 
-@dataclass(frozen=True, slots=True)
-class Scene:
-    """What all the passes share."""
+class StagePlayer:
+    def __init__(
+        self, executor: DeviceExecutor, descriptor: Descriptor, settings: Settings
+    ) -> None:
+        assert isinstance(executor.device, WebGpuDevice)
+        wiring = self._wiring = descriptor.wiring or Wiring((), {}, {}, {})
+        chosen, links = choose(descriptor.entries, wiring, settings), wiring.entries
+        self._settings, self._frame = settings, 0
+        states = {x: settings.draw_state(x.vertex_name, x.entry.name) for x in chosen}
+        blended = [
+            k for x in chosen if states[x].blend != "off" for k in links[x.entry.name].targets
+        ]
+        self._images = images = Images(executor.device, wiring, settings, blended)
+        entries = [entry for each in chosen for entry in each.entries]
+        self._shown = self._shown_image(entries)
+        self._check_names(entries)
+        self._check_textures(entries)
+        indices = index_buffers(chosen, wiring, settings.values)
+        self._buffers = Buffers(entries, links, settings)
+        self._passes: dict[Pass, FrameRunner | Draw] = {
+            x: FrameRunner(executor, x.entry)
+            if x.entry.stage == "compute"
+            else Draw(executor, wiring, images, x, states[x], indices.get(x.vertex_name))
+            for x in chosen
+        }
 
-    artifact: Artifact
-    device: WebGpuDevice
-    shader: Any
-    folder: str
-    buffers: Buffers
-    images: Images
+    @property
+    def reads_keyboard(self) -> bool:
+        return bool(self._buffers.keyboards or self._images.keyboards)
 
+    @property
+    def texture(self) -> Any:
+        return self._images.held[self._shown]
 
-class Stage(DeviceExecutor):
-    """One entry, which acts as its own executor and module."""
+    def resize(self, size: tuple[int, int]) -> None:
+        self._settings = replace(self._settings, size=size)
+        if self._images.resize(size) - {SCREEN}:
+            self._frame = 0
 
-    def __init__(self, scene: Scene, entry: Entry) -> None:
-        super().__init__(scene.artifact, scene.device, scene.folder)
-        self.scene: Final = scene
-        self.entry: Final = entry
-        self.variables: dict[str, int] = {}
-        self.bound: list[Bound] = []
-        """Of a graphics stage, after `run`."""
-        self._runner = PlanRunner(self, _without_images(entry))
-
-    @cached_property
-    def module(self) -> Stage:
-        return self
-
-    def pipeline(self, name: str, bindings: Sequence[Binding]) -> _Pipeline:
-        return _Pipeline(self, next(k for k in self.entry.kernels if k.name == name))
-
-    def play(self, script: Script, storages: Sequence[Storage]) -> None:
-        step_through(self.device, script.commands, storages)
-
-    def run(self) -> None:
-        entry, images = self.entry, self.scene.images
-        arguments = self.scene.buffers.arguments(entry, entry.parameters)
-        arguments.may_consume = False  # Other passes, and later frames, have the same values.
-        self.variables = arguments.variables
-        for image in entry.images:
-            if image.kind != "sampler":
-                width, height, _ = images.texture(images.keys.of(image)).size
-                self.variables |= {f"{image.name}.width": width, f"{image.name}.height": height}
-        self.scene.buffers.record(entry, self._runner.run(arguments))
-
-
-def _without_images(entry: Entry) -> Entry:
-    names = {buffer.name for buffer in entry.buffers}
-    kernels = [replace(k, uses=tuple(u for u in k.uses if u.name in names)) for k in entry.kernels]
-    # The runner would refuse push constants, which only `_Pipeline` can pass through wgpu.
-    buffers = [replace(b, space="uniform") if b.space == "push" else b for b in entry.buffers]
-    steps = (
-        entry.steps if entry.stage == "compute" else (plan.Dispatch(kernels[0].name, (1, 1, 1)),)
-    )
-    return replace(entry, kernels=tuple(kernels), buffers=tuple(buffers), steps=steps, images=())
-
-
-class _Pipeline:
-    def __init__(self, stage: Stage, kernel: Kernel) -> None:
-        self._stage, self._kernel = stage, kernel
-        buffers = {buffer.name: buffer for buffer in stage.entry.buffers}
-        images = {image.name: image for image in stage.entry.images}
-        self._buffers = [(buffers[u.name], u.access) for u in kernel.uses if u.name in buffers]
-        self._images = [images[use.name] for use in kernel.uses if use.name in images]
-        self._pushes = any(buffer.space == "push" for buffer, _ in self._buffers)
-        self._compiled: tuple[BindGroups, Any] | None = None
-
-    def dispatch(self, storages: Sequence[Storage | None], constants: bytes, grid: Grid) -> None:
-        stage, device = self._stage, self._stage.scene.device
-        bound = self._bind(storages, constants)
-        device.submit()  # The device's own commands come before ours.
-        if stage.entry.stage != "compute":
-            stage.bound = bound
-            return
-        groups, pipeline = self._compiled = self._compiled or self._compile(bound, len(constants))
-        encoder = device.native.create_command_encoder()
-        commands = encoder.begin_compute_pass()
-        commands.set_pipeline(pipeline)
-        groups.set(commands, bound)
-        if self._pushes:
-            commands.set_immediates(0, constants, 0, len(constants))
-        commands.dispatch_workgroups(*grid)
-        commands.end()
-        submit(device.native, encoder)
-
-    def _compile(self, bound: list[Bound], constant_bytes: int) -> tuple[BindGroups, Any]:
-        scene, name = self._stage.scene, self._kernel.name
-        native = scene.device.native
-        if self._pushes and "immediates" not in native.features:
-            raise DeviceError(
-                f"`{name}` has push constants, which wgpu lacks on {scene.device.name}: "
-                "render the source file instead"
-            )
-        groups = BindGroups(native, bound, constant_bytes if self._pushes else 0)
-        compute = {"module": scene.shader, "entry_point": name}
-        return groups, native.create_compute_pipeline(layout=groups.layout, compute=compute)
-
-    def _bind(self, storages: Sequence[Storage | None], constants: bytes) -> list[Bound]:
-        stage, device = self._stage, self._stage.scene.device
-        visibility, bound = VISIBILITY[stage.entry.stage], []
-        for (buffer, access), storage in zip(self._buffers, storages, strict=True):
-            if buffer.space == "push":
+    def draw(self, time: float, delta: float | None, inputs: Inputs) -> None:
+        settings, buffers, images = self._settings, self._buffers, self._images
+        if self._frame:
+            buffers.feed_back()
+            images.age()
+        images.start_frame(inputs.keys)
+        buffers.automatic = inputs.automatic(settings, self._frame, time, delta)
+        buffers.key_table = inputs.keys
+        for each, runner in self._passes.items():
+            if self._frame and each.entry.name in settings.once:
                 continue
-            if storage is None:
-                storage = device.allocate(len(constants))
-                device.write(storage, np.frombuffer(constants, np.uint8))
-            size = storage.size
-            if stage.entry.stage != "compute" and buffer.space == "storage" and buffer.bytes:
-                # A graphics stage takes an array's length from its binding, which cannot be empty.
-                size = min(size, evaluate(buffer.bytes, stage.variables) + 3 & -4) or size
-            is_read_only = buffer.space == "storage" and access == "read"
-            layout = {"buffer": {"type": "read-only-storage" if is_read_only else buffer.space}}
-            resource = {"buffer": storage.block.handle, "size": size}
-            slot = buffer.set or 0, buffer.binding or 0
-            bound.append(Bound(slot, visibility, layout, resource, storage))
-        for image, parts in zip(self._images, stage.scene.images.bind(self._images), strict=True):
-            bound.append(Bound((image.set, image.binding), visibility, *parts))
-        return bound
+            if isinstance(runner, Draw):
+                runner.run(self._arguments)
+            else:
+                buffers.record(each.entry, runner.run(self._arguments(each.entry)))
+            images.written.update(*(self._wiring.entries[x.name].painted for x in each.entries))
+        self._frame += 1
+
+    def _arguments(self, entry: Entry) -> Arguments:
+        arguments = self._buffers.arguments(entry, entry.parameters)
+        self._images.supply(entry, arguments)
+        return arguments
+
+    def picture(self) -> Host:
+        return self._images.read(self._shown)
+
+    def _shown_image(self, entries: list[Entry]) -> str:
+        name, names = self._settings.image, self._wiring.names
+        if name is not None:
+            if name not in names:
+                raise ArgumentError(f"the program has no image `{name}`; it has {listed(names)}")
+            return names[name]
+        written = [key for entry in entries for key in self._wiring.entries[entry.name].painted]
+        if not written:
+            raise ArgumentError(
+                "the program draws nothing: it needs a fragment entry, "
+                "or an entry that writes an image"
+            )
+        return SCREEN if SCREEN in written else written[-1]
+
+    def _check_names(self, entries: list[Entry]) -> None:
+        known = [parameter.name for entry in entries for parameter in entry.parameters]
+        known += [image.name for entry in entries for image in entry.images]
+        known += self._wiring.names
+        for entry in entries:
+            if entry.stage == "vertex":
+                known += [port.name for port in numbered(entry.inputs)]
+                known += [INDICES, f"{entry.name}_{INDICES}"]
+        for name in self._settings.values:
+            if name not in known:
+                raise unknown_name(name, known)
+
+    def _check_textures(self, entries: list[Entry]) -> None:
+        """A texture that nothing fills, beside a target that nothing reads, is a misspelling."""
+        links, images = [self._wiring.entries[x.name] for x in entries], self._wiring.images
+        unread = [
+            k for x in links for k in x.targets if k and k != self._shown and images[k].is_unread
+        ]
+        unfed = [name for x in links for name, key in x.images.items() if key in self._images.unfed]
+        if unread and unfed:
+            raise ArgumentError(
+                f"nothing gives or writes the texture `{unfed[0]}`, and nothing reads the target "
+                f"`{unread[0]}`: give them one name, or give the texture a value"
+            )

@@ -620,17 +620,19 @@ var Drawer = class {
   }
   /** @param {any} attachments */
   end({ colorAttachments }) {
-    const gl = this.#gl;
     for (const { view, resolveTarget } of colorAttachments.filter(Boolean)) {
       view.texture.present?.();
-      if (!resolveTarget) continue;
-      const { width, height } = view.texture;
-      gl.bindFramebuffer(gl.READ_FRAMEBUFFER, this.#framebuffers[1]);
-      gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, this.#framebuffers[2]);
-      view.texture.attach(gl.READ_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
-      this.#attach(gl.COLOR_ATTACHMENT0, resolveTarget);
-      gl.blitFramebuffer(0, 0, width, height, 0, 0, width, height, gl.COLOR_BUFFER_BIT, gl.NEAREST);
+      if (resolveTarget) this.copy(view.texture, resolveTarget.texture);
     }
+  }
+  /** @param {Texture} from @param {Texture} to */
+  copy(from, to) {
+    const [gl, { width, height }] = [this.#gl, from];
+    gl.bindFramebuffer(gl.READ_FRAMEBUFFER, this.#framebuffers[1]);
+    gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, this.#framebuffers[2]);
+    from.attach(gl.READ_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
+    to.attach(gl.DRAW_FRAMEBUFFER, gl.COLOR_ATTACHMENT0);
+    gl.blitFramebuffer(0, 0, width, height, 0, 0, width, height, gl.COLOR_BUFFER_BIT, gl.NEAREST);
   }
   /**
    * Gives the texture that sizes the pass.
@@ -1020,6 +1022,8 @@ var WebGlDevice = class {
       copyBufferToBuffer: (...args) => commands.push(() => copyBuffer(this.programs, ...args)),
       /** @param {{ texture: Texture }} source @param {{ buffer: Buffer, bytesPerRow: number }} target */
       copyTextureToBuffer: ({ texture }, { buffer, bytesPerRow }) => commands.push(() => buffer.replace(texture.read(bytesPerRow))),
+      /** @param {{ texture: Texture }} from @param {{ texture: Texture }} to */
+      copyTextureToTexture: (from, to) => commands.push(() => this.#drawer.copy(from.texture, to.texture)),
       finish: () => commands
     };
   }

@@ -295,6 +295,13 @@ function buffersOf(entry, parameter) {
   const names = fieldsOf(parameter.layout).map((field) => field.buffer);
   return entry.buffers.filter((buffer) => names.includes(buffer.name));
 }
+function numbered(ports) {
+  return (
+    /** @type {(Port & { location: number })[]} */
+    ports.filter(({ location }) => location !== null)
+  );
+}
+var SCREEN = "screen";
 
 // web/runtime/scalars.js
 var SCALARS = {
@@ -1740,6 +1747,20 @@ function textureOf(native, value, name) {
   writeLevels(native, texture, levels);
   return texture;
 }
+function snapshot2(device, textures) {
+  const copy = (from, to) => {
+    device.encoder().copyTextureToTexture({ texture: from }, { texture: to }, [to.width, to.height]);
+    return to;
+  };
+  const copies = textures.map(
+    (x2) => copy(x2, newTexture(device.native, [x2.width, x2.height], x2.format))
+  );
+  return () => {
+    for (const [i2, texture] of textures.entries()) copy(copies[i2], texture);
+    device.submit();
+    for (const each of copies) each.destroy();
+  };
+}
 
 // web/runtime/render/fullscreen.js
 var COVER = "cover";
@@ -1866,7 +1887,7 @@ var Copier = class {
 var MOST_KEPT_GROUPS = 512;
 var serials = /* @__PURE__ */ new WeakMap();
 var lastSerial = 0;
-function boundTo(device, call, kernel, bindImages, visibleTo = call.entry.stage) {
+function boundTo(device, call, kernel, bindImages2, visibleTo = call.entry.stage) {
   const { stage, buffers, images } = call.entry;
   const visibility = VISIBILITY[visibleTo];
   const bound = [];
@@ -1890,7 +1911,7 @@ function boundTo(device, call, kernel, bindImages, visibleTo = call.entry.stage)
     }
   }
   const used = images.filter((image) => kernel.uses.some(({ name }) => name === image.name));
-  for (const [i2, { layout, handle }] of (bindImages?.(used) ?? []).entries()) {
+  for (const [i2, { layout, handle }] of (bindImages2?.(used) ?? []).entries()) {
     bound.push({
       set: used[i2].set,
       layout: { binding: used[i2].binding, visibility, ...layout },
@@ -1982,7 +2003,7 @@ function* walkSteps(steps, call, dispatch) {
       case "dispatch":
       case "target":
       case "rename":
-      case "draw":
+      case "pass":
         dispatch(step);
         break;
       case "repeat":
@@ -2101,7 +2122,7 @@ var GpuModule = class {
     return compiled;
   }
   /** @param {Call} call @param {DispatchStep} step @param {ImageBinder} [bindImages] */
-  #dispatch(call, { kernel: name, grid, indirect }, bindImages) {
+  #dispatch(call, { kernel: name, grid, indirect }, bindImages2) {
     const { device } = this;
     const [x2, y, z] = grid.map((count) => evaluate(count, call.variables));
     if (Math.min(x2, y, z) <= 0) return;
@@ -2115,7 +2136,7 @@ var GpuModule = class {
       /** @type {Kernel} */
       call.entry.kernels.find((each) => each.name === name)
     );
-    const bound = boundTo(device, call, kernel, bindImages);
+    const bound = boundTo(device, call, kernel, bindImages2);
     const { groups, pipeline: pipeline2 } = this.pipeline(
       name,
       bound,
@@ -3109,6 +3130,167 @@ function shortfalls(device, wanted) {
   });
 }
 
+// web/runtime/migration.js
+var TARGET_FORMATS = { f32: "rgba32float", i32: "rgba32sint", u32: "rgba32uint" };
+var slotOf = ({ set, binding }) => `@${set}:${binding}`;
+var targetOf = (port) => port.target ?? `attachment${port.location}`;
+var attachmentsOf = ({ stage, outputs }) => stage === "fragment" ? numbered(outputs) : [];
+function migrated(descriptor) {
+  const { format, entries } = descriptor;
+  if (format > 1 || entries.every((x2) => x2.stage === "compute" && !x2.images.length))
+    return descriptor;
+  const keys = imageKeys(descriptor);
+  const links = Object.fromEntries(entries.map((x2) => [x2.name, linksOf(x2, entries, keys)]));
+  const wiring = { order: orderOf(entries, links), entries: links, ...imagesOf(descriptor, keys) };
+  return { ...descriptor, wiring };
+}
+function ownKey(entry, parameter) {
+  const bound = buffersOf(entry, parameter).find((x2) => ["uniform", "storage"].includes(x2.role));
+  return bound ? slotOf(bound) : parameter.name;
+}
+function resultsOf({ name, result }) {
+  const parts = (layout, path) => [
+    [[name, "output", ...path].join("_"), path],
+    ...Object.entries("members" in layout ? layout.members : {}).flatMap(
+      ([key, member]) => parts(member, [...path, key])
+    )
+  ];
+  return new Map(result && fieldsOf(result).length ? parts(result, []) : []);
+}
+function imageKeys({ entries, resources }) {
+  const images = entries.flatMap((entry) => entry.images);
+  const targets = entries.flatMap(attachmentsOf).map(targetOf).filter((name) => name !== SCREEN);
+  const storage = (name) => {
+    const [key, other] = new Set(
+      images.filter((x2) => x2.kind === "storage_image" && x2.name === name).map(of)
+    );
+    return other ? void 0 : key;
+  };
+  const ofTarget = (name) => name !== SCREEN && !resources.some((x2) => x2.name === name) && storage(name) || name;
+  const of = (image) => {
+    const alike = images.filter((other) => slotOf(other) === slotOf(image));
+    const view = alike.findLast(({ resource }) => resource);
+    if (view) return view.resource + (view.previous ? ".previous" : "");
+    const named = image.kind === "texture" && alike.find((x2) => x2.kind === "texture" && (targets.includes(x2.name) || storage(x2.name)));
+    return named ? ofTarget(named.name) : slotOf(image);
+  };
+  return { of, ofTarget };
+}
+function linksOf(entry, entries, keys) {
+  const { parameters, images, inputs } = entry;
+  const results = entries.flatMap((each) => [...resultsOf(each).keys()]);
+  const fed = new Map(
+    entries.flatMap(
+      (e) => e.parameters.filter((p) => results.includes(p.name)).map((p) => [ownKey(e, p), p.name])
+    )
+  );
+  const targets = [];
+  const painted = images.filter((x2) => x2.kind === "storage_image" && x2.access !== "read").map(keys.of);
+  for (const port of attachmentsOf(entry)) {
+    targets[port.location] = keys.ofTarget(targetOf(port));
+    painted.push(targets[port.location]);
+  }
+  const at = entries.indexOf(entry);
+  const nearest = entry.stage === "fragment" ? [...entries.slice(0, at).reverse(), ...entries.slice(at)] : [];
+  const unfed = ({ outputs }) => numbered(inputs).find(
+    (x2) => !outputs.some(
+      (y) => x2.location === y.location && x2.scalar === y.scalar && x2.lanes === y.lanes
+    )
+  )?.location ?? null;
+  return {
+    values: Object.fromEntries(
+      parameters.map((p) => [p.name, fed.get(ownKey(entry, p)) ?? ownKey(entry, p)])
+    ),
+    updates: parameters.filter((p) => buffersOf(entry, p).some((x2) => x2.written)).map((p) => p.name),
+    results: Object.fromEntries(resultsOf(entry)),
+    images: Object.fromEntries(images.map((image) => [image.name, keys.of(image)])),
+    targets: Array.from(targets, (key) => key ?? null),
+    painted,
+    vertices: Object.fromEntries(
+      nearest.filter((x2) => x2.stage === "vertex").map((x2) => [x2.name, unfed(x2)])
+    ),
+    has_indices: [...parameters, ...inputs].some(({ name }) => name === "indices")
+  };
+}
+function imagesOf({ entries, resources }, keys) {
+  const [bindings, ports] = [entries.flatMap((x2) => x2.images), entries.flatMap(attachmentsOf)];
+  const aliases = [
+    ...bindings.map((image) => [image.name, keys.of(image)]),
+    ...ports.map(targetOf).map((name) => [name, keys.ofTarget(name)]),
+    ...resources.map(({ name }) => [name, name])
+  ];
+  const images = /* @__PURE__ */ new Map();
+  const declare = (key, known, twin) => {
+    const names = [key, twin].flatMap((own) => aliases.filter(([, x2]) => x2 === own).reverse());
+    const sources = [...new Set(names.map(([name]) => name))];
+    const blank = { format: null, size: null, is_storage: false, blended: null, previous: null };
+    const image = images.get(key) ?? {
+      kind: "image",
+      ...blank,
+      is_unread: false,
+      sources,
+      ...known
+    };
+    images.set(key, image);
+    return image;
+  };
+  for (const { name, format, size, usages, history } of resources) {
+    const [known, old] = [
+      { format, size, is_storage: `${usages}` !== "sampled" },
+      `${name}.previous`
+    ];
+    declare(name, { ...known, previous: history ? old : null }, old);
+    if (history) declare(old, known, name);
+  }
+  for (const image of bindings.filter(({ kind }) => kind === "storage_image"))
+    declare(keys.of(image), { format: image.format, size: image.size, is_storage: true });
+  const read = [SCREEN, ...bindings.map(keys.of)];
+  for (const port of ports) {
+    const key = keys.ofTarget(targetOf(port));
+    const format = key === SCREEN && port.scalar === "f32" ? "rgba8unorm" : TARGET_FORMATS[port.scalar];
+    const image = declare(key, {
+      format,
+      blended: format === "rgba32float" ? "rgba16float" : null
+    });
+    image.is_unread ||= !!port.target && !read.includes(key) && !read.includes(`${key}.previous`);
+  }
+  for (const image of bindings) {
+    const kind = ["keyboard", "iKeyboard"].includes(image.name) ? "keyboard" : "image";
+    declare(keys.of(image), { kind: image.kind === "sampler" ? "sampler" : kind });
+  }
+  const shown = aliases.filter(([, key]) => images.get(key)?.kind !== "sampler");
+  return { images: Object.fromEntries(images), names: Object.fromEntries(shown) };
+}
+function orderOf(entries, links) {
+  const rank = ({ name, stage }) => Number(stage !== "compute") + Number(links[name].targets.includes(SCREEN));
+  const passes = entries.filter(({ stage }) => stage !== "vertex").sort((a, b) => rank(a) - rank(b));
+  const waiting = passes.map(({ name }, position) => {
+    const { vertices, results } = links[name];
+    const feeder = Object.keys(vertices).find((each) => vertices[each] === null);
+    const reads = new Set(
+      numbered(entries.find((x2) => x2.name === feeder)?.inputs ?? []).map((x2) => x2.name)
+    );
+    const writes = new Set(Object.keys(results));
+    for (const { values, updates, images, painted } of [
+      links[name],
+      ...feeder ? [links[feeder]] : []
+    ]) {
+      for (const key of Object.values(values)) reads.add(key);
+      for (const key of Object.values(images)) reads.add(`image ${key}`);
+      for (const each of updates) writes.add(values[each]);
+      for (const key of painted) if (key !== SCREEN) writes.add(`image ${key}`);
+    }
+    return { name, position, reads, writes };
+  });
+  const waitsFor = (each, other) => each !== other && [...other.writes].some(
+    (key) => each.writes.has(key) ? other.position < each.position : each.reads.has(key)
+  );
+  return passes.map(() => {
+    const ready = waiting.findIndex((each) => !waiting.some((other) => waitsFor(each, other)));
+    return waiting.splice(Math.max(ready, 0), 1)[0].name;
+  });
+}
+
 // web/runtime/call.js
 var tables = /* @__PURE__ */ new WeakMap();
 function freeTables({ buffers }) {
@@ -3617,13 +3799,18 @@ var Target = class {
     if (this.samples > 1)
       this.#multisampled = this.textures.map(({ format }) => this.#take(format, this.samples));
   }
-  /** @param {boolean} withDepth @returns {GPURenderPassDescriptor} */
-  attachmentsForPass(withDepth) {
+  /**
+   * After the last, only the resolved colours are wanted.
+   * @param {boolean} withDepth
+   * @returns {GPURenderPassDescriptor}
+   */
+  attachmentsForPass(withDepth, isLast = false) {
+    const store = isLast ? "discard" : "store";
     const colorAttachments = this.textures.map((texture, i2) => ({
       view: viewOf(this.#multisampled[i2] ?? texture),
       resolveTarget: this.#multisampled[i2] && viewOf(texture),
       loadOp: this.#isBlank ? "clear" : "load",
-      storeOp: "store"
+      storeOp: this.#multisampled[i2] ? store : "store"
     }));
     this.#isBlank = false;
     if (!withDepth) return { colorAttachments };
@@ -3636,8 +3823,8 @@ var Target = class {
         view: viewOf(this.#depth),
         depthLoadOp: load,
         depthClearValue: 1,
-        depthStoreOp: "store",
-        ...this.hasStencil && { stencilLoadOp: load, stencilStoreOp: "store" }
+        depthStoreOp: store,
+        ...this.hasStencil && { stencilLoadOp: load, stencilStoreOp: store }
       }
     };
   }
@@ -3758,7 +3945,7 @@ function viewOf(texture, aspect = "all") {
 }
 
 // web/runtime/frames/frame.js
-var COMMAND_BYTES = 16;
+var COMMAND_BYTES = 20;
 var STATES = (
   /** @type {const} */
   {
@@ -3797,6 +3984,34 @@ function stencilState({ test, read_mask, write_mask, front, back }, value) {
   const [stencilReadMask, stencilWriteMask] = [read_mask, write_mask].map(value);
   return { stencilFront, stencilBack, stencilReadMask, stencilWriteMask };
 }
+function bindImages({ native, copier }, images, find) {
+  const samplers = images.map(
+    (x2) => x2.kind === "sampler" ? createSampler(native, find(x2), x2.name) : null
+  );
+  const isFiltered = samplers.some((each) => each?.filters);
+  return images.map((image, i2) => {
+    if (samplers[i2]) {
+      const type = samplers[i2].filters ? "filtering" : "non-filtering";
+      return { layout: { sampler: { type } }, handle: samplers[i2].sampler };
+    }
+    const given = find(image);
+    if (!given)
+      throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
+    const { format } = given;
+    if (image.kind === "storage_image") {
+      const access = image.access === "readwrite" ? "read-write" : `${image.access}-only`;
+      return { layout: { storageTexture: { access, format } }, handle: viewOf(given) };
+    }
+    const isDepth = format.startsWith("depth");
+    const texture = isDepth ? given : copier.forSampling(given, isFiltered, image.levels);
+    const float = !isDepth && canFilter(native, texture.format) ? "float" : "unfilterable-float";
+    const sampleType = format.endsWith("int") ? format.slice(-4) : float;
+    return {
+      layout: { texture: { sampleType } },
+      handle: viewOf(texture, isDepth ? "depth-only" : "all")
+    };
+  });
+}
 var Frame = class {
   #module;
   #call;
@@ -3816,7 +4031,8 @@ var Frame = class {
     const sizes = /* @__PURE__ */ new Map();
     for (const [{ kind, name, attachments }, value] of given) {
       if (kind === "sampler") {
-        handles.set(name, createSampler(device.native, value, name).sampler);
+        createSampler(device.native, value, name);
+        handles.set(name, value);
       } else if (kind === "texture") {
         const isTarget = value instanceof Target;
         handles.set(name, isTarget ? value.readable(0) : textureOf(device.native, value, name));
@@ -3835,7 +4051,7 @@ var Frame = class {
   /** @param {FrameStep} step */
   run(step) {
     const { handles, variables } = this.#call;
-    if (step.step === "draw") return this.#draw(step);
+    if (step.step === "pass") return this.#pass(step);
     if (step.step === "rename") {
       const pairs = Object.entries(step.targets);
       const targets = pairs.map(([, old]) => old && handles.get(old));
@@ -3859,28 +4075,10 @@ var Frame = class {
   /** @type {ImageBinder} */
   bind = (images) => {
     const [{ device }, { handles }] = [this.#module, this.#call];
-    const isFiltered = images.some(({ kind }) => kind === "sampler");
-    return images.map((image) => {
-      let value = handles.get(image.target ?? image.name);
-      if (image.kind === "sampler") return { layout: { sampler: {} }, handle: value };
-      if (image.target) {
-        const blank = image.scalar === "f32" ? "r8unorm" : image.scalar === "i32" ? "r8sint" : "r8uint";
-        value = value?.readable(image.attachment) ?? newTexture(device.native, [1, 1], blank);
-      }
-      if (!value)
-        throw new DeviceError(`\`${image.name}\` has an attribute, so a frame cannot supply it`);
-      const { format } = value;
-      if (format.startsWith("depth")) {
-        const layout = { texture: { sampleType: (
-          /** @type {const} */
-          "unfilterable-float"
-        ) } };
-        return { layout, handle: viewOf(value, "depth-only") };
-      }
-      value = device.copier.forSampling(value, isFiltered, image.levels);
-      const float = canFilter(device.native, value.format) ? "float" : "unfilterable-float";
-      const sampleType = format.endsWith("int") ? format.slice(-4) : float;
-      return { layout: { texture: { sampleType } }, handle: viewOf(value) };
+    return bindImages(device, images, ({ name, target, attachment, scalar }) => {
+      if (!target) return handles.get(name);
+      const blank = scalar === "f32" ? "r8unorm" : scalar === "i32" ? "r8sint" : "r8uint";
+      return handles.get(target)?.readable(attachment) ?? newTexture(device.native, [1, 1], blank);
     });
   };
   #releaseUnnamed() {
@@ -3891,18 +4089,55 @@ var Frame = class {
       this.#made.delete(target);
     }
   }
-  /** @param {DrawStep} step */
-  #draw(step) {
-    const [module, call] = [this.#module, this.#call];
-    const value = (expression) => evaluate(expression, call.variables);
-    const target = call.handles.get(step.target);
-    const state = Object.fromEntries(Object.entries(step.state).map(([k, x2]) => [k, value(x2)]));
-    const draws = Array.from({ length: value(step.count) }, (_, number) => {
-      call.variables.set(step.counter, number);
-      return (
+  /** @param {Expression} expression */
+  #value = (expression) => evaluate(expression, this.#call.variables);
+  /** @param {PassStep} step */
+  #pass(step) {
+    const target = this.#call.handles.get(step.target);
+    const withDepth = step.draws.some(
+      (x2) => x2.sets_depth || target.hasStencil && x2.stencil || target.hasDepth && this.#value(x2.state.depth_test)
+    );
+    if (!withDepth && !target.textures.length) return;
+    const draws = step.draws.flatMap((draw) => this.#draws(draw, target, withDepth));
+    const pass = this.#module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth, step.is_last));
+    for (const draw of draws) draw(pass);
+    pass.end();
+  }
+  /**
+   * Binding may add commands of its own, so it comes before the pass begins.
+   * @param {Draw} draw
+   * @param {Target} target
+   * @param {boolean} withDepth
+   * @returns {((pass: GPURenderPassEncoder) => void)[]}
+   */
+  #draws(draw, target, withDepth) {
+    const [module, call, value] = [this.#module, this.#call, this.#value];
+    if (draw.per_sample && target.samples > 1 && module.descriptor.profile.target === "glsl")
+      throw new DeviceError("WebGL2 has no `sample_index` for a target with several samples");
+    const state = Object.fromEntries(Object.entries(draw.state).map(([k, x2]) => [k, value(x2)]));
+    const stencil = draw.stencil && target.hasStencil ? stencilState(draw.stencil, value) : null;
+    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
+    const key = JSON.stringify([
+      draw.vertex,
+      state,
+      stencil,
+      target.hasDepth,
+      withDepth,
+      target.samples,
+      formats
+    ]);
+    const [vertices, instances, first] = [draw.vertices, draw.instances, draw.first].map(
+      (x2) => value(x2) >>> 0
+    );
+    const [commands, indices] = [draw.commands, draw.indices].map(
+      (x2) => x2 && call.allocation(x2).handle
+    );
+    return Array.from({ length: value(draw.count) }, (_, number) => {
+      call.variables.set(draw.counter, number);
+      const bound = (
         /** @type {const} */
         ["vertex", "fragment"].flatMap((stage) => {
-          const kernel = call.entry.kernels.find(({ name }) => name === step[stage]);
+          const kernel = call.entry.kernels.find(({ name }) => name === draw[stage]);
           return boundTo(
             module.device,
             call,
@@ -3913,30 +4148,24 @@ var Frame = class {
           );
         })
       );
+      const { groups, pipeline: pipeline2 } = module.pipeline(
+        key,
+        bound,
+        (layout) => this.#pipeline(draw, state, stencil, target, withDepth, layout)
+      );
+      return (pass) => {
+        pass.setPipeline(pipeline2);
+        if (draw.stencil) pass.setStencilReference(value(draw.stencil.reference));
+        groups.set(pass, bound);
+        if (indices) pass.setIndexBuffer(indices, "uint32");
+        if (commands)
+          pass[indices ? "drawIndexedIndirect" : "drawIndirect"](commands, COMMAND_BYTES * number);
+        else pass[indices ? "drawIndexed" : "draw"](vertices, instances, first);
+      };
     });
-    const stencil = step.stencil && target.hasStencil ? stencilState(step.stencil, value) : null;
-    const withDepth = Boolean(step.sets_depth || stencil || target.hasDepth && state.depth_test);
-    if (!draws.length || !(withDepth || target.textures.length)) return;
-    const formats = [target.depthFormat, ...target.textures.map(({ format }) => format)];
-    const key = [step.vertex, state, stencil, target.hasDepth, target.samples, formats];
-    const { groups, pipeline: pipeline2 } = module.pipeline(
-      JSON.stringify(key),
-      draws[0],
-      (layout) => this.#pipeline(step, state, stencil, target, withDepth, layout)
-    );
-    const pass = module.device.encoder().beginRenderPass(target.attachmentsForPass(withDepth));
-    pass.setPipeline(pipeline2);
-    if (step.stencil) pass.setStencilReference(value(step.stencil.reference));
-    for (const [number, bound] of draws.entries()) {
-      groups.set(pass, bound);
-      if (step.commands)
-        pass.drawIndirect(call.allocation(step.commands).handle, COMMAND_BYTES * number);
-      else pass.draw(value(step.vertices) >>> 0, value(step.instances) >>> 0);
-    }
-    pass.end();
   }
   /**
-   * @param {DrawStep} step
+   * @param {Draw} step
    * @param {Record<string, number>} state
    * @param {object | null} stencil
    * @param {Target} target
@@ -4123,102 +4352,6 @@ var Inputs = class {
   }
 };
 
-// web/runtime/render/sharing.js
-var SCREEN = "screen";
-function slotKey({ set, binding }) {
-  return `@${set}:${binding}`;
-}
-function isSlot(key) {
-  return key.startsWith("@");
-}
-function previousOf(resource) {
-  return `${resource}.previous`;
-}
-function numbered(ports) {
-  return (
-    /** @type {(Port & { location: number })[]} */
-    ports.filter(({ location }) => location !== null)
-  );
-}
-function targetOf(port) {
-  return port.target ?? `attachment${port.location}`;
-}
-function attachmentsOf(entries) {
-  return entries.flatMap(({ stage, outputs }) => stage === "fragment" ? numbered(outputs) : []);
-}
-function isWritten(entry, parameter) {
-  return buffersOf(entry, parameter).some(({ written }) => written);
-}
-function resultParts({ name, result }) {
-  const parts = (layout, path) => [
-    [[name, "output", ...path].join("_"), path],
-    ...Object.entries("members" in layout ? layout.members : {}).flatMap(
-      ([key, member]) => parts(member, [...path, key])
-    )
-  ];
-  return new Map(result && fieldsOf(result).length ? parts(result, []) : []);
-}
-var BufferKeys = class {
-  /** @type {Map<string, string>} */
-  #fed = /* @__PURE__ */ new Map();
-  /** @param {Entry[]} entries */
-  constructor(entries) {
-    this.results = new Set(entries.flatMap((entry) => [...resultParts(entry).keys()]));
-    for (const entry of entries) {
-      for (const parameter of entry.parameters) {
-        if (this.results.has(parameter.name))
-          this.#fed.set(ownKey(entry, parameter), parameter.name);
-      }
-    }
-  }
-  /** @param {Entry} entry @param {Parameter} parameter */
-  of(entry, parameter) {
-    const key = ownKey(entry, parameter);
-    return this.#fed.get(key) ?? key;
-  }
-};
-function ownKey(entry, parameter) {
-  const bound = buffersOf(entry, parameter).find(
-    ({ role }) => role === "uniform" || role === "storage"
-  );
-  return bound ? slotKey(bound) : parameter.name;
-}
-var ImageKeys = class {
-  #images;
-  #resources;
-  #targets;
-  /** @param {Descriptor} descriptor */
-  constructor({ entries, resources }) {
-    this.#images = entries.flatMap(({ images }) => images);
-    this.#resources = resources.map(({ name }) => name);
-    this.#targets = attachmentsOf(entries).map(targetOf).filter((name) => name !== SCREEN);
-  }
-  /** @param {ImageBinding} image @returns {string} */
-  of(image) {
-    const alike = this.#images.filter(
-      ({ set, binding }) => set === image.set && binding === image.binding
-    );
-    const view = alike.findLast(({ resource }) => resource !== null);
-    if (view?.resource) return view.previous ? previousOf(view.resource) : view.resource;
-    const named = image.kind === "texture" && alike.find(
-      ({ kind, name }) => kind === "texture" && (this.#targets.includes(name) || this.#soleStorage(name))
-    );
-    return named ? this.ofTarget(named.name) : slotKey(image);
-  }
-  /** @param {string} name */
-  ofTarget(name) {
-    return name !== SCREEN && !this.#resources.includes(name) && this.#soleStorage(name) || name;
-  }
-  /** @param {string} name */
-  #soleStorage(name) {
-    const stored = this.#images.filter(
-      (image) => image.kind === "storage_image" && image.name === name
-    );
-    const keys = new Set(stored.map((image) => this.of(image)));
-    return keys.size === 1 ? [...keys][0] : null;
-  }
-};
-
 // web/runtime/render/geometry.js
 var INDICES = "indices";
 var VERTEX_FORMATS = { f32: "float32", i32: "sint32", u32: "uint32" };
@@ -4319,58 +4452,59 @@ function findEntry(entries, name, kind = "entry") {
     `the program has no ${kind} \`${name}\`; it has ${listed(entries.map((each) => each.name))}`
   );
 }
-function choosePasses(descriptor, { once = [], skip = [], draws = {}, fragments = [], vertices = [] }) {
+function choosePasses(every, wiring, { once = [], skip = [], draws = {}, fragments = [], vertices = [] }) {
   for (const name of [...once, ...skip, ...Object.keys(draws).filter(Boolean)])
-    findEntry(descriptor.entries, name);
-  const entries = descriptor.entries.filter(({ name }) => !skip.includes(name));
+    findEntry(every, name);
+  const entries = every.filter(({ name }) => !skip.includes(name));
   const staged = (wanted) => entries.filter(({ stage }) => stage === wanted);
-  const offscreen = staged("fragment").filter(
-    ({ outputs }) => outputs.every(({ target }) => target !== SCREEN)
-  );
-  let shown = fragments.map((name) => findEntry(staged("fragment"), name, "fragment entry"));
-  if (!shown.length) {
-    shown = staged("fragment").filter((entry) => !offscreen.includes(entry));
-    if (shown.length > 1) {
-      throw new ArgumentError(
-        `${listed(shown.map(({ name }) => name))} all draw to the screen: choose with the option \`fragments\`, or in the source with \`-- render-options: --fragment NAME\``
-      );
-    }
+  const target = ({ name }) => {
+    const { targets } = wiring.entries[name];
+    return targets.includes(SCREEN) ? SCREEN : targets.find(Boolean);
+  };
+  const onScreen = staged("fragment").filter((entry) => target(entry) === SCREEN);
+  if (onScreen.length > 1 && !fragments.length) {
+    throw new ArgumentError(
+      `${listed(onScreen.map(({ name }) => name))} all draw to the screen: choose with the option \`fragments\`, or in the source with \`-- render-options: --fragment NAME\``
+    );
   }
+  const named = fragments.map((name) => findEntry(staged("fragment"), name, "fragment entry"));
+  const shown = named.length ? named : onScreen;
   const chosen = vertices.map((name) => findEntry(staged("vertex"), name, "vertex entry"));
   if (chosen.length > 1 && chosen.length !== shown.length) {
     throw new ArgumentError("give one of `vertices`, or one for each of `fragments`");
   }
-  return [
-    ...staged("compute").map((entry) => ({ entry })),
-    ...offscreen.filter((entry) => !shown.includes(entry)).map((entry) => drawOf(entry, entries)),
-    ...shown.map((entry, i2) => drawOf(entry, entries, chosen[i2 % chosen.length]))
-  ];
-}
-function drawOf(entry, entries, chosen) {
-  const position = entries.indexOf(entry);
-  const nearest = [...entries.slice(0, position).reverse(), ...entries.slice(position)];
-  const candidates = chosen ? [chosen] : nearest.filter(({ stage }) => stage === "vertex");
-  const unfed = ({ outputs }) => numbered(entry.inputs).find(
-    (port2) => !outputs.some(
-      (x2) => x2.location === port2.location && x2.scalar === port2.scalar && x2.lanes === port2.lanes
-    )
+  const waiting = shown.map(
+    (entry, i2) => passOf(entry, wiring, entries, chosen[i2 % chosen.length])
   );
-  const vertex = candidates.find((each) => !unfed(each));
-  const port = !vertex && candidates.length && unfed(candidates[0]);
+  const ordered = wiring.order.flatMap((name) => entries.filter((entry) => entry.name === name));
+  return ordered.flatMap((entry) => {
+    const places = shown.filter((each) => each === entry);
+    if (!places.length) return onScreen.includes(entry) ? [] : passOf(entry, wiring, entries);
+    return places.flatMap(
+      () => waiting.splice(
+        waiting.findIndex((x2) => target(x2.entry) === target(entry)),
+        1
+      )
+    );
+  });
+}
+function passOf(entry, wiring, entries, chosen) {
+  const unfed = wiring.entries[entry.name].vertices;
+  const offered = chosen ? [chosen] : Object.keys(unfed).flatMap((name) => entries.filter((x2) => x2.name === name));
+  const vertex = offered.find(({ name }) => unfed[name] === null);
+  const port = !vertex && offered[0] && entry.inputs.find((x2) => x2.location === unfed[offered[0].name]);
   if (!port) return { entry, vertex };
   const culprit = chosen ? `\`${chosen.name}\` does not write` : "no vertex entry writes";
   throw new ArgumentError(
     `\`${entry.name}\` reads varying ${port.location} as \`${port.name}\`, which ${culprit} with that type`
   );
 }
-function indexBuffers(passes, values) {
+function indexBuffers(passes, wiring, values) {
   const vertices = [...new Set(passes.flatMap(({ vertex }) => vertex ?? []))];
   const own = vertices.filter(({ name }) => values.has(`${name}_${INDICES}`));
   const names = new Map(own.map(({ name }) => [name, `${name}_${INDICES}`]));
   if (!values.has(INDICES)) return names;
-  const taken = passes.filter(
-    (pass) => entriesOf(pass).some((x2) => [...x2.parameters, ...x2.inputs].some((y) => y.name === INDICES))
-  ).map(({ vertex }) => vertex);
+  const taken = passes.filter((pass) => entriesOf(pass).some((x2) => wiring.entries[x2.name].has_indices)).map(({ vertex }) => vertex);
   const buffers = (vertex) => numbered(vertex.inputs).map(({ name }) => name);
   const buffered = vertices.filter((vertex) => buffers(vertex).length);
   const meshes = (buffered.length ? buffered : vertices).filter(
@@ -4384,36 +4518,6 @@ function indexBuffers(passes, values) {
   for (const { name } of meshes) names.set(name, INDICES);
   return names;
 }
-function writtenImages(pass, keys) {
-  const images = entriesOf(pass).flatMap((entry) => entry.images);
-  return [
-    ...images.filter(({ kind, access }) => kind === "storage_image" && access !== "read").map((image) => keys.of(image)),
-    ...numbered(pass.entry.outputs).map((port) => keys.ofTarget(targetOf(port)))
-  ];
-}
-function inOrder(passes, keys) {
-  const buffers = new BufferKeys(passes.flatMap(entriesOf));
-  const waiting = passes.map((pass, position) => {
-    const reads = new Set(numbered(pass.vertex?.inputs ?? []).map(({ name }) => name));
-    const writes = /* @__PURE__ */ new Set([
-      ...resultParts(pass.entry).keys(),
-      ...writtenImages(pass, keys).map((key) => `image ${key}`)
-    ]);
-    for (const entry of entriesOf(pass)) {
-      for (const image of entry.images) reads.add(`image ${keys.of(image)}`);
-      for (const each of entry.parameters)
-        (isWritten(entry, each) ? writes : reads).add(buffers.of(entry, each));
-    }
-    return { pass, position, reads, writes };
-  });
-  const waitsFor = (each, other) => each !== other && [...other.writes].some(
-    (key) => each.writes.has(key) ? other.position < each.position : each.reads.has(key)
-  );
-  return passes.map(() => {
-    const ready = waiting.findIndex((each) => !waiting.some((other) => waitsFor(each, other)));
-    return waiting.splice(Math.max(ready, 0), 1)[0].pass;
-  });
-}
 
 // web/runtime/render/buffers.js
 var DEFAULT_LENGTHS = [1024, 32];
@@ -4423,10 +4527,11 @@ var Buffers = class {
   automatic = /* @__PURE__ */ new Map();
   keyTable = new Uint8Array(product(KEY_TABLE));
   #device;
-  #keys;
+  #links;
   #given;
   /** Every parameter of every entry. */
   #uses;
+  #results;
   #feedback;
   /** @type {Map<string, any>} By key. */
   #values = /* @__PURE__ */ new Map();
@@ -4437,22 +4542,23 @@ var Buffers = class {
   /**
    * @param {Device} device
    * @param {Entry[]} entries
+   * @param {Record<string, Pick<Links, "values" | "updates" | "results">>} links
    * @param {Map<string, any>} given
    * @param {AnimateOptions["feedback"]} feedback
    */
-  constructor(device, entries, given, feedback = []) {
-    const keys = new BufferKeys(entries);
+  constructor(device, entries, links, given, feedback = []) {
     this.#device = device;
-    this.#keys = keys;
+    this.#links = links;
     this.#given = given;
     this.#uses = entries.flatMap(
       (entry) => entry.parameters.map((parameter) => ({
         parameter,
-        key: keys.of(entry, parameter),
-        writes: isWritten(entry, parameter)
+        key: this.#key(entry, parameter),
+        writes: links[entry.name].updates.includes(parameter.name)
       }))
     );
-    this.#feedback = feedback.map((names) => feedbackKeys(entries, keys, names));
+    this.#results = entries.flatMap(({ name }) => Object.keys(links[name].results));
+    this.#feedback = feedback.map((names) => this.#feedbackKeys(entries, names));
   }
   get readsKeyboard() {
     return this.#uses.some(({ key, parameter }) => this.#keyShape(key, parameter));
@@ -4464,7 +4570,7 @@ var Buffers = class {
     );
     return firsts.flatMap(({ key, parameter }) => {
       const { layout } = parameter;
-      const isFed = this.#keys.results.has(key) || this.#feedback.some(([read]) => read === key);
+      const isFed = this.#results.includes(key) || this.#feedback.some(([read]) => read === key);
       if (isFed || !isFixed(layout) || this.#isWritten(key) || this.#keyShape(key, parameter))
         return [];
       const name = this.#nameOf(key) ?? parameter.name;
@@ -4506,7 +4612,7 @@ var Buffers = class {
    */
   leaves(entry, parameters) {
     const known = parameters.map((parameter) => {
-      const value = this.#value(this.#keys.of(entry, parameter), parameter);
+      const value = this.#value(this.#key(entry, parameter), parameter);
       return value === void 0 ? null : leavesOf(value, parameter.layout, parameter.name);
     });
     const sizes = measure(known.flatMap((leaves) => leaves ?? []));
@@ -4517,7 +4623,7 @@ var Buffers = class {
   /** @param {Entry} entry @param {any} result */
   record(entry, result) {
     for (const array of arraysIn(result)) this.#own.add(array);
-    for (const [name, path] of resultParts(entry))
+    for (const [name, path] of Object.entries(this.#links[entry.name].results))
       this.#values.set(
         name,
         path.reduce((part, member) => part[member], result)
@@ -4525,7 +4631,7 @@ var Buffers = class {
   }
   /** @param {Entry} entry @param {Parameter} parameter @param {unknown} value */
   carry(entry, parameter, value) {
-    this.#values.set(this.#keys.of(entry, parameter), value);
+    this.#values.set(this.#key(entry, parameter), value);
   }
   /**
    * Bound buffers trade places. A result is made afresh anyway.
@@ -4536,8 +4642,22 @@ var Buffers = class {
     for (const [read, write] of this.#feedback) {
       if (!before.has(write) || fresh.has(this.#nameOf(read) ?? read)) continue;
       this.#values.set(read, before.get(write));
-      if (isSlot(write) && before.has(read)) this.#values.set(write, before.get(read));
+      if (write.startsWith("@") && before.has(read)) this.#values.set(write, before.get(read));
     }
+  }
+  /** Returns what undoes any updates in place. A call copies a buffer that has another holder. */
+  snapshot() {
+    const keys = this.#uses.filter(({ writes }) => writes).map(({ key }) => key);
+    const absent = keys.filter((key) => !this.#values.has(key));
+    const arrays = keys.flatMap((key) => arraysIn(this.#values.get(key)));
+    const places = arrays.map(({ place }) => place?.allocation.hold() && place);
+    return () => {
+      for (const key of absent) this.#values.delete(key);
+      for (const [i2, place] of places.entries()) {
+        if (place && arrays[i2].place) arrays[i2].moveTo(place);
+        place?.allocation.release();
+      }
+    };
   }
   /** Frees the arrays that no later frame can use. */
   sweep() {
@@ -4552,6 +4672,28 @@ var Buffers = class {
     this.#values.clear();
     this.#defaults.clear();
     this.sweep();
+  }
+  /** @param {Entry} entry @param {Parameter} parameter @returns {string} */
+  #key(entry, { name }) {
+    return ownMember(this.#links[entry.name].values, name) ?? name;
+  }
+  /** @param {Entry[]} entries @param {[string, string, string]} names */
+  #feedbackKeys(entries, [name, read, write]) {
+    const entry = findEntry(entries, name);
+    const readable = new Map(Object.entries(this.#links[name].values));
+    const writable = new Map(this.#results.map((result) => [result, result]));
+    for (const { updates, values } of [...entries, entry].map((each) => this.#links[each.name]))
+      for (const each of updates) writable.set(each, values[each]);
+    const [readKey, writeKey] = [readable.get(read), writable.get(write)];
+    if (!readKey)
+      throw new ArgumentError(
+        `\`${name}\` has no parameter \`${read}\`; it has ${listed(readable.keys())}`
+      );
+    if (!writeKey)
+      throw new ArgumentError(
+        `nothing writes \`${write}\`; the entries write ${listed(writable.keys())}`
+      );
+    return [readKey, writeKey];
   }
   /**
    * Undefined for an array that is neither given nor computed.
@@ -4631,8 +4773,8 @@ var Buffers = class {
         );
       });
       this.#defaults.set(own, this.#resident(arrays, layout, name));
-      const key = this.#keys.of(entry, parameter);
-      if (isSlot(key) || this.#feedback.some(([read]) => read === key))
+      const key = this.#key(entry, parameter);
+      if (key.startsWith("@") || this.#feedback.some(([read]) => read === key))
         this.#values.set(key, this.#defaults.get(own));
     }
     return this.#defaults.get(own);
@@ -4696,25 +4838,6 @@ function arraysIn(value) {
   if (value instanceof DeviceArray) return [value];
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(arraysIn) : [];
 }
-function feedbackKeys(entries, keys, [name, read, write]) {
-  const entry = findEntry(entries, name);
-  const readable = new Map(entry.parameters.map((each) => [each.name, keys.of(entry, each)]));
-  const writable = new Map([...keys.results].map((result) => [result, result]));
-  for (const writer of [...entries, entry]) {
-    for (const each of writer.parameters)
-      if (isWritten(writer, each)) writable.set(each.name, keys.of(writer, each));
-  }
-  const [readKey, writeKey] = [readable.get(read), writable.get(write)];
-  if (!readKey)
-    throw new ArgumentError(
-      `\`${name}\` has no parameter \`${read}\`; it has ${listed(readable.keys())}`
-    );
-  if (!writeKey)
-    throw new ArgumentError(
-      `nothing writes \`${write}\`; the entries write ${listed(writable.keys())}`
-    );
-  return [readKey, writeKey];
-}
 
 // web/runtime/frames/player.js
 function frameEntry(entries, { fragments = [], skip = [] }) {
@@ -4742,6 +4865,12 @@ var FramePlayer = class {
   #targets = /* @__PURE__ */ new Set();
   /** @type {Target | undefined} */
   #shown;
+  /** @type {any} That of the last frame, until the next takes its arguments from it. */
+  #result;
+  /** @type {Set<string>} The names that have been set since the last frame, which stand. */
+  #fresh = /* @__PURE__ */ new Set();
+  /** @type {(() => void)[]} What undoes the last redrawing. */
+  #undoing = [];
   /** @param {GpuModule} module @param {Entry} entry @param {AnimateOptions} options */
   constructor(module, entry, options) {
     this.#module = module;
@@ -4749,7 +4878,14 @@ var FramePlayer = class {
     this.#given = new Map(Object.entries(options.values ?? {}));
     this.#data = entry.parameters.filter(({ layout }) => !("members" in layout && layout.handle));
     this.#handles = entry.parameters.flatMap(({ layout }) => handlesOf(layout));
-    this.#buffers = new Buffers(module.device, [{ ...entry, parameters: this.#data }], this.#given);
+    const written = this.#data.filter((x2) => buffersOf(entry, x2).some((buffer) => buffer.written));
+    const links = { values: {}, updates: written.map(({ name }) => name), results: { "()": [] } };
+    this.#buffers = new Buffers(
+      module.device,
+      [{ ...entry, parameters: this.#data }],
+      { [entry.name]: links },
+      this.#given
+    );
     for (const name of this.#given.keys()) this.#checkName(name);
   }
   get texture() {
@@ -4773,25 +4909,37 @@ var FramePlayer = class {
     this.#checkName(name);
     const { native } = this.#module.device;
     const kind = this.#handles.find((each) => each.name === name)?.kind;
-    if (!kind) return this.#buffers.set(name, value);
     if (kind === "sampler") createSampler(native, value, name);
-    this.#given.set(name, kind === "texture" ? textureOf(native, value, name) : value);
+    if (kind) this.#given.set(name, kind === "texture" ? textureOf(native, value, name) : value);
+    else this.#buffers.set(name, value);
     this.#values.delete(name);
+    this.#fresh.add(name);
   }
   /**
    * Returns when the device has finished, and throws if a check failed.
    * @param {Size} size
    * @param {Map<string, number[]>} automatic
    * @param {ReturnType<Inputs["take"]>["keys"]} keys
+   * @param {boolean} isAgain Whether to draw the last frame once more, in place of the next.
    */
-  async draw(size, automatic, keys) {
+  async draw(size, automatic, keys, isAgain) {
     const [module, entry, buffers, values] = [
       this.#module,
       this.#entry,
       this.#buffers,
       this.#values
     ];
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.frame -= Number(isAgain);
+    if (this.#result && !isAgain) this.#feedBack(this.#result);
+    this.#result = void 0;
+    this.#fresh.clear();
     this.#supply(size, keys);
+    if (isAgain && this.frame) {
+      const kept = [...values].filter(([name, x2]) => x2 instanceof Target && name !== entry.screen);
+      const textures = kept.flatMap(([, { textures: textures2 }]) => textures2);
+      this.#undoing = [buffers.snapshot(), snapshot2(module.device, textures)];
+    }
     buffers.automatic = automatic.set("iFrame", [this.frame]);
     buffers.keyTable = keys;
     const screen = values.get(entry.screen ?? "");
@@ -4805,7 +4953,7 @@ var FramePlayer = class {
       buffers.record(entry, result);
       await readAndSettle(module.device, []);
       for (const failure of failures) throw failure;
-      this.#feedBack(result, screen);
+      this.#finish(result, screen);
     } finally {
       call.release();
     }
@@ -4813,6 +4961,8 @@ var FramePlayer = class {
   }
   /** Frees all that the frames have made. */
   reset() {
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.#result = void 0;
     this.#buffers.clear();
     this.#values.clear();
     this.#keep([]);
@@ -4842,10 +4992,12 @@ var FramePlayer = class {
       }
     }
   }
-  /** @param {any} result @param {Target | undefined} screen */
-  #feedBack(result, screen) {
+  /** @param {any} result */
+  #feedBack(result) {
     const [entry, values] = [this.#entry, this.#values];
+    const screen = values.get(entry.screen ?? "");
     for (const { parameter: name, member } of entry.feedback) {
+      if (this.#fresh.has(name)) continue;
       const parameter = (
         /** @type {Parameter} */
         entry.parameters.find((x2) => x2.name === name)
@@ -4855,9 +5007,14 @@ var FramePlayer = class {
         values.set(handle.name, value);
       if (this.#data.includes(parameter)) this.#buffers.carry(entry, parameter, part);
     }
-    this.#buffers.sweep();
     if ([...values.values()].filter((each) => each === screen).length > 1)
       values.delete(entry.screen ?? "");
+    this.#keep([...values.values()]);
+  }
+  /** @param {any} result @param {Target | undefined} screen */
+  #finish(result, screen) {
+    const entry = this.#entry;
+    this.#buffers.sweep();
     const returned = handlesIn(
       result,
       /** @type {Layout} */
@@ -4867,7 +5024,8 @@ var FramePlayer = class {
     this.#shown = coloured.find((each) => each === screen) ?? coloured.at(-1);
     if (!this.#shown) throw new ArgumentError(`\`${entry.name}\` returns no target with a colour`);
     for (const target of returned) this.#targets.add(target);
-    this.#keep([this.#shown, ...values.values()]);
+    this.#keep([...returned, ...this.#values.values()]);
+    this.#result = result;
   }
   /** @param {unknown[]} live */
   #keep(live) {
@@ -4930,89 +5088,42 @@ fn report(@location(0) @interpolate(flat) failure: vec4<i32>) -> @location(0) ve
 }
 
 // web/runtime/render/images.js
-var TARGET_FORMATS = (
-  /** @type {const} */
-  {
-    f32: "rgba32float",
-    i32: "rgba32sint",
-    u32: "rgba32uint"
-  }
-);
 var BLANK = "(blank)";
 var Images = class {
-  /** @type {Map<string, string>} The key of everything that a user may name. */
-  names = /* @__PURE__ */ new Map();
   /** @type {Set<string>} So far in this frame. */
   written = /* @__PURE__ */ new Set();
   #device;
   #given;
   #size;
-  #histories;
-  /** @type {Map<string, Recipe>} */
-  #recipes = /* @__PURE__ */ new Map();
+  #blended;
+  #shared;
+  #keyboards;
   /** @type {Map<string, Held>} Made when first used. */
   #held = /* @__PURE__ */ new Map();
-  /** @type {Map<string, ReturnType<typeof createSampler> | null>} */
-  #samplers = /* @__PURE__ */ new Map();
-  /** @type {[name: string, key: string][]} */
-  #aliases;
-  /** @type {Set<string>} */
-  #keyboards = /* @__PURE__ */ new Set();
   /**
    * @param {GpuDevice} device
-   * @param {Descriptor} descriptor
-   * @param {string[]} blended The targets that a draw blends into.
+   * @param {Wiring} wiring
+   * @param {unknown[]} blended The keys of the targets that a draw blends into.
    * @param {Map<string, unknown>} given
    * @param {Size} size
    */
-  constructor(device, descriptor, blended, given, size) {
-    const keys = new ImageKeys(descriptor);
-    const bindings = descriptor.entries.flatMap(({ images }) => images);
-    const targets = attachmentsOf(descriptor.entries);
-    this.keys = keys;
+  constructor(device, wiring, blended, given, size) {
+    this.wiring = wiring;
+    this.names = new Map(Object.entries(wiring.names));
     this.#device = device;
     this.#given = given;
     this.#size = size;
-    this.#histories = descriptor.resources.filter(({ history }) => history).map(({ name }) => name);
-    this.#aliases = /** @type {[string, string][]} */
-    [
-      ...bindings.map((image) => [image.name, keys.of(image)]),
-      ...targets.map(targetOf).map((name) => [name, keys.ofTarget(name)]),
-      ...descriptor.resources.map(({ name }) => [name, name])
-    ];
-    const declare = (key, format, size2 = null, isStorage = false) => this.#recipes.has(key) || this.#recipes.set(key, { format, size: size2, isStorage });
-    for (const { name, format, size: size2, usages, history } of descriptor.resources) {
-      for (const key of [name, previousOf(name)].slice(0, 1 + history))
-        declare(key, format, size2, `${usages}` !== "sampled");
-    }
-    for (const image of bindings)
-      if (image.kind === "storage_image") declare(keys.of(image), image.format, image.size, true);
-    for (const port of targets) {
-      const isScreen = port.target === SCREEN && port.scalar === "f32";
-      const isHalf = port.scalar === "f32" && blended.includes(targetOf(port));
-      const format = isHalf ? "rgba16float" : TARGET_FORMATS[port.scalar];
-      declare(keys.ofTarget(targetOf(port)), isScreen ? "rgba8unorm" : format);
-    }
-    for (const image of bindings) {
-      const key = keys.of(image);
-      if (image.kind === "sampler") {
-        this.#samplers.set(key, null);
-      } else if (KEYBOARD_NAMES.includes(image.name) && !this.#recipes.has(key) && !this.#nameOf(key)) {
-        this.#keyboards.add(key);
-        declare(key, "rgba8unorm", [KEY_TABLE[1], KEY_TABLE[0]]);
-      } else {
-        declare(key, null);
-      }
-    }
-    declare(BLANK, "r8unorm");
-    for (const [name, key] of this.#aliases)
-      if (!this.#samplers.has(key)) this.names.set(name, key);
+    this.#blended = blended;
+    this.#shared = Object.entries(wiring.images);
+    this.#keyboards = this.#shared.flatMap(
+      ([key, { kind }]) => kind === "keyboard" && !this.#nameOf(key) ? [key] : []
+    );
   }
   get readsKeyboard() {
-    return this.#keyboards.size > 0;
+    return this.#keyboards.length > 0;
   }
   get textures() {
-    return [...this.names].filter(([, key]) => this.#recipes.get(key)?.format === null).map(([name]) => name);
+    return [...this.names].filter(([, key]) => !this.wiring.images[key].format && !this.#keyboards.includes(key)).map(([name]) => name);
   }
   /**
    * Throws if the value is no image. Call `forget` for it afterwards.
@@ -5024,21 +5135,17 @@ var Images = class {
       const { width, height, data } = toRgba(value, name);
       return { data, shape: [height, width, 4] };
     }
-    if (this.#aliases.some(([alias]) => alias === name))
+    if (this.#shared.some(([, { sources }]) => sources.includes(name)))
       createSampler(this.#device.native, value, name);
     return value;
   }
   /**
-   * Drops an image or a sampler, so that it is made afresh; or all of them.
+   * Drops an image, so that it is made afresh; or all of them.
    * @param {string} [name]
    */
   forget(name) {
-    for (const [alias, key] of this.#aliases) {
-      if (name !== void 0 && alias !== name) continue;
-      if (this.#samplers.has(key)) this.#samplers.set(key, null);
-      this.#drop(key);
-    }
-    if (name === void 0) for (const key of this.#held.keys()) this.#drop(key);
+    for (const key of this.#held.keys())
+      if (name === void 0 || this.wiring.images[key]?.sources.includes(name)) this.#drop(key);
   }
   /**
    * Returns whether that has blanked an image that outlasts a frame.
@@ -5062,9 +5169,10 @@ var Images = class {
   }
   /** This frame's images become the previous ones. */
   age() {
-    for (const name of this.#histories) {
-      const [now, before] = [this.get(name), this.get(previousOf(name))];
-      this.#held.set(name, before).set(previousOf(name), now);
+    for (const [key, { previous }] of this.#shared) {
+      if (!previous) continue;
+      const [now, before] = [this.get(key), this.get(previous)];
+      this.#held.set(key, before).set(previous, now);
     }
   }
   /** @param {string} key */
@@ -5089,11 +5197,11 @@ var Images = class {
    * @param {Entry} entry
    * @returns {Variables}
    */
-  sizesFor({ images }) {
+  sizesFor({ name, images }) {
     return new Map(
       images.flatMap((image) => {
         if (image.kind === "sampler") return [];
-        const { width, height } = this.get(this.keys.of(image)).texture;
+        const { width, height } = this.get(this.wiring.entries[name].images[image.name]).texture;
         return (
           /** @type {[string, number][]} */
           [
@@ -5104,55 +5212,28 @@ var Images = class {
       })
     );
   }
-  /** @type {ImageBinder} */
-  bind = (images) => {
-    const isFiltered = images.some(
-      (image) => image.kind === "sampler" && this.#sampler(image).filters
-    );
-    return images.map((image) => {
-      if (image.kind === "sampler") {
-        const { sampler, filters } = this.#sampler(image);
-        return {
-          layout: { sampler: { type: filters ? "filtering" : "non-filtering" } },
-          handle: sampler
-        };
-      }
-      const held = this.get(this.keys.of(image));
-      if (image.kind === "storage_image") {
-        const access = image.access === "readwrite" ? "read-write" : `${image.access}-only`;
-        return {
-          layout: { storageTexture: { access, format: held.texture.format } },
-          handle: held.view
-        };
-      }
-      const layout = { texture: { sampleType: isFiltered ? "float" : "unfilterable-float" } };
-      const texture = this.#device.copier.forSampling(held.texture, isFiltered, image.levels);
-      return { layout, handle: viewOf(texture) };
+  /** @param {Entry} entry @returns {ImageBinder} */
+  binder({ name }) {
+    return (images) => bindImages(this.#device, images, (image) => {
+      const key = this.wiring.entries[name].images[image.name];
+      return image.kind === "sampler" ? this.#given.get(this.#nameOf(key) ?? "") : this.get(key).texture;
     });
-  };
-  /** @param {ImageBinding} image */
-  #sampler(image) {
-    const key = this.keys.of(image);
-    const name = this.#nameOf(key) ?? image.name;
-    const sampler = this.#samplers.get(key) ?? createSampler(this.#device.native, this.#given.get(name), name);
-    this.#samplers.set(key, sampler);
-    return sampler;
   }
   /**
    * Which of the given values is meant for a key.
    * @param {string} key
    */
   #nameOf(key) {
-    return this.#aliases.findLast((alias) => alias[1] === key && this.#given.has(alias[0]))?.[0];
+    return this.wiring.images[key].sources.find((name) => this.#given.has(name));
   }
   /** @param {string} key */
   #create(key) {
-    const { format, size, isStorage } = (
-      /** @type {Recipe} */
-      this.#recipes.get(key)
-    );
-    const history = this.#histories.find((name2) => key === name2 || key === previousOf(name2));
-    const name = this.#nameOf(key) ?? (history && (this.#nameOf(history) ?? this.#nameOf(previousOf(history))));
+    if (key === BLANK) return { ...this.#texture(this.#size, "r8unorm"), follows: true };
+    const [image, name] = [this.wiring.images[key], this.#nameOf(key)];
+    const { size, is_storage: isStorage } = image;
+    const format = this.#blended.includes(key) && image.blended || image.format;
+    if (this.#keyboards.includes(key))
+      return this.#texture([KEY_TABLE[1], KEY_TABLE[0]], "rgba8unorm");
     if (!name)
       return {
         ...this.#texture(size ?? this.#size, format ?? "rgba8unorm", 1, isStorage),
@@ -5220,14 +5301,12 @@ var Draw = class {
     this.#pass = pass;
     this.#state = state;
     const { name, outputs } = pass.entry;
-    const targets = [];
-    for (const port of numbered(outputs))
-      targets[port.location] = images.keys.ofTarget(targetOf(port));
-    this.#targets = targets.length ? Array.from(targets, (key) => key ?? null) : [BLANK];
-    const read = entriesOf(pass).flatMap((entry) => entry.images).find((image) => this.#targets.includes(images.keys.of(image)));
+    const links = images.wiring.entries;
+    this.#targets = links[name].targets.length ? links[name].targets : [BLANK];
+    const [read] = entriesOf(pass).flatMap((entry) => Object.entries(links[entry.name].images)).find(([, key]) => this.#targets.includes(key)) ?? [];
     if (read) {
       throw new ArgumentError(
-        `\`${name}\` draws to the image that it has as \`${read.name}\`: declare a resource with \`history = 1\`, and view its \`previous\` contents`
+        `\`${name}\` draws to the image that it has as \`${read}\`: declare a resource with \`history = 1\`, and view its \`previous\` contents`
       );
     }
     const writesDepth = outputs.some(({ builtin }) => builtin === "frag_depth");
@@ -5250,7 +5329,12 @@ var Draw = class {
       for (const call of calls) await call.prepare(false, images.sizesFor(call.entry));
       const count = (mesh && geometry?.count(mesh)) ?? this.#state.vertices ?? 3;
       const bind = (call, checker) => [
-        ...boundTo(device, call, checker?.kernel ?? call.entry.kernels[0], images.bind),
+        ...boundTo(
+          device,
+          call,
+          checker?.kernel ?? call.entry.kernels[0],
+          images.binder(call.entry)
+        ),
         ...checker && status ? [boundStatus(checker, status)] : []
       ];
       const draw = (attachments, { groups, pipeline: pipeline2 }, bound2) => {
@@ -5315,9 +5399,7 @@ var Draw = class {
       }
     );
     if (this.#depthTest === "off") return { colorAttachments };
-    const [first] = numbered(this.#pass.entry.outputs).map(
-      (port) => images.keys.ofTarget(targetOf(port))
-    );
+    const first = this.#targets.find((key) => key !== null && key !== BLANK);
     const { view, isNew } = images.depth(first ?? (images.names.has(SCREEN) ? SCREEN : BLANK));
     const depthClearValue = this.#depthTest.startsWith("greater") ? 0 : 1;
     const depthLoadOp = isNew ? "clear" : "load";
@@ -5459,6 +5541,8 @@ var Renderer = class {
   #failures = /* @__PURE__ */ new Set();
   /** @type {Set<string>} The images whose values have been set since the last frame. */
   #stale = /* @__PURE__ */ new Set();
+  /** @type {(() => void)[]} What undoes the last redrawing. */
+  #undoing = [];
   /**
    * @param {GpuModule} module
    * @param {import("../wyn.js").AnimateOptions} options
@@ -5467,22 +5551,23 @@ var Renderer = class {
   constructor(module, options, size) {
     const { device, descriptor } = module;
     const given = new Map(Object.entries(options.values ?? {}));
-    const chosen = choosePasses(descriptor, options);
+    const wiring = descriptor.wiring ?? { order: [], entries: {}, images: {}, names: {} };
+    const [chosen, links] = [choosePasses(descriptor.entries, wiring, options), wiring.entries];
     const entries = chosen.flatMap(entriesOf);
     this.#module = module;
     this.#once = options.once ?? [];
     const stateOf = ({ entry, vertex }) => drawStateOf(options, vertex?.name, entry.name);
     const blending = chosen.filter((pass) => stateOf(pass).blend !== "off");
-    const blended = blending.flatMap(({ entry }) => numbered(entry.outputs).map(targetOf));
-    const images = new Images(device, descriptor, blended, given, size);
-    const buffers = new Buffers(device, entries, given, options.feedback);
+    const blended = blending.flatMap(({ entry }) => links[entry.name].targets);
+    const images = new Images(device, wiring, blended, given, size);
+    const buffers = new Buffers(device, entries, links, given, options.feedback);
     this.images = images;
     this.buffers = buffers;
-    this.#passes = inOrder(chosen, images.keys).map((pass) => {
+    this.#passes = chosen.map((pass) => {
       const { entry, vertex } = pass;
-      const indices = () => vertex && indexBuffers(chosen, buffers).get(vertex.name);
+      const indices = () => vertex && indexBuffers(chosen, wiring, buffers).get(vertex.name);
       const draw = entry.stage === "fragment" ? new Draw(module, buffers, images, pass, stateOf(pass), indices) : null;
-      return { entry, draw, writes: writtenImages(pass, images.keys) };
+      return { entry, draw, writes: entriesOf(pass).flatMap(({ name }) => links[name].painted) };
     });
     this.#shown = this.#shownImage(options.image);
     this.#names = [
@@ -5523,12 +5608,21 @@ var Renderer = class {
    * @param {Size} size
    * @param {Map<string, number[]>} automatic
    * @param {Uint8Array<ArrayBuffer>} keys
+   * @param {boolean} isAgain Whether to draw the last frame once more, in place of the next.
    */
-  async draw(size, automatic, keys) {
+  async draw(size, automatic, keys, isAgain) {
     const { buffers, images } = this;
+    for (const undo of this.#undoing.splice(0)) undo();
+    this.frame -= Number(isAgain);
     for (const name of this.#stale) images.forget(name);
     if (images.resize(size)) this.frame = 0;
-    if (this.frame) {
+    if (this.frame && isAgain) {
+      const kept = new Set(
+        this.#passes.flatMap(({ writes }) => writes).filter((x2) => x2 !== SCREEN)
+      );
+      const textures = [...kept].map((key) => images.get(key).texture);
+      this.#undoing = [buffers.snapshot(), snapshot2(this.#module.device, textures)];
+    } else if (this.frame) {
       buffers.feedBack(this.#stale);
       images.age();
     }
@@ -5550,6 +5644,7 @@ var Renderer = class {
   }
   /** Frees all that the frames have made. */
   reset() {
+    for (const undo of this.#undoing.splice(0)) undo();
     this.buffers.clear();
     this.images.forget();
     this.frame = 0;
@@ -5559,7 +5654,7 @@ var Renderer = class {
     const call = new Call(this.#module, entry, this.buffers.leaves(entry, entry.parameters));
     try {
       await call.prepare(false, this.images.sizesFor(entry));
-      await this.#module.execute(call, this.images);
+      await this.#module.execute(call, { bind: this.images.binder(entry) });
       this.buffers.record(entry, await call.residentResult(this.#failures));
     } finally {
       call.release();
@@ -5585,10 +5680,9 @@ var Renderer = class {
    * @param {Map<string, unknown>} given
    */
   #checkTextures(entries, given) {
-    const { keys, textures } = this.images;
+    const { wiring, textures } = this.images;
+    const unread = entries.flatMap(({ name }) => wiring.entries[name].targets).find((key) => key && key !== this.#shown && wiring.images[key].is_unread);
     const bindings = entries.flatMap(({ images }) => images);
-    const read = [this.#shown, SCREEN, ...bindings.map((image) => keys.of(image))];
-    const unread = entries.flatMap(({ outputs }) => outputs.flatMap(({ target }) => target ?? [])).find((name) => ![keys.ofTarget(name), previousOf(name)].some((key) => read.includes(key)));
     const unfed = bindings.find(({ name }) => textures.includes(name) && !given.has(name));
     if (!unread || !unfed) return;
     throw new ArgumentError(
@@ -5616,6 +5710,9 @@ var Playback = class _Playback {
   #surface;
   #renderer;
   #inputs = new Inputs();
+  /** With `#delta`, what the last frame was given. */
+  #taken = this.#inputs.take();
+  #delta = USUAL_SECONDS;
   #ending = new AbortController();
   /** @type {Size} Of the picture on the canvas. */
   #size;
@@ -5719,11 +5816,11 @@ var Playback = class _Playback {
         continue;
       }
       const now = await new Promise(requestAnimationFrame);
-      const delta = this.paused ? 0 : Math.min(Math.max(now - last, 0) / 1e3, LONGEST_SECONDS);
+      const delta = Math.min(Math.max(now - last, 0) / 1e3, LONGEST_SECONDS);
       last = now;
       if (!this.#isDue()) continue;
       try {
-        await this.step(delta);
+        await (this.paused ? this.#redraw() : this.step(delta));
       } catch (error) {
         this.paused = true;
         (this.#options.onerror ?? reportError)(
@@ -5733,25 +5830,36 @@ var Playback = class _Playback {
       }
     }
   }
+  /** Draws the frame that is on the canvas again, with the values and the size as they are now. */
+  #redraw() {
+    return this.#device.turns.take(() => {
+      if (!this.#isDue()) return;
+      const isAgain = !this.#hasFailed && this.frame > 0;
+      if (!this.#hasFailed && !isAgain) this.#renderer.reset();
+      return this.#draw(this.time, this.#delta, isAgain);
+    });
+  }
   /**
    * Only a frame that succeeds reaches the canvas.
    * @param {number} time
    * @param {number} delta
    */
-  async #draw(time, delta) {
+  async #draw(time, delta, isAgain = false) {
     const { signal } = this.#ending;
     if (signal.aborted) return;
     const [size, start] = [this.#surface.size(), performance.now()];
     this.#isStale = false;
     this.#hasFailed = true;
-    const { mouse, keys } = this.#inputs.take();
+    this.#delta = delta;
+    if (!isAgain) this.#taken = this.#inputs.take();
+    const { mouse, keys } = this.#taken;
     const automatic = {
       iResolution: [...size, 1],
       iTime: [time],
       iTimeDelta: [delta],
       iMouse: mouse
     };
-    await this.#renderer.draw(size, new Map(Object.entries(automatic)), keys);
+    await this.#renderer.draw(size, new Map(Object.entries(automatic)), keys, isAgain);
     if (signal.aborted) return;
     this.#hasFailed = false;
     this.#size = size;
@@ -6076,7 +6184,7 @@ var Build = class {
     }
     const { listing, device, fallbackReason } = await chooseArtifact(this.#manifest, name, options);
     const [code, described] = await this.#artifact(listing);
-    const descriptor = parseJson(described, listing.descriptor_path);
+    const descriptor = migrated(parseJson(described, listing.descriptor_path));
     const module = await device.load(code, descriptor, options.threads);
     const { scene, artifacts } = this.#manifest.programs[name];
     const defaults = async () => scene ? readScene(parseJson(await this.#file(scene.path, scene.sha256), scene.path)) : {};
