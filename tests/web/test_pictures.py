@@ -16,7 +16,7 @@ import test_render as drawn
 import wyn
 from test_gallery import GALLERY
 from test_precompiled import FROZEN
-from web.browsing import canvas_pixels, python_environment, rgb, settle
+from web.browsing import canvas_pixels, eventually, python_environment, rgb, settle
 from wyn.artifact.codec import descriptor_from_json, descriptor_to_json
 from wyn.artifact.encoding import encode
 
@@ -239,14 +239,17 @@ def test_values_from_a_script(blank, scenes):
 STEPPING = {
     "result": """-- render-options: --feedback add:n=add_output
       #[compute] entry add(n: [1]f32) [1]f32 = [n[0] + 0.2]
-      #[fragment] entry show(add_output: [1]f32, tint: f32) vec2f32 = @[add_output[0], tint]""",
+      #[fragment] entry show(add_output: []f32, #[uniform(binding=2)] tint: f32) vec2f32 =
+        @[add_output[0], tint]""",
     "buffer": """
       #[compute] entry add(#[storage(binding=0)] n: *[]f32) () =
         let _ = scatter(n, [0], [n[0] + 0.2]) in ()
-      #[fragment] entry show(#[storage(binding=0, access=read)] n: []f32, tint: f32) vec2f32 =
+      #[fragment] entry show(#[storage(binding=0, access=read)] n: []f32,
+                             #[uniform(binding=2)] tint: f32) vec2f32 =
         @[n[0], tint]""",
     "image": IN_PLACE.format("r32float")
-    + """#[fragment] entry show(#[texture(binding=1)] it: texture2d, tint: f32) vec2f32 =
+    + """#[fragment] entry show(#[texture(binding=1)] it: texture2d,
+                                #[uniform(binding=2)] tint: f32) vec2f32 =
         @[texture_load(it, @[0, 0], 0).r, tint]""",
     "argument": """
       entry frame(n: [1]f32, tint: f32, screen: render_target<vec3f32>)
@@ -318,8 +321,7 @@ def test_a_texture_from_a_file_of_the_users(tab, scenes, tmp_path):
     tab.goto(f"{scenes[1]}?size=4x2&frames=1#floats")
     settle(tab)
     tab.set_input_files("[aria-label=picture]", tmp_path / "in.png")
-    tab.get_by_text("frame 1").wait_for()
-    assert canvas_pixels(tab).tolist() == pixels.tolist()
+    eventually(lambda: canvas_pixels(tab).tolist(), pixels.tolist())
 
 
 @pytest.mark.parametrize("name", drawn.FAILING)

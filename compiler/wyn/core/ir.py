@@ -291,7 +291,7 @@ class Op(Enum):
     SURFACE_SAMPLE = auto()
     """(surface, a colour, xy for the integers, and sampler, uv and level for the floats)"""
     SURFACE_DEPTH = auto()
-    """(surface, xy)"""
+    """(surface, xy), which is clamped to the edge."""
     IMAGE_LOAD = auto()
     """(image, xy). Zeros outside the image."""
     IMAGE_STORE = auto()

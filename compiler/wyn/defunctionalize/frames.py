@@ -98,7 +98,7 @@ class Frames:
 
     def depth(self, handle: Value, xy: Value) -> Value:
         def read(surface: Surface) -> Value:
-            return items(self._images.load(surface.depth, xy, self._builder.i32(0)))[0]
+            return self._images.load_clamped(surface.depth, xy)[0]
 
         return using(self._builder, handle, read)
 

@@ -62,12 +62,22 @@ class Images:
     def _black(self) -> Nodes:
         return (self._builder.constant(F32, 0),) * 4
 
+    def load_clamped(self, image: Image, xy: Value) -> Nodes:
+        """The nearest texel, which needs no guard."""
+        builder, level = self._builder, self._builder.i32(0)
+        pairs = zip(scalars(xy), self._size(image, (level,)), strict=True)
+        where = [
+            builder.op("max", builder.op("min", x, builder.op("sub", n, 1)), 0) for x, n in pairs
+        ]
+        return builder.operate(machine.ImageLoad(image), (*where, level), [image.scalar] * 4)
+
+    def _size(self, image: Image, level: Nodes) -> Nodes:
+        """A surface's name may get another target, but not during a graphics stage."""
+        is_fixed = not (image.surface and self._context.has_scratch)
+        return self._builder.operate(machine.ImageSize(image), level, (I32, I32), share=is_fixed)
+
     def _inside(self, image: Image, where: Nodes) -> Node:
-        builder = self._builder
-        size = builder.operate(
-            machine.ImageSize(image), where[2:], (I32, I32), share=not image.surface
-        )
-        return builder.all(*map(builder.within, where, size))
+        return self._builder.all(*map(self._builder.within, where, self._size(image, where[2:])))
 
     def _using(self, handle: Value, kind: str, action: Callable[[Image], Value]) -> Value:
         if isinstance(handle, Node):

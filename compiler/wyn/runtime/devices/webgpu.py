@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Final
 
@@ -39,7 +39,6 @@ from wyn.runtime.devices.webgpu_native import (
     set_bind_group,
     set_pipeline,
     submit,
-    through_wgpu,
     timestamp,
     trusted_module,
 )
@@ -188,9 +187,8 @@ class WebGpuDevice(GpuDevice[list[Part]]):
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         self._encoder.pending.append(copy(source, start, target, offset, size))
 
-    def record(self, encode: Callable[[Any], object]) -> None:
-        """Adds what it will record on one of wgpu-py's encoders to the commands."""
-        self._encoder.pending.append(through_wgpu(self.native, encode))
+    def record(self, part: Part) -> None:
+        self._encoder.pending.append(part)
 
     def clear(self, storage: Storage) -> None:
         self._encoder.pending.append(clear(storage.block.handle, storage.size))

@@ -14,9 +14,9 @@ import contextlib
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import wgpu
@@ -48,9 +48,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_release)
 
 
+def owning(wrapper: Any) -> Any:
+    """Its handle, as an argument that keeps it alive. Its program may be dropped first."""
+    return _ffi.gc(wrapper._internal, lambda _: wrapper)
+
+
 def set_pipeline(pipeline: Any) -> Call:
-    owning = _ffi.gc(pipeline._internal, lambda _: pipeline)  # Its program may be dropped first.
-    return _lib.wgpuComputePassEncoderSetPipeline, (owning,)
+    return _lib.wgpuComputePassEncoderSetPipeline, (owning(pipeline),)
 
 
 def set_bind_group(number: int, group: Any, offset: int | None) -> Call:
@@ -98,12 +102,87 @@ def timestamp(queries: Any, index: int, inside_pass: bool) -> Part:
     return _lib.wgpuCommandEncoderBeginComputePass, (descriptor,)
 
 
-def through_wgpu(device: Any, encode: Callable[[Any], object]) -> Call:
-    def call(commands: Any) -> None:
-        _lib.wgpuCommandEncoderAddRef(commands)  # The wrapper releases it.
-        encode(_api.GPUCommandEncoder("", commands, device))
+def set_all(kind: Literal["Compute", "Render"], pipeline: Any, groups: Iterable[Any]) -> list[Call]:
+    """A pipeline and its bind groups, which the calls keep alive."""
+    bind = getattr(_lib, f"wgpu{kind}PassEncoderSetBindGroup")
+    return [
+        (getattr(_lib, f"wgpu{kind}PassEncoderSetPipeline"), (owning(pipeline),)),
+        *[(bind, (number, owning(group), 0, _ffi.NULL)) for number, group in enumerate(groups)],
+    ]
 
-    return call, ()
+
+def set_immediates(data: bytes) -> Call:
+    return _lib.wgpuComputePassEncoderSetImmediates, (0, data, len(data))
+
+
+def set_stencil_reference(reference: int) -> Call:
+    return _lib.wgpuRenderPassEncoderSetStencilReference, (reference,)
+
+
+def set_vertex_buffer(slot: int, buffer: Any) -> Call:
+    return _lib.wgpuRenderPassEncoderSetVertexBuffer, (slot, buffer._internal, 0, buffer.size)
+
+
+def set_index_buffer(buffer: Any) -> Call:
+    arguments = buffer._internal, _lib.WGPUIndexFormat_Uint32, 0, buffer.size
+    return _lib.wgpuRenderPassEncoderSetIndexBuffer, arguments
+
+
+def draw(count: int, instances: int = 1, first: int = 0, *, is_indexed: bool = False) -> Call:
+    if is_indexed:
+        return _lib.wgpuRenderPassEncoderDrawIndexed, (count, instances, first, 0, 0)
+    return _lib.wgpuRenderPassEncoderDraw, (count, instances, first, 0)
+
+
+def draw_indirect(buffer: Any, offset: int, *, is_indexed: bool) -> Call:
+    name = f"wgpuRenderPassEncoderDraw{'Indexed' * is_indexed}Indirect"
+    return getattr(_lib, name), (buffer._internal, offset)
+
+
+class Attached(NamedTuple):
+    view: Any
+    clears: bool
+    stores: bool = True
+    value: float = 0.0
+    """The alpha or the depth that it is cleared to. All else becomes 0."""
+    resolved: Any = None
+
+
+def render_pass(colours: Sequence[Attached], depth: Attached | None, calls: Sequence[Call]) -> Call:
+    return _render, (colours, depth, calls)
+
+
+def _operations(each: Attached) -> tuple[int, int]:
+    load = _lib.WGPULoadOp_Clear if each.clears else _lib.WGPULoadOp_Load
+    return load, _lib.WGPUStoreOp_Store if each.stores else _lib.WGPUStoreOp_Discard
+
+
+def _render(
+    commands: Any, colours: Sequence[Attached], depth: Attached | None, calls: Sequence[Call]
+) -> None:
+    descriptor = _ffi.new("WGPURenderPassDescriptor *")
+    structs = _ffi.new("WGPURenderPassColorAttachment[]", len(colours))
+    descriptor.colorAttachments, descriptor.colorAttachmentCount = structs, len(colours)
+    for struct, each in zip(structs, colours, strict=True):
+        struct.view, struct.clearValue.a = each.view._internal, each.value
+        struct.loadOp, struct.storeOp = _operations(each)
+        struct.depthSlice = _lib.WGPU_DEPTH_SLICE_UNDEFINED
+        struct.resolveTarget = each.resolved._internal if each.resolved else _ffi.NULL
+    if depth:
+        deep = descriptor.depthStencilAttachment = _ffi.new(
+            "WGPURenderPassDepthStencilAttachment *"
+        )
+        deep.view, deep.depthClearValue = depth.view._internal, depth.value
+        deep.depthLoadOp, deep.depthStoreOp = _operations(depth)
+        if "stencil" in depth.view.texture.format:
+            deep.stencilLoadOp, deep.stencilStoreOp = _operations(depth)
+    within = _lib.wgpuCommandEncoderBeginRenderPass(commands, descriptor)
+    try:
+        for function, arguments in calls:
+            function(within, *arguments)
+        _checked.wgpuRenderPassEncoderEnd(within)
+    finally:
+        _lib.wgpuRenderPassEncoderRelease(within)
 
 
 def _record(commands: Any, parts: Iterable[Part]) -> None:

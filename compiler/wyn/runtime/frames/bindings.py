@@ -1,46 +1,38 @@
-"""Bind groups that hold images as well as buffers, through wgpu-py's own classes."""
+"""Pipelines, and bind groups that hold images as well as buffers."""
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Sequence
-from typing import Any, Final, NamedTuple
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import wgpu
 
-from wyn.runtime.devices.base import Storage
+from wyn.runtime.devices.webgpu_native import Call, set_all
 
-VISIBILITY: Final = {
-    "compute": wgpu.ShaderStage.COMPUTE,
-    "vertex": wgpu.ShaderStage.VERTEX,
-    "fragment": wgpu.ShaderStage.FRAGMENT,
-}
-_KEPT_CALLS: Final = 4
+_KEPT_CALLS: Final = 5
 """Buffers and images that trade places come round again within so many."""
 
 
-class Bound(NamedTuple):
-    slot: tuple[int, int]
+class Slot(NamedTuple):
+    """An entry of a bind group layout."""
+
+    set: int
+    binding: int
     visibility: int
-    layout: dict[str, Any]
-    handle: Any
-    """A `GPUBuffer`, `GPUTexture` or `GPUSampler`."""
-    size: int = 0
-    storage: Storage | None = None
-    """Keeps a buffer out of the pool until its commands are submitted."""
+    kind: str
+    settings: tuple[tuple[str, str], ...]
 
 
-class Compiled(NamedTuple):
-    """A pipeline and its bind groups."""
+Bound: TypeAlias = tuple[Slot, Any, int]
+"""With a `GPUBuffer` and its size, a `GPUTexture` or a `GPUSampler`."""
 
-    pipeline: Any
-    groups: list[Any]
-    bound: Sequence[Bound]
 
-    def set(self, commands: Any) -> None:
-        commands.set_pipeline(self.pipeline)
-        for number, group in enumerate(self.groups):
-            commands.set_bind_group(number, group)
+@cache
+def slot_of(set: int | None, binding: int | None, stage: str, kind: str, **settings: str) -> Slot:
+    visibility = getattr(wgpu.ShaderStage, stage.upper())
+    return Slot(set or 0, binding or 0, visibility, kind, tuple(settings.items()))
 
 
 class Pipelines:
@@ -48,60 +40,70 @@ class Pipelines:
 
     def __init__(self, native: Any) -> None:
         self._native = native
-        self._pipelines: dict[object, tuple[list[Any], Any]] = {}
-        self._groups: ChainMap[object, Any] = ChainMap()
+        self._pipelines: dict[Hashable, tuple[list[Any], Any]] = {}
+        self._recent: deque[dict[Hashable, list[Call]]] = deque([{}], _KEPT_CALLS)
 
     def start_call(self) -> None:
-        self._groups.maps = [{}, *self._groups.maps[:_KEPT_CALLS]]
+        self._recent.appendleft({})
 
     def get(
-        self, key: object, bound: Sequence[Bound], make: Callable[[Any], Any], push_bytes: int = 0
-    ) -> Compiled:
-        """`make` takes the pipeline's layout, which for an image depends on its format."""
-        key, sets = (key, str([x.layout for x in bound if not x.storage])), _by_set(bound)
+        self, key: Hashable, bound: Sequence[Bound], make: Callable[[Any], Any], push_bytes: int = 0
+    ) -> list[Call]:
+        """The calls that set a pipeline and bind all to it. `make` takes its layout."""
+        whole = key, *bound
+        for recent in self._recent:
+            if calls := recent.get(whole):
+                break
+        else:
+            calls = self._bind(key, _by_set(bound), make, push_bytes)
+        self._recent[0][whole] = calls
+        return calls
+
+    def _bind(
+        self, key: Hashable, sets: list[list[Bound]], make: Callable[[Any], Any], push_bytes: int
+    ) -> list[Call]:
+        native, key = self._native, (key, *[x[0] for members in sets for x in members])
         if key not in self._pipelines:
             layouts = [
-                self._native.create_bind_group_layout(
-                    entries=[
-                        {"binding": x.slot[1], "visibility": x.visibility, **x.layout} for x in xs
-                    ]
-                )
-                for xs in sets
+                native.create_bind_group_layout(entries=[_declared(x[0]) for x in members])
+                for members in sets
             ]
-            whole = self._native.create_pipeline_layout(
+            whole = native.create_pipeline_layout(
                 bind_group_layouts=layouts, immediate_size=push_bytes
             )
             self._pipelines[key] = layouts, make(whole)
         layouts, pipeline = self._pipelines[key]
-        return Compiled(pipeline, list(map(self._group, layouts, sets)), bound)
-
-    def _group(self, layout: Any, members: list[Bound]) -> Any:
-        key = layout, *[(x.handle, x.size) for x in members]
-        group = self._groups[key] = self._groups.get(key) or self._native.create_bind_group(
-            layout=layout,
-            entries=[{"binding": x.slot[1], "resource": _resource(x)} for x in members],
-        )
-        return group
+        groups = [
+            native.create_bind_group(layout=layout, entries=[_filled(*x) for x in members])
+            for layout, members in zip(layouts, sets, strict=True)
+        ]
+        draws = isinstance(pipeline, wgpu.GPURenderPipeline)
+        return set_all("Render" if draws else "Compute", pipeline, groups)
 
 
-def _resource(bound: Bound) -> Any:
-    handle = bound.handle
-    if bound.storage:
-        return {"buffer": handle, "size": bound.size}
-    if "sampler" in bound.layout:
-        return handle
-    if handle.format.startswith("depth"):
-        return handle.create_view(
-            aspect="depth-only", format=handle.format.removesuffix("-stencil8")
-        )
-    return handle.create_view()
+def _declared(slot: Slot) -> dict[str, Any]:
+    return {"binding": slot.binding, "visibility": slot.visibility, slot.kind: dict(slot.settings)}
+
+
+def _filled(slot: Slot, handle: Any, size: int) -> dict[str, Any]:
+    if slot.kind == "buffer":
+        handle = {"buffer": handle, "size": size}
+    elif slot.kind != "sampler":
+        aspect = "depth-only" if handle.format.startswith("depth") else "all"
+        handle = handle.create_view(aspect=aspect, format=handle.format.removesuffix("-stencil8"))
+    return {"binding": slot.binding, "resource": handle}
 
 
 def _by_set(bound: Sequence[Bound]) -> list[list[Bound]]:
     """Two stages that bind one slot share it."""
     merged: dict[tuple[int, int], Bound] = {}
     for each in bound:
-        if (first := merged.setdefault(each.slot, each)) is not each:
-            merged[each.slot] = first._replace(visibility=first.visibility | each.visibility)
+        slot = each[0]
+        first, handle, size = merged.get(slot[:2], each)
+        merged[slot[:2]] = (
+            first._replace(visibility=first.visibility | slot.visibility),
+            handle,
+            size,
+        )
     sets = range(max((number + 1 for number, _ in merged), default=0))
     return [[each for slot, each in merged.items() if slot[0] == number] for number in sets]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Final
 
 import numpy as np
@@ -14,15 +14,18 @@ from wyn.artifact import plan
 from wyn.artifact.descriptor import Buffer, Entry, Handle, ImageBinding, handles_of
 from wyn.artifact.expression import evaluate, variables_of
 from wyn.errors import ArgumentError, DeviceError
+from wyn.runtime.array import Array, on_host
 from wyn.runtime.devices.base import Storage
 from wyn.runtime.devices.webgpu import ShaderModule, WebGpuDevice
+from wyn.runtime.devices.webgpu_native import dispatch, set_immediates
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.formula import formula
-from wyn.runtime.frames.bindings import VISIBILITY, Bound, Pipelines
-from wyn.runtime.frames.passes import run_pass
+from wyn.runtime.formula import Variables, formula, formulas
+from wyn.runtime.frames.bindings import Bound, Pipelines, Slot, slot_of
+from wyn.runtime.frames.passes import RenderPass
 from wyn.runtime.frames.sampling import for_sampling
 from wyn.runtime.frames.target import Target
 from wyn.runtime.frames.textures import USAGE, can_filter, new_texture, sampler_of, texture_of
+from wyn.runtime.packing import Host
 from wyn.runtime.runner import PlanRunner
 from wyn.runtime.step_run import WORD
 from wyn.runtime.values import Arguments, map_arrays
@@ -46,6 +49,9 @@ class FrameRunner(PlanRunner):
         ]
         self._placed: dict[bytes, Storage] = {}
         """The constants of this call, each value once."""
+        self._uses = cache(self._uses_of)
+        self._fetched: dict[int, tuple[object, Host]] = {}
+        """By a leaf's number: the place of the array that it last was, and the contents."""
 
     @property
     def shader(self) -> Any:
@@ -61,7 +67,7 @@ class FrameRunner(PlanRunner):
                 if handle.kind == "target" and sum(x is value for x in given.values()) > 1:
                     raise ArgumentError(f"the target passed as `{name}` is also passed as another")
                 arguments.handles[name] = self._admitted(handle, value, arguments)
-            self._start_call()
+            self._start_call(arguments)
             result = super().run(arguments)
         return map_arrays(
             lambda x: arguments.handles[x.name] if isinstance(x, Handle) else x, result
@@ -70,14 +76,20 @@ class FrameRunner(PlanRunner):
     @contextmanager
     def stage(self, arguments: Arguments) -> Iterator[Walker]:
         """A call of a graphics stage, which has no steps: the caller draws meanwhile."""
-        self._start_call()
+        self._start_call(arguments)
         walker = self._start(arguments, self._admit(arguments))
         yield walker
         self._resident_result(walker, arguments)
 
-    def _start_call(self) -> None:
+    def _start_call(self, arguments: Arguments) -> None:
+        """A resident array among the constants is read back only when it is another."""
         self.pipelines.start_call()
         self._placed = {}
+        for number, leaf in enumerate(arguments.flat):
+            if isinstance(leaf.data, Array) and self.buffers[leaf.field.buffer].role == "constants":
+                if self._fetched.get(number, (None,))[0] is not leaf.data.place:
+                    self._fetched[number] = leaf.data.place, on_host(leaf.data)
+                leaf.data = self._fetched[number][1]
 
     def _admitted(self, handle: Handle, value: Any, arguments: Arguments) -> Any:
         native, name = self.gpu.native, handle.name
@@ -105,59 +117,70 @@ class FrameRunner(PlanRunner):
                 ):
                     return partial(self._dispatch, step)
                 case plan.Target():
-                    return partial(self._make, step)
+                    settings = step.width, step.height, step.format, step.depth, step.samples
+                    return partial(self._make, step, formulas(settings))
                 case plan.Rename():
                     return partial(_rename, step)
                 case plan.Pass():
-                    return partial(run_pass, self, step)
+                    return RenderPass(self, step)
             return plan.with_blocks(step, self._with_actions)
 
         return tuple(map(action, steps))
 
-    def _make(self, step: plan.Target, walker: Walker) -> None:
-        width, height, format, depth, samples = (
-            evaluate(x, walker.variables)
-            for x in (step.width, step.height, step.format, step.depth, step.samples)
-        )
+    def _make(
+        self, step: plan.Target, settings: Callable[[Variables], tuple[int, ...]], walker: Walker
+    ) -> None:
+        width, height, format, depth, samples = settings(walker.variables)
         walker.handles.pop(step.name, None)
         target = Target((width, height), plan.FORMATS[format], depth=bool(depth), samples=samples)
         target.attach(self.gpu, step.attachments, step.name, stencil=self.executor.has_stencil)
         walker.handles[step.name] = target
 
-    def bound(self, kernel: str, stage: str, walker: Walker) -> list[Bound]:
-        uses, visibility, native = self._kernels[kernel].uses, VISIBILITY[stage], self.gpu.native
-        bound = [
-            self.bound_buffer(self.buffers[use.name], use.access, stage, walker)
-            for use in uses
-            if use.name in self.buffers and use.name != self._pushed
-        ]
+    def _uses_of(
+        self, kernel: str, stage: str
+    ) -> tuple[list[tuple[Slot, Buffer]], list[ImageBinding]]:
+        """Samplers come first, as they decide how textures are bound."""
+        uses = [use for use in self._kernels[kernel].uses if use.name != self._pushed]
+        buffers = []
+        for use in uses:
+            if x := self.buffers.get(use.name):
+                kind = (
+                    "read-only-storage" if (x.space, use.access) == ("storage", "read") else x.space
+                )
+                buffers.append((slot_of(x.set, x.binding, stage, "buffer", type=kind), x))
         images = [self._images[use.name] for use in uses if use.name in self._images]
-        is_filtered = False
-        for image in sorted(images, key=lambda x: x.kind != "sampler"):
+        return buffers, sorted(images, key=lambda x: x.kind != "sampler")
+
+    def bound(self, kernel: str, stage: str, walker: Walker) -> list[Bound]:
+        (buffers, images), bound, is_filtered = self._uses(kernel, stage), list[Bound](), False
+        for slot, buffer in buffers:
+            is_constants = buffer.role == "constants"
+            storage = (
+                self._place(buffer.name, walker) if is_constants else walker.storages[buffer.name]
+            )
+            size = storage.size
+            if self.entry.stage != "compute" and buffer.space == "storage" and buffer.bytes:
+                # A graphics stage takes an array's length from its binding, which cannot be empty.
+                size = min(size, evaluate(buffer.bytes, walker.variables) + 3 & -4) or size
+            bound.append((slot, storage.block.handle, size))
+        for image in images:
             if image.kind == "sampler":
-                handle, filters = sampler_of(native, walker.handles.get(image.name), image.name)
-                layout = {"sampler": {"type": "filtering" if filters else "non-filtering"}}
+                handle, filters = sampler_of(
+                    self.gpu.native, walker.handles.get(image.name), image.name
+                )
+                settings = {"type": "filtering" if filters else "non-filtering"}
                 is_filtered |= filters
             else:
-                layout, handle = self._image(image, walker, is_filtered)
-            bound.append(Bound((image.set, image.binding), visibility, layout, handle))
+                settings, handle = self._image(image, walker, is_filtered)
+            kind = image.kind.replace("image", "texture")
+            bound.append((slot_of(image.set, image.binding, stage, kind, **settings), handle, 0))
         return bound
 
-    def bound_buffer(self, buffer: Buffer, access: str, stage: str, walker: Walker) -> Bound:
-        if buffer.role != "constants":
-            storage = walker.storages[buffer.name]
-        elif (data := self._constants(buffer.name, walker)) in self._placed:
-            storage = self._placed[data]
-        else:
-            storage = self._placed[data] = self.gpu.allocate(len(data))
-            self.gpu.write(storage, np.frombuffer(data, np.uint8))
-        size, kind = storage.size, str(buffer.space)
-        if self.entry.stage != "compute" and kind == "storage" and buffer.bytes:
-            # A graphics stage takes an array's length from its binding, which cannot be empty.
-            size = min(size, evaluate(buffer.bytes, walker.variables) + 3 & -4) or size
-        kind = "read-only-storage" if (kind, access) == ("storage", "read") else kind
-        slot, layout = (buffer.set or 0, buffer.binding or 0), {"buffer": {"type": kind}}
-        return Bound(slot, VISIBILITY[stage], layout, storage.block.handle, size, storage)
+    def _place(self, name: str, walker: Walker) -> Storage:
+        if (data := self._constants(name, walker)) not in self._placed:
+            self._placed[data] = self.gpu.allocate(len(data))
+            self.gpu.write(self._placed[data], np.frombuffer(data, np.uint8))
+        return self._placed[data]
 
     def _constants(self, name: str, walker: Walker) -> bytes:
         data, variables = bytearray(walker.constants[name]), walker.variables
@@ -182,17 +205,17 @@ class FrameRunner(PlanRunner):
             raise DeviceError(f"`{image.name}` has an attribute, so a frame cannot supply it")
         if image.kind == "storage_image":
             access = "read-write" if image.access == "readwrite" else f"{image.access}-only"
-            return {"storage_texture": {"access": access, "format": value.format}}, value
+            return {"access": access, "format": value.format}, value
         if value.format.startswith("depth"):
-            return {"texture": {"sample_type": "unfilterable-float"}}, value
+            return {"sample_type": "unfilterable-float"}, value
         value = for_sampling(self.gpu, value, filtered=is_filtered, levels=image.levels)
         kind = "float" if can_filter(native, value.format) else "unfilterable-float"
         kind = value.format[-4:] if value.format.endswith("int") else kind
-        return {"texture": {"sample_type": kind}}, value
+        return {"sample_type": kind}, value
 
     def _dispatch(self, step: plan.Dispatch, walker: Walker) -> None:
-        grid, native = [evaluate(count, walker.variables) for count in step.grid], self.gpu.native
-        if min(grid) <= 0:
+        (x, y, z), native = [evaluate(n, walker.variables) for n in step.grid], self.gpu.native
+        if min(x, y, z) <= 0:
             return
         pushed = self._constants(self._pushed, walker) if self._pushed else b""
         if pushed and "immediates" not in native.features:
@@ -206,21 +229,12 @@ class FrameRunner(PlanRunner):
             return native.create_compute_pipeline(layout=layout, compute=compute)
 
         bound = self.bound(step.kernel, "compute", walker)
-        compiled = self.pipelines.get(step.kernel, bound, make, len(pushed))
-
-        def encode(encoder: Any) -> None:
-            commands = encoder.begin_compute_pass()
-            compiled.set(commands)
-            if pushed:
-                commands.set_immediates(0, pushed, 0, len(pushed))
-            commands.dispatch_workgroups(*grid)
-            commands.end()
-
-        self.gpu.record(encode)
+        calls = self.pipelines.get(step.kernel, bound, make, len(pushed))
+        self.gpu.record([*calls, *[set_immediates(pushed)] * bool(pushed), dispatch((x, y, z))])
 
     def release(self) -> None:
         super().release()
-        self.pipelines, self._placed = Pipelines(self.gpu.native), {}
+        self.pipelines, self._placed, self._fetched = Pipelines(self.gpu.native), {}, {}
 
 
 def _rename(step: plan.Rename, walker: Walker) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import cache
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 import wgpu
 
 from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.devices.webgpu_native import Attached, draw, render_pass, set_all
 from wyn.runtime.frames.textures import USAGE, can_filter, new_texture
 
 _SHADER: Final = """
@@ -59,21 +60,13 @@ def for_sampling(device: WebGpuDevice, texture: Any, *, filtered: bool, levels: 
         group = native.create_bind_group(
             layout=layout, entries=[{"binding": 0, "resource": source}]
         )
-        device.record(partial(_draw, pipeline, group, _view(copy, level)))
+        calls = [*set_all("Render", pipeline, [group]), draw(3)]
+        device.record(render_pass([Attached(_view(copy, level), clears=True)], None, calls))
     return copy
 
 
 def _view(texture: Any, level: int) -> Any:
     return texture.create_view(base_mip_level=level, mip_level_count=1)
-
-
-def _draw(pipeline: Any, group: Any, view: Any, encoder: Any) -> None:
-    attachment = {"view": view, "load_op": "clear", "store_op": "store"}
-    commands = encoder.begin_render_pass(color_attachments=[attachment])
-    commands.set_pipeline(pipeline)
-    commands.set_bind_group(0, group)
-    commands.draw(3)
-    commands.end()
 
 
 @cache

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 import weakref
 from collections import defaultdict
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, Final
 
 import numpy as np
@@ -14,6 +15,7 @@ import wgpu
 from wyn.artifact.plan import FORMATS, Attachment
 from wyn.errors import ArgumentError
 from wyn.runtime.devices.webgpu import WebGpuDevice
+from wyn.runtime.devices.webgpu_native import Attached, Call, render_pass
 from wyn.runtime.frames import texels
 from wyn.runtime.frames.textures import USAGE, new_texture
 
@@ -40,14 +42,15 @@ def _give_back(device: WebGpuDevice, taken: list[tuple[_Key, Any]]) -> None:
         spares[key].append(texture)
 
 
-def _format_of(attachment: Attachment, chosen: str | None, features: set[str]) -> str:
+def _format_of(attachment: Attachment, chosen: str | None, features: set[str], samples: int) -> str:
     """By default a float attachment blends and filters, with as much precision as that leaves."""
     if attachment.scalar != "f32":
         channels = ("r", "rg", "rgba", "rgba")[attachment.lanes - 1]
         return f"{channels}32{'sint' if attachment.scalar == 'i32' else 'uint'}"
     if chosen or attachment.lanes > 1:
         return chosen or "rgba16float"
-    return "r32float" if features >= {"float32-blendable", "float32-filterable"} else "r16float"
+    is_able = samples == 1 and features >= {"float32-blendable", "float32-filterable"}
+    return "r32float" if is_able else "r16float"
 
 
 class Target:
@@ -76,6 +79,8 @@ class Target:
         self.has_depth, self.samples, self._format = depth, samples, format
         self.attachments: tuple[Attachment, ...] | None = None
         self.textures: list[Any] = []
+        self.formats: tuple[object, ...] = ()
+        """What a pipeline depends on."""
         self._device: WebGpuDevice | None = None
         self._multisampled: list[Any] = []
         self._depth: Any = None
@@ -108,8 +113,10 @@ class Target:
             self._device, self.attachments = device, attachments
             # With `__del__`, the textures of a target in a cycle would be collected along with it.
             weakref.finalize(self, _give_back, device, self._taken).atexit = False
-            formats = [_format_of(x, self._format, device.native.features) for x in attachments]
+            features = device.native.features
+            formats = [_format_of(x, self._format, features, self.samples) for x in attachments]
             self.textures = [self._take(stored, 1) for stored in formats]
+            self.formats = self.samples, *formats
             self._multisampled = [self._take(x, self.samples) for x in formats if self.samples > 1]
 
     def _take(self, stored: str, samples: int) -> Any:
@@ -124,36 +131,18 @@ class Target:
         self._taken.append((key, texture))
         return texture
 
-    def attachments_for_pass(self, *, with_depth: bool, is_last: bool = False) -> dict[str, Any]:
-        """After the last, only the resolved colours are wanted."""
-        store = "discard" if is_last else "store"
-        load, self._is_blank = "clear" if self._is_blank else "load", False
-        colours = [
-            {
-                "view": _view(texture),
-                "load_op": load,
-                "store_op": store if self._multisampled else "store",
-                "clear_value": (0, 0, 0, 0),
-            }
-            for texture in self._multisampled or self.textures
-        ]
-        for colour, resolved in zip(
-            colours if self._multisampled else (), self.textures, strict=False
-        ):
-            colour["resolve_target"] = _view(resolved)
-        if not with_depth:
-            return {"color_attachments": colours}
-        self._depth = self._depth or self._take(self.depth_format, self.samples)
-        load, self._is_depth_blank = "clear" if self._is_depth_blank else "load", False
-        depth = {
-            "view": _view(self._depth),
-            "depth_clear_value": 1.0,
-            "depth_load_op": load,
-            "depth_store_op": store,
-        }
-        if self.has_stencil:
-            depth |= {"stencil_load_op": load, "stencil_store_op": store}
-        return {"color_attachments": colours, "depth_stencil_attachment": depth}
+    def render(self, calls: Sequence[Call], *, with_depth: bool, is_last: bool = False) -> None:
+        """After the last pass, only the resolved colours are wanted."""
+        assert self._device
+        clears, self._is_blank, depth = self._is_blank, False, None
+        colours = [Attached(_view(texture), clears) for texture in self.textures]
+        for number, samples in enumerate(self._multisampled):
+            colours[number] = Attached(_view(samples), clears, not is_last, 0, colours[number].view)
+        if with_depth:
+            self._depth = self._depth or self._take(self.depth_format, self.samples)
+            depth = Attached(_view(self._depth), self._is_depth_blank, not is_last, 1.0)
+            self._is_depth_blank = False
+        self._device.record(render_pass(colours, depth, calls))
 
     def readable(self, attachment: int | None) -> Any:
         """A texture, once any clearing is among the device's commands. None is for the depth."""
@@ -161,8 +150,7 @@ class Target:
         if attachment is None and (self.samples > 1 or not self.has_depth):
             raise ArgumentError("only a target with depth and one sample can have its depth read")
         if self._is_depth_blank if attachment is None else self._is_blank:
-            begin = partial(_empty_pass, self.attachments_for_pass(with_depth=attachment is None))
-            self._device.record(begin)
+            self.render((), with_depth=attachment is None)
         return self._depth if attachment is None else self.textures[attachment]
 
     def numpy(self) -> Any:
@@ -194,7 +182,3 @@ class Target:
 
     def __repr__(self) -> str:
         return f"<wyn.Target {self.size[0]}x{self.size[1]}>"
-
-
-def _empty_pass(attachments: dict[str, Any], encoder: Any) -> None:
-    encoder.begin_render_pass(**attachments).end()

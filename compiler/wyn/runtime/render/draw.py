@@ -8,22 +8,33 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any, Final
 
 import numpy as np
 
-from wyn.artifact.descriptor import SCREEN, Buffer, Entry, Field, Parameter, Port, Wiring, numbered
+from wyn.artifact.descriptor import (
+    SCREEN,
+    Buffer,
+    Checker,
+    Entry,
+    Field,
+    Parameter,
+    Port,
+    Wiring,
+    numbered,
+)
 from wyn.errors import ArgumentError
-from wyn.runtime.devices.base import Storage
+from wyn.runtime.devices import webgpu_native as calls
+from wyn.runtime.devices.webgpu_native import Attached, Call
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.frames.bindings import Bound, Compiled
-from wyn.runtime.frames.passes import colour_state, encode_pass
+from wyn.runtime.frames.bindings import slot_of
+from wyn.runtime.frames.passes import colour_state
 from wyn.runtime.frames.runner import FrameRunner
 from wyn.runtime.frames.textures import USAGE, new_texture
 from wyn.runtime.render import fullscreen
 from wyn.runtime.render.images import BLANK_FORMAT, Images
 from wyn.runtime.values import Arguments
+from wyn.runtime.walker import Walker
 from wyn.scene.passes import Pass
 from wyn.scene.settings import BLENDS, DrawState
 
@@ -97,47 +108,38 @@ class Draw:
         with ExitStack() as stack:  # The vertex stage ends first, so its failure is the first.
             walker = stack.enter_context(fragment.stage(arguments_of(fragment.entry)))
             bound = fragment.bound(fragment.entry.kernels[-1].name, "fragment", walker)
-            issue = partial(self._issue, 3 if wanted is None else wanted, [], None)
+            issuing = [calls.draw(3 if wanted is None else wanted, self._state.instances)]
             if vertex:
                 arguments = arguments_of(vertex.entry)
                 walker = stack.enter_context(vertex.stage(arguments))
-                buffers = [walker.storages[f"({port.name})"] for port in self._attributes]
-                indices = walker.storages.get(f"({self._indices})") if self._indices else None
-                issue = partial(self._issue, self._count(arguments), buffers, indices)
-                if checker := vertex.entry.checker:
-                    checking = vertex.bound(checker.kernel.name, "vertex", walker)
-                    checking.append(
-                        vertex.bound_buffer(checker.status, "write", "fragment", walker)
-                    )
-                    self._check_vertices(vertex, checking, issue)
+                issuing = self._issuing(walker, self._count(arguments))
+                if vertex.entry.checker:
+                    self._check_vertices(vertex, vertex.entry.checker, walker, issuing)
                 bound = vertex.bound(vertex.entry.kernels[0].name, "vertex", walker) + bound
-            compiled = fragment.pipelines.get(None, bound, self._pipeline)
-            fragment.gpu.record(
-                partial(encode_pass, self._attachments(), [partial(issue, compiled)])
-            )
+            setting = fragment.pipelines.get(None, bound, self._pipeline)
+            fragment.gpu.record(calls.render_pass(*self._attachments(), setting + issuing))
 
-    def _issue(
-        self,
-        count: int,
-        buffers: list[Storage],
-        indices: Storage | None,
-        compiled: Compiled,
-        commands: Any,
-    ) -> None:
-        compiled.set(commands)
-        for number, storage in enumerate(buffers):
-            commands.set_vertex_buffer(number, storage.block.handle)
-        if indices:
-            commands.set_index_buffer(indices.block.handle, "uint32")
-        (commands.draw_indexed if indices else commands.draw)(count, self._state.instances)
+    def _issuing(self, walker: Walker, count: int) -> list[Call]:
+        buffers = [walker.storages[f"({port.name})"].block.handle for port in self._attributes]
+        issuing = [calls.set_vertex_buffer(*each) for each in enumerate(buffers)]
+        if self._indices:
+            issuing.append(
+                calls.set_index_buffer(walker.storages[f"({self._indices})"].block.handle)
+            )
+        return [*issuing, calls.draw(count, self._state.instances, is_indexed=bool(self._indices))]
 
     def _check_vertices(
-        self, vertex: FrameRunner, bound: list[Bound], issue: Callable[..., None]
+        self, vertex: FrameRunner, checker: Checker, walker: Walker, issuing: list[Call]
     ) -> None:
         """Draws the checker, into one pixel that nobody reads."""
+        set, binding, status = (
+            checker.status.set,
+            checker.status.binding,
+            walker.storages[checker.status.name],
+        )
 
         def make(layout: Any) -> Any:
-            native, (set, binding) = vertex.gpu.native, bound[-1].slot
+            native = vertex.gpu.native
             module = native.create_shader_module(code=_REPORTER.format(set=set, binding=binding))
             return native.create_render_pipeline(
                 layout=layout,
@@ -146,10 +148,13 @@ class Draw:
                 fragment={"module": module, "targets": [{"format": BLANK_FORMAT}]},
             )
 
-        view = self._pixel.create_view()
-        colours = {"color_attachments": [{"view": view, "load_op": "clear", "store_op": "discard"}]}
-        compiled = vertex.pipelines.get(None, bound, make)
-        vertex.gpu.record(partial(encode_pass, colours, [partial(issue, compiled)]))
+        bound = vertex.bound(checker.kernel.name, "vertex", walker)
+        slot = slot_of(set, binding, "fragment", "buffer", type="storage")
+        setting = vertex.pipelines.get(
+            None, [*bound, (slot, status.block.handle, status.size)], make
+        )
+        pixel = Attached(self._pixel.create_view(), clears=True, stores=False)
+        vertex.gpu.record(calls.render_pass([pixel], None, setting + issuing))
 
     def _count(self, arguments: Arguments) -> int:
         vertices, wanted = arguments.variables.get(_VERTICES), self._state.vertices
@@ -170,30 +175,22 @@ class Draw:
             raise ArgumentError(f"{wanted} vertices are wanted, and the buffers have {held}")
         return next(count for count in (wanted, held, 3) if count is not None)
 
-    def _attachments(self) -> dict[str, Any]:
-        """The first to write an image in a frame clears it. wgpu-py can leave no gap among them."""
-        images, first = self._images, self._first
-        colours = [
-            {
-                "view": (
-                    images.held[key] if key else images.beside(first, BLANK_FORMAT, n)
-                ).create_view(),
-                "load_op": "load" if key in images.written else "clear",
-                "clear_value": (0, 0, 0, int(key == SCREEN)),
-                "store_op": "store",
-            }
-            for n, key in enumerate(self._targets)
-        ]
+    def _attachments(self) -> tuple[list[Attached], Attached | None]:
+        """The first to write an image in a frame clears it. A blank one fills each gap."""
+        images, first, colours = self._images, self._first, []
+        for number, key in enumerate(self._targets):
+            texture = images.held[key] if key else images.beside(first, BLANK_FORMAT, number)
+            colours.append(
+                Attached(texture.create_view(), key not in images.written, value=key == SCREEN)
+            )
         if self._depth_test == "off":
-            return {"color_attachments": colours}
-        attachment = {
-            "view": images.beside(first, "depth32float").create_view(),
-            "depth_load_op": "load" if f"depth of {first}" in images.written else "clear",
-            "depth_clear_value": 0.0 if self._depth_test.startswith("greater") else 1.0,
-            "depth_store_op": "store",
-        }
-        images.written.add(f"depth of {first}")
-        return {"color_attachments": colours, "depth_stencil_attachment": attachment}
+            return colours, None
+        view, is_new = (
+            images.beside(first, "depth32float").create_view(),
+            f"{first} depth" not in images.written,
+        )
+        images.written.add(f"{first} depth")
+        return colours, Attached(view, is_new, value=not self._depth_test.startswith("greater"))
 
     def _vertex_state(self, vertex: FrameRunner, kernel: int) -> dict[str, Any]:
         name, layouts = vertex.entry.kernels[kernel].name, list(map(_layout, self._attributes))

@@ -55,9 +55,8 @@ class FramePlayer:
             p for p in entry.parameters if not (isinstance(p.layout, Group) and p.layout.handle)
         ]
         data = replace(entry, parameters=tuple(self._data))
-        self._buffers = Buffers(
-            executor, [data], {entry.name: Links({}, (), {}, {}, (), (), {}, False)}, settings
-        )
+        unshared = Links({}, (), {}, {}, (), (), {}, False)
+        self._buffers = Buffers([data], {entry.name: unshared}, settings)
         self._screen = next((x for x in self._handles if x.name == entry.screen), None)
         self._values = {handle.name: self._first(handle) for handle in self._handles}
         self._frame, self._shown = 0, Target(settings.size)

@@ -3887,7 +3887,7 @@ var Target = class {
     if (this.#format || lanes > 1) return this.#format ?? "rgba16float";
     const { features } = this.#attached().native;
     const isAble = features.has("float32-blendable") && features.has("float32-filterable");
-    return isAble ? "r32float" : "r16float";
+    return isAble && this.samples === 1 ? "r32float" : "r16float";
   }
   /** @param {GPUTextureFormat} format @param {number} samples */
   #take(format, samples) {
