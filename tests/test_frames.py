@@ -52,6 +52,8 @@ def random_triangles(seed, count=12):
     return np.float32(np.hstack([ndc * w, w])), np.float32(random.random((3 * count, 4)))
 
 
+COMPARED_AT = [[0.375, 0.25], [0.75, 0.375], [0.25, 0.75], [0.5, 0.5], [9, -9], [-9, 9]]
+COMPARED = [0.25, 0.75, 0, 0.25, 1, 0]
 STATES = [
     ("less", "replace", "none"),
     ("less", "source_over", "back"),
@@ -184,6 +186,10 @@ def test_targets_in_a_loop_and_a_branch(frames):
 
 def test_depth_as_a_value(frames):
     assert frames.shadowed() == (0.25, 1, 0)
+
+
+def test_a_comparison_weighs_four_depths(frames):
+    np.testing.assert_allclose(frames.compared(COMPARED_AT), COMPARED, atol=1e-6)
 
 
 def test_multisampling_softens_an_edge(frames):

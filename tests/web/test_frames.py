@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rasteriser import rasterise
-from test_frames import FRAMES, SOURCE, STATES, STENCILLED, random_triangles
+from test_frames import COMPARED, COMPARED_AT, FRAMES, SOURCE, STATES, STENCILLED, random_triangles
 from web.browsing import settle
 from web.test_pictures import both
 
@@ -73,6 +73,11 @@ def test_indices_and_samples(run):
       (await program.run("perhaps", { rounds: 2 })).data[0],
     ]"""
     assert run(script) == [[0, 1, 0, 1, 207, 0], [3, 0, 0, 3, 0, 0], 3.75, 2]
+
+
+def test_a_comparison_weighs_four_depths(run):
+    script = 'return [...(await program.run("compared", { uvs: args[0] })).data]'
+    assert run(script, COMPARED_AT) == pytest.approx(COMPARED, abs=1e-6)
 
 
 def test_a_stencil(run):

@@ -7,7 +7,7 @@ import pytest
 
 import test_render as drawn
 from rasteriser import rasterise
-from test_frames import FRAMES, SOURCE, STATES, STENCILLED, random_triangles
+from test_frames import COMPARED, COMPARED_AT, FRAMES, SOURCE, STATES, STENCILLED, random_triangles
 from test_gallery import GALLERY
 from test_workloads import WORKLOADS
 from web.browsing import WITHOUT_WEBGPU, settle
@@ -51,6 +51,22 @@ def test_a_scene(tab, cli, scenes, name):
 def test_a_frame_plays(tab, cli, frames, source):
     picture, wanted = both(tab, cli, frames, source, "100x100", 3)
     assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
+
+
+def test_comparisons_indices_and_samples(blank, frames):
+    script = """async ([build, uvs]) => {
+      const { openManifest, Target } = await import(`${build}wyn.js`);
+      const program = await (await openManifest(build)).load("test_frames");
+      const drawn = program.run("offset", { indices: [9, 4, 1, 9], screen: new Target([6, 1]) });
+      return [
+        [...(await program.run("compared", { uvs })).data],
+        [...(await (await drawn).read()).data],
+        await program.run("samples", { count: 4 }).catch(String),
+      ];
+    }"""
+    compared, indexed, refusal = blank.evaluate(script, [frames, COMPARED_AT])
+    assert compared == pytest.approx(COMPARED, abs=1e-6) and indexed == [3, 0, 0, 3, 0, 0]
+    assert "WebGL2 has no `sample_index`" in refusal
 
 
 def test_a_stencil(blank, frames):

@@ -128,7 +128,8 @@ class ImageBinding:
     scalar: str = "f32"
     target: str | None = None
     attachment: int | None = None
-    """With `target`, the part of a render target that this texture is. None is the depth."""
+    """With `target`, the part of a render target that this texture is. None is the depth. A
+    sampler with `target` is `nearest,clamp`."""
     levels: bool = False
     """Whether it may be sampled beyond its first mip level."""
 

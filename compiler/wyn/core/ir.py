@@ -292,6 +292,8 @@ class Op(Enum):
     """(surface, a colour, xy for the integers, and sampler, uv and level for the floats)"""
     SURFACE_DEPTH = auto()
     """(surface, xy), which is clamped to the edge."""
+    SURFACE_DEPTHS = auto()
+    """The same for the square of four pixels that starts there, row by row."""
     IMAGE_LOAD = auto()
     """(image, xy). Zeros outside the image."""
     IMAGE_STORE = auto()

@@ -290,6 +290,8 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
         case Op.SURFACE_SAMPLE:
             uv = TupleType((F32, F32))
             return (_SURFACE, args[1], _XY, HandleType("sampler"), uv, F32), args[1]
+        case Op.SURFACE_DEPTHS:
+            return (_SURFACE, _XY), TupleType((F32,) * 4)
         case Op.SURFACE_DEPTH:
             return (_SURFACE, _XY), F32
         case Op.IMAGE_LOAD:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from wyn.defunctionalize.notes import Notes
 
 _SURFACE_SET = 2
-_SLOTS_OF_A_SURFACE = 5
-_BINDINGS = 985
+_SLOTS_OF_A_SURFACE = 6
+_BINDINGS = 984
 
 
 class TooLarge(Exception):
@@ -93,7 +93,11 @@ class Context:
             return Image(label, "texture", next(free), None, "read", scalar, name, attachment)
 
         colours = [(image(n, scalar), lanes) for n, (scalar, lanes) in enumerate(attachments)]
-        return Surface(name, tuple(colours), image(None, F32))
+        depth, nearest = (
+            image(None, F32),
+            Image(f"{name}.nearest", "sampler", next(free), surface=name),
+        )
+        return Surface(name, tuple(colours), depth, nearest)
 
     @contextmanager
     def differentiating(self, derivatives: int) -> Iterator[None]:

@@ -102,6 +102,9 @@ class Frames:
 
         return using(self._builder, handle, read)
 
+    def depths(self, handle: Value, xy: Value) -> Value:
+        return using(self._builder, handle, lambda x: self._images.gather(x.depth, x.nearest, xy))
+
     def _each(self, handle: Value, blank: Value, read: Callable[[Image], Value]) -> Value:
         def whole(surface: Surface) -> Value:
             found = [x for image, lanes in surface.colours for x in scalars(read(image))[:lanes]]

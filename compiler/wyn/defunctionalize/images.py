@@ -71,6 +71,22 @@ class Images:
         ]
         return builder.operate(machine.ImageLoad(image), (*where, level), [image.scalar] * 4)
 
+    def gather(self, image: Image, sampler: Image, xy: Value) -> Nodes:
+        """The reds of the square of four texels that starts at `xy`, row by row, each clamped."""
+        builder, (x, y) = self._builder, scalars(xy)
+        if self._context.profile.has_only_fragments:
+            xs, ys = ((at, builder.op("add", at, 1)) for at in (x, y))
+            return tuple([self.load_clamped(image, (u, v))[0] for v in ys for u in xs])
+        uv = [
+            builder.op(
+                "div", builder.op("add", builder.convert(at, F32), 1), builder.convert(n, F32)
+            )
+            for at, n in zip((x, y), self._size(image, (builder.i32(0),)), strict=True)
+        ]
+        args = *uv, builder.constant(F32, 0)
+        found = builder.operate(machine.Sample(image, sampler, gathers=True), args, _COLOUR)
+        return found[3], found[2], found[0], found[1]
+
     def _size(self, image: Image, level: Nodes) -> Nodes:
         """A surface's name may get another target, but not during a graphics stage."""
         is_fixed = not (image.surface and self._context.has_scratch)

@@ -130,6 +130,7 @@ def intrinsics(
         Op.SURFACE_LOAD: frames.load,
         Op.SURFACE_SAMPLE: frames.sample,
         Op.SURFACE_DEPTH: frames.depth,
+        Op.SURFACE_DEPTHS: frames.depths,
         Op.IMAGE_LOAD: images.load,
         Op.IMAGE_STORE: images.store,
     }

@@ -100,9 +100,16 @@ class Surface:
     colours: tuple[tuple[Image, int], ...]
     """Each with its width."""
     depth: Image
+    nearest: Image
+    """A sampler for the depth, which does not filter."""
 
 
-NO_SURFACE: Final = Surface("<none>", (), Image("<none>", "texture", Slot(2, 0), surface="<none>"))
+NO_SURFACE: Final = Surface(
+    "<none>",
+    (),
+    Image("<none>.depth", "texture", Slot(2, 0), surface="<none>"),
+    Image("<none>.nearest", "sampler", Slot(2, 1), surface="<none>"),
+)
 """Stands in the payload of a variant that is not in use, and in a raster."""
 
 
@@ -257,6 +264,8 @@ class Sample:
 
     image: Image
     sampler: Image
+    gathers: bool = False
+    """Whether it gives the red of four texels instead, counter-clockwise from the bottom left."""
 
 
 @dataclass(frozen=True, slots=True)

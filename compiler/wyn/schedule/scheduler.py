@@ -172,7 +172,7 @@ def _describe_attachment(image: Image) -> descriptor.ImageBinding:
     slot = image.slot.set, image.slot.binding
     return descriptor.ImageBinding(
         image.name,
-        "texture",
+        image.kind,
         *slot,
         scalar=image.scalar.name,
         target=image.surface,

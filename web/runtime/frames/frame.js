@@ -156,8 +156,9 @@ export class Frame {
   /** @type {ImageBinder} */
   bind = (images) => {
     const [{ device }, { handles }] = [this.#module, this.#call];
-    return bindImages(device, images, ({ name, target, attachment, scalar }) => {
+    return bindImages(device, images, ({ name, kind, target, attachment, scalar }) => {
       if (!target) return handles.get(name);
+      if (kind === "sampler") return "nearest";
       // A name that has no target is read only on the side of a branch that is not taken.
       const blank = scalar === "f32" ? "r8unorm" : scalar === "i32" ? "r8sint" : "r8uint";
       return handles.get(target)?.readable(attachment) ?? newTexture(device.native, [1, 1], blank);

@@ -37,7 +37,7 @@ OPCODES: Final = _numbered(
         83: "CopyObject",
         86: "SampledImage",
         88: "ImageSampleExplicitLod",
-        95: "ImageFetch",
+        95: "ImageFetch ImageGather",
         98: "ImageRead ImageWrite",
         103: "ImageQuerySizeLod ImageQuerySize",
         109: "ConvertFToU ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert",

@@ -124,11 +124,15 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
         case machine.ImageStore(image):
             where, texel = out.vector(I32, args[:2]), out.vector(F32, args[2:])
             out.code.add("ImageWrite", _handle(out, image), where, texel)
-        case machine.Sample(image, sampler):
+        case machine.Sample(image, sampler, gathers):
             declared = module.type("TypeSampledImage", module.image_type(image))
             pair = out.emit("SampledImage", declared, _handle(out, image), _handle(out, sampler))
-            operands = pair, out.vector(F32, args[:2]), IMAGE_OPERAND_LOD, out.value(args[2])
-            sample = out.emit("ImageSampleExplicitLod", module.vector(F32, 4), *operands)
+            operands = module.vector(F32, 4), pair, out.vector(F32, args[:2])
+            if gathers:
+                sample = out.emit("ImageGather", *operands, module.constant(I32, 0))
+            else:
+                level = IMAGE_OPERAND_LOD, out.value(args[2])
+                sample = out.emit("ImageSampleExplicitLod", *operands, *level)
             out.unpack(results, sample)
         case machine.CallExtern():
             scalars = iter(out.each(args))

@@ -115,6 +115,9 @@ def _operate(out: WgslWriter, instruction: ir.Operate) -> None:
         case machine.ImageStore(image):
             texel = [Expression(names[image]), vector(I32, args[:2]), vector(F32, args[2:])]
             out.line(f"{call('textureStore', texel).text};")
+        case machine.Sample(image, sampler, gathers=True):
+            red = [Expression("0"), Expression(names[image]), Expression(names[sampler])]
+            out.unpack(results, call("textureGather", [*red, vector(F32, args[:2])]), "rgba")
         case machine.Sample(image, sampler):
             handles = [Expression(names[image]), Expression(names[sampler])]
             sample = call("textureSampleLevel", [*handles, vector(F32, args[:2]), args[2]])

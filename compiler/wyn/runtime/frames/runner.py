@@ -165,9 +165,8 @@ class FrameRunner(PlanRunner):
             bound.append((slot, storage.block.handle, size))
         for image in images:
             if image.kind == "sampler":
-                handle, filters = sampler_of(
-                    self.gpu.native, walker.handles.get(image.name), image.name
-                )
+                words = "nearest" if image.target else walker.handles.get(image.name)
+                handle, filters = sampler_of(self.gpu.native, words, image.name)
                 settings = {"type": "filtering" if filters else "non-filtering"}
                 is_filtered |= filters
             else:

@@ -4075,8 +4075,9 @@ var Frame = class {
   /** @type {ImageBinder} */
   bind = (images) => {
     const [{ device }, { handles }] = [this.#module, this.#call];
-    return bindImages(device, images, ({ name, target, attachment, scalar }) => {
+    return bindImages(device, images, ({ name, kind, target, attachment, scalar }) => {
       if (!target) return handles.get(name);
+      if (kind === "sampler") return "nearest";
       const blank = scalar === "f32" ? "r8unorm" : scalar === "i32" ? "r8sint" : "r8uint";
       return handles.get(target)?.readable(attachment) ?? newTexture(device.native, [1, 1], blank);
     });
