@@ -160,6 +160,28 @@ def test_a_target_in_a_sum(frames):
     assert pixels == [[[-1]], [[1]], [[2]], [[7]], [[-1]]]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let _ = painted(held) in painted(held)",
+        "let m: maybe = #some(t) let _ = painted(m) in fullscreen(t, |_| 1.0)",
+        "match held case #some(x) -> (let _ = fullscreen(x, |_| 1.0) in painted(held)) case _ -> t",
+    ],
+)
+def test_a_target_in_a_sum_is_consumed_like_any(body):
+    source = f"""type maybe = #some(render_target<f32>) | #none
+    def painted(m: maybe) render_target<f32> =
+      match m case #some(t) -> fullscreen(t, |_| 2.0) case #none -> new_target(@[1, 1], 0.0)
+    entry main(t: render_target<f32>) render_target<f32> =
+      let held: maybe = #some(new_target(@[1, 1], 0.0)) in {body}"""
+    with pytest.raises(wyn.CompileError, match="use-after-consume"):
+        wyn.compile(source, "webgpu-baseline")
+
+
+def test_rasters_from_a_constant_a_callback_and_either_branch(frames):
+    assert frames.rasters(1, wyn.Target((1, 1))).numpy().item() == 5 * 0.5
+
+
 def test_work_between_two_draws_sees_the_first(frames):
     assert frames.between(np.float32([1, 2]), wyn.Target((1, 1))).numpy().item() == 2 + 6 + 16
 

@@ -69,10 +69,10 @@ def test_indices_and_samples(run):
     return [
       await list(program.run("indexed", { indices: [4, 0, 2], commands, screen: screen() })),
       await list(program.run("offset", { indices: [9, 4, 1, 9], screen: screen() })),
-      (await program.run("samples", { count: 4 })).data[0],
+      await program.run("samples", { count: 4 }),
       (await program.run("perhaps", { rounds: 2 })).data[0],
     ]"""
-    assert run(script) == [[0, 1, 0, 1, 207, 0], [3, 0, 0, 3, 0, 0], 3.75, 2]
+    assert run(script) == [[0, 1, 0, 1, 107, 0], [3, 0, 0, 3, 0, 0], 3.75, 2]
 
 
 def test_a_comparison_weighs_four_depths(run):

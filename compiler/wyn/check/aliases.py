@@ -54,11 +54,32 @@ def _can_alias(type: types.Type) -> bool:
     return not isinstance(type, Scalar | types.Vector | types.Matrix)
 
 
-def holds_image(type: types.Type, kind: types.Opaque = types.STORAGE_IMAGE) -> bool:
+def holds_image(type: types.Type) -> bool:
     type = types.head(type)
     if isinstance(type, types.Record):
-        return any(holds_image(field, kind) for field in type.fields.values())
-    return type is kind
+        return any(map(holds_image, type.fields.values()))
+    return type is types.STORAGE_IMAGE
+
+
+def holds_surface(type: types.Type) -> bool:
+    type = types.head(type)
+    if isinstance(type, types.Record | types.Sum):
+        return any(map(holds_surface, types.parts(type)))
+    return type is types.SURFACE
+
+
+def is_raster(type: types.Type) -> bool:
+    type = types.head(type)
+    return isinstance(type, types.Record) and "vertex" in type.fields and holds_surface(type)
+
+
+def surfaces(value: Aliases, type: types.Type) -> Aliases:
+    """The targets and rasters that a value is made of, without those that its functions read."""
+
+    def leaf(path: FieldPath, part: types.Type) -> Roots:
+        return frozenset(x for x in flat(at(value, path)) if x.is_target and holds_surface(part))
+
+    return shaped(type, leaf)
 
 
 def leaves(aliases: Aliases, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Roots]]:

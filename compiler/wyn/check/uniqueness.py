@@ -43,7 +43,7 @@ def _makes_promises(definition: tree.Definition, body: tree.Expr) -> bool:
     """Most definitions have nothing to do with `*` or images, and need no tracking."""
     for expr in tree.walk(body):
         if isinstance(expr, tree.Call | tree.UpdateIndex):
-            if aliases.holds_image(expr.type) or aliases.holds_image(expr.type, types.SURFACE):
+            if aliases.holds_image(expr.type) or aliases.holds_surface(expr.type):
                 return True
         elif (function := _function(expr)) and (_consumes(function) or starred(function.result)):
             return True
@@ -94,19 +94,23 @@ class Tracker:
 
     # Roots
 
-    def fresh(self, type: types.Type, sharing: Roots = NONE) -> Aliases:
-        """A new value, which may also be made of the roots that it is `sharing`."""
+    def fresh(self, type: types.Type, sharing: Roots = NONE, targets: Roots = NONE) -> Aliases:
+        """A new value, which may also be made of the roots that it is `sharing`. Any targets in it
+        are new too, unless they are given."""
 
         def leaf(_: FieldPath, part: types.Type) -> Roots:
             if isinstance(part, types.Function):
                 return sharing
+            own = NONE
+            if aliases.holds_surface(part):
+                own = targets or frozenset({Root(len(self._scopes), is_target=True)})
             if part is types.SURFACE:
-                return frozenset({Root(len(self._scopes), is_target=True)})
+                return own
             is_image = part is types.STORAGE_IMAGE
             alike = frozenset(x for x in sharing if x.is_image == is_image and not x.is_target)
             if alike and not aliases.buffer_of(alike):
-                return alike  # A new root would only tell it apart from the buffer itself.
-            return alike | {Root(len(self._scopes), is_image)}
+                return own | alike  # A new root would only tell it apart from the buffer itself.
+            return own | alike | {Root(len(self._scopes), is_image)}
 
         return aliases.shaped(type, leaf)
 
@@ -128,8 +132,9 @@ class Tracker:
                 for name, field in fields.items():
                     self._bind(field, at(value, (name,)))
             case tree.VariantPattern(_, _, payload):
+                targets = frozenset(root for root in flat(value) if root.is_target)
                 for part in payload:
-                    self._bind(part, self.fresh(part.type, flat(value)))
+                    self._bind(part, self.fresh(part.type, flat(value), targets))
             case _:
                 for part in tree.subpatterns(pattern):
                     self._bind(part, value)
@@ -183,7 +188,8 @@ class Tracker:
                 return self._place(expr)
             case tree.Reference(span, definition):
                 value = self.fresh(expr.type)
-                for root in flat(value):
+                # Each mention of a constant raster makes one.
+                for root in () if aliases.is_raster(expr.type) else flat(value):
                     root.owner, root.origin = "a constant", definition.span
                 return value
             case tree.Call():
@@ -257,16 +263,13 @@ class Tracker:
             inner.check(function)
         if function and function in self._taken:
             return self._taken[function][position]
-        return [()] * aliases.holds_image(call.type, types.SURFACE)
+        return [()] * (aliases.holds_surface(call.type) and not aliases.is_raster(call.type))
 
     def _body(self, function: _Function, parameters: list[Aliases]) -> None:
         assert function.body
         result, stars = self.visit(function.body), starred(function.result)
         self._settle_writes(flat(result))
-        gone = {
-            *self._consumed,
-            *(x for path, xs in leaves(result) if path[-1:] == ("surface",) for x in xs),
-        }
+        gone = {*self._consumed, *flat(aliases.surfaces(result, function.body.type))}
         self._taken[function] = [[path for path, xs in leaves(x) if xs & gone] for x in parameters]
         promised = flat(*[at(result, path) for path in stars])
         shared = [root for root in promised if root.owner or root.depth < len(self._scopes)]
@@ -290,14 +293,14 @@ class Tracker:
         given = []
         for position, (arg, value) in enumerate(zip(call.args, args, strict=True)):
             stars = starred(function.params[position]) if function else []
+            targets = aliases.surfaces(value, arg.type)
             for path, roots in leaves(value):
-                is_image = all(root.is_image for root in roots)
-                is_target = path[-1:] == ("surface",) and all(root.is_target for root in roots)
-                is_drawn = is_target and aliases.is_within(
-                    path, self._targets_taken(call, position)
-                )
-                if aliases.is_within(path, stars) or (returns_image and is_image) or is_drawn:
+                is_image, drawn = all(root.is_image for root in roots), flat(at(targets, path))
+                if aliases.is_within(path, stars) or (returns_image and is_image):
                     given.append((roots, Consumption(arg.span, call)))
+                elif drawn and aliases.is_within(path, self._targets_taken(call, position)):
+                    given.append((drawn, Consumption(arg.span, call)))
+                    held.append((roots - drawn, arg.span))
                 else:
                     held.append((roots, arg.span))
         self._give_up(given, held)

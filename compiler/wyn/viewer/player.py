@@ -69,12 +69,13 @@ class Player:
     def _begin(self, show: Show, size: tuple[int, int]) -> Any:
         renderer = Renderer(show.artifact, replace(show.settings, size=size), show.folder)
         renderer.draw(self._time, None, self.inputs)
+        texture = renderer.texture
         self.inputs.end_frame()
         self._show, self._renderer, self._size = show, renderer, size
         self._last_tick = time.perf_counter()
         if show is self._newest:
             self._frame_problem = ""
-        return renderer.texture
+        return texture
 
     def _go_on(self, delta: float, size: tuple[int, int]) -> Any:
         if self._renderer is None or (self.is_paused and size == self._size):

@@ -76,7 +76,6 @@ class Window:
         with self._device.session():
             if texture is not None:
                 self._screen.keep(texture)
-                self._device.wait()
                 self._frame_seconds.append(time.perf_counter() - start)
             scale, _ = glfw.get_window_content_scale(self._handle)
             self._screen.present(size, self._player.problem, scale)
