@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rasteriser import rasterise
-from test_frames import FRAMES, SOURCE, STATES, STENCILLED, random_triangles
+from test_frames import COMPARED, COMPARED_AT, FRAMES, SOURCE, STATES, STENCILLED, random_triangles
 from web.browsing import settle
 from web.test_pictures import both
 
@@ -58,6 +58,26 @@ def test_a_frame_plays(tab, cli, frames, source):
     picture, wanted = both(tab, cli, frames, source, "100x100", 3)
     assert wanted.any()
     assert (abs(picture - wanted) > 1).any(axis=2).mean() < 0.01  # Drivers differ at edges.
+
+
+def test_indices_and_samples(run):
+    script = """const commands = [[2, 1, 1, 1, 0], [1, 2, 0, 0, 5]].map((x) => ({
+      index_count: x[0], instance_count: x[1], first_index: x[2], vertex_offset: x[3],
+      first_instance: x[4],
+    }));
+    const screen = () => new Target([6, 1]);
+    return [
+      await list(program.run("indexed", { indices: [4, 0, 2], commands, screen: screen() })),
+      await list(program.run("offset", { indices: [9, 4, 1, 9], screen: screen() })),
+      await program.run("samples", { count: 4 }),
+      (await program.run("perhaps", { rounds: 2 })).data[0],
+    ]"""
+    assert run(script) == [[0, 1, 0, 1, 107, 0], [3, 0, 0, 3, 0, 0], 3.75, 2]
+
+
+def test_a_comparison_weighs_four_depths(run):
+    script = 'return [...(await program.run("compared", { uvs: args[0] })).data]'
+    assert run(script, COMPARED_AT) == pytest.approx(COMPARED, abs=1e-6)
 
 
 def test_a_stencil(run):

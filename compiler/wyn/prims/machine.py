@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import fields
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from wyn.prims.scalars import F32, Number, Scalar
 from wyn.prims.table import Prim
@@ -102,6 +102,17 @@ class Surface:
     colours: tuple[tuple[Image, int], ...]
     """Each with its width."""
     depth: Image
+    nearest: Image
+    """A sampler for the depth, which does not filter."""
+
+
+NO_SURFACE: Final = Surface(
+    "<none>",
+    (),
+    Image("<none>.depth", "texture", Slot(2, 0), surface="<none>"),
+    Image("<none>.nearest", "sampler", Slot(2, 1), surface="<none>"),
+)
+"""Stands in the payload of a variant that is not in use, and in a raster."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,6 +271,8 @@ class Sample:
 
     image: Image
     sampler: Image
+    gathers: bool = False
+    """Whether it gives the red of four texels instead, counter-clockwise from the bottom left."""
 
 
 @dataclass(frozen=True, slots=True)
