@@ -42,6 +42,17 @@ CASES = {
     "heads": ([normal(5, 6), 2], "tiled map"),
     "median_filter": ([normal(7, 8)], "map"),
     "replicated": ([normal(40), 3], "scan"),
+    "product_above": ([normal(5, 3), normal(3, 4), normal(2, 4)], "tiled map"),
+    "product_beside": ([normal(5, 3), normal(3, 4), normal(5, 2)], "tiled map"),
+    "product_of_joined": ([normal(5, 3), normal(5, 2), normal(5, 4)], "tiled map"),
+    "padded_product": ([normal(5, 3), normal(3, 4)], "tiled map"),
+    "shifted_product": ([normal(6, 3), normal(3, 4), 2], "tiled map"),
+    "masked_product": ([normal(5, 3), normal(3, 4), normal(5, 4) > 0], "tiled map"),
+    "nearest_other": ([normal(9, 3)], "tiled reduce"),
+    "outer_products": ([normal(7, 9), normal(7, 8)], "tiled map"),
+    "class_moments": ([normal(50, 7), np.arange(50) % 4 - 1, 3], "histogram"),
+    "running_frames": ([normal(5, 9, 8)], "segmented scan"),
+    "extremes_and_count": ([normal(7, 40)], "segmented reduce"),
 }
 
 
@@ -63,6 +74,21 @@ def test_against_the_interpreter(name, target):
     args = CASES[name][0]
     got = wyn.loads(source_of(name), on=target, verify=True)[name](*args)
     np.testing.assert_allclose(got, wyn.loads(SOURCE, on="interp")[name](*args), 2e-3, 2e-3)
+
+
+@pytest.mark.parametrize(
+    "element",
+    ["u[j, i] + v[i, j]", "u[i, j] + v[i, 0]", "u[i, j] + v[i, j] + f32(i)", "u[i, j] + v[j, j]"],
+)
+def test_an_operator_that_mixes_places_is_no_fold_of_columns(element):
+    source = f"""entry main(a: [k][n][n]f32) [k][n][n]f32 =
+      scan(|u, v| tabulate_2d(n, n, |i, j| {element}), replicate(n, replicate(n, 0)), a)"""
+    assert "segmented scan" not in wyn.explain(source, BASELINES["spirv"])
+
+
+def test_a_loop_over_an_array_is_said_to_be_sequential():
+    source = "entry main(xs: []f32) f32 = loop sum = 0.0 for x in xs do sum + x"
+    assert "`loop` is sequential" in wyn.explain(source, BASELINES["spirv"])
 
 
 def test_a_moving_window_is_checked(on):

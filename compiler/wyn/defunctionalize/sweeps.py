@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from wyn.defunctionalize.arrays import Arrays, length
-from wyn.defunctionalize.columns import Operator, on_columns
+from wyn.defunctionalize.columns import Operator, Part, from_parts, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.extremes import on_keys
@@ -170,9 +170,9 @@ class Sweeps:
     ) -> Value:
         elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
-            if inner := on_columns(self._context, operator, neutral, array):
-                column = partial(self.reduce, inner, commutes=commutes)
-                return self._each_column(column, neutral, array, "reduce")
+            if parts := on_columns(self._context, operator, neutral, array):
+                column = partial(self.reduce, commutes=commutes)
+                return self._each_column(column, parts, neutral, array, "reduce")
             return self._reduce_rows(operator, neutral, array, elements)
         fold, codecs = elements.finite_fold(operator, commutes)
         sweep = self._folding(array, elements, fold, codecs, "reduce")
@@ -184,9 +184,8 @@ class Sweeps:
         builder = self._builder
         elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
-            if inner := on_columns(self._context, operator, neutral, array):
-                columns = self._each_column(partial(self.scan, inner), neutral, array, "scan")
-                return self._arrays.transpose(columns)
+            if parts := on_columns(self._context, operator, neutral, array):
+                return self._each_column(self.scan, parts, neutral, array, "scan")
             has_threads = self._context.parallel and not self._context.in_thread
             scan_rows = self._scan_as_tree if has_threads else self._scan_in_order
             rows = self.map(elements.conformed, array, "scan")
@@ -226,10 +225,25 @@ class Sweeps:
         )
         return ir.Sweep(shape, body, fold, origins=self.origin(name))
 
-    def _each_column(self, fold: Operator, neutral: Value, array: Value, name: str) -> Value:
-        return self.map(
-            lambda both: fold(*items(both)), (neutral, self._arrays.transpose(array)), name
-        )
+    def _each_column(
+        self,
+        fold: Callable[[Operator, Value, Value], Value],
+        parts: list[Part],
+        neutral: Value,
+        array: Value,
+        name: str,
+    ) -> Value:
+        transpose = self._arrays.transpose
+
+        def columns(operator: Operator, rank: int, both: Value) -> Value:
+            unit, rows = items(both)
+            if not rank:
+                return fold(operator, unit, rows)
+            folded = self.map(partial(columns, operator, rank - 1), (unit, transpose(rows)), name)
+            return transpose(folded) if name == "scan" else folded
+
+        results = [(x, columns(x.operator, x.rank, (x.of(neutral), x.of(array)))) for x in parts]
+        return from_parts(neutral, results)
 
     def _reduce_rows(
         self, operator: Operator, neutral: Value, array: Value, elements: Elements

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from wyn.defunctionalize.arrays import Arrays, length
-from wyn.defunctionalize.columns import Operator, on_columns
+from wyn.defunctionalize.columns import Operator, Part, from_parts, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
@@ -196,28 +196,41 @@ class Writes:
         self, bins: Value, operator: Operator, neutral: Value, count: Node, locate: Locate
     ) -> Value | None:
         """Makes each scalar of a row a bin of its own, if atomics can then apply the operator."""
-        builder, arrays = self._builder, self._arrays
-        inner = on_columns(self._context, operator, neutral, bins)
-        if not inner:
-            return None
-        shape, cells = views(bins)[0].shape, arrays.flatten(bins)
-        unit = arrays.element(neutral, builder.i32(0), builder.within(builder.i32(0), shape[1]))
-        elements = Elements(self._context, arrays, unit, cells, NO_PAYLOADS)
-        traced = elements.fold(inner, True)
-        if not suits_atomics(traced) or (self._context.derivatives and not _only_adds(traced)):
-            return None
+        builder, arrays, context = self._builder, self._arrays, self._context
+        rows = Elements(context, arrays, neutral, bins, NO_PAYLOADS)
 
-        def writes(index: Nodes) -> list[Node]:
-            valid, (row,), value = locate(index[:1])
-            place = builder.ravel((row, index[1]), shape)
-            nodes = scalars(arrays.element(rows.conformed(value), index[1]))
-            return [valid, *[each for node in nodes for each in (place, node)]]
+        def cells_of(part: Part) -> tuple[Value, Elements]:
+            cells, unit, first = part.of(bins), part.of(neutral), builder.i32(0)
+            for _ in range(part.rank):
+                cells = arrays.flatten(cells)
+                unit = arrays.element(unit, first, builder.within(first, length(unit)))
+            return cells, Elements(context, arrays, unit, cells, NO_PAYLOADS)
 
-        rows = Elements(self._context, arrays, neutral, bins, NO_PAYLOADS)
-        parts, fold = views(cells), partial(elements.fold, inner, True)
-        targets, space = tuple(range(len(parts))), (count, shape[1])
-        added = self._emit(parts, targets, space, writes, "reduce_by_index", fold)
-        return arrays.unflatten(shape[0], shape[1], rebuilt(bins, added))
+        def writes(part: Part, shape: Nodes, index: Nodes) -> list[Node]:
+            valid, row, value = locate(index[:1])
+            place, cell = builder.ravel(row + index[1:], shape), part.of(rows.conformed(value))
+            for inner in index[1:]:
+                cell = arrays.element(cell, inner)
+            return [valid, *[each for node in scalars(cell) for each in (place, node)]]
+
+        parts = [(part, *cells_of(part)) for part in on_columns(context, operator, neutral, bins)]
+        folds = [elements.fold(part.operator, True) for part, _, elements in parts]
+        if not folds or not all(map(suits_atomics, folds)):
+            return None
+        if context.derivatives and not all(map(_only_adds, folds)):
+            return None
+        results = []
+        for part, cells, elements in parts:
+            shape, targets = views(part.of(bins))[0].shape, tuple(range(len(part.positions)))
+            fold, write = partial(elements.fold, part.operator, True), partial(writes, part, shape)
+            space = (count, *shape[1:])
+            added: Value = tuple(
+                self._emit(views(cells), targets, space, write, "reduce_by_index", fold)
+            )
+            for axis in range(part.rank, 0, -1):
+                added = arrays.unflatten(builder.product(shape[:axis]), shape[axis], added)
+            results.append((part, added))
+        return from_parts(bins, results)
 
     def _by_sorting(
         self, bins: Value, operator: Operator, neutral: Value, count: Node, locate: Locate

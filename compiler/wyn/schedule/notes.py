@@ -67,11 +67,19 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
         elif isinstance(statement, ir.Operator) and (obstacle := levels.obstacle(statement)):
             yield from _inner([statement], obstacle)
         else:
+            if isinstance(statement, ir.Loop) and _walks_a_long_array(statement):
+                text = "`loop` is sequential: one thread runs its rounds, in order"
+                yield Note(statement.span, text, is_narrow=True)
             yield from _inner([statement], "it is too short to be worth a kernel")
         if isinstance(statement, ir.Sweep):
             for array, value in zip(statement.stored, statement.yielded, strict=True):
                 if reason := _why_stored(statement, array, block, position):
                     yield Note(statement.span, f"{_storing(statement, array, value)}: {reason}")
+
+
+def _walks_a_long_array(loop: ir.Loop) -> bool:
+    is_long = bool(loop.count and loop.count.high > _SHORT)
+    return is_long and any(not is_small(array.shape, _SHORT) for array in arrays_used(loop))
 
 
 def _storing(sweep: ir.Sweep, array: Node, value: Node) -> str:

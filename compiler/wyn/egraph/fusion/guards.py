@@ -122,20 +122,28 @@ def _always_walked(branch: ir.If) -> set[Nodes]:
     return of_side(branch.then) & of_side(branch.otherwise)
 
 
-def _is_triangle(outer: ir.Sweep, branch: ir.If) -> bool:
-    """Whether it masks a product by the order of two indices, as causal attention does. Tiles gain
-    far more than the half that is skipped."""
-    compared = branch.condition.operands("le") or branch.condition.operands("lt")
+def _dense_sides(outer: ir.Sweep, branch: ir.If) -> list[Block]:
+    """The sides with a product that is masked by comparing two indices, as in causal attention or
+    among all other points. Tiles gain far more than what is skipped."""
+    (condition,) = branch.condition.operands("not") or (branch.condition,)
+    ordered = condition.operands("le") or condition.operands("lt")
+    compared = ordered or condition.operands("eq")
     atoms = {x for side in compared for x in linear(side).terms if x.block is outer.body}
     if len(atoms) < 2 or not atoms <= {*outer.body.params}:
-        return False
-    return any(crossed(Accesses(outer.body).unused(reads_in([branch]), outer.body.params)))
+        return []
+    sides = (
+        branch.blocks
+        if ordered
+        else [branch.otherwise if condition is branch.condition else branch.then]
+    )
+    unused, params = Accesses(outer.body).unused, outer.body.params
+    return [side for side in sides if any(crossed(unused(reads_in(side.statements), params)))]
 
 
 class _Survey:
     def __init__(self, outer: ir.Sweep, outermost: ir.If) -> None:
         self._outer, self._walked = outer, _always_walked(outermost)
-        self._is_triangle = _is_triangle(outer, outermost)
+        self._dense = {*nested(s for x in _dense_sides(outer, outermost) for s in x.statements)}
         if is_small(outer.shape, _FEW_ROWS):
             self._walked |= {x.shape for x in arrays_used(outer) if is_uniform([x], outer.body)}
 
@@ -160,7 +168,7 @@ class _Survey:
         if not _is_movable(statement, self._outer.body):
             return None
         spaces = _spaces(statement)
-        is_tiled = self._is_triangle and isinstance(statement, ir.Sweep) and statement.fold
+        is_tiled = statement in self._dense and isinstance(statement, ir.Sweep) and statement.fold
         if is_tiled or all(x in self._walked or spans_an_array(self._outer, x) for x in spaces):
             return _Way.MASKED if spaces or _makes_arrays(statement) else None
         is_reduction = isinstance(statement, ir.Sweep) and not _makes_arrays(statement)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from wyn.egraph import ir
 from wyn.egraph.access import Accesses, crossed, reads_in
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_repeatable
+from wyn.egraph.fusion.regularity import is_repeatable, lone_fold
 from wyn.egraph.ir import Block
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.speculation import Speculator
@@ -20,9 +20,10 @@ def unguard_operands(body: Block) -> Block | None:
     chosen: set[ir.Statement] = set()
     for sweep in (s for s in nested(body.statements) if isinstance(s, ir.Sweep)):
         loops = [s for s in nested(sweep.body.statements) if isinstance(s, ir.Sweep | ir.Loop)]
-        accesses = Accesses(sweep.body)
+        accesses, folded = Accesses(sweep.body), lone_fold(sweep)
+        axes = sweep.body.params + (folded.body.params if folded else ())
         for branch in (s for loop in loops for s in loop.body.statements if isinstance(s, ir.If)):
-            unused = accesses.unused(reads_in([branch]), sweep.body.params)
+            unused = accesses.unused(reads_in([branch]), axes)
             if is_repeatable([branch]) and any(crossed(unused)):
                 chosen.add(branch)
     return _Unguarder(body, chosen).body(body) if chosen else None

@@ -11,12 +11,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import field
+from itertools import chain
+from typing import TypeAlias
 
 from wyn.check.interface import Interface
 from wyn.egraph import ir
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_uniform
+from wyn.egraph.fusion.regularity import is_uniform, may_cut
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
@@ -41,6 +43,10 @@ REPEATABLE = 100
 """The cost up to which work may go into a scan or a split, whose parallel forms do it twice."""
 
 
+_Choice: TypeAlias = dict[ir.Sweep, list[tuple[ir.If, ir.Read]]]
+"""For each map, the reads that move out of a branch, so that its folds are under none."""
+
+
 def inline_producers(
     body: Block, interface: Interface | None, *, optimize: bool, parallel: bool
 ) -> Block | None:
@@ -52,7 +58,7 @@ def inline_producers(
 
 def producers_in(
     body: Block, live: Liveness, interface: Interface | None, *, optimize: bool, parallel: bool
-) -> set[ir.Sweep]:
+) -> _Choice:
     """The maps that need not be stored."""
     graphics = interface is not None and interface.stage != "compute"
     consumes = interface is not None and any(p.consumed for p in interface.parameters)
@@ -81,6 +87,8 @@ class _Uses:
     unbounded: set[ir.Sweep] = field(default_factory=set)
     nests: set[ir.Sweep] = field(default_factory=set)
     """Maps whose inner folds will get threads, or tiles."""
+    folding: set[ir.Sweep] = field(default_factory=set)
+    """Those, and such maps in a row that may yet join the index space around them."""
     sites: dict[ir.Statement | None, list[_Site]] = field(default_factory=lambda: defaultdict(list))
     stored: set[ir.Statement | None] = field(default_factory=set)
     """Producers of arrays that are used otherwise than by a read."""
@@ -107,9 +115,17 @@ class _Uses:
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
                     self.unbounded.add(statement)
                 is_shared_out = self.parallel or len(statement.shape) > 1
-                if is_shared_out and not thread and _has_wide_fold(statement):
-                    self.nests.add(statement)
+                if is_shared_out and _has_wide_fold(statement):
+                    if not thread:
+                        self.nests.add(statement)
+                    if not thread or self._may_join(statement, thread):
+                        self.folding.add(statement)
         self.stored.update(result.source for result in block.results if result.shape)
+
+    def _may_join(self, sweep: ir.Sweep, thread: Block) -> bool:
+        outer = self.owners.get(thread)
+        is_cut = self.parallel and isinstance(outer, ir.Sweep) and may_cut(outer)
+        return is_cut and is_uniform(sweep.shape, thread) and not is_small(sweep.shape)
 
     def _bounds(self, thread: Block) -> Bounds:
         def known(node: Node) -> str | None:
@@ -120,7 +136,7 @@ class _Uses:
 
         return Bounds(known)
 
-    def choose(self, optimize: bool, has_writes: bool) -> set[ir.Sweep]:
+    def choose(self, optimize: bool, has_writes: bool) -> _Choice:
         costs: dict[ir.Statement | None, int] = {}
         sizes: dict[ir.Statement | None, int] = {}
         for sweep in self.maps:
@@ -140,6 +156,10 @@ class _Uses:
             # Reading an array after its update would force a copy of it.
             blocked = any(self._is_overwritten(read.array) for read in reads)
             blocked |= sweep in self.nests and any(map(self._breaks_nest, self.sites[sweep]))
+            if any(x in self.folding and x in costs for x in (read.array.source for read in reads)):
+                self.folding.add(sweep)
+            if sweep in self.folding:
+                blocked |= any(self._is_stuck_in_branch(x, sweep) for x in self.sites[sweep])
             worthwhile = (
                 optimize
                 and not blocked
@@ -149,21 +169,46 @@ class _Uses:
             )
             if worthwhile or (sweep in self.unbounded and cost <= REPEATABLE):
                 sizes[sweep], costs[sweep] = size, cost
-        return {sweep for sweep in self.maps if sweep in costs}
+        return {sweep: self._early_reads(sweep) for sweep in self.maps if sweep in costs}
+
+    def _early_reads(self, sweep: ir.Sweep) -> list[tuple[ir.If, ir.Read]]:
+        sites = self.sites[sweep] if sweep in self.folding else []
+        return [(x, site.read) for site in sites for x in self._branches_around(site, sweep)[-1:]]
+
+    def _operators_around(self, site: _Site) -> list[ir.Operator]:
+        owners = map(self.owners.get, site.block.outwards())
+        return [owner for owner in owners if isinstance(owner, ir.Operator)]
+
+    def _varies(self, condition: Node, site: _Site) -> bool:
+        """Whether it differs between the threads that come to the site."""
+        return any(not is_uniform([condition], x.body) for x in self._operators_around(site))
+
+    def _branches_around(self, site: _Site, sweep: ir.Sweep) -> list[ir.If]:
+        """Those that vary and do not hold the map too, from the inside out."""
+        owners = [self.owners[x] for x in site.block.outwards() if x.depth >= sweep.body.depth]
+        return [x for x in owners if isinstance(x, ir.If) and self._varies(x.condition, site)]
 
     def _is_overwritten(self, array: Node) -> bool:
         """An update of a table, or of an input that is only lent, makes a copy anyway."""
         is_own = array.source or array.block.depth > 1 or (self.consumes and not array.table)
         return bool(is_own) and array in self.updated
 
+    def _is_stuck_in_branch(self, site: _Site, sweep: ir.Sweep) -> bool:
+        """A fold under a branch is left to one thread. A read can only leave its branch if it goes
+        over the map's own index space."""
+        indices = site.read.indices
+        is_own_space = tuple([index.extent for index in indices]) == sweep.shape
+        return self._varies(site.read.guard, site) or not all(
+            is_own_space and is_uniform(indices, branch.then)
+            for branch in self._branches_around(site, sweep)
+        )
+
     def _breaks_nest(self, site: _Site) -> bool:
         """A fold inside a scatter, or in a row that a thread stores, would be left to that thread.
         One at reshaped indices would get no tiles."""
         atoms = [atom for index in site.read.indices for atom in linear(index).terms]
         is_reshaped = any(atom.operands("div") or atom.operands("shr") for atom in atoms)
-        owners = [
-            x for x in map(self.owners.get, site.block.outwards()) if isinstance(x, ir.Operator)
-        ]
+        owners = self._operators_around(site)
         is_in_row = any(owner in self.stored for owner in owners[:-1])
         return is_reshaped or is_in_row or any(isinstance(owner, ir.Scatter) for owner in owners)
 
@@ -232,13 +277,18 @@ def _follows(index: Node, counter: Node, indices: Nodes, producer: ir.Sweep) -> 
 
 
 class _Inliner(Rewriter):
-    def __init__(self, builder: Builder, live: Liveness, chosen: set[ir.Sweep]) -> None:
+    def __init__(self, builder: Builder, live: Liveness, chosen: _Choice) -> None:
         super().__init__(builder, live)
         self._chosen = chosen
+        self._reads_before: dict[ir.Statement, list[ir.Read]] = defaultdict(list)
+        for branch, read in chain.from_iterable(chosen.values()):
+            self._reads_before[branch].append(read)
         self._homes: dict[ir.Sweep, Rewriter] = {}
         self._origins: list[list[ir.Origin]] = [[]]
 
     def statement(self, statement: ir.Statement) -> None:
+        for read in self._reads_before.get(statement, ()):
+            self.on_read(read)  # The branch will recall its values.
         if isinstance(statement, ir.Sweep) and statement in self._chosen:
             self._homes[statement] = self
         elif isinstance(statement, ir.Operator):

@@ -12,8 +12,9 @@ from itertools import permutations
 
 from wyn.egraph import ir
 from wyn.egraph.access import Accesses, Stride, reads_in
+from wyn.egraph.fusion.regularity import operators_in
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import arrays_used, is_ordered
+from wyn.egraph.walk import arrays_used, is_ordered, is_small
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.gpu.rows import Holder
 from wyn.schedule.gpu.threads import extents, one_each
@@ -49,6 +50,8 @@ def _is_plain(buffer_map: BufferMap, operator: Member) -> bool:
     """Whether it would get a thread for every four elements anyway."""
     if operator.fold or not operator.shape or is_ordered(operator):
         return False
+    if any(not is_small(inner.shape) for inner in operators_in(operator.body)):
+        return False  # A nest has mappings of its own.
     accesses, last = Accesses(operator.body), operator.body.params[-1]
     strides = {accesses.stride(read, last) for read in reads_in(operator.body.statements)}
     return suits_vec4s(buffer_map, operator) and Stride.AFFINE not in strides
