@@ -140,3 +140,76 @@ def test_an_infinite_term_keeps_a_long_sum_infinite(target):
     xs[7] = np.inf
     assert program(target).stored(xs) == np.inf
     assert np.isposinf(program(target).prefixes(xs)[1][7:]).all()
+
+
+@pytest.mark.parametrize(
+    ("bins", "length"), [(2, 0), (2, 100), (2, 300_000), (1_000_000, 100_000)]
+)
+def test_histograms_inside_a_thread(bins, length, target):
+    source = """entry main(bins: i32, m: [][n]f32) ([]f32, []i32) =
+      let add = |(a, b), (c, d)| (a + c, i32.max(b, d))
+      let last = |row|
+        let at = tabulate(n, |i| (bins - 1) * (i & 1)) in
+        hist(replicate(bins, (1.0, 0)), add, (0.0, 0), at, zip(row, at))[bins - 1] in
+      unzip(map(last, m))"""
+    sums, _ = wyn.loads(source, on=target).main(bins, np.full((3, length), TERM, np.float32))
+    assert_sums(sums, length // 2 + 1 / TERM)
+
+
+OF_ROWS = """
+def add(x: [w]f32, y: [w]f32) [w]f32 = map2((+), x, y)
+
+entry prefixes(m: [][w]f32) [][w]f32 = scan(add, replicate(w, 0.0), m)
+entry totals(ms: [][][w]f32) [][w]f32 = map(|m| reduce(add, replicate(w, 0.0), m), ms)
+entry binned(m: [n][w]f32) [][w]f32 =
+  hist(replicate(2, replicate(w, 0.0)), add, replicate(w, 0.0), tabulate(n, (& 1)), m)
+entry of_pairs(m: [][h][w]f32) ([][h][w]f32, []f32) =
+  let zero = (replicate(h, replicate(w, 0.0)), 0.0) in
+  unzip(scan(|(a, b), (c, d)| (map2(add, a, c), b + d), zero, map(|x| (x, x[0, 0]), m)))
+entry slopes(m: [n][w]f32) [n][w]f32 =
+  vjp(|m| scan(add, replicate(w, 0.0), m), m, replicate(n, replicate(w, 1.0)))
+entry shifted(m: [][w]f32) [][w]f32 =
+  let compose = |(k, x), (j, y)| (k + j, add(x, rotate(k, y))) in
+  map((.1), scan(compose, (0, replicate(w, 0.0)), map(|row| (1, row), m)))
+"""
+
+
+@cache
+def of_rows(target):
+    return wyn.loads(OF_ROWS, on=target, verify=True)
+
+
+@pytest.mark.parametrize("length", [2, 100, 100_000])
+def test_sums_of_whole_rows(length, target):
+    own, m = of_rows(target), np.full((length, 3), TERM, np.float32)
+    counts = np.arange(1, length + 1)
+    assert_sums(own.prefixes(m).T, counts)
+    assert_sums(own.totals(np.stack([m, m])), length)
+    assert_sums(own.binned(m), length // 2)
+    for part in own.of_pairs(m[:, None]):
+        assert_sums(part.T, counts)
+
+
+def test_rows_keep_their_derivative_and_other_operators_their_meaning(target):
+    m = np.arange(600, dtype=np.float32).reshape(200, 3)
+    assert (of_rows(target).slopes(m).T == np.arange(200, 0, -1)).all()
+    rolled = [np.roll(row, -k) for k, row in enumerate(m)]
+    assert (of_rows(target).shifted(m) == np.cumsum(rolled, 0)).all()
+
+
+@pytest.mark.parametrize("bins", [3, 5000, 5 * N])
+def test_a_histogram_in_a_program_that_draws(bins, target):
+    source = """
+      #[compute] entry main(m: i32, xs: []f32) f32 =
+        hist(replicate(m, 0.0), (+), 0.0, map(i32, xs), xs)[0]
+      #[fragment] entry show() f32 = 1.0"""
+    assert_sums(wyn.loads(source, on=target).main(bins, np.full(N, TERM, np.float32)), N)
+
+
+@pytest.mark.parametrize("scalar", ["f16", "f32"])
+def test_a_product_with_a_long_inner_dimension(scalar, target):
+    source = f"""entry main(a: [n][k]{scalar}, b: [k][m]{scalar}) [n][m]f32 =
+      map(|x| map(|y| f32.sum(map2(|p, q| f32(p) * f32(q), x, y)), transpose(b)), a)"""
+    a = np.full((64, 40_000), TERM, scalar.replace("f", "float"))
+    products = wyn.loads(source, on=target).main(a, np.ones_like(a.T))
+    assert_sums(products, 40_000 * float(a[0, 0]) / TERM)

@@ -14,6 +14,7 @@ from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.extremes import on_keys
 from wyn.defunctionalize.neutrals import keep_neutral
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
+from wyn.defunctionalize.row_sums import RowSums
 from wyn.defunctionalize.rows import Rows
 from wyn.defunctionalize.values import (
     Leaf,
@@ -73,6 +74,12 @@ class Elements:
 
     def conformed(self, value: Value) -> Value:
         return rebuilt(value, self._fitted(value))
+
+    def fitting(self, operator: Operator) -> Operator:
+        return lambda left, right: self.conformed(operator(left, right))
+
+    def row_sums(self, operator: Operator, count: Node) -> RowSums:
+        return RowSums(self._context, self.fitting(operator), self._neutral, self.shapes, count)
 
     def _fitted(self, value: Value) -> list[Leaf]:
         return self._arrays.conformed(value, self.shapes, self._payloads)
@@ -187,10 +194,10 @@ class Sweeps:
             if inner := on_columns(self._context, operator, neutral, array):
                 columns = self._each_column(partial(self.scan, inner), neutral, array, "scan")
                 return self._arrays.transpose(columns)
-            has_threads = self._context.parallel and not self._context.in_thread
-            scan_rows = self._scan_as_tree if has_threads else self._scan_in_order
             rows = self.map(elements.conformed, array, "scan")
-            return scan_rows(lambda x, y: elements.conformed(operator(x, y)), rows)
+            if self._context.parallel and not self._context.in_thread:
+                return self._scan_as_tree(elements.fitting(operator), rows)
+            return self._scan_in_order(elements.row_sums(operator, length(array)), rows)
         fold, codecs = elements.finite_fold(operator, False)
         sweep = self._folding(array, elements, fold, codecs, "scan")
         post = builder.block_taking([value.type for value in sweep.body.results])
@@ -238,12 +245,15 @@ class Sweeps:
         builder, element = self._builder, self._arrays.element
         empty = builder.op("eq", length(array), 0)
         if self._context.in_thread:
+            sums = elements.row_sums(operator, length(array))
 
-            def step(total: Value, index: Node) -> Value:
-                return elements.conformed(operator(total, element(array, index)))
+            def step(state: Value, index: Node) -> Value:
+                total, lost = items(state)
+                return sums.add(total, element(array, index), lost)
 
             def in_order() -> Value:
-                return Loop(self._context, elements.conformed(neutral)).build(length(array), step)
+                start = elements.conformed(neutral), sums.nothing_lost()
+                return items(Loop(self._context, start).build(length(array), step))[0]
 
             fits = [leaf.shape for leaf in leaves(neutral)] == elements.shapes
             return in_order() if fits else branch(builder, empty, lambda: neutral, in_order)
@@ -269,16 +279,17 @@ class Sweeps:
         )
         return branch(builder, empty, lambda: neutral, lambda: element(rows, builder.i32(0)))
 
-    def _scan_in_order(self, operator: Operator, array: Value) -> Value:
+    def _scan_in_order(self, sums: RowSums, array: Value) -> Value:
         """For elements too large for registers: in place, a row at a time."""
         builder, arrays = self._builder, self._arrays
 
-        def extend(rows: Value, index: Node) -> Value:
-            place = builder.op("add", index, 1)
-            row = operator(arrays.element(rows, index), arrays.element(rows, place))
-            return self._scatter(rows, *items(arrays.replicate(builder.i32(1), (place, row))))
+        def extend(state: Value, index: Node) -> Value:
+            (rows, lost), place = items(state), builder.op("add", index, 1)
+            row, lost = sums.add(arrays.element(rows, index), arrays.element(rows, place), lost)
+            return self._scatter(rows, *items(arrays.replicate(builder.i32(1), (place, row)))), lost
 
-        return Loop(self._context, array).build(builder.op("sub", length(array), 1), extend)
+        loop = Loop(self._context, (array, sums.nothing_lost()))
+        return items(loop.build(builder.op("sub", length(array), 1), extend))[0]
 
     def _scan_as_tree(self, operator: Operator, array: Value) -> Value:
         """The same by many threads, after Brent and Kung, and still in linear work.

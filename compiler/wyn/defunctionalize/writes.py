@@ -12,6 +12,7 @@ from wyn.defunctionalize.columns import Operator, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
+from wyn.defunctionalize.row_sums import RowSums
 from wyn.defunctionalize.sweeps import Elements, Sweeps
 from wyn.defunctionalize.values import (
     Leaf,
@@ -30,6 +31,7 @@ from wyn.defunctionalize.values import (
 )
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.kahan import BLOCK
 from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.walk import is_small, lane_operators
 
@@ -152,11 +154,7 @@ class Writes:
         bins, values = self._matched(bins, 1, values, 1, payloads)
         builder, count = self._builder, self._arrays.common_length(at, values)
         elements = Elements(self._context, self._arrays, neutral, bins, payloads)
-
-        def fitting(left: Value, right: Value) -> Value:
-            return elements.conformed(operator(left, right))
-
-        locate = self._locator(bins, at, values)
+        fitting, locate = elements.fitting(operator), self._locator(bins, at, values)
         is_traced = self._context.derivatives and elements.are_small
         if is_traced and not _only_adds(elements.fold(operator, True)):
             return self._by_sorting(bins, fitting, elements.conformed(neutral), count, locate)
@@ -172,7 +170,7 @@ class Writes:
             ):
                 return self._by_sorting(bins, fitting, elements.conformed(neutral), count, locate)
         if not elements.are_small:
-            return Loop(self._context, bins).build(count, partial(self._add_row, fitting, locate))
+            return self._row_by_row(bins, elements.row_sums(operator, count), count, locate)
         offsets = [
             (leaf, builder.unravel(builder.i32(position), shape))
             for leaf, (shape, size) in enumerate(zip(elements.shapes, elements.sizes, strict=True))
@@ -267,15 +265,27 @@ class Writes:
         places, totals = items(each(final))
         return self.scatter(bins, places, totals)
 
-    def _add_row(self, operator: Operator, locate: Locate, bins: Value, index: Node) -> Value:
+    def _row_by_row(self, bins: Value, sums: RowSums, count: Node, locate: Locate) -> Value:
         """For elements too large for registers, one value at a time."""
-        valid, place, value = locate((index,))
+        builder, element = self._builder, self._arrays.element
+        is_long = builder.op("lt", builder.i32(BLOCK), count)
 
-        def add() -> Value:
-            total = operator(self._arrays.element(bins, place[0]), value)
-            return self._store(bins, self._builder.true, place, total)
+        def step(state: Value, index: Node) -> Value:
+            (bins, lost), (valid, place, value) = items(state), locate((index,))
 
-        return branch(self._builder, valid, add, lambda: bins)
+            def add() -> Value:
+                total, rest = sums.add(
+                    element(bins, *place), value, element(lost, place[0], is_long)
+                )
+                return (
+                    self._store(bins, builder.true, place, total),
+                    self._store(lost, is_long, place, rest) if items(lost) else (),
+                )
+
+            return branch(builder, valid, add, lambda: state)
+
+        lost = sums.nothing_lost(builder.select(is_long, length(bins), builder.i32(0)))
+        return items(Loop(self._context, (bins, lost)).build(count, step))[0]
 
     def _stored(self, value: Value) -> Value:
         """So that the writes cannot change what they read. Fusion undoes this where it is safe."""

@@ -231,6 +231,11 @@ def is_ordered(statement: Statement) -> bool:
     return False
 
 
+def is_traced(statement: Statement) -> bool:
+    """Whether it prints."""
+    return any(isinstance(s, Check) and isinstance(s.failure, Note) for s in nested([statement]))
+
+
 def differentiates(statement: Statement) -> bool:
     """Whether it takes a screen derivative, which neighbouring fragments must take together."""
     return any(

@@ -18,6 +18,7 @@ from wyn.schedule.bindings import Bindings, Buffer, element_for
 from wyn.schedule.layout import substituted
 from wyn.schedule.residency import Residence, forwarded, initial_host
 from wyn.schedule.shared import Shared
+from wyn.schedule.sums import long_sums
 
 
 class BufferMap:
@@ -190,14 +191,12 @@ class BufferMap:
             if isinstance(statement, ir.Loop):
                 for state in (state for state in statement.state if state.shape):
                     yield from [(state, False)] * statement.reshapes + [(state, True)]
-            elif not isinstance(statement, ir.Scatter):
-                for array in statement.results:
-                    if (
-                        array.shape
-                        and array not in self.fields
-                        and array not in self.allocations.of
-                    ):
-                        yield array, False
+            else:
+                is_spare = isinstance(statement, ir.Scatter)
+                made = long_sums(statement) if isinstance(statement, ir.Scatter) else None
+                for array in statement.results if made is None else made:
+                    if array.shape and not (array in self.fields or array in self.allocations.of):
+                        yield array, is_spare
 
 
 def _bytes_of(allocation: Allocation) -> Expression | None:

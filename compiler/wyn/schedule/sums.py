@@ -7,16 +7,15 @@ that rounds away starts the next block. The other scalars of a fold go from term
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Final, TypeAlias
 
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.builder import Builder
-from wyn.egraph.ir import Fold, Node, Nodes
+from wyn.egraph.ir import Fold, Node, Nodes, Scatter
+from wyn.egraph.kahan import BLOCK, rounded_away
 from wyn.egraph.walk import lane_operators, operands, reachable
 from wyn.prims.scalars import F32, I32, U32
-
-BLOCK: Final = 128
-"""So many additions are within 4e-6 of the sum of the terms' magnitudes."""
 
 BINS_PER_TERM: Final = 4
 """With more bins than that, compensating them all would be most of a histogram's work. Those that
@@ -57,13 +56,12 @@ def sums_conditionally(fold: Fold) -> bool:
     return any(x.type is F32 and {*x.operands("add")} in pairs for x in sums)
 
 
-def rounded_away(builder: Builder, base: Node, term: Node, total: Node) -> Node:
-    """What `total`, their sum, lacks."""
-    op = builder.op
-    lost = op("add", op("sub", base, total), term)
-    # An infinite total has lost NaN, and must stay infinite. A driver may assume a NaN away.
-    is_finite = op("lt", op("and", op("to_bits", lost), 0x7FFFFFFF), 0x7F800000)
-    return builder.select(is_finite, lost, builder.constant(F32, 0))
+def long_sums(scatter: Scatter) -> Nodes:
+    """The results of a histogram in which a bin may get too many terms to add them plainly."""
+    if not (scatter.fold and scatter.results) or prod(x.high for x in scatter.shape) <= BLOCK:
+        return ()
+    pairs = zip(scatter.targets, summed(scatter.fold), strict=True)
+    return tuple(dict.fromkeys(scatter.results[target] for target, is_sum in pairs if is_sum))
 
 
 def table_size(keys: Expression) -> Expression:

@@ -23,8 +23,9 @@ from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.sums import Lanes, Whole, accumulate, summed
+from wyn.schedule.sums import Lanes, Whole, accumulate, long_sums, summed
 
+Apply: TypeAlias = Callable[[ir.Scatter, list[ir.Write]], None]
 Store = Callable[[Place, Nodes, Node], None]
 Step: TypeAlias = Callable[["Thread", Nodes, Node, Whole], Sequence[Node]]
 """Builds a round with the given thread, as a step of `wyn.schedule.sums` does."""
@@ -215,12 +216,19 @@ class Thread(Rewriter):
             self.bind(sweep.totals, totals)
 
     def on_scatter(self, old: ir.Scatter) -> None:
-        self.each(self.nodes(old.shape), lambda at: self.write(old, at, self.apply_writes))
+        apply: Apply = self.apply_writes
+        if (sums := long_sums(old)) and not any(map(self._frame.allocation, sums)):
+            from wyn.schedule.residues import compensating
+
+            lost = {x: self._shaped(self._allocate(x, spare=True), x) for x in sums}
+            apply = compensating(self, old, lost)
+        self._write_all(old, apply)
         self._places.update(zip(old.results, map(self.place, old.arrays), strict=False))
 
-    def write(
-        self, scatter: ir.Scatter, at: Nodes, apply: Callable[[ir.Scatter, list[ir.Write]], None]
-    ) -> None:
+    def _write_all(self, scatter: ir.Scatter, apply: Apply) -> None:
+        self.each(self.nodes(scatter.shape), lambda at: self.write(scatter, at, apply))
+
+    def write(self, scatter: ir.Scatter, at: Nodes, apply: Apply) -> None:
         yielded = self.inline(scatter.body, at)
         self.builder.when(yielded[0], lambda: apply(scatter, scatter.writes(yielded)))
 

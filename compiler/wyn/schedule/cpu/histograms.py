@@ -15,14 +15,16 @@ from wyn.artifact import plan
 from wyn.artifact.expression import all_of, apply, ceiling_quotient, round_up, times
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.kahan import BLOCK
 from wyn.prims.scalars import F64
 from wyn.schedule.cpu.chunks import Chunks
-from wyn.schedule.cpu.residues import Residues, Write
+from wyn.schedule.cpu.residues import Residues
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place
-from wyn.schedule.sums import BINS_PER_TERM, BLOCK, summed
+from wyn.schedule.sums import BINS_PER_TERM, summed
+from wyn.schedule.thread import Apply
 
 _MOST_CHUNKS: Final = 64
 _VALUES_PER_BIN: Final = 16
@@ -50,7 +52,7 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         needs_table = all_of(apply("lt", BLOCK, length), apply("eq", pays, 0))
         residues = Residues(launcher, scatter, needs_table) if needs_table != 0 else None
 
-    def run(kernel: Kernel, thread: CpuThread, start: Node, end: Node, write: Write) -> None:
+    def run(kernel: Kernel, thread: CpuThread, start: Node, end: Node, write: Apply) -> None:
         if residues:
             residues.scatter(kernel, start, end, write)
         else:

@@ -6,9 +6,6 @@ term. Without such a bin, the table is never touched.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-
 from wyn.artifact import plan
 from wyn.artifact.expression import Expression, plus, times
 from wyn.egraph import ir
@@ -18,18 +15,17 @@ from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.cpu.widths import is_cheap
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
+from wyn.schedule.residues import add_compensated
 from wyn.schedule.sums import (
     FREE_TERMS,
     counter_count,
     counter_of,
     first_slot,
     next_slot,
-    rounded_away,
     summed,
     table_size,
 )
-
-Write = Callable[[ir.Scatter, list[ir.Write]], None]
+from wyn.schedule.thread import Apply
 
 
 class Residues:
@@ -51,7 +47,7 @@ class Residues:
         for buffer in (self._keys, *self._lost.values()):
             launcher.steps.append(plan.Alloc(buffer.name, times(self._slots, F32.bytes)))
 
-    def scatter(self, kernel: Kernel, start: Node, end: Node, usual: Write) -> None:
+    def scatter(self, kernel: Kernel, start: Node, end: Node, usual: Apply) -> None:
         """Runs a chunk. `usual` makes the writes that need no table."""
         builder, op, thread = kernel.builder, kernel.builder.op, kernel.thread
         assert isinstance(thread, CpuThread)
@@ -92,31 +88,23 @@ class Residues:
             return builder.loop(start, is_anothers, lambda at: (next_slot(builder, at[0], slots),))
 
         def write(scatter: ir.Scatter, writes: list[ir.Write]) -> None:
-            def totals() -> dict[int, Node]:
-                cells = {n: (scatter.arrays[writes[n].array], writes[n].indices) for n in lost}
-                return {n: thread.place(array).load(at) for n, (array, at) in cells.items()}
-
             def plainly() -> Nodes:
                 usual(scatter, writes)
                 return ()
 
             def compensated() -> Nodes:
-                at, terms = slot_of(key), list(writes)
-                old, is_known = totals(), op("eq", keys.load(at), key)
+                at = slot_of(key)
+                is_known = op("eq", keys.load(at), key)
                 keys.store(at, key)
-                for n, place in lost.items():
-                    carried = op("add", writes[n].value, place.load(at, is_known))
-                    terms[n] = replace(writes[n], value=carried)
-                thread.apply_writes(scatter, terms)
-                for n, total in totals().items():
-                    lost[n].store(at, rounded_away(builder, old[n], terms[n].value, total))
+                cells = {number: (place, at) for number, place in lost.items()}
+                add_compensated(thread, scatter, writes, cells, is_known)
                 return ()
 
             key = writes[0].indices[0]
             (is_due,) = builder.branch(is_used, lambda: is_frequent(key), lambda: (builder.false,))
             builder.branch(is_due, compensated, plainly)
 
-        def run(apply: Write) -> Nodes:
+        def run(apply: Apply) -> Nodes:
             thread.scatter(self._scatter, start, end, apply)
             return ()
 

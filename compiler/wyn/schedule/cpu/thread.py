@@ -28,6 +28,7 @@ from wyn.schedule.sums import (
     summed,
     sums_conditionally,
 )
+from wyn.schedule.thread import Apply
 
 _SHORT_FOLD: Final = 32
 
@@ -277,13 +278,12 @@ class CpuThread(SimdThread):
 
         self.each(tuple(outer), row)
 
-    def on_scatter(self, old: ir.Scatter) -> None:
-        if len(old.shape) != 1:
-            super().on_scatter(old)
+    def _write_all(self, scatter: ir.Scatter, apply: Apply) -> None:
+        if len(scatter.shape) != 1:
+            super()._write_all(scatter, apply)
             return
-        length = self.builder.op("max", self.node(old.shape[0]), 0)
-        self.scatter(old, self.builder.i32(0), length, self.apply_writes)
-        self._places.update(zip(old.results, map(self.place, old.arrays), strict=False))
+        length = self.builder.op("max", self.node(scatter.shape[0]), 0)
+        self.scatter(scatter, self.builder.i32(0), length, apply)
 
 
 def _load(places: Sequence[Place], index: Node) -> Nodes:

@@ -18,16 +18,17 @@ from wyn.artifact.plan import Alloc
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.kahan import BLOCK
 from wyn.prims import machine
 from wyn.prims.scalars import BOOL, F32, I32, Scalar
 from wyn.schedule.bindings import Buffer
+from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.gpu.threads import across_grid, bound, extents, workgroup_size
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import (
     BINS_PER_TERM,
-    BLOCK,
     FREE_TERMS,
     counter_count,
     counter_of,
@@ -51,6 +52,11 @@ def _is_something(builder: Builder, x: Node) -> Node:
     return builder.op("lt", builder.op("sub", size, 1), _EXPONENT - 1)
 
 
+def lacks_compare_exchange(buffer_map: BufferMap) -> bool:
+    """SPIR-V that draws goes through naga, which reads none."""
+    return buffer_map.shared.draws and buffer_map.profile.target == "spirv"
+
+
 class Compensation:
     """A second float for each that is summed. With far more bins than values, making those would
     be most of the work. The floats are then the slots of a hash table, which a bin claims when it
@@ -68,6 +74,8 @@ class Compensation:
         values = bound(launcher, scatter.shape)
         terms = times(values, sum(summed(scatter.fold)))
         is_sparse = apply("lt", terms, apply("div", cells, BINS_PER_TERM))
+        if lacks_compare_exchange(launcher.buffer_map):
+            is_sparse = 0
         is_used = all_of(when, apply("lt", BLOCK, values))
         self._floats = times(is_used, apply("select", table_size(terms), cells, is_sparse))
         self._slots = times(is_used, is_sparse, table_size(terms))

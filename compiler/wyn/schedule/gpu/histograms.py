@@ -23,8 +23,7 @@ from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, I32, U32, Scalar
 from wyn.schedule.bindings import Buffer
-from wyn.schedule.buffer_map import BufferMap
-from wyn.schedule.gpu.compensation import Compensation
+from wyn.schedule.gpu.compensation import Compensation, lacks_compare_exchange
 from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
@@ -64,11 +63,13 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
 
     def with_many_bins() -> None:
         slots = min(_CACHED_BINS, profile.max_workgroup_bytes // (cells + 1) // 4)
-        if is_exact or _lacks_compare_exchange(launcher.buffer_map) or slots < 2:
-            run(groups, _Bins.add_directly)
-            return
         lost = Compensation(launcher, scatter, apply("eq", fits, 0)) if any(summed(fold)) else None
-        gather = partial(run, groups, lambda bins: bins.gather_some(slots.bit_length() - 1, lost))
+        if is_exact or lacks_compare_exchange(launcher.buffer_map) or slots < 2:
+            gather = partial(run, groups, lambda bins: bins.add_directly(lost))
+        else:
+            gather = partial(
+                run, groups, lambda bins: bins.gather_some(slots.bit_length() - 1, lost)
+            )
         if lost:
             lost.around(gather)
         else:
@@ -90,11 +91,6 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     launcher.either(fits, privately, with_many_bins)
 
 
-def _lacks_compare_exchange(buffer_map: BufferMap) -> bool:
-    """SPIR-V that draws goes through naga, which reads none."""
-    return buffer_map.shared.draws and buffer_map.profile.target == "spirv"
-
-
 def _atomic_kinds(fold: ir.Fold) -> list[AtomicKind | None]:
     """What the operator does to each scalar, if that is an atomic's job."""
     kinds: dict[str | None, AtomicKind] = {kind: kind for kind in get_args(AtomicKind)}
@@ -112,9 +108,12 @@ class _Bins:
         self._count = kernel.extent(scatter.arrays[0].shape[0])
         self._compensation: Compensation | None = None
 
-    def add_directly(self) -> None:
-        self._bind_for_atomics()
-        each_write(self._kernel, self._scatter, lambda _, writes: self._add_all(writes))
+    def add_directly(self, compensation: Compensation | None) -> None:
+        self._compensation = compensation
+        self._bind_for_atomics(*[compensation.buffer] if compensation else [])
+        each_write(
+            self._kernel, self._scatter, lambda _, xs: self._add_all(xs), unrolls=not compensation
+        )
 
     def _bind_for_atomics(self, *others: Buffer) -> None:
         buffer_map = self._kernel.buffer_map
@@ -132,10 +131,13 @@ class _Bins:
 
     def _write(self, number: int, write: ir.Write) -> None:
         place = self._thread.place(self._scatter.arrays[write.array])
-        old = self._add(number, place, write.indices, write.value)
-        if self._compensation and summed(self._fold)[number]:
-            add = partial(self._add, number)
-            self._compensation.keep(self._kernel, write, old, add)
+
+        def keep(old: Node, value: Node) -> None:
+            if self._compensation and summed(self._fold)[number]:
+                add = partial(self._add, number)
+                self._compensation.keep(self._kernel, replace(write, value=value), old, add)
+
+        self._add(number, place, write.indices, write.value, added=keep)
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         self._gather(
@@ -251,10 +253,16 @@ class _Bins:
         ]
 
     def _add(
-        self, number: int, place: Place, at: Nodes, value: Node, spilt: Place | None = None
+        self,
+        number: int,
+        place: Place,
+        at: Nodes,
+        value: Node,
+        spilt: Place | None = None,
+        added: Callable[[Node, Node], None] = lambda _, __: None,
     ) -> Node:
         """Gives what was there. A sum that dwarfs the value would round it off, so it moves to
-        `spilt` instead."""
+        `spilt` instead. `added` follows each addition, and takes its larger and smaller terms."""
         builder, memory, address = self._builder, place.memory, place.address(at)
         memory.writable = True
         memory.atomic = memory.element.is_integer
@@ -266,33 +274,47 @@ class _Bins:
         if kind and is_native:
             word = reinterpret(builder, value, memory.element)
             (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
-            return reinterpret(builder, old, value.type)
-        if _lacks_compare_exchange(self._kernel.buffer_map):
-            self._add_by_exchange(number, memory, address, value)
-            return self._neutral[number]
+            added(old := reinterpret(builder, old, value.type), value)
+            return old
 
-        def spills(old: Node) -> Node:
+        def spills(old: Node, own: Node) -> Node:
             if not spilt:
                 return builder.false
-            most = builder.op("mul", builder.op("abs", value), _MOST_TERMS)
+            most = builder.op("mul", builder.op("abs", own), _MOST_TERMS)
             is_full = builder.op("lt", most, builder.op("abs", old))
-            return builder.all(is_full, builder.op("not", builder.op("eq", value, 0)))
+            return builder.all(is_full, builder.op("not", builder.op("eq", own, 0)))
+
+        def total(old: Node, own: Node) -> Node:
+            return builder.select(spills(old, own), own, self._combine(number, old, own))
+
+        def settle(old: Node, own: Node) -> None:
+            if spilt:
+                builder.when(spills(old, own), lambda: self._add(number, spilt, at, old))
+            added(old, own)
+
+        if lacks_compare_exchange(self._kernel.buffer_map):
+            return self._add_by_exchange(number, memory, address, value, total, settle)
 
         def attempt(state: Nodes) -> Nodes:
-            old = reinterpret(builder, state[0], value.type)
-            total = builder.select(spills(old), value, self._combine(number, old, value))
-            new, word = reinterpret(builder, total, memory.element), memory.element
+            old, word = reinterpret(builder, state[0], value.type), memory.element
+            new = reinterpret(builder, total(old, value), word)
             exchange = machine.CompareExchange(memory)
             return builder.operate(exchange, (address, state[0], new), [word, BOOL])
 
         first = replace(place, stored=memory.element).load(at), builder.false
         replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
-        old = reinterpret(builder, replaced, value.type)
-        if spilt:
-            builder.when(spills(old), lambda: self._add(number, spilt, at, old))
+        settle(old := reinterpret(builder, replaced, value.type), value)
         return old
 
-    def _add_by_exchange(self, number: int, memory: Memory, address: Node, value: Node) -> None:
+    def _add_by_exchange(
+        self,
+        number: int,
+        memory: Memory,
+        address: Node,
+        value: Node,
+        total: Callable[[Node, Node], Node],
+        settle: Callable[[Node, Node], None],
+    ) -> Node:
         """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum
         back. Whatever another thread has left there meanwhile is the next value to add."""
         builder, word = self._builder, memory.element
@@ -301,14 +323,20 @@ class _Bins:
         def swap(new: Node) -> Node:
             return builder.operate(machine.Atomic(memory, "exchange"), (address, new), [word])[0]
 
-        def attempt(held: Nodes) -> Nodes:
-            old, own = (reinterpret(builder, x, value.type) for x in (swap(empty), held[0]))
-            return (swap(reinterpret(builder, self._combine(number, old, own), word)),)
+        def attempt(state: Nodes) -> Nodes:
+            found, own = (reinterpret(builder, x, value.type) for x in (swap(empty), state[0]))
+            old = found
+            if summed(self._fold)[number]:  # What a thread holds may be the bin's whole sum.
+                is_more = builder.op("lt", builder.op("abs", old), builder.op("abs", own))
+                old, own = builder.select(is_more, own, old), builder.select(is_more, old, own)
+            left = swap(reinterpret(builder, total(old, own), word))
+            settle(old, own)
+            return left, found
 
-        first = reinterpret(builder, value, word)
-        builder.loop(
-            (first,), lambda held: builder.op("not", builder.op("eq", *held, empty)), attempt
-        )
+        first = reinterpret(builder, value, word), self._neutral[number]
+        return builder.loop(
+            first, lambda state: builder.op("not", builder.op("eq", state[0], empty)), attempt
+        )[1]
 
     def _combine(self, number: int, left: Node, right: Node) -> Node:
         def alone(value: Node) -> Nodes:

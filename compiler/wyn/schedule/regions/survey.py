@@ -11,6 +11,7 @@ from wyn.egraph.walk import (
     arrays_used,
     is_ordered,
     is_small,
+    is_traced,
     nested,
     plan_called,
     types_in,
@@ -160,11 +161,8 @@ class _Finder:
             return not (step.reshapes or step.head.statements)
         if isinstance(step, ir.If) and self._levels.is_planned(step):
             return True
-        is_traced = any(
-            isinstance(s, ir.Check) and isinstance(s.failure, ir.Note) for s in nested([step])
-        )
         is_ragged = any(size in step.results for result in step.results for size in result.shape)
-        return not (is_ordered(step) or is_traced or is_ragged or plan_called(step)) and (
+        return not (is_ordered(step) or is_traced(step) or is_ragged or plan_called(step)) and (
             is_shared_out(step) or not self._levels.is_planned(step)
         )
 
