@@ -142,9 +142,7 @@ def test_an_infinite_term_keeps_a_long_sum_infinite(target):
     assert np.isposinf(program(target).prefixes(xs)[1][7:]).all()
 
 
-@pytest.mark.parametrize(
-    ("bins", "length"), [(2, 0), (2, 100), (2, 300_000), (1_000_000, 100_000)]
-)
+@pytest.mark.parametrize(("bins", "length"), [(2, 0), (2, 100), (2, 300_000), (1_000_000, 100_000)])
 def test_histograms_inside_a_thread(bins, length, target):
     source = """entry main(bins: i32, m: [][n]f32) ([]f32, []i32) =
       let add = |(a, b), (c, d)| (a + c, i32.max(b, d))
@@ -192,7 +190,7 @@ def test_sums_of_whole_rows(length, target):
 
 def test_rows_keep_their_derivative_and_other_operators_their_meaning(target):
     m = np.arange(600, dtype=np.float32).reshape(200, 3)
-    assert (of_rows(target).slopes(m).T == np.arange(200, 0, -1)).all()
+    assert (np.arange(200, 0, -1) == of_rows(target).slopes(m).T).all()
     rolled = [np.roll(row, -k) for k, row in enumerate(m)]
     assert (of_rows(target).shifted(m) == np.cumsum(rolled, 0)).all()
 

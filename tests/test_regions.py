@@ -12,7 +12,8 @@ from wyn.backends.spirv.arenas import arenas
 from wyn.ssa import survey
 
 SOURCE = Path(__file__).with_suffix(".wyn")
-OF_VECTORS = "swapping totals ordered branching history selecting converging doubling narrow"
+OF_VECTORS = """swapping totals ordered branching history selecting converging doubling narrow
+  forgetting counting"""
 OF_MATRICES = "stencil powers each_row each_row_doubling each_row_briefly"
 SHAPES = {name: [(1,), (37,), (1500,)] for name in [*OF_VECTORS.split(), "inside_a_while"]}
 SHAPES |= {name: [(1, 1), (5, 70), (33, 3), (3, 600)] for name in OF_MATRICES.split()}
@@ -45,7 +46,7 @@ def test_one_kernel_gives_what_many_give(gpu, name):
         assert "region" in operators(gpu[name], *arguments)
 
 
-@pytest.mark.parametrize("name", ["swapping", "totals", "converging"])
+@pytest.mark.parametrize("name", ["swapping", "totals", "converging", "forgetting"])
 def test_a_long_loop_is_cut_into_a_few_launches(gpu, name):
     arguments = numbers((40,)), 3001
     np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))
@@ -74,6 +75,23 @@ def test_short_loops_take_in_the_maps_around_them(gpu):
 def test_a_failed_check_is_reported(gpu):
     with pytest.raises(wyn.RunError, match="index 40 is out of bounds"):
         gpu.following(np.arange(40, dtype=np.int32), 3)
+
+
+def test_a_failed_check_ends_the_while_of_another_thread(gpu):
+    xs = np.full(40, 1, np.int32)
+    np.testing.assert_equal(gpu.halving(xs, 3), xs)
+    assert "region" not in operators(gpu.halving, xs, 3)
+    xs[7] = 40
+    with pytest.raises(wyn.RunError, match="index 40 is out of bounds"):
+        gpu.halving(xs, 3)
+
+
+def test_a_barrier_orders_a_read_of_a_buffer_before_its_update():
+    source = """entry main(xs: *[n]i32, at: [n]i32) [n]i32 =
+      let first = xs[0]
+      let sums = scan((+), 0, reverse(scan((^), 0, reverse(scan((+), 0, at))))) in
+      scatter(xs, at, map((+ first), reverse(sums)))"""
+    assert "storageBarrier()" in wyn.compile(source, profile="webgpu-baseline").module
 
 
 def test_barriers_pass_the_uniformity_analysis_of_wgsl(cli):

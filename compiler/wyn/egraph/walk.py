@@ -209,9 +209,14 @@ def is_frame_step(statement: Statement) -> bool:
 
 def may_go_wrong(statement: Statement) -> bool:
     """Whether values that the program never gives it could make it fail, write or never end."""
-    if isinstance(statement, Call) and statement.function.may_spin:
-        return True
-    return has_own_effect(statement) or (isinstance(statement, Loop) and not statement.count)
+    return has_own_effect(statement) or may_spin(statement)
+
+
+def may_spin(statement: Statement) -> bool:
+    """Whether it is a `while`, or calls a function that has one."""
+    if isinstance(statement, Call):
+        return statement.function.may_spin
+    return isinstance(statement, Loop) and not statement.count
 
 
 def is_lending(statement: Statement) -> bool:
@@ -287,8 +292,7 @@ def function_of(
         body,
         *size_and_cost(body),
         has_effect=any(map(has_own_effect, inside)),
-        may_spin=any(callee.may_spin for callee in callees)
-        or any(isinstance(statement, Loop) and not statement.count for statement in inside),
+        may_spin=any(map(may_spin, inside)),
         operates=any(callee.operates for callee in callees)
         or any(isinstance(statement, Operate) for statement in inside),
         writes=any(map(writes, body.statements)),

@@ -10,7 +10,7 @@ from wyn.artifact import plan
 from wyn.artifact.expression import Expression, apply, plus, round_up, times
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
-from wyn.egraph.walk import functions_called, nested
+from wyn.egraph.walk import functions_called, may_spin, nested
 from wyn.errors import CompileError
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
@@ -143,7 +143,7 @@ class Launcher:
     def _build(
         self, name: str, launch: Launch, arrangement: Arrangement, recipe: Recipe
     ) -> tuple[Kernel, KernelCode]:
-        watchful = self.can_fail and any(map(_may_spin, nested(launch.statements)))
+        watchful = self.can_fail and any(map(may_spin, nested(launch.statements)))
         kernel = Kernel(self.buffer_map, arrangement, watchful)
         shared = self.buffer_map.shared
         is_pass = shared.profile.has_only_fragments and not shared.in_graphics
@@ -216,9 +216,3 @@ def _extent(kernel: Kernel, buffer: Buffer) -> Expression:
 
 def _storage_count(code: KernelCode) -> int:
     return sum(isinstance(binding, Memory) for binding in code.bindings)
-
-
-def _may_spin(statement: ir.Statement) -> bool:
-    if isinstance(statement, ir.Call):
-        return statement.function.may_spin
-    return isinstance(statement, ir.Loop) and not statement.count

@@ -14,6 +14,7 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import arrays_used, nested
 from wyn.prims.machine import Memory
+from wyn.prims.scalars import I32
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.levels import Levels
@@ -41,7 +42,7 @@ class RegionCode:
         shared += [place.memory for place in map(kernel.allocation, layout.updated) if place]
         for memory in shared:
             memory.coherent = True
-        self.workgroup = Workgroup(kernel, row, shares_buffers=bool(shared))
+        self.workgroup = Workgroup(kernel, row, shares_buffers=bool(shared) or layout.overwrites)
         self._offsets = {
             slot: kernel.count(apply("div", start, slot.element.bytes))
             for slot, start in layout.starts.items()
@@ -90,8 +91,9 @@ class RegionCode:
             if isinstance(statement, ir.Loop) and self._levels.is_planned(statement):
                 assert statement.count
                 initial = self._thread.nodes(scalars_in(statement.initial))
+                count = self._builder.op("max", self._thread.node(statement.count), 0)
                 self.rounds(
-                    statement, initial, self._thread.node(statement.count), self._builder.i32(0)
+                    statement, initial, self._builder.convert(count, I32), self._builder.i32(0)
                 )
             elif isinstance(statement, ir.If) and self._levels.is_planned(statement):
                 self._branch(statement)
@@ -141,7 +143,8 @@ class RegionCode:
             workgroup.agreed.add(number)
             self._thread.bind(scalars_in(loop.state), state[len(slots) :])
             for counter in loop.body.params:
-                self._thread.bind([counter], [builder.op("add", first, number)])
+                value = builder.convert(builder.op("add", first, number), counter.type)
+                self._thread.bind([counter], [value])
             self._offsets.update(zip(slots, state, strict=False))
             self._settle(loop.state)
             return self._run(loop.body, slots, state[: len(slots)])

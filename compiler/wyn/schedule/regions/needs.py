@@ -57,6 +57,9 @@ class Layout:
             self.bytes = plus(self.bytes, reduce(partial(apply, "max"), own or [0]))
         self.updated: Final = [x for x in region.arrays if x in read and x not in self.inside]
         """What threads pass to each other in buffers."""
+        written = {allocation[x] for x in region.arrays if x in allocation}
+        self.overwrites: Final = any(allocation.get(x) in written for x in read - {*self.inside})
+        """Whether a buffer that it reads is also one that it writes."""
         nests = [Nest.of(step) for step in region.steps if isinstance(step, ir.Sweep)]
         each = sum(bytes_of(nest.fold.neutral) for nest in nests if nest.fold)
         scalars = sum(not x.shape for step in region.steps for x in step.results)

@@ -9,9 +9,11 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import (
     arrays_used,
+    has_own_effect,
     is_ordered,
     is_small,
     is_traced,
+    may_spin,
     nested,
     plan_called,
     types_in,
@@ -37,7 +39,7 @@ class Region:
     rows: Nodes
     """The leading dimensions of all its operators. Each index into them gets a workgroup."""
     escaping: list[Node]
-    """The arrays that are used after it."""
+    """The arrays that are used after it, and all those of a lone loop."""
 
     @property
     def lone_loop(self) -> ir.Loop | None:
@@ -151,9 +153,12 @@ class _Finder:
     def region(self, length: int, rows: Nodes) -> Region | None:
         statements = self.rest[:length]
         later = {*self._block.results, *(x for s in self.rest[length:] for x in arrays_used(s))}
+        if length == 1 and isinstance(statements[0], ir.Loop):
+            later.update(statements[0].results)  # It may go on in another launch.
         escaping = [x for s in statements for x in s.results if x.shape and x in later]
         region = Region(statements, list(self._steps(statements)), rows, escaping)
         is_legal = all(map(self._can_run, region.steps)) and self._is_light(region)
+        is_legal = is_legal and self._always_ends(region)
         return region if is_legal and (not rows or self._keeps_apart(region)) else None
 
     def _can_run(self, step: ir.Statement) -> bool:
@@ -165,6 +170,12 @@ class _Finder:
         return not (is_ordered(step) or is_traced(step) or is_ragged or plan_called(step)) and (
             is_shared_out(step) or not self._levels.is_planned(step)
         )
+
+    def _always_ends(self, region: Region) -> bool:
+        """A failed check ends the `while`s of other threads only from the next kernel on."""
+        inside = list(nested(region.statements))
+        spins = any(may_spin(s) and s is not region.lone_loop for s in inside)
+        return not (spins and any(map(has_own_effect, inside)))
 
     def _is_light(self, region: Region) -> bool:
         """Whether its sizes have bounds, its threads need no scratch, and its code is short."""
