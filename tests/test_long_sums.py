@@ -164,6 +164,8 @@ entry binned(m: [n][w]f32) [][w]f32 =
 entry of_pairs(m: [][h][w]f32) ([][h][w]f32, []f32) =
   let zero = (replicate(h, replicate(w, 0.0)), 0.0) in
   unzip(scan(|(a, b), (c, d)| (map2(add, a, c), b + d), zero, map(|x| (x, x[0, 0]), m)))
+entry in_segments(m: [n][w]f32) [n][w]f32 =
+  segmented_scan(add, replicate(w, 0.0), tabulate(n, (== 1)), m)
 entry slopes(m: [n][w]f32) [n][w]f32 =
   vjp(|m| scan(add, replicate(w, 0.0), m), m, replicate(n, replicate(w, 1.0)))
 entry shifted(m: [][w]f32) [][w]f32 =
@@ -184,6 +186,7 @@ def test_sums_of_whole_rows(length, target):
     assert_sums(own.prefixes(m).T, counts)
     assert_sums(own.totals(np.stack([m, m])), length)
     assert_sums(own.binned(m), length // 2)
+    assert_sums(own.in_segments(m).T, np.r_[1, counts[:-1]])
     for part in own.of_pairs(m[:, None]):
         assert_sums(part.T, counts)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Final
 
 from wyn.defunctionalize.columns import Operator
 from wyn.defunctionalize.context import Context
@@ -15,6 +16,7 @@ from wyn.defunctionalize.values import Leaf, Value, View, leaves, rebuilt, wrap
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.kahan import BLOCK, rounded_away
+from wyn.egraph.walk import nested, reachable
 from wyn.prims.scalars import F32, Scalar
 
 
@@ -25,10 +27,13 @@ class RowSums:
         """The rows have the structure of `model` and these shapes. There are `count` of them."""
         self._builder, self._operator, self._shapes = context.builder, operator, shapes
         is_long = count.high > BLOCK and F32 in map(_element, leaves(model))
-        self._sums = self._summed(model) if is_long else []
+        self._sums, added = self._survey(model) if is_long else ([], [])
+        self.has_other_sums: Final = added != self._sums
+        """Whether it adds in a way that cannot be compensated, as a segmented sum does."""
 
-    def _summed(self, model: Value) -> list[int]:
-        """The leaves that the operator adds element by element. It is tried on unknowns."""
+    def _survey(self, model: Value) -> tuple[list[int], list[int]]:
+        """The leaves that the operator only adds, element by element, and all that it ever adds.
+        It is tried on unknowns."""
         builder, width = self._builder, len(self._shapes)
         trial = builder.block_taking([*map(_element, leaves(model))] * 2)
         visited: dict[Node, set[Nodes]] = {unknown: set() for unknown in trial.params}
@@ -52,7 +57,11 @@ class RowSums:
         ]
         with builder.inside(trial):
             joined = self._operator(rebuilt(model, both), rebuilt(model, both[width:]))
-        return [number for number, leaf in enumerate(leaves(joined)) if is_sum(number, leaf)]
+        sums = [number for number, leaf in enumerate(leaves(joined)) if is_sum(number, leaf)]
+        blocks = [block for statement in nested(trial.statements) for block in statement.blocks]
+        made = reachable(x for block in blocks for x in block.results)
+        pairs = [{*x.operands("add")} for x in made if x.type is F32]
+        return sums, [n for n in range(width) if n in sums or {*trial.params[n::width]} in pairs]
 
     def nothing_lost(self, *outer: Node) -> Value:
         """For one total, or for an array of them."""

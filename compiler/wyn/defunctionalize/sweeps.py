@@ -195,9 +195,12 @@ class Sweeps:
                 columns = self._each_column(partial(self.scan, inner), neutral, array, "scan")
                 return self._arrays.transpose(columns)
             rows = self.map(elements.conformed, array, "scan")
-            if self._context.parallel and not self._context.in_thread:
-                return self._scan_as_tree(elements.fitting(operator), rows)
-            return self._scan_in_order(elements.row_sums(operator, length(array)), rows)
+            is_outermost = not self._context.in_thread
+            if not (is_outermost and self._context.parallel):
+                sums = elements.row_sums(operator, length(array))
+                if not (is_outermost and sums.has_other_sums):
+                    return self._scan_in_order(sums, rows)
+            return self._scan_as_tree(elements.fitting(operator), rows)
         fold, codecs = elements.finite_fold(operator, False)
         sweep = self._folding(array, elements, fold, codecs, "scan")
         post = builder.block_taking([value.type for value in sweep.body.results])
@@ -292,7 +295,7 @@ class Sweeps:
         return items(loop.build(builder.op("sub", length(array), 1), extend))[0]
 
     def _scan_as_tree(self, operator: Operator, array: Value) -> Value:
-        """The same by many threads, after Brent and Kung, and still in linear work.
+        """The same after Brent and Kung: parallel, with short runs of additions, and linear.
 
         A round joins into every so many rows the one at `distance` before it. The distance doubles
         on the way up, and halves on the way down, which fills in the rows between.
