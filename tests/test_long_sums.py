@@ -214,3 +214,15 @@ def test_a_product_with_a_long_inner_dimension(scalar, target):
     a = np.full((64, 40_000), TERM, scalar.replace("f", "float"))
     products = wyn.loads(source, on=target).main(a, np.ones_like(a.T))
     assert_sums(products, 40_000 * float(a[0, 0]) / TERM)
+
+
+@pytest.mark.parametrize("bins", [3, 5000])
+def test_a_histogram_in_a_rendering_that_goes_through_naga(bins, cli, tmp_path):
+    scene, picture = tmp_path / "scene.wyn", tmp_path / "out.npy"
+    scene.write_text(f"""
+      #[compute] entry sums(m: i32) []f32 =
+        hist(replicate(m, 0.0), (+), 0.0, replicate({N}, 0), replicate({N}, 0.1))
+      #[fragment] entry show(sums_output: []f32) f32 =
+        f32(abs(sums_output[0] / ({N} * 0.1) - 1) < 1e-5)""")
+    cli("render", str(scene), "-o", str(picture), "--size", "1x1", "-t", "spirv", f"m={bins}")
+    assert np.load(picture)[0, 0, 0] == 1

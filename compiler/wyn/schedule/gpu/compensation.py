@@ -74,12 +74,14 @@ class Compensation:
         values = bound(launcher, scatter.shape)
         terms = times(values, sum(summed(scatter.fold)))
         is_sparse = apply("lt", terms, apply("div", cells, BINS_PER_TERM))
-        if lacks_compare_exchange(launcher.buffer_map):
-            is_sparse = 0
         is_used = all_of(when, apply("lt", BLOCK, values))
-        self._floats = times(is_used, apply("select", table_size(terms), cells, is_sparse))
-        self._slots = times(is_used, is_sparse, table_size(terms))
-        self._counters = times(is_used, is_sparse, counter_count(terms))
+        self._floats = times(is_used, cells)
+        self._slots: Expression = 0
+        self._counters: Expression = 0
+        if not lacks_compare_exchange(launcher.buffer_map):
+            self._floats = times(is_used, apply("select", table_size(terms), cells, is_sparse))
+            self._slots = times(is_used, is_sparse, table_size(terms))
+            self._counters = times(is_used, is_sparse, counter_count(terms))
         self.buffer = self._scratch("rounded", F32, self._floats)
         self._keys = self._scratch("keys", I32, plus(self._slots, self._counters))
 
