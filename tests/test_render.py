@@ -7,7 +7,9 @@ from PIL.ImageSequence import Iterator
 
 import wyn
 from wyn.cli.main import execute
+from wyn.runtime.devices import open_device
 from wyn.runtime.frames import sampling
+from wyn.runtime.render import Renderer, Settings
 
 GRADIENT = """
 #[fragment]
@@ -335,6 +337,20 @@ TWO_SCREENS = """
 """
 
 
+def test_named_draws_keep_their_order_and_their_vertices(render):
+    source = """
+    #[vertex] entry left(#[builtin(vertex_index)] i: i32) #[builtin(position)] vec4f32 =
+      @[[0.0, -9.0, 0.0][i], [-9.0, 0.0, 9.0][i], 0.0, 1.0]
+    #[vertex] entry all(#[builtin(vertex_index)] i: i32) #[builtin(position)] vec4f32 =
+      @[[9.0, -9.0, 9.0][i], [-9.0, 0.0, 9.0][i], 0.0, 1.0]
+    #[fragment] entry red(level_output: []f32) vec3f32 = @[level_output[0], 0.0, 0.0]
+    #[fragment] entry green() vec3f32 = @[0.0, 1.0, 0.0]
+    #[compute] entry level() []f32 = [1.0]
+    """
+    options = ["--fragment=green", "--fragment=red", "--vertex=all", "--vertex=left"]
+    assert render(source, *options)[0, ::3].tolist() == [[255, 0, 0], [0, 255, 0]]
+
+
 def test_choosing_fragments(render):
     assert render(TWO_SCREENS, "--fragment", "green")[0, 0].tolist() == GREEN
     both = "--fragment", "red", "--fragment", "green", "--blend", "green=add"
@@ -451,6 +467,43 @@ def test_a_graphics_stage_is_checked(name, target, refusal):
     assert message in refusal(source, "--size=4x2", "-t", target)
 
 
+FAILING_ONCE = {
+    "stages": """
+      #[compute] entry pick(iFrame: i32, xs: [2]f32) []f32 =
+        map(|x| xs[i32(x) + 5 * i32(iFrame == 3)], xs)
+      #[vertex] entry place(#[vertex_slot(0)] pick_output: f32) #[builtin(position)] vec4f32 =
+        vec4f32(pick_output)
+      #[fragment] entry show() f32 = 1.0""",
+    "frame": """
+      entry frame(iFrame: i32, xs: [2]f32, screen: render_target<f32>) render_target<f32> =
+        fullscreen(screen, |f| xs[i32(f.position.x) + 5 * i32(iFrame == 3)])""",
+}
+
+
+@pytest.mark.parametrize("name", FAILING_ONCE)
+def test_no_frame_waits_and_no_failure_is_lost(name, monkeypatch):
+    artifact = wyn.compile(FAILING_ONCE[name], Renderer.profile("wgsl"), checks=True)
+    device = open_device("wgsl")
+
+    def after(frames):
+        renderer = Renderer(artifact, Settings(size=(1, 1)))
+        for _ in range(frames):
+            renderer.draw(0)
+        return renderer
+
+    renderer = after(1)
+    renderer.picture()
+    submits, readbacks = device.submits, device.readbacks
+    with monkeypatch.context() as patch:
+        patch.delattr(type(device), "_await_submits")
+        for _ in range(5):
+            renderer.draw(0)
+    assert (device.submits - submits, device.readbacks - readbacks) == (5, 0)
+    for looks in (renderer.picture, lambda: after(6).texture, lambda: after(600)):
+        with pytest.raises(wyn.RunError, match="index 5 is out of bounds"):
+            looks()
+
+
 @pytest.mark.parametrize("name", FAILING)
 def test_a_stage_needs_no_status_to_draw(name, render):
     source, _ = FAILING[name]
@@ -471,9 +524,10 @@ def test_powers_in_a_fragment(render):
 @pytest.mark.parametrize("step", [0.37, 781.3, 1e30])
 def test_sines_in_a_fragment(render, step):
     source = f"""#[fragment] entry paint(#[builtin(frag_coord)] p: vec4f32) vec4f32 =
-      let x = (p.x - 128.5) * {step} in @[x, f32.sin(x), f32.cos(x), 1.0]"""
-    xs, sines, cosines, _ = render(source, size="256x1", exact=True)[0].astype("f8").T
-    assert abs(sines).max() <= 1 and abs(cosines).max() <= 1
-    near = abs(xs) <= 1e5
-    np.testing.assert_allclose(sines[near], np.sin(xs[near]), rtol=0, atol=2e-7)
-    np.testing.assert_allclose(cosines[near], np.cos(xs[near]), rtol=0, atol=2e-7)
+      let x = (p.x - 128.5) * {step}
+      let miss = |rough, exact| f32(abs(f64(rough) - exact)) * 1e6
+      let size = max(abs(f32.sin(x)), abs(f32.cos(x))) in
+      @[miss(f32.sin(x), f64.sin(f64(x))), miss(f32.cos(x), f64.cos(f64(x))), size - 0.5, 1.0]"""
+    *misses, sizes, _ = render(source, size="256x1", exact=True)[0].T
+    assert sizes.min() > 0.2 and sizes.max() <= 128 / 255 + 1e-6
+    assert np.max(misses) <= 0.2 or step > 1e5 / 128

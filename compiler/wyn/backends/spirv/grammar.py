@@ -37,7 +37,7 @@ OPCODES: Final = _numbered(
         83: "CopyObject",
         86: "SampledImage",
         88: "ImageSampleExplicitLod",
-        95: "ImageFetch",
+        95: "ImageFetch ImageGather",
         98: "ImageRead ImageWrite",
         103: "ImageQuerySizeLod ImageQuerySize",
         109: "ConvertFToU ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert",
@@ -84,6 +84,7 @@ BUILTINS: Final = {
     "position": 0,
     "frag_coord": 15,
     "front_facing": 17,
+    "sample_index": 18,
     "frag_depth": 22,
     "num_workgroups": 24,
     "workgroup_id": 26,
@@ -113,6 +114,7 @@ class Capability(IntEnum):
     FLOAT16 = 9
     FLOAT64 = 10
     INT64 = 11
+    SAMPLE_RATE_SHADING = 35
     IMAGE_QUERY = 50
     GROUP_NON_UNIFORM = 61
     GROUP_NON_UNIFORM_SHUFFLE = 65

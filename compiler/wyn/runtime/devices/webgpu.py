@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Final
 
@@ -26,6 +26,7 @@ from wyn.runtime.devices.base import (
     round_up,
 )
 from wyn.runtime.devices.gpu import STAGE_BYTES, GpuDevice, Stage
+from wyn.runtime.devices.spirv_module import SpirvModule
 from wyn.runtime.devices.webgpu_native import (
     Call,
     Encoder,
@@ -38,14 +39,19 @@ from wyn.runtime.devices.webgpu_native import (
     set_bind_group,
     set_pipeline,
     submit,
-    through_wgpu,
     timestamp,
     trusted_module,
 )
 
 _Usage: Final = wgpu.BufferUsage
 _BLOCK_USAGE: Final = (
-    _Usage.STORAGE | _Usage.UNIFORM | _Usage.INDIRECT | _Usage.COPY_SRC | _Usage.COPY_DST
+    _Usage.STORAGE
+    | _Usage.UNIFORM
+    | _Usage.INDIRECT
+    | _Usage.INDEX
+    | _Usage.VERTEX
+    | _Usage.COPY_SRC
+    | _Usage.COPY_DST
 )
 _UPLOAD_USAGE: Final = _Usage.MAP_WRITE | _Usage.COPY_SRC
 _DOWNLOAD_USAGE: Final = _Usage.MAP_READ | _Usage.COPY_DST
@@ -99,6 +105,7 @@ def _live_profile(
         float64="shader-f64" in features,
         subgroups="subgroup" in features,
         nan_min_max=not is_software,
+        float32_multisampling="texture-adapter-specific-format-features" in features,
         max_workgroup_size=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),
@@ -166,7 +173,12 @@ class WebGpuDevice(GpuDevice[list[Part]]):
 
     def load(self, artifact: Artifact) -> ShaderModule:
         if isinstance(artifact.module, bytes):
-            return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
+            SpirvModule(artifact.module)
+            try:
+                return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
+            except wgpu.GPUValidationError as error:
+                message = f"wgpu cannot translate this SPIR-V module: use `-t wgsl`.\n{error}"
+                raise DeviceError(message) from None
         code = for_naga(artifact.module)
         if self.is_software_gpu:  # Lavapipe crashes on some loops that lack naga's counters.
             return ShaderModule(self, self.native.create_shader_module(code=code))
@@ -175,9 +187,8 @@ class WebGpuDevice(GpuDevice[list[Part]]):
     def _copy(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         self._encoder.pending.append(copy(source, start, target, offset, size))
 
-    def record(self, encode: Callable[[Any], object]) -> None:
-        """Adds what it will record on one of wgpu-py's encoders to the commands."""
-        self._encoder.pending.append(through_wgpu(self.native, encode))
+    def record(self, part: Part) -> None:
+        self._encoder.pending.append(part)
 
     def clear(self, storage: Storage) -> None:
         self._encoder.pending.append(clear(storage.block.handle, storage.size))
