@@ -54,6 +54,36 @@ CASES = {
         "(loop (rest, t) = (xs, 0) while length(rest) > 0 do (rest[1..], t + rest[0])).1",
         TOTAL,
     ),
+    "swap if": (
+        """(loop a = xs for i < n - 1 do
+             let b = a with [i] = a[i + 1] with [i + 1] = a[i] in
+             if a[i] > 5 then b else a)[n - 1]""",
+        N - 1,
+    ),
+    "both ends": (
+        "(loop (r, t) = (xs, 0) while length(r) > 0 do (reverse(r[1..]), t + r[0])).1",
+        TOTAL,
+    ),
+    "pop": (
+        """(loop (r, t) = (xs, 0) while length(r) > 0 do
+             let last = length(r) - 1 in ((r with [0] = r[last])[..last], t + r[0])).1""",
+        TOTAL,
+    ),
+    "bins in rows": (
+        """(loop m = [xs, xs] for i < n do
+             hist_2d(m, (+), 0, [(1, n - 1), (i, -1)], [2, 1]))[1, n - 1]""",
+        2 * N,
+    ),
+    "reshaped": (
+        "i32.sum(loop a = xs for i < n do flatten(unflatten(n / 4, 4, a) with [i / 4, i % 4] = 1))",
+        N,
+    ),
+    "append": ("i32.sum(loop a = xs[..0] for i < n do concat(a, [xs[i]]))", TOTAL),
+    "queue": (
+        """(loop (q, t) = ([1], 0) while length(q) > 0 do
+           let x = 2 * q[0] in (if x < n then concat(q[1..], [x, x + 1]) else q[1..], t + 1)).1""",
+        N - 1,
+    ),
     "searches": (
         """i32.sum(map(|x| (loop part = xs while length(part) > 1 do
              let h = length(part) / 2 in if part[h] >= x then part[h..] else part[..h])[0], xs))""",
@@ -77,7 +107,9 @@ def test_linear(name, target):
 @pytest.mark.parametrize(
     "step",
     [
-        "let u = m with [0, i] = i in if xs[i] > 0 then u else m",
+        "let u = m with [0, i] = i in if u[0, xs[i]] > 0 then u else m",
+        "rotate(1, m)",
+        "concat(m, replicate(xs[i], xs))",
         "m with [i % 2] = (if xs[i] > 5 then m[i % 2] with [i] = 0 else m[i % 2])",
         "m with [i % 2] = (loop r = m[i % 2] for k < xs[i] do r with [k] = i)",
     ],
@@ -85,6 +117,46 @@ def test_linear(name, target):
 def test_a_copy_in_each_round_is_warned_of(step):
     source = f"entry main(xs: [n]i32) [][]i32 = loop m = [xs, xs] for i < n do {step}"
     assert [each.code for each in wyn.compile(source).diagnostics] == ["copy-in-loop"]
+
+
+MOVES = {
+    "reversed": "if t % 3 == 0 || length(a) < 2 then reverse(a) else a[1..] with [0] = t",
+    "reversed twice": "reverse(reverse(a) with [i % length(a)] = t)",
+    "transposed": "flatten(unflatten(n / 2, 2, a) with [i / 2, t & 1] = i)",
+    "stack": "if t % 4 != 0 || length(a) < 2 then concat(a, [t]) else a[..length(a) - 1]",
+    "both ends": "if t % 2 == 0 then concat([t, i], a[1..]) else concat(a, a[..1])",
+    "pieces": "concat(a[1..], concat([t], filter((> i), xs[i / 2..i]))[..1 + i32(i < 0)])",
+    "filtered": "concat(a, filter((> i), xs[i / 2..i]))",
+    "nested": "loop a for j < i do if (t + j) % 5 == 0 then concat(a, [j]) else a",
+    "old and new": "let b = concat(a, [t]) in b with [0] = a[b[0] & 1]",
+    "scattered": "scatter(concat(a, [0, 0]), [length(a), -1, length(a) + 2], [t, 1, 2])",
+}
+MOVES_OF_ROWS = {
+    "transposed": "transpose(m with [0, 1] = t)",
+    "narrowed": "if length(m[0]) > 2 then map(|row| reverse(row), m) else reverse(m)",
+    "columns": "if length(m[0]) > 2 then map(|row| row[1..], m with [1, 1] = t) else m",
+    "appended": "if t % 3 == 0 then concat(m, [m[0]]) else concat([xs], m with [1, i] = t)",
+    "binned": "hist_2d(m, max, 0, [(1, i), (0, t), (2, 0)], [t, i, 9])",
+}
+MOVING = [
+    *[f"(a, t) = (xs, 1) for i < n do ({x}, (t * 3 + a[0]) % 97)" for x in MOVES.values()],
+    *[f"(m, t) = ([xs, xs], 1) for i < n do ({x}, t + m[0, 1])" for x in MOVES_OF_ROWS.values()],
+]
+
+
+@pytest.mark.parametrize("loop", MOVING, ids=[*MOVES, *(f"rows {x}" for x in MOVES_OF_ROWS)])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_state_that_moves_keeps_its_elements(loop, is_nested, target):
+    result = "flatten(last)" if loop.startswith("(m") else "last"
+    source = f"""
+        def moved(xs: [n]i32) = let (last, t) = loop {loop} in concat({result}, [t])
+        def checksum(xs: [n]i32) = i32.sum(map2((*), xs, iota(n)))
+        entry main(xs: []i32) []i32 =
+          {"tabulate(3, |k| checksum(moved(map((+ k), xs))))" if is_nested else "moved(xs)"}"""
+    program, reference = (wyn.loads(source, on=on, verify=True) for on in (target, "interp"))
+    for n in (0, 2, 70):
+        xs = np.random.default_rng(n).permutation(n).astype(np.int32)
+        np.testing.assert_array_equal(program.main(xs), reference.main(xs))
 
 
 @pytest.mark.parametrize("at", ["1..3", "2..", "1..3, 2..60", ".., 70", "2, 5..8", "1..1, 3..9"])

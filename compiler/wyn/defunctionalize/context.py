@@ -67,6 +67,8 @@ class Context:
     loaded: set[Image] = field(default_factory=set)
     claims: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
     """For a size that was cut down to be safe, the sizes that it equals if the checks pass."""
+    promised: set[Node] = field(default_factory=set)
+    """Conditions on sizes without which the program is wrong, whether or not they are checked."""
     codecs: dict[Node, Codec] = field(default_factory=dict)
     """For the bound buffers whose elements are narrower than a word."""
 
@@ -105,6 +107,8 @@ class Context:
             self.derivatives, self.builder.speculates = outer, not outer
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
+        if failure in (Failure.SLICE, Failure.SIZE):
+            self.promised.add(condition)
         if self.checks and self.notes:
             self.notes.check(condition, failure, values)
         elif self.checks:

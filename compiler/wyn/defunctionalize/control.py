@@ -20,6 +20,7 @@ from wyn.defunctionalize.values import (
     rebuilt,
     scalar,
     scalars,
+    taken_over,
     view,
     windowed,
     wrap,
@@ -163,7 +164,7 @@ class _Branch:
 
         sizes = zip(left.shape, right.shape, strict=True)
         shape = tuple([builder.select(condition, x, y) for x, y in sizes])
-        either = View(left.element, shape, read, self._here)
+        either = View(left.element, shape, read, self._here, choice=(condition, left, right))
         if left.buffers or right.buffers:
             either.buffers = tuple(
                 (builder.all(chosen, inner), buffer)
@@ -268,7 +269,7 @@ class Loop:
         ]
 
     def _pack(self, state: list[Leaf]) -> Nodes:
-        nodes = [manifest(self._builder, state[index]) for index in self._carried]
+        nodes = taken_over(self._builder, [state[index] for index in self._carried])
         bounds = [x for index in self._sliced for x in _bounds(self._builder, view(state[index]))]
         return (*nodes, *[state[leaf].shape[axis] for leaf, axis in self._varying], *bounds)
 

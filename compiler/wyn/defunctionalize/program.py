@@ -52,6 +52,7 @@ from wyn.diagnostics.source import Source, Span
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node
+from wyn.egraph.strided import with_strided_states
 from wyn.egraph.walk import is_frame_step, nested, writes
 from wyn.errors import CompileError
 from wyn.options import Options
@@ -93,7 +94,10 @@ class Defunctionalizer:
                 entries.append(built)
             else:
                 omitted.append(_left_out(entry.interface, profile, draws=built is not None))
-        return ir.Program(entries, self._program.resources), tuple(omitted)
+        program = ir.Program(entries, self._program.resources)
+        if self._options.optimize:
+            program = with_strided_states(program, self._builder, self._context.promised)
+        return program, tuple(omitted)
 
     def library(self, name: str) -> ir.Function:
         """A prelude function on scalars, for a later stage that finds it needs one."""

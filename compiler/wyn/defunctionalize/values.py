@@ -6,7 +6,7 @@ one constant leaf, so that an array of it still has a length.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Final, TypeAlias
 
@@ -14,6 +14,7 @@ from wyn.core import ir as core
 from wyn.defunctionalize.context import TooLarge
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import CHEAP_COPY, is_small, storage_of
 from wyn.prims.machine import Image, Surface
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
@@ -65,6 +66,8 @@ class View:
     forks: tuple[object, ...] = ()
     """The choices between views that a read spells out, each as often as it does so."""
     row: Row | None = None
+    choice: tuple[Node, View, View] | None = None
+    """A condition, and the views that it is if that holds and if not."""
 
     @property
     def origin(self) -> Row | None:
@@ -221,6 +224,30 @@ def manifest(builder: Builder, leaf: Leaf) -> Node:
     if isinstance(leaf, Node):
         return leaf
     return leaf.stored or builder.tabulate(leaf.shape, lambda at: [leaf.read(builder.true, at)])[0]
+
+
+def taken_over(builder: Builder, parts: Sequence[Leaf]) -> Nodes:
+    """Like `manifest`, for arrays that are about to be consumed. A choice between states of a
+    loop, or their updates, is then made once and not at each element."""
+    nodes: dict[int, Node] = {}
+    choices: dict[Node, dict[int, tuple[View, View]]] = {}
+    for number, part in enumerate(parts):
+        if isinstance(part, View) and part.choice and _is_carried(part):
+            choices.setdefault(part.choice[0], {})[number] = part.choice[1:]
+        else:
+            nodes[number] = manifest(builder, part)
+    for condition, pairs in choices.items():
+        sides = [partial(taken_over, builder, side) for side in zip(*pairs.values(), strict=True)]
+        nodes.update(zip(pairs, builder.branch(condition, *sides), strict=True))
+    return tuple([nodes[number] for number in range(len(parts))])
+
+
+def _is_carried(part: View) -> bool:
+    if part.choice:
+        return all(side.shape == part.shape and _is_carried(side) for side in part.choice[1:])
+    array = part.stored and storage_of(part.stored)
+    is_state = array and not array.source and array.block.depth > 1
+    return bool(is_state) and not is_small(part.shape, CHEAP_COPY)
 
 
 def forked(builder: Builder, choice: View, among: Iterable[View]) -> Leaf:

@@ -24,6 +24,7 @@ from wyn.defunctionalize.values import (
     rebuilt,
     scalar,
     scalars,
+    taken_over,
     view,
     views,
     wrap,
@@ -347,7 +348,7 @@ class Writes:
             return builder.scatter(scatter)
 
         if not parts[0].buffers:
-            arrays = tuple([manifest(builder, part) for part in parts])
+            arrays = taken_over(builder, parts)
             return [wrap(builder, array) for array in into(arrays, builder.true)]
         for candidates in zip(*[part.buffers for part in parts], strict=True):
             buffers = tuple([buffer for _, buffer in candidates if buffer])

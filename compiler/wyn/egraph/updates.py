@@ -2,14 +2,17 @@
 
     let b = a with [i] = a[j] in b with [j] = a[i]  =>  let (x, y) = (a[j], a[i]) in a with ...
 
-A scatter that reads the array that it writes first stores what it will write.
+A scatter that reads the array that it writes first stores what it will write. One that only a
+branch wants is made there, so that the other side can have the old array.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.ir import Block, Node
+from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import arrays_used, is_ordered, is_small, nested, operands, slice_of
@@ -20,7 +23,30 @@ def order_reads_first(body: Block, *, optimize: bool) -> Block:
     for block in blocks:  # No value changes, so neither does anything that is known about them.
         block.statements = _reads_first(block.statements)
     staged = {s for block in blocks for s in block.statements if _reads_its_target(s)}
-    return _Stager(body, staged, optimize=optimize).body(body) if staged else body
+    deferred = {s: side for block in blocks for s, side in _wanted_by_branches(block).items()}
+    if not (staged or deferred):
+        return body
+    return _Stager(body, staged, deferred, optimize=optimize).body(body)
+
+
+def _wanted_by_branches(block: Block) -> dict[ir.Statement, Block]:
+    """The updates whose results only one side of a later branch uses, with that side."""
+    wanted: dict[ir.Statement, Block] = {}
+    kinds = set(map(type, block.statements))
+    if not kinds.issuperset([ir.If, ir.Scatter]):
+        return wanted
+    users = {result: {block} for result in block.results}
+    for statement in reversed(block.statements):
+        places = {place for result in statement.results for place in users.get(result, ())}
+        is_update = isinstance(statement, ir.Scatter) and _consumed(statement)
+        if is_update and len(places) == 1 and block not in places and _may_move(statement):
+            (wanted[statement],) = places
+        for side in statement.blocks if isinstance(statement, ir.If) else ():
+            for node in (*operands(side.statements), *side.results):
+                users.setdefault(node, set()).add(side)
+        for array in () if isinstance(statement, ir.If) else arrays_used(statement):
+            users.setdefault(array, set()).add(wanted.get(statement, block))
+    return wanted
 
 
 def _consumed(statement: ir.Statement) -> set[Node]:
@@ -67,9 +93,22 @@ def _reads_its_target(statement: ir.Statement) -> bool:
 
 
 class _Stager(Rewriter):
-    def __init__(self, body: Block, staged: set[ir.Statement], *, optimize: bool) -> None:
+    def __init__(
+        self,
+        body: Block,
+        staged: set[ir.Statement],
+        deferred: dict[ir.Statement, Block],
+        *,
+        optimize: bool,
+    ) -> None:
         super().__init__(Builder(optimize=optimize), Liveness(body, whole_sweeps=True))
-        self._staged = staged
+        self._staged, self._deferred = staged, deferred
+
+    def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        taken = [s for s, side in reversed(self._deferred.items()) if side is block]
+        own = [s for s in block.statements if s not in self._deferred]
+        self.statements([s for s in taken + own if s in self.live.statements])
+        return self.nodes(block.results if wanted is None else wanted)
 
     def on_scatter(self, old: ir.Scatter) -> None:
         if old not in self._staged:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from math import prod
+from typing import TypeGuard
 
 from wyn.core.ir import LAWS
 from wyn.diagnostics.source import Span
@@ -14,6 +15,7 @@ from wyn.egraph.ir import (
     Draw,
     Fold,
     Function,
+    If,
     Loop,
     Node,
     Nodes,
@@ -49,6 +51,8 @@ SMALL_FUNCTION = 24
 """The size up to which a function is inlined. Two calls exceed it, so call trees stay shared."""
 SMALL_ARRAY = 32
 """The constant length up to which an operator is not worth running in parallel."""
+CHEAP_COPY = 256
+"""The constant length up to which a loop may copy an array in each round."""
 
 
 def nested(statements: Iterable[Statement]) -> Iterator[Statement]:
@@ -181,6 +185,10 @@ def is_small(shape: Nodes, limit: int = SMALL_ARRAY) -> bool:
     return size is not None and size <= limit
 
 
+def is_long_loop(statement: Statement) -> TypeGuard[Loop]:
+    return isinstance(statement, Loop) and not (statement.count and is_small((statement.count,)))
+
+
 def has_own_effect(statement: Statement) -> bool:
     """Whether it must run though its results go unused. Checks count, as do calls with them."""
     match statement:
@@ -301,3 +309,19 @@ def writes(statement: Statement) -> bool:
         else has_own_effect(inner) and not isinstance(inner, Check) and is_ordered(inner)
         for inner in nested([statement])
     )
+
+
+def storage_of(array: Node) -> Node:
+    """The earliest array whose storage this one surely has taken over."""
+    while True:
+        source = array.source
+        position = source.results.index(array) if source else 0
+        if isinstance(source, Scatter):
+            array = source.arrays[position]
+        elif isinstance(source, Loop) and not source.reshapes:
+            array = source.initial[position]
+        elif isinstance(source, If):
+            first, second = (storage_of(block.results[position]) for block in source.blocks)
+            return first if first is second else array
+        else:
+            return array

@@ -22,10 +22,11 @@ from wyn.egraph.walk import (
     operands,
     plan_called,
     planned_bodies,
+    storage_of,
 )
 from wyn.prims.scalars import Scalar
 from wyn.schedule.levels import Levels
-from wyn.schedule.ownership import last_uses, storage_of
+from wyn.schedule.ownership import last_uses
 from wyn.support.records import dataclass
 
 _SPARE_ELEMENTS = 1 << 20

@@ -16,9 +16,9 @@ from wyn.egraph.walk import (
     is_small,
     plan_called,
     size_and_cost,
+    storage_of,
     writes,
 )
-from wyn.schedule.ownership import storage_of
 from wyn.support.records import dataclass
 
 _WORTH_A_KERNEL = 512
@@ -74,9 +74,12 @@ class Levels:
         if isinstance(statement, ir.Loop) and statement.is_serial:
             return False
         inside = [inner for block in statement.blocks for inner in block.statements]
+        fresh = [
+            x for s in (statement, *inside) for x in s.results if x.shape and storage_of(x) is x
+        ]
         return (
             any(map(self.is_planned, inside))
-            or any(self.capacity(r) is None for s in (statement, *inside) for r in s.results)
+            or any(self.capacity(array) is None for array in fresh)
             or (isinstance(statement, ir.Loop) and statement.reshapes)
             or (self.parallel and not all(is_small(array.shape) for array in _moved(statement)))
         )

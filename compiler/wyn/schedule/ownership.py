@@ -16,31 +16,18 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter
-from wyn.egraph.walk import arrays_used, is_small, nested, operands, plan_called
-
-_CHEAP_COPY = 256
+from wyn.egraph.walk import (
+    arrays_used,
+    nested,
+    operands,
+    plan_called,
+)
 
 
 def last_uses(block: Block) -> dict[Node, int]:
     """For each array, the position of the last statement that uses it; results come after all."""
     last = {a: n for n, statement in enumerate(block.statements) for a in arrays_used(statement)}
     return last | {result: len(block.statements) for result in block.results if result.shape}
-
-
-def storage_of(array: Node) -> Node:
-    """The earliest array whose storage this one surely has taken over."""
-    while True:
-        source = array.source
-        position = source.results.index(array) if source else 0
-        if isinstance(source, ir.Scatter):
-            array = source.arrays[position]
-        elif isinstance(source, ir.Loop) and not source.reshapes:
-            array = source.initial[position]
-        elif isinstance(source, ir.If):
-            first, second = (storage_of(block.results[position]) for block in source.blocks)
-            return first if first is second else array
-        else:
-            return array
 
 
 def own(
@@ -68,7 +55,6 @@ def own(
 class _Copies:
     def __init__(self) -> None:
         self.needed: dict[ir.Statement | Block, set[int]] = defaultdict(set)
-        """The positions to copy, among a statement's arguments or a block's results."""
 
     def survey(self, block: Block, given: set[Node]) -> set[Node]:
         """Returns the arrays that the block owns, with those that it was `given`."""
@@ -152,45 +138,11 @@ class _Copier(Rewriter):
         return tuple(results)
 
 
-def copies_in_loops(body: Block, given: Nodes) -> list[ir.Scatter]:
-    """The updates of a long array that is copied in each round of a loop, though the loop does not
-    walk it anyway. It may be a row, which is taken out and put back."""
+def needed_copies(body: Block, given: Nodes) -> dict[ir.Statement | Block, set[int]]:
+    """The positions to copy, among a statement's arguments or a block's results."""
     copies = _Copies()
     copies.survey(body, set(given))
-    found: dict[ir.Scatter, None] = {}
-    for loop in (s for s in nested(body.statements) if isinstance(s, ir.Loop)):
-        if loop.count and is_small((loop.count,)):
-            continue
-        inside = list(nested(loop.body.statements))
-        operators = [s for s in inside if isinstance(s, ir.Operator)]
-        copied = {s.shape for s in operators if _only_copies(s)}
-        walked = {s.shape for s in operators if not _only_copies(s)}
-        blocks = [loop.body, *(block for s in inside for block in s.blocks)]
-        for user in list[Block | ir.Statement]([*blocks, *inside]):
-            arrays = user.results if isinstance(user, Block) else user.args
-            copied.update(arrays[position].shape for position in copies.needed.get(user, ()))
-        for update in (s for s in operators if isinstance(s, ir.Scatter) and s.results):
-            shape = update.arrays[0].shape
-            is_slight = is_small(update.shape) or update in copies.needed
-            if is_slight and shape in copied - walked and not is_small(shape, _CHEAP_COPY):
-                found[update] = None
-    return list(found)
-
-
-def _only_copies(operator: ir.Operator) -> bool:
-    """Whether it moves a row, with its elements in their order."""
-    if isinstance(operator, ir.Split) or operator.fold or not (operator.shape and operator.results):
-        return False
-    inside = [s for s in nested(operator.body.statements) if not isinstance(s, ir.If)]
-    indices, values = operator.body.params, [x.results[-1] for x in _sides(operator.body)]
-    reads = [s for s in inside if isinstance(s, ir.Read) and s.indices[-len(indices) :] == indices]
-    return reads == inside and all(value.source in reads for value in values)
-
-
-def _sides(block: Block) -> list[Block]:
-    source = block.results[-1].source
-    is_branch = isinstance(source, ir.If) and source in block.statements
-    return [x for side in source.blocks for x in _sides(side)] if source and is_branch else [block]
+    return copies.needed
 
 
 def has_arrays(body: Block) -> bool:
@@ -200,6 +152,4 @@ def has_arrays(body: Block) -> bool:
 
 def is_linear(body: Block, given: Nodes) -> bool:
     """Whether no copy is missing."""
-    copies = _Copies()
-    copies.survey(body, set(given))
-    return not copies.needed
+    return not needed_copies(body, given)

@@ -20,14 +20,13 @@ from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.unbounded.survey import known_before
-from wyn.egraph.walk import arrays_used, is_frame_step
+from wyn.egraph.walk import arrays_used, is_frame_step, storage_of
 from wyn.prims.scalars import BOOL, I32, SCALARS
 from wyn.schedule.common import common_work
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher, Recipe
 from wyn.schedule.layout import with_sizes
 from wyn.schedule.levels import Levels
-from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import reinterpret
 
 if TYPE_CHECKING:  # A compilation imports the algorithms of only one kind of device.

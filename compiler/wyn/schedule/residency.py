@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from wyn.artifact.profile import Profile
-from wyn.diagnostics.diagnostic import Diagnostic, Label
-from wyn.diagnostics.source import Span
+from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.rewriter import Callee, rewrite, settled
@@ -14,10 +13,11 @@ from wyn.egraph.walk import functions_called, nested, plan_called, planned_bodie
 from wyn.options import Options
 from wyn.schedule.allocations import Allocation, Allocations, find_allocations
 from wyn.schedule.bindings import Bindings
+from wyn.schedule.copies import copies_in_loops
 from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
-from wyn.schedule.ownership import copies_in_loops, has_arrays, own
+from wyn.schedule.ownership import has_arrays, own
 from wyn.schedule.uniformity import hoist_derivatives
 from wyn.support.records import dataclass
 
@@ -38,8 +38,8 @@ class Residence:
 def settle(
     program: ir.Program, profile: Profile, options: Options
 ) -> tuple[list[Residence], tuple[Diagnostic, ...]]:
-    """With a warning for each update in a loop that cannot be in place."""
-    copying: list[ir.Scatter] = []
+    """With a warning for each place at which a loop copies a long array."""
+    copying: list[Diagnostic] = []
 
     def transform(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         is_called = entry is None or body is not entry.body
@@ -64,20 +64,8 @@ def settle(
         )
 
     entries = rewrite(program, transform).entries
-    spans = {
-        str(update.span): update.span for update in copying if update.span and options.optimize
-    }
-    return [_residence(x, profile, options) for x in entries], tuple(map(_copied, spans.values()))
-
-
-def _copied(span: Span) -> Diagnostic:
-    return Diagnostic(
-        "copy-in-loop",
-        "this update is not in place, so every round copies the whole array",
-        Label(span),
-        help="read the old array only before the update, and update a row as `m with [i, j] = x`",
-        severity="warning",
-    )
+    warnings = {str(each.primary): each for each in copying if options.optimize}
+    return [_residence(x, profile, options) for x in entries], tuple(warnings.values())
 
 
 def _given(entry: ir.Entry, body: ir.Block, bindings: Bindings, options: Options) -> Nodes:

@@ -18,10 +18,9 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
-from wyn.egraph.walk import differentiates
+from wyn.egraph.walk import differentiates, storage_of
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
-from wyn.schedule.ownership import storage_of
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import Lanes, Whole, accumulate, summed
 
