@@ -55,6 +55,8 @@ class Tuning:
     """How much of a key one pass of a sort takes."""
     shared_digit_bits: int = 8
     """The same, where the threads of a workgroup sort together."""
+    peeled_row: int = 4096
+    """The elements that one thread goes through while a row's own kernels would be launched."""
     light_round: int = 1 << 14
     """The elements in a round of a loop up to which a CPU's one thread beats a host's plan."""
     lanes: int = 4

@@ -112,6 +112,15 @@ class Graph:
         """Of a count by another, which may be 0 only if the result goes unused."""
         return self.op("div", x, self.op("max", y, 1))
 
+    def plus(self, x: Node, y: Node) -> Node:
+        """Of two counts. Like `times`, it sticks near the limit, which fails to be allocated."""
+        room = self.op("sub", self.i32(I32.highest), x)
+        return self.op("max", self.op("add", x, self.op("min", y, room)), 0)
+
+    def times(self, x: Node, y: Node) -> Node:
+        most = self.quotient(self.i32(I32.highest), y)
+        return self.op("max", self.op("mul", self.op("min", x, most), y), 0)
+
     def spans(self, count: Node, size: int | Node) -> Node:
         """How many spans of a size cover a count, without overflow."""
         size = self.i32(size) if isinstance(size, int) else size

@@ -88,14 +88,15 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
     nest = partial(nest_folds, with_rows=profile.is_cpu)
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
-    body = _until_settled(body, [distribute, *fusing] if profile.is_cpu else nesting, optimize=True)
+    spreading = [distribute, *fusing] if profile.is_cpu else nesting
+    body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
         return _spread(hoisted_from_guards(inlined), fusing, profile)
-    if irregular := [sweep for sweep in distributable(body) if has_irregular_rows(sweep)]:
+    if any(map(has_irregular_rows, distributable(body))):
         from wyn.egraph.irregular.versions import flatten_irregular  # Most programs do without it.
 
-        if flat := flatten_irregular(body, irregular, profile):
-            body = _until_settled(hoisted(flat), fusing, optimize=True)
+        if flat := flatten_irregular(body, profile):
+            body = _until_settled(hoisted(flat), spreading, optimize=True)
     finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))

@@ -58,14 +58,15 @@ def offsets(builder: Builder, count: Node, length: Callable[[Node], Node]) -> tu
 
 class Segments:
     def __init__(self, builder: Builder, lengths: Node) -> None:
-        self._builder, self._lengths = builder, lengths
+        self._builder = builder
+        self.lengths: Final = lengths
         self.count: Final = lengths.shape[0]
-        self.total, self._starts = offsets(builder, self.count, partial(builder.item, lengths))
+        self.total, self.starts = offsets(builder, self.count, partial(builder.item, lengths))
         self.shape: Final = (self.total,)
         self._rows = self._find_rows()
 
     def start(self, row: Node) -> Node:
-        return self._builder.item(self._starts, row)
+        return self._builder.item(self.starts, row)
 
     def row(self, position: Node) -> Node:
         return self._builder.item(self._rows, position)
@@ -77,7 +78,7 @@ class Segments:
         def mark(at: Nodes) -> Nodes:
             start, has_any = (
                 self.start(*at),
-                builder.op("lt", zero, builder.item(self._lengths, *at)),
+                builder.op("lt", zero, builder.item(self.lengths, *at)),
             )
             return builder.all(has_any, builder.within(start, self.total)), start, *at
 

@@ -1,16 +1,17 @@
-"""Which statements in a map's body would run for all its rows at once, and whether they can."""
+"""Which statements in a map's body would run for all its rows at once, and how they best can."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Final
+from math import prod
+from typing import Final, Literal
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
-from wyn.egraph.fusion.regularity import is_uniform
+from wyn.egraph.fusion.regularity import is_uniform, outermost
 from wyn.egraph.fusion.sorts import sorting_pass
-from wyn.egraph.ir import Block, Node
+from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness, suits_atomics
 from wyn.egraph.walk import is_ordered, is_small, nested, operands, reachable
 from wyn.prims.scalars import I32
@@ -21,11 +22,28 @@ def is_wide(value: Node) -> bool:
     return not is_small(value.shape)
 
 
+def ragged(shape: Nodes, outer: Block) -> Nodes:
+    """The first dimension, and the others up to the last that differs between rows."""
+    while len(shape) > 1 and is_uniform(shape[-1:], outer):
+        shape = shape[:-1]
+    return shape
+
+
 class Survey:
     def __init__(self, outer: ir.Sweep, live: Liveness, profile: Profile) -> None:
         self._outer, self._live, self._profile = outer, live, profile
         self.first_flat: Final = next(self._flat(outer.body), None)
         """The first operator that needs the rows laid end to end. Long folds alone do not."""
+        shape = _shape_of(self.first_flat) if self.first_flat else ()
+        self.sizes: Final = (
+            tuple([x for x in shape if not is_uniform([x], outer.body)]) or shape[:1]
+        )
+        """Those of its sizes that differ between rows, or else its first."""
+        self.shared_sizes: Final = tuple([x for x in shape if x not in self.sizes])
+        made = [x.shape for x in self.first_flat.results] if self.first_flat else []
+        own = next((x for x in made if {*self.sizes} <= {*x}), ())
+        self.stored_sizes: Final = tuple([x for x in own if x not in self.sizes])
+        """Those of the shared sizes that its array has too."""
 
     def statements(self, block: Block) -> list[ir.Statement]:
         return [s for s in block.statements if s in self._live.statements]
@@ -39,7 +57,7 @@ class Survey:
                 yield statement
 
     def _is_long(self, operator: ir.Operator) -> bool:
-        return len(operator.shape) == 1 and operator.shape[0].high > self._profile.tuning.short_row
+        return prod(size.high for size in operator.shape) > self._profile.tuning.short_row
 
     def _is_flat(self, statement: ir.Statement) -> bool:
         is_long = isinstance(statement, ir.Scatter | ir.Split) and self._is_long(statement)
@@ -59,14 +77,8 @@ class Survey:
         if not isinstance(statement, ir.Sweep) or not statement.fold or statement.stored:
             return False
         is_irregular = self.first_flat or not is_uniform(statement.shape, self._outer.body)
-        return bool(is_irregular) and self._is_long(statement) and self._is_shared(statement.fold)
-
-    def first_size(self) -> Node | None:
-        first = self.first_flat
-        values = first.initial if isinstance(first, ir.Loop) else first.results if first else ()
-        arrays = [x for x in values if x.shape]
-        shape = first.shape if isinstance(first, ir.Operator) else ()
-        return (shape or arrays[0].shape)[0] if shape or arrays else None
+        is_long = len(statement.shape) == 1 and self._is_long(statement)
+        return bool(is_irregular) and is_long and self._is_shared(statement.fold)
 
     @cached_property
     def has_own_rounds(self) -> bool:
@@ -83,20 +95,45 @@ class Survey:
     def _has_shared_count(self, loop: ir.Loop) -> bool:
         return loop.count is not None and is_uniform([loop.count], self._outer.body)
 
-    def pays(self) -> bool:
+    @cached_property
+    def method(self) -> Literal["flatten", "peel"] | None:
+        """A CPU has few threads, so all but a few rows are better off with one each."""
+        if not self._pays():
+            return None
+        can_peel = bool(self.sizes) and not self._is_sequential(self._outer.body)
+        if not (can_peel and self._profile.is_cpu) and self._can_lift(self._outer.body, set()):
+            return "flatten"
+        return "peel" if can_peel else None
+
+    def _pays(self) -> bool:
         outer, statements = self._outer, self.statements(self._outer.body)
         if (outer.fold and len(outer.shape) > 1) or is_ordered(outer):
             return False
         lifted = list(filter(self.is_lifted, statements))
-        if size := self.first_size():
+        if self.first_flat:
             sizes = [x for s in nested(lifted) for result in s.results for x in result.shape]
             sizes += [x for s in lifted if isinstance(s, ir.Operator) for x in s.shape]
             # With rows of one length a CPU has threads enough, whatever a filter makes of them.
-            varying = [size] if self._profile.is_cpu else [size, *sizes]
+            varying = self.sizes if self._profile.is_cpu else [*self.sizes, *sizes]
             is_regular = is_uniform(varying, outer.body) and not self.has_own_rounds
-            if size.high <= self.short_row or is_regular:
+            if is_regular or prod(x.high for x in self.sizes + self.shared_sizes) <= self.short_row:
                 return False
-        return bool(lifted) and self._can_lift(outer.body, set())
+        return bool(lifted)
+
+    def _walks(self, loop: ir.Loop) -> bool:
+        return any(
+            self._walks(s)
+            if isinstance(s, ir.Loop)
+            else isinstance(s, ir.Operator) and self._is_long(s)
+            for s in loop.head.statements + loop.body.statements
+        )
+
+    def _is_sequential(self, block: Block) -> bool:
+        """Whether a row may spend its time in a loop that no further threads could speed up."""
+        loops = [s for s in outermost(block) if isinstance(s, ir.Loop)]
+        return any(
+            not (self._walks(x) or (x.count and x.count.high <= self.short_row)) for x in loops
+        )
 
     def _can_lift(self, block: Block, flat: set[Node]) -> bool:
         """`flat` gathers the arrays that a thread can only read."""
@@ -109,37 +146,49 @@ class Survey:
                 can = self._can_lift_loop(statement, flat)
             else:
                 can = isinstance(statement, ir.Operator) and self._can_join(statement, flat)
-            wide = list(filter(is_wide, statement.results))
-            if not can or any(len(array.shape) > 1 for array in wide):
+            if not can:
                 return False
-            flat.update(wide)
+            flat.update(filter(is_wide, statement.results))
         return True
 
     def _can_lift_loop(self, loop: ir.Loop, flat: set[Node]) -> bool:
         if loop.count and loop.count.type is not I32:
             return False
+        if any(size.block is loop.head for array in loop.state for size in array.shape[1:]):
+            return False
         if split := sorting_pass(loop):
             return _only_reads(split.body.statements, flat)
         flat.update(filter(is_wide, loop.state))
-        # Each round copies the state, so it must walk as much anyway.
-        walks = any(isinstance(s, ir.Operator) and self._is_long(s) for s in loop.body.statements)
-        is_linear = walks or (self._has_shared_count(loop) and not loop.reshapes)
+        # Any round may copy the state, so it must walk as much anyway.
+        is_linear = self._walks(loop) or (self._has_shared_count(loop) and not loop.reshapes)
         return is_linear and all(self._can_lift(block, flat) for block in loop.blocks)
 
     def _can_join(self, operator: ir.Operator, flat: set[Node]) -> bool:
         inside = [s for block in operator.blocks for s in block.statements]
-        yields_rows = any(x.shape for block in operator.blocks for x in block.results)
-        if len(operator.shape) > 1 or yields_rows or not _only_reads(inside, flat):
+        yielded = [x for block in operator.blocks for x in block.results]
+        if not (flat.isdisjoint(yielded) and _only_reads(inside, flat)):
             return False
         if isinstance(operator, ir.Split):
             return operator.count is not None
         if operator.fold and not self._is_shared(operator.fold):
             return False
         if isinstance(operator, ir.Sweep):
-            return True
+            rows = [size for x in operator.stored for size in x.shape[len(operator.shape) :]]
+            return is_uniform(rows, self._outer.body)
         shapes = {array.shape for array in operator.arrays}
         is_atomic = not operator.fold or self._profile.is_cpu or suits_atomics(operator.fold)
-        return is_atomic and [len(shape) for shape in shapes] == [1]
+        return is_atomic and len(shapes) == 1
+
+
+def _shape_of(statement: ir.Statement) -> Nodes:
+    """The sizes that it goes over, as far as they are known before it."""
+    values = statement.initial if isinstance(statement, ir.Loop) else statement.results
+    first = next((x.shape for x in values if is_wide(x)), ())
+    if not isinstance(statement, ir.Operator) or is_small(statement.shape, 1):
+        return first
+    return (
+        max(statement.shape, first, key=len) if isinstance(statement, ir.Sweep) else statement.shape
+    )
 
 
 def _only_reads(statements: list[ir.Statement], arrays: set[Node]) -> bool:

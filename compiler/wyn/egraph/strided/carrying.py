@@ -290,7 +290,7 @@ class Carrier(Rewriter):
         assert growth
         longest = reduce(partial(op, "max"), self.nodes(growth.lengths), self.builder.i32(1))
         factors = [self.builder.i32(growth.times), longest, *self.nodes(array.shape[1:])]
-        return reduce(self._times, factors)
+        return reduce(self.builder.times, factors)
 
     def _has_room(self, array: Node) -> Node:
         builder, op, (buffer, offset, _) = self.builder, self.builder.op, self._layouts[array]
@@ -311,12 +311,12 @@ class Carrier(Rewriter):
             size = op("max", builder.product(self.nodes(array.shape)), 0)
             if rounds:
                 count = builder.convert(op("min", op("max", rounds, 0), I32.highest), I32)
-                room = self._times(count, self._step(array))
+                room = builder.times(count, self._step(array))
             else:
-                room = self._plus(op("max", size, _LEAST_ROOM), self._step(array))
+                room = builder.plus(op("max", size, _LEAST_ROOM), self._step(array))
             ends = {seam.prepends for seam in self._lineages[array].seams}
             before, after = (room if end in ends else builder.i32(0) for end in (True, False))
-            length = self._plus(self._plus(before, size), after)
+            length = builder.plus(builder.plus(before, size), after)
             slot = self._slot(state, array)
             roomy[slot : slot + 2] = self._copied(array, before, size, length), before
         return tuple(roomy)
@@ -327,12 +327,3 @@ class Carrier(Rewriter):
         return builder.tabulate(
             (length,), lambda at: [builder.item(buffer, op("add", *at, shift))]
         )[0]
-
-    def _plus(self, x: Node, y: Node) -> Node:
-        """Like `_times`, it sticks near the limit, which then fails to be allocated."""
-        op = self.builder.op
-        return op("max", op("add", x, op("min", y, op("sub", self.builder.i32(I32.highest), x))), 0)
-
-    def _times(self, x: Node, y: Node) -> Node:
-        op, most = self.builder.op, self.builder.quotient(self.builder.i32(I32.highest), y)
-        return op("max", op("mul", op("min", x, most), y), 0)
