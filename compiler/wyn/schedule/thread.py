@@ -278,7 +278,9 @@ class Thread(Rewriter):
             cursors.store((digit,), before[0])
             return (builder.op("add", before[0], count),)
 
-        def rank(index: Node, digit: Node) -> Nodes:
+        def rank(index: Node) -> None:
+            digit = cursors.load((index,))
+
             def count(total: Nodes, other: Node) -> Nodes:
                 is_earlier = reinterpret(builder, builder.op("lt", other, index), I32)
                 goes_first = builder.op(
@@ -286,12 +288,14 @@ class Thread(Rewriter):
                 )
                 return (builder.op("add", total[0], reinterpret(builder, goes_first, I32)),)
 
-            return builder.loop((zero,), length, count)
+            cursors.store((builder.op("add", index, few),), *builder.loop((zero,), length, count))
 
         def place(index: Node) -> None:
             digit, *values = self.inline(split.body, (index,))
             (position,) = builder.branch(
-                is_short, lambda: rank(index, digit), lambda: advance(digit)
+                is_short,
+                lambda: [cursors.load((builder.op("add", index, few),))],
+                lambda: advance(digit),
             )
             put(position, values)
 
@@ -299,7 +303,12 @@ class Thread(Rewriter):
         builder.each(used, lambda digit: cursors.store((digit,), zero))
         builder.each(length, note)
         builder.loop((zero,), used, offset)
+        builder.when(is_short, lambda: self.each_of_few(few, length, rank))
         builder.each(length, place)
+
+    def each_of_few(self, most: int, count: Node, visit: Callable[[Node], object]) -> None:
+        """For independent work, which may also be done for the numbers from `count` to `most`."""
+        self.builder.each(count, visit)
 
     def on_read(self, old: ir.Read) -> None:
         value = self.place(old.array).load(self.nodes(old.indices), self.node(old.guard))

@@ -14,21 +14,18 @@ from wyn.egraph.rewriter import Rewriter
 
 
 def peeled(
-    old: ir.Sweep, whole: Rewriter, short: Rewriter, count: Node, is_long: Callable[[Node], Node]
+    old: ir.Sweep, whole: Rewriter, short: Rewriter, is_long: Callable[[Node], Node]
 ) -> Nodes:
-    """Only the first `count` rows may be long. There is a rewriter for each kind of row."""
+    """There is a rewriter for each kind of row."""
     builder, shape = whole.builder, whole.nodes(old.shape)
+    count = builder.op("max", builder.product(shape), 0)
     (flags,) = builder.tabulate((count,), lambda at: [is_long(*at)], *old.origins)
     chosen = builder.fill(builder.block_over((count,)), lambda at: [builder.item(flags, *at), *at])
     found, numbers = builder.split(ir.Split((count,), chosen, old.origins))
     rows = [()] * old.width + [whole.nodes(x.shape[len(shape) :]) for x in old.stored]
 
     def unless_long(at: Nodes) -> Nodes:
-        number = builder.ravel(at, shape)
-        exists = builder.within(number, count)
-        (skips,) = builder.branch(
-            exists, lambda: [builder.read(flags, builder.true, (number,))], lambda: [builder.false]
-        )
+        skips = builder.item(flags, builder.ravel(at, shape))
         types = [value.type for value in old.body.results]
         return builder.branch(
             skips, lambda: [*map(builder.zeros, types, rows)], lambda: short.inline(old.body, at)

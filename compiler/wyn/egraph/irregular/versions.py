@@ -122,22 +122,20 @@ class _Versioner(Row):
     def _peeled(self, old: ir.Sweep, survey: Survey) -> Nodes:
         """A row is peeled if its thread would take longer than launching all such rows does."""
         builder, op, tuning = self.builder, self.builder.op, self._tuning
-        measure, zero = self._measure(old, survey), builder.i32(0)
+        measure = self._measure(old, survey)
         launches = op("div", op("mul", measure.total, tuning.peeled_row), measure.unit)
         most = op("max", op("sqrt", launches), op("div", measure.total, tuning.long_rows))
         peels = builder.all(self._is_uneven(measure, survey), op("lt", most, measure.padded))
-        limits = dict(zip(survey.sizes, measure.longest, strict=True))
+        limits = lower = dict(zip(survey.sizes, measure.longest, strict=True))
         if len(survey.sizes) == 1:  # With room for what the conversions round away.
             short = builder.convert(op("min", op("mul", most, 1.001), 2.0**31 - 128), I32)
-            (longest,) = measure.longest
-            limit = op("max", builder.select(peels, op("min", short, longest), longest), 0)
-            limits = dict.fromkeys(survey.sizes, limit)
+            lower = dict.fromkeys(survey.sizes, op("max", short, 0))
 
         def is_long(number: Node) -> Node:
             return op("lt", most, self._product(self._sizes(old, survey, number)))
 
-        count = builder.select(peels, self._rows(old), zero)
-        return peeled(old, self, self._with_limits(old, limits), count, is_long)
+        some = partial(peeled, old, self, self._with_limits(old, lower), is_long)
+        return builder.branch(peels, some, partial(self._by_rows, old, limits))
 
     def _rows(self, old: ir.Sweep) -> Node:
         return self.builder.op("max", self.builder.product(self.nodes(old.shape)), 0)

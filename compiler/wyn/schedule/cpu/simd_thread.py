@@ -81,6 +81,12 @@ class SimdThread(Thread):
             assert isinstance(loop, ir.Loop)
             loop.lanes = width
 
+    def each_of_few(self, most: int, count: Node, visit: Callable[[Node], object]) -> None:
+        if self._has_simd_groups and not self._simd_groups:
+            self.simd_group(most, visit)
+        else:
+            super().each_of_few(most, count, visit)
+
     def mark_brief(self) -> None:
         """Spares the loop that has just been built from looking whether it should stop."""
         if isinstance(loop := next(reversed(self.builder.block.statements), None), ir.Loop):

@@ -9,8 +9,10 @@ from typing import Final, NamedTuple
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import is_small
+from wyn.schedule.cpu.ragged import folds_of_scans, is_ragged_run
 from wyn.schedule.cpu.simd_thread import BLOCK, SimdThread, unsigned_bounds
 from wyn.schedule.cpu.widths import (
+    NARROWEST,
     WIDEST,
     has_edges,
     is_flat,
@@ -30,6 +32,8 @@ from wyn.schedule.sums import (
 )
 
 _SHORT_FOLD: Final = 32
+_SHORT_ROW: Final = 128
+"""So many terms need no compensated sum, and repay no second loop."""
 
 
 class Reduction(NamedTuple):
@@ -74,7 +78,41 @@ class CpuThread(SimdThread):
             return self._grouped(fold, start, end, reduction.neutral, run)
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
             return self.in_blocks(start, end, reduction.neutral, block, reduction.sums)
+        if is_light and fold.commutes and is_ragged_run(sweep) and self._has_masks(width):
+            return self._masked_total(reduction, start, end, width)
         return self.total(reduction, start, end, width)
+
+    def _has_masks(self, width: int) -> bool:
+        return min(width, self._lanes) > NARROWEST
+
+    def _masked_total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
+        """The last SIMD group has idle lanes, and the lanes are joined as a tree. A short row then
+        takes no branch that depends on its length, which would be mispredicted."""
+        builder, (element, combine, neutral, sums, *_) = self.builder, reduction
+        simd_groups, rest = self._divide(start, end, width)
+        totals, zero = self._stage([unit.type for unit in neutral], width), builder.i32(0)
+
+        def run(lane: Node) -> None:
+            def advance(own: Nodes, k: Node, _: Whole) -> Nodes:
+                return combine(own, element(self._at(start, k, width, lane)))
+
+            own = accumulate(builder, sums, neutral, simd_groups, advance)
+            self.mark_brief()
+            exists = builder.op("lt", lane, builder.op("sub", end, rest))
+            last = partial(element, builder.op("add", rest, lane))
+            _store(totals, lane, builder.branch(exists, lambda: combine(own, last()), lambda: own))
+
+        def halve(half: int, lane: Node) -> None:
+            other = _load(totals, builder.op("add", lane, half))
+            _store(totals, lane, combine(_load(totals, lane), other))
+
+        self.simd_group(width, run)
+        half = width
+        while (half := half // 2) >= NARROWEST:
+            self.simd_group(half, partial(halve, half))
+        for half, lane in (2, 0), (2, 1), (1, 0):
+            halve(half, builder.i32(lane))
+        return _load(totals, zero)
 
     def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
@@ -250,6 +288,44 @@ class CpuThread(SimdThread):
             self.in_blocks(start, end, (), block)
         else:
             self.one_by_one(start, end, (), partial(write, produce))
+
+    def run(self, block: ir.Block, wanted: Sequence[Node] | None = None) -> Nodes:
+        pairs = folds_of_scans(block) if self._has_simd_groups else {}
+        for statement in block.statements:
+            if statement not in self.live.statements or statement in pairs.values():
+                continue
+            if isinstance(statement, ir.Sweep) and statement in pairs:
+                self._fold_scan(statement, pairs[statement])
+            else:
+                self.statement(statement)
+        return self.nodes(block.results if wanted is None else wanted)
+
+    def _fold_scan(self, scan: ir.Sweep, reduction: ir.Sweep) -> None:
+        """A short row takes one loop, which stores no prefixes. A long one folds them in lanes."""
+        assert scan.fold and scan.post and reduction.fold
+        wanted = [x for x in scan.totals + reduction.totals if x in self.live.nodes]
+        builder, length = self.builder, self.node(scan.shape[0])
+        first, post, second, width = scan.fold, scan.post, reduction.fold, scan.width
+
+        def step(state: Nodes, index: Node) -> Nodes:
+            values = self.element(scan, (index,))
+            total = self.combine(first, state[:width], values[:width])
+            made = dict(zip(scan.stored, self.inline(post, total + values[width:]), strict=True))
+            reads = [s for s in reduction.body.statements if isinstance(s, ir.Read)]
+            thread = self.knowing({s: (made[s.array],) for s in reads if s.array in made})
+            return total + self.combine(second, state[width:], thread.element(reduction, (index,)))
+
+        def together() -> Nodes:
+            totals = builder.loop(self.nodes(first.neutral + second.neutral), length, step)
+            self.mark_brief()
+            self.bind(scan.totals + reduction.totals, totals)
+            return self.nodes(wanted)
+
+        def apart() -> Nodes:
+            self.statements([scan, reduction])
+            return self.nodes(wanted)
+
+        self.bind(wanted, builder.branch(builder.op("le", length, _SHORT_ROW), together, apart))
 
     def on_sweep(self, old: ir.Sweep) -> None:
         if not old.shape or self.width(old) == 1:

@@ -1,0 +1,57 @@
+"""Finds a thread's folds whose length differs from row to row.
+
+Most such rows are short, so a loop costs mainly its mispredicted end.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from wyn.egraph import ir
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import nested, operands, reachable
+from wyn.schedule.cpu.widths import is_strip, repays_staging
+from wyn.schedule.sums import sums_conditionally
+
+
+def _is_ragged(sweep: ir.Sweep) -> bool:
+    is_plain = sweep.fold and not (sweep.fold.operator.statements or sums_conditionally(sweep.fold))
+    return bool(is_plain) and sweep.body.depth > 2 and sweep.shape[-1].block.depth > 1
+
+
+def is_ragged_run(sweep: ir.Sweep) -> bool:
+    """Whether it folds neighbours that the thread has not just stored: a vector would wait for
+    those."""
+    body = sweep.body
+    reads = [s for s in nested(body.statements) if isinstance(s, ir.Read)]
+    steps = [
+        (atom, times)
+        for read in reads
+        for atom, times in linear(read.indices[-1]).terms.items()
+        if atom.block.depth >= body.depth
+    ]
+    are_older = all(read.array.block.depth < sweep.shape[-1].block.depth for read in reads)
+    return _is_ragged(sweep) and are_older and steps == [(body.params[-1], 1)] * len(reads)
+
+
+def folds_of_scans(block: ir.Block) -> dict[ir.Sweep, ir.Sweep]:
+    """Each light scan whose prefixes only the next statement needs, to fold them in order."""
+    return {
+        scan: fold
+        for scan, fold in pairwise(block.statements)
+        if isinstance(scan, ir.Sweep) and scan.post and isinstance(fold, ir.Sweep)
+        if scan.shape == fold.shape == fold.shape[:1] and not fold.stored
+        if _is_ragged(scan) and _is_ragged(fold) and is_strip(scan) and is_strip(fold)
+        if not (repays_staging(scan) or repays_staging(fold)) and _only_folds(block, scan, fold)
+    }
+
+
+def _only_folds(block: ir.Block, scan: ir.Sweep, fold: ir.Sweep) -> bool:
+    aligned = [
+        s
+        for s in fold.body.statements
+        if isinstance(s, ir.Read) and s.indices == fold.body.params and s.guard.value
+    ]
+    uses = [*operands(block.statements), *block.results]
+    are_read = sum(x in scan.stored for x in uses) == sum(s.array in scan.stored for s in aligned)
+    return are_read and {*scan.totals}.isdisjoint(reachable(operands([fold])))
