@@ -24,7 +24,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import constant_size, is_small
 from wyn.prims.scalars import BOOL, I32, Scalar
 
-_MOST_PARAMETERS: Final = 200
+MOST_PARAMETERS: Final = 200
 _ROOM: Final = 512
 
 
@@ -37,9 +37,9 @@ class AsScalars:
         self._arrays: Final = arrays
 
     def fits(self, dynamic: Sequence[Leaf]) -> bool:
-        sizes = [constant_size(leaf.shape) or _MOST_PARAMETERS + 1 for leaf in dynamic]
+        sizes = [constant_size(leaf.shape) or MOST_PARAMETERS + 1 for leaf in dynamic]
         is_bound = any(isinstance(leaf, View) and leaf.buffers for leaf in dynamic)
-        return sum(sizes) <= _MOST_PARAMETERS and not is_bound
+        return sum(sizes) <= MOST_PARAMETERS and not is_bound
 
     def outline(self, leaf: Leaf) -> Hashable:
         """What a function that takes the leaf may rely on."""

@@ -2,6 +2,7 @@
 
 Such a function becomes a sub-plan: its operators are scheduled once, and keep their threads.
 Nothing fuses across the call, so a function with few operators or few calls is inlined instead.
+Once a program grows large, light functions become sub-plans too, and share them across sizes.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Callable, Hashable, Iterable
 from wyn.core import ir as core
 from wyn.core.variables import references
 from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.passing import MOST_PARAMETERS
 from wyn.defunctionalize.values import (
     Closure,
     Leaf,
@@ -37,6 +39,8 @@ _LEAST_CALLS = 2
 _MOST_KERNELS = 24
 _MOST_CODE = 2_000
 """With `_MOST_KERNELS`, what the further copies of a function may add up to."""
+_MOST_REPEATED = 64
+"""The nodes of a result that each caller may compute for itself."""
 _SHORT = 256
 """The constant length up to which an array does not count."""
 
@@ -48,6 +52,8 @@ class _Traced:
     """In terms of the function's own nodes."""
     kernels: int
     """About how many it needs, whatever it is fused with."""
+    has_work: bool
+    """Whether it has long operators, beside which a copy of an array that it updates is slight."""
 
 
 class SubPlans:
@@ -68,19 +74,22 @@ class SubPlans:
         dynamic = leaves(given)
         if not context.has_plan or any(isinstance(x, View) and x.buffers for x in dynamic):
             return None
-        passing = _Passing(context, dynamic)
+        is_large = context.size > context.most_nodes // 4
+        passing = _Passing(context, dynamic, keeps_constants=not is_large)
         outline = skeleton(given, passing.outline)
         key = outline, context.in_thread, context.checks, context.numbered_handles
         self._calls[key, context.entry] += 1
         calls = self._calls[key, context.entry]
         # Calls that each have shapes of their own would share nothing.
-        if self._outlines.setdefault(code, outline) == outline or calls > 1:
+        if self._outlines.setdefault(code, outline) == outline or calls > 1 or is_large:
             calls = max(calls, self._expected(code))
+        if key in self._traced:
+            calls = max(calls, _LEAST_CALLS)
         if calls < _LEAST_CALLS:
             return None
         if key not in self._traced:
             self._traced[key] = self._trace(given, passing)
-        if not (traced := self._traced[key]):
+        if not (traced := self._traced[key]) or not (traced.has_work or is_large):
             return None
         if (calls - 1) * traced.kernels > _MOST_KERNELS or (
             (calls - 1) * traced.function.size > _MOST_CODE
@@ -114,10 +123,13 @@ class SubPlans:
         function = function_of(name, body, code.span, is_plan=True)
         has_work = any(map(_is_long, nested(body.statements)))
         gives_arrays = any(node.shape for node in body.results)
-        # A thread can borrow the arrays of a function that gives only scalars.
-        if function.operates or not has_work or (context.in_thread and not gives_arrays):
+        # A thread can borrow the arrays of a function that only reads and folds them.
+        can_lend = not gives_arrays and not any(map(_stores, nested(body.statements)))
+        if function.operates or (can_lend and (context.in_thread or not has_work)):
             return None
-        return _Traced(function, rebuilt(result, returned), _kernels(body.statements))
+        if not has_work and all(is_small(x.shape, MOST_PARAMETERS) for x in body.params):
+            return None
+        return _Traced(function, rebuilt(result, returned), _kernels(body.statements), has_work)
 
     def _invoke(self, traced: _Traced, args: Nodes) -> Value:
         builder, body = self._builder, traced.function.body
@@ -131,11 +143,14 @@ class SubPlans:
 class _Passing:
     """Sizes that are one node stay one, and a row of a stored array travels without a copy."""
 
-    def __init__(self, context: Context, dynamic: list[Leaf]) -> None:
+    def __init__(self, context: Context, dynamic: list[Leaf], *, keeps_constants: bool) -> None:
         self._builder, self._dynamic = context.builder, dynamic
         self._rows = {x: row for x in dynamic if (row := _row_of(context, x))}
         shapes = [(self._rows[x].array if x in self._rows else x).shape for x in dynamic]
-        self._sizes = list(dict.fromkeys(n for shape in shapes for n in shape if n.value is None))
+        sizes = dict.fromkeys(size for shape in shapes for size in shape)
+        self._sizes = [
+            x for x in sizes if x.value is None or not (keeps_constants or x.value <= _SHORT)
+        ]
 
     def outline(self, leaf: Leaf) -> Hashable:
         if isinstance(leaf, Node):
@@ -144,7 +159,7 @@ class _Passing:
         return leaf.element, len(leaf.shape), *map(self._size, whole.shape)
 
     def _size(self, size: Node) -> Hashable:
-        return self._sizes.index(size) if size.value is None else size
+        return self._sizes.index(size) if size in self._sizes else size
 
     def arguments(self) -> Nodes:
         builder, nodes = self._builder, list(self._sizes)
@@ -205,7 +220,16 @@ def _is_bits(scalar: Node) -> bool:
 
 def _follows(node: Node, body: Block) -> bool:
     """Whether the caller has it, or can compute it from its arguments."""
-    return all(x.prim or x.block is not body or x in body.params for x in reachable([node]))
+    parts = reachable([node])
+    is_known = all(x.prim or x.block is not body or x in body.params for x in parts)
+    return is_known and len(parts) <= _MOST_REPEATED
+
+
+def _stores(statement: ir.Statement) -> bool:
+    """Whether it makes a long array that no fusion can take away."""
+    is_scan = isinstance(statement, ir.Sweep) and bool(statement.post)
+    is_kept = is_scan or isinstance(statement, ir.Scatter | ir.Split | ir.Call)
+    return is_kept and _is_long(statement)
 
 
 def _is_long(statement: ir.Statement) -> bool:

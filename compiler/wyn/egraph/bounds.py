@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import partial, reduce
+from itertools import permutations
 
 from wyn.artifact.expression import Expression, apply, plus, times
 from wyn.egraph.intervals import unwrapped
@@ -40,6 +41,14 @@ class Bounds:
     def capacity(self, shape: Nodes) -> Expression | None:
         """How many elements an array of this shape can have."""
         bounds = [bound for size in shape if (bound := self.upper(size)) is not None]
+        for size, other in permutations(shape, 2):
+            area = _area(size, other)
+            if area and (most := self.upper(area)) is not None:
+                rest = [*shape]
+                rest.remove(size)
+                rest.remove(other)
+                if (each := self.capacity(tuple(rest))) is not None:
+                    return times(most, each)
         return times(*bounds) if len(bounds) == len(shape) else None
 
     def fits(self, shape: Nodes) -> bool:
@@ -134,6 +143,15 @@ class Bounds:
         other = copy(self)
         other._known = lambda x: self._known(x) if x.block.depth < loop.head.depth else None
         return other
+
+
+def _area(size: Node, other: Node) -> Node | None:
+    """The `a` of a size that is at most `a / max(other, 1)`."""
+    for cap in size.operands("min"):
+        divisor = parts[1].operands("max") if (parts := cap.operands("div")) else ()
+        if divisor and divisor[1].value == 1 and divisor[0].unclamped is other.unclamped:
+            return parts[0]
+    return None
 
 
 def growth(after: Node, before: Node) -> int | None:

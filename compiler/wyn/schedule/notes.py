@@ -62,6 +62,9 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
                 inside, "it is inside another operator, each of whose threads runs it"
             ):
                 yield Note(note.span, note.text, note.is_narrow and not is_wide)
+        elif isinstance(statement, ir.Loop) and statement.is_serial:
+            notes = _inner([statement], "the plan runs this version while a round is little work")
+            yield from (Note(note.span, note.text) for note in notes)
         elif not levels.parallel:
             yield from _inner([statement], "`--single-stage` asks for one thread")
         elif isinstance(statement, ir.Operator) and (obstacle := levels.obstacle(statement)):

@@ -1,14 +1,17 @@
-"""The bytes that an entry moves, if each operator goes once over each array that it uses."""
+"""The bytes that an entry moves, if each operator goes once over the elements that it uses."""
 
 from __future__ import annotations
 
 from collections import Counter
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, reduce
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.fusion.chunks import CHUNK
-from wyn.egraph.walk import arrays_used, plan_called
+from wyn.egraph.linear import linear
+from wyn.egraph.walk import nested, plan_called
+from wyn.prims.scalars import Scalar
 from wyn.schedule.residency import Residence
 
 _Polynomial: TypeAlias = Counter[tuple[str, ...]]
@@ -39,14 +42,42 @@ def _of_block(block: ir.Block) -> _Polynomial:
         elif function := plan_called(statement):
             total += _of_block(function.body)
         elif isinstance(statement, ir.Operator):
-            is_update = isinstance(statement, ir.Scatter)
-            for array in {*arrays_used(statement), *statement.results}:
-                if array.shape and array.block.depth <= block.depth:
-                    size: _Polynomial = Counter({(): array.type.bytes})
-                    for axis in statement.shape if is_update else array.shape:
-                        size = _times(size, _of_size(axis, "length"))
-                    total += size
+            for scalar, shape in _touched(statement):
+                size: _Polynomial = Counter({(): scalar.bytes})
+                total += reduce(_times, [_of_size(axis, "length") for axis in shape], size)
     return total
+
+
+def _touched(operator: ir.Operator) -> Iterator[tuple[Scalar, ir.Nodes]]:
+    """The part of each array that it writes, and of each that it reads."""
+    if isinstance(operator, ir.Scatter):
+        yield from [(operator.arrays[n].type, operator.shape) for n in operator.targets]
+    else:
+        yield from [(array.type, array.shape) for array in operator.results if array.shape]
+    inside = [s for block in operator.blocks for s in block.statements]
+    parts: dict[ir.Node, list[ir.Nodes]] = {}
+    for statement in nested(inside):
+        for array in statement.args:
+            if array.shape and array.block.depth < operator.body.depth:
+                part = _part(statement, operator) if isinstance(statement, ir.Read) else array.shape
+                parts.setdefault(array, []).append(part)
+    yield from [(array.type, max(shapes, key=len)) for array, shapes in parts.items()]
+
+
+def _part(read: ir.Read, operator: ir.Operator) -> ir.Nodes:
+    """An index that never changes touches one place, and a counter as many as it counts."""
+    sizes, depth = list[ir.Node](), operator.body.depth
+    for index, whole in zip(read.indices, read.array.shape, strict=True):
+        match [atom.extent for atom in linear(index).terms if atom.block.depth >= depth]:
+            case []:
+                pass
+            case [ir.Node() as count] if count.block.depth < depth:
+                sizes.append(count)
+            case _ if isinstance(operator, ir.Scatter):
+                return operator.shape
+            case _:
+                sizes.append(whole)
+    return tuple(sizes)
 
 
 def _degree(polynomial: _Polynomial) -> tuple[int, int]:

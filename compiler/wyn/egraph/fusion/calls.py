@@ -3,7 +3,7 @@
     map(|row| f(weights, row), rows)  =>  mapped_f(weights, rows)
 
 The map moves into a new sub-plan, which all such calls share. Where that cannot be, the call is
-inlined, as a thread cannot run a plan.
+inlined, as a thread cannot run a plan. If that is too much code, the plan takes a row at a time.
 """
 
 from __future__ import annotations
@@ -82,6 +82,10 @@ def inline_stranded(body: Block, *, in_thread: bool, optimize: bool) -> Block | 
         return function.size + sum(map(size, callees))
 
     if sum(size(call.function) for call in calls) > _MOST_INLINED:
+        from wyn.egraph.irregular.peeling import rows_in_turn
+
+        if optimize and not in_thread and (peeled := rows_in_turn(body)):
+            return peeled
         call = max(calls, key=lambda call: size(call.function))
         message = f"`{call.function.name}` expands to more than {_MOST_INLINED:,} operations"
         advice = "one thread runs it here, so it is inlined: repeat its steps with a `loop`"

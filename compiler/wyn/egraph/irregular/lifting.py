@@ -7,13 +7,12 @@ from itertools import groupby
 
 from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
-from wyn.egraph.builder import Combine
-from wyn.egraph.fusion.regularity import is_repeatable
+from wyn.egraph.fusion.regularity import is_repeatable, is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.long_rows import Element, LongRows
 from wyn.egraph.irregular.loops import lift_loop
 from wyn.egraph.irregular.rows import Flat, Part, Row, Rows
-from wyn.egraph.irregular.segments import segmented
+from wyn.egraph.irregular.segments import RowFold, Segmented
 from wyn.egraph.irregular.survey import Survey, is_wide, ragged
 from wyn.egraph.rewriter import Rewriter, pick
 
@@ -67,13 +66,18 @@ class Lifter(Rows):
 
         self.define(values, self.each_row(values, compute))
 
-    def _operator(self, fold: ir.Fold) -> tuple[Nodes, Combine]:
-        rewriter = self.rewriter
-        return rewriter.nodes(fold.neutral), lambda x, y: rewriter.inline(fold.operator, x + y)
+    def _operator(self, fold: ir.Fold) -> RowFold:
+        rewriter, is_shared = self.rewriter, is_uniform(fold.neutral, self.outer.body)
 
-    def _fold(
-        self, old: ir.Operator, element: Element, neutral: Nodes, combine: Combine, commutes: bool
-    ) -> Nodes:
+        def combine(left: Nodes, right: Nodes) -> Nodes:
+            return rewriter.inline(fold.operator, left + right)
+
+        zeros = tuple([self.builder.zeros(unit.type) for unit in fold.neutral])
+        neutral = rewriter.nodes(fold.neutral) if is_shared else zeros
+        segmented = partial(Segmented, self.builder, neutral, combine, is_shared)
+        return RowFold(lambda row: row.nodes(fold.neutral), combine, fold.commutes, segmented)
+
+    def _fold(self, old: ir.Operator, element: Element, like: Nodes, fold: RowFold) -> Nodes:
         (size,) = old.shape
 
         def length(number: Node) -> Node:
@@ -83,10 +87,8 @@ class Lifter(Rows):
             self.long_rows[size] = LongRows(
                 self.builder, self._tuning, self.count, length, old.origins
             )
-        total = self.long_rows[size].folded(
-            self.resume, size, element, neutral, combine, commutes=commutes
-        )
-        return self.each_row(neutral, lambda row: total(row, row.number))
+        total = self.long_rows[size].folded(self.resume, size, element, fold)
+        return self.each_row(like, lambda row: total(row, row.number))
 
     def _sweep(self, old: ir.Sweep) -> None:
         if not old.fold or ragged(old.shape, self.outer.body) != old.shape:
@@ -95,23 +97,20 @@ class Lifter(Rows):
         if old.stored:
             arrays = self._scan(old) if old.post else self._joined(old, old.yielded)
             self.define_flat(old.stored, arrays, old.shape)
-        fold, folded = old.fold, old.body.results[: old.width]
+        fold, folded = self._operator(old.fold), old.body.results[: old.width]
 
         def element(row: Rewriter, *at: Node) -> Nodes:
             return row.inline(old.body, at, folded)
 
         def total(row: Row, at: Nodes) -> Nodes:
-            shape, own = (
-                row.nodes(old.shape[-1:]),
-                self.builder.fold(neutral, combine, fold.commutes),
-            )
+            own = self.builder.fold(fold.neutral(row), fold.combine, fold.commutes)
+            shape = row.nodes(old.shape[-1:])
             return self.builder.reduce(shape, lambda k: element(row, *at, *k), own, *old.origins)
 
-        neutral, combine = self._operator(fold)
         if outer := old.shape[:-1]:
             self.define_flat(old.totals, self.map(outer, total), outer)
         else:
-            self.define(old.totals, self._fold(old, element, neutral, combine, fold.commutes))
+            self.define(old.totals, self._fold(old, element, old.totals, fold))
 
     def _joined(self, old: ir.Sweep, wanted: Nodes) -> Nodes:
         """The same sweep over the elements of all the rows, with its fold if that is `wanted`."""
@@ -130,10 +129,11 @@ class Lifter(Rows):
 
     def _scan(self, old: ir.Sweep) -> Nodes:
         assert old.fold
-        builder, fold = self.builder, segmented(self.builder, *self._operator(old.fold))
+        builder, segmented = self.builder, self._operator(old.fold).segmented()
 
         def element(row: Row, at: Nodes) -> Nodes:
-            return builder.op("eq", at[-1], 0), *row.inline(old.body, at), row.number
+            begins = segmented.mark(builder.op("eq", at[-1], 0))
+            return begins, *row.inline(old.body, at), row.number
 
         def finish(values: Nodes) -> Nodes:
             assert old.post
@@ -142,8 +142,8 @@ class Lifter(Rows):
         body = self.each_element(old.shape, element)
         post = builder.fill(builder.block_taking([value.type for value in body.results]), finish)
         rows = [self.rewriter.nodes(array.shape[len(old.shape) :]) for array in old.stored]
-        new = ir.Sweep(self.space(old.shape), body, fold, post, old.origins)
-        return builder.sweep(new, rows)[fold.width :]
+        new = ir.Sweep(self.space(old.shape), body, segmented.fold, post, old.origins)
+        return builder.sweep(new, rows)[new.width :]
 
     def _split(self, old: ir.Split) -> None:
         assert old.count
@@ -155,10 +155,12 @@ class Lifter(Rows):
             kept = builder.item(columns[0], builder.op("add", segments.start(row.number), index))
             return (builder.select(kept, builder.i32(1), builder.i32(0)),)
 
-        counts = self._fold(
-            old, one_if_kept, (builder.i32(0),), lambda x, y: [builder.op("add", *x, *y)], True
-        )
-        self.define([old.count], counts)
+        def add(left: Nodes, right: Nodes) -> Nodes:
+            return (builder.op("add", *left, *right),)
+
+        zero = (builder.i32(0),)
+        adding = RowFold(lambda _: zero, add, True, partial(Segmented, builder, zero, add, True))
+        self.define([old.count], self._fold(old, one_if_kept, (old.count,), adding))
         body = builder.block_over(segments.shape)
         builder.fill(body, lambda at: [builder.item(column, *at) for column in columns])
         arrays = builder.split(ir.Split(segments.shape, body, old.origins))[1:]

@@ -14,9 +14,9 @@ from typing import Final
 
 from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
-from wyn.egraph.builder import Builder, Combine
+from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.irregular.segments import measure, offsets, segmented
+from wyn.egraph.irregular.segments import RowFold, measure, offsets
 from wyn.egraph.rewriter import Rewriter
 from wyn.prims.scalars import F32, I32
 
@@ -73,21 +73,14 @@ class LongRows:
         return builder.loop((builder.i32(0),), rounds, halve)[0]
 
     def folded(
-        self,
-        resume: Callable[[Node], Rewriter],
-        size: Node,
-        element: Element,
-        neutral: Nodes,
-        combine: Combine,
-        *,
-        commutes: bool,
+        self, resume: Callable[[Node], Rewriter], size: Node, element: Element, shared: RowFold
     ) -> Callable[[Rewriter, Node], Nodes]:
         """Gives what finds a row's total."""
         builder, op = self._builder, self._builder.op
 
         def run(row: Rewriter, count: Node, index: Callable[[Node], Node]) -> Nodes:
             shape = (op("max", count, 0),)
-            fold = builder.fold(neutral, combine, commutes)
+            fold = builder.fold(shared.neutral(row), shared.combine, shared.commutes)
             origins = [replace(origin, is_balanced=True) for origin in self._origins]
             return builder.reduce(shape, lambda at: element(row, index(*at)), fold, *origins)
 
@@ -96,7 +89,7 @@ class LongRows:
             own = op("sub", *at, builder.item(self._starts, number))
             row = resume(number)
             length = row.node(size)
-            if commutes and self._tuning.coalesced > 1:  # Neighbours then load neighbours.
+            if shared.commutes and self._tuning.coalesced > 1:  # Neighbours then load neighbours.
                 first, step = own, builder.spans(length, self._piece)
             else:
                 first, step = op("mul", own, self._piece), builder.i32(1)
@@ -104,14 +97,14 @@ class LongRows:
             totals = run(
                 row, op("min", count, length), lambda k: op("add", first, op("mul", k, step))
             )
-            return op("eq", own, 0), *totals
+            return joining.mark(op("eq", own, 0)), *totals
 
+        joining = shared.segmented()
         partials = builder.tabulate(self._shape, piece, *self._origins)
-        joining = segmented(builder, neutral, combine)
         results = builder.scan(
-            self._shape, lambda at: [builder.item(x, *at) for x in partials], joining
+            self._shape, lambda at: [builder.item(x, *at) for x in partials], joining.fold
         )
-        prefixes = results[joining.width + 1 :]
+        prefixes = results[joining.fold.width + 1 :]
 
         def total(row: Rewriter, number: Node) -> Nodes:
             length = row.node(size)

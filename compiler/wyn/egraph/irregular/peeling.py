@@ -1,7 +1,6 @@
-"""Takes the few longest rows out of a map, and runs them one after another.
+"""Takes rows out of a map, and runs them one after another.
 
-The operators of such a row are outermost, so each gets the whole device and its best kernels. The
-other rows keep a thread each.
+The operators of such a row are outermost, so each gets the whole device and its best kernels.
 """
 
 from __future__ import annotations
@@ -9,27 +8,69 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from wyn.egraph import ir
-from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.regularity import distributable
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import nested, plan_called
 
 
 def peeled(
     old: ir.Sweep, whole: Rewriter, short: Rewriter, is_long: Callable[[Node], Node]
 ) -> Nodes:
-    """There is a rewriter for each kind of row."""
+    """The short rows keep a thread each. There is a rewriter for each kind of row."""
     builder, shape = whole.builder, whole.nodes(old.shape)
     count = builder.op("max", builder.product(shape), 0)
     (flags,) = builder.tabulate((count,), lambda at: [is_long(*at)], *old.origins)
     chosen = builder.fill(builder.block_over((count,)), lambda at: [builder.item(flags, *at), *at])
     found, numbers = builder.split(ir.Split((count,), chosen, old.origins))
-    rows = [()] * old.width + [whole.nodes(x.shape[len(shape) :]) for x in old.stored]
+    rows = _rows(old, whole)
 
     def unless_long(at: Nodes) -> Nodes:
-        skips = builder.item(flags, builder.ravel(at, shape))
-        types = [value.type for value in old.body.results]
         return builder.branch(
-            skips, lambda: [*map(builder.zeros, types, rows)], lambda: short.inline(old.body, at)
+            builder.item(flags, builder.ravel(at, shape)),
+            lambda: [*map(builder.zeros, [value.type for value in old.body.results], rows)],
+            lambda: short.inline(old.body, at),
         )
+
+    body = builder.fill(builder.block_over(shape), unless_long)
+    first = builder.sweep(ir.Sweep(shape, body, origins=old.origins), rows)
+    return _in_turn(old, whole, first, found, lambda counter: builder.item(numbers, counter))
+
+
+def rows_in_turn(body: Block) -> Block | None:
+    """Peels all the rows of the maps that call sub-plans."""
+    maps = {x for x in distributable(body) if any(map(plan_called, nested(x.body.statements)))}
+    peeler = _Peeler(Builder(optimize=True), Liveness(body, whole_sweeps=True))
+    peeler.maps = maps
+    return peeler.body(body) if maps else None
+
+
+class _Peeler(Rewriter):
+    maps: set[ir.Sweep]
+
+    def on_sweep(self, old: ir.Sweep) -> None:
+        if old not in self.maps:
+            super().on_sweep(old)
+            return
+        builder, shape = self.builder, self.nodes(old.shape)
+        pairs = zip(old.body.results, _rows(old, self), strict=True)
+        blank = tuple([builder.zeros(value.type, shape + row) for value, row in pairs])
+        self.bind(old.results, _in_turn(old, self, blank, builder.product(shape), lambda x: x))
+
+
+def _rows(old: ir.Sweep, rewriter: Rewriter) -> list[Nodes]:
+    """The shape of each value that the body yields."""
+    stored = [rewriter.nodes(array.shape[len(old.shape) :]) for array in old.stored]
+    return [*[()] * old.width, *stored]
+
+
+def _in_turn(
+    old: ir.Sweep, rewriter: Rewriter, arrays: Nodes, count: Node, number: Callable[[Node], Node]
+) -> Nodes:
+    """Writes what some rows yield into the arrays, and then folds those that are to be."""
+    builder, shape = rewriter.builder, rewriter.nodes(old.shape)
 
     def put(array: Node, at: Nodes, value: Node) -> Node:
         def write(inner: Nodes) -> Nodes:
@@ -40,15 +81,13 @@ def peeled(
         body = builder.fill(builder.block_over(space), write)
         return builder.scatter(ir.Scatter((array,), (0,), space, body))[0]
 
-    def long_row(arrays: Nodes, counter: Node) -> Nodes:
-        at = builder.unravel(builder.item(numbers, counter), shape)
-        values = whole.inline(old.body, at)
+    def one_row(arrays: Nodes, counter: Node) -> Nodes:
+        at = builder.unravel(number(counter), shape)
+        values = rewriter.inline(old.body, at)
         return tuple([put(array, at, x) for array, x in zip(arrays, values, strict=True)])
 
-    body = builder.fill(builder.block_over(shape), unless_long)
-    first = builder.sweep(ir.Sweep(shape, body, origins=old.origins), rows)
-    arrays = builder.loop(first, found, long_row)
-    if not (fold := whole.fold(old.fold)):
+    arrays = builder.loop(arrays, count, one_row)
+    if not (fold := rewriter.fold(old.fold)):
         return arrays
     folded, stored = arrays[: old.width], arrays[old.width :]
     totals = builder.reduce(

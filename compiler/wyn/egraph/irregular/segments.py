@@ -4,22 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Combine
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.rewriter import Rewriter
 from wyn.prims.scalars import F32, I32, U32
 
+_EMPTY, _GOES_ON, _BEGINS = range(3)
 
-def segmented(builder: Builder, neutral: Nodes, combine: Combine) -> ir.Fold:
-    """A fold that begins afresh at each element whose first scalar is true."""
 
-    def join(left: Nodes, right: Nodes) -> Nodes:
-        values = builder.branch(right[0], lambda: right[1:], partial(combine, left[1:], right[1:]))
-        return builder.op("or", left[0], right[0]), *values
+class Segmented:
+    """A fold that begins afresh at some elements. Its first scalar says at which.
 
-    return builder.fold((builder.false, *neutral), join, False)
+    If each row has a neutral element of its own, that scalar also tells an empty run apart."""
+
+    def __init__(self, builder: Builder, neutral: Nodes, combine: Combine, is_shared: bool) -> None:
+        self._builder, self._is_shared, op = builder, is_shared, builder.op
+
+        def join(left: Nodes, right: Nodes) -> Nodes:
+            both = partial(combine, left[1:], right[1:])
+            if is_shared:
+                return op("or", left[0], right[0]), *builder.branch(
+                    right[0], lambda: right[1:], both
+                )
+            takes_right = op("or", op("eq", right[0], _BEGINS), op("eq", left[0], _EMPTY))
+            other = partial(builder.branch, op("eq", right[0], _EMPTY), lambda: left[1:], both)
+            return op("max", left[0], right[0]), *builder.branch(
+                takes_right, lambda: right[1:], other
+            )
+
+        self.fold: Final = builder.fold(
+            (builder.false if is_shared else builder.i32(_EMPTY), *neutral), join, False
+        )
+
+    def mark(self, begins: Node) -> Node:
+        i32 = self._builder.i32
+        return (
+            begins if self._is_shared else self._builder.select(begins, i32(_BEGINS), i32(_GOES_ON))
+        )
+
+
+class RowFold(NamedTuple):
+    """An operator that all the rows share."""
+
+    neutral: Callable[[Rewriter], Nodes]
+    combine: Combine
+    commutes: bool
+    segmented: Callable[[], Segmented]
 
 
 def measure(

@@ -32,9 +32,12 @@ def ragged(shape: Nodes, outer: Block) -> Nodes:
 class Survey:
     def __init__(self, outer: ir.Sweep, live: Liveness, profile: Profile) -> None:
         self._outer, self._live, self._profile = outer, live, profile
-        self.first_flat: Final = next(self._flat(outer.body), None)
-        """The first operator that needs the rows laid end to end. Long folds alone do not."""
-        shape = _shape_of(self.first_flat) if self.first_flat else ()
+        shapes = {statement: self._shape_of(statement) for statement in self._flat(outer.body)}
+        long = (statement for statement, shape in shapes.items() if self._is_long(shape))
+        self.first_flat: Final = next(long, None)
+        """The first long statement that needs the rows laid end to end. Folds alone do not."""
+        self._is_versioned = bool(shapes)
+        shape = shapes[self.first_flat] if self.first_flat else ()
         self.sizes: Final = (
             tuple([x for x in shape if not is_uniform([x], outer.body)]) or shape[:1]
         )
@@ -56,16 +59,39 @@ class Survey:
             elif self._is_flat(statement):
                 yield statement
 
-    def _is_long(self, operator: ir.Operator) -> bool:
-        return prod(size.high for size in operator.shape) > self._profile.tuning.short_row
+    def _is_long(self, shape: Nodes) -> bool:
+        return prod(size.high for size in shape) > self._profile.tuning.short_row
 
     def _is_flat(self, statement: ir.Statement) -> bool:
-        is_long = isinstance(statement, ir.Scatter | ir.Split) and self._is_long(statement)
-        return is_long or any(map(is_wide, statement.results))
+        is_long = isinstance(statement, ir.Scatter | ir.Split) and self._is_long(statement.shape)
+        return is_long or any(map(is_wide, statement.results)) or bool(self._held(statement))
+
+    def _held(self, statement: ir.Statement) -> Nodes:
+        """The shape of a row's long operator, inside a loop or a sweep of a shared shape."""
+        body = self._outer.body
+        is_shared = isinstance(statement, ir.Sweep) and is_uniform(statement.shape, body)
+        if not (is_shared or isinstance(statement, ir.Loop)):
+            return ()
+        shapes = (s.shape for s in nested([statement]) if isinstance(s, ir.Operator))
+        known = (x for x in shapes if is_uniform(x, statement.blocks[0]) and self._is_long(x))
+        return next((shape for shape in known if not is_uniform(shape, body)), ())
+
+    def _shape_of(self, statement: ir.Statement) -> Nodes:
+        """The sizes that it goes over, as far as they are known before it."""
+        values = statement.initial if isinstance(statement, ir.Loop) else statement.results
+        shape = next((x.shape for x in values if is_wide(x)), ())
+        if isinstance(statement, ir.Sweep):
+            shape = max(statement.shape, shape, key=len)
+        elif isinstance(statement, ir.Operator) and self._is_long(statement.shape):
+            shape = statement.shape
+        if self._is_long(shape) and not is_uniform(shape, self._outer.body):
+            return shape
+        held = self._held(statement)
+        return held if held and isinstance(statement, ir.Loop) else shape + held
 
     def _is_shared(self, fold: ir.Fold) -> bool:
         """Whether all the rows have the same operator."""
-        used = [*fold.neutral, *fold.operator.results, *operands(fold.operator.statements)]
+        used = [*fold.operator.results, *operands(fold.operator.statements)]
         depths = range(self._outer.body.depth, fold.operator.depth)
         return all(node.block.depth not in depths for node in reachable(used))
 
@@ -76,9 +102,9 @@ class Survey:
             return any(self.is_lifted(s) for x in statement.blocks for s in self.statements(x))
         if not isinstance(statement, ir.Sweep) or not statement.fold or statement.stored:
             return False
-        is_irregular = self.first_flat or not is_uniform(statement.shape, self._outer.body)
-        is_long = len(statement.shape) == 1 and self._is_long(statement)
-        return bool(is_irregular) and is_long and self._is_shared(statement.fold)
+        is_irregular = self._is_versioned or not is_uniform(statement.shape, self._outer.body)
+        is_long = len(statement.shape) == 1 and self._is_long(statement.shape)
+        return is_irregular and is_long and self._is_shared(statement.fold)
 
     @cached_property
     def has_own_rounds(self) -> bool:
@@ -110,7 +136,7 @@ class Survey:
         if (outer.fold and len(outer.shape) > 1) or is_ordered(outer):
             return False
         lifted = list(filter(self.is_lifted, statements))
-        if self.first_flat:
+        if self._is_versioned:
             sizes = [x for s in nested(lifted) for result in s.results for x in result.shape]
             sizes += [x for s in lifted if isinstance(s, ir.Operator) for x in s.shape]
             # With rows of one length a CPU has threads enough, whatever a filter makes of them.
@@ -124,7 +150,7 @@ class Survey:
         return any(
             self._walks(s)
             if isinstance(s, ir.Loop)
-            else isinstance(s, ir.Operator) and self._is_long(s)
+            else isinstance(s, ir.Operator) and self._is_long(s.shape)
             for s in loop.head.statements + loop.body.statements
         )
 
@@ -170,25 +196,19 @@ class Survey:
             return False
         if isinstance(operator, ir.Split):
             return operator.count is not None
-        if operator.fold and not self._is_shared(operator.fold):
-            return False
+        if fold := operator.fold:
+            body, shape = self._outer.body, operator.shape
+            is_segmented = isinstance(operator, ir.Sweep) and ragged(shape, body) == shape
+            if not (self._is_shared(fold) and (is_segmented or is_uniform(fold.neutral, body))):
+                return False
         if isinstance(operator, ir.Sweep):
+            if operator.fold and self._held(operator):  # Its few elements would share a thread.
+                return False
             rows = [size for x in operator.stored for size in x.shape[len(operator.shape) :]]
             return is_uniform(rows, self._outer.body)
         shapes = {array.shape for array in operator.arrays}
         is_atomic = not operator.fold or self._profile.is_cpu or suits_atomics(operator.fold)
         return is_atomic and len(shapes) == 1
-
-
-def _shape_of(statement: ir.Statement) -> Nodes:
-    """The sizes that it goes over, as far as they are known before it."""
-    values = statement.initial if isinstance(statement, ir.Loop) else statement.results
-    first = next((x.shape for x in values if is_wide(x)), ())
-    if not isinstance(statement, ir.Operator) or is_small(statement.shape, 1):
-        return first
-    return (
-        max(statement.shape, first, key=len) if isinstance(statement, ir.Sweep) else statement.shape
-    )
 
 
 def _only_reads(statements: list[ir.Statement], arrays: set[Node]) -> bool:

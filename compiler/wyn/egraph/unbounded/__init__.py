@@ -11,10 +11,15 @@ from __future__ import annotations
 
 from wyn.egraph import ir
 from wyn.egraph.rewriter import tidy
-from wyn.egraph.unbounded.survey import unbounded_arrays
+from wyn.egraph.unbounded.survey import tables, unbounded_arrays
 
 
 def bound_arrays(body: ir.Block, entry: ir.Entry, *, optimize: bool) -> ir.Block:
+    if not entry.interface.per_invocation and tables(body):
+        from wyn.egraph.unbounded.dry_runs import with_areas
+
+        body = tidy(body, optimize=optimize)  # Which numbers the sizes in the order of their use.
+        body = with_areas(body, tables(body), optimize=optimize)
     found = unbounded_arrays(body, entry.interface)
     if not found:  # As in most programs, which then import no more of this.
         return body

@@ -46,6 +46,19 @@ def measured(
     return None
 
 
+def with_areas(
+    body: Block, tables: dict[ir.Operator, dict[Node, Node]], *, optimize: bool
+) -> Block:
+    """Bounds the product of each pair of sizes, which is what an array of them needs."""
+    measurable = {
+        operator: {size: other for size, other in pairs.items() if _is_measurable(size, operator)}
+        for operator, pairs in tables.items()
+        if not writes(operator)
+    }
+    bounder = _AreaBounder(Builder(optimize=optimize), Liveness(body), measurable)
+    return tidy(bounder.body(body), optimize=optimize)
+
+
 def _count(found: dict[Node, Unbounded]) -> int:
     return len({size for each in found.values() for size in each.sizes})
 
@@ -109,6 +122,31 @@ class _Bounder(_Capped):
         return op("max", builder.loop(first, lambda state: op("lt", *state), again)[1], 0)
 
 
+class _AreaBounder(Rewriter):
+    def __init__(
+        self, builder: Builder, live: Liveness, tables: dict[ir.Operator, dict[Node, Node]]
+    ) -> None:
+        super().__init__(builder, live)
+        self._tables, self._areas = tables, dict[Node, tuple[Node, Node]]()
+
+    def statement(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Operator):
+            for size, other in self._tables.get(statement, {}).items():
+                run = _DryRun(self.builder, self.live, [size])
+                run.copies, run.factor = dict(self.copies), None if other is size else other
+                self._areas[size] = other, run.over(statement)
+        super().statement(statement)
+
+    def node(self, root: Node) -> Node:
+        builder, copy = self.builder, super().node(root)
+        if root not in self._areas:
+            return copy
+        other, most = self._areas[root]
+        return builder.op(
+            "min", copy, most if other is root else builder.quotient(most, self.node(other))
+        )
+
+
 class _DryRun(_Capped):
     """Copies an operator, and carries the largest of the sizes through its branches and loops."""
 
@@ -116,6 +154,8 @@ class _DryRun(_Capped):
         super().__init__(builder, live, sizes)
         self._way: Final = {block for size in sizes for block in size.block.outwards()}
         self._largest = builder.i32(0)
+        self.factor: Node | None = None
+        """Another size, by which each is multiplied."""
 
     def over(self, operator: ir.Operator) -> Node:
         builder, shape = self.builder, self.nodes(operator.shape)
@@ -145,6 +185,9 @@ class _DryRun(_Capped):
         """As soon as may be, so that no loop runs on an array that has been cut short."""
         ready = [x for x in sizes if x in pending and not (before and x.source is before)]
         copies = [Rewriter.node(self, size) for size in ready]
+        if self.factor and copies:
+            factor = self.builder.op("max", self.node(self.factor), 1)
+            copies = [self.builder.times(copy, factor) for copy in copies]
         self._largest = reduce(partial(self.builder.op, "max"), copies, self._largest)
 
     def _carrying(self, largest: Node, build: Callable[[], Sequence[Node]]) -> Nodes:

@@ -12,6 +12,8 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import nested
 from wyn.prims.scalars import I32, U32
 
+_SMALL_TABLE = 1 << 16
+
 
 class Unbounded(NamedTuple):
     sizes: Nodes
@@ -31,6 +33,20 @@ def unbounded_arrays(body: Block, interface: Interface) -> dict[Node, Unbounded]
     for operator in _outermost(body):
         inside = [statement for block in operator.blocks for statement in block.statements]
         found |= _survey(inside, _outside(operator, []), operator)
+    return found
+
+
+def tables(body: Block) -> dict[ir.Operator, dict[Node, Node]]:
+    """Pairs of sizes of a thread's array that both differ between threads, the later first. The
+    product of their bounds may be far more than any thread needs."""
+    found: dict[ir.Operator, dict[Node, Node]] = {}
+    for operator in _outermost(body):
+        for array in (x for s in nested(operator.body.statements) for x in s.results):
+            own = [x for x in array.shape if x.block.depth >= operator.body.depth and x.high > 1]
+            own = sorted(own, key=lambda size: (size.block.depth, size.id))[-2:]
+            is_computed = all(x.prim or isinstance(x.source, ir.Split) for x in own)
+            if len(own) == 2 and is_computed and own[0].high * own[1].high > _SMALL_TABLE:
+                found.setdefault(operator, {}).setdefault(own[1], own[0])
     return found
 
 
