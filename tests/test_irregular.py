@@ -50,7 +50,44 @@ def radix_passes(row):
     return checksum(row)
 
 
+def gram(row):
+    features = row[:, None] ^ np.arange(9)
+    return checksum((features.T @ features @ (features.T @ features)).ravel())
+
+
+def layers(row):
+    weights = np.arange(40)[:, None] * np.arange(40) % 3
+    return checksum(((row[:, None] + np.arange(40)) @ weights @ weights).ravel())
+
+
+def tables(row):
+    table = np.ones((len(row), len(row) % 5), np.int64)
+    fits = row % 4 < table.shape[1]
+    table[fits, row[fits] % 4] = row[fits]
+    return checksum(table.ravel())
+
+
+def growths(row):
+    while 0 < len(row) < 300:
+        row = np.r_[row, np.maximum.accumulate(np.r_[row, 5])]
+    return checksum(row)
+
+
+def best_three(row):
+    return checksum(np.argsort(-row, kind="stable")[:3]) if len(row) > 2 else -1
+
+
 EXPECTED = {
+    "gram": gram,
+    "layers": layers,
+    "tables": tables,
+    "growths": growths,
+    "best_three": best_three,
+    "sorts_by": lambda row: checksum(row[np.argsort(row % 5, kind="stable")]),
+    "thirds": lambda row: next(x for x in range(10) if (row > x).sum() * 3 <= len(row)),
+    "few_folds": lambda row: sum((row % k).max(initial=0) for k in (2, 3, 4)),
+    "peaks": lambda row: (row - 4).cumsum().max(initial=-99),
+    "own_neutrals": lambda row: checksum(np.maximum.accumulate(row)) if len(row) else 0,
     "halvings": halvings,
     "own_rounds": own_rounds,
     "radix_passes": radix_passes,
@@ -89,6 +126,34 @@ def test_memory_follows_the_sum_of_the_lengths(target):
     xs = np.random.default_rng(13).integers(0, 1 << 30, starts[-1], np.int32)
     expected = [np.sort(row)[len(row) // 2] for row in np.split(xs, starts[1:-1])]
     assert entry("medians", target)(starts, xs).tolist() == expected
+
+
+def test_a_table_takes_the_room_of_the_largest_and_not_of_the_longest_sides(target):
+    heights, widths = [50_000, 1, *[5] * 999], [1, 50_000, *[7] * 999]
+    assert entry("paths", target)(heights, widths).tolist() == [1, 1, *[210] * 999]
+
+
+def test_a_row_that_has_finished_costs_nothing_more():
+    """Copying the long row in each of the other's rounds would take many minutes."""
+    starts, xs = np.int32([0, 1 << 23, (1 << 23) + 2]), np.zeros((1 << 23) + 2, np.int32)
+    xs[-2:] = 200
+    assert entry("countdowns", "spirv")(starts, xs).tolist() == [0, 200]
+
+
+@pytest.mark.parametrize(
+    "name", ["gram", "layers", "tables", "best_three", "sorts_by", "few_folds"]
+)
+def test_a_long_row_gets_threads(name):
+    assert "little parallelism" not in wyn.explain(entry(name, "spirv").program)
+
+
+@pytest.mark.parametrize("target", ["wasm", "native"])
+@pytest.mark.parametrize("name", ["sums", "peaks", "medians"])
+def test_a_cpu_takes_rows_of_every_short_length(name, target):
+    starts = np.int32(np.cumsum(range(140)))
+    xs = np.random.default_rng(0).integers(0, 10, starts[-1], np.int32)
+    expected = [EXPECTED[name](row) for row in np.split(xs, starts[1:-1])]
+    assert entry(name, target)(starts, xs).tolist() == expected
 
 
 @pytest.mark.parametrize("name", ["halvings", "own_rounds", "radix_passes"])

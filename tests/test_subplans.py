@@ -87,6 +87,26 @@ def test_a_call_on_rows_of_different_lengths_is_inlined():
     np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(XS, [0, 5, 900]), wanted)
 
 
+TREES = {
+    "updates": ("xs with [0] = xs[1] + xs[0]", "[]i32 = f20(xs)"),
+    "slices": ("xs[1..]", "[]i32 = f20(xs)"),
+    "ragged rows": ("step(xs)", "[]i32 = map(|end| i32.sum(f20(xs[..end])), xs)"),
+}
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_any_tree_of_helpers_is_called(name):
+    first, main = TREES[name]
+    assert routines(entry_of(f"{tree(first, 20)}entry main(xs: []i32) {main}", "wasm"))
+
+
+def test_a_large_tree_takes_rows_of_different_lengths_in_turn():
+    source = f"""{tree("step(xs)", 14)}
+        entry main(xs: []i32, ends: []i32) []i32 = map(|end| i32.sum(f14(xs[..end])), ends)"""
+    wanted = [repeated(step, 1 << 14, XS[:end]).sum(dtype=np.int32) for end in (0, 5, 90)]
+    np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(XS, [0, 5, 90]), wanted)
+
+
 MIXED = """
 def work(xs: [n]f32, ys: []f32, k: i32, by: f32) ([]f32, f32, i32, []f32) =
   let sums = scan((+), 0.0, map(|x| floor(x * by) % 5.0, xs))

@@ -114,6 +114,18 @@ def test_a_notebook(tmp_path, capsys):
     assert "`y` is not defined" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("body", "moved"),
+    [
+        ("m with [i] = map((* 2), m[i])", "16 * k"),
+        ("loop m for j < n - 1 do m with [j + 1] = map2((+), m[j], m[j + 1])", "16 * k * n"),
+    ],
+)
+def test_only_the_rows_that_are_touched_count_as_moved(body, moved):
+    explained = wyn.explain(f"entry main(m: *[n][k]i32, i: i32) [n][k]i32 = {body}", "wgsl")
+    assert f"moves about {moved} bytes" in explained
+
+
 def test_explaining_and_a_timeline(cli):
     Path("p.wyn").write_text(text := "entry main(xs: []f32) []f32 =\n  scan((+), 0.0, xs)")
     assert wyn.explain(Path("p.wyn")).rstrip() == cli("explain", "p.wyn").out.rstrip()

@@ -147,11 +147,18 @@ class Bounds:
 
 def _area(size: Node, other: Node) -> Node | None:
     """The `a` of a size that is at most `a / max(other, 1)`."""
-    for cap in size.operands("min"):
+    for cap in _caps(size)[1:]:
         divisor = parts[1].operands("max") if (parts := cap.operands("div")) else ()
-        if divisor and divisor[1].value == 1 and divisor[0].unclamped is other.unclamped:
+        is_guarded = bool(divisor) and divisor[1].value == 1
+        if is_guarded and any(x.unclamped is divisor[0].unclamped for x in _caps(other)):
             return parts[0]
     return None
+
+
+def _caps(size: Node, depth: int = 3) -> list[Node]:
+    """Itself, and what it is the least of."""
+    parts = size.operands("min") if depth else ()
+    return [size, *[cap for part in parts for cap in _caps(part, depth - 1)]]
 
 
 def growth(after: Node, before: Node) -> int | None:

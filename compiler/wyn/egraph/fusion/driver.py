@@ -68,7 +68,11 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
 
     def with_room(body: ir.Block, entry: ir.Entry | None, callee: Callee) -> ir.Block:
         body = order_reads_first(transform(body, entry, callee), optimize=optimize)
-        return bound_arrays(body, entry, optimize=optimize) if entry else body
+        if not entry or (bounded := bound_arrays(body, entry, optimize=optimize)) is body:
+            return body
+        # A dry run reads less, so it may do without some arrays.
+        inline = partial(inline_producers, interface=entry.interface, parallel=parallel)
+        return _until_settled(bounded, [partial(inline, optimize=True)] * optimize, optimize)
 
     return rewrite(program, with_room)
 

@@ -251,7 +251,8 @@ class Carrier(Rewriter):
         inner one changes no shape, so one thread can run it."""
         builder, op, width = self.builder, self.builder.op, len(values)
         buffers = [self._slot(state, array) for array in growing]
-        counters = (builder.constant(limit.type, 0),) if isinstance(limit, Node) else ()
+        counts = [op("max", limit, 0)] if isinstance(limit, Node) else []
+        counters = [builder.constant(count.type, 0) for count in counts]
 
         def has_room(now: Nodes) -> Node:
             self._unpack(state, now[:width])
@@ -263,7 +264,8 @@ class Carrier(Rewriter):
             return builder.all(goes_on, fits)
 
         def one_round(now: Nodes) -> Nodes:
-            counter = [op("max", x, 0) for x in now[width:]]
+            # As the test has held, this only tells the compiler its range.
+            counter = [op("max", op("min", now[-1], op("sub", x, 1)), 0) for x in counts]
             return *body(now[:width], *counter), *[op("add", x, 1) for x in counter]
 
         def lengths(now: Nodes) -> Nodes:

@@ -95,8 +95,13 @@ def _survey(
     return {
         array: Unbounded(sizes, operator)
         for array in _arrays(statements, bounds)
-        if (sizes := tuple([size for size in array.shape if bounds.upper(size) is None]))
+        if (sizes := tuple([_room(size) for size in array.shape if bounds.upper(size) is None]))
     }
+
+
+def _room(size: Node) -> Node:
+    """A filter needs room for all that it is given."""
+    return _room(size.source.shape[0]) if isinstance(size.source, ir.Split) else size
 
 
 def _arrays(statements: list[ir.Statement], bounds: Bounds) -> list[Node]:
