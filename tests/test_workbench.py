@@ -122,7 +122,7 @@ def test_a_notebook(tmp_path, capsys):
     ],
 )
 def test_only_the_rows_that_are_touched_count_as_moved(body, moved):
-    explained = wyn.explain(f"entry main(m: *[n][k]i32, i: i32) [n][k]i32 = {body}", "wgsl")
+    explained = wyn.explain(f"entry main(m: *[n][k]i32, i: i32) [n][k]i32 = {body}")
     assert f"moves about {moved} bytes" in explained
 
 
