@@ -325,3 +325,19 @@ def storage_of(array: Node) -> Node:
             return first if first is second else array
         else:
             return array
+
+
+def outweighs(loop: Loop, array: Node) -> bool:
+    """Whether a round has a nest with more long dimensions than the array, one of which grows with
+    the count, as in a blocked factorisation. A copy in each round is then slight."""
+    counted = {x for x in reachable(filter(None, [loop.count])) if not x.prim and x.value is None}
+
+    def nests(statements: list[Statement], outer: Nodes) -> Iterator[Nodes]:
+        for statement in statements:
+            own = statement.shape if isinstance(statement, Operator) else ()
+            yield (shape := (*outer, *[size for size in own if not is_small((size,), 4)]))
+            for block in () if isinstance(statement, If) else statement.blocks:
+                yield from nests(block.statements, shape)
+
+    deeper = [x for x in nests(loop.body.statements, ()) if len(x) > len(array.shape)]
+    return any(not counted.isdisjoint(reachable(shape)) for shape in deeper)

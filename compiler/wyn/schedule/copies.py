@@ -8,7 +8,15 @@ from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import CHEAP_COPY, arrays_used, is_long_loop, is_small, nested, storage_of
+from wyn.egraph.walk import (
+    CHEAP_COPY,
+    arrays_used,
+    is_long_loop,
+    is_small,
+    nested,
+    outweighs,
+    storage_of,
+)
 from wyn.schedule.ownership import needed_copies
 
 _NOT_IN_PLACE = (
@@ -82,7 +90,8 @@ def _moves(loop: ir.Loop, *, in_thread: bool) -> Iterator[ir.Statement]:
     if not walked.isdisjoint(loop.state):
         return
     for state, after in zip(loop.state, loop.body.results, strict=True):
-        for array in () if is_small(state.shape, CHEAP_COPY) else _made(after):
+        is_slight = is_small(state.shape, CHEAP_COPY) or outweighs(loop, state)
+        for array in () if is_slight else _made(after):
             if array in loop.state and array is not state and in_thread:
                 yield loop
             elif isinstance(sweep := array.source, ir.Sweep) and _only_shifts(sweep):

@@ -109,23 +109,33 @@ class Carrier(Rewriter):
                 index,
                 op("max", op("sub", self.node(array.shape[0].unclamped), index), 0),
             )
-        space, buffer = (count, *row), layout.buffer
+        space, buffer, rank = (count, *row), layout.buffer, len(sweep.shape)
         self._layouts[array] = layout
 
-        def write(at: Nodes) -> Nodes:
-            at = (op("add", at[0], first), *at[1:])
-            position, rank = self._position(array, at), len(sweep.shape)
+        def new_row(at: Nodes) -> Nodes:
+            number = op("add", at[0], first)
 
             def element() -> Nodes:
-                builder.assume(op("not", is_early) if not seam.prepends else is_early)
+                is_early = op("lt", number, index)
+                builder.assume(is_early if seam.prepends else op("not", is_early))
                 wanted = (sweep.yielded[sweep.stored.index(array)],)
-                (value,) = self.inline(sweep.body, at[:rank], wanted)
-                return (builder.row(value, at[rank:]),)
+                return self.inline(sweep.body, (number, *at[1:]), wanted)
 
-            is_early, exists = op("lt", at[0], index), builder.within(at[0], length)
-            (value,) = builder.branch(exists, element, lambda: [builder.zeros(array.type)])
-            return builder.all(exists, builder.within(position, *buffer.shape)), position, value
+            blank = partial(builder.zeros, array.type, space[rank:])
+            return builder.branch(builder.within(number, length), element, lambda: [blank()])
 
+        def write(at: Nodes) -> Nodes:
+            number = op("add", at[0], first)
+            position = self._position(array, (number, *at[1:]))
+            fits = builder.all(
+                builder.within(number, length), builder.within(position, *buffer.shape)
+            )
+            return fits, position, builder.read(added, builder.true, at)
+
+        rows = builder.fill(builder.block_over(space[:rank]), new_row)
+        (added,) = builder.sweep(
+            ir.Sweep(space[:rank], rows, origins=sweep.origins), [space[rank:]]
+        )
         body = builder.fill(builder.block_over(space), write)
         (buffer,) = builder.scatter(ir.Scatter((buffer,), (0,), space, body, None, sweep.origins))
         return layout._replace(buffer=buffer)

@@ -10,7 +10,15 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import Linear, linear
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.strided.moves import Move, Moves
-from wyn.egraph.walk import CHEAP_COPY, is_long_loop, is_ordered, is_small, must_report, nested
+from wyn.egraph.walk import (
+    CHEAP_COPY,
+    is_long_loop,
+    is_ordered,
+    is_small,
+    must_report,
+    nested,
+    outweighs,
+)
 
 _MOST_GROWTH: Final = 1 << 16
 
@@ -136,7 +144,7 @@ class Lineage:
         always = self._always(self._loop.head.statements + self._loop.body.statements)
         walks = [s for s in always if isinstance(s, ir.Operator) and s in live.statements]
         walked = {size for s in walks for size in s.shape}
-        return not any(
+        return not outweighs(self._loop, self.state) and not any(
             (own := lengths.intersection(array.shape)) and own <= walked for array in self.members
         )
 

@@ -51,6 +51,8 @@ class Moves:
             is_outside = read.array.block.depth < depth and not read.array.mutable
             if not (is_plain and is_outside) or (seam and seam.row.block.depth >= depth):
                 continue
+            if seam and (read.indices, read.array.shape) == (at, array.shape):
+                continue  # It computes some rows anew, and moves none.
             if self._holds(read.guard, at[0], array.shape[0]):
                 keeps_order = self._keeps_order(array, at, read, depth)
                 is_strided = not seam and _is_strided(at, read.indices, depth)
