@@ -68,8 +68,9 @@ class _Loop(Generic[_R]):
         last = sort_flat(rows.rewriter, old, first + numbers, rows.count, rows.resume)
         self._define(rows, old.results, last)
 
-    def rounds(self, rows: _R, initial: Nodes, count: Node | None, start: Node) -> None:
-        """Defines the results. Without a count, it ends as soon as one row does."""
+    def rounds(self, rows: _R, initial: Nodes, count: Node | None, start: Node) -> Node | None:
+        """Defines the results. Without a count, it ends as soon as one row does, and gives for
+        each whether it goes on."""
         builder, old, first = rows.builder, self._old, self.packed(rows, initial)
         lengths = enumerate(self.varying, len(first) - len(self.varying))
         sizes = {(self.wide.index(n), 0): position for position, n in lengths}
@@ -101,8 +102,8 @@ class _Loop(Generic[_R]):
         else:
             flags = builder.tabulate((rows.count,), lambda _: [builder.true])
             last = builder.loop((*first, *flags, builder.true), lambda now: now[-1], tested, sizes)
-            self.flags = last[-2]
         self._define(rows, old.results, last)
+        return None if count else last[-2]
 
     def tests(self, rows: _R) -> Node:
         """For each row whether it has another round, from the state that has been defined."""
@@ -190,8 +191,9 @@ class _Phases(Generic[_R]):
             loop.rounds(some, old.state, builder.op("sub", end, done), done)
             flags, done = self._flags(some, end), end
         else:
-            loop.rounds(some, old.state, None, done)
-            flags = loop.flags
+            going = loop.rounds(some, old.state, None, done)
+            assert going
+            flags = going
         stores, narrow = self._stores(kept)
         stored = [
             node
