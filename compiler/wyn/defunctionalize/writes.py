@@ -25,6 +25,7 @@ from wyn.defunctionalize.values import (
     rebuilt,
     scalar,
     scalars,
+    taken_over,
     view,
     views,
     wrap,
@@ -370,7 +371,7 @@ class Writes:
             return builder.scatter(scatter)
 
         if not parts[0].buffers:
-            arrays = tuple([manifest(builder, part) for part in parts])
+            arrays = taken_over(builder, parts)
             return [wrap(builder, array) for array in into(arrays, builder.true)]
         for candidates in zip(*[part.buffers for part in parts], strict=True):
             buffers = tuple([buffer for _, buffer in candidates if buffer])

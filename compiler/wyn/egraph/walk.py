@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from math import prod
+from typing import TypeGuard
 
 from wyn.core.ir import LAWS
 from wyn.diagnostics.source import Span
@@ -14,6 +15,7 @@ from wyn.egraph.ir import (
     Draw,
     Fold,
     Function,
+    If,
     Loop,
     Node,
     Nodes,
@@ -49,6 +51,8 @@ SMALL_FUNCTION = 24
 """The size up to which a function is inlined. Two calls exceed it, so call trees stay shared."""
 SMALL_ARRAY = 32
 """The constant length up to which an operator is not worth running in parallel."""
+CHEAP_COPY = 256
+"""The constant length up to which a loop may copy an array in each round."""
 
 
 def nested(statements: Iterable[Statement]) -> Iterator[Statement]:
@@ -181,6 +185,10 @@ def is_small(shape: Nodes, limit: int = SMALL_ARRAY) -> bool:
     return size is not None and size <= limit
 
 
+def is_long_loop(statement: Statement) -> TypeGuard[Loop]:
+    return isinstance(statement, Loop) and not (statement.count and is_small((statement.count,)))
+
+
 def has_own_effect(statement: Statement) -> bool:
     """Whether it must run though its results go unused. Checks count, as do calls with them."""
     match statement:
@@ -310,3 +318,35 @@ def writes(statement: Statement) -> bool:
         else has_own_effect(inner) and not isinstance(inner, Check) and is_ordered(inner)
         for inner in nested([statement])
     )
+
+
+def storage_of(array: Node) -> Node:
+    """The earliest array whose storage this one surely has taken over."""
+    while True:
+        source = array.source
+        position = source.results.index(array) if source else 0
+        if isinstance(source, Scatter):
+            array = source.arrays[position]
+        elif isinstance(source, Loop) and not source.reshapes:
+            array = source.initial[position]
+        elif isinstance(source, If):
+            first, second = (storage_of(block.results[position]) for block in source.blocks)
+            return first if first is second else array
+        else:
+            return array
+
+
+def outweighs(loop: Loop, array: Node) -> bool:
+    """Whether a round has a nest with more long dimensions than the array, one of which grows with
+    the count, as in a blocked factorisation. A copy in each round is then slight."""
+    counted = {x for x in reachable(filter(None, [loop.count])) if not x.prim and x.value is None}
+
+    def nests(statements: list[Statement], outer: Nodes) -> Iterator[Nodes]:
+        for statement in statements:
+            own = statement.shape if isinstance(statement, Operator) else ()
+            yield (shape := (*outer, *[size for size in own if not is_small((size,), 4)]))
+            for block in () if isinstance(statement, If) else statement.blocks:
+                yield from nests(block.statements, shape)
+
+    deeper = [x for x in nests(loop.body.statements, ()) if len(x) > len(array.shape)]
+    return any(not counted.isdisjoint(reachable(shape)) for shape in deeper)

@@ -10,14 +10,13 @@ from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, r
 from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import arrays_used
+from wyn.egraph.walk import arrays_used, storage_of
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.work import Work
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.levels import Levels
 from wyn.schedule.nests.nest import Nest
-from wyn.schedule.ownership import storage_of
 from wyn.schedule.regions.survey import Region, is_shared_out
 
 _WIDEST_SCALAR: Final = 8

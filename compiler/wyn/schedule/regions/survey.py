@@ -16,13 +16,13 @@ from wyn.egraph.walk import (
     may_spin,
     nested,
     plan_called,
+    storage_of,
     types_in,
 )
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.levels import Levels
 from wyn.schedule.nests.nest import Nest
-from wyn.schedule.ownership import storage_of
 from wyn.support.records import dataclass
 
 _FEW_ROUNDS: Final = 64
