@@ -12,6 +12,7 @@ from differentiable import FUNCTIONS, source
 from references import entry
 from wyn.artifact.descriptor import fields_of
 from wyn.artifact.expression import evaluate
+from wyn.artifact.profile import BASELINES
 from wyn.runtime.pipelines.inference import ShapeInference
 
 pytestmark = pytest.mark.sampled(8)
@@ -156,7 +157,7 @@ def test_the_normal_of_a_distance_field(target):
         target,
     )
     assert_allclose(program.normals([[0, 3, 4], [6, 0, 0]]), [[0, 0.6, 0.8], [1, 0, 0]], atol=1e-6)
-    if target != "wasm":
+    if BASELINES[target].draws:
         assert_allclose(
             program.paint(wyn.Target((1, 1))).numpy()[0, 0], [0, 0.6, 0.8, 1], atol=1e-3
         )

@@ -155,7 +155,7 @@ class StoreVec4:
 
 @dataclass(frozen=True, slots=True)
 class Atomic:
-    """(index, value) -> the old value. Relaxed. On `f32` only `add`, and only in SPIR-V."""
+    """(index, value) -> the old value. Relaxed. On `f32` only `add` and `exchange`, not in WGSL."""
 
     memory: Memory
     kind: AtomicKind

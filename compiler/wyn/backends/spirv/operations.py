@@ -66,7 +66,7 @@ def operate(out: Writer, instruction: ir.Operate) -> None:
             out.code.add("CooperativeMatrixStoreKHR", *operands, *layout)
         case machine.MultiplyMatrices():
             out.define(results[0], "CooperativeMatrixMulAddKHR", *out.each(args))
-        case machine.Atomic(memory) if memory.element is F32:
+        case machine.Atomic(memory, "add") if memory.element is F32:
             module.capabilities.add(Capability.ATOMIC_FLOAT32_ADD)
             operands = _scalar(out, memory, args[0]), *_relaxed(out, memory), out.value(args[1])
             out.define(results[0], "AtomicFAddEXT", *operands)

@@ -36,6 +36,7 @@ _EXTENSIONS: Final = {
     "VK_KHR_cooperative_matrix": vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR,
 }
 """Those that are enabled if offered, each with the structure that lists its features."""
+_FOR_FLOAT_ATOMICS: Final = ("shaderBufferFloat32Atomics", "shaderBufferFloat32AtomicAdd")
 _FOR_MATRICES: Final = "cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16"
 _FLOAT_CONTROLS: Final = "VK_KHR_shader_float_controls"
 _NO_DRIVER: Final = (
@@ -122,7 +123,7 @@ class Context:
             int64=bool(self._features.shaderInt64),
             float64=bool(self._features.shaderFloat64),
             subgroups=self.has_subgroups,
-            float_atomics=self._has("shaderBufferFloat32AtomicAdd"),
+            float_atomics=all(map(self._has, _FOR_FLOAT_ATOMICS)),
             float_controls=self._has_float_controls,
             matrix_side=self._matrix_side,
             push_constant_bytes=limits.maxPushConstantsSize,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from wyn.artifact.expression import (
     Expression,
@@ -18,7 +19,7 @@ from wyn.artifact.plan import Alloc
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.kahan import BLOCK
+from wyn.egraph.kahan import BLOCK, rounded_away
 from wyn.prims import machine
 from wyn.prims.scalars import BOOL, F32, I32, Scalar
 from wyn.schedule.bindings import Buffer
@@ -38,18 +39,26 @@ from wyn.schedule.sums import (
     table_size,
 )
 
-_Add = Callable[[Place, Nodes, Node], Node]
-"""Adds atomically, and gives what was there."""
+
+class Added(NamedTuple):
+    """What an atomic addition made, and what it rounded away."""
+
+    total: Node
+    lost: Node
+
+    @staticmethod
+    def of(builder: Builder, x: Node, y: Node) -> Added:
+        op = builder.op
+        is_less = op("lt", op("abs", x), op("abs", y))
+        larger, smaller = builder.select(is_less, y, x), builder.select(is_less, x, y)
+        total = op("add", larger, smaller)  # In this form, drivers are kept from regrouping.
+        return Added(total, rounded_away(builder, larger, smaller, total))
+
+
+_Add = Callable[[Place, Nodes, Node], Added]
 _FREE = -1
-_EXPONENT = 0x7F800000
-_UNIT = 2.0**-17
-"""As a part of the power of two below a total: 64 units in its last place."""
-
-
-def _is_something(builder: Builder, x: Node) -> Node:
-    """Finite and not zero. By its bits, as a driver may assume a NaN away."""
-    size = builder.op("and", builder.op("to_bits", x), 0x7FFFFFFF)
-    return builder.op("lt", builder.op("sub", size, 1), _EXPONENT - 1)
+_OF_A_TERM, _OF_A_TOTAL = 2.0**-18, 2.0**-45
+"""The parts of each that one term may lose. Each comes to under 4e-6 of a sum of 2^26 terms."""
 
 
 def lacks_compare_exchange(buffer_map: BufferMap) -> bool:
@@ -100,32 +109,37 @@ class Compensation:
         kernel.extents[self._keys] = times(plus(self._slots, self._counters), I32.bytes)
         return kernel.at(self.buffer, F32, 0, 1), kernel.at(self._keys, I32, 0, 1)
 
-    def keep(self, kernel: Kernel, write: ir.Write, old: Node, add: _Add) -> None:
-        """Follows a write that found `old` in its bin."""
-        builder, op, value = kernel.builder, kernel.builder.op, write.value
+    def keep(self, kernel: Kernel, write: ir.Write, added: Added, add: _Add) -> None:
+        """Follows a write. The second float rounds too, the more so as many threads may add to it
+        at once. A thread that it fails empties it into the bin, and tries again with the rest."""
+        builder, op = kernel.builder, kernel.builder.op
         bins = kernel.thread.place(self._scatter.arrays[write.array])
-        lost = op("sub", value, op("sub", op("add", old, value), old))
+        shares = ((write.value, _OF_A_TERM), (added.total, _OF_A_TOTAL))
+        slight = op("add", *[op("mul", op("abs", x), share) for x, share in shares])
+        zero = builder.constant(F32, 0)
+
+        def matters(lost: Node) -> Node:
+            return op("lt", slight, op("abs", lost))
 
         def set_aside(floats: Place, at: Nodes) -> None:
-            """A long run of what is lost would lose its own digits. So the thread that takes it
-            past a multiple of a unit moves that unit to the bin, which adds it exactly."""
-            before = add(floats, at, lost)
-            power = reinterpret(builder, op("and", op("to_bits", old), _EXPONENT), F32)
-            unit = op("mul", power, _UNIT)
-            units = [op("round", op("div", x, unit)) for x in (op("add", before, lost), before)]
-            moved = op("mul", op("sub", *units), unit)
+            def emptied(rest: Node) -> Nodes:
+                word = floats.memory.element
+                operands = floats.address(at), builder.constant(word, 0)
+                (held,) = builder.operate(
+                    machine.Atomic(floats.memory, "exchange"), operands, [word]
+                )
+                moved = add(bins, write.indices, reinterpret(builder, held, F32))
+                return (op("add", rest, moved.lost),)
 
-            def move() -> None:
-                add(floats, at, op("neg", moved))
-                add(bins, write.indices, moved)
+            def attempt(state: Nodes) -> Nodes:
+                rest = add(floats, at, *state).lost
+                return builder.branch(matters(rest), partial(emptied, rest), lambda: (zero,))
 
-            builder.when(_is_something(builder, moved), move)
+            builder.loop((added.lost,), lambda state: matters(*state), attempt)
 
         is_used = op("lt", builder.i32(0), kernel.count(self._floats, "floats"))
-        # Otherwise no more of the value is rounded away than in a block.
-        is_dwarfed = op("lt", op("mul", op("abs", value), BLOCK // 2), op("abs", old))
-        matters = is_used, is_dwarfed, _is_something(builder, lost)
-        builder.when(builder.all(*matters), lambda: self._with_float(kernel, write, set_aside))
+        is_needed = builder.all(is_used, matters(added.lost))
+        builder.when(is_needed, lambda: self._with_float(kernel, write, set_aside))
 
     def _with_float(
         self, kernel: Kernel, write: ir.Write, use: Callable[[Place, Nodes], None]

@@ -23,7 +23,7 @@ from wyn.prims import machine
 from wyn.prims.machine import AtomicKind, Memory
 from wyn.prims.scalars import BOOL, F32, I32, U32, Scalar
 from wyn.schedule.bindings import Buffer
-from wyn.schedule.gpu.compensation import Compensation, lacks_compare_exchange
+from wyn.schedule.gpu.compensation import Added, Compensation, lacks_compare_exchange
 from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
@@ -131,13 +131,14 @@ class _Bins:
 
     def _write(self, number: int, write: ir.Write) -> None:
         place = self._thread.place(self._scatter.arrays[write.array])
+        added = self._add(number, place, write.indices, write.value)
+        if self._compensation and added:
+            self._compensation.keep(self._kernel, write, added, partial(self._sum, number))
 
-        def keep(old: Node, value: Node) -> None:
-            if self._compensation and summed(self._fold)[number]:
-                add = partial(self._add, number)
-                self._compensation.keep(self._kernel, replace(write, value=value), old, add)
-
-        self._add(number, place, write.indices, write.value, added=keep)
+    def _sum(self, number: int, place: Place, at: Nodes, value: Node) -> Added:
+        added = self._add(number, place, at, value)
+        assert added
+        return added
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         self._gather(
@@ -259,10 +260,10 @@ class _Bins:
         at: Nodes,
         value: Node,
         spilt: Place | None = None,
-        added: Callable[[Node, Node], None] = lambda _, __: None,
-    ) -> Node:
-        """Gives what was there. A sum that dwarfs the value would round it off, so it moves to
-        `spilt` instead. `added` follows each addition, and takes its larger and smaller terms."""
+    ) -> Added | None:
+        """A sum that dwarfs the value would round it off, so it moves to `spilt` instead. Without
+        that, a sum tells what it lost."""
+        tells = bool(self._compensation and summed(self._fold)[number] and not spilt)
         builder, memory, address = self._builder, place.memory, place.address(at)
         memory.writable = True
         memory.atomic = memory.element.is_integer
@@ -274,8 +275,7 @@ class _Bins:
         if kind and is_native:
             word = reinterpret(builder, value, memory.element)
             (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
-            added(old := reinterpret(builder, old, value.type), value)
-            return old
+            return Added.of(builder, old, value) if tells else None
 
         def spills(old: Node, own: Node) -> Node:
             if not spilt:
@@ -290,10 +290,9 @@ class _Bins:
         def settle(old: Node, own: Node) -> None:
             if spilt:
                 builder.when(spills(old, own), lambda: self._add(number, spilt, at, old))
-            added(old, own)
 
         if lacks_compare_exchange(self._kernel.buffer_map):
-            return self._add_by_exchange(number, memory, address, value, total, settle)
+            return self._add_by_exchange(number, memory, address, value, total, settle, tells)
 
         def attempt(state: Nodes) -> Nodes:
             old, word = reinterpret(builder, state[0], value.type), memory.element
@@ -304,7 +303,7 @@ class _Bins:
         first = replace(place, stored=memory.element).load(at), builder.false
         replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
         settle(old := reinterpret(builder, replaced, value.type), value)
-        return old
+        return Added.of(builder, old, value) if tells else None
 
     def _add_by_exchange(
         self,
@@ -314,7 +313,8 @@ class _Bins:
         value: Node,
         total: Callable[[Node, Node], Node],
         settle: Callable[[Node, Node], None],
-    ) -> Node:
+        tells: bool,
+    ) -> Added | None:
         """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum
         back. Whatever another thread has left there meanwhile is the next value to add."""
         builder, word = self._builder, memory.element
@@ -324,19 +324,22 @@ class _Bins:
             return builder.operate(machine.Atomic(memory, "exchange"), (address, new), [word])[0]
 
         def attempt(state: Nodes) -> Nodes:
-            found, own = (reinterpret(builder, x, value.type) for x in (swap(empty), state[0]))
-            old = found
+            old, own = (reinterpret(builder, x, value.type) for x in (swap(empty), state[0]))
             if summed(self._fold)[number]:  # What a thread holds may be the bin's whole sum.
                 is_more = builder.op("lt", builder.op("abs", old), builder.op("abs", own))
                 old, own = builder.select(is_more, own, old), builder.select(is_more, old, own)
             left = swap(reinterpret(builder, total(old, own), word))
             settle(old, own)
-            return left, found
+            if not tells:
+                return (left,)
+            added = Added.of(builder, old, own)
+            return left, added.total, builder.op("add", state[2], added.lost)
 
-        first = reinterpret(builder, value, word), self._neutral[number]
-        return builder.loop(
+        first = reinterpret(builder, value, word), *[builder.constant(F32, 0)] * (2 * tells)
+        _, *added = builder.loop(
             first, lambda state: builder.op("not", builder.op("eq", state[0], empty)), attempt
-        )[1]
+        )
+        return Added(*added) if tells else None
 
     def _combine(self, number: int, left: Node, right: Node) -> Node:
         def alone(value: Node) -> Nodes:
