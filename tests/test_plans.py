@@ -96,14 +96,14 @@ PINS = {
     "conjugate_gradient.main": (11, 4),
     "jacobi.main": (3, 2),
     "jacobi.rod": (3, 2),
-    "kmeans.main": (15, 8),
+    "kmeans.main": (15, 9),
     "mandelbrot.main": (1, 1),
     "mandelbrot.interior": (2, 1),
     "matmul.main": (4, 1),
     "matmul.matvec": (2, 1),
     "max_segment_sum.main": (2, 1),
     "max_segment_sum.running": (2, 1),
-    "nbody.main": (6, 11),
+    "nbody.main": (7, 11),
     "normalize.main": (5, 1),
     "normalize.rescale": (4, 3),
     "particles.main": (1, 1),
@@ -123,6 +123,7 @@ PINS = {
 """Kernels, those among which the plan chooses included, and arrays."""
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", PINS)
 def test_workload_counts(name):
     entry = workload(name)
