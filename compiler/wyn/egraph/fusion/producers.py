@@ -173,6 +173,7 @@ class _Uses:
 
     def _early_reads(self, sweep: ir.Sweep) -> list[tuple[ir.If, ir.Read]]:
         sites = self.sites[sweep] if sweep in self.folding else []
+        sites = [site for site in sites if not self._is_stuck_in_branch(site, sweep)]
         return [(x, site.read) for site in sites for x in self._branches_around(site, sweep)[-1:]]
 
     def _operators_around(self, site: _Site) -> list[ir.Operator]:
