@@ -238,6 +238,15 @@ def test_a_callbacks_checks_are_reported(frames):
         assert line in str(raised.value)
 
 
+def test_a_stencilled_callback_gives_what_any_other_does():
+    source = """entry f(t: render_target<f32>) render_target<f32> =
+      let dots = rasterize_points(direct_draw(1, 1), |_| vertex_output(@[0, 0, 0, 1], ())) in
+      shade_stencil(default_stencil_state, default_fragment_state, t, dots, |_| {})"""
+    wyn.compile(source.format("#discard"), "webgpu-baseline")
+    with pytest.raises(wyn.CompileError, match="mismatch"):
+        wyn.compile(source.format("(1.0f32, true)"), "webgpu-baseline")
+
+
 def test_auto_finds_a_device_that_can_draw():
     assert wyn.load(FRAMES / "hdr_add.wyn").frame(wyn.Target((1, 1))).numpy()[0, 0, 3] == 4
 

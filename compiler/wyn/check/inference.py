@@ -40,7 +40,7 @@ from wyn.resolve.types import (
 _INTEGER: Final = types.SCALAR | types.OF_INTEGERS
 _CONDITION: Final = Want(BOOL)
 
-_SHADERS: Final = ("shade", "shade_with", "fullscreen", "fullscreen_with")
+_SHADERS: Final = ("shade", "shade_with", "shade_stencil", "fullscreen", "fullscreen_with")
 
 Indices: TypeAlias = Sequence[tree.Expr | tree.Slice]
 Advice: TypeAlias = Callable[[tree.Expr, Fault], str | None]
