@@ -238,6 +238,19 @@ def test_a_callbacks_checks_are_reported(frames):
         assert line in str(raised.value)
 
 
+def test_an_empty_draw_fails_no_check(target):
+    source = """entry f(xs: []i32, k: i32, screen: render_target<i32>) render_target<i32> =
+      let n = length(filter((> 0), xs))
+      let dots = rasterize_points(direct_draw(1, u32(n)), |_|
+        vertex_output(@[0.0, 0.0, 0.0, 1.0], 12 / n)) in
+      shade(screen, dots, |f| f.value + i32.sum(xs[0..k]))"""
+    f = wyn.loads(source, on=target).f
+    assert f(np.int32([0, 0]), 9, wyn.Target((1, 1))).numpy() == 0
+    assert f(np.int32([1, 2]), 2, wyn.Target((1, 1))).numpy() == 9
+    with pytest.raises(wyn.RunError, match="out of bounds"):
+        f(np.int32([1, 2]), 9, wyn.Target((1, 1))).numpy()
+
+
 def test_a_stencilled_callback_gives_what_any_other_does():
     source = """entry f(t: render_target<f32>) render_target<f32> =
       let dots = rasterize_points(direct_draw(1, 1), |_| vertex_output(@[0, 0, 0, 1], ())) in

@@ -106,9 +106,12 @@ class _Simplifier(Rewriter):
         return old and self.builder.fold(self.nodes(old.neutral), combine, old.commutes)
 
     def on_draw(self, old: ir.Draw) -> None:
-        """What a stage computes from captured values alone runs once, before the draw."""
+        """What a stage computes from captured values alone runs once, before the draw.
+        Its checks pass if there are no vertices or no instances."""
+        counts = [x for x in old.command.results[:2] if x.block.depth < old.command.depth]
         for block in old.blocks:
-            self._hoist(block.depth, block, (old.count,), WORTH_A_KERNEL)
+            shape = (old.count, *counts) if block in (old.vertex, old.fragment) else (old.count,)
+            self._hoist(block.depth, block, shape, WORTH_A_KERNEL)
         super().on_draw(old)
 
     def condition(self, loop: ir.Loop) -> Node:
