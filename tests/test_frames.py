@@ -251,6 +251,14 @@ def test_an_empty_draw_fails_no_check(target):
         f(np.int32([1, 2]), 9, wyn.Target((1, 1))).numpy()
 
 
+def test_a_loop_of_scans_before_a_draw(target):
+    source = """entry f(xs: []f32, n: i32, screen: render_target<f32>) render_target<f32> =
+      let sums = loop xs for _ < n do scan((+), 0.0, xs) in
+      fullscreen(screen, |f| sums[i32(f.position.x)])"""
+    picture = wyn.loads(source, on=target).f(np.float32([1, 2, 3]), 2, wyn.Target((3, 1)))
+    assert picture.numpy().tolist() == [[1, 4, 10]]
+
+
 def test_a_stencilled_callback_gives_what_any_other_does():
     source = """entry f(t: render_target<f32>) render_target<f32> =
       let dots = rasterize_points(direct_draw(1, 1), |_| vertex_output(@[0, 0, 0, 1], ())) in

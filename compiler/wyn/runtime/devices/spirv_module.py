@@ -19,6 +19,7 @@ _TYPES, _CONSTANTS = range(19, 40), range(41, 53)
 _LINKAGE: Final = 5
 _WORKGROUP: Final = 4
 _LOCAL_SIZE: Final = 17
+_COHERENT: Final = 23
 
 
 class SpirvModule:
@@ -66,7 +67,16 @@ class SpirvModule:
         defined |= {x[2] for x in kept if x[0] in _CONSTANTS or x[0] == _VARIABLE}
         defined |= {x[2] for x in code if len(x) > 2}
         kept = [x for x in kept if x[0] != _DECORATE or x[1] in defined]
-        words = [word for x in kept + code for word in (len(x) << 16 | x[0], *x[1:])]
+        return self._assembled(kept + code)
+
+    def for_naga(self) -> bytes:
+        """Without `Coherent`, which wgpu refuses on a device that was not asked for it. It serves
+        only the threads of one workgroup, which then rely on their barriers, as they do in WGSL."""
+        kept = [x for x in self._globals if (x[0], *x[2:]) != (_DECORATE, _COHERENT)]
+        return self._assembled([*kept, *chain.from_iterable(self._functions.values())])
+
+    def _assembled(self, instructions: list[_Instruction]) -> bytes:
+        words = [word for x in instructions for word in (len(x) << 16 | x[0], *x[1:])]
         return self._header + struct.pack(f"<{len(words)}I", *words)
 
 

@@ -173,9 +173,9 @@ class WebGpuDevice(GpuDevice[list[Part]]):
 
     def load(self, artifact: Artifact) -> ShaderModule:
         if isinstance(artifact.module, bytes):
-            SpirvModule(artifact.module)
+            words = SpirvModule(artifact.module).for_naga()
             try:
-                return ShaderModule(self, self.native.create_shader_module(code=artifact.module))
+                return ShaderModule(self, self.native.create_shader_module(code=words))
             except wgpu.GPUValidationError as error:
                 message = f"wgpu cannot translate this SPIR-V module: use `-t wgsl`.\n{error}"
                 raise DeviceError(message) from None
