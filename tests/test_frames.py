@@ -238,6 +238,20 @@ def test_a_callbacks_checks_are_reported(frames):
         assert line in str(raised.value)
 
 
+def test_a_fragment_outside_the_scissor_fails_no_check(target):
+    source = """entry f(xs: []f32, width: u32, screen: render_target<f32>) render_target<f32> =
+      let box: scissor = {origin = @[0, 0], extent = @[width, 1]}
+      let state = default_raster_state with scissor = #custom(box)
+      let cover = rasterize_triangles_with(state, direct_draw(3, 1), |v|
+        let corner = @[f32(v.vertex_index % 2), f32(v.vertex_index / 2)] in
+        vertex_output(@[4.0 * corner - 1.0, 0.0, 1.0], ())) in
+      shade(screen, cover, |f| if xs[i32(f.position.x)] > 1.0 then #color(5.0) else #discard)"""
+    f, xs = wyn.loads(source, on=target).f, np.float32([2, 1])
+    assert f(xs, 2, wyn.Target((4, 1))).numpy().tolist() == [[5, 0, 0, 0]]
+    with pytest.raises(wyn.RunError, match="index 2 is out of bounds"):
+        f(xs, 3, wyn.Target((4, 1))).numpy()
+
+
 def test_an_empty_draw_fails_no_check(target):
     source = """entry f(xs: []i32, k: i32, screen: render_target<i32>) render_target<i32> =
       let n = length(filter((> 0), xs))

@@ -166,11 +166,11 @@ class Frames:
         with builder.inside(fragments), self._context.at_pixel(fragments.params):
             supply = iter(fragments.params[6:])
             received = rebuilt(value, [self._from_words(node.type, supply) for node in passed])
-            keeps, sets_depth, depth, colour = items(
+            *settings, colour = items(
                 call(fragment, received, fragments.params[:4], *fragments.params[4:6])
             )
             colours = scalars(colour)[: sum(lanes for _, lanes in surface.colours)]
-            fragments.results = (*scalars((keeps, sets_depth, depth)), *colours)
+            fragments.results = (*scalars(tuple(settings)), *colours)
         return vertices, fragments
 
     def _words(self, node: Node) -> Nodes:

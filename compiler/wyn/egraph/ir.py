@@ -435,7 +435,8 @@ class Draw(Statement):
     among the `indices`, of which a direct draw has 0. `index` yields the one at a place. `vertex`
     takes the numbers of a draw, a vertex and an instance, and an index. It yields a position and
     some words. `fragment` takes a position, whether it is a front, a sample's number and the words.
-    It yields whether it stays, whether it sets the depth, the depth and the colours.
+    It yields whether it is inside the viewport and scissor, whether it stays, whether it sets the
+    depth, the depth and the colours. Its checks count only if it is inside.
     """
 
     surface: Surface

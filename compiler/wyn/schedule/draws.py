@@ -80,7 +80,7 @@ class _Draw:
     def __init__(self, planner: Planner, draw: ir.Draw) -> None:
         self._planner, self._launcher, self._draw = planner, planner.launcher, draw
         self._counter = planner.buffer_map.new_variable("draw")
-        self._sets_depth = draw.fragment.results[1].value is not False
+        self._sets_depth = draw.fragment.results[2].value is not False
         self._varyings = list(self._pack())
         self._passed = (
             *draw.vertex.results[:4],
@@ -275,7 +275,7 @@ class _Draw:
                 words[n] = lane
         position = kernel.port(_POSITION)
         sample = kernel.port(_SAMPLE)[0] if self._per_sample else builder.constant(U32, 0)
-        keeps, sets_depth, depth, *colours = kernel.thread.inline(
+        is_shown, keeps, sets_depth, depth, *colours = kernel.thread.inline(
             draw.fragment, [*position, *kernel.port(_FRONT), sample, *words]
         )
         inside = list(nested(draw.fragment.statements))
@@ -283,7 +283,7 @@ class _Draw:
             isinstance(s, ir.Check) or (isinstance(s, ir.Call) and s.function.has_effect)
             for s in inside
         ):
-            report_to_status(kernel)
+            builder.when(is_shown, lambda: report_to_status(kernel))
         lanes = iter(colours)
         for location, (image, width) in enumerate(draw.surface.colours):
             port = Port(f"out_{location}", image.scalar, width, location=location)
@@ -292,4 +292,5 @@ class _Draw:
             builder.operate(
                 machine.WritePort(_DEPTH), (builder.select(sets_depth, depth, position[2]),)
             )
+        keeps = builder.all(is_shown, keeps)
         builder.when(builder.op("not", keeps), lambda: builder.operate(machine.Discard(), ()))
