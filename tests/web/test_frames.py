@@ -158,6 +158,30 @@ def test_the_callers_device_texture_and_encoder(blank, frames):
     assert blank.evaluate(script) == [0, True, 4, "this program was destroyed"]
 
 
+def test_the_callers_index_buffer(blank, frames):
+    script = f"""async () => {{
+      const {{ openManifest, Target }} = await import("{frames}wyn.js");
+      const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+      const program = await (await openManifest("{frames}")).load("test_frames", {{ device }});
+      const commands = [{{
+        index_count: 2, instance_count: 1, first_index: 0, vertex_offset: 0, first_instance: 0,
+      }}];
+      const draw = async (usage) => {{
+        const buffer = device.createBuffer({{ size: 8, usage, mappedAtCreation: true }});
+        new Uint32Array(buffer.getMappedRange()).set([4, 1]);
+        buffer.unmap();
+        const [indices, screen] = [program.fromBuffer(buffer, "u32", [2]), new Target([6, 1])];
+        await program.run("indexed", {{ indices, commands, screen }});
+        return [...(await screen.read()).data];
+      }};
+      const {{ STORAGE, INDEX }} = GPUBufferUsage;
+      return [await draw(STORAGE).catch((error) => error.message), await draw(STORAGE | INDEX)];
+    }}"""
+    refusal, pixels = blank.evaluate(script)
+    assert refusal == "`indices` holds a draw's indices, so its GPUBuffer needs the usage INDEX"
+    assert pixels == [0, 1, 0, 0, 1, 0]
+
+
 def test_three_js_draws_particles_that_wyn_moves(blank, site, particles):
     shutil.copytree(MODULES / "three" / "build", site.folder, dirs_exist_ok=True)
     script = f"""async () => {{

@@ -3,7 +3,7 @@
 import { ArgumentError, DeviceError } from "../errors.js";
 import { evaluate } from "../expression.js";
 import { boundTo } from "../gpu/bindings.js";
-import { ALL_CHANNELS } from "../gpu/usages.js";
+import { ALL_CHANNELS, BUFFER } from "../gpu/usages.js";
 import { describe } from "../numbers.js";
 import { createSampler } from "../render/samplers.js";
 import { FORMATS, Target, viewOf } from "./target.js";
@@ -226,6 +226,11 @@ export class Frame {
     const [commands, indices] = [draw.commands, draw.indices].map(
       (x) => x && call.allocation(x).handle,
     );
+    if (indices && !(indices.usage & BUFFER.INDEX)) {
+      throw new ArgumentError(
+        `\`${draw.indices}\` holds a draw's indices, so its GPUBuffer needs the usage INDEX`,
+      );
+    }
     return Array.from({ length: value(draw.count) }, (_, number) => {
       call.variables.set(draw.counter, number);
       const bound = /** @type {const} */ (["vertex", "fragment"]).flatMap((stage) => {

@@ -4133,6 +4133,11 @@ var Frame = class {
     const [commands, indices] = [draw.commands, draw.indices].map(
       (x2) => x2 && call.allocation(x2).handle
     );
+    if (indices && !(indices.usage & BUFFER.INDEX)) {
+      throw new ArgumentError(
+        `\`${draw.indices}\` holds a draw's indices, so its GPUBuffer needs the usage INDEX`
+      );
+    }
     return Array.from({ length: value(draw.count) }, (_, number) => {
       call.variables.set(draw.counter, number);
       const bound = (
