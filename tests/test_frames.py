@@ -238,6 +238,50 @@ def test_a_callbacks_checks_are_reported(frames):
         assert line in str(raised.value)
 
 
+def test_a_fragment_outside_the_scissor_fails_no_check(target):
+    source = """entry f(xs: []f32, width: u32, screen: render_target<f32>) render_target<f32> =
+      let box: scissor = {origin = @[0, 0], extent = @[width, 1]}
+      let state = default_raster_state with scissor = #custom(box)
+      let cover = rasterize_triangles_with(state, direct_draw(3, 1), |v|
+        let corner = @[f32(v.vertex_index % 2), f32(v.vertex_index / 2)] in
+        vertex_output(@[4.0 * corner - 1.0, 0.0, 1.0], ())) in
+      shade(screen, cover, |f| if xs[i32(f.position.x)] > 1.0 then #color(5.0) else #discard)"""
+    f, xs = wyn.loads(source, on=target).f, np.float32([2, 1])
+    assert f(xs, 2, wyn.Target((4, 1))).numpy().tolist() == [[5, 0, 0, 0]]
+    with pytest.raises(wyn.RunError, match="index 2 is out of bounds"):
+        f(xs, 3, wyn.Target((4, 1))).numpy()
+
+
+def test_an_empty_draw_fails_no_check(target):
+    source = """entry f(xs: []i32, k: i32, screen: render_target<i32>) render_target<i32> =
+      let n = length(filter((> 0), xs))
+      let dots = rasterize_points(direct_draw(1, u32(n)), |_|
+        vertex_output(@[0.0, 0.0, 0.0, 1.0], 12 / n)) in
+      shade(screen, dots, |f| f.value + i32.sum(xs[0..k]))"""
+    f = wyn.loads(source, on=target).f
+    assert f(np.int32([0, 0]), 9, wyn.Target((1, 1))).numpy() == 0
+    assert f(np.int32([1, 2]), 2, wyn.Target((1, 1))).numpy() == 9
+    with pytest.raises(wyn.RunError, match="out of bounds"):
+        f(np.int32([1, 2]), 9, wyn.Target((1, 1))).numpy()
+
+
+def test_a_loop_of_scans_before_a_draw(target):
+    source = """entry f(xs: []f32, n: i32, screen: render_target<f32>) render_target<f32> =
+      let sums = loop xs for _ < n do scan((+), 0.0, xs) in
+      fullscreen(screen, |f| sums[i32(f.position.x)])"""
+    picture = wyn.loads(source, on=target).f(np.float32([1, 2, 3]), 2, wyn.Target((3, 1)))
+    assert picture.numpy().tolist() == [[1, 4, 10]]
+
+
+def test_a_stencilled_callback_gives_what_any_other_does():
+    source = """entry f(t: render_target<f32>) render_target<f32> =
+      let dots = rasterize_points(direct_draw(1, 1), |_| vertex_output(@[0, 0, 0, 1], ())) in
+      shade_stencil(default_stencil_state, default_fragment_state, t, dots, |_| {})"""
+    wyn.compile(source.format("#discard"), "webgpu-baseline")
+    with pytest.raises(wyn.CompileError, match="mismatch"):
+        wyn.compile(source.format("(1.0f32, true)"), "webgpu-baseline")
+
+
 def test_auto_finds_a_device_that_can_draw():
     assert wyn.load(FRAMES / "hdr_add.wyn").frame(wyn.Target((1, 1))).numpy()[0, 0, 3] == 4
 
