@@ -241,3 +241,9 @@ def test_a_linked_function_is_refused():
     text = '#[linked("f")] extern f(x: i32) i32\n#[compute] entry main() i32 = f(1)'
     with pytest.raises(RunError, match="cannot call the linked function `f`"):
         run(text)
+
+
+def test_a_pipe_into_a_placeholder_is_a_call_that_may_consume():
+    source = """def put(i: i32, xs: *[n]i32, x: i32) [n]i32 = xs with [i] = x
+      entry main(xs: *[]i32) []i32 = 1 |> put(_, xs, 7)"""
+    assert wyn.loads(source, on="interp").main([1, 2, 3]).tolist() == [1, 7, 3]

@@ -293,7 +293,9 @@ PAST_A_LIMIT = {
         "10,000 repeated statements",
     ),
     "versions": (
-        helpers("xs[0]", "g(xs, k) + g(map((+ k), xs[..300] :> [300]i32), k)", "i32 = g60(xs, 3)"),
+        helpers(
+            "trace(xs[0])", "g(xs, k) + g(map((+ k), xs[..300] :> [300]i32), k)", "i32 = g60(xs, 3)"
+        ),
         "2,000",
     ),
     "brackets": (entry("(" * 6000 + "x" + ")" * 6000), "5000 open constructs"),

@@ -200,6 +200,8 @@ class Expressions(Base):
             case ast.Constructor(name, written):
                 given = [argument for argument in written if argument not in self._implied_units]
                 return ast.Constructor(name, (*given, left), span)
+            case ast.Partial(callee, slots) if slots.count(None) == 1:
+                return ast.Call(callee, tuple([left if x is None else x for x in slots]), span)
         return ast.Call(right, (left,), span)
 
     def ticked(self, span: Span, token: ast.Name) -> Infix:
