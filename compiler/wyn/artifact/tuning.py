@@ -130,7 +130,8 @@ CUDA: Final = replace(GPU, launch=256, matrix_tile=Tile((2, 2), (4, 4), steps=4,
 
 CPU: Final = Tuning(
     filling_groups=256,
-    tiles=(Tile((32, 32), (4, 8), steps=256, least=(4, 8)),),
+    # Cranelift spills the sums of a tile that is 4 by 8.
+    tiles=(Tile((64, 16), (2, 16), steps=256, least=(4, 8)),),
     line=Tile((1, 64), (1, 16), steps=256, least=(1, 16)),
     filling_tiles=16,
     least_part=1024,
@@ -149,7 +150,8 @@ CPU: Final = Tuning(
 
 def _wider(lanes: int, tile: Tile) -> Tuning:
     line = Tile((1, 1024 // (2 * lanes)), (1, 2 * lanes), steps=256, least=(1, 16))
-    return replace(CPU, lanes=lanes, tiles=(tile, *CPU.tiles), line=line, most_tile_code=8192)
+    narrow = Tile((16, 4), (tile.registers[0], lanes), steps=256, least=(4, 5))
+    return replace(CPU, lanes=lanes, tiles=(tile, narrow), line=line, most_tile_code=8192)
 
 
 CPUS: Final = {

@@ -141,7 +141,7 @@ class Store:
 
 @dataclass(frozen=True, slots=True)
 class LoadVec4:
-    """(index of a vec4) -> four values. GPUs only."""
+    """(index of a vec4) -> four values. For LLVM also (an index for each lane) -> four vectors."""
 
     memory: Memory
 
@@ -347,7 +347,10 @@ class AcrossLanes:
 
 @dataclass(frozen=True, slots=True)
 class AccessVector:
-    """(the first index or a vector of them, a mask, any vector to store) -> any vector"""
+    """(the first index or a vector of them, a distance, a mask, any vector to store) -> any vector
+
+    The distance is added to the indices. It is not negative, so the sum need not wrap.
+    """
 
     memory: Memory
     size: int

@@ -11,7 +11,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
-from wyn.prims.scalars import BOOL, I32, U32, U64, Scalar, unsigned
+from wyn.prims.scalars import BOOL, F32, I32, U32, U64, Scalar, unsigned
 from wyn.support.records import dataclass
 
 
@@ -161,10 +161,16 @@ class Records:
         return tuple([place.load((index,)) for place in self._places])
 
     def load_vec4(self, number: Node) -> list[Nodes]:
-        """The four tuples from `4 * number`, whose scalars are words."""
-        builder, memories = self._places[0].builder, [place.memory for place in self._places]
-        vec4s = [builder.operate(machine.LoadVec4(m), (number,), [m.element] * 4) for m in memories]
-        return list(zip(*vec4s, strict=True))
+        """The four tuples from `4 * number`. Only in a SIMD group, which this transposes."""
+
+        def four(place: Place) -> Sequence[Node]:
+            builder, memory = place.builder, place.memory
+            if memory.element in (F32, I32, U32):
+                return builder.operate(machine.LoadVec4(memory), (number,), [memory.element] * 4)
+            first = builder.op("mul", number, 4)
+            return [place.load((builder.op("add", first, n),)) for n in range(4)]
+
+        return list(zip(*map(four, self._places), strict=True))
 
     def store(self, index: Node, values: Iterable[Node]) -> None:
         for place, value in zip(self._places, values, strict=True):

@@ -148,6 +148,8 @@ class _Writer(Writer):
                     f"store {self.narrowed(args[1], stored)}, {address}, align {size}"
                 )
             case machine.LoadVec4(memory):
+                if len(args) > 1:
+                    return self._transposed(memory, args)
                 stored = stored_type(memory.element)
                 return self._neighbours(self._address(memory, f"[4 x {stored}]", args[0]), types)
             case machine.LoadMember(block, member):
@@ -176,6 +178,17 @@ class _Writer(Writer):
             self.emit(f"getelementptr {stored}, {first}, i32 {n}") for n in range(len(types))
         ]
         return [self.load(f"ptr {address}", stored, types[0], 4) for address in addresses]
+
+    def _transposed(self, memory: Memory, indices: Sequence[ir.Value]) -> list[str]:
+        stored, width = stored_type(memory.element), len(indices)
+        vec4, whole, joined = f"<4 x {stored}>", f"<{4 * width} x {stored}>", "poison"
+        for lane, index in enumerate(indices):
+            row = self.emit(f"load {vec4}, {self._address(memory, vec4, index)}, align 4")
+            operands = f"{whole} {joined}, {vec4} {row}, i64 {4 * lane}"
+            joined = self.emit(f"call {whole} @llvm.vector.insert({operands})")
+        picks = [", ".join(f"i32 {4 * lane + n}" for lane in range(width)) for n in range(4)]
+        both = f"{whole} {joined}, {whole} poison"
+        return [self.emit(f"shufflevector {both}, <{width} x i32> <{each}>") for each in picks]
 
     def _builtin(self, name: str | None) -> list[str]:
         if name == "num_workgroups":
@@ -212,10 +225,11 @@ class _Writer(Writer):
     def _access(
         self, memory: Memory, size: int, args: Sequence[ir.Value], types: Sequence[Scalar]
     ) -> Sequence[str]:
-        index, mask, *values = args
+        index, distance, mask, *values = args
         element, is_dense = stored_type(memory.element, size), not isinstance(index.type, Vector)
         stored, address = alike(mask.type, element), self._address(memory, element, index)
-        address = f" align {size} ".join(address.rsplit(" ", 1))
+        moved = self.emit(f"getelementptr {element}, {address}, {self.typed(distance)}")
+        address = f"{alike(index.type, 'ptr')} align {size} {moved}"
         if values:
             operands = f"{self.narrowed(values[0], stored)}, {address}, {self.typed(mask)}"
             self.lines.append(

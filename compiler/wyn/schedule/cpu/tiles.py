@@ -1,8 +1,8 @@
 """Tiles on a CPU. A chunk is a block, whose loop states stay in the cache between its pieces.
 
-Operands are packed a piece of the loop at a time, each tile's in the order that it reads them, as
-in Goto and van de Geijn, "Anatomy of High-Performance Matrix Multiplication" (2008). Without
-operands, each round crosses the block in vectors, and so streams through memory.
+Operands are packed a piece of the loop at a time, as in Goto and van de Geijn, "Anatomy of
+High-Performance Matrix Multiplication" (2008). Without operands, each round crosses the block in
+vectors, and so streams through memory.
 """
 
 from __future__ import annotations
@@ -13,7 +13,9 @@ from typing import Final
 
 from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims.scalars import F32, I32, U32
+from wyn.egraph.kahan import rounded_away
+from wyn.prims.scalars import F32
+from wyn.schedule.cpu.packing import SKEW, Panel
 from wyn.schedule.cpu.simd_thread import BLOCK
 from wyn.schedule.cpu.thread import CpuThread, Reduction
 from wyn.schedule.gpu.threads import bound, stride
@@ -26,6 +28,8 @@ from wyn.schedule.places import Records
 from wyn.schedule.sums import Blocks, summed
 
 _LIGHT_ROUND: Final = 12
+_PLAIN_PIECES: Final = 16
+"""The sums of so many pieces are added plainly."""
 
 
 class _Tiles:
@@ -44,86 +48,105 @@ class _Tiles:
             *map(builder.spans, (self.height, self.width), [x.tile for x in self._sides])
         ]
         self._types = [result.type for result in self._jam.loops[0].results]
-        sums = summed(self._jam.fold) if self._jam.fold else (False,) * len(self._types)
-        self._sums, cells = Blocks(builder, sums), mapping.rows.block * mapping.columns.block
-        self._states = Records(builder, self._types + [F32] * sum(sums), cells)
+        self._sums = summed(self._jam.fold) if self._jam.fold else (False,) * len(self._types)
+        self._pitch = mapping.columns.block + SKEW
+        self._states = Records(builder, self._types, mapping.rows.block * self._pitch)
+        self._lanes = max(block.kernel.buffer_map.profile.tuning.lanes, 8)
 
     def at(self, y: Node, x: Node) -> Nodes:
         return self._block.at(*map(partial(self._builder.op, "add"), self._corner, (y, x)))
 
     def _cell(self, y: Node, x: Node) -> Node:
-        return self._builder.ravel((y, x), (y, self._builder.i32(self._sides[1].block)))
+        return self._builder.op("add", self._builder.op("mul", y, self._pitch), x)
 
     def state(self, y: Node, x: Node) -> Nodes:
-        return self._sums.total(self._states.load(self._cell(y, x)))
+        return self._states.load(self._cell(y, x))
 
-    def along(self, count: Node, visit: Callable[[Node], object]) -> None:
-        self._thread.simd_group(max(self._sides[1].tile, 4), visit, count)
+    def along(self, y: Node, visit: Callable[[Nodes, Node], object]) -> None:
+        """Goes along a row. `visit` takes the nest's indices, and the position in the block."""
+        block, side = self._block, self._sides[1]
+
+        def run(start: Node, count: Node) -> None:
+            def one(x: Node) -> None:
+                visit(block.moved(at, side, x), self._builder.op("add", start, x))
+
+            at = self.at(y, start)
+            self._thread.simd_group(self._lanes, one, count)
+
+        block.runs(side, self._corner[1], self.width, run)
+
+    def _each_cell(self, visit: Callable[[Node, Node], object]) -> None:
+        """Of whole tiles."""
+        builder, (rows, columns) = self._builder, self._sides
+
+        def row(y: Node) -> None:
+            def tile(column: Node, lane: Node) -> None:
+                visit(y, builder.op("add", builder.op("mul", column, columns.tile), lane))
+
+            simd_group = partial(self._thread.simd_group, columns.tile)
+            builder.each(self._tiles[1], lambda column: simd_group(partial(tile, column)))
+
+        builder.each(builder.op("mul", self._tiles[0], rows.tile), row)
 
     def run_loop(self) -> None:
         builder, op, jam = self._builder, self._builder.op, self._jam
         is_packed = any(operand.statements for operand in jam.operands)
-        down, across = (op("mul", n, x.tile) for n, x in zip(self._tiles, self._sides, strict=True))
 
         def start(y: Node, x: Node) -> None:
-            initial = jam.initial(jam.open(self._thread, self.at(y, x)))
-            self._states.store(self._cell(y, x), self._sums.start(initial))
+            self._states.store(self._cell(y, x), jam.initial(jam.open(self._thread, self.at(y, x))))
 
         def piece(number: Node) -> None:
             first = op("add", begin, op("mul", number, self._steps))
             length = op("min", op("sub", rounds, first), self._steps)
             (self._packed if is_packed else self._streamed)(first, length)
+            if any(self._sums):
+                self._compensate(number, pieces)
 
-        builder.each(down, lambda y: self.along(across, partial(start, y)))
+        self._each_cell(start)
         rounds, begin, pieces = self._block.rounds(self._steps)
         builder.each(pieces, piece)
 
+    def _compensate(self, number: Node, pieces: Node) -> None:
+        """Now and then a long loop's sums move to a base, and leave what that rounds away."""
+        builder, op = self._builder, self._builder.op
+        lanes = [lane for lane, is_sum in enumerate(self._sums) if is_sum]
+        bases = Records(builder, [F32] * len(lanes), self._sides[0].block * self._pitch)
+        done = op("add", number, 1)
+        is_first, is_last = op("eq", done, _PLAIN_PIECES), op("eq", done, pieces)
+
+        def move(y: Node, x: Node) -> None:
+            cell, state, totals = self._cell(y, x), list(self.state(y, x)), []
+            for lane, held in zip(lanes, bases.load(cell), strict=True):
+                base = builder.select(is_first, builder.constant(F32, 0), held)
+                totals.append(total := op("add", base, state[lane]))
+                rest = rounded_away(builder, base, state[lane], total)
+                state[lane] = builder.select(is_last, total, rest)
+            bases.store(cell, totals)
+            self._states.store(cell, state)
+
+        is_due = op("or", is_last, op("eq", op("rem", done, _PLAIN_PIECES), 0))
+        is_long = op("lt", builder.i32(_PLAIN_PIECES), pieces)
+        builder.when(builder.all(is_long, is_due), lambda: self._each_cell(move))
+
     def _resume(self, y: Node, x: Node) -> Nodes:
-        return self._states.load(self._cell(y, x))[: len(self._types)]
+        """Each piece of a sum starts from zero."""
+        zero, pairs = self._builder.constant(F32, 0), zip(self._sums, self.state(y, x), strict=True)
+        return tuple([zero if is_sum else value for is_sum, value in pairs])
 
     def _suspend(self, y: Node, x: Node, state: Nodes) -> None:
-        cell = self._cell(y, x)
-        self._states.store(cell, self._sums.run(self._states.load(cell), lambda *_: state))
-
-    def _pack(self, number: int, first: Node, length: Node) -> Records:
-        builder, op, zero = self._builder, self._builder.op, self._builder.i32(0)
-        side, operand = self._sides[number], self._jam.operands[number]
-        packed = Records(builder, [x.type for x in operand.values], side.block * self._steps)
-
-        def fill(tile: Node, lane: Node) -> None:
-            position = op("add", op("mul", tile, side.tile), lane)
-            at = self.at(*((zero, position) if number else (position, zero)))
-
-            def one(step: Node) -> None:
-                values = self._jam.produce(self._thread, operand, at, op("add", first, step))
-                packed.store(self._slot(number, tile, step, lane), values)
-
-            builder.each(length, one)
-
-        def each_tile(tile: Node) -> None:
-            if side.tile >= 4:
-                self._thread.simd_group(side.tile, partial(fill, tile))
-            else:
-                builder.each(builder.i32(side.tile), partial(fill, tile))
-
-        builder.each(self._tiles[number], each_tile)
-        return packed
-
-    def _slot(self, number: int, tile: Node, step: Node, lane: Node) -> Node:
-        op, each = self._builder.op, self._sides[number].tile
-        return op(
-            "add", op("add", op("mul", tile, self._steps * each), op("mul", step, each)), lane
-        )
+        add, each = partial(self._builder.op, "add"), (self._sums, self.state(y, x), state)
+        merged = [add(old, new) if is_sum else new for is_sum, old, new in zip(*each, strict=True)]
+        self._states.store(self._cell(y, x), merged)
 
     def _packed(self, first: Node, length: Node) -> None:
         builder, op, jam, width = self._builder, self._builder.op, self._jam, len(self._types)
-        down, across = (self._pack(number, first, length) for number in (0, 1))
-        height, types = self._sides[0].tile, {value.type for value in jam.operands[0].values}
-        numbers, has_vectors = (
-            [*map(builder.i32, range(height))],
-            self._block.kernel.buffer_map.profile.simd,
+        down, across = (
+            Panel(self._block, number, self._corner, count)
+            for number, count in enumerate((self.height, self.width))
         )
-        by_vec4s = has_vectors and height == 4 and bool(types) and types <= {F32, I32, U32}
+        down.fill(first, length)
+        across.fill(first, length)
+        height = self._sides[0].tile
 
         def tile(column: Node, row: Node, lane: Node) -> None:
             x = op("add", op("mul", column, self._sides[1].tile), lane)
@@ -131,15 +154,11 @@ class _Tiles:
             lanes = [jam.open(self._thread, self.at(y, x)) for y in ys]
 
             def one(state: Nodes, step: Node) -> list[Node]:
-                shared, new = across.load(self._slot(1, column, step, lane)), list[Node]()
-                if by_vec4s:
-                    values = down.load_vec4(op("add", op("mul", row, self._steps), step))
-                else:
-                    values = [down.load(self._slot(0, row, step, n)) for n in numbers]
+                shared, new = across.load(x, step), list[Node]()
+                values = down.load_tile(row, step)
                 for n, own in enumerate(lanes):
-                    staged = values[n] + shared
                     old = state[n * width : (n + 1) * width]
-                    new += jam.step(own, old, op("add", first, step), staged)
+                    new += jam.step(own, old, op("add", first, step), values[n] + shared)
                 return new
 
             state = builder.loop(tuple([v for y in ys for v in self._resume(y, x)]), length, one)
@@ -165,18 +184,19 @@ class _Tiles:
         def passes(rounds: int, start: Node, count: Node) -> None:
             def one(number: Node) -> None:
                 at = builder.op("add", start, builder.op("mul", number, rounds))
-                self.along(self.width, partial(advance, rounds, at))
+                along(partial(advance, rounds, at))
 
             builder.each(count, one)
 
-        self.along(self.width, lambda x: own.store(x, self._resume(y, x)))
+        along = partial(self._thread.simd_group, self._sides[1].tile, count=self.width)
+        along(lambda x: own.store(x, self._resume(y, x)))
         # Several rounds to a pass keep as many rows on their way from memory.
         tuning = self._block.kernel.buffer_map.profile.tuning
         rounds = tuning.unroll if jam.code <= _LIGHT_ROUND else 1
         whole, rest = builder.op("div", length, rounds), builder.op("rem", length, rounds)
         passes(rounds, first, whole)
         passes(1, builder.op("add", first, builder.op("sub", length, rest)), rest)
-        self.along(self.width, lambda x: self._suspend(y, x, own.load(x)))
+        along(lambda x: self._suspend(y, x, own.load(x)))
 
 
 def run_tile(block: Block) -> None:
@@ -188,7 +208,7 @@ def run_tile(block: Block) -> None:
     tiles.run_loop()
 
     def row(y: Node) -> None:
-        tiles.along(tiles.width, lambda x: block.finish(tiles.at(y, x), tiles.state(y, x)))
+        tiles.along(y, lambda at, x: block.finish(at, tiles.state(y, x)))
 
     block.kernel.builder.each(tiles.height, row)
 

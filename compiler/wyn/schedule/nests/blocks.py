@@ -10,9 +10,11 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.schedule.gpu.threads import bound, extents, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
-from wyn.schedule.nests.mapping import Mapping
+from wyn.schedule.nests.mapping import Mapping, Side
 from wyn.schedule.nests.partials import Parts
 from wyn.support.records import dataclass
+
+Visit = Callable[[Node, Node], object]
 
 
 def _batch_axes(mapping: Mapping) -> list[int]:
@@ -86,6 +88,28 @@ class Block:
             sizes = tuple([self.shape[axis] for axis in side.axes])
             found.update(zip(side.axes, builder.unravel(inside, sizes), strict=True))
         return tuple([found[axis] for axis in range(len(self.shape))])
+
+    def runs(self, side: Side, start: Node, count: Node, visit: Visit) -> None:
+        """Cuts some positions of a side where its last axis starts again. `visit` takes how many
+        came before a run, and how many it has."""
+        builder, op = self.kernel.builder, self.kernel.builder.op
+        if len(side.axes) < 2:
+            visit(builder.i32(0), count)
+            return
+        size = self.shape[side.axes[-1]]
+
+        def run(state: Nodes) -> Nodes:
+            rest = op("sub", size, op("rem", op("add", start, *state), size))
+            length = op("min", op("sub", count, *state), rest)
+            visit(*state, length)
+            return (op("add", *state, length),)
+
+        builder.loop((builder.i32(0),), lambda state: op("lt", *state, count), run)
+
+    def moved(self, at: Nodes, side: Side, distance: Node) -> Nodes:
+        """The indices further along a run."""
+        axis = side.axes[-1]
+        return (*at[:axis], self.kernel.builder.op("add", at[axis], distance), *at[axis + 1 :])
 
     def share(self, length: Node, size: int) -> tuple[Node, Node]:
         """Where this part of a fold starts, and how many pieces of that size it has."""

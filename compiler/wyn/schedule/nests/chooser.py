@@ -183,8 +183,9 @@ class _Chooser:
 
         def padded(mapping: Mapping, weight: int) -> Expression:
             sides = mapping.rows, mapping.columns
-            counts = [ceiling_quotient(self._extent(large.nest, x.axes), x.block) for x in sides]
-            return times(*counts, weight * sides[0].block * sides[1].block // 64)
+            grains = [x.tile if self._profile.is_cpu else x.block for x in sides]
+            extents = [self._extent(large.nest, x.axes) for x in sides]
+            return times(*map(ceiling_quotient, extents, grains), weight * prod(grains))
 
         return apply("le", padded(large, 2), padded(small, 3)) if small else 1
 
@@ -196,7 +197,7 @@ class _Chooser:
             height * width * words > prod(tuning.tiles[0].registers)
             or height * width * jam.code > tuning.most_tile_code
         ):
-            is_wide = height == 1 or (width > height and not profile.is_cpu)
+            is_wide = height == 1 or width > height * (tuning.lanes if profile.is_cpu else 1)
             if is_wide and profile.is_cpu and width == 4:
                 break
             height, width = (height, width // 2) if is_wide else (height // 2, width)

@@ -37,6 +37,14 @@ class Facts:
                 self.steering.add(value)
                 pending += self.definitions[value].args if value in self.definitions else ()
 
+    def displaced(self, index: ir.Value) -> tuple[ir.Value, int]:
+        """As a value plus a constant."""
+        match self.definitions.get(index):
+            case ir.Compute(prim, (base, ir.Constant(value=offset))) if prim.name == "add":
+                inner, more = self.displaced(base)
+                return inner, int(offset) + more
+        return index, 0
+
     def size(self, function: ir.Function) -> int:
         """Its instructions, with all its calls inlined."""
         if function not in self._sizes:

@@ -46,6 +46,9 @@ def affine(code: Code, primitive: Prim, args: Sequence[Lanes], may_speculate: bo
         return None
     if name in ("eq", "lt", "le"):
         return _compare(code, name, x, y)
+    if name in ("min", "max"):
+        is_less = None if x.step and y.step else _compare(code, "lt", x, y)
+        return is_less and _choose(code, *((x, y) if name == "min" else (y, x)), is_less)
     return _divide(code, name, x, y.first) if y.step == 0 else None
 
 
@@ -84,7 +87,7 @@ def _choose(code: Code, then: Affine, otherwise: Affine, condition: ir.Value) ->
     return then if then.step else otherwise
 
 
-def _compare(code: Code, name: str, x: Affine, y: Affine) -> Lanes | None:
+def _compare(code: Code, name: str, x: Affine, y: Affine) -> ir.Value | None:
     if x.step != y.step:
         if x.step and y.step:
             return None

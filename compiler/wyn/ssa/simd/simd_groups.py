@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from wyn.artifact.profile import Profile
-from wyn.prims.scalars import BOOL
+from wyn.prims.scalars import BOOL, V128
 from wyn.ssa import ir, survey
 from wyn.ssa.simd.contraction import contract
 from wyn.ssa.simd.facts import Facts
@@ -29,7 +29,7 @@ def vectorise(module: ir.Module, profile: Profile, *, optimize: bool) -> ir.Modu
     simd_groups = _SimdGroups(
         partial(WasmCode, is_relaxed=profile.relaxed_simd)
         if profile.target == "wasm"
-        else WholeCode
+        else partial(WholeCode, has_masks=profile.vector_bytes > V128.bytes)
     )
     for kernel in module.kernels:
         simd_groups.replace_in(kernel.body)

@@ -1,7 +1,7 @@
 """Strip-mines a loop: vector iterations while a speculated condition holds, then scalar ones.
 
-A light body then has no test in its way, and the scalar loop serves for the edges and the tail.
-See Note [Speculations].
+A light body then has no test in its way. The scalar loop serves for the edges, and for the tail
+unless masks are cheap. See Note [Speculations].
 """
 
 from __future__ import annotations
@@ -9,20 +9,31 @@ from __future__ import annotations
 from wyn.prims.scalars import BOOL, I32
 from wyn.prims.table import prim
 from wyn.ssa import ir
-from wyn.ssa.simd.values import Code, Speculation, constant
+from wyn.ssa.simd.values import Affine, Code, Speculation, constant
 from wyn.ssa.simd.widening import Widener
 
 _ZERO = constant(I32, 0)
+_SHORT_TAIL = 2
+"""Also, a run of one may be an edge, where the quick version is wrong."""
 
 
 def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
     code = widener.code
     start = code.variable(I32)
 
+    def masked(offset: ir.Value, run: ir.Value) -> ir.Block:
+        """Yields where it ends."""
+        code.offset = offset
+        with code.block() as block:
+            mask = code.apply(prim("lt", I32), (Affine(_ZERO, constant(I32, 1)), run))
+            widener.strip_simd_group(loop, start, {}, mask)
+            block.yields = (run,)
+        return block
+
     def simd_group(decided: dict[ir.Value, bool]) -> tuple[ir.Variable, ir.Block]:
         code.offset = offset = code.variable(I32)
         with code.block() as block:
-            widener.strip_simd_group(loop, start, decided)
+            widener.strip_simd_group(loop, start, decided, None)
             block.yields = (code.op("add", offset, code.width),)
         return offset, block
 
@@ -34,16 +45,24 @@ def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
         simd_groups = (
             [simd_group({switch: truth}) for truth in (True, False)] if switch else simd_groups
         )
+        whole, run = code.variable(I32), code.variable(I32)
+        tail = masked(whole, run) if code.has_masks else None
         code.speculations.pop()
         code.instructions += speculation.prologue
         last = code.unsigned(code.op("sub", code.op("sub", count, start), 1))
-        run = code.op("add", code.op("to_i32", code.least([last, *speculation.rooms])), 1)
-        whole = code.op("and", run, -code.width)
+        further = code.op("to_i32", code.least([last, *speculation.rooms]))
+        code.instructions += [
+            ir.Compute(prim("add", I32), (further, constant(I32, 1)), run),
+            ir.Compute(prim("and", I32), (run, constant(I32, -code.width)), whole),
+        ]
         loops = [_counting(offset, _ZERO, whole, block) for offset, block in simd_groups]
         if switch:
             code.branch(switch, *(ir.Block([each]) for each in loops))
         else:
             code.instructions += loops
+        if tail:
+            is_long = code.op("lt", code.op("add", whole, _SHORT_TAIL), run)
+            (whole,) = code.branch(is_long, tail, ir.Block([], (whole,)))
         body.yields = (code.op("add", start, _past_edge(code, run, last)),)
         rest = _counting(loop.params[0], code.op("add", start, whole), body.yields[0], loop.body)
         code.instructions.append(rest)

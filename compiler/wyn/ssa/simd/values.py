@@ -77,8 +77,8 @@ class Code(ABC):
     """Appends instructions. A pure scalar goes into the prologue of the outermost block before
     which its operands exist, so that a speculation can test it. A subclass spells the vectors."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, has_masks: bool = False) -> None:
+        self.width, self.has_masks = width, has_masks
         self.instructions: list[ir.Instruction] = []
         self.speculations: list[Speculation] = []
         self.offset: ir.Value = constant(I32, 0)
@@ -194,6 +194,10 @@ class Code(ABC):
     def collect(self, values: Sequence[ir.Value]) -> Varying:
         """From a scalar for each lane."""
 
+    def pick(self, sources: Sequence[tuple[Varying, int]]) -> Varying:
+        """Each lane from a lane of some value."""
+        return self.collect([self.extract(*source) for source in sources])
+
     @abstractmethod
     def apply(self, primitive: Prim, args: Sequence[Lanes], mask: Mask = None) -> Varying: ...
 
@@ -212,7 +216,8 @@ class Code(ABC):
     def load(self, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying: ...
 
     @abstractmethod
-    def load_vec4(self, memory: machine.Memory, index: ir.Value, /) -> Sequence[Lanes]: ...
+    def load_vec4(self, memory: machine.Memory, index: Lanes, /) -> Sequence[Lanes]:
+        """Four words for each lane, of which none is idle."""
 
     @abstractmethod
     def store(self, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None: ...

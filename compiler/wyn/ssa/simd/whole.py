@@ -64,18 +64,32 @@ class WholeCode(Code):
     def _place(
         self, access: Access, index: Lanes, mask: Mask
     ) -> tuple[AccessVector, list[ir.Value]]:
-        is_dense = isinstance(index, Affine) and index.step == 1
-        where = self.lane(index, 0) if is_dense else self._vector(index)
+        if isinstance(index, Affine) and index.step == 1:
+            where = [index.first, self.advance(index)]
+        else:
+            where = [self._vector(index), constant(I32, 0)]
         running = self._vector(mask or constant(BOOL, True))
-        return AccessVector(access.memory, access_bytes(access)), [where, running]
+        return AccessVector(access.memory, access_bytes(access)), [*where, running]
 
     def load(self, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
-        operation, args = self._place(access, index, mask)
-        return self._make(operation, scalar, *args)
+        """A machine's gathers and scatters pay only where the indices are in a vector already."""
+        if mask or not isinstance(index, Affine) or index.step == 1:
+            operation, args = self._place(access, index, mask)
+            return self._make(operation, scalar, *args)
+        each = [self.lane(index, lane) for lane in range(self.width)]
+        return self.collect([self.operate(access, [at], [scalar])[0] for at in each])
 
-    def load_vec4(self, memory: machine.Memory, index: ir.Value, /) -> Sequence[Lanes]:
-        return self.operate(machine.LoadVec4(memory), [index], [memory.element] * 4)
+    def load_vec4(self, memory: machine.Memory, index: Lanes, /) -> Sequence[Lanes]:
+        if not isinstance(index, Affine | Varying):
+            return self.operate(machine.LoadVec4(memory), [index], [memory.element] * 4)
+        each, scalar = [self.lane(index, lane) for lane in range(self.width)], memory.element
+        vectors = self.operate(machine.LoadVec4(memory), each, self.parts(scalar) * 4)
+        return [Varying(scalar, (vector,)) for vector in vectors]
 
     def store(self, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:
-        operation, args = self._place(access, index, mask)
-        self.operate(operation, [*args, self._vector(value)])
+        if mask or not isinstance(index, Affine) or index.step == 1:
+            operation, args = self._place(access, index, mask)
+            self.operate(operation, [*args, self._vector(value)])
+            return
+        for lane in range(self.width):
+            self.operate(access, [self.lane(index, lane), self.lane(value, lane)])

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Final, TypeAlias
+from typing import Final, TypeAlias, TypeGuard
 
 from wyn.prims import machine
 from wyn.prims.scalars import BOOL, F64, I32, U32, Scalar
 from wyn.prims.table import prim
 from wyn.ssa import ir
-from wyn.ssa.simd import indices
+from wyn.ssa.simd import indices, interleaving
 from wyn.ssa.simd.facts import ACCESSES, Facts, is_check, is_pure, weight
 from wyn.ssa.simd.values import Affine, Code, Lanes, Mask, Speculation, Varying, constant, identity
 
@@ -41,6 +41,11 @@ def _uniform(values: Sequence[Lanes]) -> list[ir.Value] | None:
     return plain if len(plain) == len(values) else None
 
 
+def _is_store(instruction: ir.Instruction) -> TypeGuard[ir.Operate]:
+    kinds = machine.Store, machine.StorePart
+    return isinstance(instruction, ir.Operate) and isinstance(instruction.operation, kinds)
+
+
 class Widener:
     def __init__(
         self, code: Code, facts: Facts, version: Callable[[ir.Function, int], ir.Function]
@@ -59,13 +64,13 @@ class Widener:
         self._speculating(ir.Block(loop.body.instructions), None)
 
     def strip_simd_group(
-        self, loop: ir.Loop, start: ir.Value, decided: dict[ir.Value, bool]
+        self, loop: ir.Loop, start: ir.Value, decided: dict[ir.Value, bool], mask: Mask
     ) -> None:
         """A SIMD group of a strip, at `code.offset` from `start`. It takes the `decided`
         branches."""
         self._copies[loop.params[0]] = Affine(start, constant(I32, 1))
         self._decided = decided
-        self._run(ir.Block(loop.body.instructions), None)
+        self._run(ir.Block(loop.body.instructions), mask)
 
     def inline(self, function: ir.Function, args: Sequence[Lanes], mask: Mask) -> list[Lanes]:
         self._bind(function.params, args)
@@ -78,7 +83,13 @@ class Widener:
         self._copies.update(zip(variables, values, strict=True))
 
     def _run(self, block: ir.Block, mask: Mask) -> list[Lanes]:
+        stores = interleaving.Stores(self.code, self._facts, mask)
         for instruction in block.instructions:
+            if _is_store(instruction) and _uniform(args := self._get(instruction.args)) is None:
+                stores.add(instruction, *args)
+                continue
+            if not isinstance(instruction, ir.Compute):
+                stores.flush()
             match instruction:
                 case ir.Compute():
                     self._copies[instruction.result] = self._compute(instruction, mask)
@@ -90,6 +101,7 @@ class Widener:
                     self._bind(instruction.results, self._branch(instruction, mask))
                 case ir.Loop():
                     self._bind(instruction.results, self._loop(instruction, mask))
+        stores.flush()
         return self._get(block.yields)
 
     def _speculating(self, block: ir.Block, mask: Mask) -> list[Lanes]:
@@ -136,18 +148,14 @@ class Widener:
     def _operate(self, old: ir.Operate, mask: Mask) -> Sequence[Lanes]:
         code, operation, args = self.code, old.operation, self._get(old.args)
         if isinstance(operation, machine.LoadVec4):
-            index = _uniform(args)
-            assert index
-            return code.load_vec4(operation.memory, index[0])
+            assert not mask
+            return code.load_vec4(operation.memory, args[0])
         if (plain := _uniform(args)) is not None:
             return code.operate(operation, plain, [result.type for result in old.results])
         if isinstance(operation, machine.Fail):
             return code.operate(operation, [code.first_running(arg, mask) for arg in args])
         assert isinstance(operation, ACCESSES), f"{type(operation).__name__} is in a SIMD group"
-        if old.results:
-            return [code.load(operation, old.results[0].type, args[0], mask)]
-        code.store(operation, args[0], args[1], mask)
-        return ()
+        return [interleaving.load(code, old, args[0], mask)]
 
     def _call(self, old: ir.Call, mask: Mask) -> Sequence[Lanes]:
         code, function, args = self.code, old.function, self._get(old.args)

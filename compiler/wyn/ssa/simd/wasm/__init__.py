@@ -30,7 +30,7 @@ class WasmCode(Vectors):
     def load(self, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
         return memory.load(self, access, scalar, index, mask)
 
-    def load_vec4(self, place: Memory, index: ir.Value, /) -> Sequence[Lanes]:
+    def load_vec4(self, place: Memory, index: Lanes, /) -> Sequence[Lanes]:
         return memory.load_vec4(self, place, index)
 
     def store(self, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:

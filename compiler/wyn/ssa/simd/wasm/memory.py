@@ -13,6 +13,7 @@ from wyn.ssa.simd.values import Access, Affine, Lanes, Mask, Varying, access_byt
 from wyn.ssa.simd.wasm.vectors import ZEROS, Vectors
 
 _ZERO: Final = constant(I32, 0)
+_INTERLEAVED: Final = (0, 4, 1, 5), (2, 6, 3, 7)
 
 
 def load(code: Vectors, access: Access, scalar: Scalar, index: Lanes, mask: Mask) -> Varying:
@@ -36,11 +37,24 @@ def load(code: Vectors, access: Access, scalar: Scalar, index: Lanes, mask: Mask
     return code.each("i32x4.ne", BOOL, value, constant(U32, 0)) if scalar is BOOL else value
 
 
-def load_vec4(code: Vectors, memory: machine.Memory, index: ir.Value) -> list[Varying]:
-    """Four scalars, each in all lanes. A load that splats takes Cranelift three instructions."""
-    (four,) = code.operate(AccessLanes(memory, "v128.load", V128.bytes), (index, _ZERO), [V128])
-    vectors = [(code.words((n,) * 4, four, four),) for n in range(4)]
-    return [Varying(memory.element, (*one,) * code.count(memory.element)) for one in vectors]
+def load_vec4(code: Vectors, memory: machine.Memory, index: Lanes) -> list[Varying]:
+    def row(lane: int) -> ir.Value:
+        at, offset = _at(code, index, lane, V128.bytes)
+        return code.operate(AccessLanes(memory, "v128.load", V128.bytes, offset), at, [V128])[0]
+
+    def transposed(first: int) -> list[ir.Value]:
+        rows = [row(first + n) for n in range(4)]
+        for _ in range(2):
+            pairs = zip(rows[:2], rows[2:], strict=True)
+            rows = [code.words(picks, *pair) for pair in pairs for picks in _INTERLEAVED]
+        return rows
+
+    if not isinstance(index, Affine | Varying):  # A load that splats would be slower.
+        four = row(0)
+        splats = [(code.words((n,) * 4, four, four),) for n in range(4)]
+        return [Varying(memory.element, one * code.count(memory.element)) for one in splats]
+    squares = map(transposed, range(0, code.width, 4))
+    return [Varying(memory.element, parts) for parts in zip(*squares, strict=True)]
 
 
 def store(code: Vectors, access: Access, index: Lanes, value: Lanes, mask: Mask) -> None:

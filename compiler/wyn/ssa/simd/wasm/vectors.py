@@ -83,6 +83,21 @@ class Vectors(Code, ABC):
         lanes = " ".join(str(4 * pick + byte) for pick in picks for byte in range(4))
         return self.simd(f"i8x16.shuffle {lanes}", x, y)
 
+    def pick(self, sources: Sequence[tuple[Varying, int]]) -> Varying:
+        scalar = sources[0][0].type
+        size = scalar.bits // 32
+        spots = [(x, size * lane + n) for x, lane in sources for n in range(size)]
+        words = [(x.parts[spot // 4], spot % 4) for x, spot in spots]
+        parts = [self._shuffled(words[n : n + 4]) for n in range(0, len(words), 4)]
+        return Varying(scalar, tuple(parts))
+
+    def _shuffled(self, words: Sequence[tuple[ir.Value, int]]) -> ir.Value:
+        x, *others = dict.fromkeys(vector for vector, _ in words)
+        if len(others) > 1:
+            low, high = (self._shuffled([a, a, b, b]) for a, b in (words[:2], words[2:]))
+            return self.words((0, 2, 4, 6), low, high)
+        return self.words([n + 4 * (vector is not x) for vector, n in words], x, *others or [x])
+
     def narrow(self, parts: Sequence[ir.Value], picks: Sequence[int]) -> tuple[ir.Value, ...]:
         pairs = zip(parts[::2], parts[1::2], strict=True)
         return tuple([self.words(picks, x, y) for x, y in pairs])
