@@ -1,4 +1,4 @@
-"""Vector code on Wasm: that it is really there, and that it gives what scalar code gives."""
+"""Vector code on a CPU: that it is really there, and that it gives what scalar code gives."""
 
 import re
 from dataclasses import replace
@@ -11,7 +11,7 @@ import wasmtime
 
 import wyn
 from wyn import stages
-from wyn.artifact.profile import BASELINES
+from wyn.artifact.profile import BASELINES, PRESETS
 from wyn.diagnostics.source import Source
 from wyn.options import Options
 from wyn.runtime.devices import open_device
@@ -21,6 +21,7 @@ WORKLOADS = Path(__file__).parent.parent / "testfiles" / "workloads"
 VECTORS = BASELINES["wasm"]
 SCALARS = replace(VECTORS, name="scalars", simd=False)
 RELAXED = replace(VECTORS, name="relaxed", relaxed_simd=True)
+WIDE = PRESETS["native-512"]
 
 
 def ssa_of(text, profile=VECTORS):
@@ -111,8 +112,18 @@ BODIES = [
     "i32(u64(xs[i]) * 0x9e3779b97f4a7c15 >> u64(i & 63)) + i32(u64(xs[i]) < u64(i))",
     "i32(f64(xs[i]) * 1e8) + i32(u32(f32(xs[i]) * 1e8)) + i32(f32(f64(u32(xs[i])) / 3.0))",
     "i32(f32(i64(xs[i]) << 20) * 1e-6) + i32.popc(xs[i]) + (1 << xs[i]) + i32(i8(xs[i] * 9))",
+    "if i < n / 4 then xs[2 * i + 1] + xs[3 * i] - xs[4 * i + 3] else xs[n - 1 - i]",
     "[4, 1, 5, 9][xs[i] & 3] + i32([true, false, xs[i] > k][i % 3])",
 ]
+
+
+@pytest.mark.parametrize(
+    "element", ["u[y][max(x - 1, 0)] + u[y][min(x + 1, w - 1)]", "u[y][w - 1 - x] + u[0][x]"]
+)
+def test_nor_has_it_gathers_in_wide_vectors(element):
+    source = f"entry main(u: [h][w]f32) [h][w]f32 = tabulate_2d(h, w, |y, x| {element})"
+    calls = re.findall(r"@llvm.masked.gather.*", wyn.compile(source, WIDE).module)
+    assert not [call for call in calls if "splat (i1 true)" in call]
 
 
 @cache
@@ -121,17 +132,44 @@ def programs(checks):
         f"#[compute] entry e{number}(xs: [n]i32, k: i32) [n]i32 = tabulate(n, |i| {body})"
         for number, body in enumerate(BODIES)
     ]
-    profiles = VECTORS, SCALARS
+    profiles = SCALARS, VECTORS, WIDE
     return [wyn.loads("\n".join(entries), profile=p, checks=checks, verify=True) for p in profiles]
 
 
 @pytest.mark.parametrize("checks", [True, False])
 @pytest.mark.parametrize("number", range(len(BODIES)))
 def test_lanes_agree_with_a_loop(number, checks):
-    vectors, scalars = (program[f"e{number}"] for program in programs(checks))
+    scalars, *vectors = (program[f"e{number}"] for program in programs(checks))
     for n, k in [(0, 0), (3, 1), (16, 0), (17, 16), (200, 5), (333, 100), (1031, 47)]:
         xs = np.random.default_rng(n).integers(-50, 50, n, np.int32)
-        np.testing.assert_array_equal(vectors(xs, k), scalars(xs, k), f"n = {n}, k = {k}")
+        for entry in vectors:
+            np.testing.assert_array_equal(entry(xs, k), scalars(xs, k), f"n = {n}, k = {k}")
+
+
+@pytest.mark.parametrize("profile", [VECTORS, WIDE], ids=["wasm", "native"])
+@pytest.mark.parametrize("scalar", ["f32", "i64"])
+def test_short_rows_are_interleaved(scalar, profile):
+    def rows(size):
+        return f"map(|r| [{', '.join(f'r[{k}] + {k}' for k in reversed(range(size)))}], x{size})"
+
+    types = [f"[][{size}]{scalar}" for size in (2, 3, 4)]
+    source = f"""entry main(x2: {types[0]}, x3: {types[1]}, x4: {types[2]}) ({", ".join(types)}) =
+      ({rows(2)}, {rows(3)}, {rows(4)})"""
+    main = wyn.loads(source, profile=profile).main
+    for n in (1, 16, 77):
+        args = [np.arange(n * size).reshape(n, size) * 7 for size in (2, 3, 4)]
+        for got, x in zip(main(*args), args, strict=True):
+            np.testing.assert_array_equal(got, (x + np.arange(x.shape[1]))[:, ::-1])
+    assert "_lane " not in ssa_of(source)
+
+
+def test_a_quotient_and_its_remainder_find_their_element(on):
+    source = """entry main(m: [p][h][w]i32, q: [][4]i32) ([][]i32, []i32) =
+      (map(|a| tabulate(h * w, |i| a[i / w][i % w]), m),
+       tabulate(4 * length(q), |i| q[i >> 2][i & 3]))"""
+    m, q = np.arange(3 * 5 * 23).reshape(3, 5, 23), np.arange(100).reshape(25, 4)
+    planes, flat = wyn.loads(source, on=on).main(m, q)
+    assert (planes.tolist(), flat.tolist()) == (m.reshape(3, -1).tolist(), q.ravel().tolist())
 
 
 def test_narrow_and_wide_elements_in_memory():

@@ -95,10 +95,12 @@ class Graph:
     def ravel(self, indices: Nodes, shape: Nodes) -> Node:
         """The row-major position of an index."""
         assert len(indices) == len(shape)
-        position = indices[0] if indices else self.i32(0)
-        for axis in range(1, len(shape)):
-            position = self.op("add", self.op("mul", position, shape[axis]), indices[axis])
-        return position
+        if len(indices) < 2:
+            return indices[0] if indices else self.i32(0)
+        if whole := _divided(indices[-2], indices[-1], shape[-1]):
+            return self.ravel((*indices[:-2], whole), (*shape[:-2], self.op("mul", *shape[-2:])))
+        rows = self.ravel(indices[:-1], shape[:-1])
+        return self.op("add", self.op("mul", rows, shape[-1]), indices[-1])
 
     def unravel(self, position: Node, shape: Nodes) -> Nodes:
         indices = []
@@ -156,3 +158,17 @@ class Graph:
 def _out_of_order(x: Node, y: Node) -> bool:
     """Constants go right, and otherwise the older node goes left."""
     return x.id > y.id if (x.value is None) is (y.value is None) else y.value is None
+
+
+def _divided(row: Node, column: Node, width: Node) -> Node | None:
+    """`x`, if these are `x / width` and `x % width`. A row that is read is not empty."""
+    shifted, masked = row.operands("shr"), column.operands("and")
+    if shifted and masked and shifted[0] is masked[0] and width.integer is not None:
+        bits = shifted[1].integer
+        is_power = bits is not None and 0 <= bits < 31 and width.integer == 1 << bits
+        return shifted[0] if is_power and masked[1].integer == width.integer - 1 else None
+    operands = row.operands("div")
+    if not operands or operands != column.operands("rem"):
+        return None
+    larger, one = operands[1].operands("max") or (None, width)
+    return operands[0] if operands[1] is width or (larger is width and one.value == 1) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -39,6 +39,15 @@ class Place:
         """Row-major from the start. With more than one dimension it still needs its shape."""
         zero, strides = builder.i32(0), (*[None] * (rank - 1), builder.i32(1))
         return cls(builder, memory, stored, (zero,) * rank, zero, strides)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its elements are evenly spaced, so that one index can go through them all."""
+        return not any(self.strides[:-1])
+
+    @property
+    def flat(self) -> Place:
+        return replace(self, shape=(self.builder.product(self.shape),), strides=self.strides[-1:])
 
     @property
     def layout(self) -> Nodes:
@@ -161,7 +170,7 @@ class Records:
         return tuple([place.load((index,)) for place in self._places])
 
     def load_vec4(self, number: Node) -> list[Nodes]:
-        """The four tuples from `4 * number`. Only in a SIMD group, which this transposes."""
+        """The four tuples from `4 * number`. Only in a SIMD group."""
 
         def four(place: Place) -> Sequence[Node]:
             builder, memory = place.builder, place.memory

@@ -283,11 +283,6 @@ class Thread(Rewriter):
             cursors.store((digit,), builder.op("add", position, 1))
             return (position,)
 
-        def note(index: Node) -> None:
-            (digit,) = self.inline(split.body, (index,), (split.key,))
-            builder.when(is_short, lambda: cursors.store((index,), digit))
-            builder.when(builder.op("not", is_short), lambda: advance(digit))
-
         def offset(before: Nodes, digit: Node) -> Nodes:
             count = cursors.load((digit,))
             cursors.store((digit,), before[0])
@@ -305,21 +300,32 @@ class Thread(Rewriter):
 
             cursors.store((builder.op("add", index, few),), *builder.loop((zero,), length, count))
 
-        def place(index: Node) -> None:
-            digit, *values = self.inline(split.body, (index,))
-            (position,) = builder.branch(
-                is_short,
-                lambda: [cursors.load((builder.op("add", index, few),))],
-                lambda: advance(digit),
-            )
-            put(position, values)
+        def place(position: Node, index: Node) -> None:
+            put(position, self.inline(split.body, (index,), split.yielded))
 
-        used = builder.select(is_short, zero, digits)
-        builder.each(used, lambda digit: cursors.store((digit,), zero))
-        builder.each(length, note)
-        builder.loop((zero,), used, offset)
-        builder.when(is_short, lambda: self.each_of_few(few, length, rank))
-        builder.each(length, place)
+        def by_ranks() -> None:
+            def note(index: Node) -> None:
+                cursors.store((index,), *self.inline(split.body, (index,), (split.key,)))
+
+            builder.each(length, note)
+            self.each_of_few(few, length, rank)
+            builder.each(length, lambda k: place(cursors.load((builder.op("add", k, few),)), k))
+
+        def by_counts() -> None:
+            self.each((digits,), lambda at: cursors.store(at, zero))
+            self.each_key(split, length, lambda digit, _: advance(digit))
+            builder.loop((zero,), digits, offset)
+            self.each_key(split, length, lambda digit, index: place(*advance(digit), index))
+
+        builder.when(is_short, by_ranks)
+        builder.when(builder.op("not", is_short), by_counts)
+
+    def each_key(
+        self, split: ir.Split, length: Node, visit: Callable[[Node, Node], object]
+    ) -> None:
+        """In order. `visit` takes an element's key and its index."""
+        key = partial(self.inline, split.body, wanted=(split.key,))
+        self.builder.each(length, lambda index: visit(key((index,))[0], index))
 
     def each_of_few(self, most: int, count: Node, visit: Callable[[Node], object]) -> None:
         """For independent work, which may also be done for the numbers from `count` to `most`."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Final
 
@@ -11,10 +10,13 @@ from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.places import Records
 
-Store = Callable[[Node, Nodes], None]
-
 SKEW: Final = 16
 """A cache line between the rows of a panel, which would otherwise compete for one set."""
+
+
+def copying_width(block: Block) -> int:
+    """The SIMD group of a loop that does little but load and store."""
+    return max(block.kernel.buffer_map.profile.tuning.lanes, 8)
 
 
 class Panel:
@@ -29,8 +31,7 @@ class Panel:
         self._jam, self._operand = mapping.jam, mapping.jam.operands[number]
         self._side = side = (mapping.rows, mapping.columns)[number]
         self._number, self._corner, self._count = number, corner, count
-        profile = block.kernel.buffer_map.profile
-        self._lanes, self._has_vectors = profile.tuning.lanes, profile.simd
+        self._profile, self._width = block.kernel.buffer_map.profile, copying_width(block)
         self._padded = self._builder.op("mul", self._builder.spans(count, side.tile), side.tile)
         self._pitch = side.block + SKEW
         self._values = self._records(mapping.steps * self._pitch)
@@ -41,28 +42,23 @@ class Panel:
     def load_tile(self, tile: Node, step: Node) -> list[Nodes]:
         """The same in all lanes."""
         op, size = self._builder.op, self._side.tile
-        if size % 4 or not (self._has_vectors and self._operand.values):
+        if size % 4 or not (self._profile.simd and self._operand.values):
             return [self.load(op("add", op("mul", tile, size), n), step) for n in range(size)]
         first = op("add", op("mul", step, self._pitch // 4), op("mul", tile, size // 4))
         return [x for n in range(size // 4) for x in self._values.load_vec4(op("add", first, n))]
 
     def fill(self, first: Node, length: Node) -> None:
         """For `length` rounds from `first`. The last tile is filled up with the last values."""
-        if not self._operand.statements and not self._operand.values:
-            return
-        if self._operand.runs_along_loop and self._has_vectors:
+        if self._operand.runs_along_loop and self._profile.simd:
             self._transpose(first, length)
-        else:
-            self._along_side(first, length)
+        elif self._operand.statements or self._operand.values:
+            self._copy(first, length)
 
     def _records(self, length: int) -> Records:
         return Records(self._builder, [value.type for value in self._operand.values], length)
 
     def _slot(self, position: Node, step: Node) -> Node:
         return self._builder.op("add", self._builder.op("mul", step, self._pitch), position)
-
-    def _store(self, position: Node, step: Node, values: Nodes) -> None:
-        self._values.store(self._slot(position, step), values)
 
     def _at(self, position: Node) -> Nodes:
         corner = list(self._corner)
@@ -73,56 +69,46 @@ class Panel:
         number = self._builder.op("add", first, step)
         return self._jam.produce(self._thread, self._operand, at, number)
 
-    def _along_loop(self, position: Node, first: Node, length: Node, store: Store) -> None:
-        at = self._at(position)
-        self._thread.simd_group(
-            _width(self._lanes), lambda step: store(step, self._produce(at, first, step)), length
-        )
-
     def _transpose(self, first: Node, length: Node) -> None:
-        builder, op, steps = self._builder, self._builder.op, self._block.mapping.steps
-        width = self._lanes
-        pitch = steps + SKEW
-        lines = self._records(width * pitch)
+        """A vector's worth of positions at a time, by way of a line for each."""
+        builder, op, simd_group = self._builder, self._builder.op, self._thread.simd_group
+        lanes, pitch = self._profile.tuning.lanes, self._block.mapping.steps + SKEW
+        lines = self._records(lanes * pitch)
+
+        def line(start: Node, lane: Node) -> None:
+            def one(step: Node) -> None:
+                lines.store(op("add", op("mul", lane, pitch), step), self._produce(at, first, step))
+
+            at = self._at(op("add", start, lane))
+            simd_group(self._width, one, length)
+
+        def four_rounds(start: Node, vec4: Node, lane: Node) -> None:
+            found = lines.load_vec4(op("add", op("mul", lane, pitch // 4), vec4))
+            for n, values in enumerate(found):
+                step = op("add", op("mul", vec4, 4), n)
+                self._values.store(self._slot(op("add", start, lane), step), values)
 
         def group(number: Node) -> None:
-            def line(lane: Node) -> None:
-                def store(step: Node, values: Nodes) -> None:
-                    lines.store(op("add", op("mul", lane, pitch), step), values)
+            start, vec4s = op("mul", number, lanes), builder.spans(length, 4)
+            builder.each(builder.i32(lanes), partial(line, start))
+            builder.each(vec4s, lambda vec4: simd_group(lanes, partial(four_rounds, start, vec4)))
 
-                self._along_loop(op("add", start, lane), first, length, store)
+        builder.each(builder.spans(self._padded, lanes), group)
 
-            def four(vec4: Node, lane: Node) -> None:
-                found = lines.load_vec4(op("add", op("mul", lane, pitch // 4), vec4))
-                for n, values in enumerate(found):
-                    self._store(op("add", start, lane), op("add", op("mul", vec4, 4), n), values)
-
-            start = op("mul", number, width)
-            builder.each(builder.i32(width), line)
-            builder.each(
-                builder.spans(length, 4), lambda k: self._thread.simd_group(width, partial(four, k))
-            )
-
-        builder.each(builder.spans(self._padded, width), group)
-
-    def _along_side(self, first: Node, length: Node) -> None:
-        builder, op, block = self._builder, self._builder.op, self._block
+    def _copy(self, first: Node, length: Node) -> None:
+        builder, op, block, store = self._builder, self._builder.op, self._block, self._values.store
 
         def run(start: Node, count: Node) -> None:
             def one(step: Node, x: Node) -> None:
                 values = self._produce(block.moved(at, self._side, x), first, step)
-                self._store(op("add", start, x), step, values)
+                store(self._slot(op("add", start, x), step), values)
 
-            at, width = self._at(start), _width(self._lanes)
-            builder.each(length, lambda step: self._thread.simd_group(width, partial(one, step), count))
+            at, simd_group = self._at(start), partial(self._thread.simd_group, self._width)
+            builder.each(length, lambda step: simd_group(partial(one, step), count))
 
         def pad(x: Node) -> None:
             last, position = op("sub", self._count, 1), op("add", self._count, x)
-            builder.each(length, lambda step: self._store(position, step, self.load(last, step)))
+            builder.each(length, lambda k: store(self._slot(position, k), self.load(last, k)))
 
         block.runs(self._side, self._corner[self._number], self._count, run)
         builder.each(op("sub", self._padded, self._count), pad)
-
-
-def _width(lanes: int) -> int:
-    return max(lanes, 8)

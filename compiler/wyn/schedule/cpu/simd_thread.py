@@ -16,10 +16,12 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import is_small
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
 from wyn.schedule.cpu.widths import (
     NARROWEST,
+    WIDEST,
     crowded_fold,
     is_strip,
     width_of,
@@ -86,6 +88,21 @@ class SimdThread(Thread):
             self.simd_group(most, visit)
         else:
             super().each_of_few(most, count, visit)
+
+    def copy(self, source: Place, target: Place) -> None:
+        if self._simd_groups or not self._has_simd_groups or is_small(source.shape, WIDEST):
+            super().copy(source, target)
+            return
+        if source.is_dense and target.is_dense:
+            source, target = source.flat, target.flat
+
+        def row(outer: Nodes) -> None:
+            def one(index: Node) -> None:
+                target.store((*outer, index), source.load((*outer, index)))
+
+            self.simd_group(WIDEST, one, source.shape[-1])
+
+        self.each(source.shape[:-1], row)
 
     def mark_brief(self) -> None:
         """Spares the loop that has just been built from looking whether it should stop."""

@@ -290,6 +290,29 @@ class CpuThread(SimdThread):
         else:
             self.one_by_one(start, end, (), partial(write, produce))
 
+    def each_key(
+        self, split: ir.Split, length: Node, visit: Callable[[Node, Node], object]
+    ) -> None:
+        """The keys are computed in SIMD groups, by blocks."""
+        if self.width(split) == 1:
+            super().each_key(split, length, visit)
+            return
+
+        def produce(index: Node) -> Nodes:
+            return self.inline(split.body, (index,), (split.key,))
+
+        def block(_: Nodes, first: Node, last: Node) -> Nodes:
+            def one(_: Nodes, index: Node, __: Whole) -> Nodes:
+                visit(fetch(index)[0], index)
+                return ()
+
+            fetch = self._staged(split, (split.key,), produce, first, last)
+            self.one_by_one(first, last, (), one)
+            self.mark_brief()
+            return ()
+
+        self.in_blocks(self.builder.i32(0), length, (), block)
+
     def run(self, block: ir.Block, wanted: Sequence[Node] | None = None) -> Nodes:
         pairs = folds_of_scans(block) if self._has_simd_groups else {}
         for statement in block.statements:

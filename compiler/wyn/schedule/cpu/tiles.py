@@ -15,7 +15,7 @@ from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.kahan import rounded_away
 from wyn.prims.scalars import F32
-from wyn.schedule.cpu.packing import SKEW, Panel
+from wyn.schedule.cpu.packing import SKEW, Panel, copying_width
 from wyn.schedule.cpu.simd_thread import BLOCK
 from wyn.schedule.cpu.thread import CpuThread, Reduction
 from wyn.schedule.gpu.threads import bound, stride
@@ -51,7 +51,6 @@ class _Tiles:
         self._sums = summed(self._jam.fold) if self._jam.fold else (False,) * len(self._types)
         self._pitch = mapping.columns.block + SKEW
         self._states = Records(builder, self._types, mapping.rows.block * self._pitch)
-        self._lanes = max(block.kernel.buffer_map.profile.tuning.lanes, 8)
 
     def at(self, y: Node, x: Node) -> Nodes:
         return self._block.at(*map(partial(self._builder.op, "add"), self._corner, (y, x)))
@@ -71,7 +70,7 @@ class _Tiles:
                 visit(block.moved(at, side, x), self._builder.op("add", start, x))
 
             at = self.at(y, start)
-            self._thread.simd_group(self._lanes, one, count)
+            self._thread.simd_group(copying_width(block), one, count)
 
         block.runs(side, self._corner[1], self.width, run)
 

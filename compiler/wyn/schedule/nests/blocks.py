@@ -101,7 +101,7 @@ class Block:
         def run(state: Nodes) -> Nodes:
             rest = op("sub", size, op("rem", op("add", start, *state), size))
             length = op("min", op("sub", count, *state), rest)
-            visit(*state, length)
+            visit(state[0], length)
             return (op("add", *state, length),)
 
         builder.loop((builder.i32(0),), lambda state: op("lt", *state, count), run)

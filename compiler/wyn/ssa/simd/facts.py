@@ -37,13 +37,15 @@ class Facts:
                 self.steering.add(value)
                 pending += self.definitions[value].args if value in self.definitions else ()
 
-    def displaced(self, index: ir.Value) -> tuple[ir.Value, int]:
-        """As a value plus a constant."""
-        match self.definitions.get(index):
-            case ir.Compute(prim, (base, ir.Constant(value=offset))) if prim.name == "add":
-                inner, more = self.displaced(base)
-                return inner, int(offset) + more
-        return index, 0
+    def displaced(self, index: ir.Value, depth: int = 4) -> tuple[tuple[ir.Value, ...], int]:
+        """As a sum of some values and a constant."""
+        if isinstance(index, ir.Constant):
+            return (), int(index.value)
+        made = self.definitions.get(index)
+        if not (depth and made and made.prim.name == "add"):
+            return (index,), 0
+        (xs, x), (ys, y) = (self.displaced(arg, depth - 1) for arg in made.args)
+        return xs + ys, x + y
 
     def size(self, function: ir.Function) -> int:
         """Its instructions, with all its calls inlined."""

@@ -49,7 +49,7 @@ def load(code: Code, old: ir.Operate, index: Lanes, mask: Mask) -> Varying:
 
 class _Store(NamedTuple):
     access: Access
-    index: Affine
+    at: Affine
     value: Lanes
 
 
@@ -58,13 +58,13 @@ class Stores:
 
     def __init__(self, code: Code, facts: Facts, mask: Mask) -> None:
         self._code, self._facts, self._mask = code, facts, mask
-        self._waiting: dict[tuple[machine.Memory, ir.Value], dict[int, _Store]] = defaultdict(dict)
+        self._waiting: dict[tuple[machine.Memory, object], dict[int, _Store]] = defaultdict(dict)
 
     def add(self, old: ir.Operate, index: Lanes, value: Lanes) -> None:
         access = old.operation
         assert isinstance(access, Access)
         base, offset = self._facts.displaced(old.args[0])
-        if any(memory is access.memory and other is not base for memory, other in self._waiting):
+        if any(memory is access.memory and other != base for memory, other in self._waiting):
             self.flush()
         if isinstance(index, Affine) and _is_spaced(access, index, self._mask):
             self._waiting[access.memory, base][offset] = _Store(access, index, value)
@@ -84,8 +84,18 @@ class Stores:
 
     def _interleave(self, access: Access, index: Affine, values: list[Lanes]) -> None:
         code, vectors = self._code, [self._code.spread(value) for value in values]
-        words = [(vector, lane) for lane in range(code.width) for vector in vectors]
-        least, words = (1 - code.width, words[::-1]) if index.step == -1 else (0, words)
-        for start in range(0, len(words), code.width):
-            picked = code.pick(words[start : start + code.width])
-            code.store(access, _dense(code, index, least + start), picked, None)
+        if index.step == -1:
+            backwards = code.pick([(vectors[0], lane) for lane in reversed(range(code.width))])
+            code.store(access, _dense(code, index, 1 - code.width), backwards, None)
+            return
+        for number, vector in enumerate(_interleaved(code, vectors)):
+            code.store(access, _dense(code, index, number * code.width), vector, None)
+
+
+def _interleaved(code: Code, vectors: list[Varying]) -> list[Varying]:
+    """Four are done in pairs, as a machine permutes two vectors at once."""
+    if len(vectors) == 4:
+        even, odd = (_interleaved(code, vectors[n::2]) for n in (0, 1))
+        return [x for pair in zip(even, odd, strict=True) for x in _interleaved(code, [*pair])]
+    words = [(vector, lane) for lane in range(code.width) for vector in vectors]
+    return [code.pick(words[n : n + code.width]) for n in range(0, len(words), code.width)]

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import Scalar
 from wyn.prims.table import Prim
-from wyn.ssa import ir
 from wyn.ssa.simd.values import Access, Lanes, Mask, Varying
 from wyn.ssa.simd.wasm import arithmetic, memory
 from wyn.ssa.simd.wasm.pacing import Pacer
