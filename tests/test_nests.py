@@ -120,6 +120,38 @@ PROGRAMS = {
         padded_convolution,
         [((3, 14, 19), (10, 3, 3, 3))],
     ),
+    "strided convolution": (
+        """(x: [c][h][w]f32, fs: [o][c][k][k]f32) [][][]f32 =
+           map(|f| tabulate_2d((h - k) / 2 + 1, (w - k) / 2 + 1, |y, z| f32.sum(tabulate(c, |i|
+             f32.sum(tabulate(k, |a| f32.sum(tabulate(k, |b|
+               x[i][2 * y + a][2 * z + b] * f[i][a][b]))))))), fs)""",
+        lambda x, fs: convolution(x[None], fs)[0, :, ::2, ::2],
+        [((3, 31, 90), (10, 3, 5, 5))],
+    ),
+    "flat product": (
+        """(a: [n][k]f32, b: [k][m]f32) []f32 = let (xs, ys) = (flatten(a), flatten(b)) in
+           tabulate(n * m, |p| f32.sum(tabulate(k, |t| xs[p / m * k + t] * ys[t * m + p % m])))""",
+        lambda a, b: (a @ b).ravel(),
+        [((70, 37), (37, 131)), ((3, 5), (5, 0))],
+    ),
+    "flat product with a short last row": (
+        """(a: [n][k]i32, b: [k][m]i32) []i32 = tabulate(n * m - (k & 1), |p|
+           let i = p / m in loop s = p for t < k do s + a[i][t] * b[t][p - i * m])""",
+        lambda a, b: np.arange(n := len(a) * b.shape[1] - len(b) % 2) + (a @ b).ravel()[:n],
+        [((70, 36), (36, 131)), ((70, 37), (37, 131))],
+    ),
+    "short rows": (
+        """(ps: [n][d]f32, m: [e][d]f32) [n][e]f32 =
+           map(softmax, map(|p| map(|row| dot(row, p), m), ps))""",
+        lambda ps, m: softmax(ps @ m.T),
+        [((99, d), (e, d)) for d, e in ((40, 30), (3, 3), (4, 16), (1, 17), (5, 2), (0, 2))],
+    ),
+    "channels last": (
+        """(x: [c][h][w]f32) [h][w][c]f32 =
+           tabulate_2d(h, w, |i, j| tabulate(c, |k| x[k][i][j]))""",
+        lambda x: x.transpose(1, 2, 0),
+        [((c, 7, 45),) for c in (3, 16, 17, 0)],
+    ),
     "shortest paths": (
         """(d: [n][n]i32) [n][n]i32 = tabulate_2d(n, n, |i, j|
            loop best = d[i][j] for k < n do min(best, d[i][k] + d[k][j]))""",
@@ -190,9 +222,8 @@ def test_a_nest(name, target):
         np.testing.assert_allclose(own.main(*args), wanted, 1e-4, 1e-4, err_msg=str(shapes))
 
 
-TILED = [
-    name for name in PROGRAMS if name not in ("column means", "long rows", "symmetric", "pairs")
-]
+UNTILED = "column means", "long rows", "symmetric", "pairs", "channels last"
+TILED = [name for name in PROGRAMS if name not in UNTILED]
 
 
 @pytest.mark.parametrize("name", TILED)

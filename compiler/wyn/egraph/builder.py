@@ -180,6 +180,23 @@ class Builder(Graph):
             [first if after in (first, before) else last for first, before, after, last in rounds]
         )
 
+    def runs(
+        self, shape: Nodes, start: Node, count: Node, visit: Callable[[Node, Node], object]
+    ) -> None:
+        """Cuts some row-major positions where the last axis starts again, so that only a run's
+        first needs divisions. `visit` takes how many came before a run, and how many it has."""
+        if len(shape) < 2:
+            visit(self.i32(0), count)
+            return
+
+        def run(state: Nodes) -> Nodes:
+            rest = self.op("sub", shape[-1], self.unravel(self.op("add", start, *state), shape)[-1])
+            length = self.op("min", self.op("sub", count, *state), rest)
+            visit(state[0], length)
+            return (self.op("add", *state, length),)
+
+        self.loop((self.i32(0),), lambda state: self.op("lt", *state, count), run)
+
     def each(self, count: Node, body: Callable[[Node], object]) -> None:
         """A counted loop for its effects."""
 

@@ -95,12 +95,15 @@ class Graph:
     def ravel(self, indices: Nodes, shape: Nodes) -> Node:
         """The row-major position of an index."""
         assert len(indices) == len(shape)
-        if len(indices) < 2:
-            return indices[0] if indices else self.i32(0)
-        if whole := _divided(indices[-2], indices[-1], shape[-1]):
-            return self.ravel((*indices[:-2], whole), (*shape[:-2], self.op("mul", *shape[-2:])))
-        rows = self.ravel(indices[:-1], shape[:-1])
-        return self.op("add", self.op("mul", rows, shape[-1]), indices[-1])
+        for axis in range(1, len(indices)):
+            if whole := _divided(indices[axis - 1], indices[axis], shape[axis]):
+                size = self.op("mul", shape[axis - 1], shape[axis])
+                indices = (*indices[: axis - 1], whole, *indices[axis + 1 :])
+                return self.ravel(indices, (*shape[: axis - 1], size, *shape[axis + 1 :]))
+        position = indices[0] if indices else self.i32(0)
+        for axis in range(1, len(shape)):
+            position = self.op("add", self.op("mul", position, shape[axis]), indices[axis])
+        return position
 
     def unravel(self, position: Node, shape: Nodes) -> Nodes:
         indices = []
@@ -162,6 +165,9 @@ def _out_of_order(x: Node, y: Node) -> bool:
 
 def _divided(row: Node, column: Node, width: Node) -> Node | None:
     """`x`, if these are `x / width` and `x % width`. A row that is read is not empty."""
+    whole, taken = column.operands("sub") or (None, column)
+    if taken.operands("mul") in ((row, width), (width, row)):
+        return whole
     shifted, masked = row.operands("shr"), column.operands("and")
     if shifted and masked and shifted[0] is masked[0] and width.integer is not None:
         bits = shifted[1].integer

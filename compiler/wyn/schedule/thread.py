@@ -315,7 +315,7 @@ class Thread(Rewriter):
             self.each((digits,), lambda at: cursors.store(at, zero))
             self.each_key(split, length, lambda digit, _: advance(digit))
             builder.loop((zero,), digits, offset)
-            self.each_key(split, length, lambda digit, index: place(*advance(digit), index))
+            self.each_key(split, length, lambda digit, index: place(advance(digit)[0], index))
 
         builder.when(is_short, by_ranks)
         builder.when(builder.op("not", is_short), by_counts)

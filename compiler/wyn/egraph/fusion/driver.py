@@ -16,6 +16,7 @@ from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.calls import inline_stranded
 from wyn.egraph.fusion.captures import close_operators
 from wyn.egraph.fusion.epilogues import nest_folds
+from wyn.egraph.fusion.grids import recover_grids
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
@@ -94,6 +95,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
     nest = partial(nest_folds, with_rows=profile.is_cpu)
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
+    body = recover_grids(body) or body
     spreading = [distribute, *fusing] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):

@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 from wyn.check.interface import Interface
 from wyn.egraph import ir
+from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform, may_cut
@@ -120,6 +121,8 @@ class _Uses:
                         self.nests.add(statement)
                     if not thread or self._may_join(statement, thread):
                         self.folding.add(statement)
+                elif not thread and statement.shape[1:] and gains_from_blocks(statement):
+                    self.nests.add(statement)
         self.stored.update(result.source for result in block.results if result.shape)
 
     def _may_join(self, sweep: ir.Sweep, thread: Block) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
+from wyn.egraph.access import reads_in
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.linear import linear
 from wyn.schedule.cpu.thread import CpuThread
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.places import Records
@@ -49,10 +51,16 @@ class Panel:
 
     def fill(self, first: Node, length: Node) -> None:
         """For `length` rounds from `first`. The last tile is filled up with the last values."""
-        if self._operand.runs_along_loop and self._profile.simd:
+        if self._operand.runs_along_loop and self._profile.simd and not self._is_near():
             self._transpose(first, length)
         elif self._operand.statements or self._operand.values:
             self._copy(first, length)
+
+    def _is_near(self) -> bool:
+        """Whether neighbours along the side read a few words apart, as in a strided convolution."""
+        index = self._jam.nest.indices[self._side.axes[-1]]
+        reads = reads_in(self._operand.statements)
+        return any(linear(read.indices[-1]).terms.get(index) in (2, 3, 4) for read in reads)
 
     def _records(self, length: int) -> Records:
         return Records(self._builder, [value.type for value in self._operand.values], length)
@@ -110,5 +118,5 @@ class Panel:
             last, position = op("sub", self._count, 1), op("add", self._count, x)
             builder.each(length, lambda k: store(self._slot(position, k), self.load(last, k)))
 
-        block.runs(self._side, self._corner[self._number], self._count, run)
+        builder.runs(block.sizes(self._side), self._corner[self._number], self._count, run)
         builder.each(op("sub", self._padded, self._count), pad)

@@ -14,12 +14,16 @@ from wyn.schedule.cpu.widths import is_strip, repays_staging
 from wyn.schedule.sums import sums_conditionally
 
 
+def _is_plain(sweep: ir.Sweep) -> bool:
+    fold = sweep.fold
+    return bool(fold and not (fold.operator.statements or sums_conditionally(fold)))
+
+
 def _is_ragged(sweep: ir.Sweep) -> bool:
-    is_plain = sweep.fold and not (sweep.fold.operator.statements or sums_conditionally(sweep.fold))
-    return bool(is_plain) and sweep.body.depth > 2 and sweep.shape[-1].block.depth > 1
+    return _is_plain(sweep) and sweep.body.depth > 2 and sweep.shape[-1].block.depth > 1
 
 
-def is_ragged_run(sweep: ir.Sweep) -> bool:
+def is_run(sweep: ir.Sweep) -> bool:
     """Whether it folds neighbours that the thread has not just stored: a vector would wait for
     those."""
     body = sweep.body
@@ -30,8 +34,8 @@ def is_ragged_run(sweep: ir.Sweep) -> bool:
         for atom, times in linear(read.indices[-1]).terms.items()
         if atom.block.depth >= body.depth
     ]
-    are_older = all(read.array.block.depth < sweep.shape[-1].block.depth for read in reads)
-    return _is_ragged(sweep) and are_older and steps == [(body.params[-1], 1)] * len(reads)
+    are_older = all(read.array.block.depth < body.depth - 1 for read in reads)
+    return _is_plain(sweep) and are_older and steps == [(body.params[-1], 1)] * len(reads)
 
 
 def folds_of_scans(block: ir.Block) -> dict[ir.Sweep, ir.Sweep]:

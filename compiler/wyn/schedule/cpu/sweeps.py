@@ -29,15 +29,19 @@ def launch_map(launcher: Launcher, mapping: Mapping) -> None:
         first, last = (builder.quotient(x, length) for x in (start, builder.op("sub", end, 1)))
         rows = builder.op("add", builder.op("sub", last, first), 1)
 
-        def row(step: Node) -> None:
-            number = builder.op("add", first, step)
-            left, right = (
-                builder.op("sub", x, builder.op("mul", number, length)) for x in (start, end)
-            )
-            at = builder.unravel(number, tuple(outer))
-            thread.map_row(sweep, at, builder.op("max", left, 0), builder.op("min", right, length))
+        def run(before: Node, count: Node) -> None:
+            def row(step: Node) -> None:
+                origin = builder.op("mul", builder.op("add", number, step), length)
+                left, right = (builder.op("sub", x, origin) for x in (start, end))
+                edges = builder.op("max", left, 0), builder.op("min", right, length)
+                thread.map_row(sweep, (*at[:-1], builder.op("add", at[-1], step)), *edges)
 
-        builder.each(builder.select(builder.op("lt", start, end), rows, builder.i32(0)), row)
+            number = builder.op("add", first, before)
+            at = builder.unravel(number, tuple(outer))
+            builder.each(count, row)
+
+        rows = builder.select(builder.op("lt", start, end), rows, builder.i32(0))
+        builder.runs(tuple(outer), first, rows, run)
 
     Chunks(launcher, sweep, shape).run("map", code, mapping=mapping)
 

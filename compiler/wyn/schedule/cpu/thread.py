@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import is_small
-from wyn.schedule.cpu.ragged import folds_of_scans, is_ragged_run
+from wyn.schedule.cpu.ragged import folds_of_scans, is_run
 from wyn.schedule.cpu.simd_thread import BLOCK, SimdThread, unsigned_bounds
 from wyn.schedule.cpu.widths import (
     NARROWEST,
@@ -79,7 +79,8 @@ class CpuThread(SimdThread):
             return self._grouped(fold, start, end, reduction.neutral, run)
         if width > 1 and is_light and fold.commutes and has_edges(sweep):
             return self.in_blocks(start, end, reduction.neutral, block, reduction.sums)
-        if is_light and fold.commutes and is_ragged_run(sweep) and self._has_masks(width):
+        is_row = sweep.body.depth > 2 and streams == 1 and is_run(sweep)
+        if is_light and fold.commutes and is_row and self._has_masks(width):
             return self._masked_total(reduction, start, end, width)
         return self.total(reduction, start, end, width)
 
@@ -91,7 +92,7 @@ class CpuThread(SimdThread):
         takes no branch that depends on its length, which would be mispredicted."""
         builder, (element, combine, neutral, sums, *_) = self.builder, reduction
         simd_groups, rest = self._divide(start, end, width)
-        totals, zero = self._stage([unit.type for unit in neutral], width), builder.i32(0)
+        totals = self._stage([unit.type for unit in neutral], width)
 
         def run(lane: Node) -> None:
             def advance(own: Nodes, k: Node, _: Whole) -> Nodes:
@@ -103,17 +104,26 @@ class CpuThread(SimdThread):
             last = partial(element, builder.op("add", rest, lane))
             _store(totals, lane, builder.branch(exists, lambda: combine(own, last()), lambda: own))
 
+        self.simd_group(width, run)
+        return self._joined(reduction, totals, width)
+
+    def _joined(self, reduction: Reduction, totals: Sequence[Place], width: int) -> Nodes:
+        """The lanes' totals as one: by halves, if the order is free."""
+        builder, combine = self.builder, reduction.combine
+        if not (reduction.commutes and reduction.is_light):
+            return builder.loop(
+                reduction.neutral, builder.i32(width), lambda x, k: combine(x, _load(totals, k))
+            )
+
         def halve(half: int, lane: Node) -> None:
             other = _load(totals, builder.op("add", lane, half))
             _store(totals, lane, combine(_load(totals, lane), other))
 
-        self.simd_group(width, run)
         half = width
         while (half := half // 2) >= NARROWEST:
             self.simd_group(half, partial(halve, half))
-        for half, lane in (2, 0), (2, 1), (1, 0):
-            halve(half, builder.i32(lane))
-        return _load(totals, zero)
+        a, b, c, d = (_load(totals, builder.i32(lane)) for lane in range(NARROWEST))
+        return combine(combine(a, c), combine(b, d))
 
     def total(self, reduction: Reduction, start: Node, end: Node, width: int) -> Nodes:
         """Each lane has a total of its own. Unless the operator commutes, it takes a run of
@@ -147,12 +157,9 @@ class CpuThread(SimdThread):
                 at = builder.op("add", lane, number // count * lanes)
                 totals[number % count].store((at,), value)
 
-        def add(total: Nodes, lane: Node) -> Nodes:
-            return combine(total, _load(totals, lane))
-
         def in_simd_groups() -> Nodes:
             self.simd_group(lanes, run)
-            return builder.loop(neutral, builder.i32(width), add)
+            return self._joined(reduction, totals, width)
 
         total = builder.branch(
             builder.op("lt", builder.i32(0), simd_groups), in_simd_groups, lambda: neutral

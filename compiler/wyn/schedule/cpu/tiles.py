@@ -72,7 +72,7 @@ class _Tiles:
             at = self.at(y, start)
             self._thread.simd_group(copying_width(block), one, count)
 
-        block.runs(side, self._corner[1], self.width, run)
+        self._builder.runs(block.sizes(side), self._corner[1], self.width, run)
 
     def _each_cell(self, visit: Callable[[Node, Node], object]) -> None:
         """Of whole tiles."""

@@ -14,8 +14,6 @@ from wyn.schedule.nests.mapping import Mapping, Side
 from wyn.schedule.nests.partials import Parts
 from wyn.support.records import dataclass
 
-Visit = Callable[[Node, Node], object]
-
 
 def _batch_axes(mapping: Mapping) -> list[int]:
     sides = mapping.rows.axes + mapping.columns.axes
@@ -85,29 +83,14 @@ class Block:
         for side, position, extent in zip(sides, (row, column), self.extents, strict=True):
             last = builder.op("sub", extent, 1)
             inside = builder.select(builder.within(position, extent), position, last)
-            sizes = tuple([self.shape[axis] for axis in side.axes])
-            found.update(zip(side.axes, builder.unravel(inside, sizes), strict=True))
+            found.update(zip(side.axes, builder.unravel(inside, self.sizes(side)), strict=True))
         return tuple([found[axis] for axis in range(len(self.shape))])
 
-    def runs(self, side: Side, start: Node, count: Node, visit: Visit) -> None:
-        """Cuts some positions of a side where its last axis starts again. `visit` takes how many
-        came before a run, and how many it has."""
-        builder, op = self.kernel.builder, self.kernel.builder.op
-        if len(side.axes) < 2:
-            visit(builder.i32(0), count)
-            return
-        size = self.shape[side.axes[-1]]
-
-        def run(state: Nodes) -> Nodes:
-            rest = op("sub", size, op("rem", op("add", start, *state), size))
-            length = op("min", op("sub", count, *state), rest)
-            visit(state[0], length)
-            return (op("add", *state, length),)
-
-        builder.loop((builder.i32(0),), lambda state: op("lt", *state, count), run)
+    def sizes(self, side: Side) -> Nodes:
+        return tuple([self.shape[axis] for axis in side.axes])
 
     def moved(self, at: Nodes, side: Side, distance: Node) -> Nodes:
-        """The indices further along a run."""
+        """The indices further along a side's last axis."""
         axis = side.axes[-1]
         return (*at[:axis], self.kernel.builder.op("add", at[axis], distance), *at[axis + 1 :])
 

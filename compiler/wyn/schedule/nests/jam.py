@@ -34,7 +34,7 @@ from wyn.support.records import dataclass
 Counted: TypeAlias = ir.Sweep | ir.Loop
 Axes: TypeAlias = tuple[int, ...]
 
-_LEAST_ROUNDS: Final = 4
+_LEAST_ROUNDS: Final = 5
 _MOST_OPERAND_VALUES: Final = 9
 _WORTH_STAGING: Final = 6
 """The cost from which a value is staged though it reads nothing."""

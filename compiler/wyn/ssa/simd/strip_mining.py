@@ -70,8 +70,8 @@ def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
 
 
 def _past_edge(code: Code, run: ir.Value, last: ir.Value) -> ir.Value:
-    """By up to four rounds, so that vectors stay aligned."""
-    past = code.unsigned(code.op("add", code.op("or", run, 3), 1))
+    """Up to a multiple of four rounds, so that vectors stay aligned."""
+    past = code.unsigned(code.op("and", code.op("add", run, 3), -4))
     return code.op("to_i32", code.least([past, code.op("add", last, 1)]))
 
 
