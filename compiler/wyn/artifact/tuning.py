@@ -130,7 +130,7 @@ CUDA: Final = replace(GPU, launch=256, matrix_tile=Tile((2, 2), (4, 4), steps=4,
 
 CPU: Final = Tuning(
     filling_groups=256,
-    # Cranelift spills the sums of a tile that is 4 by 8.
+    # With more rows their products would be fused, and Cranelift would then spill the sums.
     tiles=(Tile((64, 16), (2, 16), steps=256, least=(4, 8)),),
     line=Tile((1, 64), (1, 16), steps=256, least=(1, 16)),
     filling_tiles=16,

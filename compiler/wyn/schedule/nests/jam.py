@@ -101,9 +101,10 @@ class Jam:
             needed = [*operand.values, *operands(checks)]
             chosen = {*slice_of(self._before + self.inside, needed), *checks}
             operand.statements = [s for s in self._before + self.inside if s in chosen]
-            strides = [self.accesses.stride(r, self.counters[-1]) for r in reads_in(chosen)]
+            moving = [r for r in reads_in(chosen) if self.accesses.of(r) & {*self.counters}]
+            strides = [self.accesses.stride(r, self.counters[-1]) for r in moving]
             across = [self.nest.indices[side[-1]] for side in (self.rows, self.columns) if side]
-            units = [self.accesses.stride(r, x) for r in reads_in(chosen) for x in across]
+            units = [self.accesses.stride(r, x) for r in moving for x in across]
             operand.runs_along_loop = Stride.ONE in strides and Stride.ONE not in units
         return [s for s in self.inside if s in unshared]
 
