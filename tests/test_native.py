@@ -21,6 +21,7 @@ entry pick(xs: []i32, at: []i32) []i32 = map(|i| xs[i], at)
 entry total(xs: []f32) f32 = f32.sum(xs)
 entry spin(xs: []i32) []i32 = map(|x| loop y = x while y != 0 do y | 1, xs)
 entry last(rows: [][]f32) (f32, f32) = (f32.sum(map(f32.maximum, rows)), reverse(flatten(rows))[0])
+entry peaks(rows: [][]u8) []u8 = map(u8.maximum, rows)
 entry bytes(rows: [][]u8) u8 = rows[0, 0]
 """
 
@@ -81,6 +82,12 @@ def test_six_gibibytes(program):
     rows = np.zeros((3 << 9, 1 << 20), "f4")  # Pages that are only read take no memory.
     rows[-1, -1], rows[1100, 5] = 3, 4
     assert program.last(rows) == (7, 3)
+
+
+def test_more_than_two_to_the_31_elements_go_in_pieces(program):
+    rows = np.zeros((5 << 9, 1 << 20), "u1")
+    rows[-1, -1], rows[1100, 5] = 3, 4
+    assert np.array_equal(program.peaks(rows), np.bincount([2559] * 3 + [1100] * 4))
 
 
 def test_what_no_index_could_reach_is_refused(program):

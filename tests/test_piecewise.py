@@ -1,4 +1,4 @@
-"""Arrays that pass the size of a binding, which go through a GPU a piece at a time."""
+"""Arrays that pass the size of a binding, which go through a device a piece at a time."""
 
 from dataclasses import replace
 from functools import cache
@@ -58,7 +58,7 @@ def narrow(source, target="wgsl"):
 
 
 @pytest.mark.sampled(2)
-@pytest.mark.parametrize("target", ["wgsl", "spirv"])
+@pytest.mark.parametrize("target", ["wgsl", "spirv", "native"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_pieces_give_what_the_whole_does(name, target):
     program = narrow(PROGRAMS[name], target)

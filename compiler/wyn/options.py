@@ -28,7 +28,7 @@ class Options:
     most_rounds: int | None = None
     """Of one run of a `while` loop, after which it fails a check. Nothing else stops a shader."""
     piecewise: bool = False
-    """On WebGPU and Vulkan, add versions of the entries for arrays that pass a binding's size."""
+    """Add versions of the entries for arrays that pass a binding's size."""
 
     def __post_init__(self) -> None:
         if self.f64 not in (None, "exact", "fast"):

@@ -226,7 +226,7 @@ class Graph(_InGraph):
     @deep
     def fuse(self) -> Fused:
         program, profile, options = self.program, self.job.profile, self.job.options
-        if options.piecewise and profile.has_small_bindings:
+        if options.piecewise and profile.takes_pieces:
             from wyn.schedule.piecewise import with_piecewise_entries
 
             program = with_piecewise_entries(program, optimize=options.optimize)

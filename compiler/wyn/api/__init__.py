@@ -171,11 +171,9 @@ class Recipe:
         if self.on == "auto" and not self.profile and loaded.on not in ("wasm", "native"):
             loaded.load_on_cpu = replace(recipe, on=_cpu_target())
         if loaded.artifact and not self.options.piecewise:
-            profile, options = (
-                loaded.artifact.descriptor.profile,
-                replace(self.options, piecewise=True),
-            )
-            if profile.has_small_bindings:
+            profile = loaded.artifact.descriptor.profile
+            options = replace(self.options, piecewise=True)
+            if profile.takes_pieces:
                 loaded.load_piecewise = replace(recipe, profile=profile, options=options)
         has_log = loaded.artifact and loaded.artifact.descriptor.has_log
         if self.locates and not has_log:

@@ -356,5 +356,11 @@ class Descriptor:
     wiring: Wiring | None = None
 
     @property
+    def workgroup_sizes(self) -> dict[str, int]:
+        """By the name of each kernel."""
+        entries = self.entries + self.piecewise
+        return {kernel.name: kernel.workgroup_size for x in entries for kernel in x.kernels}
+
+    @property
     def has_log(self) -> bool:
         return any(site.note for site in self.sites)

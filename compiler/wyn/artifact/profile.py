@@ -85,6 +85,11 @@ class Profile:
         """Whether a binding holds far less than the device does."""
         return self.target in ("wgsl", "spirv")
 
+    @property
+    def takes_pieces(self) -> bool:
+        """Whether its host can send it an array that no binding holds, a piece at a time."""
+        return not (TARGETS[self.target].holds_plans or self.has_only_fragments)
+
     def emulates(self, scalar: Scalar) -> bool:
         """For `f16` and the types of 32 bits or more. The library's `f64` code needs `u64`."""
         if scalar is F16:

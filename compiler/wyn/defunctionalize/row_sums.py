@@ -10,14 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from wyn.defunctionalize.columns import Operator
 from wyn.defunctionalize.context import Context
+from wyn.defunctionalize.trials import Operator, Trial, scalar_of
 from wyn.defunctionalize.values import Leaf, Value, View, leaves, rebuilt, wrap
-from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.kahan import BLOCK, rounded_away
 from wyn.egraph.walk import nested, reachable
-from wyn.prims.scalars import F32, Scalar
+from wyn.prims.scalars import F32
 
 
 class RowSums:
@@ -26,42 +25,27 @@ class RowSums:
     ) -> None:
         """The rows have the structure of `model` and these shapes. There are `count` of them."""
         self._builder, self._operator, self._shapes = context.builder, operator, shapes
-        is_long = count.high > BLOCK and F32 in map(_element, leaves(model))
+        is_long = count.high > BLOCK and F32 in map(scalar_of, leaves(model))
         self._sums, added = self._survey(model) if is_long else ([], [])
         self.has_other_sums: Final = added != self._sums
         """Whether it adds in a way that cannot be compensated, as a segmented sum does."""
 
     def _survey(self, model: Value) -> tuple[list[int], list[int]]:
-        """The leaves that the operator only adds, element by element, and all that it ever adds.
-        It is tried on unknowns."""
-        builder, width = self._builder, len(self._shapes)
-        trial = builder.block_taking([*map(_element, leaves(model))] * 2)
-        visited: dict[Node, set[Nodes]] = {unknown: set() for unknown in trial.params}
+        """The leaves that the operator only adds, element by element, and all that it ever adds."""
+        trial, numbers = (
+            Trial(self._builder, self._operator, model, self._shapes),
+            range(len(self._shapes)),
+        )
 
-        def read(unknown: Node, _: Node, at: Nodes) -> Node:
-            visited[unknown].add(at)
-            return unknown
-
-        def is_sum(number: int, leaf: Leaf) -> bool:
-            value, at = leaf.stored if isinstance(leaf, View) else leaf, Nodes()
-            while value and isinstance(sweep := value.source, ir.Sweep) and not sweep.fold:
-                value, at = sweep.yielded[sweep.stored.index(value)], at + sweep.body.params
-            pair = trial.params[number::width]
-            is_aligned = all(visited[unknown] <= {at} for unknown in pair)
+        def adds(number: int, value: Node | None) -> bool:
             terms = value.operands("add") if value and value.type is F32 else ()
-            return is_aligned and set(terms) == set(pair)
+            return {*terms} == {*trial.unknowns(number)}
 
-        both = [
-            View(unknown.type, shape, partial(read, unknown), trial) if shape else unknown
-            for unknown, shape in zip(trial.params, self._shapes * 2, strict=True)
-        ]
-        with builder.inside(trial):
-            joined = self._operator(rebuilt(model, both), rebuilt(model, both[width:]))
-        sums = [number for number, leaf in enumerate(leaves(joined)) if is_sum(number, leaf)]
-        blocks = [block for statement in nested(trial.statements) for block in statement.blocks]
+        aligned = [n for n in numbers if trial.strays.isdisjoint(trial.unknowns(n))]
+        sums = [n for n in aligned if adds(n, trial.element(n))]
+        blocks = [block for s in nested(trial.block.statements) for block in s.blocks]
         made = reachable(x for block in blocks for x in block.results)
-        pairs = [{*x.operands("add")} for x in made if x.type is F32]
-        return sums, [n for n in range(width) if n in sums or {*trial.params[n::width]} in pairs]
+        return sums, [n for n in numbers if n in sums or any(adds(n, x) for x in made)]
 
     def nothing_lost(self, *outer: Node) -> Value:
         """For one total, or for an array of them."""
@@ -91,7 +75,3 @@ class RowSums:
             ]
 
         return wrap(builder, (builder.tabulate(shape, element) if shape else element(()))[0])
-
-
-def _element(leaf: Leaf) -> Scalar:
-    return leaf.element if isinstance(leaf, View) else leaf.type

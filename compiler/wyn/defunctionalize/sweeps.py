@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from wyn.defunctionalize.arrays import Arrays, length
-from wyn.defunctionalize.columns import Operator, Part, from_parts, on_columns
+from wyn.defunctionalize.columns import Part, from_parts, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.extremes import on_keys
@@ -16,6 +16,7 @@ from wyn.defunctionalize.neutrals import keep_neutral
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
 from wyn.defunctionalize.row_sums import RowSums
 from wyn.defunctionalize.rows import Rows
+from wyn.defunctionalize.trials import Operator
 from wyn.defunctionalize.values import (
     Leaf,
     Value,

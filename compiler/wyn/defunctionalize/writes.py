@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from wyn.defunctionalize.arrays import Arrays, length
-from wyn.defunctionalize.columns import Operator, Part, from_parts, on_columns
+from wyn.defunctionalize.columns import Part, from_parts, on_columns
 from wyn.defunctionalize.context import Codec, Context
 from wyn.defunctionalize.control import Loop, branch
 from wyn.defunctionalize.payloads import NO_PAYLOADS, Payloads
 from wyn.defunctionalize.row_sums import RowSums
 from wyn.defunctionalize.sweeps import Elements, Sweeps
+from wyn.defunctionalize.trials import Operator
 from wyn.defunctionalize.values import (
     Leaf,
     Value,

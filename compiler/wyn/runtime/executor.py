@@ -133,7 +133,7 @@ class DeviceExecutor:
 
     def to_device(self, array: Host) -> Array:
         """One that no binding can hold waits on the host, to be taken in pieces."""
-        if self.limits.has_small_bindings and stored_bytes(array) > self.limits.max_binding_bytes:
+        if self.limits.takes_pieces and stored_bytes(array) > self.limits.max_binding_bytes:
             return Array(array.shape, array.dtype, array.copy())
         with self.device.session():
             return Array(array.shape, array.dtype, upload(self.device, array))

@@ -36,7 +36,6 @@ class _Job:
 
 def compile_all(settings: Settings) -> list[Outcome]:
     """In the order of the sources and then of the profiles, whichever finishes first."""
-    options = Options(**asdict(settings.options), piecewise=True)
     outcomes, jobs = [], []
     for path in settings.sources:
         try:
@@ -45,6 +44,7 @@ def compile_all(settings: Settings) -> list[Outcome]:
             outcomes += [Outcome(path, profile, error=error) for profile in settings.profiles]
             continue
         for profile in settings.profiles:
+            options = Options(**asdict(settings.options), piecewise=profile.has_small_bindings)
             if compiled := cache.look_up(source, profile, options):
                 outcomes.append(Outcome(path, profile, compiled, reused=True))
             else:

@@ -65,8 +65,7 @@ class _Module:
     def __init__(self, artifact: Artifact) -> None:
         if not isinstance(artifact.module, str):
             raise DeviceError("the module is not PTX")
-        entries = artifact.descriptor.entries
-        self._sizes = {k.name: k.workgroup_size for entry in entries for k in entry.kernels}
+        self._sizes = artifact.descriptor.workgroup_sizes
         self._module = _check(driver.cuModuleLoadData(artifact.module.encode() + b"\0"))
         weakref.finalize(self, CudaDevice.retired.append, self._module)
 

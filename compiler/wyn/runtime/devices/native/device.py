@@ -95,9 +95,7 @@ class _Module:
             raise DeviceError("the module is not LLVM IR")
         self._shared, *kernels = artifact.module.split(KERNEL_MARK)
         self._texts = dict(text.split("\n", 1) for text in kernels)
-        self._sizes = {
-            k.name: k.workgroup_size for e in artifact.descriptor.entries for k in e.kernels
-        }
+        self._sizes = artifact.descriptor.workgroup_sizes
         self._stack_bytes = artifact.descriptor.stack_bytes
 
     def pipeline(self, name: str, bindings: Sequence[Binding]) -> Pipeline:
