@@ -57,6 +57,10 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
     def nearest(xp: Any, queries: Any, points: Any) -> Any:
         return ((points * points).sum(1) - 2 * queries @ points.T).argmin(1)
 
+    def cosines(xp: Any, *both: Any) -> Any:
+        xs, ys = (v / xp.sqrt((v * v).sum(1))[:, None] for v in both)
+        return xs @ ys.T
+
     def blur_with_torch(image: Any, taps: Any) -> Any:
         padded = functional.pad(image[None, None], [len(taps) // 2] * 4, mode="replicate")
         across = functional.conv2d(padded, taps[None, None, None, :])
@@ -147,6 +151,13 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             lambda xs, labels: jax.nn.logsumexp(xs, 1) - xs[jnp.arange(len(xs)), labels],
         ),
         Case(
+            "learning.perceptron",
+            lambda: (normal(size(16384, 2048), 256), normal(256, 512) / 16, normal(512, 10)),
+            lambda xs, a, b: (torch.tanh(xs @ a) @ b).softmax(1),
+            lambda xs, a, b: jax.nn.softmax(jnp.tanh(xs @ a) @ b),
+        ),
+        both("learning.cosines", lambda: (normal(side, 384), normal(side + 100, 384)), cosines),
+        Case(
             "images.convolution",
             lambda: (normal(size(32, 4), 64, 58, 58), normal(64, 64, 3, 3)),
             lambda images, filters: functional.conv2d(images, filters),
@@ -164,6 +175,12 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             lambda: (normal(size(6001, 2001), size(8000, 3000)),),
             lambda image: image.T.contiguous(),
             lambda image: image.T,
+        ),
+        Case(
+            "images.pooling",
+            lambda: (normal(size(256, 32), 500, 500),),
+            lambda images: functional.max_pool2d(images, 2),
+            lambda images: images.reshape(-1, 250, 2, 250, 2).max((2, 4)),
         ),
         both(
             "simulation.shortest_paths",
