@@ -228,6 +228,9 @@ class _Writer(Writer):
         index, distance, mask, *values = args
         element, is_dense = stored_type(memory.element, size), not isinstance(index.type, Vector)
         stored, address = alike(mask.type, element), self._address(memory, element, index)
+        if not isinstance(distance, ir.Constant):
+            # Or strength reduction looks into the address, and computes it again in each round.
+            address = f"{alike(index.type, 'ptr')} {self.emit(f'freeze {address}')}"
         moved = self.emit(f"getelementptr {element}, {address}, {self.typed(distance)}")
         address = f"{alike(index.type, 'ptr')} align {size} {moved}"
         if values:

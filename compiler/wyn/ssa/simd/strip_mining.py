@@ -6,13 +6,14 @@ unless masks are cheap. See Note [Speculations].
 
 from __future__ import annotations
 
-from wyn.prims.scalars import BOOL, I32
+from wyn.prims.scalars import BOOL, I32, U32
 from wyn.prims.table import prim
 from wyn.ssa import ir
 from wyn.ssa.simd.values import Affine, Code, Speculation, constant
 from wyn.ssa.simd.widening import Widener
 
 _ZERO = constant(I32, 0)
+_LONG_RUN = 512
 _SHORT_TAIL = 2
 """Also, a run of one may be an edge, where the quick version is wrong."""
 
@@ -50,7 +51,10 @@ def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
         code.speculations.pop()
         code.instructions += speculation.prologue
         last = code.unsigned(code.op("sub", code.op("sub", count, start), 1))
-        further = code.op("to_i32", code.least([last, *speculation.rooms]))
+        rooms = [last, *speculation.rooms]
+        if code.has_masks and speculation.rooms:
+            rooms.append(_until_aligned(code, start, last))
+        further = code.op("to_i32", code.least(rooms))
         code.instructions += [
             ir.Compute(prim("add", I32), (further, constant(I32, 1)), run),
             ir.Compute(prim("and", I32), (run, constant(I32, -code.width)), whole),
@@ -67,6 +71,14 @@ def widen_strip(widener: Widener, loop: ir.Loop, count: ir.Value) -> None:
         rest = _counting(loop.params[0], code.op("add", start, whole), body.yields[0], loop.body)
         code.instructions.append(rest)
     code.instructions.append(_counting(start, _ZERO, count, body))
+
+
+def _until_aligned(code: Code, start: ir.Value, last: ir.Value) -> ir.Value:
+    """After an edge a long run first takes a short step, or each store would span two lines."""
+    op, most = code.op, constant(U32, code.width - 1)
+    ahead = op("and", code.unsigned(start), most)
+    is_off = op("and", op("lt", constant(U32, 0), ahead), op("lt", constant(U32, _LONG_RUN), last))
+    return op("select", op("sub", most, ahead), last, is_off)
 
 
 def _past_edge(code: Code, run: ir.Value, last: ir.Value) -> ir.Value:
