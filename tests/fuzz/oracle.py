@@ -14,7 +14,7 @@ from fuzz.edges import CHECKED
 from fuzz.programs import Build, Call
 from wyn.api import load_source
 from wyn.artifact.profile import BASELINES
-from wyn.artifact.tuning import CPU, GPU
+from wyn.artifact.tuning import CPUS, CUDA, GPU
 from wyn.backends import validate
 from wyn.core.interpreter.arrays import Arrays
 from wyn.defunctionalize import subplans
@@ -37,7 +37,7 @@ _CRAMPS = [
 _CALLS = [(subplans, "_LEAST_CALLS", 1), (subplans, "_MOST_KERNELS", -1), (subplans, "_SHORT", 1)]
 _FLATTENING = [
     (tuning, name, value)
-    for tuning in (CPU, GPU)
+    for tuning in (*CPUS.values(), GPU, CUDA)
     for name, value in {
         "short_row": 1,
         "filling_rows": 99,
@@ -192,10 +192,11 @@ def _same_shape(got, wanted):
 
 @contextmanager
 def _cramping(build):
-    """The shortest rows are flattened. On Wasm, the least work is cut into chunks, and any call has
-    three workers."""
+    """The shortest rows are flattened. On a CPU the least work is cut into chunks, and on Wasm any
+    call has three workers."""
+    is_cpu = BASELINES[build.on].is_cpu
     with ExitStack() as stack:
-        cramps = [*_FLATTENING, *_CALLS, (survey, "_SHORT", 1), *_CRAMPS * (build.on == "wasm")]
+        cramps = [*_FLATTENING, *_CALLS, (survey, "_SHORT", 1), *_CRAMPS * is_cpu]
         for owner, name, value in cramps * (build.limits == "cramped"):
             stack.enter_context(mock.patch.object(owner, name, value))
         yield
@@ -203,8 +204,8 @@ def _cramping(build):
 
 def _load(source, build):
     profile = open_device(build.on).profile if build.limits == "device" else BASELINES[build.on]
-    if build.limits == "cramped" and build.on == "wasm":
-        profile = replace(open_device("wasm").profile, name="cramped")
+    if build.limits == "cramped" and profile.is_cpu:
+        profile = replace(open_device(build.on).profile, name="cramped")
     elif build.limits == "cramped":
         profile = replace(profile, max_workgroup_size=32, max_workgroups=3, max_storage_buffers=6)
     return wyn.loads(

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fuzz import arrays, control, edges, scalars  # noqa: F401 (they register th
 from fuzz.generator import Generator
 from fuzz.operators import COMPOSE
 from fuzz.terms import BOOL, F32, I32, Array, Product, Scope, Size, Sum, Term, holds, pair, term
+from wyn.runtime.devices import openable
 
 SHAPES = [(4500, 2), (1100, 3), (300, 9), (300, 9), (40, 40), (9, 9), (3, 1300), (9, 300)]
 """The most that `n` and `m`, the sizes of the inputs, can be."""
@@ -181,7 +182,7 @@ def _body(g, scope, inputs, steps):
 
 
 def _builds(g):
-    """Wasm is cheap enough for every program. The GPU targets share kernels, and take turns."""
+    """The targets of each kind of machine share kernels, and take turns."""
     gpu = Build(
         g.pick("spirv", "wgsl"),
         optimize=g.chance(0.8),
@@ -195,4 +196,10 @@ def _builds(g):
         checks=g.chance(0.5),
         limits=g.pick("baseline", "device", "cramped", "cramped"),
     )
-    return cpu, gpu
+    cpu = replace(cpu, on=g.pick("wasm", "native"))
+    return cpu, replace(gpu, on="cuda") if g.chance(1 / 3) and _has_cuda() else gpu
+
+
+@cache
+def _has_cuda():
+    return any(openable(["cuda"]))
