@@ -105,6 +105,14 @@ def test_a_bin_that_is_frequent_only_after_many_others(bins, length, target):
     assert_sums(sums[0], length // 2)
 
 
+def test_a_bin_that_is_frequent_in_turns(target):
+    """Each workgroup's cache is full by then, and the whole device adds to one address."""
+    at = np.random.default_rng(0).integers(1, 50_000, (1024, 8192), np.int32)
+    at[:, 6000:] = 0
+    sums = program(target).many_bins(50_000, at.ravel(), np.full(at.size, TERM, np.float32))
+    assert_sums(sums, np.bincount(at.ravel()))
+
+
 def test_sparse_bins_of_several_sums(on):
     source = """entry main(at: [n]i32, xs: [n]f32) ([]f32, []i32, []f32) =
       unzip3(hist(replicate(100 * n, (1000.0, 0, 0.0)),

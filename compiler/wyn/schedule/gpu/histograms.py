@@ -1,11 +1,11 @@
 """`reduce_by_index` with an operator that treats each scalar by itself.
 
-An atomic, or a loop around a compare-exchange, then applies it without a lock. Bins that fit are
+An atomic, or a loop around an exchange, then applies it without a lock. Bins that fit are
 gathered in workgroup memory first. Where such loops would have all the workgroups fight over the
 same few bins at the end, each stores its own instead, and a second kernel folds them.
 
-Of bins that do not fit, each workgroup caches those that it meets first. A frequent one is nearly
-always among them, so threads do not queue for it.
+Of bins that do not fit, each workgroup caches those that it meets first in its stretch of the
+values. One that is frequent there is nearly always among them, so threads do not queue for it.
 """
 
 from __future__ import annotations
@@ -28,7 +28,15 @@ from wyn.schedule.gpu.folds import fold_partials
 from wyn.schedule.gpu.scatters import each_write
 from wyn.schedule.gpu.spans import MOST_GROUPS
 from wyn.schedule.gpu.thread_group import Monoid, each_thread_group, thread_group_of
-from wyn.schedule.gpu.threads import bound, bytes_of, stride, workgroup_size
+from wyn.schedule.gpu.threads import (
+    Sharing,
+    across_grid,
+    bound,
+    bytes_of,
+    in_stretches,
+    stride,
+    workgroup_size,
+)
 from wyn.schedule.gpu.vec4s import use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
@@ -142,7 +150,11 @@ class _Bins:
 
     def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
         self._gather(
-            capacity, self._count, lambda writes, keep: keep(writes[0].indices[0]), publish
+            capacity,
+            self._count,
+            lambda writes, keep: keep(writes[0].indices[0]),
+            publish,
+            across_grid,
         )
 
     def gather_some(self, bits: int, compensation: Compensation | None) -> None:
@@ -153,10 +165,13 @@ class _Bins:
         count = builder.i32(1 << bits)
         owners = self._new_bins(free, 1 << bits, count)
         owners.memory.atomic = True
+        # Two bins that share a slot in one workgroup do not in the next.
+        odd = op("add", op("mul", self._kernel.builtin("workgroup_id"), 2), 1)
+        factor = op("mul", builder.convert(odd, U32), GOLDEN_RATIO)
 
         def route(writes: list[ir.Write], keep: Callable[[Node], None]) -> None:
             key = writes[0].indices[0]
-            mixed = op("mul", builder.convert(key, U32), GOLDEN_RATIO)
+            mixed = op("mul", builder.convert(key, U32), factor)
             slot = builder.convert(op("shr", mixed, 32 - bits), I32)
             claim = machine.CompareExchange(owners.memory), (slot, free, key), [I32, BOOL]
             builder.when(op("eq", owners.load((slot,)), free), lambda: builder.operate(*claim))
@@ -168,7 +183,7 @@ class _Bins:
             key = owners.load((slot,))
             builder.when(op("lt", free, key), lambda: self.flush(key, values))
 
-        self._gather(1 << bits, count, route, publish)
+        self._gather(1 << bits, count, route, publish, in_stretches)
 
     def _each_slot(self, count: Node, visit: Callable[[Node], object]) -> None:
         own, size = (
@@ -189,6 +204,7 @@ class _Bins:
         count: Node,
         route: Callable[[list[ir.Write], Callable[[Node], None]], None],
         publish: Callable[[Node, Nodes], None],
+        share: Sharing,
     ) -> None:
         """`route` gets an element's writes, and what adds them to a slot of workgroup memory."""
         builder, new = self._builder, partial(self._new_bins, capacity=capacity, count=count)
@@ -212,6 +228,7 @@ class _Bins:
             self._scatter,
             lambda _, xs: route(xs, partial(keep, xs)),
             unrolls=not self._compensation,
+            share=share,
         )
         builder.operate(machine.Barrier(), ())
         self._each_slot(count, lambda slot: publish(slot, total(slot)))
@@ -291,7 +308,7 @@ class _Bins:
             if spilt:
                 builder.when(spills(old, own), lambda: self._add(number, spilt, at, old))
 
-        if lacks_compare_exchange(self._kernel.buffer_map):
+        if memory.space == "storage" or lacks_compare_exchange(self._kernel.buffer_map):
             return self._add_by_exchange(number, memory, address, value, total, settle, tells)
 
         def attempt(state: Nodes) -> Nodes:
@@ -302,8 +319,8 @@ class _Bins:
 
         first = replace(place, stored=memory.element).load(at), builder.false
         replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
-        settle(old := reinterpret(builder, replaced, value.type), value)
-        return Added.of(builder, old, value) if tells else None
+        settle(reinterpret(builder, replaced, value.type), value)
+        return None
 
     def _add_by_exchange(
         self,
@@ -315,8 +332,12 @@ class _Bins:
         settle: Callable[[Node, Node], None],
         tells: bool,
     ) -> Added | None:
-        """For naga, which reads no compare-exchange: takes the bin's value out, and puts the sum
-        back. Whatever another thread has left there meanwhile is the next value to add."""
+        """Takes the bin's value out, and puts the sum back. Whatever another thread has left there
+        meanwhile is the next value to add.
+
+        Of all the threads that try a compare-exchange at once only one succeeds, so with a whole
+        device's threads that takes quadratic time. Nor does naga read it in SPIR-V.
+        """
         builder, word = self._builder, memory.element
         empty = reinterpret(builder, self._neutral[number], word)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Nodes
-from wyn.schedule.gpu.threads import extents, one_each
+from wyn.schedule.gpu.threads import Sharing, across_grid, extents, one_each
 from wyn.schedule.gpu.vec4s import each_run, suits_vec4s, use_vec4s
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
@@ -27,10 +27,11 @@ def each_write(
     apply: Callable[[ir.Scatter, list[ir.Write]], None],
     *,
     unrolls: bool = True,
+    share: Sharing = across_grid,
 ) -> None:
     def visit(run: list[Nodes]) -> None:
         for at in run:
             kernel.thread.write(scatter, at, apply)
 
     by_vec4s = unrolls and suits_vec4s(kernel.buffer_map, scatter)
-    each_run(kernel, extents(kernel, scatter.shape), by_vec4s, visit)
+    each_run(kernel, extents(kernel, scatter.shape), by_vec4s, visit, share=share)

@@ -20,6 +20,9 @@ from wyn.schedule.launch import Launch, Launcher
 DECLARED_WORKGROUP = 64
 """The size that `#[dispatch]` counts in."""
 
+Sharing = Callable[[Kernel, Node, Callable[[Node], object]], None]
+"""Has the grid's threads visit each index below an end."""
+
 
 def bytes_of(scalars: Iterable[Node]) -> int:
     return sum(node.type.bytes for node in scalars)
@@ -106,6 +109,21 @@ def across_grid(
     if backwards:
         own = builder.op("xor", builder.op("sub", builder.op("sub", threads, 1), own), size - 1)
     stride(builder, own, threads, end, visit)
+
+
+def in_stretches(kernel: Kernel, end: Node, visit: Callable[[Node], object]) -> None:
+    """As `across_grid`, but the indices of each workgroup lie together."""
+    builder, size = kernel.builder, kernel.arrangement.workgroup_size
+    op, rounds = builder.op, builder.spans(end, size)
+    share = builder.spans(rounds, kernel.builtin("num_workgroups"))
+    first = op("mul", kernel.builtin("workgroup_id"), share)
+
+    def one(number: Node) -> None:
+        index = op("mul", op("add", first, number), size)
+        index = op("add", index, kernel.builtin("local_invocation_id"))
+        builder.when(op("lt", index, end), lambda: visit(index))
+
+    builder.each(op("min", op("sub", rounds, first), share), one)
 
 
 def extents(kernel: Kernel, shape: Nodes) -> Nodes:

@@ -12,7 +12,7 @@ from wyn.egraph.walk import arrays_used, is_lending, nested, size_and_cost, type
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.gpu.streams import StreamingThread
-from wyn.schedule.gpu.threads import across_grid
+from wyn.schedule.gpu.threads import Sharing, across_grid
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.places import fills_vec4s
 
@@ -85,7 +85,7 @@ def each_run(
     by_vec4s: bool,
     visit: Callable[[list[Nodes]], object],
     *,
-    backwards: bool = False,
+    share: Sharing = across_grid,
     crossing: int | None = None,
 ) -> None:
     """Shares out an index space in runs of four neighbours, or of one. Neighbouring threads spread
@@ -101,9 +101,7 @@ def each_run(
 
     def in_runs(length: int) -> None:
         count = builder.op("shr", total, length.bit_length() - 1)
-        across_grid(
-            kernel, count, lambda n: run_from(builder.op("mul", n, length), length), backwards
-        )
+        share(kernel, count, lambda n: run_from(builder.op("mul", n, length), length))
 
     if not by_vec4s:
         in_runs(1)
