@@ -1,6 +1,7 @@
 """64-bit arithmetic under the baseline profiles, which lack it, against NumPy."""
 
 import itertools
+import subprocess
 from functools import cache
 
 import numpy as np
@@ -364,3 +365,12 @@ def test_linked_code_cannot_be_emulated():
     assert not complaints(wyn.compile(source, "vulkan-full").module, "spirv")
     with pytest.raises(wyn.CompileError, match=r"extern-type.*`i64`.*`vulkan-baseline` lacks"):
         wyn.compile(source, "vulkan-baseline")
+
+
+@pytest.mark.parametrize(
+    ("body", "has_calls"), [("x * x + x", False), ("f64.pow(x, f64.sin(x))", True)]
+)
+def test_a_driver_is_not_left_to_inline_much_emulation(body, has_calls):
+    module = wyn.compile(f"entry main(x: f64) f64 = {body}", "vulkan-baseline").module
+    text = subprocess.run(["spirv-dis", "-"], input=module, capture_output=True, check=True).stdout
+    assert (b"DontInline" in text) == has_calls

@@ -1,5 +1,7 @@
 """A call that repeats the shapes of an earlier one is replayed, and must not differ from it."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -72,6 +74,27 @@ def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
         assert (picked.tolist(), float(total), same.tolist()) == ([1, 2], 3, [1, 2])
         with pytest.raises(wyn.RunError, match="7"):
             later.numpy()
+
+
+@pytest.mark.parametrize("waits_after", [1, 2, 3, 300])
+def test_each_of_many_replays_keeps_its_own_status(program, waits_after):
+    xs, results = floats(program, 1, 2), []
+    for number in range(600 if waits_after > 3 else 30):
+        index = number + 2 if number % 5 in (1, 2) else 1
+        at = program.to_device(np.array([0, index], np.int32))
+        with contextlib.suppress(wyn.RunError):  # Wasm fails at once.
+            results.append((index, program.gather(xs, at)[0]))
+        with contextlib.suppress(wyn.RunError):
+            if number % waits_after == 0:
+                program.sync()
+    for index, picked in results:
+        if index == 1:
+            assert picked.tolist() == [1, 2]
+        else:
+            with pytest.raises(wyn.RunError, match=f"index {index} "):
+                picked.numpy()
+    with contextlib.suppress(wyn.RunError):
+        program.sync()
 
 
 def test_a_length_that_the_data_decides_is_not_replayed(program):

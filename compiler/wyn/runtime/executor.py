@@ -140,6 +140,5 @@ class DeviceExecutor:
 
     def sync(self) -> None:
         with self.device.session():
-            ledger_of(self.device).settle()
-            self.device.wait()
+            ledger_of(self.device).wait()
             self.checks.raise_first()

@@ -50,14 +50,15 @@ def shape_key(args: tuple[object, ...]) -> Hashable:
 
 
 class Replay:
-    """Storages are numbered: first the arrays among the arguments, then `kept`, then new ones."""
+    """Storages are numbered: first the arrays among the arguments, then `kept`, then new ones,
+    and last any status."""
 
     def __init__(
         self,
         executor: DeviceExecutor,
         kept: list[Storage],
         sizes: list[int],
-        status: int | None,
+        has_status: bool,
         issues: Sequence[tuple[Issue, list[int]]],
         results: Sequence[tuple[int, ResultPart]],
         layout: Layout,
@@ -71,7 +72,7 @@ class Replay:
             executor.device,
             ledger_of(executor.device),
         )
-        self._kept, self._sizes, self._status, self._issues = kept, sizes, status, issues
+        self._kept, self._sizes, self._has_status, self._issues = kept, sizes, has_status, issues
         self._results, self._layout, self._is_small = results, layout, is_small
 
     def __call__(self, args: tuple[Any, ...]) -> Any:
@@ -95,8 +96,8 @@ class Replay:
             storages += self._kept
             storages += map(device.allocate, self._sizes)
             status = outcome = None
-            if self._status is not None:
-                device.clear(status := storages[self._status])
+            if self._has_status:
+                storages.append(status := self._ledger.shared_status())
             for issue, numbers in self._issues:
                 if device.pending_commands >= COMMANDS_AT_ONCE and not device.is_held:
                     device.submit()

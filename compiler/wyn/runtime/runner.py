@@ -183,17 +183,18 @@ class PlanRunner:
         parts = self.result_parts(tuple(walker.variables.items()))
         results = [walker.identity(walker.storages[part.buffer]) for part in parts]
         used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
-        used |= dict.fromkeys([*filter(None, [walker.status]), *results])
+        used |= dict.fromkeys(results)
+        used = {x: None for x in used if x is not walker.status}
         kept = [x for x in used if isinstance(x, Storage) and x not in own and x not in given]
         fresh = [x for x in used if x not in kept and x not in given]
-        number = [*given, *kept, *fresh].index
+        number = [*given, *kept, *fresh, walker.status].index
         if len(self.replays) >= _KEPT_SIZINGS:
             self.replays.clear()
         self.replays[key] = Replay(
             self.executor,
             kept,
             [x.size if isinstance(x, Storage) else walker.allocated[x] for x in fresh],
-            number(walker.status) if walker.status else None,
+            walker.status is not None,
             [(issue, [*map(number, storages)]) for issue, storages in walker.issued],
             [*zip(map(number, results), parts, strict=True)],
             self.result,

@@ -1,7 +1,8 @@
 """Failed run-time checks, and the calls whose checks have not been looked at yet.
 
 A call with resident results does not wait. It copies its status words into the device's ledger,
-which is read in one piece when a result is wanted or the ledger is full.
+which is read in one piece when a result is wanted or the ledger is full. Replays share one status,
+which is copied and cleared only when the next needs it, so a call that is awaited does neither.
 """
 
 from __future__ import annotations
@@ -148,20 +149,39 @@ class Ledger:
         self._pages: list[Storage] = []
         """More than one only while a session holds its commands back."""
         self._pending: list[tuple[Outcome, bool]] = []
+        """With whether it has a row in the pages."""
+        self._shared: Storage | None = None
+        self._sharer: int | None = None
+        """The pending call whose status is still in `_shared`."""
+        self._is_clear = False
+
+    def shared_status(self) -> Storage:
+        """Clear, and the caller's until its `record`."""
+        shared = self._shared = self._shared or self._device.allocate(STATUS_BYTES)
+        if (sharer := self._sharer) is not None:
+            self._save(shared, sharer)
+            self._pending[sharer], self._sharer = (self._pending[sharer][0], True), None
+        if not self._is_clear:
+            self._device.clear(shared)
+        self._is_clear = False
+        return shared
+
+    def _save(self, status: Storage, number: int) -> None:
+        page, row = divmod(number, _LEDGER_CALLS)
+        while page >= len(self._pages):
+            self._pages.append(self._device.allocate(_LEDGER_CALLS * STATUS_BYTES))
+        self._device.copy(Region(status, 0, STATUS_BYTES), self._pages[page], row * STATUS_BYTES)
 
     def record(self, checks: Checks, status: Storage | None, upstream: list[Outcome]) -> Outcome:
         if len(self._pending) >= _LEDGER_CALLS and not self._device.is_held:
             self.settle()
-        page, row = divmod(len(self._pending), _LEDGER_CALLS)
-        if page == len(self._pages):
-            self._pages.append(self._device.allocate(_LEDGER_CALLS * STATUS_BYTES))
-        if status:
-            self._device.copy(
-                Region(status, 0, STATUS_BYTES), self._pages[page], row * STATUS_BYTES
-            )
+        number, is_shared = len(self._pending), status is not None and status is self._shared
+        if status and not is_shared:
+            self._save(status, number)
         outcome = Outcome(self, checks, upstream)
         outcome.located = checks.drain(self._device, status)
-        self._pending.append((outcome, status is not None))
+        self._pending.append((outcome, status is not None and not is_shared))
+        self._sharer = number if is_shared else self._sharer
         return outcome
 
     def make_room(self) -> None:
@@ -172,15 +192,33 @@ class Ledger:
     def settle(self, regions: Sequence[Region] = ()) -> list[Bytes]:
         """Returns the contents of the regions, which come back in the same transfer."""
         with self._device.session():
-            if not self._pending:
-                return self._device.read(regions) if regions else []
-            pages = [Region(page, 0, _LEDGER_CALLS * STATUS_BYTES) for page in self._pages]
-            contents = self._device.read([*regions, *pages])
-            rows = np.concatenate(contents[len(regions) :]).reshape(-1, STATUS_BYTES)
-            for (outcome, has_status), status in zip(self._pending, rows, strict=False):
-                outcome.settle(status if has_status else None)
-            self._pending, self._pages = [], self._pages[:1]
-            return contents[: len(regions)]
+            return self._settle(regions)[: len(regions)]
+
+    def wait(self) -> None:
+        """Settles, in a session, and returns when the device is idle."""
+        if not self._settle(()):
+            self._device.wait()
+
+    def _settle(self, regions: Sequence[Region]) -> list[Bytes]:
+        """Gives all that it read."""
+        has_rows = any(has_row for _, has_row in self._pending)
+        own = [Region(x, 0, _LEDGER_CALLS * STATUS_BYTES) for x in self._pages if has_rows]
+        if self._shared and self._sharer is not None:
+            own.append(Region(self._shared, 0, STATUS_BYTES))
+        contents = self._device.read([*regions, *own]) if regions or own else []
+        for number, (outcome, has_row) in enumerate(self._pending):
+            page, row = divmod(number, _LEDGER_CALLS)
+            if number == self._sharer:
+                outcome.settle(contents[-1])
+            else:
+                start = row * STATUS_BYTES
+                outcome.settle(
+                    contents[len(regions) + page][start : start + STATUS_BYTES] if has_row else None
+                )
+        is_clear = self._is_clear if self._sharer is None else not any(contents[-1].data)
+        self._pending, self._sharer, self._is_clear = [], None, is_clear
+        del self._pages[1:]
+        return contents
 
 
 @cache

@@ -11,7 +11,14 @@ from wyn.backends.spirv.arenas import arenas
 from wyn.backends.spirv.assembler import string
 from wyn.backends.spirv.control import run
 from wyn.backends.spirv.declarations import Declarations
-from wyn.backends.spirv.grammar import EXECUTION_MODELS, NO_CONTROL, Capability, ExecutionMode
+from wyn.backends.spirv.grammar import (
+    DONT_INLINE,
+    EXECUTION_MODELS,
+    NO_CONTROL,
+    Capability,
+    ExecutionMode,
+)
+from wyn.backends.spirv.inlining import kept_as_calls
 from wyn.backends.spirv.writer import Writer
 from wyn.prims.machine import Image, MatrixOperation
 from wyn.ssa import ir, survey
@@ -23,9 +30,10 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
     declarations = Declarations(arenas(module.kernels, profile.max_workgroup_bytes))
     if profile.matrix_side and any(map(_has_matrices, module.kernels)):
         declarations.capabilities.add(Capability.VULKAN_MEMORY_MODEL)
+    kept = kept_as_calls(module)
     for function in module.functions:
-        writer = Writer(declarations)
-        declarations.function_ids[function] = _function(writer, function)
+        control = DONT_INLINE if function in kept else NO_CONTROL
+        declarations.function_ids[function] = _function(Writer(declarations), function, control)
     # Vulkan has no module without an entry point.
     kernels = module.kernels or [ir.Kernel("nothing", "compute", ir.Block())]
     functions = [_kernel(Writer(declarations), gpu.with_whole_colours(k)) for k in kernels]
@@ -46,7 +54,7 @@ def _has_matrices(kernel: ir.Kernel) -> bool:
     return any(isinstance(x.operation, MatrixOperation) for x in operations)
 
 
-def _function(out: Writer, function: ir.Function) -> int:
+def _function(out: Writer, function: ir.Function, control: int = NO_CONTROL) -> int:
     body = function.body
     module, params, yields = out.module, function.params, body.yields
     if len(params) > limits.MAX_GPU_PARAMETERS:
@@ -67,7 +75,7 @@ def _function(out: Writer, function: ir.Function) -> int:
 
     section, result = module.functions, module.fresh(function.name)
     signature = module.type("TypeFunction", returned, *types)
-    section.add("Function", returned, result, NO_CONTROL, signature)
+    section.add("Function", returned, result, control, signature)
     for declared, parameter in zip(types, parameters, strict=True):
         section.add("FunctionParameter", declared, parameter)
     section.add("Label", out.entry)

@@ -13,6 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -163,23 +164,16 @@ class CudaDevice(Device):
 
     def _launch(self, launch: Launch, storages: Sequence[Storage], stream: Any) -> None:
         pipeline, constants = launch.pipeline, launch.constants
-        values, offsets = constants, []
+        buffers: list[tuple[int, int] | None] = []
         for operand, is_pushed in zip(launch.operands, pipeline.pushed, strict=True):
             if is_pushed:
-                offsets.append(0)
-                continue
-            storage = self._holding(constants) if operand is None else storages[operand]
-            offsets += len(values), len(values) + 8
-            values += struct.pack("2Q", storage.block.handle, storage.size)
-        memory = ctypes.create_string_buffer(values)
-        start = ctypes.addressof(memory)
-        pointers = (ctypes.c_void_p * (len(offsets) + 1))(*[start + offset for offset in offsets])
+                buffers.append(None)
+            else:
+                storage = self._holding(constants) if operand is None else storages[operand]
+                buffers.append((storage.block.handle, storage.size))
+        address, _ = _packed(constants, *buffers)
         shape = *launch.grid, pipeline.workgroup_size, 1, 1
-        _check(
-            driver.cuLaunchKernel(
-                pipeline.function, *shape, 0, stream, ctypes.addressof(pointers), 0
-            )
-        )
+        _check(driver.cuLaunchKernel(pipeline.function, *shape, 0, stream, address, 0))
 
     def _holding(self, constants: bytes) -> Storage:
         self.write(storage := self.allocate(len(constants)), np.frombuffer(constants, np.uint8))
@@ -269,6 +263,19 @@ class _Adopted(Foreign):
         self.device.returned.append(self._owner)
 
 
+@lru_cache(_KEPT_GRAPHS)
+def _packed(constants: bytes, *buffers: tuple[int, int] | None) -> tuple[int, object]:
+    """The address of a kernel's parameters, and what keeps them. None stands for the constants."""
+    values, offsets = constants, list[int]()
+    for buffer in buffers:
+        offsets += (len(values), len(values) + 8) if buffer else (0,)
+        values += struct.pack("2Q", *buffer) if buffer else b""
+    memory = ctypes.create_string_buffer(values)
+    start = ctypes.addressof(memory)
+    pointers = (ctypes.c_void_p * (len(offsets) + 1))(*[start + offset for offset in offsets])
+    return ctypes.addressof(pointers), (memory, pointers)
+
+
 def _needs_no_upload(command: Command) -> bool:
     if not isinstance(command, Launch):
         return True
@@ -278,10 +285,13 @@ def _needs_no_upload(command: Command) -> bool:
 
 def _callers_stream(number: int) -> tuple[int, Any]:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and torch.cuda.is_initialized():
-        stream = torch.cuda.current_stream(number)
-        if stream.cuda_stream:
-            return stream.cuda_stream, stream
+    # As Triton does, since `current_stream` takes longer than a launch.
+    if (
+        torch
+        and torch.cuda.is_initialized()
+        and (raw := torch._C._cuda_getCurrentRawStream(number))
+    ):
+        return raw, None
     if cupy and (stream := cupy.cuda.get_current_stream()).ptr:
         return stream.ptr, stream
     return LEGACY_STREAM, None

@@ -220,6 +220,8 @@ class VulkanDevice(GpuDevice[Passage]):
     def _map(self, stage: Stage) -> None:
         if self._ticket - stage.ticket < _MAX_SUBMITS_IN_FLIGHT:
             self._batch(stage.ticket).wait()
+        if stage.ticket == self._ticket and self._open is None:
+            self._destroy_retired()
 
     def _show_to_host(self) -> None:
         function, arguments = barrier("transfer", "host")
@@ -240,6 +242,10 @@ class VulkanDevice(GpuDevice[Passage]):
     def wait(self) -> None:
         self.submit()
         self._batch(self._ticket).wait()
+        self._destroy_retired()
+
+    def _destroy_retired(self) -> None:
+        """Only while the device is idle."""
         retired = self._descriptors.retired
         while retired:
             destroy, handle = retired.popleft()
