@@ -78,6 +78,8 @@ class Tuning:
     """As `short_row`, for rows that each have a `while` or a count of their own."""
     filling_threads: int = 1
     """How many run at once."""
+    kernel_copy_bytes: int = 0
+    """From how many a kernel beats the driver's own copy, if it ever does."""
     lone_workgroup: int = 1
     """The threads of a workgroup that has the device to itself."""
     arena_bytes: int = 0
@@ -118,6 +120,7 @@ GPU: Final = Tuning(
     least_thread_work=16,
     held_rows=((256, 16), (1024, 32)),
     filling_threads=132 << 10,
+    kernel_copy_bytes=1 << 22,
     lone_workgroup=1024,
     arena_bytes=24 << 10,
     launch=384,
@@ -126,7 +129,9 @@ GPU: Final = Tuning(
     matrix_tile=Tile((2, 2), (4, 4), steps=2, least=(16, 16)),
 )
 
-CUDA: Final = replace(GPU, launch=256, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)))
+CUDA: Final = replace(
+    GPU, launch=256, kernel_copy_bytes=0, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16))
+)
 
 CPU: Final = Tuning(
     filling_groups=256,

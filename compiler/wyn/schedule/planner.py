@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from wyn.artifact import plan
 from wyn.artifact.descriptor import Field, Layout
-from wyn.artifact.expression import Expression
+from wyn.artifact.expression import Expression, apply
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
@@ -174,8 +174,13 @@ class Planner:
 
     def _launch(self, operator: ir.Operator) -> None:
         self.make_way(operator)
-        if isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator):
-            return
+        is_copy = (
+            isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator)
+        )
+        if not is_copy:
+            self._launch_kernels(operator)
+
+    def _launch_kernels(self, operator: ir.Operator) -> None:
         unfinished: Unfinished | Totals | None
         if self.levels.on_cpu:
             from wyn.schedule.cpu.launching import launch_on_cpu
@@ -193,7 +198,7 @@ class Planner:
             self._unfinished = unfinished
 
     def _copy_directly(self, sweep: ir.Sweep) -> bool:
-        """A sweep that only copies whole buffers needs no kernel."""
+        """A sweep that only copies whole buffers needs no kernel, unless that is quicker."""
         buffer_map, copies = self.buffer_map, []
         for value, array in zip(sweep.yielded, sweep.stored, strict=True):
             read = value.source
@@ -214,7 +219,12 @@ class Planner:
         crosses = {copy.source for copy in copies} & {copy.target for copy in copies}
         if not reads_only or crosses or self.launcher.active:
             return False
-        self.emit(*copies)
+        is_large: Expression = 0
+        if (least := buffer_map.profile.tuning.kernel_copy_bytes) and self.levels.has_workgroups:
+            is_large = apply("le", least, copies[0].bytes) if copies else 0
+        self.launcher.either(
+            is_large, lambda: self._launch_kernels(sweep), lambda: self.emit(*copies)
+        )
         return True
 
     def prepare(self, statement: ir.Statement) -> None:
