@@ -62,6 +62,20 @@ def test_operators(length, target):
         assert np.array_equal(program(target)[entry](xs), expected), entry
 
 
+@pytest.mark.parametrize("scalar", ["f32", "u8", "i64"])
+def test_sorts_of_rows_that_fit_a_workgroup_or_not(scalar, target):
+    source = f"""entry main(m: [][][]{scalar}) ([][][]{scalar}, [][][]i32) =
+      (map(|x| map(sort, x), m), map(|x| map(argsort, x), m))"""
+    main = wyn.loads(source, on=target, profile=BASELINES[target], verify=True).main
+    rng, dtype = np.random.default_rng(0), f"{scalar[0]}{int(scalar[1:]) // 8}"
+    for shape in (5, 700), (1500, 1), (700, 7), (41, 257), (2, 2048), (2, 2049), (0, 5), (4, 0):
+        m = (rng.integers(-99, 99, (2, *shape)) * 0x01010101_01010101).astype(dtype)
+        m.ravel()[::11] = np.nan if scalar == "f32" else 1
+        values, indices = main(m)
+        np.testing.assert_array_equal(values, np.sort(m))
+        np.testing.assert_array_equal(indices, np.argsort(m, stable=True))
+
+
 @pytest.mark.parametrize("length", [0, 1, 1535, 1536, 1537, 65_537])
 def test_sort(length, target):
     xs = np.random.default_rng(length).integers(-(2**31), 2**31, length, np.int32)

@@ -81,6 +81,13 @@ class Profile:
         return not (self.is_cpu or self.has_only_fragments)
 
     @property
+    def sorted_tile(self) -> int:
+        """How many elements a workgroup can sort by itself."""
+        room = self.max_workgroup_bytes // _SORTING_BYTES
+        threads = min(self.tuning.workgroup, self.max_workgroup_size, room)
+        return SORTED_RUN << threads.bit_length() - 1 if self.has_workgroups and threads >= 8 else 0
+
+    @property
     def has_small_bindings(self) -> bool:
         """Whether a binding holds far less than the device does."""
         return self.target in ("wgsl", "spirv")
@@ -100,6 +107,9 @@ class Profile:
 
 WIDEST_SUBGROUP: Final = 128
 """Only a workgroup that is a multiple of this can be made of full subgroups on every device."""
+SORTED_RUN: Final = 16
+_SORTING_BYTES: Final = 4 * (SORTED_RUN + 11)
+"""What each of those threads takes of the elements, and of workgroup memory with its counters."""
 MATRIX_SUBGROUP: Final = 32
 """The widest subgroup of a device with a `matrix_side`."""
 

@@ -388,6 +388,9 @@ class Split(Statement):
     At each index `body` yields a key and then scalars, and the results hold those scalars in a new
     order. A `bool` key says whether to keep them, and the first result is then how many were kept.
     Any other key is in `0..<digits`, and they are ordered by it.
+
+    On a GPU it may have more dimensions. It then sorts each row, which must fit the profile's
+    `sorted_tile`, by a `u32` key.
     """
 
     shape: Nodes

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.printer import bodies, kind
-from wyn.prims.scalars import BOOL, I32
+from wyn.prims.scalars import BOOL, I32, U32
 
 
 class InvalidGraph(AssertionError):
@@ -105,10 +105,13 @@ def _check_types(statement: ir.Statement) -> None:
             if fold:
                 _alike(fold.neutral, body.results[: fold.width], what)
         case ir.Split(shape, body):
-            require(len(shape) == 1 and statement.key.type in (BOOL, I32), "a split's key")
+            keys = (BOOL, I32) if len(shape) == 1 else (U32,)
+            require(statement.key.type in keys, "a split's key")
             for array, value in zip(statement.stored, statement.yielded, strict=True):
                 require(array.type is value.type and not value.shape, "a split moves scalars")
-                require(array.shape == (statement.count or shape[0],), "a split's length")
+                require(
+                    array.shape == (*shape[:-1], statement.count or shape[-1]), "a split's length"
+                )
         case ir.Scatter(arrays, _, _, body):
             for write in statement.writes(body.results):
                 require(

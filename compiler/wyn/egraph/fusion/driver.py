@@ -89,7 +89,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     def distribute(body: ir.Block) -> ir.Block | None:
         # A CPU has threads enough in the outermost level, and gains only by tiling.
         is_wanted = _gains_on_a_cpu if profile.is_cpu else bool
-        return flatten_nests(body, is_wanted, profile.tuning.chunk_elements)
+        return flatten_nests(body, is_wanted, profile.tuning.chunk_elements, profile.sorted_tile)
 
     nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues

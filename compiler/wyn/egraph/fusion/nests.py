@@ -57,13 +57,17 @@ _Piece = list[ir.Statement]
 
 
 def flatten_nests(
-    body: Block, distributes: Callable[[ir.Sweep], bool] | None = None, chunk: int = 0
+    body: Block,
+    distributes: Callable[[ir.Sweep], bool] | None = None,
+    chunk: int = 0,
+    tile: int = 0,
 ) -> Block | None:
-    """`chunk` is how many elements an array may have for all the rows of one."""
+    """`chunk` is how many elements an array may have for all the rows of one, and `tile` how
+    many a workgroup can sort."""
     sweeps = (operator for operator in operators_in(body) if isinstance(operator, ir.Sweep))
     if not any(is_nest(sweep) or _shared_rows(sweep) for sweep in sweeps):
         return None
-    flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk)
+    flattener = _Flattener(Liveness(body, whole_sweeps=True), distributes, chunk, tile)
     flat = flattener.body(body)
     return flat if flattener.flattened else None
 
@@ -129,10 +133,11 @@ def _suits_chunks(sweep: ir.Sweep, pieces: list[tuple[bool, _Piece]], rows: list
 
 class _Flattener(Rewriter):
     def __init__(
-        self, live: Liveness, is_wanted: Callable[[ir.Sweep], bool] | None, chunk: int
+        self, live: Liveness, is_wanted: Callable[[ir.Sweep], bool] | None, chunk: int, tile: int
     ) -> None:
         super().__init__(Builder(optimize=True), live)
         self._is_wanted, self._chunk, self._distribute = is_wanted or bool, chunk, bool(is_wanted)
+        self.sorted_tile = tile
         self.flattened: list[ir.Sweep] = []
         self._copied: dict[Block, set[Node]] = {}
 
@@ -219,7 +224,7 @@ class _Flattener(Rewriter):
 class _Nest:
     """Emits the pieces of one outer sweep, over all of its indices or a chunk of them."""
 
-    def __init__(self, rewriter: Rewriter, outer: ir.Sweep, shape: Nodes, locate: Locate) -> None:
+    def __init__(self, rewriter: _Flattener, outer: ir.Sweep, shape: Nodes, locate: Locate) -> None:
         self._rewriter, self._builder, self._outer = rewriter, rewriter.builder, outer
         self._shape, self._locate = shape, locate
         self._done: list[_Piece] = []
@@ -276,7 +281,7 @@ class _Nest:
         elif isinstance(inner, ir.Call):
             arrays = call_rows(rewriter, inner, self._outer.body, shape, self._expand)
         elif isinstance(inner, ir.Loop) and is_row_sort(inner, self._outer):
-            arrays = sort_rows(rewriter, inner, shape, resume)
+            arrays = sort_rows(rewriter, inner, shape, resume, rewriter.sorted_tile)
         else:
             assert isinstance(inner, ir.If | ir.Loop)
             results, arrays = Rows(rewriter, self._outer, shape, resume).around(inner)

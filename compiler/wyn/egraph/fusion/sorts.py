@@ -1,12 +1,13 @@
 """Makes the sorts of all the rows of a map into one, and gives a GPU's sorts wider digits.
 
 Each element takes along the number of its row. As the passes are stable, a few more on the digits
-of that number bring the rows together again, each in its order.
+of that number bring the rows together again, each in its order. Rows that a workgroup can hold need
+none of that, and take the digits of a whole word in one pass.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from wyn.egraph import ir
@@ -16,6 +17,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import constant_size, is_small, nested, reachable
+from wyn.prims.scalars import U32
 
 
 def sorting_pass(statement: ir.Statement) -> ir.Split | None:
@@ -53,9 +55,59 @@ def _ignores_positions(split: ir.Split, state: Nodes) -> bool:
 
 
 def sort_rows(
+    rewriter: Rewriter, loop: ir.Loop, rows: Nodes, resume: Callable[[Nodes], Rewriter], tile: int
+) -> Nodes:
+    """`resume` gives the rewriter for one of the `rows`. A workgroup can sort `tile` elements."""
+    builder, together = rewriter.builder, partial(_as_one, rewriter, loop, rows, resume)
+    if not (tile and loop.count and loop.count.integer):
+        return together()
+    fits = builder.op("le", rewriter.node(loop.state[0].shape[0]), tile)
+    return builder.branch(fits, partial(_each_alone, rewriter, loop, rows, resume), together)
+
+
+def _each_alone(
     rewriter: Rewriter, loop: ir.Loop, rows: Nodes, resume: Callable[[Nodes], Rewriter]
 ) -> Nodes:
-    """`resume` gives the rewriter for one of the `rows`."""
+    builder, op, (split,) = rewriter.builder, rewriter.builder.op, loop.body.statements
+    assert loop.count and loop.count.integer and isinstance(split, ir.Split)
+    shape, passes = rows + rewriter.nodes(split.shape), loop.count.integer
+    bits = split.digits.bit_length() - 1
+    each = min(U32.bits // bits, passes)
+
+    def keyed(state: Nodes, word: Node, at: Nodes) -> Nodes:
+        values = tuple([builder.read(array, builder.true, at) for array in state])
+        key, row = builder.constant(U32, 0), resume(at[:-1])
+        for number in range(each):
+            counter = op("min", op("add", op("mul", word, each), number), passes - 1)
+            digit, *moved = _pass_of(row, loop, split, values, counter)
+            key = op("or", key, op("shl", builder.convert(digit, U32), number * bits))
+        return key, *moved
+
+    def one_word(state: Nodes, word: Node) -> Nodes:
+        body = builder.fill(builder.block_over(shape), partial(keyed, state, word))
+        return builder.split(ir.Split(shape, body, split.origins, split.digits**each))
+
+    first = builder.tabulate(
+        shape, lambda at: _reads(builder, resume(at[:-1]).nodes(loop.initial), at[-1])
+    )
+    if each == passes:
+        return one_word(first, builder.i32(0))
+    return builder.loop(first, builder.i32(-(-passes // each)), one_word)
+
+
+def _pass_of(
+    row: Rewriter, loop: ir.Loop, split: ir.Split, values: Sequence[Node], counter: Node
+) -> Nodes:
+    """An element's digit, and what moves. The split sees a row that holds only that element."""
+    inner = row.scope(loop.head.depth)
+    inner.bind(loop.state, row.builder.tabulate(row.nodes(split.shape), lambda _: values))
+    inner.bind(loop.body.params, [counter])
+    return inner.inline(split.body, [row.builder.i32(0)])
+
+
+def _as_one(
+    rewriter: Rewriter, loop: ir.Loop, rows: Nodes, resume: Callable[[Nodes], Rewriter]
+) -> Nodes:
     builder, row_shape = rewriter.builder, rewriter.nodes(loop.state[0].shape)
     height, shape = builder.product(rows), rows + row_shape
 
@@ -92,11 +144,7 @@ def sort_flat(
         *values, number = _reads(builder, state, *at)
 
         def by_value() -> Nodes:
-            # The split sees a row that holds only this element.
-            row = resume(number)
-            row.bind(loop.state, builder.tabulate(row.nodes(split.shape), lambda _: values))
-            row.bind(loop.body.params, [counter])
-            return row.inline(split.body, [builder.i32(0)])
+            return _pass_of(resume(number), loop, split, values, counter)
 
         def by_row() -> Nodes:
             shift = builder.op("mul", builder.op("sub", counter, passes), bits)

@@ -10,6 +10,7 @@ from wyn.schedule.gpu.folds import Unfinished, launch_fold
 from wyn.schedule.gpu.histograms import launch_histogram
 from wyn.schedule.gpu.maps import launch_map
 from wyn.schedule.gpu.matrices import run_matrices
+from wyn.schedule.gpu.row_sorts import launch_row_sort
 from wyn.schedule.gpu.rows import launch_chain
 from wyn.schedule.gpu.scatters import launch_scatter
 from wyn.schedule.gpu.segments import launch_join, launch_segments
@@ -25,7 +26,9 @@ from wyn.schedule.nests.partials import Parts
 
 
 def launch_on_gpu(launcher: Launcher, operator: ir.Operator) -> Unfinished | None:
-    if isinstance(operator, ir.Split):
+    if isinstance(operator, ir.Split) and len(operator.shape) > 1:
+        launch_row_sort(launcher, operator)
+    elif isinstance(operator, ir.Split):
         (launch_filter if operator.count else launch_sort)(launcher, operator)
     elif isinstance(operator, ir.Scatter):
         (launch_histogram if operator.fold else launch_scatter)(launcher, operator)
