@@ -63,6 +63,8 @@ FUNCTIONS = {
     "nested_loops": "[loop a = 0 for i < n do loop b = a for j < i do sin(b) + xs[i] * xs[j]]",
     "while": "map(|x| loop y = x while y < 5 do y * (1 + xs[0]) + xs[at(i32(y))], xs)",
     "long_loop": "map(|x| loop y = x for i < 150 do y + 0.01 * sin(y * xs[i % n]), xs)",
+    "loop_totals": """map(|x| loop y = x for i < 50 do
+        y * 0.9 + 0.1 * log(sum(map(|z| exp(z * y), xs))) * maximum(xs), xs[0..3])""",
     "loop_product": "flatten(tabulate_2d(3, 4, |i, j| loop s = 0 for k < n / 4 do s + wide(xs)[k][i] * wide(xs)[k][j]))",
     "growing": "loop ys = xs[0..2] while length(ys) < 9 do concat(map(sin, ys), [sum(ys) * xs[3]])",
     "shrinking": "loop ys = xs for i < 2 do filter(|y| y > 0.2, map(|y| y * xs[i], ys))",

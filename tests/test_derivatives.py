@@ -118,6 +118,22 @@ def test_the_values_at_kinks(on):
     assert dict(zip(KINKS, found.tolist(), strict=True)) == {f: [x, x] for f, x in KINKS.items()}
 
 
+def test_the_slope_of_a_magnitude_at_any_scale(on):
+    main = entry(on, "(points: []vec2f32) []vec2f32 = map(|p| grad(magnitude, p), points)")
+    scales = np.float32([1e-30, 1, 1e30])[:, None]
+    assert_allclose(main(scales * np.float32([3, 4])), [[0.6, 0.8]] * 3, rtol=1e-5)
+
+
+def test_the_columns_of_a_gathered_row_share_a_histogram_on_a_cpu():
+    text = """entry main(rows: [][3]f32, at: []i32) [][3]f32 =
+      grad(|m| f32.sum(map(|i| m[i, 0] * m[i, 1] + m[i, 2], at)), rows)"""
+    program, at = wyn.loads(text, "wasm", verify=True), RNG.integers(0, 50, 20_000, np.int32)
+    (compiled,) = program.artifact.descriptor.entries
+    assert sum(kernel.name.endswith("histogram") for kernel in compiled.kernels) == 1
+    wanted = np.bincount(at)[:, None] * [3, 2, 1]
+    assert_allclose(program.main(np.tile([2, 3, 4], (50, 1)), at), wanted)
+
+
 @pytest.mark.parametrize("on", ["wasm", "interp"])
 def test_data_of_every_kind(on):
     main = wyn.loads(

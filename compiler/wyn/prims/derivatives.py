@@ -76,13 +76,15 @@ class Partial(NamedTuple):
     """Otherwise the operand has no part in the result, so not even a NaN passes."""
     has_poles: bool = False
 
-    def times(self, change: Formula) -> Formula:
-        """A change of zero stays zero at a pole. Only the factor is replaced, and only there, so
-        that the product can be differentiated again."""
+    def times(self, change: Formula, is_final: bool = False) -> Formula:
+        """A change of zero stays zero at a pole. Unless the product `is_final`, it may be
+        differentiated again, so the factor is replaced only there."""
         factor = self.factor
         if self.has_poles and isinstance(factor, Formula):
-            is_finite = factor("abs")("le", _GREATEST[change.algebra.type])
-            factor = change("eq", 0)("and", is_finite("not")).choose(0, factor)
+            stays = change("eq", 0)
+            if not is_final:
+                stays = stays("and", factor("abs")("le", _GREATEST[change.algebra.type])("not"))
+            factor = stays.choose(0, factor)
         product = change if factor == 1 else change * factor
         return self.only_if.choose(product, 0) if self.only_if else product
 
@@ -128,7 +130,7 @@ RULES: Final[dict[str, Rule]] = {
     "add": lambda y, a, b: [1, 1],
     "sub": lambda y, a, b: [1, -1],
     "mul": lambda y, a, b: [b, a],
-    "div": lambda y, a, b: [_pole(1 / b), _pole(-y / b)],
+    "div": lambda y, a, b: [_pole(1 / b), _pole(-y * (1 / b))],
     "fma": lambda y, a, b, c: [b, a, 1],
     "neg": lambda y, x: [-1],
     "abs": lambda y, x: [x("lt", 0).choose(-1, x("eq", 0).choose(0, 1))],

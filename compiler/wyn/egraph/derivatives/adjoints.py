@@ -15,7 +15,7 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.derivatives.indexing import Indexing, total
 from wyn.egraph.derivatives.setting import Setting
-from wyn.egraph.derivatives.terms import Term, cost_of
+from wyn.egraph.derivatives.terms import Term, conjuncts, cost_of
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import is_small
 from wyn.prims.scalars import Scalar
@@ -118,7 +118,8 @@ class Adjoint:
 
         def value(at: Nodes) -> Nodes:
             known = dict(zip(used, at, strict=True))
-            found = total(builder, term, indexing.unused, lambda free: known | free)
+            given = conjuncts(builder.all(*map(builder.within, place(at), base.shape)))
+            found = total(builder, term, indexing.unused, lambda free: known | free, given)
             old = [builder.item(base, *place(at))] if indexing.is_injective else []
             return (reduce(partial(builder.op, "add"), [*old, found]),)
 
@@ -152,7 +153,8 @@ class Adjoint:
         ) -> Nodes:
             valid, *indices, value = write(at)
             key = builder.ravel(free(fixed, indices), free(fixed, shape))
-            return builder.select(valid, key, builder.i32(-1)), value
+            is_tested = valid is builder.within(key, builder.product(free(fixed, shape)))
+            return key if is_tested else builder.select(valid, key, builder.i32(-1)), value
 
         totals = {}
         for fixed, terms in columns.items():

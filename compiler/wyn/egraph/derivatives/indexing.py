@@ -19,8 +19,10 @@ def total(
     term: Term,
     reduced: Sequence[int],
     locate: Callable[[dict[int, Node]], dict[int, Node]],
+    given: Sequence[Node] = (),
 ) -> Node:
-    """The sum over some axes. `locate` takes their indices, and gives those of all the axes."""
+    """The sum over some axes. `locate` takes their indices, and gives those of all the axes. The
+    sum is used only if the conditions that are `given` hold."""
     zero, depth, outer = builder.zeros(term.value.type), builder.block.depth, list[Node]()
 
     def inner(free: dict[int, Node]) -> Node:
@@ -32,7 +34,7 @@ def total(
         point = [known[axis] for axis in range(len(term.axes))]
         here = term.at(builder, point)
         guard = builder.all(here(term.guard), *map(builder.within, point, term.axes))
-        tests = list(dict.fromkeys(conjuncts(guard)))
+        tests = [x for x in dict.fromkeys(conjuncts(guard)) if x not in given]
         outer.extend(x for x in tests if x.block.depth <= depth)
         varying = builder.all(*[x for x in tests if x.block.depth > depth])
         return builder.select(varying, here(term.value), zero)

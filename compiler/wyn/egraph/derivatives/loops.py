@@ -2,7 +2,8 @@
 
 The rounds are cut into segments. The way forward keeps the state at the start of each segment, and
 those of all the rounds of the last. The way back computes the rounds of each other segment again.
-If all the states fit there is one segment, and otherwise there are about √n of √n rounds.
+If all the states fit there is one segment, and otherwise there are about √n of √n rounds. The
+totals of a round's folds are kept with its state.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Final
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Sizes
 from wyn.egraph.derivatives.adjoints import scattered
+from wyn.egraph.derivatives.primal import totals_in
 from wyn.egraph.derivatives.scopes import Scope
 from wyn.egraph.derivatives.setting import inline
 from wyn.egraph.ir import Node, Nodes
@@ -35,6 +37,7 @@ class Checkpoints:
         self.kept = primal.carried(old)
         self.state = pick(old.state, self.kept)
         self.sizes = sizes_in(self.state)
+        self.totals = tuple([x for x in totals_in(old.body, primal.live) if not x.shape])
         self.initial = initial = primal.nodes(pick(old.initial, self.kept))
         final = None
         if old.count and not self.sizes:
@@ -53,7 +56,8 @@ class Checkpoints:
             starts = self._saved(starts, number, state)
             return *self._run(state, rounds, number, self._rounds_in(number)), *starts
 
-        blank = self._blank(self._length) + self._blank(self._segments)
+        for_totals = tuple([builder.zeros(x.type, (self._length,)) for x in self.totals])
+        blank = self._blank(self._length) + for_totals + self._blank(self._segments)
         found = self._repeat(initial + blank, self._segments, segment, self.sizes)
         self._last_rounds, self._starts = found[width:-width], found[-width:]
         primal.bind(pick(old.results, self.kept), final or found[:width])
@@ -75,7 +79,7 @@ class Checkpoints:
 
         def body(values: Nodes, *_: Node) -> Nodes:
             count, *largest = values[width:]
-            after = self._step(values[:width], count)
+            after = self._step(values[:width], count)[:width]
             largest = [
                 builder.op("max", x, after[n]) for x, n in zip(largest, varying, strict=True)
             ]
@@ -111,11 +115,12 @@ class Checkpoints:
         return self._whole(state), tuple(counter)
 
     def _step(self, state: Nodes, round: Node) -> Nodes:
+        """Gives the next state, and then the totals."""
         old, (whole, counter) = self._old, self.arguments(state, round)
         primal = self._primal.scope(old.head.depth)
         primal.bind(old.state + old.body.params, whole + counter)
         primal.run(old.head, ())
-        return primal.run(old.body, pick(old.body.results, self.kept))
+        return primal.run(old.body, pick(old.body.results, self.kept) + self.totals)
 
     def _segment_length(self, budget: int) -> Node:
         builder, count = self._builder, self.count
@@ -156,33 +161,39 @@ class Checkpoints:
         return tuple([restored(*each) for each in enumerate(self._reshaped(sizes))])
 
     def _run(self, state: Nodes, tapes: Nodes, segment: Node, count: Node) -> Nodes:
-        """Some rounds of a segment. Gives the state, and then the tapes with those before each."""
+        """Some rounds of a segment. Gives the state, and then the tapes."""
         width = len(state)
 
         def round(values: Nodes, slot: Node) -> Nodes:
-            before, tapes = values[:width], values[width:]
-            tapes = self._saved(tapes, slot, before)
-            return self._step(before, self._round(segment, slot)) + tapes
+            before, states, totals = values[:width], values[width : 2 * width], values[2 * width :]
+            states = self._saved(states, slot, before)
+            found = self._step(before, self._round(segment, slot))
+            return found[:width] + states + self._saved(totals, slot, found[width:])
 
         return self._builder.loop(state + tapes, count, round, self.sizes)
 
     def backwards(self, carried: Nodes, body: Callable[[Nodes, Node, Nodes], Nodes]) -> Nodes:
-        """`body` takes what it carries, the number of a round and its state."""
+        """`body` takes what it carries, the number of a round, and its state and totals."""
         builder, op, width = self._builder, self._builder.op, len(self.initial)
+        taped = len(self._last_rounds)
 
         def segment(values: Nodes, done: Node) -> Nodes:
             number = op("sub", op("sub", self._segments, 1), done)
             count = self._rounds_in(number)
             again = builder.select(op("eq", done, 0), builder.i32(0), count)
-            tapes = self._run(self._restored(self._starts, number), values[:width], number, again)
+            start = self._restored(self._starts, number)
+            tapes = self._run(start, values[:taped], number, again)[width:]
 
             def round(carried: Nodes, done: Node) -> Nodes:
                 slot = op("sub", op("sub", count, 1), done)
-                return body(carried, self._round(number, slot), self._restored(tapes[width:], slot))
+                totals = tuple([builder.item(tape, slot) for tape in tapes[width:]])
+                return body(
+                    carried, self._round(number, slot), self._restored(tapes, slot) + totals
+                )
 
-            return tapes[width:] + builder.loop(values[width:], count, round)
+            return tapes + builder.loop(values[taped:], count, round)
 
-        return self._repeat(self._last_rounds + carried, self._segments, segment, {})[width:]
+        return self._repeat(self._last_rounds + carried, self._segments, segment, {})[taped:]
 
 
 def saved(builder: Builder, tape: Node, slot: Node, value: Node) -> Node:
@@ -233,9 +244,11 @@ def reverse_loop(scope: Scope, old: ir.Loop) -> None:
 
     body = builder.block_over((points.count,))
     state, given = builder.state(body, points.initial, points.sizes), builder.like(body, carried)
-    body.params += state + given
+    totals = builder.like(body, points.totals)
+    body.params += state + totals + given
     with builder.inside(body):
         inner = Scope(scope.reversal, scope.primal, old.head, scope)
+        inner.primal.bind(points.totals, totals)
         for block, args in zip(old.blocks, points.arguments(state, body.params[0]), strict=True):
             inner.run(block, args)
         for node, change in reversed(

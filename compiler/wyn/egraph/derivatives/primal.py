@@ -1,7 +1,7 @@
 """Computes a block's values for the way back.
 
-Nearly everything in a map is computed again when the map is reversed. The totals of its folds are
-kept instead, as they are far smaller than the work that they took.
+Nearly everything in a map or a loop is computed again when that is reversed. The totals of its
+folds are kept instead, as they are far smaller than the work that they took.
 """
 
 from __future__ import annotations
@@ -14,6 +14,12 @@ from wyn.egraph.derivatives.setting import Copier, Setting
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import is_small, nested
+
+
+def totals_in(block: Block, live: Liveness) -> list[Node]:
+    """Those that are worth keeping."""
+    sweeps = [s for s in block.statements if isinstance(s, ir.Sweep) and not s.post]
+    return [x for s in sweeps if not is_small(s.shape) for x in s.totals if x in live.nodes]
 
 
 class Primal(Copier):
@@ -30,9 +36,7 @@ class Primal(Copier):
 
     def _keep_totals(self, setting: Setting, sweep: ir.Sweep, live: Liveness) -> None:
         body = sweep.body
-        for inner in body.statements:
-            if isinstance(inner, ir.Sweep) and not inner.post and not is_small(inner.shape):
-                self._tapes.update({x: (x, ()) for x in inner.totals if x in live.nodes})
+        self._tapes.update({x: (x, ()) for x in totals_in(body, live)})
         for total, (held, indices) in self._tapes.items():
             if held.block is body and all(size.block is not body for size in held.shape):
                 if held not in body.results:
@@ -53,6 +57,8 @@ class Primal(Copier):
 
     def on_sweep(self, old: ir.Sweep) -> None:
         needed = [result for result in old.results if result in self.live.nodes]
+        if needed and all(total in self.copies for total in needed):
+            return  # A loop has restored them.
         tapes = [self._tapes[total] for total in needed if total in self._tapes]
         is_kept = all(at and tape in self._owner(tape).copies for tape, at in tapes)
         if needed and len(tapes) == len(needed) and is_kept:

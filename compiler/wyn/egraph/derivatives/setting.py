@@ -77,8 +77,9 @@ class Slopes:
         return zip(operands, self._partials, strict=False)
 
     def times(self, partial: Partial, change: Node, scalar: Scalar) -> Node:
-        convert = self._setting.builder.convert
-        return convert(partial.times(Formula(self, convert(change, self.type))).value, scalar)
+        convert, is_final = self._setting.builder.convert, self._setting.is_outermost
+        product = partial.times(Formula(self, convert(change, self.type)), is_final)
+        return convert(product.value, scalar)
 
     def constant(self, number: float) -> Node:
         return self._setting.builder.constant(self.type, number)

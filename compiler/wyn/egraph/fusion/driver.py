@@ -17,6 +17,7 @@ from wyn.egraph.fusion.calls import inline_stranded
 from wyn.egraph.fusion.captures import close_operators
 from wyn.egraph.fusion.epilogues import nest_folds
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
+from wyn.egraph.fusion.histograms import merge_histograms
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
@@ -94,7 +95,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
     nest = partial(nest_folds, with_rows=profile.is_cpu)
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
-    spreading = [distribute, *fusing] if profile.is_cpu else nesting
+    spreading = [distribute, *fusing, merge_histograms] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
         return _spread(hoisted_from_guards(inlined), fusing, profile)

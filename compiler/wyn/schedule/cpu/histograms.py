@@ -29,6 +29,8 @@ from wyn.schedule.thread import Apply
 _MOST_CHUNKS: Final = 64
 _VALUES_PER_BIN: Final = 16
 """What a chunk must have, to repay clearing its bins and adding them up."""
+_FEW_CHUNKS: Final = 4
+"""The first so many gain the most, and need only have those values between them."""
 _APART: Final = 16
 """Each chunk's bins start at a multiple of this, so that no two share a cache line."""
 _BINS_AT_ONCE: Final = 1024
@@ -41,7 +43,9 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     if bins is None or length is None:
         bins = length = 0
     stride = launcher.variable("bins", round_up(apply("max", bins, 1), _APART))
-    most = apply("min", apply("div", length, times(stride, _VALUES_PER_BIN)), _MOST_CHUNKS)
+    small = apply("div", length, times(stride, _VALUES_PER_BIN // _FEW_CHUNKS))
+    most = apply("max", apply("min", small, _FEW_CHUNKS), apply("div", small, _FEW_CHUNKS))
+    most = apply("min", most, _MOST_CHUNKS)
     chunks = Chunks(launcher, scatter, scatter.shape, most)
     is_shared, sums = apply("lt", 1, chunks.count), summed(fold)
     residues = None
@@ -63,15 +67,21 @@ def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
         return
     types = [unit.type for unit in fold.neutral]
     held = [F64 if is_sum else scalar for is_sum, scalar in zip(sums, types, strict=True)]
-    buffers = [buffer_map.scratch("bins", scalar, None) for scalar in held]
-    for buffer, scalar in zip(buffers, held, strict=True):
-        size = times(is_shared, chunks.count, stride, scalar.bytes)
+    # The scalars of a bin that have one type lie together, so they share a cache line.
+    buffers = {scalar: buffer_map.scratch("bins", scalar, None) for scalar in dict.fromkeys(held)}
+    for scalar, buffer in buffers.items():
+        size = times(is_shared, chunks.count, stride, held.count(scalar) * scalar.bytes)
         launcher.steps.append(plan.Alloc(buffer.name, size))
 
     def own_bins(kernel: Kernel, chunk: Node) -> list[Place]:
-        start = kernel.builder.op("mul", chunk, kernel.count(stride))
-        places = [kernel.at(b, scalar, 0, 1) for b, scalar in zip(buffers, held, strict=True)]
-        return [replace(place, offset=start) for place in places]
+        op, places = kernel.builder.op, []
+        start = op("mul", chunk, kernel.count(stride))
+        for number, scalar in enumerate(held):
+            step = kernel.builder.i32(held.count(scalar))
+            offset = op("add", op("mul", start, step), held[:number].count(scalar))
+            place = kernel.at(buffers[scalar], scalar, 0, 1)
+            places.append(replace(place, offset=offset, strides=(step,)))
+        return places
 
     def gather(kernel: Kernel, thread: CpuThread, chunk: Node, start: Node, end: Node) -> None:
         builder, own = kernel.builder, own_bins(kernel, chunk)

@@ -112,8 +112,10 @@ def repays_staging(operator: ir.Operator) -> bool:
     blocks = _element_blocks(operator)
     if is_ordered(operator) or any(value.shape for block in blocks for value in block.results):
         return False
-    totals = operator.width if isinstance(operator, ir.Sweep) else 0
-    return sum(size_and_cost(block)[1] for block in blocks) >= _BUSY + 2 * totals
+    handed = operator.width if isinstance(operator, ir.Sweep) else 0
+    if isinstance(operator, ir.Scatter):
+        handed = 2 * (len(operator.targets) - 1)  # A further value that is only read gains nothing.
+    return sum(size_and_cost(block)[1] for block in blocks) >= _BUSY + 2 * handed
 
 
 def is_cheap(scatter: ir.Scatter) -> bool:
