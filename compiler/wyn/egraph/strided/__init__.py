@@ -3,7 +3,8 @@
     loop a = xs ... do reverse(a[1..] with [0] = x)  =>  loop (buffer, offset, stride) = ...
 
 Slices, reversals, transposes and reshapes then move nothing, and updates go through to the buffer.
-A `concat` writes into spare room, which doubles when it runs out.
+A `concat` writes into spare room, which doubles when it runs out. An array that is only rotated is
+a ring buffer.
 """
 
 from __future__ import annotations

@@ -39,7 +39,12 @@ class Carrier(Rewriter):
     def _position(self, array: Node, indices: Nodes) -> Node:
         builder, (_, offset, strides) = self.builder, self._layouts[array]
         if not strides:
-            return builder.op("add", offset, builder.ravel(indices, self.nodes(array.shape)))
+            shape, op = self.nodes(array.shape), builder.op
+            position = op("add", offset, builder.ravel(indices, shape))
+            if not self._lineages[array].is_ring:
+                return position
+            wrapped = op("sub", position, builder.product(shape))  # Right even if that overflows.
+            return builder.select(op("lt", wrapped, 0), position, wrapped)
         steps = map(partial(builder.op, "mul"), indices, strides)
         return reduce(partial(builder.op, "add"), steps, offset)
 
@@ -86,6 +91,8 @@ class Carrier(Rewriter):
             units = [[builder.i32(x is y) for x in move.at] for y in move.at]
             steps = [op("sub", position(*unit), position(*origin)) for unit in units]
             return _Layout(buffer, position(*origin), tuple(steps))
+        if self._lineages[array].is_ring:
+            return _Layout(buffer, position(*origin))
         shape = self.nodes(array.shape)
         first = [self._seam(array, move.seam) if move.seam and move.seam.prepends else origin[0]]
         # If no row is kept, nothing else holds it inside the buffer.

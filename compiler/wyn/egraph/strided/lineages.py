@@ -57,7 +57,9 @@ class Lineage:
                 pending += self._sources[array]
         self.moves: Final = {x: move for x, move in self._moved.items() if x in self.members}
         self.seams: Final = [move.seam for move in self.moves.values() if move.seam]
-        self.is_dense: Final = all(move.keeps_order for move in self.moves.values())
+        keeps_order = all(move.keeps_order for move in self.moves.values())
+        self.is_ring: Final = not keeps_order and all(x.rotates for x in self.moves.values())
+        self.is_dense: Final = keeps_order or self.is_ring
         """If so, the strides follow from the shape."""
 
     def _trace(self, array: Node) -> Growth | None:

@@ -9,6 +9,7 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
+from wyn.egraph.ranges import Ranges
 
 
 class Seam(NamedTuple):
@@ -28,6 +29,8 @@ class Move(NamedTuple):
     """Whether the elements are a run of the source's, row-major."""
     is_strided: bool
     """Whether each dimension steps evenly along one of the source's."""
+    rotates: bool
+    """Whether it has all the source's rows, from one of them on and around the end."""
 
 
 class Moves:
@@ -41,8 +44,10 @@ class Moves:
             return
         depth = array.source.body.depth
         for at, read, seam, blocks in _reads(array, (), None, ()):
+            rotates = not seam and _rotates(array, at, read, depth, self._builder.i32(0))
+            given = [self._builder.within(read.indices[0], array.shape[0])] * rotates
             is_plain = all(
-                self._is_needless(s, array, at[0])
+                s.condition in given or self._is_needless(s, array, at[0])
                 if isinstance(s, ir.Check)
                 else isinstance(s, ir.Read) or not {*s.blocks}.isdisjoint(blocks)
                 for block in blocks
@@ -53,11 +58,12 @@ class Moves:
                 continue
             if seam and (read.indices, read.array.shape) == (at, array.shape):
                 continue  # It computes some rows anew, and moves none.
-            if self._holds(read.guard, at[0], array.shape[0]):
+            if read.guard in given or self._holds(read.guard, at[0], array.shape[0]):
                 keeps_order = self._keeps_order(array, at, read, depth)
                 is_strided = not seam and _is_strided(at, read.indices, depth)
-                if is_strided or (keeps_order and not (seam and read.indices[1:] != at[1:])):
-                    yield Move(at, read, seam, keeps_order, is_strided)
+                is_run = keeps_order and not (seam and read.indices[1:] != at[1:])
+                if is_strided or is_run or rotates:
+                    yield Move(at, read, seam, keeps_order, is_strided, rotates)
 
     def _is_needless(self, check: ir.Check, array: Node, index: Node) -> bool:
         """A map of rows has made the checks of their shapes before it starts."""
@@ -112,6 +118,26 @@ def _reads(
         for side in source.blocks:
             seam = Seam(source.condition.args[1], side is source.otherwise)
             yield from _reads(side.results[position], at, seam, (*blocks, side))
+
+
+def _rotates(array: Node, at: Nodes, read: ir.Read, depth: int, zero: Node) -> bool:
+    """Whether it reads row `if i < n - k then i + k else i - (n - k)`, or row `i`."""
+    if read.array.shape != array.shape or read.indices[1:] != at[1:]:
+        return False
+    if not (choice := read.indices[0].operands("select")):
+        return read.indices[0] is at[0]
+    (early, late, is_early), length = choice, array.shape[0]
+    if is_early.operands("lt")[:1] != at[:1]:
+        return False
+    wrap, index = is_early.args[1], linear(at[0])
+    shift = linear(length).plus(linear(wrap), -1)
+    return (
+        wrap.block.depth < depth
+        and linear(early) == index.plus(shift, 1)
+        and linear(late) == index.plus(linear(wrap), -1)
+        and Ranges().at_most(wrap, length)
+        and Ranges().compare("lt", wrap, zero) is False
+    )
 
 
 def _is_strided(at: Nodes, indices: Nodes, depth: int) -> bool:
