@@ -24,6 +24,8 @@ Step: TypeAlias = int | None
 _UNTESTED: Final = 24
 """The weight up to which a pure branch is run without asking whether any lane wants it."""
 _INLINED: Final = 400
+_ALL_INLINED: Final = 8_000
+"""What all the calls of one SIMD group may add up to. Later ones stay calls."""
 _MOST_VECTORS: Final = 900
 """That a function may take or return."""
 
@@ -50,7 +52,7 @@ class Widener:
         self._decided: dict[ir.Value, bool] | None = None
         self.invariants: list[ir.Value] = []
         """The conditions of branches that go one way for all of a strip's run."""
-        self._may_speculate = True
+        self._may_speculate, self._inlined = True, 0
         self._loops: dict[tuple[ir.Loop, bool], tuple[list[Step], bool]] = {}
         """How far each loop has had to be widened, lest nested ones try everything again."""
 
@@ -161,7 +163,10 @@ class Widener:
         if (plain := _uniform(args)) is not None:
             return call(function, plain)
         vectors = len(code.parts(F64)) * max(len(args) + 1, len(types))
-        if not self._facts.has_arrays(function) and size <= _INLINED:
+        if not self._facts.has_arrays(function) and size <= min(
+            _INLINED, _ALL_INLINED - self._inlined
+        ):
+            self._inlined += size
             return self.inline(function, args, mask)
         if not self._facts.has_arrays(function) and vectors <= _MOST_VECTORS:
             given = [*args, mask or constant(BOOL, True)]
