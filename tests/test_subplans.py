@@ -107,6 +107,71 @@ def test_a_large_tree_takes_rows_of_different_lengths_in_turn():
     np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(XS, [0, 5, 90]), wanted)
 
 
+SMOOTH = "map2(|x, s| x + 0.01 * f32.sin(s), xs, scan((+), 0, xs))"
+GRADIENT = "vjp(F, xs, xs)"
+DERIVED = {
+    "forward": (SMOOTH, "jvp(F, xs, xs)"),
+    "reverse": (SMOOTH, GRADIENT),
+    "second": (SMOOTH, "vjp(|ys| vjp(F, ys, xs), xs, xs)"),
+    "sizes": (
+        f"filter((> 0.15), {SMOOTH})",
+        "grad(|ys| f32.sum(map(|y| magnitude(@[y, 1.0]), F(ys))), xs)",
+    ),
+    "own rule": (f"map(|x| custom_jvp(|y| y, |_, _, dx| 0.99 * dx, x), {SMOOTH})", GRADIENT),
+    "in a loop": (SMOOTH, "vjp(|ys| loop ys for i < 2 do if i > 0 then F(ys) else ys, xs, xs)"),
+}
+
+
+def of_floats(first, depth, main):
+    helpers = tree(first, depth).removeprefix(STEP).replace("i32", "f32")
+    return f"{helpers}entry main(xs: []f32) []f32 = {main.replace('F', f'f{depth}')}"
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("name", DERIVED)
+def test_the_derivative_of_a_sub_plan_is_one_too(name):
+    first, main = DERIVED[name]
+    source, xs = of_floats(first, 6, main), np.linspace(0.1, 0.6, 6)
+    program = wyn.loads(source, on="wasm", verify=True)
+    assert any("jvp" in x or "vjp" in x for x in routines(program.artifact.descriptor.entries[0]))
+    np.testing.assert_allclose(program.main(xs), wyn.loads(source, "interp").main(xs), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        of_floats(SMOOTH, 30, GRADIENT),
+        of_floats(SMOOTH, 30, "F(trace(xs))"),
+        of_floats("concat(xs, [xs[0]])", 20, "F([xs[0]])"),
+    ],
+    ids=["derivative", "trace", "growing constant sizes"],
+)
+def test_a_tree_is_called_anywhere(source):
+    assert routines(entry_of(source, "wasm"))
+
+
+def test_a_tree_of_scalar_functions_has_a_derivative():
+    def source(depth):
+        helpers = "".join(f"def f{n + 1}(x: f32) = f{n}(f{n}(x))\n" for n in range(depth))
+        return f"""def f0(x: f32) = if x > 0.3 then x + 0.001 * f32.sin(x) else x + 0.001 * x * x
+        {helpers}entry main(xs: []f32) []f32 = map(|x| grad(|y| grad(f{depth}, y), x), xs)"""
+
+    entry_of(source(40), "wasm")
+    found, wanted = (wyn.loads(source(9), on).main([0.1, 0.5]) for on in ("wasm", "interp"))
+    np.testing.assert_allclose(found, wanted, rtol=2e-3)
+
+
+def test_what_has_no_derivative_is_refused_in_a_sub_plan():
+    bits = f"map(|x| f32.from_bits(f32.to_bits(x) + 1), {SMOOTH})"
+    with pytest.raises(wyn.CompileError, match="no-derivative"):
+        entry_of(of_floats(bits, 12, GRADIENT))
+
+
+def test_a_long_chain_of_sines_is_not_all_inlined_in_vectors():
+    source = of_floats("map(f32.sin, xs)", 6, "F(xs)")
+    assert len(wyn.loads(source, on="wasm").artifact.module) < 1_500_000
+
+
 MIXED = """
 def work(xs: [n]f32, ys: []f32, k: i32, by: f32) ([]f32, f32, i32, []f32) =
   let sums = scan((+), 0.0, map(|x| floor(x * by) % 5.0, xs))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
+from graphlib import TopologicalSorter
 
 from wyn.core import ir
 
@@ -24,6 +25,19 @@ def references(root: ir.Function) -> Counter[ir.Function]:
             if isinstance(part, ir.Global) and not part.function.span.source.is_prelude:
                 pending += [part.function] * (part.function not in counts)
                 counts[part.function] += 1
+    return counts
+
+
+def expansions(root: ir.Function) -> Counter[ir.Function]:
+    """How many copies of each of the user's functions it would hold, were they all inlined."""
+    named: dict[ir.Function, list[ir.Function]] = {}
+    for function in (root, *references(root)):
+        parts = (part for part in _parts(function.body) if isinstance(part, ir.Global))
+        named[function] = [x.function for x in parts if not x.function.span.source.is_prelude]
+    counts = Counter([root])
+    for function in reversed([*TopologicalSorter(named).static_order()]):
+        for callee in named[function]:
+            counts[callee] += counts[function]
     return counts
 
 

@@ -14,15 +14,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
-from typing import Final, TypeAlias
+from functools import cache
+from typing import Final
 
 from wyn.core import ir as core
+from wyn.core.variables import reached
 from wyn.defunctionalize.arrays import Arrays
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.folding import Folder
-from wyn.defunctionalize.passing import AsScalars, Lending
+from wyn.defunctionalize.passing import MOST_PARAMETERS, AsScalars, Lending
 from wyn.defunctionalize.sharing import Functions
-from wyn.defunctionalize.subplans import SubPlans
+from wyn.defunctionalize.subplans import Code, SubPlans
 from wyn.defunctionalize.sweeps import in_thread
 from wyn.defunctionalize.values import (
     Closure,
@@ -42,21 +44,18 @@ from wyn.egraph.rewriter import inline_function
 from wyn.egraph.walk import (
     SMALL_FUNCTION,
     function_of,
+    has_long_arrays,
     is_frame_step,
     is_ordered,
-    is_small,
     nested,
-    plan_called,
 )
 from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
-_Code: TypeAlias = core.Lambda | core.Function
-
-_LOCAL_ARRAY: Final = 256
-"""A function with a larger array is inlined: the array may deserve threads, or a buffer."""
 _MUCH_CODE: Final = 10_000
 """Nodes, in all the copies of one function."""
+_GROWTH: Final = 5
+"""By how much a derivative may multiply the code and the parameters of a function."""
 _SOME_CODE: Final = 500
 _DEEP: Final = 10
 _MANY: Final = 8
@@ -81,12 +80,13 @@ class Calls:
         self._lending = Lending(context, arrays)
         self._folder, self._functions = Folder(context.builder), Functions()
         self._specialisations: dict[Hashable, Specialisation | None] = {}
-        self._copied: Counter[_Code] = Counter()
+        self._copied: Counter[Code] = Counter()
         self._depth = 0
         """How many of the user's functions are being expanded."""
         self._economises = False
         """Whether the functions that have taken much code borrow from now on."""
         self._expansions: dict[tuple[Hashable, Block], Value] = {}
+        self._traces = cache(_has_trace)
         self._subplans = SubPlans(context, enter)
 
     def call(self, callee: Closure, args: tuple[Value, ...]) -> Value:
@@ -113,21 +113,43 @@ class Calls:
         code = callee.code
         if not self._context.notes or self._copied[code] > _MUCH_CODE:
             return False
+        if not is_plain and self._subplans.is_in_tree(code) and not self._traces(code):
+            return False
         takes_scalars = isinstance(code, core.Function) and all(
             _is_plain(p.type) for p in code.params
         )
         return not (code.span.source.is_prelude and takes_scalars and is_plain)
 
     def _differentiable(self, callee: Closure, args: tuple[Value, ...]) -> Value:
-        """Only a function whose derivative has a rule stays one."""
+        """A call hides its reads from the derivative, and is run again on the way back. So a
+        function without a rule stays one only if its copies are much code."""
         code, context = callee.code, self._context
         if not (isinstance(code, core.Function) and core.has_rule(code)):
-            return self._expand(callee, args)
+            result = self._shared(callee, args)
+            return self._expand(callee, args) if result is None else result
         with context.differentiating(0):
             special = self.specialise(callee, args)
         assert special
         context.rules[special.function] = code.name
         return self._builder.call(special.function, scalars(args))[0]
+
+    def _shared(self, callee: Closure, args: tuple[Value, ...]) -> Value | None:
+        code, growth = callee.code, _GROWTH**self._context.derivatives
+        if code.span.source.is_prelude or self._context.in_operator:
+            return None
+        if self._may_note(callee, is_plain=False):
+            return None
+        if (result := self._subplans.call(callee, args)) is not None:
+            return result
+        if self._copied[code] <= _MUCH_CODE // growth:
+            return None
+        dynamic = leaves((callee, args))
+        special = self._scalars.fits(dynamic) and self.specialise(callee, args)
+        if not special or special.has_long_arrays:
+            return None
+        body = special.function.body
+        is_narrow = len(body.params + body.results) <= MOST_PARAMETERS // growth
+        return self._invoke(special, self._scalars, dynamic) if is_narrow else None
 
     def _expand(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         code, start = callee.code, self._builder.fresh_id()
@@ -156,7 +178,8 @@ class Calls:
             nodes = tuple(
                 [x if p in used or x.shape else builder.constant(x.type, 0) for p, x in pairs]
             )
-        folded = self._folder.call(function, nodes) if builder.optimize else None
+        folds = builder.optimize and not self._context.derivatives
+        folded = self._folder.call(function, nodes) if folds else None
         return self._scalars.packed(special.result, folded or builder.call(function, nodes))
 
     def _lend(self, callee: Closure, args: tuple[Value, ...]) -> Value:
@@ -180,7 +203,7 @@ class Calls:
         """None if the result is too large to travel as scalars, or it writes a bound buffer."""
         context, passing = self._context, passing or self._scalars
         outline = skeleton((callee, args), passing.outline)
-        setting = context.checks, context.has_scratch, context.in_operator
+        setting = context.checks, context.has_scratch, context.in_operator, context.derivatives
         key = (outline, setting, context.numbered_handles)
         if key not in self._specialisations:
             self._specialisations[key] = self._build(callee, args, passing)
@@ -206,9 +229,13 @@ class Calls:
             return None
         name = code.name if isinstance(code, core.Function) else "lambda"
         function = self._functions.intern(function_of(name, body, code.span))
-        is_long, borrows = _has_long_arrays(function), any(x.shape for x in body.params)
+        is_long, borrows = has_long_arrays(function), any(x.shape for x in body.params)
         is_inlined = (is_long and not borrows) or _is_slight(function)
         return Specialisation(function, result, is_inlined, is_long)
+
+
+def _has_trace(code: Code) -> bool:
+    return any(isinstance(x, core.Intrinsic) and x.op is core.Op.NOTE for x in reached(code.body))
 
 
 def _identity(leaf: Leaf) -> Hashable:
@@ -227,14 +254,5 @@ def _is_slight(function: ir.Function) -> bool:
     """Or has a check in the prelude, which takes its position from the call."""
     return function.size <= SMALL_FUNCTION or any(
         isinstance(statement, ir.Check) and not statement.span
-        for statement in nested(function.body.statements)
-    )
-
-
-def _has_long_arrays(function: ir.Function) -> bool:
-    return any(
-        (isinstance(statement, ir.Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
-        or plan_called(statement)
-        or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
         for statement in nested(function.body.statements)
     )

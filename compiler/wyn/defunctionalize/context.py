@@ -105,12 +105,12 @@ class Context:
 
     @contextmanager
     def differentiating(self, derivatives: int) -> Iterator[None]:
-        outer = self.derivatives
-        self.derivatives, self.builder.speculates = derivatives, not derivatives
+        outer, self.derivatives = self.derivatives, derivatives
         try:
-            yield
+            with self.builder.speculating(not derivatives):
+                yield
         finally:
-            self.derivatives, self.builder.speculates = outer, not outer
+            self.derivatives = outer
 
     @contextmanager
     def operating(self, in_operator: bool) -> Iterator[None]:
@@ -139,7 +139,7 @@ class Context:
     def has_plan(self) -> bool:
         """Whether a sub-plan may be called here. Fusion will take one out of a map."""
         is_reachable = self.builder.optimize or not self.in_thread
-        return bool(self.entry) and is_reachable and not (self.notes or self.derivatives)
+        return bool(self.entry) and is_reachable
 
     @property
     def size(self) -> int:

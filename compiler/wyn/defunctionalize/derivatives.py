@@ -1,12 +1,12 @@
 """`jvp`, `vjp` and their helpers: traces a function into a block, and has that differentiated.
 
-While a function is traced its calls are expanded, but for those that have a rule, and its branches
-stay branches. A derivative inside it is then ordinary code by the time that the outer one is taken.
+While a function is traced its branches stay branches, and most of its calls are expanded. A
+derivative inside it is ordinary code by the time that the outer one is taken.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Final
@@ -56,6 +56,7 @@ class Derivatives:
     ) -> None:
         self._context, self._builder, self._arrays = context, context.builder, arrays
         self._writes, self._call, self._library = writes, call, library
+        self._callees: dict[Hashable, object] = {}
 
     def jvp2(self, type: core.FunctionType, f: Value, x: Value, dx: Value) -> Value:
         with self._refusing():
@@ -142,6 +143,7 @@ class Derivatives:
         return Setting(
             self._builder,
             context.rules,
+            self._callees,
             self._library,
             self._histogram,
             is_outermost=not context.derivatives,

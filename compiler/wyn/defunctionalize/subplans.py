@@ -3,15 +3,22 @@
 Such a function becomes a sub-plan: its operators are scheduled once, and keep their threads.
 Nothing fuses across the call, so a function with few operators or few calls is inlined instead.
 Once a program grows large, light functions become sub-plans too, and share them across sizes.
+
+A derivative runs a sub-plan again on the way back, and gets from each call the adjoints of whole
+arrays. So there it takes many calls, and far more unless the function walks all of its arrays.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import nullcontext
+from functools import cache
+from math import inf
+from typing import TypeAlias
 
 from wyn.core import ir as core
-from wyn.core.variables import references
+from wyn.core.variables import expansions, references
 from wyn.defunctionalize.context import Context
 from wyn.defunctionalize.passing import MOST_PARAMETERS
 from wyn.defunctionalize.values import (
@@ -35,7 +42,14 @@ from wyn.egraph.walk import function_of, is_small, nested, plan_called, reachabl
 from wyn.prims.scalars import F32, I32, U32
 from wyn.support.records import dataclass
 
+Code: TypeAlias = core.Lambda | core.Function
+
 _LEAST_CALLS = 2
+_MOST_SHAPES = 16
+"""After so many, a function in a tree takes even short constant sizes as arguments."""
+_MANY_COPIES = 8
+_TREE = 64
+"""The copies from which a function is called, whatever that costs."""
 _MOST_KERNELS = 24
 _MOST_CODE = 2_000
 """With `_MOST_KERNELS`, what the further copies of a function may add up to."""
@@ -64,9 +78,9 @@ class SubPlans:
         self._traced: dict[Hashable, _Traced | None] = {}
         self._calls: Counter[Hashable] = Counter()
         """So far, in the entry or the sub-plan that is being built."""
-        self._outlines: dict[object, Hashable] = {}
-        """Of each function's first call."""
-        self._references: tuple[core.Function, Counter[core.Function]] | None = None
+        self._outlines: dict[Code, dict[Hashable, int]] = {}
+        """Of each function's calls, numbered as they came."""
+        self._references, self._expansions = cache(references), cache(expansions)
 
     def call(self, callee: Closure, args: tuple[Value, ...]) -> Value | None:
         """None if it is better inlined."""
@@ -75,15 +89,21 @@ class SubPlans:
         if not context.has_plan or any(isinstance(x, View) and x.buffers for x in dynamic):
             return None
         is_large = context.size > context.most_nodes // 4
-        passing = _Passing(context, dynamic, keeps_constants=not is_large)
+        is_tree = is_large or self.is_in_tree(code)
+        is_frequent = self._count(self._expansions, code) >= _MANY_COPIES and not context.in_thread
+        if context.derivatives and not (is_tree or is_frequent):
+            return None
+        outlines = self._outlines.setdefault(code, {})
+        is_varied = is_tree and len(outlines) > _MOST_SHAPES
+        passing = _Passing(context, dynamic, -1 if is_varied else _SHORT if is_large else inf)
         outline = skeleton(given, passing.outline)
-        setting = context.in_thread, context.in_operator, context.checks
+        setting = context.in_thread, context.in_operator, context.checks, context.derivatives
         key = outline, setting, context.numbered_handles
         self._calls[key, context.entry] += 1
         calls = self._calls[key, context.entry]
         # Calls that each have shapes of their own would share nothing.
-        if self._outlines.setdefault(code, outline) == outline or calls > 1 or is_large:
-            calls = max(calls, self._expected(code))
+        if outlines.setdefault(outline, len(outlines)) == 0 or calls > 1 or is_large or is_varied:
+            calls = max(calls, self._count(self._references, code))
         if key in self._traced:
             calls = max(calls, _LEAST_CALLS)
         if calls < _LEAST_CALLS:
@@ -92,25 +112,26 @@ class SubPlans:
             self._traced[key] = self._trace(given, passing)
         if not (traced := self._traced[key]) or not (traced.has_work or is_large):
             return None
+        if context.derivatives and not (is_tree or _walks_its_arrays(traced.function)):
+            return None
         if (calls - 1) * traced.kernels > _MOST_KERNELS or (
             (calls - 1) * traced.function.size > _MOST_CODE
         ):
             return self._invoke(traced, passing.arguments())
         return None
 
-    def _expected(self, code: core.Function | core.Lambda) -> int:
+    def is_in_tree(self, code: Code) -> bool:
+        return self._count(self._expansions, code) >= _TREE
+
+    def _count(self, counts: Callable[[core.Function], Counter[core.Function]], code: Code) -> int:
         entry = self._context.entry
-        if not (entry and isinstance(code, core.Function)):
-            return 0
-        if not self._references or self._references[0] is not entry:
-            self._references = entry, references(entry)
-        return self._references[1][code]
+        return counts(entry)[code] if entry and isinstance(code, core.Function) else 0
 
     def _trace(self, given: Value, passing: _Passing) -> _Traced | None:
         context, builder = self._context, self._builder
         body, outside = Block(builder.root), (builder.span, context.written, self._calls)
         builder.span, context.written, self._calls = None, [], Counter()
-        with builder.inside(body):
+        with builder.inside(body), context.notes.in_function() if context.notes else nullcontext():
             callee, args = items(rebuilt(given, passing.parameters()))
             assert isinstance(callee, Closure)
             result = self._enter(callee, items(args))
@@ -126,6 +147,7 @@ class SubPlans:
         gives_arrays = any(node.shape for node in body.results)
         # A thread can borrow the arrays of a function that only reads and folds them.
         can_lend = not gives_arrays and not any(map(_stores, nested(body.statements)))
+        can_lend &= not context.derivatives
         if function.operates or (can_lend and (context.in_thread or not has_work)):
             return None
         if not has_work and all(is_small(x.shape, MOST_PARAMETERS) for x in body.params):
@@ -144,14 +166,12 @@ class SubPlans:
 class _Passing:
     """Sizes that are one node stay one, and a row of a stored array travels without a copy."""
 
-    def __init__(self, context: Context, dynamic: list[Leaf], *, keeps_constants: bool) -> None:
+    def __init__(self, context: Context, dynamic: list[Leaf], longest_constant: float) -> None:
         self._builder, self._dynamic = context.builder, dynamic
         self._rows = {x: row for x in dynamic if (row := _row_of(context, x))}
         shapes = [(self._rows[x].array if x in self._rows else x).shape for x in dynamic]
         sizes = dict.fromkeys(size for shape in shapes for size in shape)
-        self._sizes = [
-            x for x in sizes if x.value is None or not (keeps_constants or x.value <= _SHORT)
-        ]
+        self._sizes = [x for x in sizes if x.integer is None or x.integer > longest_constant]
 
     def outline(self, leaf: Leaf) -> Hashable:
         if isinstance(leaf, Node):
@@ -206,8 +226,9 @@ class _Passing:
 
 
 def _row_of(context: Context, leaf: Leaf) -> Row | None:
-    """Under a map, a row that differs from one index to the next is better stored for them all."""
-    row = leaf.origin if isinstance(leaf, View) else None
+    """Under a map, a row that differs from one index to the next is better stored for them all.
+    Under a derivative, each call would give an adjoint of the whole array."""
+    row = leaf.origin if isinstance(leaf, View) and not context.derivatives else None
     if not (row and row.indices) or row.array.shape[len(row.indices) :] != leaf.shape:
         return None
     is_shared = all(node.block.depth <= 1 for node in (row.array, *row.indices))
@@ -224,6 +245,16 @@ def _follows(node: Node, body: Block) -> bool:
     parts = reachable([node])
     is_known = all(x.prim or x.block is not body or x in body.params for x in parts)
     return is_known and len(parts) <= _MOST_REPEATED
+
+
+def _walks_its_arrays(function: ir.Function) -> bool:
+    """Whether its operators go along each long dimension of the floats that it takes."""
+    inside = list(nested(function.body.statements))
+    walked = {size for s in inside if isinstance(s, ir.Operator) for size in s.shape}
+    walked.update(size for s in inside if plan_called(s) for x in s.args for size in x.shape)
+    sizes = [size for x in function.body.params if x.type.is_float for size in x.shape]
+    known = set(reachable(walked))
+    return all(size in known or is_small((size,), _SHORT) for size in sizes)
 
 
 def _stores(statement: ir.Statement) -> bool:

@@ -49,6 +49,14 @@ class Builder(Graph):
         finally:
             self.block = outer
 
+    @contextmanager
+    def speculating(self, speculates: bool) -> Iterator[None]:
+        outer, self.speculates = self.speculates, speculates
+        try:
+            yield
+        finally:
+            self.speculates = outer
+
     def fill(self, block: Block, build: Callable[[Nodes], Sequence[Node]]) -> Block:
         """Builds the contents of a block from its parameters."""
         outer, self.block = self.block, block

@@ -478,8 +478,8 @@ class Function:
     span: Span | None = None
     is_plan: bool = False
     """Whether the plan calls it, and not a thread. Only then may it return arrays."""
-    mapped: dict[Hashable, Function] = field(default_factory=dict)
-    """Kept here by `fusion/calls.py`."""
+    variants: dict[Hashable, Function] = field(default_factory=dict)
+    """Those made from it so far: its derivatives, and its maps over rows."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

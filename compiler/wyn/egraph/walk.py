@@ -47,6 +47,7 @@ _EFFECTS = (
 _UNKNOWN_TRIPS = 32
 """What a loop of unknown length is taken to cost, in rounds."""
 _CALL_SIZE = 16
+_LOCAL_ARRAY = 256
 SMALL_FUNCTION = 24
 """The size up to which a function is inlined. Two calls exceed it, so call trees stay shared."""
 SMALL_ARRAY = 32
@@ -183,6 +184,16 @@ def constant_size(shape: Nodes) -> int | None:
 def is_small(shape: Nodes, limit: int = SMALL_ARRAY) -> bool:
     size = constant_size(shape)
     return size is not None and size <= limit
+
+
+def has_long_arrays(function: Function) -> bool:
+    """If so it is inlined, as they may deserve threads, or a buffer."""
+    return any(
+        (isinstance(statement, Operator) and not is_small(statement.shape, _LOCAL_ARRAY))
+        or plan_called(statement)
+        or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
+        for statement in nested(function.body.statements)
+    )
 
 
 def is_long_loop(statement: Statement) -> TypeGuard[Loop]:

@@ -8,33 +8,34 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from wyn.egraph import ir
-from wyn.egraph.derivatives.setting import NotDifferentiable
+from wyn.egraph.derivatives.setting import NotDifferentiable, Setting
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.rewriter import pick
 from wyn.egraph.walk import has_own_effect, nested, writes
 from wyn.prims import machine
 from wyn.prims.derivatives import rule_name
 from wyn.prims.scalars import BOOL
 
 
+class Signature(NamedTuple):
+    """The positions of what is active in a call."""
+
+    arguments: tuple[int, ...]
+    results: tuple[int, ...]
+
+
 class Activity:
-    def __init__(self, block: Block, inputs: Iterable[Node]) -> None:
-        self.depth = block.depth
+    def __init__(self, setting: Setting, block: Block, inputs: Nodes, outputs: Nodes) -> None:
+        self.depth, self._setting = block.depth, setting
         self._sources: dict[Node, list[Node]] = defaultdict(list)
         self._operators: set[Block] = set()
         statements = list(nested(block.statements))
         for statement in statements:
             self._link(statement)
-        users: dict[Node, list[Node]] = {node: [] for node in block.results}
-        pending = list(users)
-        while pending:
-            node = pending.pop()
-            for source in self.sources(node) if node.block.depth >= block.depth else ():
-                if source not in users:
-                    users[source] = []
-                    pending.append(source)
-                users[source].append(node)
+        users = self._users(outputs)
         pending = [node for node in inputs if node in users]
         self._active = set(pending)
         while pending:
@@ -43,6 +44,34 @@ class Activity:
             pending += fresh
         for statement in statements:
             self._require_derivative(statement)
+
+    def _users(self, outputs: Nodes) -> dict[Node, list[Node]]:
+        """Of all that the outputs follow."""
+        users: dict[Node, list[Node]] = {node: [] for node in outputs}
+        pending = list(users)
+        while pending:
+            node = pending.pop()
+            for source in self.sources(node) if node.block.depth >= self.depth else ():
+                if source not in users:
+                    users[source] = []
+                    pending.append(source)
+                users[source].append(node)
+        return users
+
+    def _followed(self, function: ir.Function) -> list[list[int]]:
+        """For each result, the parameters that it follows."""
+        body, known = function.body, self._setting.callees
+        if function not in known:
+            inner = Activity(self._setting, body, (), ())
+            reached = [inner._users((result,)) for result in body.results]
+            known[function] = [[n for n, x in enumerate(body.params) if x in y] for y in reached]
+        followed: list[list[int]] = known[function]
+        return followed
+
+    def signature(self, call: ir.Call) -> Signature:
+        results, followed = self.among(call.results), self._followed(call.function)
+        arguments = {n for result in results for n in followed[result] if call.args[n] in self}
+        return Signature(tuple(sorted(arguments)), tuple(results))
 
     def __contains__(self, node: Node) -> bool:
         return node in self._active
@@ -82,6 +111,9 @@ class Activity:
                     self._sources[statement.results[write.array]].append(write.value)
             case ir.Sweep():
                 self._link_sweep(statement)
+            case ir.Call(function) if function not in self._setting.rules:
+                for result, used in zip(statement.results, self._followed(function), strict=True):
+                    self._sources[result] += pick(statement.args, used)
             case _:
                 is_derived = isinstance(statement, ir.Derived)
                 sources = statement.args[len(statement.results) if is_derived else 0 :]
@@ -109,6 +141,11 @@ class Activity:
             return
         if isinstance(statement, ir.Derived) and self.among(statement.constants):
             raise NotDifferentiable(statement.span, "capture" if statement.tangent else "bits")
+        if isinstance(statement, ir.Call) and statement.function not in self._setting.rules:
+            body, signature = statement.function.body, self.signature(statement)
+            if (key := (statement.function, signature)) not in self._setting.callees:
+                inputs, outputs = map(pick, (body.params, body.results), signature)
+                self._setting.callees[key] = Activity(self._setting, body, inputs, outputs)
         if isinstance(statement, ir.Operate):
             is_linked = isinstance(statement.operation, machine.CallExtern)
             raise NotDifferentiable(statement.span, "extern" if is_linked else "picture")

@@ -13,6 +13,7 @@ from functools import partial, reduce
 
 from wyn.egraph import ir
 from wyn.egraph.derivatives.activity import Activity, active_lanes, of_tangent
+from wyn.egraph.derivatives.calls import derivative
 from wyn.egraph.derivatives.setting import Setting, Slopes, inline
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import pick
@@ -20,16 +21,25 @@ from wyn.egraph.walk import lane_operators, operands_first
 
 
 def forward(
-    setting: Setting, block: Block, args: Nodes, directions: Sequence[Nodes]
+    setting: Setting,
+    block: Block,
+    args: Nodes,
+    directions: Sequence[Nodes],
+    wanted: Nodes | None = None,
 ) -> tuple[Nodes, list[Nodes]]:
-    """The block's results for `args`, and their tangents in each direction. It is used up."""
+    """The block's results for `args`, and in each direction the tangents of all, or of those that
+    are wanted. It is used up."""
     count, results = len(directions), block.results
-    extension = _Extension(setting, Activity(block, block.params), count)
+    wanted = results if wanted is None else wanted
+    extension = _Extension(setting, Activity(setting, block, block.params, wanted), count)
     block.params += extension.fresh(block.params)
-    block.results += extension.within(block, results)
-    given = [change for changes in zip(*directions, strict=True) for change in changes]
-    found = inline(setting, block, (*args, *given), block.results)
+    block.results += extension.within(block, wanted)
+    found = inline(setting, block, args + _interleaved(directions), block.results)
     return found[: len(results)], [found[len(results) + n :: count] for n in range(count)]
+
+
+def _interleaved(directions: Sequence[Nodes]) -> Nodes:
+    return tuple([change for changes in zip(*directions, strict=True) for change in changes])
 
 
 class _Extension:
@@ -103,8 +113,24 @@ class _Extension:
         self._keep(loop)
 
     def _on_call(self, call: ir.Call) -> None:
+        if call.function in self._setting.rules:
+            self._keep(call)
+            self._tangents[call.results[0]] = self._chained(call.results[0], call.args)
+            return
+        builder, signature = self._builder, self._activity.signature(call)
+
+        def derive(setting: Setting, block: Block, args: Nodes) -> Nodes:
+            given = [builder.like(builder.block, args) for _ in self._directions]
+            builder.block.params += _interleaved(given)
+            wanted = pick(block.results, signature.results)
+            results, tangents = forward(setting, block, args, given, wanted)
+            return results + _interleaved(tangents)
+
+        mode = f"jvp{len(self._directions)}"
+        call.function = derivative(self._setting, call.function, signature, mode, derive)
+        call.arguments += self._all(pick(call.args, signature.arguments))
+        call.results += self.fresh(pick(call.results, signature.results))
         self._keep(call)
-        self._tangents[call.results[0]] = self._chained(call.results[0], call.args)
 
     def _on_read(self, read: ir.Read) -> None:
         self._keep(read)

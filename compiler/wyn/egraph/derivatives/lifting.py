@@ -14,7 +14,7 @@ from typing import Final, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.derivatives.terms import Substitution, Term, cost_of, formula
+from wyn.egraph.derivatives.terms import Substitution, Term, cost_of, formula, is_formula
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.segments import Segments
 from wyn.prims.scalars import I32
@@ -79,8 +79,8 @@ class _Export(Substitution):
         if isinstance(source, ir.Read):
             return source.array.block in self.scope
         is_shared = self._rank and self._at and node.type.is_float
-        is_formula = node.prim or (isinstance(source, ir.Call) and not source.function.operates)
-        return bool(is_formula) and not is_shared and node not in self._exports.stored
+        is_plain = node.prim or (source and is_formula(source))
+        return bool(is_plain) and not is_shared and node not in self._exports.stored
 
     def read(self, array: Node, guard: Node, indices: Nodes) -> Node:
         builder = self.builder
@@ -113,7 +113,7 @@ def _element_formula(array: Node) -> set[Node] | None:
     if not isinstance(sweep, ir.Sweep) or sweep.fold or array.shape != sweep.shape:
         return None
     nodes = formula([sweep.yielded[sweep.stored.index(array)]], sweep.body.depth)
-    is_plain = all(isinstance(node.source, ir.Read | ir.Call | None) for node in nodes)
+    is_plain = all(is_formula(node.source) for node in nodes if node.source)
     return nodes if is_plain else None
 
 

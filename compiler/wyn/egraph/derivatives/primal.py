@@ -49,11 +49,10 @@ class Primal(Copier):
 
     def traced(self, block: Block, args: Nodes) -> Nodes:
         """Inlines a block that is yet to be differentiated."""
-        inner, speculates = self.scope(block.depth), self.builder.speculates
-        inner.setting, self.builder.speculates = replace(self.setting, is_outermost=False), False
-        results = inner.inline(block, args)
-        self.builder.speculates = speculates
-        return results
+        inner = self.scope(block.depth)
+        inner.setting = replace(self.setting, is_outermost=False)
+        with self.builder.speculating(False):
+            return inner.inline(block, args)
 
     def on_sweep(self, old: ir.Sweep) -> None:
         needed = [result for result in old.results if result in self.live.nodes]

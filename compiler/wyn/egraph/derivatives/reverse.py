@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Final
 
 from wyn.egraph import ir
 from wyn.egraph.derivatives import loops, operators
 from wyn.egraph.derivatives.activity import Activity, of_tangent
 from wyn.egraph.derivatives.adjoints import Adjoint
+from wyn.egraph.derivatives.calls import derivative
 from wyn.egraph.derivatives.lifting import Exports, out_of_branch
 from wyn.egraph.derivatives.primal import Primal
 from wyn.egraph.derivatives.scopes import Reversal, Scope
 from wyn.egraph.derivatives.setting import Setting, inline
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import operands
+from wyn.egraph.rewriter import inline_function, pick
+from wyn.egraph.walk import has_long_arrays, operands
 
 
 def reverse(
     setting: Setting, block: Block, args: Nodes, seed: Callable[[Nodes], Sequence[Node | None]]
 ) -> Nodes:
     """The adjoints of a block's parameters. `seed` takes its results, and gives theirs."""
-    activity = Activity(block, block.params)
+    activity = Activity(setting, block, block.params, block.results)
     reversal = Reversal(setting, activity, _RULES, loops.Checkpoints)
     scope = Scope(reversal, Primal(setting, block, activity), block)
     scope.run(block, args)
@@ -39,7 +42,44 @@ def _read(scope: Scope, read: ir.Read) -> None:
 
 
 def _call(scope: Scope, call: ir.Call) -> None:
-    scope.chain(call.results[0], call.args)
+    if call.function in scope.setting.rules:
+        scope.chain(call.results[0], call.args)
+        return
+    builder, signature = scope.builder, scope.activity.signature(call)
+    args = scope.primal.nodes(call.args)
+    seeds = tuple(map(scope.take_whole, pick(call.results, signature.results)))
+    own = call.function.body
+    shapes = [result.shape for result in pick(own.results, signature.results)]
+
+    def is_given(size: Node) -> bool:
+        return size.value is not None or size in own.params
+
+    def derive(setting: Setting, block: Block, inputs: Nodes) -> Nodes:
+        """The sizes of the adjoints come before them, unless they are those of arguments."""
+        body = builder.block
+        sizes = dict(zip(own.params, body.params, strict=True))
+        for size in (size for shape in shapes for size in shape if not is_given(size)):
+            body.params += (builder.leaf(body, size.type),)
+            sizes[size], body.params[-1].low = body.params[-1], 0
+        given = [
+            builder.leaf(body, seed.type, shape=tuple([sizes.get(size, size) for size in shape]))
+            for seed, shape in zip(seeds, shapes, strict=True)
+        ]
+        body.params += tuple(given)
+        block.results = pick(block.results, signature.results)
+        return reverse(setting, block, inputs, lambda _: given)
+
+    for seed, shape in zip(seeds, shapes, strict=True):
+        args += tuple([x for x, size in zip(seed.shape, shape, strict=True) if not is_given(size)])
+    setting = replace(scope.setting, in_thread=scope.in_thread or not call.function.is_plan)
+    function = derivative(setting, call.function, signature, "vjp", derive)
+    if function.is_plan or not has_long_arrays(function):
+        like = pick(args, signature.arguments)
+        changes = builder.call(function, args + seeds, [x.shape for x in like])
+    else:  # Only an entry has room for the tape of a loop.
+        changes = inline_function(builder, function, args + seeds)
+    for argument, change in zip(pick(call.args, signature.arguments), changes, strict=True):
+        scope.add(argument, change)
 
 
 def _literal(scope: Scope, literal: ir.Literal) -> None:

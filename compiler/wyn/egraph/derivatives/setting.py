@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 from wyn.diagnostics.source import Span
 from wyn.egraph import ir
@@ -10,6 +11,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import function_of, nested
 from wyn.prims.derivatives import Formula, Partial, partials, rule_name
 from wyn.prims.scalars import Scalar
 from wyn.prims.table import PRIMS
@@ -25,7 +27,9 @@ class NotDifferentiable(Exception):
 class Setting:
     builder: Builder
     rules: Mapping[ir.Function, str]
-    """The only functions that are called with a value that varies, and the names of their rules."""
+    """The functions that have a rule for their derivative, and its name."""
+    callees: dict[Hashable, Any]
+    """What the activity analysis has found out about the other functions."""
     library: Callable[[str, Node], Node]
     histogram: Callable[[Node, Node, Node, bool], Node]
     """Adds values into bins by their keys. It is told whether that happens in a thread."""
@@ -46,6 +50,25 @@ class Copier(Rewriter):
 
     def leaf(self, node: Node) -> Node:
         return node if node.block.depth < self._own_depth else super().leaf(node)
+
+    def call(self, function: ir.Function, args: Nodes, like: Nodes) -> Nodes:
+        return super().call(self._plain(function), args, like)
+
+    def _plain(self, function: ir.Function) -> ir.Function:
+        """Without `Derived`, once no derivative needs that."""
+        if not self.setting.is_outermost:
+            return function
+        if "plain" not in function.variants:
+            body, inside = function.body, list(nested(function.body.statements))
+            callees = [s.function for s in inside if isinstance(s, ir.Call)]
+            plain = function
+            if any(isinstance(s, ir.Derived) for s in inside) or any(
+                self._plain(callee) is not callee for callee in callees
+            ):
+                body = Copier(self.setting, body).body(body)
+                plain = function_of(function.name, body, function.span, is_plan=function.is_plan)
+            function.variants["plain"] = plain
+        return function.variants["plain"]
 
     def on_derived(self, old: ir.Derived) -> None:
         if self.setting.is_outermost:

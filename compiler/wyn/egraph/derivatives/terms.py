@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import may_go_wrong
 from wyn.support.records import dataclass
 
 
@@ -98,7 +99,15 @@ def conjuncts(condition: Node) -> list[Node]:
 
 def inputs_of(node: Node) -> Nodes:
     """What a `Substitution` builds it from."""
-    return node.source.args if isinstance(node.source, ir.Read | ir.Call) else node.args
+    return node.source.args if node.source and is_formula(node.source) else node.args
+
+
+def is_formula(statement: ir.Statement) -> bool:
+    """Whether it may be built again anywhere, for any operands."""
+    if isinstance(statement, ir.Call):
+        function = statement.function
+        return not (function.is_plan or function.operates or may_go_wrong(statement))
+    return isinstance(statement, ir.Read)
 
 
 def formula(roots: Iterable[Node], depth: int) -> set[Node]:

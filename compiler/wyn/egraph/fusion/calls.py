@@ -42,10 +42,10 @@ def call_rows(
         for arg, is_own in zip(call.args, varies, strict=True)
     ]
     function, key = call.function, (len(shape), varies)
-    if key not in function.mapped:
-        function.mapped[key] = _mapped(function, *key)
+    if key not in function.variants:
+        function.variants[key] = _mapped(function, *key)
     shapes = [shape + rewriter.nodes(result.shape) for result in call.results]
-    return rewriter.builder.call(function.mapped[key], (*shape, *args), shapes)
+    return rewriter.builder.call(function.variants[key], (*shape, *args), shapes)
 
 
 def _mapped(function: ir.Function, rank: int, varies: tuple[bool, ...]) -> ir.Function:
