@@ -36,7 +36,7 @@ class _Found(NamedTuple):
     """`heavy`, and what they use."""
 
 
-def hoist_guarded(body: Block) -> Block | None:
+def hoist_guarded(body: Block, builder: Builder) -> Block | None:
     """Those of one branch, from the innermost loop that has any."""
     repeating = [s for s in nested(body.statements) if _is_long(s, 1) and _holds_long(s)]
     live = Liveness(body) if repeating else None
@@ -44,7 +44,7 @@ def hoist_guarded(body: Block) -> Block | None:
         if live and outer in live.statements and not is_ordered(outer):
             found = list(_candidates(outer, live))
             if found and (len(found) <= _MOST_IN_A_LOOP or not isinstance(outer, ir.Loop)):
-                return _Hoister(live, outer, found[0]).body(body)
+                return _Hoister(builder, live, outer, found[0]).body(body)
     return None
 
 
@@ -84,8 +84,10 @@ def _candidates(outer: ir.Statement, live: Liveness) -> Iterator[_Found]:
 
 
 class _Hoister(Rewriter):
-    def __init__(self, live: Liveness, outer: ir.Statement, found: _Found) -> None:
-        super().__init__(Builder(optimize=True), live)
+    def __init__(
+        self, builder: Builder, live: Liveness, outer: ir.Statement, found: _Found
+    ) -> None:
+        super().__init__(builder, live)
         self._loop, self._found = outer, found
         self._moved: list[ir.Statement] = []
         self._is_dry = False

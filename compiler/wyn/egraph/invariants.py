@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from wyn.core.ir import Failure
 from wyn.egraph import ir
 from wyn.egraph.ir import Block
@@ -64,10 +66,12 @@ def _is_harmless(statement: ir.Statement) -> bool:
     return True
 
 
-def worth_moving(found: dict[ir.Statement, list[ir.Statement]], worth: int) -> list[ir.Statement]:
+def worth_moving(
+    found: dict[ir.Statement, list[ir.Statement]], pays: Callable[[ir.Statement], bool]
+) -> list[ir.Statement]:
     wanted: set[ir.Statement] = set()
     for statement in reversed(found):
-        if statement in wanted or work_saved(statement) >= worth:
+        if statement in wanted or pays(statement):
             wanted.update([statement, *found[statement]])
     return [statement for statement in found if statement in wanted]
 

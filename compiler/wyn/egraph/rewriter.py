@@ -14,7 +14,7 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Sizes
 from wyn.egraph.ir import Block, Fold, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import function_of, nested, operands_first
+from wyn.egraph.walk import function_of, nested, operands, operands_first, reachable
 from wyn.prims.scalars import I32
 
 Callee: TypeAlias = Callable[[ir.Function], ir.Function]
@@ -89,8 +89,14 @@ class Rewriter:
         return self.builder.constant(node.type, node.value)
 
     def body(self, block: Block) -> Block:
-        """Copies the body of an entry or a function."""
-        new = Block(self.builder.root)
+        """Copies the body of an entry or a function, or an inner block of the builder's own graph.
+        What that inherits stands for itself."""
+        new = Block(block.parent if block.depth > 1 else self.builder.root)
+        if block.depth > 1:
+            sizes = [size for param in block.params for size in param.shape]
+            used = reachable([*sizes, *operands(block.statements), *block.results])
+            used += reachable([size for array in used for size in array.shape])
+            self.copies.update({x: x for x in used if x.block.depth < block.depth})
         for param in block.params:
             twin = self.builder.leaf(new, param.type, param.name, self.nodes(param.shape))
             twin.low, twin.high, twin.mutable = param.low, param.high, param.mutable

@@ -15,12 +15,20 @@ from functools import partial
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.guarded import hoist_guarded
-from wyn.egraph.invariants import WORTH_A_KERNEL, has_invariant_operator, invariant, worth_moving
+from wyn.egraph.invariants import (
+    WORTH_A_KERNEL,
+    has_invariant_operator,
+    invariant,
+    work_saved,
+    worth_moving,
+)
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter, inline_function, rewrite, tidy
 from wyn.egraph.walk import (
     SMALL_FUNCTION,
+    is_small,
+    nested,
     operands,
     reachable,
 )
@@ -42,7 +50,7 @@ def simplify(program: ir.Program, *, optimize: bool) -> ir.Program:
 
 def hoisted_from_guards(body: Block, callee: Callee = lambda f: f) -> Block:
     body = hoisted(body, callee)
-    while improved := hoist_guarded(body):
+    while improved := hoist_guarded(body, Builder(optimize=True)):
         body = hoisted(improved, callee)
     return body
 
@@ -53,6 +61,19 @@ def hoisted(body: Block, callee: Callee = lambda f: f) -> Block:
         body = simplifier.body(body)
         if not (simplifier.progress.moved or has_invariant_operator(body)):
             return body
+
+
+def hoisted_for_derivative(block: Block, builder: Builder) -> Block:
+    """The adjoint of an invariant operator is not invariant, so the operator must move first.
+    `block` is in the builder's graph, and keeps its branches and its calls."""
+    with builder.speculating(False):
+        while True:
+            simplifier = _BeforeDerivative(builder, Liveness(block), lambda f: f)
+            block = simplifier.body(block)
+            if not simplifier.progress.moved:
+                if not (improved := hoist_guarded(block, builder)):
+                    return block
+                block = improved
 
 
 @dataclass
@@ -128,9 +149,7 @@ class _Simplifier(Rewriter):
         call, only_if = partial(self.call, function, args, old.results), self.progress.only_if
         if only_if and (function.has_effect or function.may_spin or function.is_plan):
             results = builder.branch(only_if, call, partial(self._zeros, old.results))
-        elif function.is_plan:
-            results = call()
-        elif function.size <= SMALL_FUNCTION or self._would_hoist(function, args):
+        elif not function.is_plan and self._inlines(function, args):
             results = inline_function(builder, function, args)
         else:
             results = call()
@@ -140,6 +159,12 @@ class _Simplifier(Rewriter):
         zero = self.builder.i32(0)
         shapes = [tuple([zero if n in like else self.node(n) for n in x.shape]) for x in like]
         return tuple(map(self.builder.zeros, [x.type for x in like], shapes))
+
+    def _inlines(self, function: ir.Function, args: Nodes) -> bool:
+        return function.size <= SMALL_FUNCTION or self._would_hoist(function, args)
+
+    def _work_saved(self, statement: ir.Statement, body: Block) -> int:
+        return work_saved(statement)
 
     def _would_hoist(self, function: ir.Function, args: Nodes) -> bool:
         body, depth = function.body, self.progress.loop_depth
@@ -157,7 +182,8 @@ class _Simplifier(Rewriter):
         """`shape` is None for a `while`, of which we cannot say whether it has any rounds."""
         progress, builder = self.progress, self.builder
         live = [s for s in body.statements if s in self.live.statements]
-        moving = worth_moving(invariant(live, depth, body, speculative=shape is None), worth)
+        found = invariant(live, depth, body, speculative=shape is None)
+        moving = worth_moving(found, lambda s: self._work_saved(s, body) >= worth)
         if not moving or shape == ():
             return
         outer = progress.only_if
@@ -168,6 +194,20 @@ class _Simplifier(Rewriter):
         self.statements(moving)
         progress.only_if = outer
         progress.moved.update(moving)
+
+
+class _BeforeDerivative(_Simplifier):
+    def _inlines(self, function: ir.Function, args: Nodes) -> bool:
+        return False
+
+    def _work_saved(self, statement: ir.Statement, body: Block) -> int:
+        """Even a cheap map that is only read has the adjoints of all its elements."""
+        if not isinstance(statement, ir.Sweep) or is_small(statement.shape):
+            return work_saved(statement)
+        others = [s for s in nested(body.statements) if not isinstance(s, ir.Read)]
+        whole = {*body.results, *(x for s in others for x in s.args)}
+        whole.update(x for s in others for block in s.blocks for x in block.results)
+        return WORTH_A_KERNEL if whole.isdisjoint(statement.stored) else work_saved(statement)
 
 
 def _age(node: Node) -> int:

@@ -18,6 +18,7 @@ from wyn.egraph.derivatives.setting import Setting, inline
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import inline_function, pick
+from wyn.egraph.simplify import hoisted_for_derivative
 from wyn.egraph.walk import has_long_arrays, operands
 
 
@@ -25,6 +26,8 @@ def reverse(
     setting: Setting, block: Block, args: Nodes, seed: Callable[[Nodes], Sequence[Node | None]]
 ) -> Nodes:
     """The adjoints of a block's parameters. `seed` takes its results, and gives theirs."""
+    if setting.builder.optimize:
+        block = hoisted_for_derivative(block, setting.builder)
     activity = Activity(setting, block, block.params, block.results)
     reversal = Reversal(setting, activity, _RULES, loops.Checkpoints)
     scope = Scope(reversal, Primal(setting, block, activity), block)
