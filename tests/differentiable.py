@@ -60,6 +60,12 @@ FUNCTIONS = {
     "for": "let (a, b) = loop (a, b) = (1, xs[0]) for x in xs do (a * x + b, sin(a)) in [a, b]",
     "steps": "loop ys = xs for i < 5 do map2(|y, z| y + 0.1 * sin(z) * xs[i], ys, rotate(1, ys))",
     "in_place": "loop ys = copy(xs) for i < n - 1 do ys with [i + 1] = ys[i] * ys[i + 1] + 1",
+    "table": """(loop m = tabulate_2d(n / 3 + 1, n / 3 + 1, |i, j| xs[i + j]) for i < n / 3 do
+        loop m for j < n / 3 do
+          m with [i + 1, j + 1] = sin(m[i, j] * m[i, j + 1]) + (if xs[j] > 0.4 then m[i + 1, j] ** 2 else 0))[n / 3]""",
+    "stack": """map(|x| (loop (a, top, s) = (copy(xs), 0, x) while top < n - 1 && a[top] < 50 do
+        if s > 0.6 then (a with [top] = s * a[top + 1], top + 1, s * 0.8) else (a, top + 1, s + a[top / 2] ** 2)).2, xs[0..3])""",
+    "invariants": "tabulate(n, |i| xs[i] * sum(xs) + (if xs[i] > 0.5 then scan((*), 1, xs)[i] else map(sin, xs)[i]))",
     "nested_loops": "[loop a = 0 for i < n do loop b = a for j < i do sin(b) + xs[i] * xs[j]]",
     "while": "map(|x| loop y = x while y < 5 do y * (1 + xs[0]) + xs[at(i32(y))], xs)",
     "long_loop": "map(|x| loop y = x for i < 150 do y + 0.01 * sin(y * xs[i % n]), xs)",

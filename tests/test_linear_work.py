@@ -105,6 +105,32 @@ def test_linear(name, target):
     assert main_of(body, target)(XS) == expected
 
 
+GRADIENTS = {
+    "invariant scan": ("f32.sum(tabulate(n, |i| scan((+), 0, ys)[i] * f32(i32(i == 5))))", 6),
+    "invariant map": ("f32.sum(tabulate(n, |i| map(|y| y * y, ys)[i]))", 2 * N),
+    "guarded fold": ("f32.sum(tabulate(n, |i| if i % 4 == 0 then f32.maximum(ys) else 0))", N / 4),
+    "fold in a loop": ("loop s = 0 for i < n do s + f32.maximum(ys)", N),
+    "updates": ("(loop a = copy(ys) for i < n - 1 do a with [i + 1] = a[i] * a[i + 1])[n - 1]", N),
+    "guarded updates": (
+        """(loop a = copy(ys) for i < n - 2 do
+             if i % 2 == 0 then a with [i + 2] = a[i] * a[i + 2] else a)[n - 2]""",
+        N / 2,
+    ),
+    "rows": (
+        """(loop m = copy(unflatten(n / 4, 4, ys)) for i < n / 4 - 1 do
+             m with [i + 1] = map2((*), m[i], m[i + 1]))[n / 4 - 1, 2]""",
+        N / 4,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_a_gradient_is_linear(name):
+    loss, expected = GRADIENTS[name]
+    body = f"i32(f32.sum(grad(|ys| {loss}, map(|x| f32(min(x + 1, 1)), xs))))"
+    assert main_of(body, "wasm")(XS) == expected
+
+
 @pytest.mark.parametrize(
     "step",
     [

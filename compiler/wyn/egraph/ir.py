@@ -103,6 +103,10 @@ class Origin:
     """Whether this copy of it runs only on short rows, as other kernels take the long ones."""
 
 
+CHECKPOINT: Final = "checkpoint"
+"""The origin of the copies from which a derivative runs many rounds of a loop again."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Statement:
     span: Span | None = field(default=None, kw_only=True)

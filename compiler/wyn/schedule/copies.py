@@ -68,6 +68,8 @@ def _only_copies(operator: ir.Operator) -> bool:
     """Whether it moves a row, with its elements in their order."""
     if isinstance(operator, ir.Split) or operator.fold or not (operator.shape and operator.results):
         return False
+    if any(origin.name == ir.CHECKPOINT for origin in operator.origins):
+        return False
     inside = [s for s in nested(operator.body.statements) if not isinstance(s, ir.If)]
     indices, values = operator.body.params, [x.results[-1] for x in _sides(operator.body)]
     reads = [s for s in inside if isinstance(s, ir.Read) and s.indices[-len(indices) :] == indices]

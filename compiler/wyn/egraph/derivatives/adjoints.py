@@ -182,7 +182,22 @@ def whole(builder: Builder, array: Node) -> Term:
     return Term.dense(builder, array.shape, lambda at: builder.item(array, *at))
 
 
-def scattered(builder: Builder, array: Node, shape: Nodes, write: Callable[[Nodes], Nodes]) -> Node:
+def scattered(
+    builder: Builder,
+    array: Node,
+    shape: Nodes,
+    write: Callable[[Nodes], Nodes],
+    name: str = "adjoint",
+) -> Node:
     body = builder.fill(builder.block_over(shape), write)
-    origins = (ir.Origin("adjoint", builder.span),) if shape else ()
+    origins = (ir.Origin(name, builder.span),) if shape else ()
     return builder.scatter(ir.Scatter((array,), (0,), shape, body, None, origins))[0]
+
+
+def saved(builder: Builder, tape: Node, slot: Node, value: Node, name: str = "adjoint") -> Node:
+    def write(at: Nodes) -> Nodes:
+        place = (slot, *at)
+        valid = builder.all(*map(builder.within, place, tape.shape))
+        return valid, *place, builder.item(value, *at) if at else value
+
+    return scattered(builder, tape, value.shape, write, name)

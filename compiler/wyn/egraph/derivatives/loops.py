@@ -2,8 +2,8 @@
 
 The rounds are cut into segments. The way forward keeps the state at the start of each segment, and
 those of all the rounds of the last. The way back computes the rounds of each other segment again.
-If all the states fit there is one segment, and otherwise there are about √n of √n rounds. The
-totals of a round's folds are kept with its state.
+If all the states fit there is one segment, and otherwise there are about √n of √n rounds. What
+`records.py` finds is kept with each round's state.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import Final
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder, Sizes
-from wyn.egraph.derivatives.adjoints import scattered
-from wyn.egraph.derivatives.primal import totals_in
+from wyn.egraph.derivatives.adjoints import saved
+from wyn.egraph.derivatives.records import Kept
 from wyn.egraph.derivatives.scopes import Scope
 from wyn.egraph.derivatives.setting import inline
 from wyn.egraph.ir import Node, Nodes
@@ -37,7 +37,8 @@ class Checkpoints:
         self.kept = primal.carried(old)
         self.state = pick(old.state, self.kept)
         self.sizes = sizes_in(self.state)
-        self.totals = tuple([x for x in totals_in(old.body, primal.live) if not x.shape])
+        self.record, self._recording = primal.record(old)
+        self.held = [(x.type, primal.nodes(x.shape)) for x in self.record.holders]
         self.initial = initial = primal.nodes(pick(old.initial, self.kept))
         final = None
         if old.count and not self.sizes:
@@ -53,11 +54,11 @@ class Checkpoints:
 
         def segment(values: Nodes, number: Node) -> Nodes:
             state, rounds, starts = values[:width], values[width:-width], values[-width:]
-            starts = self._saved(starts, number, state)
+            starts = self._saved(starts, number, state, ir.CHECKPOINT)
             return *self._run(state, rounds, number, self._rounds_in(number)), *starts
 
-        for_totals = tuple([builder.zeros(x.type, (self._length,)) for x in self.totals])
-        blank = self._blank(self._length) + for_totals + self._blank(self._segments)
+        records = tuple([builder.zeros(x, (self._length, *shape)) for x, shape in self.held])
+        blank = self._blank(self._length) + records + self._blank(self._segments)
         found = self._repeat(initial + blank, self._segments, segment, self.sizes)
         self._last_rounds, self._starts = found[width:-width], found[-width:]
         primal.bind(pick(old.results, self.kept), final or found[:width])
@@ -115,24 +116,30 @@ class Checkpoints:
         return self._whole(state), tuple(counter)
 
     def _step(self, state: Nodes, round: Node) -> Nodes:
-        """Gives the next state, and then the totals."""
+        """Gives the next state, and then the holders of the record."""
         old, (whole, counter) = self._old, self.arguments(state, round)
         primal = self._primal.scope(old.head.depth)
+        primal.live = self._recording
         primal.bind(old.state + old.body.params, whole + counter)
         primal.run(old.head, ())
-        return primal.run(old.body, pick(old.body.results, self.kept) + self.totals)
+        return primal.run(old.body, pick(old.body.results, self.kept) + self.record.holders)
 
     def _segment_length(self, budget: int) -> Node:
-        builder, count = self._builder, self.count
+        builder, count, replaced = self._builder, self.count, self.record.replaced
+        parts = zip(self.state, self.shapes, strict=True)
+        taped = [(x.type, shape) for x, shape in parts if x not in replaced] + self.held
         rooms = [
-            builder.quotient(builder.i32(budget // node.type.bytes), builder.product(shape))
-            for node, shape in zip(self.initial, self.shapes, strict=True)
+            builder.quotient(builder.i32(budget // scalar.bytes), builder.product(shape))
+            for scalar, shape in taped
         ]
-        fits = builder.op("le", count, reduce(partial(builder.op, "min"), rooms))
+        room = reduce(partial(builder.op, "min"), rooms or [count])
+        fits = builder.op("le", count, room)
         root = builder.i32(1)
         for power in range(1, 16):
             is_reached = builder.op("le", builder.i32(1 << 2 * power - 1), count)
             root = builder.select(is_reached, builder.i32(1 << power), root)
+        if replaced:  # The start of a segment is far larger than one of its rounds.
+            root = builder.op("max", root, room)
         return builder.op("max", builder.op("min", builder.select(fits, count, root), count), 1)
 
     def _rounds_in(self, segment: Node) -> Node:
@@ -146,34 +153,34 @@ class Checkpoints:
         parts = zip(self.initial, self.shapes, strict=True)
         return tuple([self._builder.zeros(node.type, (count, *shape)) for node, shape in parts])
 
-    def _saved(self, tapes: Nodes, slot: Node, values: Nodes) -> Nodes:
-        return tuple([saved(self._builder, x, slot, y) for x, y in zip(tapes, values, strict=True)])
+    def _saved(self, tapes: Nodes, slot: Node, values: Nodes, name: str = "adjoint") -> Nodes:
+        return tuple(
+            [saved(self._builder, x, slot, y, name) for x, y in zip(tapes, values, strict=True)]
+        )
 
-    def _restored(self, tapes: Nodes, slot: Node) -> Nodes:
+    def _restored(self, tapes: Nodes, slot: Node, *origins: ir.Origin) -> Nodes:
         builder = self._builder
         sizes = {n: builder.op("max", builder.item(tapes[n], slot), 0) for n in self.sizes.values()}
 
-        def restored(number: int, shape: Nodes) -> Node:
-            if not shape:
-                return sizes.get(number) or builder.item(tapes[number], slot)
-            return builder.tabulate(shape, lambda at: [builder.item(tapes[number], slot, *at)])[0]
-
-        return tuple([restored(*each) for each in enumerate(self._reshaped(sizes))])
+        shapes = enumerate(self._reshaped(sizes))
+        return tuple(
+            [sizes.get(n) or _row(builder, tapes[n], slot, shape, *origins) for n, shape in shapes]
+        )
 
     def _run(self, state: Nodes, tapes: Nodes, segment: Node, count: Node) -> Nodes:
         """Some rounds of a segment. Gives the state, and then the tapes."""
         width = len(state)
 
         def round(values: Nodes, slot: Node) -> Nodes:
-            before, states, totals = values[:width], values[width : 2 * width], values[2 * width :]
+            before, states, records = values[:width], values[width : 2 * width], values[2 * width :]
             states = self._saved(states, slot, before)
             found = self._step(before, self._round(segment, slot))
-            return found[:width] + states + self._saved(totals, slot, found[width:])
+            return found[:width] + states + self._saved(records, slot, found[width:])
 
         return self._builder.loop(state + tapes, count, round, self.sizes)
 
     def backwards(self, carried: Nodes, body: Callable[[Nodes, Node, Nodes], Nodes]) -> Nodes:
-        """`body` takes what it carries, the number of a round, and its state and totals."""
+        """`body` takes what it carries, the number of a round, and its state and record."""
         builder, op, width = self._builder, self._builder.op, len(self.initial)
         taped = len(self._last_rounds)
 
@@ -181,28 +188,27 @@ class Checkpoints:
             number = op("sub", op("sub", self._segments, 1), done)
             count = self._rounds_in(number)
             again = builder.select(op("eq", done, 0), builder.i32(0), count)
-            start = self._restored(self._starts, number)
+            start = self._restored(self._starts, number, ir.Origin(ir.CHECKPOINT, builder.span))
             tapes = self._run(start, values[:taped], number, again)[width:]
 
             def round(carried: Nodes, done: Node) -> Nodes:
                 slot = op("sub", op("sub", count, 1), done)
-                totals = tuple([builder.item(tape, slot) for tape in tapes[width:]])
-                return body(
-                    carried, self._round(number, slot), self._restored(tapes, slot) + totals
-                )
+                state = [
+                    builder.zeros(x.type, x.shape) if own in self.record.replaced else x
+                    for own, x in zip(self.state, self._restored(tapes, slot), strict=True)
+                ]
+                record = [_row(builder, tape, slot, tape.shape[1:]) for tape in tapes[width:]]
+                return body(carried, self._round(number, slot), (*state, *record))
 
             return tapes + builder.loop(values[taped:], count, round)
 
         return self._repeat(self._last_rounds + carried, self._segments, segment, {})[taped:]
 
 
-def saved(builder: Builder, tape: Node, slot: Node, value: Node) -> Node:
-    def write(at: Nodes) -> Nodes:
-        place = (slot, *at)
-        valid = builder.all(*map(builder.within, place, tape.shape))
-        return valid, *place, builder.item(value, *at) if at else value
-
-    return scattered(builder, tape, value.shape, write)
+def _row(builder: Builder, tape: Node, slot: Node, shape: Nodes, *origins: ir.Origin) -> Node:
+    if not shape:
+        return builder.item(tape, slot)
+    return builder.tabulate(shape, lambda at: [builder.item(tape, slot, *at)], *origins)[0]
 
 
 def _added(builder: Builder, x: Node, y: Node) -> Node:
@@ -244,11 +250,13 @@ def reverse_loop(scope: Scope, old: ir.Loop) -> None:
 
     body = builder.block_over((points.count,))
     state, given = builder.state(body, points.initial, points.sizes), builder.like(body, carried)
-    totals = builder.like(body, points.totals)
-    body.params += state + totals + given
+    holders = tuple([builder.leaf(body, scalar, shape=shape) for scalar, shape in points.held])
+    body.params += state + holders + given
     with builder.inside(body):
         inner = Scope(scope.reversal, scope.primal, old.head, scope)
-        inner.primal.bind(points.totals, totals)
+        pairs = zip(points.record.values.items(), holders, strict=True)
+        own = {value: Kept(holder, kept.indices) for (value, kept), holder in pairs}
+        inner.primal.restored = inner.primal.restored | own
         for block, args in zip(old.blocks, points.arguments(state, body.params[0]), strict=True):
             inner.run(block, args)
         for node, change in reversed(

@@ -10,16 +10,11 @@ from dataclasses import replace
 
 from wyn.egraph import ir
 from wyn.egraph.derivatives.activity import Activity
+from wyn.egraph.derivatives.records import Kept, Record, record_of, totals_in
 from wyn.egraph.derivatives.setting import Copier, Setting
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import is_small, nested
-
-
-def totals_in(block: Block, live: Liveness) -> list[Node]:
-    """Those that are worth keeping."""
-    sweeps = [s for s in block.statements if isinstance(s, ir.Sweep) and not s.post]
-    return [x for s in sweeps if not is_small(s.shape) for x in s.totals if x in live.nodes]
+from wyn.egraph.walk import nested
 
 
 class Primal(Copier):
@@ -32,7 +27,30 @@ class Primal(Copier):
             if is_map and activity.among(statement.results):
                 assert isinstance(statement, ir.Sweep)
                 self._keep_totals(setting, statement, live)
-        super().__init__(setting, block, [*block.results, *[x for x, _ in self._tapes.values()]])
+        self._block, self._wanted = block, [*block.results, *[x for x, _ in self._tapes.values()]]
+        super().__init__(setting, block, self._wanted)
+        self._records: dict[ir.Loop, tuple[Record, Liveness]] = {}
+        self.restored: dict[Node, Kept] = {}
+        """What the loops around this scope have kept, in holders that are already copies."""
+
+    def record(self, loop: ir.Loop) -> tuple[Record, Liveness]:
+        """With what is live while it is being made."""
+        if loop not in self._records:
+            record, live = record_of(self.builder, loop, self.live), self.live
+            if any(holder not in live.nodes for holder in record.holders):
+                live = Liveness(self._block, [*self._wanted, *record.holders])
+            self._records[loop] = record, live
+        return self._records[loop]
+
+    def _restore(self, old: Node) -> None:
+        holder, at = self.restored[old]
+        self.bind([old], [self.builder.item(holder, *self.nodes(at)) if at else holder])
+
+    def on_read(self, old: ir.Read) -> None:
+        if old.results[0] in self.restored:
+            self._restore(*old.results)
+        else:
+            super().on_read(old)
 
     def _keep_totals(self, setting: Setting, sweep: ir.Sweep, live: Liveness) -> None:
         body = sweep.body
@@ -56,8 +74,10 @@ class Primal(Copier):
 
     def on_sweep(self, old: ir.Sweep) -> None:
         needed = [result for result in old.results if result in self.live.nodes]
-        if needed and all(total in self.copies for total in needed):
-            return  # A loop has restored them.
+        if needed and all(total in self.restored for total in needed):
+            for total in needed:
+                self._restore(total)
+            return
         tapes = [self._tapes[total] for total in needed if total in self._tapes]
         is_kept = all(at and tape in self._owner(tape).copies for tape, at in tapes)
         if needed and len(tapes) == len(needed) and is_kept:

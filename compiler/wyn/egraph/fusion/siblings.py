@@ -105,6 +105,7 @@ class _Grouping:
         self._limit = limit
         self._group: dict[ir.Statement, _Group] = {}
         self._sources: dict[Node, frozenset[ir.Statement]] = {}
+        self._readers: dict[Node, list[ir.Statement]] = {}
         self.feeds: dict[ir.Statement, set[ir.Statement]] = {}
         """For each sweep, those whose arrays it reads at its own index."""
         self.groups: list[_Group] = []
@@ -134,7 +135,11 @@ class _Grouping:
         self.feeds[statement] = {
             read.array.source for read in aligned if read.array.source in self._group
         }
-        waits: set[ir.Statement] = set()
+        # A sweep that read an array both before and after its update would need a copy of it.
+        updated = statement.arrays if isinstance(statement, ir.Scatter) else ()
+        waits = {s for x in updated if not is_small(x.shape) for s in self._readers.get(x, ())}
+        for array in arrays_used(statement) if isinstance(statement, ir.Sweep) else ():
+            self._readers.setdefault(array, []).append(statement)
         for inner in nested([statement]):
             used = list(inner.args[inner in aligned :])
             used += [node for block in inner.blocks for node in block.results]

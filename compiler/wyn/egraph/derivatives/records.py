@@ -1,0 +1,144 @@
+"""What a loop keeps of each round besides its state, so that the way back need not compute it.
+
+That is the totals of the round's folds, and the elements that it reads from a long array in the
+state. If those are few, they take the array's place, and a loop of updates stays linear.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wyn.egraph import ir
+from wyn.egraph.builder import Builder
+from wyn.egraph.derivatives.adjoints import saved
+from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.liveness import Liveness
+from wyn.egraph.walk import is_small
+from wyn.prims.scalars import I32
+
+_Path = tuple[tuple[ir.Statement, Block], ...]
+"""The statements around a value, from the outside in."""
+
+
+class Kept(NamedTuple):
+    holder: Node
+    """A value of the loop's own blocks: the one that is kept, or an array of all its values."""
+    indices: Nodes
+
+
+class Record(NamedTuple):
+    values: dict[Node, Kept]
+    replaced: list[Node]
+    """The arrays of the state of which the way back reads only those values."""
+
+    @property
+    def holders(self) -> Nodes:
+        return tuple([kept.holder for kept in self.values.values()])
+
+
+def totals_in(block: Block, live: Liveness) -> list[Node]:
+    """Those that are worth keeping."""
+    sweeps = [s for s in block.statements if isinstance(s, ir.Sweep) and not s.post]
+    return [x for s in sweeps if not is_small(s.shape) for x in s.totals if x in live.nodes]
+
+
+def record_of(builder: Builder, loop: ir.Loop, live: Liveness) -> Record:
+    """Adds the holders to the loop's code, where they are dead unless they are asked for."""
+    record = Record({x: Kept(x, ()) for x in totals_in(loop.body, live) if not x.shape}, [])
+    paths = {
+        s: path for block in loop.blocks for s, path in _paths(block, ()) if s in live.statements
+    }
+    for first, array, after in zip(loop.initial, loop.state, loop.body.results, strict=True):
+        is_carried = array in live.nodes and after not in (first, array)
+        reads = _reads_of(array, list(paths)) if is_carried and _rank(array.shape) else None
+        if reads is not None and all(_is_few(paths[x], array, loop) for x in reads):
+            record.replaced.append(array)
+            for read in (x for x in reads if x.results[0] not in record.values):
+                record.values[read.results[0]] = _exported(builder, read.results[0], paths[read])
+    return record
+
+
+def _paths(block: Block, path: _Path) -> Iterator[tuple[ir.Statement, _Path]]:
+    for statement in block.statements:
+        yield statement, path
+        for inner in statement.blocks:
+            yield from _paths(inner, (*path, (statement, inner)))
+
+
+def _reads_of(array: Node, statements: list[ir.Statement]) -> list[ir.Read] | None:
+    """Of it and of its later versions. None if anything else needs their elements."""
+    versions, count = {array}, 0
+    while count < (count := len(versions)):
+        for statement in statements:
+            versions.update(new for old, new in _successions(statement) if old in versions)
+    for statement in statements:
+        used = [*statement.args, *(x for block in statement.blocks for x in block.results)]
+        is_passing = isinstance(statement, ir.Read | ir.If | ir.Loop | ir.Scatter)
+        if not (is_passing or versions.isdisjoint(used)):
+            return None
+    return [s for s in statements if isinstance(s, ir.Read) and s.array in versions]
+
+
+def _successions(statement: ir.Statement) -> list[tuple[Node, Node]]:
+    match statement:
+        case ir.Scatter(arrays):
+            pairs = [(arrays, statement.results)]
+        case ir.If():
+            pairs = [(side.results, statement.results) for side in statement.blocks]
+        case ir.Loop(initial, head, body):
+            state = head.params
+            pairs = [(initial, state), (body.results, state), (state, statement.results)]
+        case _:
+            pairs = []
+    return [pair for old, new in pairs for pair in zip(old, new, strict=True)]
+
+
+def _rank(shape: Nodes) -> int:
+    """How many of its dimensions are long. Short ones count as one if they add up."""
+    return sum(not is_small((size,)) for size in shape) or int(not is_small(shape))
+
+
+def _is_few(path: _Path, array: Node, loop: ir.Loop) -> bool:
+    """Whether a read runs over a fixed index space of fewer dimensions than the array has."""
+    space: list[Node] = []
+    for statement, block in path:
+        if isinstance(statement, ir.Sweep) and block is statement.body and not statement.post:
+            space += statement.shape
+        elif isinstance(statement, ir.Loop) and statement.count and statement.count.type is I32:
+            space.append(statement.count)
+        elif not isinstance(statement, ir.If):
+            return False
+    is_fixed = all(size.block.depth < loop.head.depth for size in space)
+    return is_fixed and _rank(tuple(space)) < _rank(array.shape)
+
+
+def _exported(builder: Builder, value: Node, path: _Path) -> Kept:
+    """Each statement around it gets one more result."""
+    indices: Nodes = ()
+    for statement, block in reversed(path):
+        home = statement.blocks[0].parent
+        assert home
+        shape, indices = value.shape, block.params + indices
+        if isinstance(statement, ir.If):
+            for side in statement.blocks:
+                with builder.inside(side):
+                    side.results += (value if side is block else builder.zeros(value.type, shape),)
+        elif isinstance(statement, ir.Sweep):
+            block.results += (value,)
+            shape = statement.shape + shape
+        else:
+            assert isinstance(statement, ir.Loop) and statement.count
+            shape = (builder.op("max", statement.count, 0), *shape)
+            with builder.inside(home):
+                statement.initial += (builder.zeros(value.type, shape),)
+            home.statements.insert(home.statements.index(statement), home.statements.pop())
+            statement.head.params += (
+                tape := builder.leaf(statement.head, value.type, shape=shape),
+            )
+            with builder.inside(block):
+                block.results += (saved(builder, tape, block.params[0], value),)
+        value = builder.leaf(home, value.type, shape=shape)
+        value.source = statement
+        statement.results += (value,)
+    return Kept(value, indices)
