@@ -116,6 +116,21 @@ GRADIENTS = {
              if i % 2 == 0 then a with [i + 2] = a[i] * a[i + 2] else a)[n - 2]""",
         N / 2,
     ),
+    "a few writes": (
+        """(loop a = copy(ys) for i < n - 1 do
+             scatter(a, [i + 1, -1, i + 1], replicate(3, a[i] * a[i + 1])))[n - 1]""",
+        N,
+    ),
+    "window": (
+        """let k = xs[n - 3] in
+           (loop a = copy(ys) for i < n - k do a with [i + k] = f32.sum(a[i..i + k]) / 2)[n - 1]""",
+        1,
+    ),
+    "short inner loop": (
+        """(loop a = copy(ys) for i < n do
+             loop a for j < min(i, 1) do a with [i - j] = a[i - j - 1] * a[i])[n - 1]""",
+        N,
+    ),
     "rows": (
         """(loop m = copy(unflatten(n / 4, 4, ys)) for i < n / 4 - 1 do
              m with [i + 1] = map2((*), m[i], m[i + 1]))[n / 4 - 1, 2]""",
@@ -127,7 +142,7 @@ GRADIENTS = {
 @pytest.mark.parametrize("name", GRADIENTS)
 def test_a_gradient_is_linear(name):
     loss, expected = GRADIENTS[name]
-    body = f"i32(f32.sum(grad(|ys| {loss}, map(|x| f32(min(x + 1, 1)), xs))))"
+    body = f"i32(0.5 + f32.sum(grad(|ys| {loss}, map(|x| f32(min(x + 1, 1)), xs))))"
     assert main_of(body, "wasm")(XS) == expected
 
 

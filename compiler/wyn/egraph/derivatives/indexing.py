@@ -95,7 +95,9 @@ class Indexing:
             is_near = not linear(extent).plus(linear(size), -1).terms and (
                 size.integer is None or 2 * extent.high >= size.integer
             )
-            return is_near or any(reaches(choice, size) for choice in choices)
+            # A slice's end is clamped to the size, and may be far less. Two lengths are equal.
+            ends = [x for x in extent.operands("min") if x.unclamped is not x]
+            return is_near or any(reaches(choice, size) for choice in ends or choices)
 
         return all(reaches(self.term.axes[axis], shape[dim]) for dim, axis in self.solved.items())
 

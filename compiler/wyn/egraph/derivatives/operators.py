@@ -10,6 +10,7 @@ from wyn.egraph.derivatives.adjoints import Element, scattered
 from wyn.egraph.derivatives.folds import FoldAdjoint
 from wyn.egraph.derivatives.scopes import Row, Scope
 from wyn.egraph.ir import Node, Nodes
+from wyn.egraph.walk import is_small
 from wyn.prims.scalars import BOOL
 
 
@@ -101,17 +102,30 @@ def _picked(
 ) -> Element:
     """The adjoint of each write. Of several to one place, only one counts."""
     builder, winners = scope.builder, None
-    if is_contested:
+    if is_contested and not is_small(shape):
         blank = builder.zeros(shape[0].type, whole.shape)
         winners = scattered(
             builder, blank, shape, lambda at: (*place(at), builder.ravel(at, shape))
         )
+
+    def is_overwritten(at: Nodes, indices: list[Node]) -> Node:
+        """A few writes are compared in pairs, which takes no array as large as their target."""
+
+        def overwrites(position: Nodes) -> Nodes:
+            valid, *others = place(builder.unravel(position[0], shape))
+            is_later = builder.op("lt", builder.ravel(at, shape), *position)
+            return (builder.all(valid, is_later, *map(partial(builder.op, "eq"), indices, others)),)
+
+        fold = builder.folding("or", builder.false)
+        return builder.reduce((builder.product(shape),), overwrites, fold)[0]
 
     def pick(at: Nodes) -> Nodes:
         valid, *indices = place(at)
         if winners:
             won = builder.op("eq", builder.item(winners, *indices), builder.ravel(at, shape))
             valid = builder.all(valid, won)
+        elif is_contested:
+            valid = builder.all(valid, builder.op("not", is_overwritten(at, indices)))
         return (builder.select(valid, builder.item(whole, *indices), builder.zeros(whole.type)),)
 
     (picked,) = builder.tabulate(shape, pick) if shape else pick(())

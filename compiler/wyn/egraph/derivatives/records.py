@@ -13,8 +13,9 @@ from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.derivatives.adjoints import saved
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import is_small
+from wyn.egraph.walk import SMALL_ARRAY, is_small, reachable
 from wyn.prims.scalars import I32
 
 _Path = tuple[tuple[ir.Statement, Block], ...]
@@ -52,7 +53,7 @@ def record_of(builder: Builder, loop: ir.Loop, live: Liveness) -> Record:
     for first, array, after in zip(loop.initial, loop.state, loop.body.results, strict=True):
         is_carried = array in live.nodes and after not in (first, array)
         reads = _reads_of(array, list(paths)) if is_carried and _rank(array.shape) else None
-        if reads is not None and all(_is_few(paths[x], array, loop) for x in reads):
+        if reads is not None and all(_is_few(builder, x, paths[x], array, loop) for x in reads):
             record.replaced.append(array)
             for read in (x for x in reads if x.results[0] not in record.values):
                 record.values[read.results[0]] = _exported(builder, read.results[0], paths[read])
@@ -99,18 +100,35 @@ def _rank(shape: Nodes) -> int:
     return sum(not is_small((size,)) for size in shape) or int(not is_small(shape))
 
 
-def _is_few(path: _Path, array: Node, loop: ir.Loop) -> bool:
-    """Whether a read runs over a fixed index space of fewer dimensions than the array has."""
+def _is_few(builder: Builder, read: ir.Read, path: _Path, array: Node, loop: ir.Loop) -> bool:
+    """Whether it runs over a fixed index space that has fewer dimensions than the array, or that is
+    a window whose size has nothing to do with the array's."""
     space: list[Node] = []
     for statement, block in path:
         if isinstance(statement, ir.Sweep) and block is statement.body and not statement.post:
             space += statement.shape
         elif isinstance(statement, ir.Loop) and statement.count and statement.count.type is I32:
-            space.append(statement.count)
+            space.append(_most_rounds(builder, statement.count))
         elif not isinstance(statement, ir.If):
             return False
-    is_fixed = all(size.block.depth < loop.head.depth for size in space)
-    return is_fixed and _rank(tuple(space)) < _rank(array.shape)
+    if any(size.block.depth >= loop.head.depth for size in space):
+        return False
+    steps = [linear(index).terms for index in read.indices]
+    counters = [x for _, block in path for x in block.params if x.extent in space]
+    is_window = all(any(terms.get(x) == 1 for terms in steps) for x in counters)
+    sizes = {x for x in reachable(array.shape) if x.value is None}
+
+    def is_apart(size: Node) -> bool:
+        return sizes.isdisjoint(reachable([size])) or any(
+            map(is_apart, size.unclamped.operands("min"))
+        )
+
+    is_short = is_window and bool(sizes) and all(map(is_apart, space))
+    return _rank(tuple(space)) < _rank(array.shape) + is_short
+
+
+def _most_rounds(builder: Builder, count: Node) -> Node:
+    return builder.i32(max(count.high, 0)) if count.high <= SMALL_ARRAY else count
 
 
 def _exported(builder: Builder, value: Node, path: _Path) -> Kept:
@@ -129,7 +147,7 @@ def _exported(builder: Builder, value: Node, path: _Path) -> Kept:
             shape = statement.shape + shape
         else:
             assert isinstance(statement, ir.Loop) and statement.count
-            shape = (builder.op("max", statement.count, 0), *shape)
+            shape = (builder.op("max", _most_rounds(builder, statement.count), 0), *shape)
             with builder.inside(home):
                 statement.initial += (builder.zeros(value.type, shape),)
             home.statements.insert(home.statements.index(statement), home.statements.pop())
