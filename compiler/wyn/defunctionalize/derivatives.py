@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Final
 
 from wyn.core import ir as core
@@ -162,8 +162,18 @@ class Derivatives:
     def _prefers_forward(self, block: Block) -> bool:
         if not block.params or any(node.shape for node in block.params + block.results):
             return False
-        has_loop = any(isinstance(statement, ir.Loop) for statement in nested(block.statements))
-        return has_loop and (len(block.params) <= _FEW_INPUTS or not self._context.has_scratch)
+
+        @cache
+        def has_loop(body: Block) -> bool:
+            inside = list(nested(body.statements))
+            callees = {s.function for s in inside if isinstance(s, ir.Call)}
+            return any(isinstance(s, ir.Loop) for s in inside) or any(
+                has_loop(callee.body) for callee in callees.difference(self._context.rules)
+            )
+
+        return has_loop(block) and (
+            len(block.params) <= _FEW_INPUTS or not self._context.has_scratch
+        )
 
     def _by_forward_mode(
         self,
