@@ -107,7 +107,7 @@ def test_a_large_tree_takes_rows_of_different_lengths_in_turn():
     np.testing.assert_array_equal(wyn.loads(source, on="wasm").main(XS, [0, 5, 90]), wanted)
 
 
-SMOOTH = "map2(|x, s| x + 0.01 * f32.sin(s), xs, scan((+), 0, xs))"
+SMOOTH = "map2(|x, s| x + 0.001 * f32.sin(s), xs, scan((+), 0, xs))"
 GRADIENT = "vjp(F, xs, xs)"
 DERIVED = {
     "forward": (SMOOTH, "jvp(F, xs, xs)"),
@@ -127,11 +127,14 @@ def of_floats(first, depth, main):
     return f"{helpers}entry main(xs: []f32) []f32 = {main.replace('F', f'f{depth}')}"
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", DERIVED)
 def test_the_derivative_of_a_sub_plan_is_one_too(name):
     first, main = DERIVED[name]
-    source, xs = of_floats(first, 6, main), np.linspace(0.1, 0.6, 6)
+    source = f"""def step(xs: []f32) = {first}
+        def steps(xs: []f32) = xs{" |> step" * 26}
+        def F(xs: []f32) = xs{" |> steps" * 8}
+        entry main(xs: []f32) []f32 = {main}"""
+    xs = np.linspace(0.1, 0.6, 6)
     program = wyn.loads(source, on="wasm", verify=True)
     assert any("jvp" in x or "vjp" in x for x in routines(program.artifact.descriptor.entries[0]))
     np.testing.assert_allclose(program.main(xs), wyn.loads(source, "interp").main(xs), rtol=2e-3)
@@ -159,6 +162,15 @@ def test_a_tree_of_scalar_functions_has_a_derivative():
     entry_of(source(40), "wasm")
     found, wanted = (wyn.loads(source(9), on).main([0.1, 0.5]) for on in ("wasm", "interp"))
     np.testing.assert_allclose(found, wanted, rtol=2e-3)
+
+
+def test_a_shader_has_the_gradient_of_a_tree_of_loops():
+    helpers = "".join(f"def f{n + 1}(x: f32, k: i32) = f{n}(f{n}(x, k), k)\n" for n in range(10))
+    wyn.compile(
+        f"""def f0(x: f32, k: i32) = loop x for _ < k do x + 0.001 * f32.sin(x) * f32.exp(-x)
+        {helpers}entry paint(screen: render_target<vec4f32>, k: i32) render_target<vec4f32> =
+          fullscreen(screen, |at| @[grad(|x| f10(x, k), at.value.x), 0.0, 0.0, 1.0])"""
+    )
 
 
 def test_what_has_no_derivative_is_refused_in_a_sub_plan():

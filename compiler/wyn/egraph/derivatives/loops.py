@@ -134,10 +134,9 @@ class Checkpoints:
         ]
         room = reduce(partial(builder.op, "min"), rooms or [count])
         fits = builder.op("le", count, room)
-        root = builder.i32(1)
-        for power in range(1, 16):
-            is_reached = builder.op("le", builder.i32(1 << 2 * power - 1), count)
-            root = builder.select(is_reached, builder.i32(1 << power), root)
+        bits = builder.op("sub", builder.i32(32), builder.op("clz", count))
+        root = builder.op("shl", builder.i32(1), builder.op("shr", bits, 1))
+        root = builder.op("min", builder.op("max", root, 1), 1 << (count.high.bit_length() >> 1))
         if replaced:  # The start of a segment is far larger than one of its rounds.
             root = builder.op("max", root, room)
         return builder.op("max", builder.op("min", builder.select(fits, count, root), count), 1)
