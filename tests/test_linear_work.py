@@ -78,6 +78,7 @@ CASES = {
         "i32.sum(loop a = xs for i < n do flatten(unflatten(n / 4, 4, a) with [i / 4, i % 4] = 1))",
         N,
     ),
+    "ring": ("(loop a = xs for i < n - 3 do rotate(-1, a) with [0] = a[n - 1] + 1)[0]", N - 3),
     "append": ("i32.sum(loop a = xs[..0] for i < n do concat(a, [xs[i]]))", TOTAL),
     "queue": (
         """(loop (q, t) = ([1], 0) while length(q) > 0 do
@@ -104,11 +105,52 @@ def test_linear(name, target):
     assert main_of(body, target)(XS) == expected
 
 
+GRADIENTS = {
+    "invariant scan": ("f32.sum(tabulate(n, |i| scan((+), 0, ys)[i] * f32(i32(i == 5))))", 6),
+    "invariant map": ("f32.sum(tabulate(n, |i| map(|y| y * y, ys)[i]))", 2 * N),
+    "guarded fold": ("f32.sum(tabulate(n, |i| if i % 4 == 0 then f32.maximum(ys) else 0))", N / 4),
+    "fold in a loop": ("loop s = 0 for i < n do s + f32.maximum(ys)", N),
+    "updates": ("(loop a = copy(ys) for i < n - 1 do a with [i + 1] = a[i] * a[i + 1])[n - 1]", N),
+    "guarded updates": (
+        """(loop a = copy(ys) for i < n - 2 do
+             if i % 2 == 0 then a with [i + 2] = a[i] * a[i + 2] else a)[n - 2]""",
+        N / 2,
+    ),
+    "a few writes": (
+        """(loop a = copy(ys) for i < n - 1 do
+             scatter(a, [i + 1, -1, i + 1], replicate(3, a[i] * a[i + 1])))[n - 1]""",
+        N,
+    ),
+    "window": (
+        """let k = xs[n - 3] in
+           (loop a = copy(ys) for i < n - k do a with [i + k] = f32.sum(a[i..i + k]) / 2)[n - 1]""",
+        1,
+    ),
+    "short inner loop": (
+        """(loop a = copy(ys) for i < n do
+             loop a for j < min(i, 1) do a with [i - j] = a[i - j - 1] * a[i])[n - 1]""",
+        N,
+    ),
+    "rows": (
+        """(loop m = copy(unflatten(n / 4, 4, ys)) for i < n / 4 - 1 do
+             m with [i + 1] = map2((*), m[i], m[i + 1]))[n / 4 - 1, 2]""",
+        N / 4,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_a_gradient_is_linear(name):
+    loss, expected = GRADIENTS[name]
+    body = f"i32(0.5 + f32.sum(grad(|ys| {loss}, map(|x| f32(min(x + 1, 1)), xs))))"
+    assert main_of(body, "wasm")(XS) == expected
+
+
 @pytest.mark.parametrize(
     "step",
     [
         "let u = m with [0, i] = i in if u[0, xs[i]] > 0 then u else m",
-        "rotate(1, m)",
+        "rotate(1, m)[1..]",
         "concat(m, replicate(xs[i], xs))",
         "m with [i % 2] = (if xs[i] > 5 then m[i % 2] with [i] = 0 else m[i % 2])",
         "m with [i % 2] = (loop r = m[i % 2] for k < xs[i] do r with [k] = i)",
@@ -126,6 +168,7 @@ MOVES = {
     "stack": "if t % 4 != 0 || length(a) < 2 then concat(a, [t]) else a[..length(a) - 1]",
     "both ends": "if t % 2 == 0 then concat([t, i], a[1..]) else concat(a, a[..1])",
     "pieces": "concat(a[1..], concat([t], filter((> i), xs[i / 2..i]))[..1 + i32(i < 0)])",
+    "rotated": "if t % 3 == 0 then copy(a) else rotate(t - 40, a with [i] = t) with [0] = a[1]",
     "filtered": "concat(a, filter((> i), xs[i / 2..i]))",
     "nested": "loop a for j < i do if (t + j) % 5 == 0 then concat(a, [j]) else a",
     "old and new": "let b = concat(a, [t]) in b with [0] = a[b[0] & 1]",
@@ -136,6 +179,7 @@ MOVES_OF_ROWS = {
     "narrowed": "if length(m[0]) > 2 then map(|row| reverse(row), m) else reverse(m)",
     "columns": "if length(m[0]) > 2 then map(|row| row[1..], m with [1, 1] = t) else m",
     "appended": "if t % 3 == 0 then concat(m, [m[0]]) else concat([xs], m with [1, i] = t)",
+    "rotated": "rotate(t, m) with [1, i] = t",
     "binned": "hist_2d(m, max, 0, [(1, i), (0, t), (2, 0)], [t, i, 9])",
 }
 MOVING = [

@@ -1,14 +1,14 @@
 """`jvp`, `vjp` and their helpers: traces a function into a block, and has that differentiated.
 
-While a function is traced its calls are expanded, but for those that have a rule, and its branches
-stay branches. A derivative inside it is then ordinary code by the time that the outer one is taken.
+While a function is traced its branches stay branches, and most of its calls are expanded. A
+derivative inside it is ordinary code by the time that the outer one is taken.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Final
 
 from wyn.core import ir as core
@@ -56,6 +56,7 @@ class Derivatives:
     ) -> None:
         self._context, self._builder, self._arrays = context, context.builder, arrays
         self._writes, self._call, self._library = writes, call, library
+        self._callees: dict[Hashable, object] = {}
 
     def jvp2(self, type: core.FunctionType, f: Value, x: Value, dx: Value) -> Value:
         with self._refusing():
@@ -142,6 +143,7 @@ class Derivatives:
         return Setting(
             self._builder,
             context.rules,
+            self._callees,
             self._library,
             self._histogram,
             is_outermost=not context.derivatives,
@@ -160,8 +162,18 @@ class Derivatives:
     def _prefers_forward(self, block: Block) -> bool:
         if not block.params or any(node.shape for node in block.params + block.results):
             return False
-        has_loop = any(isinstance(statement, ir.Loop) for statement in nested(block.statements))
-        return has_loop and (len(block.params) <= _FEW_INPUTS or not self._context.has_scratch)
+
+        @cache
+        def has_loop(body: Block) -> bool:
+            inside = list(nested(body.statements))
+            callees = {s.function for s in inside if isinstance(s, ir.Call)}
+            return any(isinstance(s, ir.Loop) for s in inside) or any(
+                has_loop(callee.body) for callee in callees.difference(self._context.rules)
+            )
+
+        return has_loop(block) and (
+            len(block.params) <= _FEW_INPUTS or not self._context.has_scratch
+        )
 
     def _by_forward_mode(
         self,

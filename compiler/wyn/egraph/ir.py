@@ -103,6 +103,10 @@ class Origin:
     """Whether this copy of it runs only on short rows, as other kernels take the long ones."""
 
 
+CHECKPOINT: Final = "checkpoint"
+"""The origin of the copies from which a derivative runs many rounds of a loop again."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Statement:
     span: Span | None = field(default=None, kw_only=True)
@@ -481,8 +485,8 @@ class Function:
     span: Span | None = None
     is_plan: bool = False
     """Whether the plan calls it, and not a thread. Only then may it return arrays."""
-    mapped: dict[Hashable, Function] = field(default_factory=dict)
-    """Kept here by `fusion/calls.py`."""
+    variants: dict[Hashable, Function] = field(default_factory=dict)
+    """Those made from it so far: its derivatives, and its maps over rows."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -19,8 +19,10 @@ def total(
     term: Term,
     reduced: Sequence[int],
     locate: Callable[[dict[int, Node]], dict[int, Node]],
+    given: Sequence[Node] = (),
 ) -> Node:
-    """The sum over some axes. `locate` takes their indices, and gives those of all the axes."""
+    """The sum over some axes. `locate` takes their indices, and gives those of all the axes. The
+    sum is used only if the conditions that are `given` hold."""
     zero, depth, outer = builder.zeros(term.value.type), builder.block.depth, list[Node]()
 
     def inner(free: dict[int, Node]) -> Node:
@@ -32,7 +34,7 @@ def total(
         point = [known[axis] for axis in range(len(term.axes))]
         here = term.at(builder, point)
         guard = builder.all(here(term.guard), *map(builder.within, point, term.axes))
-        tests = list(dict.fromkeys(conjuncts(guard)))
+        tests = [x for x in dict.fromkeys(conjuncts(guard)) if x not in given]
         outer.extend(x for x in tests if x.block.depth <= depth)
         varying = builder.all(*[x for x in tests if x.block.depth > depth])
         return builder.select(varying, here(term.value), zero)
@@ -93,7 +95,9 @@ class Indexing:
             is_near = not linear(extent).plus(linear(size), -1).terms and (
                 size.integer is None or 2 * extent.high >= size.integer
             )
-            return is_near or any(reaches(choice, size) for choice in choices)
+            # A slice's end is clamped to the size, and may be far less. Two lengths are equal.
+            ends = [x for x in extent.operands("min") if x.unclamped is not x]
+            return is_near or any(reaches(choice, size) for choice in ends or choices)
 
         return all(reaches(self.term.axes[axis], shape[dim]) for dim, axis in self.solved.items())
 

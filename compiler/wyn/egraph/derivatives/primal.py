@@ -1,7 +1,7 @@
 """Computes a block's values for the way back.
 
-Nearly everything in a map is computed again when the map is reversed. The totals of its folds are
-kept instead, as they are far smaller than the work that they took.
+Nearly everything in a map or a loop is computed again when that is reversed. The totals of its
+folds are kept instead, as they are far smaller than the work that they took.
 """
 
 from __future__ import annotations
@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from wyn.egraph import ir
 from wyn.egraph.derivatives.activity import Activity
+from wyn.egraph.derivatives.records import Kept, Record, record_of, totals_in
 from wyn.egraph.derivatives.setting import Copier, Setting
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import is_small, nested
+from wyn.egraph.walk import nested
 
 
 class Primal(Copier):
@@ -26,13 +27,34 @@ class Primal(Copier):
             if is_map and activity.among(statement.results):
                 assert isinstance(statement, ir.Sweep)
                 self._keep_totals(setting, statement, live)
-        super().__init__(setting, block, [*block.results, *[x for x, _ in self._tapes.values()]])
+        self._block, self._wanted = block, [*block.results, *[x for x, _ in self._tapes.values()]]
+        super().__init__(setting, block, self._wanted)
+        self._records: dict[ir.Loop, tuple[Record, Liveness]] = {}
+        self.restored: dict[Node, Kept] = {}
+        """What the loops around this scope have kept, in holders that are already copies."""
+
+    def record(self, loop: ir.Loop) -> tuple[Record, Liveness]:
+        """With what is live while it is being made."""
+        if loop not in self._records:
+            record, live = record_of(self.builder, loop, self.live), self.live
+            if any(holder not in live.nodes for holder in record.holders):
+                live = Liveness(self._block, [*self._wanted, *record.holders])
+            self._records[loop] = record, live
+        return self._records[loop]
+
+    def _restore(self, old: Node) -> None:
+        holder, at = self.restored[old]
+        self.bind([old], [self.builder.item(holder, *self.nodes(at)) if at else holder])
+
+    def on_read(self, old: ir.Read) -> None:
+        if old.results[0] in self.restored:
+            self._restore(*old.results)
+        else:
+            super().on_read(old)
 
     def _keep_totals(self, setting: Setting, sweep: ir.Sweep, live: Liveness) -> None:
         body = sweep.body
-        for inner in body.statements:
-            if isinstance(inner, ir.Sweep) and not inner.post and not is_small(inner.shape):
-                self._tapes.update({x: (x, ()) for x in inner.totals if x in live.nodes})
+        self._tapes.update({x: (x, ()) for x in totals_in(body, live)})
         for total, (held, indices) in self._tapes.items():
             if held.block is body and all(size.block is not body for size in held.shape):
                 if held not in body.results:
@@ -45,14 +67,17 @@ class Primal(Copier):
 
     def traced(self, block: Block, args: Nodes) -> Nodes:
         """Inlines a block that is yet to be differentiated."""
-        inner, speculates = self.scope(block.depth), self.builder.speculates
-        inner.setting, self.builder.speculates = replace(self.setting, is_outermost=False), False
-        results = inner.inline(block, args)
-        self.builder.speculates = speculates
-        return results
+        inner = self.scope(block.depth)
+        inner.setting = replace(self.setting, is_outermost=False)
+        with self.builder.speculating(False):
+            return inner.inline(block, args)
 
     def on_sweep(self, old: ir.Sweep) -> None:
         needed = [result for result in old.results if result in self.live.nodes]
+        if needed and all(total in self.restored for total in needed):
+            for total in needed:
+                self._restore(total)
+            return
         tapes = [self._tapes[total] for total in needed if total in self._tapes]
         is_kept = all(at and tape in self._owner(tape).copies for tape, at in tapes)
         if needed and len(tapes) == len(needed) and is_kept:
