@@ -19,6 +19,7 @@ from wyn.egraph.fusion.epilogues import nest_folds
 from wyn.egraph.fusion.grids import recover_grids
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.histograms import merge_histograms
+from wyn.egraph.fusion.interchange import is_interchangeable
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
@@ -97,6 +98,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     nest = partial(nest_folds, with_rows=profile.is_cpu)
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
     body = recover_grids(body) or body
+    if profile.has_workgroups:
+        body = version_small_rows(body, _interchanges_arrays) or body
     spreading = [distribute, *fusing, merge_histograms] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
@@ -116,6 +119,11 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:
         return version_light_loops(body, profile.tuning.light_round) or body
     return body
+
+
+def _interchanges_arrays(sweep: ir.Sweep) -> bool:
+    loops = (s for s in sweep.body.statements if isinstance(s, ir.Loop))
+    return any(is_interchangeable(x, sweep) for x in loops if any(s.shape for s in x.state))
 
 
 def _gains_on_a_cpu(sweep: ir.Sweep) -> bool:

@@ -89,7 +89,8 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
             return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
         if not isinstance(inner, ir.Sweep):
             return not is_guarded and is_interchangeable(inner, outer)
-        if constant_size(inner.shape) is not None or not _follows(inner.shape, known, outer.body):
+        is_fixed = constant_size(inner.shape) is not None or _is_short(inner.shape)
+        if is_fixed or not _follows(inner.shape, known, outer.body):
             return False
         is_state = not {*inner.results}.isdisjoint(statement.body.results)
         return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)

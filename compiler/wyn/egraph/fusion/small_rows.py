@@ -1,13 +1,14 @@
-"""Gives a map a second version for when its rows are too short to fill a CPU's vectors.
+"""Gives a map a second version for when its rows are too short to be worth sharing out.
 
     map(|a| eliminate(a))  =>  if n <= 16 then map(|a| eliminate(a[..min(n, 16)])) else ...
 
-With a constant bound their arrays are variables, and each lane of a vector can take a row.
+With a constant bound their arrays are variables. Each lane of a CPU's vector can then take a row,
+and a GPU's thread keeps its row's loop, whose state would otherwise go through memory in each round.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -38,8 +39,8 @@ class _Short(NamedTuple):
     """How many axes of the map come before those that are short."""
 
 
-def version_small_rows(body: Block) -> Block | None:
-    maps = (s for s in outermost(body) if isinstance(s, ir.Sweep))
+def version_small_rows(body: Block, is_wanted: Callable[[ir.Sweep], bool] = bool) -> Block | None:
+    maps = (s for s in outermost(body) if isinstance(s, ir.Sweep) and is_wanted(s))
     chosen = {sweep: short for sweep in maps if (short := _sizes_to_bound(sweep))}
     return _Versioner(body, chosen).body(body) if chosen else None
 
