@@ -150,14 +150,14 @@ class Ledger:
         """More than one only while a session holds its commands back."""
         self._pending: list[tuple[Outcome, bool]] = []
         """With whether it has a row in the pages."""
-        self._shared: Storage | None = None
+        self._shared = device.allocate(STATUS_BYTES)
         self._sharer: int | None = None
         """The pending call whose status is still in `_shared`."""
         self._is_clear = False
 
     def shared_status(self) -> Storage:
         """Clear, and the caller's until its `record`."""
-        shared = self._shared = self._shared or self._device.allocate(STATUS_BYTES)
+        shared = self._shared
         if (sharer := self._sharer) is not None:
             self._save(shared, sharer)
             self._pending[sharer], self._sharer = (self._pending[sharer][0], True), None
@@ -175,7 +175,7 @@ class Ledger:
     def record(self, checks: Checks, status: Storage | None, upstream: list[Outcome]) -> Outcome:
         if len(self._pending) >= _LEDGER_CALLS and not self._device.is_held:
             self.settle()
-        number, is_shared = len(self._pending), status is not None and status is self._shared
+        number, is_shared = len(self._pending), status is self._shared
         if status and not is_shared:
             self._save(status, number)
         outcome = Outcome(self, checks, upstream)
@@ -203,7 +203,7 @@ class Ledger:
         """Gives all that it read."""
         has_rows = any(has_row for _, has_row in self._pending)
         own = [Region(x, 0, _LEDGER_CALLS * STATUS_BYTES) for x in self._pages if has_rows]
-        if self._shared and self._sharer is not None:
+        if self._sharer is not None:
             own.append(Region(self._shared, 0, STATUS_BYTES))
         contents = self._device.read([*regions, *own]) if regions or own else []
         for number, (outcome, has_row) in enumerate(self._pending):
