@@ -11,7 +11,9 @@ import pytest
 from sampling import unsampled
 from wyn.cli.main import execute
 
-TARGETS = os.environ.get("WYN_TEST_ON", "wgsl spirv wasm").split()
+TARGETS = os.environ.get("WYN_TEST_ON", "wgsl spirv wasm native").split()
+DEFERRING = [name for name in TARGETS if name != "native"]
+"""Where a call with resident results keeps its failure until they are read."""
 
 
 def pytest_addoption(parser):

@@ -24,7 +24,7 @@ from wyn.artifact.descriptor import (
 from wyn.artifact.expression import ceiling_quotient
 from wyn.artifact.plan import Dispatch
 from wyn.artifact.profile import BASELINES
-from wyn.backends import wasm
+from wyn.backends.emit import emit
 from wyn.prims import machine
 
 WGSL = """
@@ -77,8 +77,8 @@ OpBranch %done; %done = OpLabel; OpBranch %end; %end = OpLabel; OpReturn; OpFunc
 """
 
 
-def wasm_module(descriptor):
-    """It holds the plan, so the back end has to make it."""
+def cpu_module(descriptor):
+    """It holds the plan or the workers' conventions, so the back end has to make it."""
     b = Builder()
     source, result, status, constants = bindings = [storage(number) for number in range(4)]
 
@@ -91,7 +91,7 @@ def wasm_module(descriptor):
     b.branch(b("lt", i, b.load(constants, 1)), lambda: add(i))
     ssa = b.module(*bindings, size=64)
     ssa.kernels[0].name = "add"
-    return wasm.emit(ssa, descriptor.profile, descriptor.entries)[0]
+    return emit(ssa, descriptor)[0]
 
 
 @cache
@@ -143,9 +143,7 @@ def artifact(target, steps=(ADD,), *, space="uniform", k="k", source="xs", limit
     sites = (Site("unlucky at {0}", "add.wyn", 3, 7, "x\n^"), Site("{0} {1}", "add.wyn", 4, 1, ""))
     profile = replace(BASELINES[target], **(limits or {}))
     descriptor = Descriptor(profile, (replace(entry, **changes),), sites=sites)
-    return Artifact(
-        wasm_module(descriptor) if target == "wasm" else module(target, space), descriptor
-    )
+    return Artifact(cpu_module(descriptor) if profile.is_cpu else module(target, space), descriptor)
 
 
 def program(*args, **kwargs):

@@ -21,6 +21,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import wyn
+from conftest import DEFERRING
 from wyn import llvm
 from wyn.backends import validate
 from wyn.cli.main import execute
@@ -299,7 +300,8 @@ def interrupt(frame, event, _):
                 raise KeyboardInterrupt
 for moment in itertools.count():
     array, moments = pickle.loads(pickle.dumps(prog.to_device(xs))), moment
-    failed = failing(prog.to_device([1.0]))
+    short = prog.to_device([1.0])
+    fail = failing(short).numpy if {target in DEFERRING} else lambda: failing(short)
     try:
         sys.setprofile(interrupt)
         prog.gather(array, [7]).numpy()
@@ -308,7 +310,7 @@ for moment in itertools.count():
     sys.setprofile(None)
     assert np.array_equal(prog.scale(array, moment), xs * moment)
     with pytest.raises(wyn.RunError):
-        failed.numpy()
+        fail()
     prog.sync()
     if moments >= 0:
         break

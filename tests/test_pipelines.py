@@ -57,6 +57,7 @@ OTHER = """
 KINDS = {
     ("wgsl", None): "fused-encoder",
     ("spirv", None): "fused-encoder",
+    ("native", None): "fused-encoder",
     ("wasm", 1): "fused-wasm",
     ("wasm", 3): "fused-wasm-threads",
 }

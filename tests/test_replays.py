@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import wyn
+from conftest import DEFERRING, TARGETS
 
 SOURCE = """
 #[compute]
@@ -30,7 +31,7 @@ entry halving(xs: [n]f32, rounds: i32) []f32 =
 """
 
 
-@pytest.fixture(scope="module", params=["wasm", "wgsl", "spirv"])
+@pytest.fixture(scope="module", params=TARGETS)
 def program(request):
     return wyn.loads(SOURCE, on=request.param)
 
@@ -63,7 +64,9 @@ def test_a_call_with_one_array_twice_does_not_bind_later_calls(program):
         assert program.saxpy(1.0, xs, ys).tolist() == [11, 22, 33, 44]
 
 
-def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
+@pytest.mark.parametrize("on", DEFERRING)
+def test_a_replay_fails_its_own_checks_and_passes_failures_on(on):
+    program = wyn.loads(SOURCE, on=on)
     xs = floats(program, 1, 2)
     good, bad = [program.to_device(np.array([0, last], np.int32)) for last in (1, 7)]
     for _ in range(3):
@@ -76,13 +79,25 @@ def test_a_replay_fails_its_own_checks_and_passes_failures_on(program):
             later.numpy()
 
 
+def test_a_native_replay_fails_at_once_and_leaves_no_failure_behind():
+    program = wyn.loads(SOURCE, on="native")
+    xs = floats(program, 1, 2)
+    good, bad = [program.to_device(np.array([0, last], np.int32)) for last in (1, 7)]
+    for _ in range(3):
+        picked, _ = program.gather(xs, good)
+        with pytest.raises(wyn.RunError, match="index 7"):
+            program.gather(xs, bad)
+        program.sync()
+        assert picked.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("waits_after", [1, 2, 3, 300])
 def test_each_of_many_replays_keeps_its_own_status(program, waits_after):
     xs, results = floats(program, 1, 2), []
     for number in range(600 if waits_after > 3 else 30):
         index = number + 2 if number % 5 in (1, 2) else 1
         at = program.to_device(np.array([0, index], np.int32))
-        with contextlib.suppress(wyn.RunError):  # Wasm fails at once.
+        with contextlib.suppress(wyn.RunError):  # A CPU may fail at once.
             results.append((index, program.gather(xs, at)[0]))
         with contextlib.suppress(wyn.RunError):
             if number % waits_after == 0:

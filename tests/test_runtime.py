@@ -1,4 +1,4 @@
-"""The plan walker and the three devices, on hand-made artifacts."""
+"""The plan walker and the devices, on hand-made artifacts."""
 
 import base64
 import gc
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import wyn
+from conftest import DEFERRING
 from handmade import ADD, BYTES, artifact, program, vector
 from wyn.artifact.descriptor import Buffer, Parameter
 from wyn.artifact.plan import (
@@ -131,6 +132,7 @@ def test_a_failure_ends_a_loop_that_reads_back(target):
         program(target, [LOAD, forever], source="spare").main([10], 1)
 
 
+@pytest.mark.parametrize("target", DEFERRING)
 def test_a_resident_failure_reaches_what_depends_on_it_and_nothing_else(target):
     prog = program(target)
     start = prog.to_device(ints(13))
@@ -143,6 +145,7 @@ def test_a_resident_failure_reaches_what_depends_on_it_and_nothing_else(target):
     prog.sync()
 
 
+@pytest.mark.parametrize("target", DEFERRING)
 def test_sync_raises_a_failure_once_even_after_many_calls(target):
     prog = program(target)
     prog.main(prog.to_device(ints(13)), 1)

@@ -37,7 +37,7 @@ def test_the_interpreter(path):
 
 
 @pytest.mark.sampled(4)
-@pytest.mark.parametrize("executor", [*TARGETS, "native"])
+@pytest.mark.parametrize("executor", TARGETS)
 @pytest.mark.parametrize("path", VALID, ids=name)
 def test_expectations(path, executor):
     assert_passed(test.judge(path, [executor]))
@@ -51,4 +51,12 @@ def test_the_modules_are_valid(path, target):
     verdicts = validate.judge(path, [target], variants)
     is_beyond = target == "glsl" and "which the profile `webgl2-baseline`" in verdicts[0].detail
     if not (is_beyond or verdicts[0].status == "skipped"):
+        assert_passed(verdicts)
+
+
+@pytest.mark.parametrize("path", VALID, ids=name)
+def test_ptxas_assembles_it(path):
+    """Never sampled: without a GPU, nothing else looks at PTX."""
+    verdicts = validate.judge(path, ["cuda"], [Options()])
+    if verdicts[0].status != "skipped":
         assert_passed(verdicts)

@@ -59,7 +59,7 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(wyn.__version__, message="wyn %(version)s")
 def _wyn() -> None:
-    """Compile Wyn to SPIR-V, WGSL or Wasm, and run it."""
+    """Compile Wyn to SPIR-V, WGSL, Wasm, native code or PTX, and run it."""
 
 
 def execute(arguments: Sequence[str]) -> int:
