@@ -77,3 +77,10 @@ def test_a_function_is_no_more_generic_than_its_body(text):
 def test_a_long_chain_of_local_functions_is_checked():
     chain = " ".join(f"let f{i + 1}(x) = f{i}(f{i}(x))" for i in range(40))
     assert warnings(f"def g(y: i32) = let f0(x) = x * 3 {chain} in f40(y)") == []
+
+
+def test_a_start_value_of_the_wrong_type_is_only_an_error():
+    source = """def start: {best: i32} = {best = 2.0}
+      entry main(xs: []{best: i32}) i32 = reduce(|a, b| {best = a.best + b.best}, start, xs).best"""
+    with pytest.raises(wyn.CompileError):
+        wyn.compile(source, "wasm-baseline")

@@ -115,6 +115,8 @@ class _Evaluator:
             raise _Unknown
         match expr:
             case tree.Literal() if isinstance(scalar := head(expr.type), Scalar):
+                if isinstance(expr.value, float) and not scalar.is_float:
+                    raise _Unknown  # That is reported as an error.
                 return _Number(scalar, expr.at(scalar))
             case tree.Use(_, local) if local in scope:
                 return scope[local]

@@ -3,7 +3,7 @@
     map(|a| eliminate(a))  =>  if n <= 16 then map(|a| eliminate(a[..min(n, 16)])) else ...
 
 With a constant bound their arrays are variables. Each lane of a CPU's vector can then take a row,
-and a GPU's thread keeps its row's loop, whose state would otherwise go through memory in each round.
+and a GPU's thread keeps its row's loop, whose state would otherwise go through memory.
 """
 
 from __future__ import annotations
