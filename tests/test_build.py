@@ -15,7 +15,7 @@ import pytest
 import wyn
 from test_schemas import schema
 from wyn.artifact.codec import descriptor_to_json, find_profile
-from wyn.artifact.profile import PRESETS
+from wyn.artifact.profile import BASELINES, PRESETS
 from wyn.artifact.target import TARGETS
 
 ROOT = Path(__file__).parent.parent
@@ -180,7 +180,7 @@ def test_settings_from_pyproject(cli, monkeypatch):
 
 
 def test_a_build_has_checks_by_default(cli, target):
-    cli(*BUILD)
+    cli(*BUILD, "--profile", BASELINES[target].name)
     with pytest.raises(wyn.RunError, match=r"pick\.wyn:1"):
         wyn.open_manifest("dist").load("pick", on=target).pick([1.0], 1)
 
@@ -246,8 +246,8 @@ def test_a_snapshot_of_a_device_compiles_to_what_the_device_gets(cli, target, mo
     source = ROOT / "testfiles" / "workloads" / "softmax.wyn"
     Path("device.json").write_text(cli("profiles", "--on", target).out)
     cli("build", str(source), "-o", "dist", "--checks", "--profile", "device.json")
-    live = wyn.load(source, on=target, piecewise=True).artifact
+    live = wyn.load(source, on=target, piecewise=BASELINES[target].has_small_bindings).artifact
     (listing,) = manifest()["programs"]["softmax"]["artifacts"]
-    module = live.module.encode() if target == "wgsl" else live.module
+    module = live.module.encode() if isinstance(live.module, str) else live.module
     assert contents()[listing["path"]] == module
     assert contents()[listing["descriptor_path"]] == descriptor_to_json(live.descriptor).encode()

@@ -15,7 +15,7 @@ from mpmath import mpf
 
 import wyn
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 PAGE = (Path(__file__).parent.parent / "docs" / "library.md").read_text(encoding="utf-8")
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}

@@ -9,7 +9,7 @@ import wyn
 from wyn.artifact.profile import BASELINES
 from wyn.backends.wgsl.expressions import FROM_BITS
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 SOURCE = """
 type stretch = (i32, i32, i32, i32)

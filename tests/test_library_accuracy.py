@@ -13,7 +13,7 @@ from wyn.options import Options
 from wyn.prims.scalars import BOOL
 from wyn.prims.table import PRIMS
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 FLOATS = {"f32": np.float32, "f64": np.float64}
 STOOD_IN = {

@@ -93,8 +93,9 @@ CASES = {
 }
 
 
-def main_of(body, on):
-    program = wyn.loads(f"#[compute] entry main(xs: [n]i32) i32 = {body}", on=on, verify=True)
+def main_of(body, on, **options):
+    source = f"#[compute] entry main(xs: [n]i32) i32 = {body}"
+    program = wyn.loads(source, on=on, verify=True, **options)
     assert not program.diagnostics
     return program.main
 
@@ -143,7 +144,8 @@ GRADIENTS = {
 def test_a_gradient_is_linear(name):
     loss, expected = GRADIENTS[name]
     body = f"i32(0.5 + f32.sum(grad(|ys| {loss}, map(|x| f32(min(x + 1, 1)), xs))))"
-    assert main_of(body, "wasm")(XS) == expected
+    # On busy cores, workers would wait long for each other in each of a million rounds.
+    assert main_of(body, "wasm", threads=1)(XS) == expected
 
 
 @pytest.mark.parametrize(

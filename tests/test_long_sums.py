@@ -8,7 +8,7 @@ import pytest
 import wyn
 from wyn.artifact.profile import BASELINES
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 SOURCE = """
 def terms(n: i32, x: f32) [n]f32 = tabulate(n, |i| x + f32(i < 0))

@@ -12,7 +12,7 @@ from wyn.artifact.expression import evaluate
 from wyn.artifact.profile import BASELINES
 from wyn.backends.validate import complaints
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 COMMON = """
 def dot(xs: [n]T, ys: [n]T) T = reduce((+), 0, map2((*), xs, ys))

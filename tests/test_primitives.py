@@ -12,7 +12,7 @@ from wyn.prims.scalars import BOOL, SCALARS
 from wyn.prims.table import PRIMS
 from wyn.runtime.packing import DTYPES
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "shl": "<<", "shr": ">>"},

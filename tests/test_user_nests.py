@@ -68,7 +68,7 @@ def test_the_inner_levels_have_threads(name):
     assert "little parallelism" not in explained or name == "ridge"  # A thread solves each system.
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", CASES)
 def test_against_the_interpreter(name, target):
     args = CASES[name][0]

@@ -24,7 +24,7 @@ from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
 from wyn.egraph.fusion.producers import inline_producers
-from wyn.egraph.fusion.regularity import distributable, has_irregular_rows
+from wyn.egraph.fusion.regularity import distributable, has_irregular_rows, spans_an_array
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
@@ -35,7 +35,7 @@ from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
 from wyn.egraph.unbounded import bound_arrays
 from wyn.egraph.updates import order_reads_first
-from wyn.egraph.walk import functions_called, nested, plan_called
+from wyn.egraph.walk import arrays_used, functions_called, nested, plan_called
 from wyn.options import Options
 
 _Pass: TypeAlias = Callable[[ir.Block], ir.Block | None]
@@ -99,7 +99,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
     body = recover_grids(body) or body
     if profile.has_workgroups:
-        body = version_small_rows(body, _interchanges_arrays) or body
+        body = version_small_rows(body, _outgrows_its_input) or body
     spreading = [distribute, *fusing, merge_histograms] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
@@ -121,9 +121,16 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     return body
 
 
-def _interchanges_arrays(sweep: ir.Sweep) -> bool:
+def _outgrows_its_input(sweep: ir.Sweep) -> bool:
+    """Whether a loop would carry more for all the rows than the map reads."""
     loops = (s for s in sweep.body.statements if isinstance(s, ir.Loop))
-    return any(is_interchangeable(x, sweep) for x in loops if any(s.shape for s in x.state))
+    return any(
+        is_interchangeable(loop, sweep)
+        for loop in loops
+        if any(
+            x.shape and not spans_an_array(sweep, x.shape, arrays_used(sweep)) for x in loop.state
+        )
+    )
 
 
 def _gains_on_a_cpu(sweep: ir.Sweep) -> bool:
