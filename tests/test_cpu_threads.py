@@ -237,3 +237,12 @@ def test_threads_start_anew_after_a_fork():
 def test_a_bad_number_of_threads(threads):
     with pytest.raises(wyn.ArgumentError, match="`threads` should be"):
         wyn.loads("", on="wasm", threads=threads)
+
+
+def test_a_nest_in_chunks_gets_threads():
+    source = """entry main(q: [n][d]f32, k: [m][d]f32) [n][d]f32 =
+      linalg.matmul(map(stats.softmax, linalg.matmul(q, transpose(k))), k)"""
+    program = wyn.loads(source, on="wasm", threads=2)
+    result = program.main(np.zeros((2048, 16), np.float32), np.ones((1024, 16), np.float32))
+    np.testing.assert_allclose(result, 1, 1e-5)
+    assert program.workers == 2

@@ -41,10 +41,16 @@ def cost_export(entry: descriptor.Entry, kernels: Mapping[str, ir.Kernel]) -> Ro
                 work = plus(kernel.work, _BARRIER) if kernel.is_bounded else LARGEST
                 return add(weight, work, plus(kernel.work, times(-1, own)), chunks)
             case plan.Repeat(counter, count, steps):
-                rounds = f"<rounds of {counter}>"
-                start = variables.assign({counter: count, rounds: apply("max", count, 0)})
-                weight = times(weight, rounds)
-                return f"{start} {add(weight, _ROUND, 0)} {each(steps, weight)}"
+                # The first round and the last stand for half each, as work may grow or shrink.
+                last, half = f"<last of {counter}>", f"<half of {counter}>"
+                rounds = apply("max", count, 0)
+                halved = apply("div", plus(rounds, 1), 2)
+                start = variables.assign({counter: 0, last: plus(rounds, -1), half: halved})
+                weight, goes_on = times(weight, half), variables.truth(apply("lt", counter, last))
+                one = f"{add(weight, _ROUND, 0)} {each(steps, weight)}"
+                return (
+                    f"{start} loop {one} {goes_on} {variables.assign({counter: last})} br_if 0 end"
+                )
             case plan.While(test, _, steps):
                 return f"{add(1, LARGEST, 0)} {each(test + steps, times(weight, _ROUNDS))}"
             case plan.Routine(name, steps):

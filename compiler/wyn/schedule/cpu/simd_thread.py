@@ -100,7 +100,13 @@ class SimdThread(Thread):
             def one(index: Node) -> None:
                 target.store((*outer, index), source.load((*outer, index)))
 
-            self.simd_group(WIDEST, one, source.shape[-1])
+            # A short row's loads would soon wait for a masked store.
+            length = source.shape[-1]
+            is_short = self.builder.op("lt", length, WIDEST)
+            self.builder.when(is_short, lambda: self.builder.each(length, one))
+            self.builder.when(
+                self.builder.op("not", is_short), lambda: self.simd_group(WIDEST, one, length)
+            )
 
         self.each(source.shape[:-1], row)
 
