@@ -40,6 +40,11 @@ def padded_convolution(image, filters):
     return convolution(np.pad(image, [(0, 0), (1, 1), (1, 1)])[None], filters)[0]
 
 
+def channels_last(image, filters):
+    moved = image.transpose(2, 0, 1), filters.transpose(3, 2, 0, 1)
+    return padded_convolution(*moved).transpose(1, 2, 0)
+
+
 def blur(image, taps):
     padded = np.pad(image, [(0, 0), (0, len(taps) - 1)], "edge")
     return sliding_window_view(padded, len(taps), 1) @ taps
@@ -119,6 +124,16 @@ PROGRAMS = {
              filters)""",
         padded_convolution,
         [((3, 14, 19), (10, 3, 3, 3))],
+    ),
+    "padded convolution with channels last": (
+        """(image: [h][w][c]f32, filters: [3][3][c][o]f32) [h][w][o]f32 =
+           tabulate_3d(h, w, o, |y, x, k| f32.sum(tabulate(3, |dy|
+             if y + dy < 1 || y + dy > h then 0.0 else f32.sum(tabulate(3, |dx|
+               let u = x + dx - 1 in
+               if u < 0 || u >= w then 0.0
+               else dot(image[y + dy - 1][u], transpose(filters[dy][dx])[k]))))))""",
+        channels_last,
+        [((14, 19, 3), (3, 3, 3, 10)), ((5, 4, 0), (3, 3, 0, 9))],
     ),
     "strided convolution": (
         """(x: [c][h][w]f32, fs: [o][c][k][k]f32) [][][]f32 =
@@ -242,6 +257,23 @@ def test_what_is_stored(target):
     assert scratch_bytes("dense", target, n=4000, k=500, m=3000) == 0
     assert scratch_bytes("nearest", target, n=50_000, d=64, m=50_000) < 1 << 20
     assert scratch_bytes("attention", target, h=16, n=50_000, m=50_000, d=64) < 1 << 28
+
+
+def test_a_weight_that_is_skipped_may_be_infinite(target):
+    name = "padded convolution by loops"
+    image, filters = np.ones((3, 14, 19), "f4"), np.ones((10, 3, 3, 3), "f4")
+    wanted = padded_convolution(image, filters)
+    filters[4, 1, 0, 0] = wanted[4, 1:, 1:] = np.inf
+    np.testing.assert_array_equal(program(name, target).main(image, filters), wanted)
+
+
+def test_a_window_in_a_loop_in_a_loop(target):
+    source = """#[compute] entry main(n: i32, k: i32, ws: []i32, m: [h][w]i32) []i32 =
+        tabulate(n, |i| i32.maximum(tabulate(h, |j| i32.sum(tabulate(k, |a|
+          if 0 <= i + a - 1 && i + a - 1 < w then ws[a] * m[j][i + a - 1] else 0)))))"""
+    ws, m = np.arange(5, dtype="i4"), np.arange(7 * 40, dtype="i4").reshape(7, 40) % 13
+    wanted = (sliding_window_view(np.pad(m, [(0, 0), (1, 3)]), 5, 1) @ ws).max(0)
+    assert (wyn.loads(source, on=target, verify=True).main(40, 5, ws, m) == wanted).all()
 
 
 def test_a_check_in_an_operand_fails(target):

@@ -25,6 +25,7 @@ from wyn.egraph.ir import (
     Read,
     Scatter,
     Statement,
+    Sweep,
 )
 from wyn.prims import machine
 from wyn.prims.scalars import Scalar
@@ -194,6 +195,13 @@ def has_long_arrays(function: Function) -> bool:
         or not all(is_small(result.shape, _LOCAL_ARRAY) for result in statement.results)
         for statement in nested(function.body.statements)
     )
+
+
+def count_of(loop: Loop | Sweep) -> Node:
+    """The rounds of a counted loop, or of a sweep with one dimension."""
+    count = loop.count if isinstance(loop, Loop) else loop.shape[0]
+    assert count
+    return count
 
 
 def is_long_loop(statement: Statement) -> TypeGuard[Loop]:

@@ -23,6 +23,7 @@ from wyn.egraph.fusion.interchange import is_interchangeable
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
+from wyn.egraph.fusion.padding import pad_factors
 from wyn.egraph.fusion.producers import inline_producers
 from wyn.egraph.fusion.regularity import distributable, has_irregular_rows, spans_an_array
 from wyn.egraph.fusion.rotation import rotate_loops
@@ -114,6 +115,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     body = _until_settled(body, finishing, optimize=True)
+    body = pad_factors(body) or body
     if profile.is_cpu and profile.simd:
         body = version_small_rows(body) or body
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:

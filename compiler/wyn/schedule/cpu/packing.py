@@ -53,7 +53,7 @@ class Panel:
         """For `length` rounds from `first`. The last tile is filled up with the last values."""
         if self._operand.runs_along_loop and self._profile.simd and not self._is_near():
             self._transpose(first, length)
-        elif self._operand.statements or self._operand.values:
+        elif not self._operand.is_empty:
             self._copy(first, length)
 
     def _is_near(self) -> bool:

@@ -89,7 +89,7 @@ class _Tiles:
 
     def run_loop(self) -> None:
         builder, op, jam = self._builder, self._builder.op, self._jam
-        is_packed = any(operand.statements for operand in jam.operands)
+        is_packed = not all(operand.is_empty for operand in jam.operands)
 
         def start(y: Node, x: Node) -> None:
             self._states.store(self._cell(y, x), jam.initial(jam.open(self._thread, self.at(y, x))))

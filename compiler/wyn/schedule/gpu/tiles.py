@@ -63,7 +63,7 @@ class _Stage:
         builder, size = self._builder, self._block.kernel.arrangement.workgroup_size
         op, total, tasks = builder.op, self._cells * self._steps, []
         fastest = self._steps if self._operand.runs_along_loop else self._cells
-        for first in range(0, total if self._operand.statements else 0, size):
+        for first in range(0, 0 if self._operand.is_empty else total, size):
             slow, fast = op("div", self._own, fastest), op("rem", self._own, fastest)
             slow, fast = op("add", slow, first // fastest), op("add", fast, first % fastest)
             pair = (fast, slow) if self._operand.runs_along_loop else (slow, fast)

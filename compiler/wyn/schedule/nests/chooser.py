@@ -18,7 +18,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import Accesses, Stride, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Nodes
-from wyn.egraph.walk import is_ordered, nested, operands, reachable, slice_of, types_in
+from wyn.egraph.walk import count_of, is_ordered, nested, operands, reachable, slice_of, types_in
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
@@ -162,8 +162,7 @@ class _Chooser:
     def _known_loops(self, nest: Nest) -> list[ir.Sweep | ir.Loop]:
         """The plan must know that they have a round."""
         loops, host = main_loops(nest), self._buffer_map.host
-        counts = [loop.count if isinstance(loop, ir.Loop) else loop.shape[0] for loop in loops]
-        return loops if all(n and host.expression(n) is not None for n in counts) else []
+        return loops if all(host.expression(count_of(x)) is not None for x in loops) else []
 
     def _extent(self, nest: Nest, axes: Axes) -> Expression:
         return _bound(self._buffer_map, tuple([nest.shape[axis] for axis in axes]))

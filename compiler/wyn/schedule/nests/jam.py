@@ -16,6 +16,7 @@ from wyn.egraph.access import Accesses, Indices, Stride, crossed, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import (
+    count_of,
     has_own_effect,
     is_lending,
     is_ordered,
@@ -49,6 +50,10 @@ class Operand:
     runs_along_loop: bool = False
     """Whether neighbours in memory belong to neighbouring rounds, rather than elements."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.values or self.statements)
+
 
 class Jam:
     def __init__(self, nest: Nest, loops: list[Counted], rows: Axes, columns: Axes) -> None:
@@ -56,7 +61,7 @@ class Jam:
         self.nest, self.loops, self.rows, self.columns = nest, loops, rows, columns
         first, last = loops[0], loops[-1]
         self.fold: Final = first.fold if isinstance(first, ir.Sweep) else None
-        self.counts: Final = tuple([_count(loop) for loop in loops])
+        self.counts: Final = tuple([count_of(loop) for loop in loops])
         self.counters: Final = tuple([loop.body.params[0] for loop in loops])
         self.accesses: Final = Accesses(nest.sweep.body)
         self.inside: Final = [s for loop in loops for s in loop.body.statements if s not in loops]
@@ -147,7 +152,7 @@ class Jam:
         )
 
     def can_stage(self) -> bool:
-        return any(operand.values for operand in self.operands) and all(
+        return any(x.values and x.statements for x in self.operands) and all(
             len(operand.values) <= _MOST_OPERAND_VALUES
             and is_repeatable([s for s in operand.statements if s in self._before])
             for operand in self.operands
@@ -201,12 +206,6 @@ def _work(roots: list[Node], statements: list[ir.Statement], staged: list[Node])
     return sum(node.prim.cost for node in nodes if node.prim and node not in shared)
 
 
-def _count(loop: Counted) -> Node:
-    count = loop.count if isinstance(loop, ir.Loop) else loop.shape[0]
-    assert count
-    return count
-
-
 def main_loops(nest: Nest) -> list[Counted]:
     """The costliest loop with the same rounds at every index, and those perfectly nested in it."""
     sweep = nest.sweep
@@ -222,7 +221,7 @@ def main_loops(nest: Nest) -> list[Counted]:
             if (isinstance(s, ir.Loop) and s.count and s.results)
             or (isinstance(s, ir.Sweep) and s.fold and len(s.shape) == 1)
         ]
-        return [x for x in loops if _count(x).type is I32 and _count(x).block.depth < depth]
+        return [x for x in loops if count_of(x).type is I32 and count_of(x).block.depth < depth]
 
     depth = sweep.body.depth
     candidates = counted(nest.innermost.body.statements)
@@ -231,7 +230,7 @@ def main_loops(nest: Nest) -> list[Counted]:
         if not _continues(loops[-1], last[0]):
             break
         loops += last
-    return loops if sum(_count(loop).high for loop in loops) >= _LEAST_ROUNDS else []
+    return loops if sum(count_of(loop).high for loop in loops) >= _LEAST_ROUNDS else []
 
 
 def _continues(outer: Counted, inner: Counted) -> bool:

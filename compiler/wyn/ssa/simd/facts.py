@@ -37,6 +37,14 @@ class Facts:
                 self.steering.add(value)
                 pending += self.definitions[value].args if value in self.definitions else ()
 
+    def may_trap(self, compute: ir.Compute) -> bool:
+        """A divisor that is a positive constant, or at least one, is safe anywhere."""
+        if compute.prim.name not in ("div", "rem"):
+            return False
+        made = self.definitions.get(divisor := compute.args[1])
+        least = made.args if made and made.prim.name == "max" else (divisor,)
+        return not any(isinstance(x, ir.Constant) and x.value > 0 for x in least)
+
     def displaced(self, index: ir.Value, depth: int = 4) -> tuple[tuple[ir.Value, ...], int]:
         """As a sum of some values and a constant."""
         if isinstance(index, ir.Constant):

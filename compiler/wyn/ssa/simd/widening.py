@@ -133,7 +133,7 @@ class Widener:
         if plain := _uniform(args):
             if primitive.result is BOOL and all(isinstance(arg, ir.Constant) for arg in plain):
                 return code.op(primitive.name, *plain)
-            return code.compute(primitive, *plain, stays=primitive.name in ("div", "rem"))
+            return code.compute(primitive, *plain, stays=self._facts.may_trap(old))
         if form := indices.affine(code, primitive, args, old.result in self._facts.steering):
             return form
         test = self._facts.definitions.get(old.args[-1]) if primitive.name == "select" else None
@@ -192,13 +192,14 @@ class Widener:
     def _branch(self, old: ir.If, mask: Mask) -> list[Lanes]:
         code, (condition,) = self.code, self._get([old.condition])
         if not isinstance(condition, Affine | Varying):
-            if self._decided is not None and code.speculate_on(condition):
+            if self._decided is not None and (speculation := code.speculate_on(condition)):
                 if condition in self._decided:
                     return self._run(old.then if self._decided[condition] else old.otherwise, mask)
                 if is_check(old):
                     indices.expect(code, code.op("not", condition))
                     return []
-                self.invariants.append(condition)
+                if speculation is code.speculations[0]:  # Any other is that of an inner loop.
+                    self.invariants.append(condition)
             sides = []
             for side in (old.then, old.otherwise):
                 with code.block() as block:
