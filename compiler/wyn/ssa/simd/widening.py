@@ -119,7 +119,11 @@ class Widener:
         if not speculation.rooms:
             code.instructions += quick.instructions
             return results
-        won = code.op("le", constant(U32, code.width - 1), code.least(list(speculation.rooms)))
+        further = constant(U32, code.width - 1)
+        won = code.op("le", further, code.least(list(speculation.rooms)))
+        if self._decided is not None:
+            # Rooms count from the start of a strip's run, so each SIMD group must start one.
+            code.speculations[0].rooms[further] = None
         self._may_speculate = False
         with code.block() as general:
             general_results = self._run(block, mask)
