@@ -52,6 +52,8 @@ class Planner:
         self._waiting: list[ir.Statement] = []
         self._epilogue: list[Recipe] = []
         self._allocated: set[str] = set()
+        self._counts: Nodes = ()
+        """Those of the filters in scope."""
         self.exact_allocations: set[plan.Alloc] = set()
         """Those whose size is their array's own, rather than a bound on it."""
         self.subplans: dict[Hashable, Planned] = {}
@@ -93,11 +95,11 @@ class Planner:
     def nested(self) -> Iterator[list[plan.Step]]:
         """Collects the steps of a branch or a round."""
         self.flush()
-        outer, self.launcher.steps = self.launcher.steps, []
+        outer, counts, self.launcher.steps = self.launcher.steps, self._counts, []
         with self.host.scope():
             yield self.launcher.steps
             self.flush()
-        self.launcher.steps = outer
+        self.launcher.steps, self._counts = outer, counts
 
     @contextmanager
     def only_if(self, flag: int) -> Iterator[list[plan.Step]]:
@@ -128,7 +130,9 @@ class Planner:
             if self._merges and count is None:
                 taken = merging.plan_region_at(self, block, rest[position:])
             if not taken:
+                reads = [self.deferred(node) for node in self._awaited(statement)]
                 shared += self._share_work(statement)
+                self._read(reads)
                 if self.levels.has_workgroups:
                     taken = merging.plan_chain_at(self, block, rest[position:], end - position)
             if not taken:
@@ -136,6 +140,30 @@ class Planner:
             position += taken or 1
         for node in shared:  # Whatever follows the block may be reached without it.
             del buffer_map.slots[node]
+
+    def _awaited(self, statement: ir.Statement) -> list[Node]:
+        """A condition that must be read back, and the sizes that may as well come with it."""
+        if not isinstance(statement, ir.If) or self.launcher.active:
+            return []
+        if self.host.expression(statement.condition) is not None:
+            return []
+        inside = (s for side in statement.blocks for s in side.statements)
+        sizes = [
+            size
+            for operator in inside
+            if isinstance(operator, ir.Operator)
+            for array, _ in self.buffer_map.thread_arrays([operator])
+            for size in known_before(operator, array.shape)
+            if size.block.depth < statement.then.depth and self.host.bounds.upper(size) is None
+        ]
+        return [statement.condition, *dict.fromkeys(sizes)]
+
+    def _read(self, reads: Sequence[Callable[[], Expression]]) -> None:
+        """In one wait for the device."""
+        if reads:
+            self.flush()
+        for read in reads:
+            read()
 
     def _alone(self, statement: ir.Statement) -> None:
         if is_frame_step(statement):
@@ -179,6 +207,8 @@ class Planner:
         )
         if not is_copy:
             self._launch_kernels(operator)
+        if isinstance(operator, ir.Split) and operator.count in self.buffer_map.slots:
+            self._counts += operator.results[:1]
 
     def _launch_kernels(self, operator: ir.Operator) -> None:
         unfinished: Unfinished | Totals | None
@@ -276,11 +306,12 @@ class Planner:
                 self.require(size)
 
     def require(self, node: Node) -> Expression:
-        """The value on the host, read back from the device if need be."""
-        value = self.deferred(node)
+        """The value on the host, read back from the device if need be. With a size come the counts
+        of filters, as what follows has to be bound anew anyway, and can then be fitted to them."""
         if self.host.expression(node) is None:
-            self.flush()
-        return value()
+            wanted = dict.fromkeys([node] if node.type is BOOL else [node, *self._counts])
+            self._read([self.deferred(x) for x in wanted])
+        return self.deferred(node)()
 
     def deferred(self, node: Node) -> Callable[[], Expression]:
         """Like `require`, once the waiting work has been flushed."""
