@@ -77,7 +77,15 @@ def best_three(row):
     return checksum(np.argsort(-row, kind="stable")[:3]) if len(row) > 2 else -1
 
 
+def quarters(row):
+    return checksum([x.sum() for x in np.split(row, [len(row) * k * k // 16 for k in (1, 2, 3)])])
+
+
 EXPECTED = {
+    "quarters": quarters,
+    "prefixes": lambda row: np.r_[0, row.cumsum()][np.minimum(row * 20, len(row))].sum(),
+    "tallies": lambda row: checksum(np.bincount(row, row, 100) + 1),
+    "scattered": np.sum,
     "gram": gram,
     "layers": layers,
     "tables": tables,
@@ -141,7 +149,18 @@ def test_a_row_that_has_finished_costs_nothing_more():
 
 
 @pytest.mark.parametrize(
-    "name", ["gram", "layers", "tables", "best_three", "sorts_by", "few_folds"]
+    "name",
+    [
+        "gram",
+        "layers",
+        "tables",
+        "best_three",
+        "sorts_by",
+        "few_folds",
+        "quarters",
+        "prefixes",
+        "scattered",
+    ],
 )
 def test_a_long_row_gets_threads(name):
     assert "little parallelism" not in wyn.explain(entry(name, "spirv").program)
@@ -158,9 +177,17 @@ def test_a_cpu_takes_rows_of_every_short_length(name, target):
 
 @pytest.mark.parametrize("name", ["halvings", "own_rounds", "radix_passes"])
 def test_a_loop_of_each_row_is_flattened(name):
-    starts, xs = np.int32([0, 3, 5002]), np.full(5002, 9, np.int32)
+    starts, xs = np.int32([0, 3, 20_002]), np.full(20_002, 9, np.int32)
     kernels = [kernel for kernel, _ in entry(name, "spirv").time_kernels(starts, xs)]
     assert len(kernels) > len({kernel.name for kernel in kernels}), "the plan has the loop"
+
+
+def test_a_long_row_is_found_behind_an_array_of_one_size():
+    def launches(lengths):
+        starts = np.int32(np.cumsum([0, *lengths]))
+        return len(entry("tallies", "spirv").time_kernels(starts, np.zeros(starts[-1], np.int32)))
+
+    assert launches([5000, *[1] * 40_000]) > launches([1] * 40_000)
 
 
 def test_a_row_out_of_bounds_still_fails(target):

@@ -76,6 +76,8 @@ class Tuning:
     """A row is also long if it has so many times the mean, as its subgroup would wait for it."""
     short_looping_row: int = 0
     """As `short_row`, for rows that each have a `while` or a count of their own."""
+    short_reshaping_row: int = 0
+    """The same, for a few rows that change their lengths in a loop."""
     filling_threads: int = 1
     """How many run at once."""
     kernel_copy_bytes: int = 0
@@ -108,6 +110,7 @@ GPU: Final = Tuning(
     variable_bytes=2048,
     short_row=64,
     short_looping_row=1024,
+    short_reshaping_row=1 << 14,
     filling_rows=1 << 15,
     long_rows=1 << 15,
     least_long_row=32,

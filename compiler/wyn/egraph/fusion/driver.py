@@ -25,7 +25,12 @@ from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
 from wyn.egraph.fusion.padding import pad_factors
 from wyn.egraph.fusion.producers import inline_producers
-from wyn.egraph.fusion.regularity import distributable, has_irregular_rows, spans_an_array
+from wyn.egraph.fusion.regularity import (
+    distributable,
+    has_irregular_rows,
+    hiding_irregular_rows,
+    spans_an_array,
+)
 from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
@@ -105,7 +110,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
         return _spread(hoisted_from_guards(inlined), fusing, profile)
-    if any(map(has_irregular_rows, distributable(body))):
+    if any(map(has_irregular_rows, distributable(body))) or any(hiding_irregular_rows(body)):
         from wyn.egraph.irregular.versions import flatten_irregular  # Most programs do without it.
 
         if flat := flatten_irregular(body, profile):

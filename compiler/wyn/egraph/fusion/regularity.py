@@ -9,7 +9,16 @@ from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.ranges import Ranges
-from wyn.egraph.walk import arrays_used, is_small, nested, operands, plan_called, reachable, writes
+from wyn.egraph.walk import (
+    arrays_used,
+    is_ordered,
+    is_small,
+    nested,
+    operands,
+    plan_called,
+    reachable,
+    writes,
+)
 
 _REPEATABLE_STATEMENTS = 12
 _FEW = 4
@@ -59,6 +68,17 @@ def has_irregular_rows(sweep: ir.Sweep) -> bool:
     return any(not is_uniform(sizes_of(inner), body) for inner in operators_in(body)) or any(
         not (loop.count and is_uniform([loop.count], body)) for loop in loops
     )
+
+
+def hiding_irregular_rows(block: Block) -> Iterator[ir.Operator]:
+    """The outermost scans, scatters and splits whose elements have operators of their own sizes."""
+    for x in outermost(block):
+        if isinstance(x, ir.Scatter | ir.Split) or (isinstance(x, ir.Sweep) and x.post):
+            inside = (s for s in operators_in(x.body) if s.kind != "map")
+            is_uneven = any(not is_uniform(s.shape, x.body) for s in inside)
+            is_plain = is_uneven and not any(value.shape for value in x.body.results)
+            if is_plain and x.shape and not any(map(is_ordered, x.body.statements)):
+                yield x
 
 
 def is_regular(statement: ir.Statement, outer: Block) -> bool:

@@ -17,34 +17,48 @@ from wyn.egraph.irregular.survey import Survey, is_wide, ragged
 from wyn.egraph.rewriter import Rewriter, pick
 
 
+def flatten_rows(every: Lifter, arrays: Nodes, numbers: Node) -> Nodes:
+    """Writes what the rows with these numbers yield into the arrays."""
+    builder, outer, some = every.builder, every.outer, every.among(numbers)
+    shape, values = every.rewriter.nodes(outer.shape), outer.body.results
+    some.lift(outer.body)
+    scalars = [value for value in values if not value.shape]
+    found = dict(zip(scalars, some.stored(scalars), strict=True))
+
+    def write(value: Node, at: Nodes) -> Nodes:
+        number, inner = at[0], at[1:]
+        place = builder.unravel(builder.item(numbers, number), shape)
+        item = some.resume(number).item(value, inner) if inner else builder.item(found[value], *at)
+        return builder.all(*map(builder.within, place, shape)), *place, *inner, item
+
+    def put(array: Node, value: Node) -> Node:
+        space = numbers.shape + array.shape[len(shape) :]
+        body = builder.fill(builder.block_over(space), partial(write, value))
+        return builder.scatter(ir.Scatter((array,), (0,), space, body, None, outer.origins))[0]
+
+    return tuple(map(put, arrays, values))
+
+
 class Lifter(Rows):
     def __init__(self, rewriter: Row, outer: ir.Sweep, survey: Survey, tuning: Tuning) -> None:
         super().__init__(rewriter, outer)
         self._survey, self._tuning = survey, tuning
 
     def run(self) -> Nodes:
+        """For rows that store nothing long."""
         builder, outer, shape = self.builder, self.outer, self.rewriter.nodes(self.outer.shape)
-        rank = len(shape)
-        self._block(outer.body)
+        self.lift(outer.body)
 
-        def resume(at: Nodes) -> Row:
-            return self.resume(builder.ravel(at, shape), at)
+        def yielded(at: Nodes) -> Nodes:
+            return self.resume(builder.ravel(at, shape), at).nodes(outer.body.results)
 
-        def whole(value: Node, array: Node) -> Node:
-            space = self.rewriter.nodes(array.shape)
-            return builder.tabulate(space, lambda at: [resume(at[:rank]).item(value, at[rank:])])[0]
-
-        pairs = list(zip(outer.yielded, outer.stored, strict=True))
-        flat = {x: whole(value, x) for value, x in pairs if value in self.flat}
-        rest = [(value, array) for value, array in pairs if array not in flat]
-        wanted = (*outer.body.results[: outer.width], *[value for value, _ in rest])
-        body = builder.fill(builder.block_over(shape), lambda at: resume(at).nodes(wanted))
+        body = builder.fill(builder.block_over(shape), yielded)
         new = ir.Sweep(shape, body, self.rewriter.fold(outer.fold), None, outer.origins)
-        rows = [self.rewriter.nodes(array.shape[rank:]) for _, array in rest]
-        results = iter(builder.sweep(new, rows))
-        return tuple([flat.get(result) or next(results) for result in outer.results])
+        return builder.sweep(
+            new, [self.rewriter.nodes(x.shape[len(shape) :]) for x in outer.stored]
+        )
 
-    def _block(self, block: Block) -> None:
+    def lift(self, block: Block) -> None:
         for is_lifted, run in groupby(self._survey.statements(block), self._survey.is_lifted):
             if not is_lifted:
                 self._in_threads(list(run))
@@ -98,9 +112,16 @@ class Lifter(Rows):
             arrays = self._scan(old) if old.post else self._joined(old, old.yielded)
             self.define_flat(old.stored, arrays, old.shape)
         fold, folded = self._operator(old.fold), old.body.results[: old.width]
+        inner: Nodes = ()
+        if self._survey.has_inner_rows(old):  # As a map's rows, they can be flattened in turn.
+            inner = self.map(old.shape, lambda row, at: row.inline(old.body, at, folded))
 
         def element(row: Rewriter, *at: Node) -> Nodes:
-            return row.inline(old.body, at, folded)
+            if not inner:
+                return row.inline(old.body, at, folded)
+            assert isinstance(row, Row)
+            parts = [Flat(values, self.segments(old.shape)).of(row) for values in inner]
+            return tuple([part.item(self.builder, at, row.nodes(old.shape)) for part in parts])
 
         def total(row: Row, at: Nodes) -> Nodes:
             own = self.builder.fold(fold.neutral(row), fold.combine, fold.commutes)
@@ -109,6 +130,8 @@ class Lifter(Rows):
 
         if outer := old.shape[:-1]:
             self.define_flat(old.totals, self.map(outer, total), outer)
+        elif is_uniform(old.args, self.outer.body):  # A regular nest, which has its own mappings.
+            self.define(old.totals, self.each_row(old.totals, lambda row: total(row, ())))
         else:
             self.define(old.totals, self._fold(old, element, old.totals, fold))
 
@@ -190,7 +213,7 @@ class Lifter(Rows):
         self.define_flat(old.results, builder.scatter(new), shape)
 
     def _loop(self, old: ir.Loop) -> None:
-        lift_loop(self, old, Lifter._block)
+        lift_loop(self, old, Lifter.lift)
 
     def _if(self, old: ir.If) -> None:
         """Runs each side for the active rows that take it."""
@@ -204,7 +227,7 @@ class Lifter(Rows):
         masks, given = self.each_row([old.condition] * 2, taken), []
         for side, mask in zip(old.blocks, masks, strict=True):
             with self.scope(mask):
-                self._block(side)
+                self.lift(side)
                 stored = self.stored(pick(side.results, narrow))
                 given.append((stored, [self.as_flat(side.results[n]) for n in wide]))
         (first, first_flat), (second, second_flat) = given

@@ -16,7 +16,7 @@ from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.irregular.segments import RowFold, measure, offsets
+from wyn.egraph.irregular.segments import RowFold, measure, offsets, owner
 from wyn.egraph.rewriter import Rewriter
 from wyn.prims.scalars import F32, I32
 
@@ -58,20 +58,6 @@ class LongRows:
         is_long = builder.op("lt", self._longest_short, length)
         return builder.select(is_long, builder.spans(length, self._piece), builder.i32(0))
 
-    def _row_of(self, piece: Node) -> Node:
-        """The last that starts at or before it."""
-        builder, op = self._builder, self._builder.op
-        rounds = op("sub", builder.i32(32), op("clz", self._count))
-
-        def halve(state: Nodes, number: Node) -> Nodes:
-            step = op("shl", builder.i32(1), op("sub", op("sub", rounds, 1), number))
-            probe = op("add", *state, step)
-            exists = builder.within(probe, self._count)
-            fits = op("le", builder.read(self._starts, exists, (probe,)), piece)
-            return (builder.select(builder.all(exists, fits), probe, *state),)
-
-        return builder.loop((builder.i32(0),), rounds, halve)[0]
-
     def folded(
         self, resume: Callable[[Node], Rewriter], size: Node, element: Element, shared: RowFold
     ) -> Callable[[Rewriter, Node], Nodes]:
@@ -85,7 +71,7 @@ class LongRows:
             return builder.reduce(shape, lambda at: element(row, index(*at)), fold, *origins)
 
         def piece(at: Nodes) -> Nodes:
-            number = self._row_of(*at)
+            number = owner(builder, self._starts, *at)
             own = op("sub", *at, builder.item(self._starts, number))
             row = resume(number)
             length = row.node(size)

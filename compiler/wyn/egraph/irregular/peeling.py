@@ -1,11 +1,13 @@
-"""Takes rows out of a map, and runs them one after another.
+"""Takes rows out of a map, to be flattened or to run one after another.
 
-The operators of such a row are outermost, so each gets the whole device and its best kernels.
+The operators of a row that runs alone are outermost, so each gets the whole device and its best
+kernels.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -17,26 +19,30 @@ from wyn.egraph.walk import nested, plan_called
 
 
 def peeled(
-    old: ir.Sweep, whole: Rewriter, short: Rewriter, is_long: Callable[[Node], Node]
+    old: ir.Sweep,
+    light: Rewriter,
+    is_heavy: Callable[[Node], Node],
+    heavy: Callable[[Nodes, Node], Nodes],
 ) -> Nodes:
-    """The short rows keep a thread each. There is a rewriter for each kind of row."""
-    builder, shape = whole.builder, whole.nodes(old.shape)
+    """The light rows keep a thread each. `heavy` takes arrays of what the rows yield, and the
+    numbers of those that it is to fill in."""
+    builder, shape = light.builder, light.nodes(old.shape)
     count = builder.op("max", builder.product(shape), 0)
-    (flags,) = builder.tabulate((count,), lambda at: [is_long(*at)], *old.origins)
+    (flags,) = builder.tabulate((count,), lambda at: [is_heavy(*at)], *old.origins)
     chosen = builder.fill(builder.block_over((count,)), lambda at: [builder.item(flags, *at), *at])
-    found, numbers = builder.split(ir.Split((count,), chosen, old.origins))
-    rows = _rows(old, whole)
+    _, numbers = builder.split(ir.Split((count,), chosen, old.origins))
+    rows = _rows(old, light)
 
-    def unless_long(at: Nodes) -> Nodes:
+    def unless_heavy(at: Nodes) -> Nodes:
         return builder.branch(
             builder.item(flags, builder.ravel(at, shape)),
             lambda: [*map(builder.zeros, [value.type for value in old.body.results], rows)],
-            lambda: short.inline(old.body, at),
+            lambda: light.inline(old.body, at),
         )
 
-    body = builder.fill(builder.block_over(shape), unless_long)
+    body = builder.fill(builder.block_over(shape), unless_heavy)
     first = builder.sweep(ir.Sweep(shape, body, origins=old.origins), rows)
-    return _in_turn(old, whole, first, found, lambda counter: builder.item(numbers, counter))
+    return _folded(old, light, heavy(first, numbers))
 
 
 def rows_in_turn(body: Block) -> Block | None:
@@ -57,7 +63,8 @@ class _Peeler(Rewriter):
         builder, shape = self.builder, self.nodes(old.shape)
         pairs = zip(old.body.results, _rows(old, self), strict=True)
         blank = tuple([builder.zeros(value.type, shape + row) for value, row in pairs])
-        self.bind(old.results, _in_turn(old, self, blank, builder.product(shape), lambda x: x))
+        arrays = _each_in_turn(old, self, blank, builder.product(shape), lambda x: x)
+        self.bind(old.results, _folded(old, self, arrays))
 
 
 def _rows(old: ir.Sweep, rewriter: Rewriter) -> list[Nodes]:
@@ -66,10 +73,15 @@ def _rows(old: ir.Sweep, rewriter: Rewriter) -> list[Nodes]:
     return [*[()] * old.width, *stored]
 
 
-def _in_turn(
+def in_turn(old: ir.Sweep, rewriter: Rewriter, arrays: Nodes, numbers: Node) -> Nodes:
+    number = partial(rewriter.builder.item, numbers)
+    return _each_in_turn(old, rewriter, arrays, numbers.shape[0], number)
+
+
+def _each_in_turn(
     old: ir.Sweep, rewriter: Rewriter, arrays: Nodes, count: Node, number: Callable[[Node], Node]
 ) -> Nodes:
-    """Writes what some rows yield into the arrays, and then folds those that are to be."""
+    """Writes what some rows yield into the arrays."""
     builder, shape = rewriter.builder, rewriter.nodes(old.shape)
 
     def put(array: Node, at: Nodes, value: Node) -> Node:
@@ -86,7 +98,12 @@ def _in_turn(
         values = rewriter.inline(old.body, at)
         return tuple([put(array, at, x) for array, x in zip(arrays, values, strict=True)])
 
-    arrays = builder.loop(arrays, count, one_row)
+    return builder.loop(arrays, count, one_row)
+
+
+def _folded(old: ir.Sweep, rewriter: Rewriter, arrays: Nodes) -> Nodes:
+    """The sweep's results, from arrays of what its rows yield."""
+    builder, shape = rewriter.builder, rewriter.nodes(old.shape)
     if not (fold := rewriter.fold(old.fold)):
         return arrays
     folded, stored = arrays[: old.width], arrays[old.width :]

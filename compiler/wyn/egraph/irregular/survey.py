@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import prod
-from typing import Final, Literal
+from typing import Final, Literal, TypeGuard
 
 from wyn.artifact.profile import Profile
 from wyn.egraph import ir
-from wyn.egraph.fusion.regularity import is_uniform, outermost
+from wyn.egraph.fusion.regularity import is_uniform, operators_in, outermost
 from wyn.egraph.fusion.sorts import sorting_pass
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness, suits_atomics
@@ -32,10 +32,16 @@ def ragged(shape: Nodes, outer: Block) -> Nodes:
 class Survey:
     def __init__(self, outer: ir.Sweep, live: Liveness, profile: Profile) -> None:
         self._outer, self._live, self._profile = outer, live, profile
-        shapes = {statement: self._shape_of(statement) for statement in self._flat(outer.body)}
-        long = (statement for statement, shape in shapes.items() if self._is_long(shape))
-        self.first_flat: Final = next(long, None)
-        """The first long statement that needs the rows laid end to end. Folds alone do not."""
+        self._awaited: set[Node] = set()
+        """The leaves in the body that exist only once an operator or a loop has run."""
+        for statement in nested(outer.body.statements):
+            self._awaited.update(() if self.is_at_hand(statement) else statement.results)
+        shapes = {statement: self.long_shape(statement) for statement in self._flat(outer.body)}
+        long = [statement for statement, shape in shapes.items() if shape]
+        own = [x for x in long if not is_uniform(shapes[x], outer.body)]
+        self.first_flat: Final = next(iter([x for x in own if self.is_early(x)] or long), None)
+        """The first long statement that needs the rows laid end to end, with a size of each row's
+        own if that is at hand. Folds alone need no such thing."""
         self._is_versioned = bool(shapes)
         shape = shapes[self.first_flat] if self.first_flat else ()
         self.sizes: Final = (
@@ -44,12 +50,43 @@ class Survey:
         """Those of its sizes that differ between rows, or else its first."""
         self.shared_sizes: Final = tuple([x for x in shape if x not in self.sizes])
         made = [x.shape for x in self.first_flat.results] if self.first_flat else []
-        own = next((x for x in made if {*self.sizes} <= {*x}), ())
-        self.stored_sizes: Final = tuple([x for x in own if x not in self.sizes])
+        stored = next((x for x in made if {*self.sizes} <= {*x}), ())
+        self.stored_sizes: Final = tuple([x for x in stored if x not in self.sizes])
         """Those of the shared sizes that its array has too."""
 
     def statements(self, block: Block) -> list[ir.Statement]:
         return [s for s in block.statements if s in self._live.statements]
+
+    def is_at_hand(self, statement: ir.Statement) -> bool:
+        """Whether it is scalar work that needs no operator or loop to have run."""
+        inside = list(nested([statement]))
+        return (
+            all(isinstance(s, ir.Read | ir.If | ir.Check | ir.Call) for s in inside)
+            and not any(x.shape for s in inside for x in s.results)
+            and self.are_at_hand(operands([statement]))
+        )
+
+    def are_at_hand(self, values: Iterable[Node]) -> bool:
+        return self._awaited.isdisjoint(reachable(values))
+
+    def is_early(self, statement: ir.Statement) -> bool:
+        """Whether its sizes are at hand, and the conditions under which it runs."""
+        around = [s for s in outermost(self._outer.body) if statement in nested([s])]
+        conditions = [s.condition for s in around if isinstance(s, ir.If)]
+        return self.are_at_hand([*self._shape_of(statement), *conditions])
+
+    def long_shape(self, statement: ir.Statement) -> Nodes:
+        """The sizes that it goes over, unless it is sure to be short."""
+        shape = self._shape_of(statement)
+        return shape if self._is_long(shape) or self.has_inner_rows(statement) else ()
+
+    def has_inner_rows(self, statement: ir.Statement) -> TypeGuard[ir.Operator]:
+        """Whether its elements have long operators, whose sizes not all the rows share. On a CPU
+        they do not repay being weighed."""
+        if self._profile.is_cpu or not isinstance(statement, ir.Operator) or not statement.shape:
+            return False
+        shapes = (inner.shape for inner in operators_in(statement.body))
+        return any(self._is_long(x) and not is_uniform(x, self._outer.body) for x in shapes)
 
     def _flat(self, block: Block) -> Iterator[ir.Statement]:
         for statement in self.statements(block):
@@ -64,7 +101,8 @@ class Survey:
 
     def _is_flat(self, statement: ir.Statement) -> bool:
         is_long = isinstance(statement, ir.Scatter | ir.Split) and self._is_long(statement.shape)
-        return is_long or any(map(is_wide, statement.results)) or bool(self._held(statement))
+        is_nest = self._held(statement) or self.has_inner_rows(statement)
+        return is_long or any(map(is_wide, statement.results)) or bool(is_nest)
 
     def _held(self, statement: ir.Statement) -> Nodes:
         """The shape of a row's long operator, inside a loop or a sweep of a shared shape."""
@@ -113,6 +151,10 @@ class Survey:
         return not self._profile.is_cpu and not all(map(self._has_shared_count, loops))
 
     @property
+    def reshapes(self) -> bool:
+        return any(isinstance(s, ir.Loop) and s.reshapes for s in self._flat(self._outer.body))
+
+    @property
     def short_row(self) -> int:
         """Such rounds wait for the host, which only longer rows repay."""
         tuning = self._profile.tuning
@@ -142,7 +184,8 @@ class Survey:
             # With rows of one length a CPU has threads enough, whatever a filter makes of them.
             varying = self.sizes if self._profile.is_cpu else [*self.sizes, *sizes]
             is_regular = is_uniform(varying, outer.body) and not self.has_own_rounds
-            if is_regular or prod(x.high for x in self.sizes + self.shared_sizes) <= self.short_row:
+            is_short = prod(x.high for x in self.sizes + self.shared_sizes) <= self.short_row
+            if (is_regular or is_short) and not any(map(self.has_inner_rows, nested(lifted))):
                 return False
         return bool(lifted)
 
@@ -202,8 +245,6 @@ class Survey:
             if not (self._is_shared(fold) and (is_segmented or is_uniform(fold.neutral, body))):
                 return False
         if isinstance(operator, ir.Sweep):
-            if operator.fold and self._held(operator):  # Its few elements would share a thread.
-                return False
             rows = [size for x in operator.stored for size in x.shape[len(operator.shape) :]]
             return is_uniform(rows, self._outer.body)
         shapes = {array.shape for array in operator.arrays}

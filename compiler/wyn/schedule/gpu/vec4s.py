@@ -7,6 +7,7 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.regularity import is_uniform, operators_in
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import arrays_used, is_lending, nested, size_and_cost, types_in
 from wyn.prims.scalars import F64
@@ -27,7 +28,8 @@ def suits_vec4s(buffer_map: BufferMap, operator: ir.Operator) -> bool:
     inside = list(nested(s for block in operator.blocks for s in block.statements))
     if any(isinstance(s, ir.Loop) or any(r.shape for r in s.results) for s in inside):
         return False
-    if any(map(is_lending, inside)):
+    is_uneven = (not is_uniform(x.shape, operator.body) for x in operators_in(operator.body))
+    if any(map(is_lending, inside)) or any(is_uneven):
         return False
     if buffer_map.profile.emulates(F64) and F64 in types_in(operator.blocks):
         return False  # Each operation is hundreds of instructions, which a driver inlines.
