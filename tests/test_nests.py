@@ -45,6 +45,13 @@ def channels_last(image, filters):
     return padded_convolution(*moved).transpose(1, 2, 0)
 
 
+def padded_filter(image, taps):
+    (a, b), (h, w) = taps.shape, image.shape
+    padded = np.pad(image, [(a, 0), (0, b)])
+    terms = [x * padded[a - dy :, dx:][:h, :w] for (dy, dx), x in np.ndenumerate(taps)]
+    return sum(terms, np.zeros_like(image))
+
+
 def blur(image, taps):
     padded = np.pad(image, [(0, 0), (0, len(taps) - 1)], "edge")
     return sliding_window_view(padded, len(taps), 1) @ taps
@@ -191,6 +198,37 @@ PROGRAMS = {
         blur,
         [((701, 801), (5,)), ((3, 40), (300,))],
     ),
+    "padded filter": (
+        """(image: [h][w]f32, taps: [a][b]f32) [h][w]f32 = tabulate_2d(h, w, |y, x|
+           loop s = 0.0 for dy < a do loop s for dx < b do let (v, u) = (y - dy, x + dx) in
+             if v >= 0 && u < w then s + image[v][u] * taps[dy][dx] else s)""",
+        padded_filter,
+        [((301, 430), (3, 4)), ((270, 490), (1, 33)), ((270, 490), (0, 3))],
+    ),
+    "sum of a box": (
+        """(v: [d][h][w]i32) [][][]i32 = tabulate_3d(d - 1, h - 2, w - 3, |z, y, x|
+           i32.sum(map(|plane| i32.sum(map(|row| i32.sum(row[x..x + 4]), plane[y..y + 3])),
+             v[z..z + 2])))""",
+        lambda v: sliding_window_view(v, (2, 3, 4)).sum((3, 4, 5)),
+        [((40, 35, 70),)],
+    ),
+    "moving sums": (
+        """(xs: [n]f32, taps: [k]f32) []f32 = tabulate(n - k + 1, |i| dot(xs[i..i + k], taps))""",
+        np.correlate,
+        [((140_001,), (37,))],
+    ),
+    "sum of outer products": (
+        """(a: [n][k]f32, b: [k][m]f32) [n][m]f32 = loop c = replicate(n, replicate(m, 0.0))
+           for t < k do tabulate_2d(n, m, |i, j| c[i][j] + a[i][t] * b[t][j])""",
+        np.matmul,
+        [((70, 37), (37, 131)), ((3, 0), (0, 2))],
+    ),
+    "sums of scaled rows": (
+        """(a: [n][k]f32, b: [k][m]f32) [n][m]f32 = map(|x|
+           loop row = replicate(m, 0.0) for t < k do map2(|s, y| s + x[t] * y, row, b[t]), a)""",
+        np.matmul,
+        [((70, 37), (37, 131))],
+    ),
     "column means": (
         "(m: [n][d]f32) [d]f32 = map(|column| f32.sum(column) / f32(n), transpose(m))",
         lambda m: m.mean(0),
@@ -245,6 +283,12 @@ TILED = [name for name in PROGRAMS if name not in UNTILED]
 def test_it_is_tiled(name, target):
     own, args = program(name, target), arguments(name, PROGRAMS[name][2][0])
     assert any(kernel.operator.startswith("tiled") for kernel, _ in own.main.time_kernels(*args))
+
+
+@pytest.mark.parametrize("name", ["blur", "padded filter", "sum of a box", "moving sums"])
+def test_a_window_is_staged_with_its_halo(name):
+    source = f"{COMMON}#[compute] entry main{PROGRAMS[name][0]}"
+    assert "with a halo" in wyn.explain(source, BASELINES["wgsl"], details=True)
 
 
 def scratch_bytes(name, target, **sizes):

@@ -90,6 +90,12 @@ class Tuning:
     barrier: int = 0
     fold_barriers: int = 0
     """These three are what each costs, in additions by all the threads of a workgroup."""
+    window: Tile = Tile((4, 32), (8, 1), steps=0, least=(16, 16), least_blocks=128)
+    """For a loop that slides a window. Its steps are those of the whole window."""
+    most_window_code: int = 1024
+    """Up to which the loops of a small window are unrolled, so that its elements share loads."""
+    most_inner_rounds: int = 2048
+    """Of a loop that a tile leaves nested in another, and so adds plainly."""
     matrix_tile: Tile | None = None
     """For cooperative matrices. Its groups are subgroups; its registers and steps are matrices."""
 

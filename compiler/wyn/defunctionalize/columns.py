@@ -38,12 +38,9 @@ def from_parts(model: Value, values: list[tuple[Part, Value]]) -> Value:
 
 
 def on_columns(context: Context, operator: Operator, neutral: Value, rows: Value) -> list[Part]:
-    """Nothing, unless the operator is plain arithmetic that is mapped over each shape by itself.
-    A CPU is left to walk along the rows, which its cache prefers."""
+    """Nothing, unless the operator is plain arithmetic that is mapped over each shape by itself."""
     shapes = [unit.shape for unit in leaves(neutral)]
-    if shapes != [x.shape[1:] for x in views(rows)] or not (
-        context.parallel and context.has_scratch
-    ):
+    if shapes != [x.shape[1:] for x in views(rows)] or not context.has_scratch:
         return []
     trial = Trial(context.builder, operator, neutral, shapes)
     inside = nested(trial.block.statements)

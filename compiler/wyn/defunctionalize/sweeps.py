@@ -192,7 +192,9 @@ class Sweeps:
         builder = self._builder
         elements = Elements(self._context, self._arrays, neutral, array, payloads)
         if not elements.are_small:
-            if parts := on_columns(self._context, operator, neutral, array):
+            # A CPU is left to walk along the rows, which its cache prefers.
+            context = self._context
+            if context.parallel and (parts := on_columns(context, operator, neutral, array)):
                 return self._each_column(self.scan, parts, neutral, array, "scan")
             rows = self.map(elements.conformed, array, "scan")
             is_outermost = not self._context.in_thread

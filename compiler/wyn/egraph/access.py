@@ -10,7 +10,7 @@ from typing import TypeAlias
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import is_small, nested, operands, operands_first
+from wyn.egraph.walk import is_small, nested, operands, operands_first, reachable
 
 Indices: TypeAlias = frozenset[Node]
 """Parameters of blocks: indices, counters and the state of loops."""
@@ -69,6 +69,12 @@ class Accesses:
             return Stride.ONE if abs(factor) == 1 else Stride.AFFINE
         is_affine = name == "mul" and Stride.IRREGULAR not in inner
         return Stride.AFFINE if is_affine else Stride.IRREGULAR
+
+    def slides(self, read: ir.Read, axes: Iterable[Node]) -> bool:
+        """Whether it is at the sum of one of the axes and a loop's counter, as in a window."""
+        indices = (x for position in read.indices for x in reachable([position]))
+        moving = ({x for x in linear(index).terms if self.indices(x) == {x}} for index in indices)
+        return any(x.intersection(axes) and x.difference(axes) for x in moving)
 
     def unused(self, reads: Iterable[ir.Read], axes: Iterable[Node]) -> list[Indices]:
         """For each read, the axes whose elements all share it."""

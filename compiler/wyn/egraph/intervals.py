@@ -42,6 +42,16 @@ def _remainder(x: Node, y: Node) -> Interval | None:
     return max(min(x.low, 0), 1 - y.high), min(max(x.high, 0), y.high - 1)
 
 
+def _low_beside(x: Node, other: Node) -> int:
+    """`n - 1` is not negative where an index below `n` exists, as in a clamp to the border."""
+    size, one = x.operands("sub") or (None, x)
+    if x.low < 0 and one.value == 1:
+        extents = (index.extent for block in other.block.outwards() for index in block.params)
+        if any(extent and size in (extent, extent.unclamped) for extent in extents):
+            return 0
+    return x.low
+
+
 def _conjunction(x: Node, y: Node) -> Interval | None:
     highs = [node.high for node in (x, y) if node.low >= 0]
     return (0, min(highs)) if highs else None
@@ -67,7 +77,7 @@ _RULES: dict[str, Callable[..., Interval | None]] = {
     "mul": _product,
     "div": _quotient,
     "rem": _remainder,
-    "min": lambda x, y: (min(x.low, y.low), min(x.high, y.high)),
+    "min": lambda x, y: (min(_low_beside(x, y), _low_beside(y, x)), min(x.high, y.high)),
     "max": lambda x, y: (max(x.low, y.low), max(x.high, y.high)),
     "select": lambda x, y, _: (min(x.low, y.low), max(x.high, y.high)),
     "and": _conjunction,

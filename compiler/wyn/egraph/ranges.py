@@ -189,6 +189,8 @@ class Ranges:
             for operand in atom.operands("max"):
                 yield Linear({atom: 1}).plus(self._exact(operand), -1)
             return
+        if (terms := atom.operands("add")) and terms[1].low >= 0:  # Wrapping only lowers it.
+            yield self._exact(terms[0]).plus(self._exact(terms[1])).plus(Linear({atom: 1}), -1)
         for limit, strict in _limits(atom):
             yield self._exact(limit).plus(Linear({atom: 1}, strict), -1)
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
-from wyn.prims.machine import Memory
+from wyn.prims.machine import Memory, Space
 from wyn.prims.scalars import BOOL, F32, I32, U32, U64, Scalar, unsigned
 from wyn.support.records import dataclass
 
@@ -160,10 +160,12 @@ class Place:
 
 
 class Records:
-    """An array of tuples of scalars, in a thread's own memory."""
+    """An array of tuples of scalars, in a thread's own memory or its workgroup's."""
 
-    def __init__(self, builder: Builder, types: Iterable[Scalar], length: int) -> None:
-        memories = [Memory("items", "function", scalar, length) for scalar in types]
+    def __init__(
+        self, builder: Builder, types: Iterable[Scalar], length: int, space: Space = "function"
+    ) -> None:
+        memories = [Memory("items", space, scalar, length) for scalar in types]
         self._places = [Place.dense(builder, memory, memory.element) for memory in memories]
 
     def load(self, index: Node) -> Nodes:

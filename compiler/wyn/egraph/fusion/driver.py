@@ -23,8 +23,9 @@ from wyn.egraph.fusion.interchange import is_interchangeable
 from wyn.egraph.fusion.masks import mask_filters
 from wyn.egraph.fusion.nests import flatten_nests
 from wyn.egraph.fusion.operands import unguard_operands
-from wyn.egraph.fusion.padding import pad_factors
+from wyn.egraph.fusion.padding import move_masks
 from wyn.egraph.fusion.producers import inline_producers
+from wyn.egraph.fusion.recurrences import sink_loops
 from wyn.egraph.fusion.regularity import (
     distributable,
     has_irregular_rows,
@@ -36,7 +37,7 @@ from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.small_rows import version_small_rows
 from wyn.egraph.fusion.sorts import widen_digits
-from wyn.egraph.fusion.windows import unroll_windows
+from wyn.egraph.fusion.unrolling import unroll
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
 from wyn.egraph.unbounded import bound_arrays
@@ -63,6 +64,7 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
         )
         merge = partial(merge_siblings, limit=siblings.any_siblings(max_arrays))
         fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink_branches, merge]
+        fusing.append(partial(sink_loops, has_watchdog=whole_arrays and not profile.is_cpu))
         is_spread = optimize and whole_arrays and parallel
         if not is_spread:
             body = inline_stranded(body, in_thread=not whole_arrays, optimize=optimize) or body
@@ -115,12 +117,12 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
 
         if flat := flatten_irregular(body, profile):
             body = _until_settled(hoisted(flat), spreading, optimize=True)
-    finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard_operands]
-    finishing.append(unroll_windows)
+    unguard = partial(unguard_operands, with_windows=profile.has_workgroups)
+    finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard, unroll]
     if profile.has_workgroups:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     body = _until_settled(body, finishing, optimize=True)
-    body = pad_factors(body) or body
+    body = move_masks(body, with_windows=profile.has_workgroups) or body
     if profile.is_cpu and profile.simd:
         body = version_small_rows(body) or body
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:

@@ -23,7 +23,8 @@ from wyn.egraph.walk import count_of, has_own_effect, is_ordered, nested
 from wyn.prims.scalars import BOOL
 
 
-def unguard_operands(body: Block) -> Block | None:
+def unguard_operands(body: Block, *, with_windows: bool) -> Block | None:
+    """`with_windows` also takes the reads of a stencil, for where its halo can be staged."""
     chosen: set[ir.Statement] = set()
     sunk: dict[ir.If, Block] = {}
     for sweep in (s for s in nested(body.statements) if isinstance(s, ir.Sweep)):
@@ -31,7 +32,9 @@ def unguard_operands(body: Block) -> Block | None:
         accesses, folded = Accesses(sweep.body), lone_fold(sweep)
         axes = sweep.body.params + (folded.body.params if folded else ())
         for branch in (s for loop in loops for s in loop.body.statements if isinstance(s, ir.If)):
-            if not any(crossed(accesses.unused(reads_in([branch]), axes))):
+            reads = reads_in([branch])
+            is_window = with_windows and any(accesses.slides(read, axes) for read in reads)
+            if not (is_window or any(crossed(accesses.unused(reads, axes)))):
                 continue
             if is_repeatable([branch]):
                 chosen.add(branch)

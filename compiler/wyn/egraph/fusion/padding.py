@@ -1,15 +1,17 @@
-"""Moves a mask from each product of a sum to one factor, so that a tile's rounds do without it.
+"""Takes the mask off each term of a sum, so that a tile's rounds do without it.
 
-    sum(if inside then a * b else 0)  =>  sum((if inside then a else 0) * b)
+    sum(if inside(k) then a * b else 0)  =>  sum((if inside(k) then a else 0) * b)
+    sum(if wanted then a * b else 0)     =>  let t = sum(a * b) in if wanted then t else 0
 
-These differ only where `b` is not finite, and the second is then NaN. So a sum that comes out as
-NaN is made again as it was written.
+The first two differ only where `b` is not finite, and the second is then NaN. So a sum that comes
+out as NaN is made again as it was written.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -29,36 +31,42 @@ class _Term(NamedTuple):
     condition: Node
     is_negated: bool
     masked: Node
-    other: Node
+    other: Node | None
+    """The factor that goes without the mask. With none, the mask goes on the sum."""
     total: Node | None
-    """What the product is added to, unless a fold does that."""
+    """What the term is added to, unless a fold does that."""
 
 
-def pad_factors(body: Block) -> Block | None:
+def move_masks(body: Block, *, with_windows: bool) -> Block | None:
+    """`with_windows` also takes a stencil's, for where its halo can be staged."""
     chosen = {
         loop: term
         for sweep in outermost(body)
         if isinstance(sweep, ir.Sweep) and not is_ordered(sweep) and not is_traced(sweep)
         for loop in sweep.body.statements
-        if (term := _term_of(loop, sweep))
+        if (last := _innermost(loop)) and (term := _term_of(last, sweep, with_windows))
     }
-    return _Padder(body, chosen).body(body) if chosen else None
+    return _Mover(body, chosen).body(body) if chosen else None
 
 
-def _term_of(loop: ir.Statement, outer: ir.Sweep) -> _Term | None:
-    """Of a sum, which may be several loops in one another."""
+def _innermost(loop: ir.Statement) -> ir.Sweep | ir.Loop | None:
+    """Of the loops that make one sum together."""
     if not isinstance(loop, ir.Sweep | ir.Loop) or [x.shape for x in loop.results] != [()]:
         return None
-    if isinstance(loop, ir.Sweep) and not (loop.fold and lane_operators(loop.fold) == ["add"]):
+    inner = loop.body.results[0].source
+    if isinstance(loop, ir.Sweep):
+        is_sum = loop.fold is not None and lane_operators(loop.fold) == ["add"]
+    else:
+        uses = [s.args for s in nested(loop.body.statements) if not isinstance(s, ir.Loop)]
+        is_continued = not inner or (isinstance(inner, ir.Loop) and inner.initial == loop.state)
+        is_sum = bool(loop.count) and is_continued and loop.state[0] not in reachable(sum(uses, ()))
+    if not is_sum:
         return None
+    return _innermost(inner) if inner in loop.body.statements else loop
+
+
+def _term_of(loop: ir.Sweep | ir.Loop, outer: ir.Sweep, with_windows: bool) -> _Term | None:
     (result,), total = loop.body.results, loop.state[0] if isinstance(loop, ir.Loop) else None
-    inner = result.source if result.block is loop.body else None
-    uses = (x for s in nested(loop.body.statements) if not isinstance(s, ir.Loop) for x in s.args)
-    if isinstance(loop, ir.Loop) and (not loop.count or total in reachable(uses)):
-        return None
-    if inner:
-        is_continued = not total or (isinstance(inner, ir.Loop) and inner.initial == (total,))
-        return _term_of(inner, outer) if is_continued else None
     if not result.operands("select"):
         return None
     *sides, condition = result.args
@@ -67,12 +75,15 @@ def _term_of(loop: ir.Statement, outer: ir.Sweep) -> _Term | None:
         addends = [x for x in kept.operands("add") if x is not total] if total else [kept]
         if len(addends) != 1 or not (skipped is total if total else skipped.value == 0):
             continue
-        for x, y in permutations(addends[0].operands("mul"), 2):
+        term = _Term(loop.body, condition, kept is sides[1], addends[0], None, total)
+        if condition.block is outer.body and loop in outer.body.statements and not total:
+            return term
+        for x, y in permutations(term.masked.operands("mul"), 2):
             own, others = indices(x), indices(y)
-            is_crossed = axes & (own - others) and axes & (others - own)
+            is_staged = axes & (own - others) and (with_windows or axes & (others - own))
             is_linear = all(index.extent for index in own | others)
-            if is_crossed and is_linear and indices(condition) <= own:
-                return _Term(loop.body, condition, kept is sides[1], x, y, total)
+            if is_staged and is_linear and indices(condition) <= own:
+                return term._replace(masked=x, other=y)
     return None
 
 
@@ -82,7 +93,12 @@ def _is_nan(builder: Builder, x: Node) -> Node:
     return builder.op("lt", builder.op("shl", infinity, 1), builder.op("shl", own, 1))
 
 
-class _Padder(Rewriter):
+def _masked(builder: Builder, term: _Term, condition: Node, value: Node) -> Node:
+    zero = builder.constant(value.type, 0)
+    return builder.select(condition, *((zero, value) if term.is_negated else (value, zero)))
+
+
+class _Mover(Rewriter):
     def __init__(self, body: Block, chosen: dict[ir.Statement, _Term]) -> None:
         super().__init__(Builder(optimize=True), Liveness(body))
         self._chosen = chosen
@@ -95,18 +111,25 @@ class _Padder(Rewriter):
             Rewriter.statement(inner, statement)
             return self.nodes(statement.results)
 
-        if statement not in self._chosen:
+        if not (term := self._chosen.get(statement)):
             super().statement(statement)
             return
-        builder, (total,) = self.builder, summed(self._chosen[statement])
-        is_nan = _is_nan(builder, total) if total.type.is_float else builder.false
-        self.bind(statement.results, builder.branch(is_nan, lambda: summed(None), lambda: [total]))
+        builder, (total,) = self.builder, summed(term)
+        if not term.other:
+            total = _masked(builder, term, self.node(term.condition), total)
+        elif total.type.is_float:
+            (total,) = builder.branch(
+                _is_nan(builder, total), partial(summed, None), lambda: [total]
+            )
+        self.bind(statement.results, [total])
 
     def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
         builder, term = self.builder, self._term
         if not term or block is not term.block:
             return super().run(block, wanted)
-        condition, masked, other = super().run(block, (term.condition, term.masked, term.other))
-        sides = (masked, builder.constant(masked.type, 0))[:: -1 if term.is_negated else 1]
-        product = builder.op("mul", builder.select(condition, *sides), other)
-        return (builder.op("add", self.node(term.total), product) if term.total else product,)
+        condition, value = super().run(block, (term.condition, term.masked))
+        if term.other:
+            value = builder.op(
+                "mul", _masked(builder, term, condition, value), self.node(term.other)
+            )
+        return (builder.op("add", self.node(term.total), value) if term.total else value,)

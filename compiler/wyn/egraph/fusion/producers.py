@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from wyn.check.interface import Interface
 from wyn.egraph import ir
-from wyn.egraph.access import gains_from_blocks
+from wyn.egraph.access import Accesses, crossed, gains_from_blocks, reads_in
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform, may_cut
@@ -217,12 +217,15 @@ class _Uses:
         return is_reshaped or is_in_row or any(isinstance(owner, ir.Scatter) for owner in owners)
 
     def _read_once(self, sweep: ir.Sweep, size: int, cost: int) -> bool:
-        """A read that repeats an earlier one is free, as is one on the other side of a branch."""
+        """A read that repeats an earlier one is free, as is one on the other side of a branch. A
+        light table of all pairs may be read twice, as it would dwarf what it is made from."""
         firsts: list[_Site] = []
         most = _MOST_COPIES if size <= _COPYABLE else 1
+        is_light = cost <= REPEATABLE and _is_pairwise(sweep)
         for site in self.sites[sweep]:
             if not any(site.repeats(first) for first in firsts):
-                if len(firsts) == most or not all(self._exclude(site, x) for x in firsts):
+                is_apart = is_light or all(self._exclude(site, x) for x in firsts)
+                if len(firsts) == most or not is_apart:
                     return False
                 firsts.append(site)
         return all(self._visits_once(x, sweep, cost) and not self._is_copying(x) for x in firsts)
@@ -267,6 +270,14 @@ class _Uses:
 def _has_wide_fold(sweep: ir.Sweep) -> bool:
     inner = (s for s in nested(sweep.body.statements) if isinstance(s, ir.Sweep) and s.fold)
     return any(is_uniform(fold.shape, sweep.body) and not is_small(fold.shape) for fold in inner)
+
+
+def _is_pairwise(sweep: ir.Sweep) -> bool:
+    axes = [x for x in sweep.body.params if x.extent and not is_small((x.extent,))]
+    if len(axes) < 2:
+        return False
+    unused = Accesses(sweep.body).unused(reads_in(sweep.body.statements), axes)
+    return all(unused) and any(crossed(unused))
 
 
 def _follows(index: Node, counter: Node, indices: Nodes, producer: ir.Sweep) -> bool:

@@ -43,12 +43,18 @@ def any_siblings(max_arrays: int) -> Limit:
 
 def large_rows(body: Block) -> Limit:
     """A map takes the rows of the one before it if they add up to more than any argument or result.
-    The nest can then run in chunks, so that they never all exist."""
+    The nest can then run in chunks, so that they never all exist, unless columns are read too."""
     arrays = [x for x in (*body.params, *body.results) if x.shape]
+    by_columns = {
+        read.array
+        for read in nested(body.statements)
+        if isinstance(read, ir.Read) and read.indices[1:] and read.indices[1].extent
+        if read.indices[1].block.depth < read.indices[0].block.depth
+    }
 
     def allows(members: list[ir.Sweep], related: bool) -> bool:
         *earlier, last = members
-        taken = [x for m in earlier for x in m.stored if x in arrays_used(last)]
+        taken = {x for m in earlier for x in m.stored if x in arrays_used(last)} - by_columns
         rows = [
             x.shape[len(last.shape) :] for x in taken if not is_small(x.shape[len(last.shape) :])
         ]

@@ -74,8 +74,8 @@ class Panel:
         return self._block.at(*corner)
 
     def _produce(self, at: Nodes, first: Node, step: Node) -> Nodes:
-        number = self._builder.op("add", first, step)
-        return self._jam.produce(self._thread, self._operand, at, number)
+        counters = self._jam.counters_at(self._thread, self._builder.op("add", first, step))
+        return self._jam.produce(self._thread, self._operand, at, counters)
 
     def _transpose(self, first: Node, length: Node) -> None:
         """A vector's worth of positions at a time, by way of a line for each."""

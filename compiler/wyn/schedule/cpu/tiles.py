@@ -155,9 +155,10 @@ class _Tiles:
             def one(state: Nodes, step: Node) -> list[Node]:
                 shared, new = across.load(x, step), list[Node]()
                 values = down.load_tile(row, step)
+                counters = jam.counters_at(self._thread, op("add", first, step))
                 for n, own in enumerate(lanes):
                     old = state[n * width : (n + 1) * width]
-                    new += jam.step(own, old, op("add", first, step), values[n] + shared)
+                    new += jam.step(own, old, counters, values[n] + shared)
                 return new
 
             state = builder.loop(tuple([v for y in ys for v in self._resume(y, x)]), length, one)
@@ -177,7 +178,8 @@ class _Tiles:
         def advance(rounds: int, start: Node, x: Node) -> None:
             lane, state = jam.open(self._thread, self.at(y, x)), own.load(x)
             for number in range(rounds):
-                state = jam.step(lane, state, builder.op("add", start, number))
+                counters = jam.counters_at(lane, builder.op("add", start, number))
+                state = jam.step(lane, state, counters)
             own.store(x, state)
 
         def passes(rounds: int, start: Node, count: Node) -> None:

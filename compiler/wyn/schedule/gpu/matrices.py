@@ -127,7 +127,8 @@ class _Stage:
 
     def _produce(self, operand: Operand, corner: Nodes, element: Node, step: Node) -> Nodes:
         where = (corner[0], element) if self._number else (element, corner[1])
-        return self._jam.produce(self._block.kernel.thread, operand, self._block.at(*where), step)
+        thread, at = self._block.kernel.thread, self._block.at(*where)
+        return self._jam.produce(thread, operand, at, self._jam.counters_at(thread, step))
 
     def _load(self, corner: Nodes, element: Node, step: Node) -> Nodes:
         """The vec4 that holds an element."""

@@ -7,22 +7,30 @@ and alignment. Operands are staged in that order too, so a thread fetches its ow
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import islice, product
+from typing import TypeAlias
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import size_and_cost, slice_of
+from wyn.egraph.walk import is_small, size_and_cost, slice_of
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import F32, U32, U64, Scalar
+from wyn.schedule.gpu.halos import Patch
 from wyn.schedule.gpu.staging import run_staged
 from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.nests.jam import Operand
+from wyn.schedule.nests.windows import Window
 from wyn.schedule.places import Place, reinterpret
-from wyn.schedule.sums import COMPENSATED_TILE, Whole, accumulate, summed
+from wyn.schedule.sums import COMPENSATED_TILE, Lanes, Whole, accumulate, summed
 
+_Round: TypeAlias = Callable[[Nodes, Nodes, Sequence[Nodes]], Nodes]
+"""Takes the states of a tile's elements, the counters, and what is staged for each element."""
+
+_INNER_ROUNDS = 16
+"""What the loops that stay nested are taken to have, in cutting a sum into blocks."""
 _SHORT_EPILOGUE = 24
 """Up to this size it is written out for each element of a tile's row."""
 
@@ -77,12 +85,13 @@ class _Stage:
         assert jam
         for _, step, cell in self._tasks():
             number = op("add", first, op("min", step, op("sub", op("sub", rounds, 1), first)))
+            counters = jam.counters_at(block.kernel.thread, number)
             start = op("mul", op("div", cell, threads), self._run * threads)
             start = op("add", corner[self._number], op("add", start, op("rem", cell, threads)))
             for lane in range(self._run):
                 where = list(corner)
                 where[self._number] = op("add", start, lane * threads)
-                values = jam.produce(block.kernel.thread, self._operand, block.at(*where), number)
+                values = jam.produce(block.kernel.thread, self._operand, block.at(*where), counters)
                 words += [word for x in values for word in _words(builder, x, self._word)]
         return tuple(words)
 
@@ -163,7 +172,6 @@ class _Tile:
         self._block, self._kernel, self._builder = block, block.kernel, block.kernel.builder
         self._jam, self._steps = block.mapping.jam, block.mapping.steps
         self._rows, self._columns = block.mapping.rows, block.mapping.columns
-        self._types = [result.type for result in self._jam.loops[0].results]
         kernel = block.kernel
         is_thread_group = bool(block.mapping.nest.fold)
         own = thread_in_group(kernel) if is_thread_group else kernel.builtin("local_invocation_id")
@@ -179,8 +187,10 @@ class _Tile:
         self._stages = [_Stage(block, side, operand, own) for side, operand in staged]
 
     def _row(self, number: Node) -> Node:
-        op = self._builder.op
-        return op("add", op("add", self._block.top, self._y), op("mul", number, self._rows.threads))
+        """Without staged operands a thread's rows are neighbours, whose windows overlap."""
+        op, rows = self._builder.op, self._rows
+        first, step = (self._y, rows.threads) if self._steps else (op("mul", self._y, rows.tile), 1)
+        return op("add", op("add", self._block.top, first), op("mul", number, step))
 
     def _column(self, left: Node, number: Node) -> Node:
         op = self._builder.op
@@ -192,29 +202,49 @@ class _Tile:
         rows = [self._row(builder.i32(n)) for n in range(self._rows.tile)]
         columns = [self._column(left, builder.i32(n)) for n in range(self._columns.tile)]
         lanes = [jam.open(self._kernel.thread, block.at(*at)) for at in product(rows, columns)]
-        width = len(self._types)
 
-        def one_round(state: Nodes, number: Node, staged: Sequence[Nodes] = ()) -> Nodes:
-            own = [state[n * width : (n + 1) * width] for n in range(len(lanes))]
-            given = zip(lanes, own, staged or [()] * len(lanes), strict=True)
-            return tuple([x for lane, old, xs in given for x in jam.step(lane, old, number, xs)])
+        def one_round(state: Nodes, counters: Nodes, staged: Sequence[Nodes]) -> Nodes:
+            given = zip(lanes, _cut(state, len(lanes)), staged, strict=True)
+            return tuple([x for lane, old, xs in given for x in jam.step(lane, old, counters, xs)])
 
         state = tuple([x for lane in lanes for x in jam.initial(lane)])
         sums = summed(jam.fold) * len(lanes) if jam.fold and len(lanes) <= COMPENSATED_TILE else ()
-        if self._stages:
-            state = self._staging(left, state, sums, one_round)
-        else:
-            rounds = jam.rounds(self._kernel.thread)
-            state = accumulate(builder, sums, state, rounds, lambda now, k, _: one_round(now, k))
-        return _cut(state, self._rows.tile)
+        run = partial(self._staging, left) if self._stages else self._nested
+        return _cut(run(state, sums, one_round), self._rows.tile)
 
-    def _staging(
-        self,
-        left: Node,
-        initial: Nodes,
-        sums: tuple[bool, ...],
-        one_round: Callable[[Nodes, Node, Sequence[Nodes]], Nodes],
-    ) -> Nodes:
+    def _nested(self, initial: Nodes, sums: Lanes, one_round: _Round) -> Nodes:
+        """The innermost loops stay as they were written, which spares a round its divisions."""
+        builder, op, jam, own = self._builder, self._builder.op, self._jam, (self._y, self._x)
+        patch = Patch(self._block, jam, own) if isinstance(jam, Window) else None
+        counts = [op("max", n, 0) for n in self._kernel.thread.nodes(jam.counts)]
+        outer = len(counts) - (len(jam.slides) if isinstance(jam, Window) else len(counts) > 1)
+        rows = [op("add", op("mul", self._y, self._rows.tile), n) for n in range(self._rows.tile)]
+        columns = [op("add", self._x, n * self._columns.threads) for n in range(self._columns.tile)]
+
+        most = self._kernel.buffer_map.profile.tuning.most_window_code
+        is_unrolled = is_small(tuple(counts[outer:]), most // (jam.code * len(rows) * len(columns)))
+
+        def inner(counters: Nodes, state: Nodes, *counter: Node) -> Nodes:
+            if len(counters := counters + counter) == len(counts):
+                staged = [patch.get(at, counters) if patch else () for at in product(rows, columns)]
+                return one_round(state, counters, staged)
+            count, step = counts[len(counters)], partial(inner, counters)
+            if is_unrolled:
+                return reduce(step, map(builder.i32, range(count.high)), state)
+            return builder.loop(state, count, step)
+
+        def one(state: Nodes, number: Node, _: Whole) -> Nodes:
+            counters = builder.unravel(number, tuple(counts[:outer]))
+            if patch:
+                patch.fill(counters)
+            return inner(counters, state)
+
+        if not outer:
+            return one(initial, builder.i32(0), tuple)
+        terms = 1 if outer == len(counts) else _INNER_ROUNDS
+        return accumulate(builder, sums, initial, builder.product(counts[:outer]), one, terms)
+
+    def _staging(self, left: Node, initial: Nodes, sums: Lanes, one_round: _Round) -> Nodes:
         builder, op, tuning = (
             self._builder,
             self._builder.op,
@@ -228,7 +258,8 @@ class _Tile:
                     sides = zip(self._stages, (self._y, self._x), strict=True)
                     down, across = (stage.get(step, at) for stage, at in sides)
                     staged = [a + b for a in down for b in across]
-                    now = one_round(now, op("add", first, step), staged)
+                    counters = self._jam.counters_at(self._kernel.thread, op("add", first, step))
+                    now = one_round(now, counters, staged)
                 return now
 
             return builder.branch(

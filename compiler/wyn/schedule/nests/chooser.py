@@ -18,7 +18,16 @@ from wyn.egraph import ir
 from wyn.egraph.access import Accesses, Stride, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Nodes
-from wyn.egraph.walk import count_of, is_ordered, nested, operands, reachable, slice_of, types_in
+from wyn.egraph.walk import (
+    count_of,
+    is_ordered,
+    is_small,
+    nested,
+    operands,
+    reachable,
+    slice_of,
+    types_in,
+)
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.widths import lane_axis, width_of
@@ -29,6 +38,7 @@ from wyn.schedule.nests.chains import RowChain
 from wyn.schedule.nests.jam import Axes, Jam, contraction, main_loops
 from wyn.schedule.nests.mapping import Mapping, Side
 from wyn.schedule.nests.nest import Nest
+from wyn.schedule.nests.windows import window_of
 from wyn.schedule.sums import COMPENSATED_TILE, summed
 
 _MOST_TRANSPOSED: Final = 3
@@ -241,6 +251,9 @@ class _Chooser:
     def _unstaged(self, jam: Jam) -> Iterator[Mapping]:
         """For a loop whose reads are neighbours along the last axis, as a stencil's are."""
         nest, tuning, last = jam.nest, self._tuning, len(jam.nest.shape) - 1
+        if not self._profile.is_cpu and (haloed := self._haloed(jam)):
+            yield haloed
+            return
         strides = {self._accesses.stride(read, nest.indices[last]) for read in jam.reads}
         if strides - {Stride.ZERO} != {Stride.ONE} or not jam.opens_cheaply:
             return
@@ -250,22 +263,57 @@ class _Chooser:
             yield self._sized(jam, Side(), columns, line, line.steps)
             return
         # The tile goes along the axis whose elements have the most work in common.
+        first = last - (last > 0 and is_small(nest.shape[-1:], tuning.coalesced // 2))
         work = [x for x in reachable(operands(jam.inside)) if self._moves_with(jam, x)]
         common = {
             axis: sum(nest.indices[axis] not in self._accesses.indices(node) for node in work)
-            for axis in range(last, max(last - 2, -1), -1)
+            for axis in (last, *range(first)[-1:])
         }
         best, size = max(common, key=common.__getitem__), workgroup_size(self._profile)
         if 3 * common[best] >= len(work) and 4 * jam.code <= tuning.most_tile_code:
-            across = min(size, tuning.coalesced) if last else size
-            rows = Side((last - 1,), size // across, 1 if best == last else 4) if last else Side()
-            columns = Side((last,), across, 4 if best == last else 1)
-            fills = apply("le", tuning.filling_tiles, self._blocks(nest, rows, columns))
-            is_full = [
-                apply("le", x.block // 2, self._extent(nest, x.axes)) for x in (rows, columns)
-            ]
-            when = all_of(fills, *is_full, apply("le", 1, self._rounds(jam)))
+            across = min(size, tuning.coalesced) if first else size
+            rows = Side((first - 1,), size // across, 1 if best == last else 4) if first else Side()
+            columns = Side(tuple(range(first, last + 1)), across, 4 if best == last else 1)
+            inner = [_bound(self._buffer_map, jam.counts[-1:])] * (len(jam.counts) > 1)
+            is_short = [apply("le", count, tuning.most_inner_rounds) for count in inner]
+            when = all_of(self._fills(jam, rows, columns, tuning.filling_tiles), *is_short)
             yield Mapping(nest, rows, columns, when, jam=jam)
+
+    def _haloed(self, plain: Jam) -> Mapping | None:
+        nest, tuning, last = plain.nest, self._tuning, len(plain.nest.shape) - 1
+        window = window_of(plain) if plain.opens_cheaply else None
+        if not window or is_small(nest.shape[-1:], tuning.coalesced // 2):
+            return None
+        (down, across), lanes = tuning.window.groups, tuning.window.registers[0]
+        while lanes > 1 and lanes * window.code > tuning.most_tile_code:
+            lanes //= 2
+        sliding = last - 1 in window.slides, last in window.slides
+        if sliding[0]:
+            rows, columns = Side((last - 1,), down, lanes), Side((last,), across)
+        else:
+            rows = Side(tuple(range(last)), down if last else 1)
+            columns = Side((last,), down * across // rows.threads, lanes)
+        room = self._profile.max_workgroup_bytes // bytes_of(window.operands[0].values)
+        counts = [window.counts[slide.loop] for slide in window.slides.values()]
+        halo = min(max(n.high for n in counts) - 1, max(rows.block, columns.block))
+        while (
+            halo and (rows.block + halo * sliding[0]) * (columns.block + halo * sliding[1]) > room
+        ):
+            halo -= 1
+        if halo < 2 or down * across > self._profile.max_workgroup_size:
+            return None
+        fits = [apply("le", _bound(self._buffer_map, (n,)), halo + 1) for n in counts]
+        when = all_of(self._fills(window, rows, columns, tuning.window.least_blocks), *fits)
+        return Mapping(nest, rows, columns, when, jam=window, halo=halo)
+
+    def _fills(self, jam: Jam, rows: Side, columns: Side, least: int) -> Expression:
+        """Whether there are so many blocks, which are half full, and the loop has a round."""
+        nest, sides = jam.nest, (rows, columns)
+        return all_of(
+            apply("le", least, self._blocks(nest, rows, columns)),
+            *[apply("le", x.block // 2, self._extent(nest, x.axes)) for x in sides],
+            apply("le", 1, self._rounds(jam)),
+        )
 
     def _moves_with(self, jam: Jam, node: ir.Node) -> bool:
         return not self._accesses.indices(node).isdisjoint(jam.counters)

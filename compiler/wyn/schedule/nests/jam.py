@@ -12,7 +12,7 @@ from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
-from wyn.egraph.access import Accesses, Indices, Stride, crossed, reads_in
+from wyn.egraph.access import Accesses, Stride, crossed, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import (
@@ -85,7 +85,7 @@ class Jam:
     def _find_operands(self, roots: list[Node]) -> list[ir.Statement]:
         """Walks back from the round's results. Gives the statements that are in no operand."""
         effects = [s for s in self.inside if any(map(has_own_effect, nested([s])))]
-        sides = {s: self._side_of(self.accesses.of(s)) for s in effects}
+        sides = {s: self._side_of(s) for s in effects}
         unshared = {s for s in effects if not sides[s]}
         seen, stack = set(), [*roots, *operands(s for s in effects if s in unshared)]
         while stack:
@@ -93,7 +93,7 @@ class Jam:
             if node in seen or node.block.depth < self.loops[0].body.depth:
                 continue
             seen.add(node)
-            side = self._side_of(self.accesses.indices(node))
+            side = self._side_of(node)
             if side and self._repays_staging(node):
                 side.values.append(node)
             elif node.source in self.inside and node.source not in unshared:
@@ -118,7 +118,8 @@ class Jam:
         work = sum(node.prim.cost for node in moving if node.prim)
         return work >= _WORTH_STAGING or any(node.source in self.inside for node in moving)
 
-    def _side_of(self, indices: Indices) -> Operand | None:
+    def _side_of(self, item: Node | ir.Statement) -> Operand | None:
+        indices = self.accesses.indices(item) if isinstance(item, Node) else self.accesses.of(item)
         everything = {*self.nest.indices, *self.counters}
         for operand, across in zip(self.operands, (self.columns, self.rows), strict=True):
             allowed = everything - {self.nest.indices[axis] for axis in across}
@@ -162,10 +163,10 @@ class Jam:
         builder = thread.builder
         return builder.product(builder.op("max", n, 0) for n in thread.nodes(self.counts))
 
-    def produce(self, thread: Thread, operand: Operand, at: Nodes, number: Node) -> Nodes:
+    def produce(self, thread: Thread, operand: Operand, at: Nodes, counters: Nodes) -> Nodes:
         """An operand's values for one round. Its other side in `at` does not matter."""
         inner = thread.scope(self.nest.sweep.body.depth)
-        inner.bind(self.nest.indices + self.counters, at + self._counters_at(thread, number))
+        inner.bind(self.nest.indices + self.counters, at + counters)
         inner.statements(operand.statements)
         return inner.nodes(operand.values)
 
@@ -180,12 +181,12 @@ class Jam:
         first = self.loops[0]
         return lane.nodes(first.initial if isinstance(first, ir.Loop) else first.args[1:])
 
-    def step(self, lane: Thread, state: Nodes, number: Node, staged: Sequence[Node] = ()) -> Nodes:
+    def step(self, lane: Thread, state: Nodes, counters: Nodes, staged: Nodes = ()) -> Nodes:
         """`staged` has the values of both operands."""
         hoisted = [result for statement in self._invariant for result in statement.results]
         inner = lane.scope(self.loops[0].blocks[0].depth)
         inner.bind(hoisted, lane.nodes(hoisted))
-        inner.bind(self.counters, self._counters_at(lane, number))
+        inner.bind(self.counters, counters)
         inner.bind([value for operand in self.operands for value in operand.values], staged)
         inner.bind(self._state, state[: len(self._state)])
         inner.statements(self.each_round)
@@ -196,7 +197,8 @@ class Jam:
         """A thread that runs the nest's body without the loop, which has ended in this state."""
         return thread.knowing({self.loops[0]: state})
 
-    def _counters_at(self, thread: Thread, number: Node) -> Nodes:
+    def counters_at(self, thread: Thread, number: Node) -> Nodes:
+        """In the round with this number."""
         return thread.builder.unravel(number, thread.nodes(self.counts))
 
 

@@ -52,6 +52,8 @@ class Mapping:
     jam: Jam | None = None
     steps: int = 0
     """How many rounds of the jammed loop go together. Their operands are staged."""
+    halo: int = 0
+    """How far the patch of a window may reach past its block."""
     by_matrices: bool = False
     """Whether the groups are subgroups, whose tiles are made of cooperative matrices."""
     is_aligned: bool = False
@@ -85,7 +87,8 @@ class Mapping:
             loops = "inner loop" if len(jam.loops) == 1 else f"{len(jam.loops)} inner loops"
             staged = [read for operand in jam.operands for read in operand.statements]
             yield f"{loops}: serial" + f", {self.steps} rounds at a time" * bool(self.steps)
-            yield from _staging(staged, is_cpu)
+            halo = f", with a halo of up to {self.halo}" * bool(self.halo)
+            yield from (line + halo for line in _staging(staged, is_cpu))
         yield from _staging(list(self.transposed), is_cpu)
         if self.parts != 1:
             yield "the fold is cut into parts when the result is small"
