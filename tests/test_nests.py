@@ -205,6 +205,13 @@ PROGRAMS = {
         padded_filter,
         [((301, 430), (3, 4)), ((270, 490), (1, 33)), ((270, 490), (0, 3))],
     ),
+    "filter of colours": (
+        """(image: [h][w][3]f32, taps: [a][b]f32) [h][w][3]f32 = tabulate_3d(h, w, 3, |y, x, c|
+           f32.sum(tabulate(a, |dy| if y - dy < 0 then 0.0 else f32.sum(tabulate(b, |dx|
+             if x + dx < w then image[y - dy][x + dx][c] * taps[dy][dx] else 0.0)))))""",
+        lambda image, taps: np.stack([padded_filter(image[..., c], taps) for c in range(3)], 2),
+        [((301, 139, 3), (3, 4))],
+    ),
     "sum of a box": (
         """(v: [d][h][w]i32) [][][]i32 = tabulate_3d(d - 1, h - 2, w - 3, |z, y, x|
            i32.sum(map(|plane| i32.sum(map(|row| i32.sum(row[x..x + 4]), plane[y..y + 3])),
@@ -232,7 +239,7 @@ PROGRAMS = {
     "column means": (
         "(m: [n][d]f32) [d]f32 = map(|column| f32.sum(column) / f32(n), transpose(m))",
         lambda m: m.mean(0),
-        [((5000, 50),), ((40, 1100),), ((9000, 3),)],
+        [((5000, 50),), ((40, 1100),), ((9000, 3),), ((30_011, 9),)],
     ),
     "symmetric": (
         """(m: [b][n][n]f32) [b][n][n]f32 =
@@ -285,7 +292,9 @@ def test_it_is_tiled(name, target):
     assert any(kernel.operator.startswith("tiled") for kernel, _ in own.main.time_kernels(*args))
 
 
-@pytest.mark.parametrize("name", ["blur", "padded filter", "sum of a box", "moving sums"])
+@pytest.mark.parametrize(
+    "name", ["blur", "padded filter", "filter of colours", "sum of a box", "moving sums"]
+)
 def test_a_window_is_staged_with_its_halo(name):
     source = f"{COMMON}#[compute] entry main{PROGRAMS[name][0]}"
     assert "with a halo" in wyn.explain(source, BASELINES["wgsl"], details=True)

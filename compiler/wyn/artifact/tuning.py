@@ -20,7 +20,11 @@ class Tile:
     least: tuple[int, int]
     """The rows and columns from which it pays."""
     least_blocks: int = 0
-    """With none, the inner loop is cut into parts when the blocks are too few."""
+    """With the parts into which its loop is cut."""
+    gain: int = 50
+    """By how many per cent it is faster than the next smaller one, and so may have more padding."""
+    may_cut: bool = True
+    """Whether the inner loop is cut into parts when the blocks are too few."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,7 @@ class Tuning:
     line: Tile
     """On a GPU, for operands that all columns share. On a CPU, for a loop that streams rows."""
     filling_tiles: int
+    """On a GPU, if each has the threads of `workgroup`."""
     least_part: int
     """The rounds of a tile's loop that repay a part of their own."""
     unroll: int
@@ -90,8 +95,10 @@ class Tuning:
     barrier: int = 0
     fold_barriers: int = 0
     """These three are what each costs, in additions by all the threads of a workgroup."""
-    window: Tile = Tile((4, 32), (8, 1), steps=0, least=(16, 16), least_blocks=128)
-    """For a loop that slides a window. Its steps are those of the whole window."""
+    window: Tile = Tile((4, 32), (8, 1), steps=0, least=(0, 0), least_blocks=128)
+    """For a loop that slides a window, all of whose rounds are staged at once."""
+    most_patch: int = 4096
+    """The values that are staged for a block of such windows."""
     most_window_code: int = 1024
     """Up to which the loops of a small window are unrolled, so that its elements share loads."""
     most_inner_rounds: int = 2048
@@ -103,8 +110,9 @@ class Tuning:
 GPU: Final = Tuning(
     filling_groups=1024,
     tiles=(
-        Tile((8, 16), (8, 8), steps=16, least=(64, 64), least_blocks=224),
-        Tile((16, 16), (4, 4), steps=16, least=(8, 8)),
+        Tile((8, 16), (8, 8), steps=16, least=(64, 64), least_blocks=224, may_cut=False),
+        Tile((16, 16), (4, 4), steps=16, least=(33, 33), least_blocks=224, gain=15),
+        Tile((8, 8), (4, 4), steps=16, least=(8, 8)),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
     filling_tiles=528,

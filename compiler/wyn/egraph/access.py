@@ -10,14 +10,17 @@ from typing import TypeAlias
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import is_small, nested, operands, operands_first, reachable
+from wyn.egraph.walk import is_small, nested, operands, operands_first
 
 Indices: TypeAlias = frozenset[Node]
 """Parameters of blocks: indices, counters and the state of loops."""
 
+_EDGES = "min", "max", "rem", "select"
+
 
 class Stride(Enum):
     ZERO = "zero"
+    """Neighbouring indices read the same, but perhaps where a row of a flat index ends."""
     ONE = "one"
     """Neighbouring indices read neighbours, but perhaps at a clamped or wrapped edge."""
     AFFINE = "affine"
@@ -56,29 +59,48 @@ class Accesses:
             return Stride.IRREGULAR
         return last if all(step is Stride.ZERO for step in leading) else Stride.AFFINE
 
+    def _moves(self, atom: Node, index: Node) -> bool:
+        """A quotient, such as the row of a flat index, is the same for most neighbours."""
+        if index not in self.indices(atom):
+            return False
+        if factors := atom.operands("mul"):
+            return any(self._step(x, index) is not Stride.ZERO for x in factors)
+        dividend, divisor = atom.operands("div") or atom.operands("shr") or (atom, atom)
+        is_slow = index not in self.indices(divisor)
+        return not (is_slow and self._step(dividend, index) in (Stride.ZERO, Stride.ONE))
+
     def _step(self, position: Node, index: Node) -> Stride:
         if index not in self.indices(position):
             return Stride.ZERO
-        terms = [(x, n) for x, n in linear(position).terms.items() if index in self.indices(x)]
+        terms = [(x, n) for x, n in linear(position).terms.items() if self._moves(x, index)]
         if len(terms) != 1:
             return Stride.IRREGULAR if terms else Stride.ZERO
         ((atom, factor),) = terms
         name = atom.prim.name if atom.prim else None
         inner = {self._step(arg, index) for arg in atom.args[:2]} - {Stride.ZERO}
-        if atom is index or (name in ("min", "max", "rem", "select") and inner == {Stride.ONE}):
+        if atom is index or (name in _EDGES and inner == {Stride.ONE}):
             return Stride.ONE if abs(factor) == 1 else Stride.AFFINE
         is_affine = name == "mul" and Stride.IRREGULAR not in inner
         return Stride.AFFINE if is_affine else Stride.IRREGULAR
 
     def slides(self, read: ir.Read, axes: Iterable[Node]) -> bool:
         """Whether it is at the sum of one of the axes and a loop's counter, as in a window."""
-        indices = (x for position in read.indices for x in reachable([position]))
-        moving = ({x for x in linear(index).terms if self.indices(x) == {x}} for index in indices)
+        moving = ({x for x in terms if self.indices(x) == {x}} for terms in sums_in(read))
         return any(x.intersection(axes) and x.difference(axes) for x in moving)
 
     def unused(self, reads: Iterable[ir.Read], axes: Iterable[Node]) -> list[Indices]:
         """For each read, the axes whose elements all share it."""
         return [frozenset(axes) - self.of(read) for read in reads]
+
+
+def sums_in(read: ir.Read) -> Iterator[dict[Node, int]]:
+    """The terms of each of its indices, and of whatever is clamped or wrapped in them."""
+    pending = list(read.indices)
+    while pending:
+        yield (terms := linear(pending.pop()).terms)
+        pending += [
+            x for atom in terms if atom.prim and atom.prim.name in _EDGES for x in atom.args
+        ]
 
 
 def reads_in(statements: Iterable[ir.Statement]) -> list[ir.Read]:

@@ -24,22 +24,19 @@ class Patch:
         mapping, builder = block.mapping, block.kernel.builder
         self._block, self._window, self._builder, self._own = block, window, builder, own
         self._sides = mapping.rows, mapping.columns
-        self._slides = [window.slides.get(x.axes[-1]) if x.axes else None for x in self._sides]
+        self._slides = [window.along(side.axes) for side in self._sides]
         self._counts = block.kernel.thread.nodes(window.counts)
-        height, self._pitch = (
-            side.block + mapping.halo * bool(slide)
-            for side, slide in zip(self._sides, self._slides, strict=True)
-        )
+        height, self._pitch = (window.reach(x.axes, x.block, mapping.halo) for x in self._sides)
         types = [value.type for value in window.operands[0].values]
         self._values = Records(builder, types, height * self._pitch, "workgroup")
 
     def _beyond(self, slide: Slide | None) -> Node:
-        """How far the window reaches past its block."""
+        """How many rounds it has after the first."""
         builder = self._builder
         return builder.op("sub", self._counts[slide.loop], 1) if slide else builder.i32(0)
 
     def _shift(self, slide: Slide, counter: Node) -> Node:
-        """From a counter to a distance in the patch, or back."""
+        """From a counter to how far the window has moved on, or back."""
         return counter if slide.sign > 0 else self._builder.op("sub", self._beyond(slide), counter)
 
     def _cell(self, y: Node, x: Node) -> Node:
@@ -47,17 +44,17 @@ class Patch:
 
     def get(self, position: Nodes, counters: Nodes) -> Nodes:
         """For the element at a position in the block."""
-        moved = [
-            self._builder.op("add", at, self._shift(slide, counters[slide.loop])) if slide else at
-            for at, slide in zip(position, self._slides, strict=True)
-        ]
+        op, moved = self._builder.op, []
+        for at, slide in zip(position, self._slides, strict=True):
+            far = op("mul", self._shift(slide, counters[slide.loop]), slide.unit) if slide else 0
+            moved.append(op("add", at, far))
         return self._values.load(self._cell(*moved))
 
     def fill(self, outer: Nodes) -> None:
         """For one round of the loops that do not slide, which have these counters."""
         builder, op, sides = self._builder, self._builder.op, self._sides
         ends = [
-            op("add", self._beyond(slide), side.block)
+            op("add", op("mul", self._beyond(slide), slide.unit if slide else 1), side.block)
             for side, slide in zip(sides, self._slides, strict=True)
         ]
         batches = [min(side.tile, _AT_ONCE) for side in sides]
@@ -87,10 +84,12 @@ class Patch:
             position, self._sides, self._slides, (block.top, block.left), block.extents, strict=True
         )
         for at, side, slide, start, extent in sides:
-            own = op("min", at, op("sub", op("min", op("sub", extent, start), side.block), 1))
-            where.append(op("add", start, own))
             if slide:
-                distance = op("min", op("sub", at, own), self._beyond(slide))
+                count = op("min", op("sub", extent, start), side.block)
+                over = op("max", op("add", op("sub", at, count), slide.unit), 0)
+                distance = op("min", op("div", over, slide.unit), self._beyond(slide))
                 counters[slide.loop] = self._shift(slide, distance)
+                at = op("sub", at, op("mul", distance, slide.unit))
+            where.append(op("add", start, at))
         window, ordered = self._window, tuple([counters[number] for number in sorted(counters)])
         return window.produce(block.kernel.thread, window.operands[0], block.at(*where), ordered)

@@ -106,7 +106,7 @@ class _Rows:
             )
 
         def visit(row: Node, part: Node, exists: Node) -> None:
-            total = self._tiles(row, part, exists, thread_group.neutral, tile)
+            total = self._tiles(row, part, exists, thread_group.neutral, tile, self._fold.commutes)
             total = thread_group.reduce(total) if self._fold.commutes else total
 
             def publish() -> None:
@@ -203,8 +203,13 @@ class _Rows:
         exists: Node,
         initial: Nodes,
         visit: Callable[[Nodes, Thread, list[Nodes], Node, Whole], Nodes],
+        is_alone: bool = False,
     ) -> Nodes:
-        """Carries a value along one part of a row, a run for each of the thread group at a time."""
+        """Carries a value along one part of a row, a run for each of the thread group at a time.
+
+        A thread that `is_alone` waits for no other, and so stops at its last run. With no branch in
+        a round, a driver has the loads of several under way at once.
+        """
         builder, thread_group = self._builder, self._thread_group
         thread, outer = self._nest.open(self._thread, builder.unravel(row, self._outer))
         runs = builder.op("div", self._length, self._run)
@@ -214,16 +219,22 @@ class _Rows:
             thread_group.levels,
         )
         count = builder.spans(tiles, self._count)
-        first = builder.op("mul", part, count)
+        first, stride = builder.op("mul", part, count), builder.i32(1)
+        if is_alone and self._rows_first:  # The parts take turns, so that short rows coalesce.
+            first, stride = part, self._count
 
         def step(carried: Nodes, tile: Node, whole: Whole) -> Nodes:
-            own = builder.ravel(
-                (builder.op("add", first, tile), thread_group.lane), (count, thread_group.size)
-            )
+            tile = builder.op("add", first, builder.op("mul", tile, stride))
+            own = builder.ravel((tile, thread_group.lane), (count, thread_group.size))
             start = builder.op("mul", own, self._run)
             run = [(*outer, builder.op("add", start, lane)) for lane in range(self._run)]
-            return visit(
-                carried, thread, run, builder.all(exists, builder.within(own, runs)), whole
-            )
+            inside = builder.true if is_alone else builder.all(exists, builder.within(own, runs))
+            return visit(carried, thread, run, inside, whole)
 
-        return accumulate(builder, summed(self._fold), initial, count, step)
+        op, rounds = builder.op, count
+        if is_alone:
+            last = op("shr", op("sub", op("sub", runs, 1), thread_group.lane), thread_group.levels)
+            left = op("max", op("sub", op("add", last, 1), first), 0)
+            rounds = op("min", builder.spans(left, stride), count)
+            rounds = builder.select(exists, rounds, builder.i32(0))
+        return accumulate(builder, summed(self._fold), initial, rounds, step)

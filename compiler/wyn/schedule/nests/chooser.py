@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from math import prod
 from typing import Final
 
@@ -73,6 +74,11 @@ def choose_for_chain(buffer_map: BufferMap, chain: RowChain) -> Iterator[Mapping
             rows, columns = Side(tuple(outer)), Side((last,), wanted, held)
             yield Mapping(first, rows, columns, fits, workgroup=size, chain=chain)
         shortest = size * held
+
+
+def _size(mapping: Mapping) -> tuple[int, int]:
+    rows, columns = mapping.rows, mapping.columns
+    return rows.tile * columns.tile, rows.block * columns.block
 
 
 def _bound(buffer_map: BufferMap, shape: Nodes) -> Expression:
@@ -148,13 +154,11 @@ class _Chooser:
             yield replace(by_matrices, when=is_aligned, is_aligned=True)
             yield by_matrices
             tiles = tiles[-1:]
-        mappings = [m for tile in tiles if jam and (m := self._staged(jam, tile))]
-        if len(mappings) > 1 and mappings[0].rows.tile * mappings[0].columns.tile <= prod(
-            (mappings[1].rows.tile, mappings[1].columns.tile)
-        ):
-            del mappings[0]
-        for better, smaller in zip(mappings, [*mappings[1:], None], strict=False):
-            yield replace(better, when=all_of(better.when, self._wastes_little(better, smaller)))
+        found = [(tile, m) for tile in tiles if jam and (m := self._staged(jam, tile))]
+        for (tile, large), (_, small) in pairwise(found):
+            if _size(large) > _size(small):  # Heavy rounds may have shrunk it.
+                yield replace(large, when=all_of(large.when, self._gains(large, small, tile.gain)))
+        yield from (smallest for _, smallest in found[-1:])
 
     def _by_matrices(self, jam: Jam) -> Mapping | None:
         profile, tile = self._profile, self._tuning.matrix_tile
@@ -187,8 +191,8 @@ class _Chooser:
         counts = [ceiling_quotient(self._extent(nest, side.axes), side.block) for side in sides]
         return times(self._extent(nest, batch), *counts)
 
-    def _wastes_little(self, large: Mapping, small: Mapping | None) -> Expression:
-        """A large tile is up to half as fast again, so it may have that much more padding."""
+    def _gains(self, large: Mapping, small: Mapping, percent: int) -> Expression:
+        """Whether the large tile's speed makes up for its padding."""
 
         def padded(mapping: Mapping, weight: int) -> Expression:
             sides = mapping.rows, mapping.columns
@@ -196,7 +200,7 @@ class _Chooser:
             extents = [self._extent(large.nest, x.axes) for x in sides]
             return times(*map(ceiling_quotient, extents, grains), weight * prod(grains))
 
-        return apply("le", padded(large, 2), padded(small, 3)) if small else 1
+        return apply("le", padded(large, 100), padded(small, 100 + percent))
 
     def _staged(self, jam: Jam, tile: Tile) -> Mapping | None:
         tuning, profile = self._tuning, self._profile
@@ -235,17 +239,18 @@ class _Chooser:
         fold = nest.fold or (jam.fold if self._lifted.inner is jam.loops[0] else None)
         has_sums = bool(jam.fold and any(summed(jam.fold)))
         parts: Expression = 1
-        if fold and (nest.fold or not tile.least_blocks):
+        filling = tuning.filling_tiles * max(tuning.workgroup // prod(tile.groups), 1)
+        if fold and (nest.fold or tile.may_cut):
             length, least = (
                 (extents[1], columns.block) if nest.fold else (rounds, tuning.least_part)
             )
-            wanted = apply("div", tuning.filling_tiles, apply("max", blocks, 1))
+            wanted = apply("div", filling, apply("max", blocks, 1))
             parts = apply("max", apply("min", wanted, apply("div", length, least)), 1)
         if tile.least_blocks:
             when.append(apply("le", tile.least_blocks, times(blocks, parts)))
         if has_sums and not self._profile.is_cpu and rows.tile * columns.tile > COMPENSATED_TILE:
             when.append(apply("le", rounds, tuning.most_plain_terms))
-        most = tuning.filling_tiles * rows.block * (1 if nest.fold else columns.block)
+        most = filling * rows.block * (1 if nest.fold else columns.block)
         return Mapping(nest, rows, columns, all_of(*when), parts, most, jam, steps)
 
     def _unstaged(self, jam: Jam) -> Iterator[Mapping]:
@@ -263,7 +268,7 @@ class _Chooser:
             yield self._sized(jam, Side(), columns, line, line.steps)
             return
         # The tile goes along the axis whose elements have the most work in common.
-        first = last - (last > 0 and is_small(nest.shape[-1:], tuning.coalesced // 2))
+        first = self._pixels()[0]
         work = [x for x in reachable(operands(jam.inside)) if self._moves_with(jam, x)]
         common = {
             axis: sum(nest.indices[axis] not in self._accesses.indices(node) for node in work)
@@ -273,32 +278,34 @@ class _Chooser:
         if 3 * common[best] >= len(work) and 4 * jam.code <= tuning.most_tile_code:
             across = min(size, tuning.coalesced) if first else size
             rows = Side((first - 1,), size // across, 1 if best == last else 4) if first else Side()
-            columns = Side(tuple(range(first, last + 1)), across, 4 if best == last else 1)
+            columns = Side(self._pixels(), across, 4 if best == last else 1)
             inner = [_bound(self._buffer_map, jam.counts[-1:])] * (len(jam.counts) > 1)
             is_short = [apply("le", count, tuning.most_inner_rounds) for count in inner]
             when = all_of(self._fills(jam, rows, columns, tuning.filling_tiles), *is_short)
             yield Mapping(nest, rows, columns, when, jam=jam)
 
+    def _pixels(self) -> Axes:
+        """The last axis, and the one before it if the last is a pixel's few channels."""
+        *outer, last = range(len(shape := self._whole.shape))
+        return (*outer[-1:], last) if is_small(shape[-1:], self._tuning.sector) else (last,)
+
     def _haloed(self, plain: Jam) -> Mapping | None:
-        nest, tuning, last = plain.nest, self._tuning, len(plain.nest.shape) - 1
-        window = window_of(plain) if plain.opens_cheaply else None
-        if not window or is_small(nest.shape[-1:], tuning.coalesced // 2):
+        nest, tuning, axes = plain.nest, self._tuning, self._pixels()
+        if not (window := window_of(plain, axes[0]) if plain.opens_cheaply else None):
             return None
         (down, across), lanes = tuning.window.groups, tuning.window.registers[0]
         while lanes > 1 and lanes * window.code > tuning.most_tile_code:
             lanes //= 2
-        sliding = last - 1 in window.slides, last in window.slides
-        if sliding[0]:
-            rows, columns = Side((last - 1,), down, lanes), Side((last,), across)
+        if axes[0] - 1 in window.slides:
+            rows, columns = Side((axes[0] - 1,), down, lanes), Side(axes, across)
         else:
-            rows = Side(tuple(range(last)), down if last else 1)
-            columns = Side((last,), down * across // rows.threads, lanes)
+            rows = Side(tuple(range(axes[0])), down if axes[0] else 1)
+            columns = Side(axes, down * across // rows.threads, lanes)
         room = self._profile.max_workgroup_bytes // bytes_of(window.operands[0].values)
+        room = min(room, tuning.most_patch)
         counts = [window.counts[slide.loop] for slide in window.slides.values()]
         halo = min(max(n.high for n in counts) - 1, max(rows.block, columns.block))
-        while (
-            halo and (rows.block + halo * sliding[0]) * (columns.block + halo * sliding[1]) > room
-        ):
+        while halo and prod(window.reach(x.axes, x.block, halo) for x in (rows, columns)) > room:
             halo -= 1
         if halo < 2 or down * across > self._profile.max_workgroup_size:
             return None
@@ -369,7 +376,7 @@ class _Chooser:
             # A part then has one thread, if there are rows enough to coalesce and work for a join.
             filling = min(tuning.filling_groups, self._profile.max_workgroups) * size
             singly = all_of(
-                apply("le", min(tuning.coalesced, size // 4), count),
+                apply("le", tuning.sector if nest.fold.commutes else tuning.coalesced, count),
                 apply("lt", 1, useful),
                 apply("le", filling // tuning.least_thread_work, times(count, useful)),
             )
