@@ -139,6 +139,8 @@ class DeviceExecutor:
             return Array(array.shape, array.dtype, upload(self.device, array))
 
     def sync(self) -> None:
-        with self.device.session():
-            ledger_of(self.device).wait()
-            self.checks.raise_first()
+        self.device.in_session(self._sync, self.device)
+
+    def _sync(self, device: Device) -> None:
+        ledger_of(device).wait()
+        self.checks.raise_first()

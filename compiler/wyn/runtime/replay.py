@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 import numpy as np
 
-from wyn.artifact.descriptor import Layout
+from wyn.artifact.descriptor import Field, Layout
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Location
-from wyn.runtime.status import ledger_of
+from wyn.runtime.status import Outcome, ledger_of
 from wyn.runtime.values import assemble
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ class Replay:
         )
         self._kept, self._sizes, self._has_status, self._issues = kept, sizes, has_status, issues
         self._results, self._layout, self._is_small = results, layout, is_small
+        self._is_lone = isinstance(layout, Field)
 
     def __call__(self, args: tuple[Any, ...]) -> Any:
         """None if the aliases differ, or another thread has moved an array since its key was taken.
@@ -92,20 +93,25 @@ class Replay:
             if storages[one] is not storages[other]:
                 return None
         waits = self._is_small and device.pending_commands < _MOST_HELD_COMMANDS
-        with device.session(submits=not waits):
-            storages += self._kept
-            storages += map(device.allocate, self._sizes)
-            status = outcome = None
-            if self._has_status:
-                storages.append(status := self._ledger.shared_status())
-            for issue, numbers in self._issues:
-                if device.pending_commands >= COMMANDS_AT_ONCE and not device.is_held:
-                    device.submit()
-                issue([storages[number] for number in numbers])
-            if status or upstream:
-                outcome = self._ledger.record(self._executor.checks, status, upstream)
-        arrays = [
-            Array(part.shape, part.dtype, Location(storages[number], part.position), outcome)
-            for number, part in self._results
-        ]
-        return assemble(self._layout, arrays)
+        outcome = device.in_session(self._issue, (storages, upstream), not waits)
+        arrays = []
+        for number, part in self._results:
+            place = Location(storages[number], part.position)
+            arrays.append(Array(part.shape, part.dtype, place, outcome))
+        return arrays[0] if self._is_lone else assemble(self._layout, arrays)
+
+    def _issue(self, given: tuple[list[Storage], list[Outcome]]) -> Outcome | None:
+        """Adds the other storages to those of the arguments."""
+        device, (storages, upstream), status = self._device, given, None
+        storages += self._kept
+        for size in self._sizes:
+            storages.append(device.allocate(size))
+        if self._has_status:
+            storages.append(status := self._ledger.shared_status())
+        for issue, numbers in self._issues:
+            if device.pending_commands >= COMMANDS_AT_ONCE and not device.is_held:
+                device.submit()
+            issue([storages[number] for number in numbers])
+        if status or upstream:
+            return self._ledger.record(self._executor.checks, status, upstream)
+        return None

@@ -196,7 +196,7 @@ class Ledger:
 
     def wait(self) -> None:
         """Settles, in a session, and returns when the device is idle."""
-        if not self._settle(()):
+        if not (self._pending and self._settle(())):
             self._device.wait()
 
     def _settle(self, regions: Sequence[Region]) -> list[Bytes]:

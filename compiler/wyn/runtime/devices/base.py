@@ -16,11 +16,11 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, ClassVar, Final, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, Final, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ from wyn.errors import CapacityError, DeviceError
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Grid: TypeAlias = tuple[int, int, int]
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 AFTER_FORK: Final = (
     "a GPU cannot be used after `fork`: start processes with `spawn`, or run on `wasm`"
@@ -265,6 +267,23 @@ class Device(ABC):
                     return
             for array in arrays:  # Unlocked, as waiting for a second device could deadlock.
                 array.leave_for(self)
+
+    def in_session(self, work: Callable[[_T], _R], argument: _T, submits: bool = True) -> _R:
+        """A plain `session` for warm calls, of whose time a generator would take a fifth."""
+        if not self.survives_fork and self.process != os.getpid():
+            raise DeviceError(AFTER_FORK)
+        with self._lock:
+            if self.is_lost:
+                raise self._lost()
+            try:
+                try:
+                    self.begin()
+                    return work(argument)
+                finally:
+                    if submits and not self.is_held:
+                        self.submit()
+            except self.failures as error:
+                raise self._failed(error) from error
 
     def begin(self) -> None:  # noqa: B027
         """Called as each session starts."""
