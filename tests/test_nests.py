@@ -241,6 +241,17 @@ PROGRAMS = {
         lambda m: m.mean(0),
         [((5000, 50),), ((40, 1100),), ((9000, 3),), ((30_011, 9),)],
     ),
+    "column scans": (
+        """(m: [b][n][d]i32) [b][n][d]i32 =
+           map(|x| transpose(map(|column| scan((+), 0, column), transpose(x))), m)""",
+        lambda m: m.cumsum(1),
+        [((2, 700, 50),), ((1, 9001, 3),), ((3, 5, 70),)],
+    ),
+    "column softmax": (
+        "(m: [n][d]f32) [n][d]f32 = transpose(map(softmax, transpose(m)))",
+        lambda m: softmax(m.T).T,
+        [((900, 50),), ((21, 301),)],
+    ),
     "symmetric": (
         """(m: [b][n][n]f32) [b][n][n]f32 =
            map(|x| map2(|p, q| map2((+), p, q), x, transpose(x)), m)""",
@@ -282,8 +293,8 @@ def test_a_nest(name, target):
         np.testing.assert_allclose(own.main(*args), wanted, 1e-4, 1e-4, err_msg=str(shapes))
 
 
-UNTILED = "column means", "long rows", "symmetric", "pairs", "channels last"
-TILED = [name for name in PROGRAMS if name not in UNTILED]
+UNTILED = "column", "long rows", "symmetric", "pairs", "channels last"
+TILED = [name for name in PROGRAMS if not name.startswith(UNTILED)]
 
 
 @pytest.mark.parametrize("name", TILED)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import combinations
 from typing import TypeAlias
@@ -54,7 +54,8 @@ class Accesses:
         return self._statements[statement]
 
     def stride(self, read: ir.Read, index: Node) -> Stride:
-        *leading, last = [self._step(position, index) for position in read.indices]
+        steps = [self._step(position, index) for position in read.indices]
+        last, leading = steps.pop(-2 if read.array.by_columns else -1), steps
         if Stride.IRREGULAR in (*leading, last):
             return Stride.IRREGULAR
         return last if all(step is Stride.ZERO for step in leading) else Stride.AFFINE
@@ -114,6 +115,13 @@ def crossed(unused: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
     for first, second in combinations(dict.fromkeys(unused), 2):
         if first - second and second - first:
             yield first - second, second - first
+
+
+def walks_columns(sweep: ir.Sweep, axes: Sequence[Node]) -> bool:
+    """Whether all that it reads along the last axis finds its neighbours along the one before."""
+    stride, reads = Accesses(sweep.body).stride, reads_in(sweep.body.statements)
+    moves = {tuple([stride(read, axis) for axis in axes[-2:]]) for read in reads}
+    return {x for x in moves if Stride.ZERO not in x} == {(Stride.ONE, Stride.AFFINE)}
 
 
 def gains_from_blocks(sweep: ir.Sweep) -> bool:

@@ -45,6 +45,8 @@ class Node:
     """Of a loop's counter or an operator's index: it is in `0..<extent`."""
     mutable: bool = False
     """Whether it is a bound buffer that the entry writes."""
+    by_columns: bool = False
+    """Whether its last two dimensions are stored the other way round. Residency decides that."""
     name: str = ""
     examples: Examples | None = None
     """Kept here by `examples.py`."""

@@ -262,6 +262,8 @@ def _may_replace(new: Node, old: Node) -> bool:
     sweep = new.source
     if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
         return False
+    if new.by_columns != old.by_columns:
+        return False
     # Spare threads repeat the loops of an element that is another's, and may find it overwritten.
     inside = list(nested(sweep.body.statements))
     if any(isinstance(s, ir.Sweep | ir.Loop) for s in inside) and any(map(may_go_wrong, inside)):

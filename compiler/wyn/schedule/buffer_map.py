@@ -121,7 +121,7 @@ class BufferMap:
         buffer, field = self.holder(array), self.fields.get(array)
         if field and buffer and (buffer.role == "constants" or not self.bindings.is_dense(field)):
             return None
-        return buffer
+        return None if array.by_columns else buffer
 
     @property
     def scalars(self) -> Buffer:

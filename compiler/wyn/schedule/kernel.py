@@ -264,7 +264,8 @@ class Kernel(Frame):
         buffer_map = self.buffer_map
         if array not in buffer_map.fields:
             self._reach(buffer, buffer_map.bytes_of(array))
-            return self.at(buffer, array.type, 0, len(array.shape))
+            place = self.at(buffer, array.type, 0, len(array.shape))
+            return place.transposed(self.thread.nodes(array.shape)) if array.by_columns else place
         if buffer.role == "output":
             self._reach(buffer, buffer_map.bytes_of_output(buffer))
         return self.field(buffer_map.fields[array])

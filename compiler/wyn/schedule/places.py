@@ -59,6 +59,12 @@ class Place:
         strides = tuple([stride and next(layout) for stride in self.strides])
         return Place(builder, self.memory, self.stored, (), offset, strides, by_parts=self.by_parts)
 
+    def transposed(self, shape: Nodes) -> Place:
+        """A dense place, for an array whose last two dimensions lie the other way round."""
+        plane = self.builder.product(shape[-2:])
+        outer = (*self.strides[:-3], plane)[: len(shape) - 2]
+        return replace(self, strides=(*outer, self.builder.i32(1), shape[-2]))
+
     def row(self, indices: Nodes) -> Place:
         rank, zeros = len(indices), (self.builder.i32(0),) * (len(self.shape) - len(indices))
         offset = self.address(indices + zeros)

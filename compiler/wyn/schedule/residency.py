@@ -17,6 +17,7 @@ from wyn.schedule.copies import copies_in_loops
 from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
+from wyn.schedule.orientation import orient
 from wyn.schedule.ownership import has_arrays, own
 from wyn.schedule.uniformity import hoist_derivatives
 from wyn.support.records import dataclass
@@ -122,6 +123,8 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     )
     if entry.interface.per_invocation:
         return Residence(entry, levels, Allocations())
+    if profile.has_workgroups and options.optimize and not options.single_stage:
+        orient(entry.body)
     outputs = zip(entry.body.results, bindings.outputs, strict=True)
     given = _given(entry, entry.body, bindings, options)
     interleaved = {result for result, field in outputs if not bindings.is_dense(field)}
@@ -135,6 +138,7 @@ def dump(residence: Residence) -> str:
 
     def note(array: Node) -> str:
         allocation = residence.allocations.of.get(array)
-        return f" @{numbers.setdefault(allocation, len(numbers))}" if allocation else ""
+        place = f" @{numbers.setdefault(allocation, len(numbers))}" if allocation else ""
+        return place + " by columns" * array.by_columns
 
     return printer.dump([residence.entry], note)

@@ -220,7 +220,8 @@ class _Rows:
         )
         count = builder.spans(tiles, self._count)
         first, stride = builder.op("mul", part, count), builder.i32(1)
-        if is_alone and self._rows_first:  # The parts take turns, so that short rows coalesce.
+        # The parts take turns, so that few columns coalesce. A scan needs each in one piece.
+        if is_alone and self._rows_first and not self._sweep.post:
             first, stride = part, self._count
 
         def step(carried: Nodes, tile: Node, whole: Whole) -> Nodes:

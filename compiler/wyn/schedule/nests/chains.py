@@ -90,7 +90,7 @@ def _may_interleave(buffer_map: BufferMap, chain: RowChain) -> bool:
         not is_touchy
         and (read.array.shape, read.indices) == (nest.shape, nest.indices)
         and all(
-            a.shape == nest.shape
+            (a.shape, a.by_columns) == (nest.shape, read.array.by_columns)
             for a in chain.escaping
             if allocations.get(a) is allocations[read.array]
         )

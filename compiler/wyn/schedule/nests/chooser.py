@@ -16,7 +16,7 @@ from wyn.artifact.expression import Expression, all_of, apply, ceiling_quotient,
 from wyn.artifact.profile import MATRIX_SUBGROUP
 from wyn.artifact.tuning import Tile
 from wyn.egraph import ir
-from wyn.egraph.access import Accesses, Stride, reads_in
+from wyn.egraph.access import Accesses, Stride, reads_in, walks_columns
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Nodes
 from wyn.egraph.walk import (
@@ -65,12 +65,15 @@ def choose_for_chain(buffer_map: BufferMap, chain: RowChain) -> Iterator[Mapping
     *outer, last = range(len(first.shape))
     each = bytes_of(x for nest in chain.nests if nest.fold for x in nest.fold.neutral)
     length, shortest = _bound(buffer_map, first.shape[-1:]), 0
+    # Threads that share a column leave too few neighbours to fill a sector.
+    is_across = walks_columns(first.sweep, first.indices)
     # The largest workgroups fill a device so poorly that two passes over a row are quicker.
     for most, held in profile.tuning.held_rows[: None if len(chain.nests) > 2 else 1]:
         size = workgroup_size(profile, each, most=most)
         wanted = apply("sub", times(ceiling_quotient(length, held), 2), 1)
-        fits = all_of(apply("lt", shortest, length), apply("le", length, size * held))
-        if fits != 0 and size * held > shortest:
+        longest = held * (profile.tuning.coalesced // profile.tuning.sector if is_across else size)
+        fits = all_of(apply("lt", shortest, length), apply("le", length, min(longest, size * held)))
+        if fits != 0 and size * held > shortest and not (is_across and shortest):
             rows, columns = Side(tuple(outer)), Side((last,), wanted, held)
             yield Mapping(first, rows, columns, fits, workgroup=size, chain=chain)
         shortest = size * held
@@ -372,7 +375,7 @@ class _Chooser:
         parts = apply("max", apply("div", useful, size), 1)
         thread_groups = Mapping(nest, rows, Side((last,), useful), 1, parts, tuning.filling_groups)
         down = thread_groups = replace(thread_groups, workgroup=size)
-        if not nest.innermost.stored:
+        if all(x.by_columns for x in nest.innermost.stored):
             # A part then has one thread, if there are rows enough to coalesce and work for a join.
             filling = min(tuning.filling_groups, self._profile.max_workgroups) * size
             singly = all_of(
