@@ -17,16 +17,14 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import (
     arrays_used,
     label,
-    may_go_wrong,
     nested,
-    operands,
     plan_called,
     planned_bodies,
     storage_of,
 )
 from wyn.prims.scalars import Scalar
 from wyn.schedule.levels import Levels
-from wyn.schedule.ownership import last_uses
+from wyn.schedule.ownership import last_uses, may_replace
 from wyn.support.records import dataclass
 
 _SPARE_ELEMENTS = 1 << 20
@@ -220,7 +218,7 @@ class _Finder:
         capacity = self._levels.capacity(array)
         for allocation in self._static:
             value = self._values.get(allocation)
-            is_free = not value or (value in dying and _may_replace(array, value))
+            is_free = not value or (value in dying and may_replace(array, value))
             if is_free and capacity is not None and self._suits(allocation, array, capacity):
                 allocation.capacities = list(dict.fromkeys([*allocation.capacities, capacity]))
                 return allocation
@@ -255,21 +253,3 @@ class _Finder:
             allocation = self.allocations.of.get(array)
             if allocation and self._values.get(allocation) is array:
                 del self._values[allocation]
-
-
-def _may_replace(new: Node, old: Node) -> bool:
-    """Whether what makes `new` reads `old` only at the index that it is about to write."""
-    sweep = new.source
-    if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
-        return False
-    if new.by_columns != old.by_columns:
-        return False
-    # Spare threads repeat the loops of an element that is another's, and may find it overwritten.
-    inside = list(nested(sweep.body.statements))
-    if any(isinstance(s, ir.Sweep | ir.Loop) for s in inside) and any(map(may_go_wrong, inside)):
-        return False
-    aligned = sum(
-        isinstance(read, ir.Read) and read.array is old and read.indices == sweep.body.params
-        for read in nested(sweep.body.statements)
-    )
-    return new.shape == old.shape == sweep.shape and aligned == list(operands([sweep])).count(old)

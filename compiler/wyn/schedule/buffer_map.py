@@ -167,7 +167,7 @@ class BufferMap:
 
     def _variable_bytes(self, array: Node) -> int | None:
         size, limit = self.bytes_of(array), self.profile.tuning.variable_bytes
-        if self.profile.is_cpu and (count := self.host.bounds.fixed_capacity(array.shape)):
+        if count := self.host.bounds.fixed_capacity(array.shape):
             size = count * array.type.bytes
         return size if isinstance(size, int) and size <= limit else None
 

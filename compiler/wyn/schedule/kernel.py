@@ -311,7 +311,9 @@ class Kernel(Frame):
             capacity = self.count(apply("div", size, array.type.bytes))
             return replace(place, offset=self.builder.op("mul", self.thread_number(), capacity))
         offset = self.builder.op("add", place.offset, self.thread_number())
-        return replace(place, offset=offset, strides=(*place.strides[:-1], self.count(threads)))
+        return replace(
+            place, offset=offset, strides=(*place.strides[:-1], self.count(threads, "threads"))
+        )
 
     def finished(self, name: str) -> KernelCode:
         live = Liveness(self.body)

@@ -18,9 +18,11 @@ from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter
 from wyn.egraph.walk import (
     arrays_used,
+    may_go_wrong,
     nested,
     operands,
     plan_called,
+    storage_of,
 )
 
 
@@ -28,6 +30,37 @@ def last_uses(block: Block) -> dict[Node, int]:
     """For each array, the position of the last statement that uses it; results come after all."""
     last = {a: n for n, statement in enumerate(block.statements) for a in arrays_used(statement)}
     return last | {result: len(block.statements) for result in block.results if result.shape}
+
+
+def may_replace(new: Node, old: Node) -> bool:
+    """Whether what makes `new` reads `old` only at the index that it is about to write."""
+    sweep = new.source
+    if not isinstance(sweep, ir.Sweep) or any(value.shape for value in sweep.yielded):
+        return False
+    if new.by_columns != old.by_columns:
+        return False
+    # Spare threads repeat the loops of an element that is another's, and may find it overwritten.
+    inside = list(nested(sweep.body.statements))
+    if any(isinstance(s, ir.Sweep | ir.Loop) for s in inside) and any(map(may_go_wrong, inside)):
+        return False
+    aligned = sum(
+        isinstance(read, ir.Read) and read.array is old and read.indices == sweep.body.params
+        for read in nested(sweep.body.statements)
+    )
+    return new.shape == old.shape == sweep.shape and aligned == list(operands([sweep])).count(old)
+
+
+def overwritten(loop: ir.Loop) -> dict[Node, Node]:
+    """The arrays that a round can compute right where the state that they replace lies."""
+    body, last, found = loop.body, last_uses(loop.body), {}
+    made = [x for s in nested(body.statements) for x in s.results if x.shape]
+    updated = {storage_of(x) for x in made}
+    for state, after in zip(loop.state, body.results, strict=True):
+        if after.block is body and after.source and state not in updated and state.shape:
+            is_last = last.get(state, -1) <= body.statements.index(after.source)
+            if is_last and may_replace(after, state):
+                found[after] = state
+    return found
 
 
 def own(

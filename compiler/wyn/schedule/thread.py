@@ -7,7 +7,7 @@ Ensures: no array is left, and no check.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,7 @@ from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import differentiates, operands, storage_of
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
+from wyn.schedule.ownership import overwritten
 from wyn.schedule.places import Place, reinterpret
 from wyn.schedule.sums import Lanes, Whole, accumulate, long_sums, summed
 
@@ -67,7 +68,7 @@ class Thread(Rewriter):
         self._places: dict[Node, Place] = {}
         self._views: dict[tuple[Place, Nodes], Place] = {}
         self._destinations: dict[Node, Place] = {}
-        """Rows that can be built where they are going."""
+        """Arrays that can be built where they are going."""
         self._known: Mapping[ir.Statement, Nodes] = {}
 
     def knowing(self, results: Mapping[ir.Statement, Nodes]) -> Self:
@@ -379,7 +380,8 @@ class Thread(Rewriter):
             )
 
     def on_loop(self, old: ir.Loop) -> None:
-        """An array in the state stays in one place: a round that makes a new one copies it back."""
+        """An array in the state stays in one place: a round writes the next one over it, or else
+        copies that back."""
         rooms = {
             state: self._room(old, state, first)
             for state, first in zip(old.state, old.initial, strict=True)
@@ -392,6 +394,8 @@ class Thread(Rewriter):
                 super().on_loop(old)
             return
 
+        in_place = overwritten(old)
+
         def enter(values: Nodes) -> None:
             self.bind(_scalars(old.state), values)
             self._places.update({s: self._shaped(room, s) for s, room in rooms.items()})
@@ -403,8 +407,9 @@ class Thread(Rewriter):
         def body(values: Nodes, *counter: Node) -> Nodes:
             enter(values)
             self.bind(old.body.params, counter)
+            self._destinations.update({new: self.place(x) for new, x in in_place.items()})
             scalars = self.run(old.body, _scalars(old.body.results))
-            self._carry(old, rooms)
+            self._carry(old, rooms, in_place)
             return scalars
 
         initial = self.nodes(_scalars(old.initial))
@@ -427,10 +432,10 @@ class Thread(Rewriter):
         self.copy(self.place(first), self._shaped(room, first))
         return room
 
-    def _carry(self, loop: ir.Loop, rooms: dict[Node, Place]) -> None:
+    def _carry(self, loop: ir.Loop, rooms: dict[Node, Place], done: Container[Node]) -> None:
         moves = []
         for state, after in zip(loop.state, loop.body.results, strict=True):
-            if state.shape and storage_of(after) is not state:
+            if state.shape and storage_of(after) is not state and after not in done:
                 source = self.place(after)
                 if storage_of(after) in rooms:  # About to be overwritten itself.
                     spare = self._shaped(self._allocate(state, spare=True), after)
