@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,9 +20,13 @@ def perceptron(xp: Any, a: Any, b: Any, c: Any, xs: Any, labels: Any) -> Any:
     return xp.cross_entropy(xp.relu(xp.relu(xs @ a.T) @ b.T) @ c.T, labels)
 
 
-def transformer(xp: Any, qkv: Any, out: Any, up: Any, down: Any, xs: Any) -> Any:
+def attended(xp: Any, qkv: Any, out: Any, xs: Any) -> Any:
     q, k, v = xp.einsum("htex,nx->thne", qkv, xp.normalised(xs))
-    mixed = xs + xp.attention(q, k, v).swapaxes(0, 1).reshape(len(xs), -1) @ out.T
+    return xs + xp.attention(q, k, v).swapaxes(0, 1).reshape(len(xs), -1) @ out.T
+
+
+def transformer(xp: Any, qkv: Any, out: Any, up: Any, down: Any, xs: Any) -> Any:
+    mixed = attended(xp, qkv, out, xs)
     return ((mixed + xp.relu(xp.normalised(mixed) @ up.T) @ down.T) ** 2).sum() / len(xs)
 
 
@@ -98,7 +102,36 @@ def jax_words(peers: SimpleNamespace) -> SimpleNamespace:
     )
 
 
+def numpy_words() -> SimpleNamespace:
+    def normalised(xs: Any) -> Any:
+        return (xs - xs.mean(1, keepdims=True)) / np.sqrt(xs.var(1, keepdims=True) + 1e-5)
+
+    def head(q: Any, k: Any, v: Any) -> Any:
+        shares = np.exp(q @ k.T * q.shape[-1] ** -0.5)
+        return shares @ v / shares.sum(1, keepdims=True)
+
+    return SimpleNamespace(
+        einsum=partial(np.einsum, optimize=True),
+        normalised=normalised,
+        attention=lambda *qkv: np.stack(list(map(head, *qkv))),
+    )
+
+
 COMMON = ("sqrt", "sin", "cos", "exp", "log")
+KINK = 1e-4
+"""How far a relu's operand stays from zero. Its rounding errors are under a tenth of that."""
+
+
+@cache
+def block(tokens: int, width: int) -> tuple[Any, ...]:
+    """The slope of a relu jumps at zero, so rounding would decide a whole term of the gradient
+    there. The rows of `up` that come near it for some token are drawn again."""
+    qkv, out, xs = weights(width // 64, 3, 64, width), weights(width, width), normal(tokens, width)
+    up, xp, random = weights(4 * width, width), numpy_words(), np.random.default_rng(0)
+    inputs, rows = xp.normalised(attended(xp, qkv, out, xs.astype(float))), np.arange(len(up))
+    while len(rows := rows[abs(inputs @ up[rows].T).min(0) < KINK]):
+        up[rows] = random.standard_normal((len(rows), width)) / width**0.5
+    return qkv, out, up, weights(width, 4 * width), xs
 
 
 def derivative_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list[Case]:
@@ -125,7 +158,6 @@ def derivative_cases(size: Callable[[int, int], int], peers: SimpleNamespace) ->
         return balls, rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
     batch, hidden = size(8192, 1024), size(2048, 512)
-    tokens, width = size(2048, 512), size(1024, 256)
     return [
         case(
             perceptron,
@@ -136,15 +168,7 @@ def derivative_cases(size: Callable[[int, int], int], peers: SimpleNamespace) ->
                 integers(10, batch),
             ),
         ),
-        case(
-            transformer,
-            4,
-            lambda: (
-                weights(width // 64, 3, 64, width),
-                *[weights(*x) for x in ((width, width), (4 * width, width), (width, 4 * width))],
-                normal(tokens, width),
-            ),
-        ),
+        case(transformer, 4, lambda: block(size(2048, 512), size(1024, 256))),
         case(
             mixture,
             3,
