@@ -13,6 +13,7 @@ from typing import Final, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.derivatives.factoring import factored
 from wyn.egraph.derivatives.indexing import Indexing, total
 from wyn.egraph.derivatives.setting import Setting
 from wyn.egraph.derivatives.terms import Term, conjuncts, cost_of
@@ -56,7 +57,7 @@ class Adjoint:
 
     def array(self, shape: Nodes, in_thread: bool) -> Node:
         builder, base = self._builder, self.base
-        indexings = [Indexing(term) for term in self.terms]
+        indexings = [Indexing(x if in_thread else factored(builder, x)) for x in self.terms]
         gathered = self._gathered(indexings, shape)
         plain = [(x, x.solved) for x in gathered if not x.has_choice]
         for indexing in gathered:

@@ -9,13 +9,16 @@ from wyn.egraph import ir
 from wyn.egraph.derivatives.adjoints import Element, scattered
 from wyn.egraph.derivatives.folds import FoldAdjoint
 from wyn.egraph.derivatives.scopes import Row, Scope
+from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import is_small
+from wyn.egraph.walk import is_small, reachable
 from wyn.prims.scalars import BOOL
 
 
 def reverse_sweep(scope: Scope, old: ir.Sweep) -> None:
-    pairs = zip(old.stored, old.yielded, strict=True)
+    pairs = list(zip(old.stored, old.yielded, strict=True))
+    for array, value in pairs if scope.in_thread and not old.fold else ():
+        _pass_sums_on(scope, old.body, array, value)
     seeds = [(value, scope.take_reader(array)) for array, value in pairs if scope.has(array)]
     fold = FoldAdjoint(scope, old, old.fold, seeds) if old.fold else None
 
@@ -27,6 +30,41 @@ def reverse_sweep(scope: Scope, old: ir.Sweep) -> None:
         return ()
 
     scope.across(old.body, scope.primal.nodes(old.shape), element)
+
+
+def _pass_sums_on(scope: Scope, body: ir.Block, array: Node, value: Node) -> None:
+    """If a map only adds constants to what it reads, as in `x - mean`, its sums need not be taken
+    here. They wait for the maps around it, and may then be `factored`."""
+    builder, active, sign = scope.builder, scope.activity, 1
+    while len(varied := active.among(parts := value.operands("add") or value.operands("sub"))) == 1:
+        sign *= -1 if value.operands("sub") and varied == [1] else 1
+        value = parts[varied[0]]
+    read, adjoint = value.source, scope.arrays.get(array)
+    if not (adjoint and isinstance(read, ir.Read) and value.block is body) or adjoint.base:
+        return
+    if read.array.block.depth >= scope.map_depth or any(
+        x.source and x.block is body for x in reachable(read.args)
+    ):
+        return
+
+    def is_light(term: Term) -> bool:
+        """Whether the maps would store less for it than its whole space."""
+        arrays = [x.source.array for x in term.own if isinstance(x.source, ir.Read)]
+        is_sum = len(term.axes) > len(term.indices) and not is_small(term.axes)
+        return is_sum and all(
+            x.block.depth < active.depth or len(x.shape) < len(term.axes) for x in arrays
+        )
+
+    def parts_of(term: Term, at: Nodes) -> Nodes:
+        guard, change, *place = term.at(builder, at).all(term.parts)
+        primal = scope.primal.scope(body.depth)
+        primal.bind(body.params, place)
+        is_read, *indices = primal.nodes(read.args[1:])
+        return builder.all(guard, is_read), builder.op("mul", change, sign), *indices
+
+    if all(map(is_light, adjoint.terms)):
+        for term in scope.arrays.pop(array).terms:
+            scope.add(read.array, Term.over(builder, term.axes, partial(parts_of, term)))
 
 
 def reverse_split(scope: Scope, old: ir.Split) -> None:
