@@ -31,12 +31,12 @@ from wyn.egraph.walk import (
 )
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
-from wyn.schedule.cpu.widths import lane_axis, width_of
+from wyn.schedule.cpu.widths import NARROWEST, lane_axis, width_of
 from wyn.schedule.gpu.matrices import alignment, matrix_vec4s
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
 from wyn.schedule.nests.chains import RowChain
-from wyn.schedule.nests.jam import Axes, Jam, contraction, main_loops
+from wyn.schedule.nests.jam import Axes, Jam, contraction, leaner, main_loops
 from wyn.schedule.nests.mapping import Mapping, Side
 from wyn.schedule.nests.nest import Nest
 from wyn.schedule.nests.windows import window_of
@@ -157,11 +157,20 @@ class _Chooser:
             yield replace(by_matrices, when=is_aligned, is_aligned=True)
             yield by_matrices
             tiles = tiles[-1:]
+        if jam and tiles and is_cpu and self._tuning.lanes == NARROWEST:
+            yield from self._lean(jam, tiles[0])
         found = [(tile, m) for tile in tiles if jam and (m := self._staged(jam, tile))]
         for (tile, large), (_, small) in pairwise(found):
             if _size(large) > _size(small):  # Heavy rounds may have shrunk it.
                 yield replace(large, when=all_of(large.when, self._gains(large, small, tile.gain)))
         yield from (smallest for _, smallest in found[-1:])
+
+    def _lean(self, jam: Jam, tile: Tile) -> Iterator[Mapping]:
+        """Narrow vectors wait for arithmetic. Wider ones would lose more by the shorter rows."""
+        if (lean := leaner(jam)) and (mapping := self._staged(lean, tile)):
+            sides = mapping.rows, mapping.columns
+            is_full = [apply("le", x.tile, self._extent(lean.nest, x.axes)) for x in sides]
+            yield replace(mapping, when=all_of(mapping.when, *is_full))
 
     def _by_matrices(self, jam: Jam) -> Mapping | None:
         profile, tile = self._profile, self._tuning.matrix_tile

@@ -250,6 +250,15 @@ def _continues(outer: Counted, inner: Counted) -> bool:
     return False
 
 
+def leaner(jam: Jam) -> Jam | None:
+    """With the first axis of a side left to the grid, if operands then take over more of a round:
+    `x[n, j] - mean[k, j]` is one for each `k`."""
+    options = [(jam.rows[1:], jam.columns), (jam.rows, jam.columns[1:])]
+    others = [Jam(jam.nest, jam.loops, *sides) for sides in options if all(sides)]
+    best = min((x for x in others if x.can_stage()), key=lambda x: x.code, default=jam)
+    return best if best.code < jam.code and best.opens_cheaply else None
+
+
 def contraction(nest: Nest, loops: list[Counted]) -> Jam | None:
     """With the rows and columns along which the loop's reads are shared, if there are such."""
     plain = Jam(nest, loops, (), ())
