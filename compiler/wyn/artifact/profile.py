@@ -87,6 +87,10 @@ class Profile:
         threads = min(self.tuning.workgroup, self.max_workgroup_size, room)
         return SORTED_RUN << threads.bit_length() - 1 if self.has_workgroups and threads >= 8 else 0
 
+    def private_bins(self, words: int) -> int:
+        """How many bins of so many words a workgroup may keep for itself."""
+        return min(self.max_workgroup_bytes, self.tuning.bin_bytes) // (4 * words)
+
     @property
     def has_small_bindings(self) -> bool:
         """Whether a binding holds far less than the device does."""

@@ -91,6 +91,12 @@ class Tuning:
     """The threads of a workgroup that has the device to itself."""
     arena_bytes: int = 0
     """The workgroup memory that a loop's arrays may take, and still leave room for all threads."""
+    bin_bytes: int = 0
+    """What a histogram's bins may take in the largest workgroup, on the same terms."""
+    adds_shared_floats: bool = False
+    """Whether workgroup memory has an atomic for that."""
+    padded_loop: int = 0
+    """The bound up to which a loop over a thread's state gets a constant count."""
     launch: int = 0
     barrier: int = 0
     fold_barriers: int = 0
@@ -140,6 +146,8 @@ GPU: Final = Tuning(
     kernel_copy_bytes=1 << 22,
     lone_workgroup=1024,
     arena_bytes=24 << 10,
+    bin_bytes=48 << 10,
+    padded_loop=16,
     launch=384,
     barrier=32,
     fold_barriers=160,
@@ -147,7 +155,12 @@ GPU: Final = Tuning(
 )
 
 CUDA: Final = replace(
-    GPU, launch=256, kernel_copy_bytes=0, matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16))
+    GPU,
+    adds_shared_floats=True,
+    padded_loop=0,
+    launch=256,
+    kernel_copy_bytes=0,
+    matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)),
 )
 
 CPU: Final = Tuning(

@@ -233,6 +233,7 @@ class Frame:
 
     def __init__(self, shared: Shared, watchful: bool) -> None:
         self.shared, self.builder, self._watchful = shared, shared.builder(), watchful
+        self.tuning = shared.profile.tuning
         self._rooms: dict[tuple[Node, bool], Memory] = {}
         self.bounds = Bounds(lambda _: None)
         self.borrowed: dict[Node, Place] = {}

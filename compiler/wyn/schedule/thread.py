@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, Self, TypeAlias
 
+from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -37,6 +38,7 @@ class Frame(Protocol):
     """The kernel or function that the thread's code is in."""
 
     builder: Builder
+    tuning: Tuning
 
     def outside(self, node: Node) -> Node:
         """The value of a scalar that was defined before the frame."""
@@ -164,9 +166,14 @@ class Thread(Rewriter):
 
     def on_sweep(self, old: ir.Sweep) -> None:
         shape, fold = self.nodes(old.shape), old.fold
+        is_short = len(shape) == 1 and shape[0].high <= self._frame.tuning.padded_loop
+        places = [self._destinations.get(array) for array in old.stored if is_short]
         for array in old.results:
             if array.shape:
                 self._new(array)
+        if any(place and place.memory.space == "function" for place in places):
+            self._padded(old, *shape)
+            return
         if not fold:
             self.each(shape, lambda at: self.element(old, at))
             return
@@ -180,6 +187,23 @@ class Thread(Rewriter):
             self.deliver(old, outer, totals)
 
         self.each(shape[:-1], segment)
+
+    def _padded(self, sweep: ir.Sweep, count: Node) -> None:
+        """With the most rounds that it can have. A driver then unrolls it, and keeps the state that
+        it updates in registers."""
+        builder = self.builder
+
+        def own(total: Nodes, index: Node) -> Nodes:
+            if sweep.fold:
+                return self.advance(sweep, (), total, index, tuple)
+            return self.element(sweep, (index,))
+
+        def run(total: Nodes, index: Node) -> Nodes:
+            exists = builder.op("lt", index, count)
+            return builder.branch(exists, partial(own, total, index), lambda: total)
+
+        neutral = self.nodes(sweep.fold.neutral if sweep.fold else ())
+        self.deliver(sweep, (), builder.loop(neutral, builder.i32(count.high), run))
 
     def advance(
         self, sweep: ir.Sweep, outer: Nodes, total: Nodes, index: Node, whole: Whole
