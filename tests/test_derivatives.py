@@ -124,14 +124,28 @@ def test_the_slope_of_a_magnitude_at_any_scale(on):
     assert_allclose(main(scales * np.float32([3, 4])), [[0.6, 0.8]] * 3, rtol=1e-5)
 
 
-def test_the_columns_of_a_gathered_row_share_a_histogram_on_a_cpu():
+@pytest.mark.parametrize(("on", "versions"), [("wasm", 1), ("spirv", 4)])
+def test_the_columns_of_a_gathered_row_share_a_histogram(on, versions):
     text = """entry main(rows: [][3]f32, at: []i32) [][3]f32 =
       grad(|m| f32.sum(map(|i| m[i, 0] * m[i, 1] + m[i, 2], at)), rows)"""
-    program, at = wyn.loads(text, "wasm", verify=True), RNG.integers(0, 50, 20_000, np.int32)
+    program = wyn.loads(text, on, verify=True)
     (compiled,) = program.artifact.descriptor.entries
-    assert sum(kernel.name.endswith("histogram") for kernel in compiled.kernels) == 1
-    wanted = np.bincount(at)[:, None] * [3, 2, 1]
-    assert_allclose(program.main(np.tile([2, 3, 4], (50, 1)), at), wanted)
+    assert sum(kernel.name.endswith("histogram") for kernel in compiled.kernels) == versions
+    for rows in 50, 5000, 30_000:
+        at = RNG.integers(0, rows, 20_000, np.int32)
+        wanted = np.bincount(at, None, rows)[:, None] * [3, 2, 1]
+        assert_allclose(program.main(np.tile([2, 3, 4], (rows, 1)), at), wanted)
+
+
+def test_a_shift_of_all_rows_takes_no_product_of_its_own(cli):
+    text = """entry main(a: [m][k]f32, xs: [n][k]f32, mean: [k]f32, dy: [n][m]f32) [k]f32 =
+      vjp(|mean| map(|x| linalg.matvec(a, map2((-), x, mean)), xs), mean, dy)"""
+    program = wyn.loads(text, "wasm", verify=True)
+    a, xs, dy = (RNG.standard_normal(shape) for shape in ((5, 7), (9, 7), (9, 5)))
+    assert_allclose(program.main(a, xs, xs[0], dy), -dy.sum(0) @ a, atol=1e-4)
+    assert not program.main(a * np.inf, xs[:0], xs[0], dy[:0]).any()
+    Path("p.wyn").write_text(text)
+    assert "packed" not in cli("explain", "p.wyn", "-t", "wasm", "--details").out
 
 
 @pytest.mark.parametrize("on", ["wasm", "interp"])

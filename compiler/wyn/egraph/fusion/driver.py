@@ -108,7 +108,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     body = recover_grids(body) or body
     if profile.has_workgroups:
         body = version_small_rows(body, _outgrows_its_input) or body
-    spreading = [distribute, *fusing, merge_histograms] if profile.is_cpu else nesting
+    merge: _Pass = partial(merge_histograms, profile=profile)
+    spreading = [distribute, *fusing, merge] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
         return _spread(hoisted_from_guards(inlined), fusing, profile)
@@ -117,6 +118,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
 
         if flat := flatten_irregular(body, profile):
             body = _until_settled(hoisted(flat), spreading, optimize=True)
+    if profile.has_workgroups and (merged := merge(body)):
+        body = _until_settled(tidy(merged, optimize=True), fusing, optimize=True)
     unguard = partial(unguard_operands, with_windows=profile.has_workgroups)
     finishing: list[_Pass] = [nest, partial(merge_siblings, limit=limit), unguard, unroll]
     if profile.has_workgroups:

@@ -2,7 +2,8 @@
 
 An atomic, or a loop around an exchange, then applies it without a lock. Bins that fit are
 gathered in workgroup memory first. Where such loops would have all the workgroups fight over the
-same few bins at the end, each stores its own instead, and a second kernel folds them.
+same few bins at the end, each stores its own instead, and a second kernel folds them. It also has
+several copies of them if there is room, so that its own threads seldom meet.
 
 Of bins that do not fit, each workgroup caches those that it meets first in its stretch of the
 values. One that is frequent there is nearly always among them, so threads do not queue for it.
@@ -13,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, times
 from wyn.egraph import ir
@@ -46,54 +47,75 @@ from wyn.schedule.sums import GOLDEN_RATIO, summed
 
 _ELEMENTS_PER_THREAD = 16
 """So that a workgroup has more values to add than bins to clear and flush."""
-_PRIVATE_BYTES = 16384
-_CACHED_BINS = 2048
-_PARTIAL_WORDS = 1 << 19
+_EXACT_WORDS = 4096
+_MOST_COPIES = 32
+_CACHED_BINS = 512
+"""With more, clearing them and the memory that they take cost more than they save."""
+_PARTIAL_WORDS = 1 << 20
 _MOST_TERMS = 256
 """About how many equal terms a sum takes before it spills. It is as many as a workgroup spills."""
+_SPILL_BITS = 4
+"""One term in 2 ** 4 may make its sum spill. Otherwise a tiny one would in most subgroups."""
+
+
+class _Spill(NamedTuple):
+    bins: Place
+    is_allowed: Node
 
 
 def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
     assert scatter.fold
     fold, profile, count = scatter.fold, launcher.buffer_map.profile, scatter.arrays[0].shape[0]
     size = workgroup_size(profile, bytes_of(fold.neutral))
-    wanted = ceiling_quotient(bound(launcher, scatter.shape), size * _ELEMENTS_PER_THREAD)
-    groups = launcher.groups(apply("min", wanted, MOST_GROUPS), size, scatter)
     cells = fold.width + sum(summed(fold))
-    room = min(_PRIVATE_BYTES // fold.width, profile.max_workgroup_bytes // cells) // 4
-    capacity = max(min(room, count.high), 1)
     bins = launcher.buffer_map.host.bounds.upper(count)
     is_exact = all(_atomic_kinds(fold)) and all(unit.type.is_integer for unit in fold.neutral)
+    room = min(profile.private_bins(cells), _EXACT_WORDS // cells if is_exact else I32.highest)
 
-    def run(grid: Expression, code: Callable[[_Bins], None], name: str = "histogram") -> None:
-        launch = Launch(name, [scatter], (grid, 1, 1), size)
+    def groups_of(threads: int) -> Expression:
+        """A large workgroup's threads take fewer values, until the device is full."""
+        values, full = bound(launcher, scatter.shape), 2 * profile.tuning.filling_threads // threads
+        wanted = ceiling_quotient(values, size * _ELEMENTS_PER_THREAD)
+        if threads > size:
+            fewest = ceiling_quotient(values, threads * _ELEMENTS_PER_THREAD)
+            wanted = apply("max", apply("min", wanted, full), fewest)
+        return launcher.groups(apply("min", wanted, MOST_GROUPS), threads, scatter)
+
+    def run(
+        code: Callable[[_Bins], None],
+        grid: Expression | None = None,
+        size: int = size,
+        name: str = "histogram",
+    ) -> None:
+        launch = Launch(name, [scatter], (groups_of(size) if grid is None else grid, 1, 1), size)
         launcher.run(launch, lambda kernel: code(_Bins(kernel, scatter)))
 
     def with_many_bins() -> None:
         slots = min(_CACHED_BINS, profile.max_workgroup_bytes // (cells + 1) // 4)
         lost = Compensation(launcher, scatter, apply("eq", fits, 0)) if any(summed(fold)) else None
         if is_exact or lacks_compare_exchange(launcher.buffer_map) or slots < 2:
-            gather = partial(run, groups, lambda bins: bins.add_directly(lost))
+            gather = partial(run, lambda bins: bins.add_directly(lost))
         else:
-            gather = partial(
-                run, groups, lambda bins: bins.gather_some(slots.bit_length() - 1, lost)
-            )
+            gather = partial(run, lambda bins: bins.gather_some(slots.bit_length() - 1, lost))
         if lost:
             lost.around(gather)
         else:
             gather()
 
     def privately() -> None:
+        capacity = max(min(room, count.high * (1 if is_exact else _MOST_COPIES)), 1)
         if is_exact:
-            run(groups, lambda bins: bins.gather(capacity, bins.flush))
+            run(lambda bins: bins.gather(capacity, 1, bins.flush))
             return
         assert bins is not None
         cells = max(_PARTIAL_WORDS // fold.width, capacity)
         partials = Partials(launcher.buffer_map, fold, min(cells, capacity * MOST_GROUPS))
-        few = launcher.variable("groups", apply("min", groups, apply("div", cells, bins)))
-        run(few, lambda bins: bins.gather(capacity, partial(bins.set_aside, partials)))
+        large = workgroup_size(profile, most=profile.tuning.lone_workgroup)
+        few = launcher.variable("groups", apply("min", groups_of(large), apply("div", cells, bins)))
+        copies = apply("min", apply("div", capacity, bins), _MOST_COPIES)
+        run(lambda own: own.gather(capacity, copies, partial(own.set_aside, partials)), few, large)
         merging = launcher.groups(times(bins, apply("lt", 0, few)), size, scatter)
-        run(merging, lambda bins: bins.merge(partials, few), "histogram merge")
+        run(lambda bins: bins.merge(partials, few), merging, name="histogram merge")
 
     fits = 0 if bins is None else apply("and", apply("lt", 0, bins), apply("le", bins, room))
     launcher.either(fits, privately, with_many_bins)
@@ -148,14 +170,29 @@ class _Bins:
         assert added
         return added
 
-    def gather(self, capacity: int, publish: Callable[[Node, Nodes], None]) -> None:
-        self._gather(
-            capacity,
-            self._count,
-            lambda writes, keep: keep(writes[0].indices[0]),
-            publish,
-            across_grid,
-        )
+    def gather(
+        self, capacity: int, copies: Expression, publish: Callable[[Node, Nodes], None]
+    ) -> None:
+        builder, each = self._builder, self._kernel.count(copies, "copies")
+        each.low = max(each.low, 1)
+        own = builder.op("rem", self._kernel.builtin("local_invocation_id"), each)
+
+        def route(writes: list[ir.Write], keep: Callable[[Node], None]) -> None:
+            keep(builder.ravel((writes[0].indices[0], own), (self._count, each)))
+
+        slots = builder.op("mul", self._count, each)
+        fetch = self._gather(capacity, slots, route, across_grid)
+
+        def total(index: Node) -> None:
+            def copy(number: Node) -> Nodes:
+                return fetch(builder.ravel((index, number), (self._count, each)))
+
+            def add(total: Nodes, number: Node) -> Nodes:
+                return self._thread.combine(self._fold, total, copy(builder.op("add", number, 1)))
+
+            publish(index, builder.loop(copy(builder.i32(0)), builder.op("sub", each, 1), add))
+
+        self._each_slot(self._count, total)
 
     def gather_some(self, bits: int, compensation: Compensation | None) -> None:
         """In a direct-mapped cache of `2 ** bits` slots, each of which keeps its first bin."""
@@ -179,11 +216,12 @@ class _Bins:
             builder.when(is_kept, lambda: keep(slot))
             builder.when(op("not", is_kept), lambda: self._add_all(writes))
 
-        def publish(slot: Node, values: Nodes) -> None:
+        def publish(slot: Node) -> None:
             key = owners.load((slot,))
-            builder.when(op("lt", free, key), lambda: self.flush(key, values))
+            builder.when(op("lt", free, key), lambda: self.flush(key, fetch(slot)))
 
-        self._gather(1 << bits, count, route, publish, in_stretches)
+        fetch = self._gather(1 << bits, count, route, in_stretches)
+        self._each_slot(count, publish)
 
     def _each_slot(self, count: Node, visit: Callable[[Node], object]) -> None:
         own, size = (
@@ -192,8 +230,9 @@ class _Bins:
         )
         stride(self._builder, own, self._builder.i32(size), count, visit)
 
-    def _new_bins(self, unit: Node, capacity: int, count: Node) -> Place:
-        memory = Memory("bins", "workgroup", _word(unit.type), capacity)
+    def _new_bins(self, unit: Node, capacity: int, count: Node, is_sum: bool = False) -> Place:
+        is_native = is_sum and self._kernel.buffer_map.profile.tuning.adds_shared_floats
+        memory = Memory("bins", "workgroup", F32 if is_native else _word(unit.type), capacity)
         place = Place.dense(self._builder, memory, unit.type)
         self._each_slot(count, lambda slot: place.store((slot,), unit))
         return place
@@ -203,17 +242,20 @@ class _Bins:
         capacity: int,
         count: Node,
         route: Callable[[list[ir.Write], Callable[[Node], None]], None],
-        publish: Callable[[Node, Nodes], None],
         share: Sharing,
-    ) -> None:
-        """`route` gets an element's writes, and what adds them to a slot of workgroup memory."""
+    ) -> Callable[[Node], Nodes]:
+        """`route` gets an element's writes, and what adds them to a slot of workgroup memory.
+        Gives what fetches a slot's totals."""
         builder, new = self._builder, partial(self._new_bins, capacity=capacity, count=count)
-        private = [new(unit) for unit in self._neutral]
-        spilt = {n: new(self._neutral[n]) for n, x in enumerate(summed(self._fold)) if x}
+        sums = summed(self._fold)
+        private = [new(unit, is_sum=x) for unit, x in zip(self._neutral, sums, strict=True)]
+        spilt = {n: new(self._neutral[n], is_sum=True) for n, x in enumerate(sums) if x}
 
-        def keep(writes: list[ir.Write], slot: Node) -> None:
+        def keep(at: Nodes, writes: list[ir.Write], slot: Node) -> None:
+            is_allowed = self._is_chosen(at)
             for number, (place, write) in enumerate(zip(private, writes, strict=True)):
-                self._add(number, place, (slot,), write.value, spilt.get(number))
+                spill = _Spill(spilt[number], is_allowed) if number in spilt else None
+                self._add(number, place, (slot,), write.value, spill)
 
         def total(slot: Node) -> Nodes:
             values = [place.load((slot,)) for place in private]
@@ -226,12 +268,20 @@ class _Bins:
         each_write(
             self._kernel,
             self._scatter,
-            lambda _, xs: route(xs, partial(keep, xs)),
+            lambda at, xs: route(xs, partial(keep, at, xs)),
             unrolls=not self._compensation,
             share=share,
         )
         builder.operate(machine.Barrier(), ())
-        self._each_slot(count, lambda slot: publish(slot, total(slot)))
+        return total
+
+    def _is_chosen(self, at: Nodes) -> Node:
+        """By a hash of an element's index, with which no pattern of keys keeps in step."""
+        builder, op = self._builder, self._builder.op
+        position = builder.ravel(at, self._thread.nodes(self._scatter.shape))
+        mixed = op("mul", builder.convert(position, U32), GOLDEN_RATIO)
+        mixed = op("mul", op("xor", mixed, op("shr", mixed, 15)), GOLDEN_RATIO)
+        return op("eq", op("shr", mixed, 32 - _SPILL_BITS), 0)
 
     def flush(self, index: Node, values: Nodes) -> None:
         builder = self._builder
@@ -276,11 +326,11 @@ class _Bins:
         place: Place,
         at: Nodes,
         value: Node,
-        spilt: Place | None = None,
+        spill: _Spill | None = None,
     ) -> Added | None:
-        """A sum that dwarfs the value would round it off, so it moves to `spilt` instead. Without
-        that, a sum tells what it lost."""
-        tells = bool(self._compensation and summed(self._fold)[number] and not spilt)
+        """A sum that dwarfs the value would round it off, so it spills into other bins. Without
+        those, a sum tells what it lost."""
+        tells = bool(self._compensation and summed(self._fold)[number] and not spill)
         builder, memory, address = self._builder, place.memory, place.address(at)
         memory.writable = True
         memory.atomic = memory.element.is_integer
@@ -289,24 +339,37 @@ class _Bins:
             is_native = kind is not None
         else:
             is_native = value.type.is_integer and kind not in ("min", "max")
-        if kind and is_native:
-            word = reinterpret(builder, value, memory.element)
-            (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
-            return Added.of(builder, old, value) if tells else None
 
         def spills(old: Node, own: Node) -> Node:
-            if not spilt:
+            if not spill:
                 return builder.false
             most = builder.op("mul", builder.op("abs", own), _MOST_TERMS)
             is_full = builder.op("lt", most, builder.op("abs", old))
-            return builder.all(is_full, builder.op("not", builder.op("eq", own, 0)))
+            return builder.all(
+                spill.is_allowed, is_full, builder.op("not", builder.op("eq", own, 0))
+            )
+
+        def take_out(spilt: Place) -> None:
+            """Another thread may have been first. Then what is there goes back."""
+            swap = machine.Atomic(memory, "exchange"), (address, self._neutral[number]), [F32]
+            (held,) = builder.operate(*swap)
+            is_full = spills(held, value)
+            for target, is_its in ((spilt, is_full), (place, builder.op("not", is_full))):
+                builder.when(is_its, partial(self._add, number, target, at, held))
+
+        if kind and is_native:
+            word = reinterpret(builder, value, memory.element)
+            (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
+            if spill:
+                builder.when(spills(old, value), partial(take_out, spill.bins))
+            return Added.of(builder, old, value) if tells else None
 
         def total(old: Node, own: Node) -> Node:
             return builder.select(spills(old, own), own, self._combine(number, old, own))
 
         def settle(old: Node, own: Node) -> None:
-            if spilt:
-                builder.when(spills(old, own), lambda: self._add(number, spilt, at, old))
+            if spill:
+                builder.when(spills(old, own), lambda: self._add(number, spill.bins, at, old))
 
         if memory.space == "storage" or lacks_compare_exchange(self._kernel.buffer_map):
             return self._add_by_exchange(number, memory, address, value, total, settle, tells)
