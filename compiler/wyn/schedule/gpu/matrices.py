@@ -155,9 +155,15 @@ class _Stage:
             kept = builder.select(high, word, op("and", word, 0xFFFF)) if is_split else word
             return builder.select(low, kept, builder.constant(U32, 0))
 
-        for n, (task, (_, step)) in enumerate(zip(self._tasks(), self._corners(), strict=True)):
-            lanes = [masked(word, step, k) for k, word in enumerate(words[4 * n : 4 * n + 4])]
-            builder.operate(machine.StoreVec4(self._memory), (self._address(*task), *lanes))
+        def store(*, is_whole: bool) -> Nodes:
+            for n, (task, (_, step)) in enumerate(zip(self._tasks(), self._corners(), strict=True)):
+                own = words[4 * n : 4 * n + 4]
+                lanes = own if is_whole else [masked(x, step, k) for k, x in enumerate(own)]
+                builder.operate(machine.StoreVec4(self._memory), (self._address(*task), *lanes))
+            return ()
+
+        sides = [partial(store, is_whole=x) for x in (True, False)]
+        builder.branch(op("eq", length, self._block.mapping.steps), *sides)
 
     def get(self, step: int, group: Node, side: int) -> list[Node]:
         """The matrices of one subgroup, for the rounds from `step`."""
