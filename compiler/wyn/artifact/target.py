@@ -23,15 +23,17 @@ class Target:
     """Whether a compute kernel is a fragment pass, without workgroups, atomics or barriers."""
     holds_plans: bool = False
     """Whether a module runs its plans itself."""
+    unrolls: bool = False
+    """Whether its compiler can be told to unroll a loop."""
 
 
 TARGETS: Final[dict[TargetName, Target]] = {
-    "spirv": Target(False, "spirv", ".spv", draws=True),
+    "spirv": Target(False, "spirv", ".spv", draws=True, unrolls=True),
     "wgsl": Target(False, "wgsl", ".wgsl", is_text=True, draws=True),
     "glsl": Target(False, "glsl", ".glsl", is_text=True, draws=True, has_only_fragments=True),
     "wasm": Target(True, "wasm", ".wasm", holds_plans=True),
     "native": Target(True, "llvm", ".ll", is_text=True),
-    "cuda": Target(False, "ptx", ".ptx", is_text=True),
+    "cuda": Target(False, "ptx", ".ptx", is_text=True, unrolls=True),
 }
 EXECUTORS: Final = tuple(name for name in TARGETS if name != "glsl")
 """Those that Python can run. GLSL needs a browser."""

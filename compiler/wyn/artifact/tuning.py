@@ -25,6 +25,8 @@ class Tile:
     """By how many per cent it is faster than the next smaller one, and so may have more padding."""
     may_cut: bool = True
     """Whether the inner loop is cut into parts when the blocks are too few."""
+    sharing: int = 1
+    """How many of its blocks count as one towards filling the device."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,6 @@ class Tuning:
     line: Tile
     """On a GPU, for operands that all columns share. On a CPU, for a loop that streams rows."""
     filling_tiles: int
-    """On a GPU, if each has the threads of `workgroup`."""
     least_part: int
     """The rounds of a tile's loop that repay a part of their own."""
     unroll: int
@@ -118,13 +119,13 @@ GPU: Final = Tuning(
     tiles=(
         Tile((8, 16), (8, 8), steps=16, least=(64, 64), least_blocks=224, may_cut=False),
         Tile((16, 16), (4, 4), steps=16, least=(33, 33), least_blocks=224, gain=15),
-        Tile((8, 8), (4, 4), steps=16, least=(8, 8)),
+        Tile((8, 8), (4, 4), steps=16, least=(8, 8), sharing=4),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
     filling_tiles=528,
     least_part=256,
     most_plain_terms=1 << 14,
-    unroll=8,
+    unroll=16,
     most_tile_code=512,
     chunk_elements=1 << 24,
     variable_bytes=2048,

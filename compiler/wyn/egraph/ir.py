@@ -156,6 +156,8 @@ class Loop(Statement):
     """If its rounds are independent, how many should run at once in vectors."""
     is_brief: bool = False
     """Whether it surely ends too soon to need interrupting."""
+    unrolls: bool = False
+    """Whether the target's own compiler should write out all its rounds."""
     is_serial: bool = False
     """Whether one thread runs it, whatever operators it holds."""
 

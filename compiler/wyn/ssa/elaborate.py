@@ -153,7 +153,7 @@ class _Body:
             results += (ssa.Variable(scalar),)
         assert test.yields[0].type is BOOL
         ends_soon = self._functions.is_cpu and is_brief(loop)
-        return ssa.Loop(params, initial, test, body, results, ends_soon, loop.lanes)
+        return ssa.Loop(params, initial, test, body, results, ends_soon, loop.lanes, loop.unrolls)
 
     def _alive(self, nodes: Sequence[Node]) -> list[int]:
         return [index for index, node in enumerate(nodes) if node in self._live.nodes]

@@ -86,6 +86,7 @@ class Loop:
     """Whether it surely has too few rounds to need interrupting."""
     lanes: int = 0
     """As in the graph. If it has any, its one parameter is the counter."""
+    unrolls: bool = False
 
 
 Instruction: TypeAlias = Compute | Operate | Call | If | Loop

@@ -49,6 +49,21 @@ def instructions(body: ir.Block) -> Iterator[ir.Instruction]:
         yield from block.instructions
 
 
+def callees(body: ir.Block) -> list[ir.Function]:
+    """One for each call."""
+    return [each.function for each in instructions(body) if isinstance(each, ir.Call)]
+
+
+def inlined_size(body: ir.Block, known: dict[ir.Block, int]) -> int:
+    """Its instructions, with all its calls inlined. `known` keeps those of functions."""
+    if body not in known:
+        known[body] = sum(
+            inlined_size(each.function.body, known) if isinstance(each, ir.Call) else 1
+            for each in instructions(body)
+        )
+    return known[body]
+
+
 def resources(body: ir.Block) -> list[Resource]:
     """Those that a body names itself, once each, in an order that depends on nothing else."""
     found: dict[Resource, None] = {}

@@ -83,7 +83,7 @@ _HINTS = (
     (r"(=|\bin|\bthen|\belse|^)\s*\0(for|while)\b", _LOOP),
     (r"[{,]\s*\w+\s*\0:(?!>)[^={]*(\}|$)", "a record is written `{ x = 1, y = 2 }`"),
     (r"\bwith\s+\0case\b", "`match x` is followed directly by its cases, without `with`"),
-    (r"\w\[[^\]:]*(:\s*\0|\0:)[^\[]*\]", "a slice is written `xs[i..j]`"),
+    (r"\w\[[^\]:]*(:\s*\0|\0:)[^\[]*\]", "a slice is `xs[i..j]`, or with a step `xs[0..2..<n]`"),
     (r"\w +\(\0[+*/%<>=&^]", "arguments go in parentheses, a section too: `map((+ 1), xs)`"),
     (r"\0\"", "a string has no escapes, ends on its line, and is never an expression"),
 )

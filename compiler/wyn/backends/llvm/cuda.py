@@ -22,6 +22,7 @@ from wyn.ssa.survey import Resource
 
 _GLOBAL, _SHARED = "addrspace(1)", "addrspace(3)"
 _WARP: Final = 32
+_UNROLLING: Final = '!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}'
 _WMMA: Final = "@llvm.nvvm.wmma.m16n16k16"
 _DIVIDE, _ROOT, _RECIPROCAL_ROOT = (PRIMS[name, F32] for name in ("div", "sqrt", "rsqrt"))
 _SCOPES: Final = {
@@ -35,7 +36,7 @@ def emit(module: ir.Module) -> str:
     parts = linkage.declarations(_GLOBAL, _SHARED)
     parts += [_Writer(linkage).function(function) for function in module.functions]
     parts += [_Writer(linkage).kernel(kernel) for kernel in module.kernels]
-    return "// Compiled by Wyn.\n" + to_ptx("\n".join(parts))
+    return "// Compiled by Wyn.\n" + to_ptx("\n".join([*parts, _UNROLLING]))
 
 
 def _is_pushed(resource: Resource) -> bool:

@@ -151,7 +151,7 @@ class Writer(ABC):
         self.begin(body)
         self.each_round(loop)
         last = self.run(loop.body), self.label
-        self.lines.append(f"br label %{head}")
+        self.lines.append(f"br label %{head}" + ", !llvm.loop !0" * loop.unrolls)
         self.lines[position] = "\n".join(self._phis(loop.params, [first, last]))
         self.begin(after)
         self.name(loop.results, map(self.value, loop.params))

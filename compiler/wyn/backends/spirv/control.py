@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from wyn.backends.limits import MAX_GPU_PARAMETERS
-from wyn.backends.spirv.grammar import NO_CONTROL
+from wyn.backends.spirv.grammar import NO_CONTROL, UNROLL
 from wyn.backends.spirv.operations import compute, operate
 from wyn.backends.spirv.writer import Writer
 from wyn.prims.scalars import BOOL
@@ -68,7 +68,7 @@ def _loop(out: Writer, loop: ir.Loop) -> None:
     for param, value in zip(loop.params, initial, strict=True):
         out.define(param, "Phi", value, before, 0, latch)
         holes.append(len(out.code) - 2)
-    out.code.add("LoopMerge", merge, latch, NO_CONTROL)
+    out.code.add("LoopMerge", merge, latch, UNROLL if loop.unrolls else NO_CONTROL)
     out.code.add("Branch", test)
 
     out.start(test)

@@ -99,6 +99,7 @@ BUILTINS: Final = {
 }
 
 NO_CONTROL: Final = 0
+UNROLL: Final = 1
 DONT_INLINE: Final = 2
 LOGICAL_GLSL450: Final = (0, 1)
 LOGICAL_VULKAN: Final = (0, 3)

@@ -39,6 +39,7 @@ LEGACY_STREAM: Final = 1
 """The default stream, as both the driver and DLPack number it."""
 _KEPT_GRAPHS: Final = 4096
 _LEAST_FOR_A_GRAPH: Final = 2
+_PINNED_BYTES: Final = 1 << 16
 _NO_MEMORY: Final = driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 _UNTIMED: Final = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
 
@@ -103,6 +104,9 @@ class CudaDevice(Device):
         self._fence = _check(driver.cuEventCreate(_UNTIMED))
         self._graphs: dict[tuple[int, ...], tuple[Any, Script] | None] = {}
         self._marks: list[Any] = []
+        self._pinned_at = int(_check(driver.cuMemAllocHost(_PINNED_BYTES)))
+        pinned = (ctypes.c_uint8 * _PINNED_BYTES).from_address(self._pinned_at)
+        self._pinned = np.ctypeslib.as_array(pinned)
         self.returned: Final[deque[Any]] = deque()
         """The owners of foreign memory that Wyn is done with, once its commands have run."""
         self._leaving: deque[tuple[Any, list[Any]]] = deque()
@@ -225,12 +229,19 @@ class CudaDevice(Device):
         _check(driver.cuMemcpyDtoDAsync(*ends, source.size, self.stream))
 
     def read(self, regions: Sequence[Region]) -> list[Bytes]:
-        contents = [np.empty(region.size, np.uint8) for region in regions]
-        for (storage, offset, size), data in zip(regions, contents, strict=True):
-            source = storage.block.handle + offset
-            _check(driver.cuMemcpyDtoHAsync(data.ctypes.data, source, size, self.stream))
+        """A little goes by way of pinned memory, for which the driver need not wait itself."""
+        contents, used = [], 0
+        is_little = sum(region.size for region in regions) <= _PINNED_BYTES
+        for storage, offset, size in regions:
+            data = self._pinned[used : used + size] if is_little else np.empty(size, np.uint8)
+            target = self._pinned_at + used if is_little else data.ctypes.data
+            _check(
+                driver.cuMemcpyDtoHAsync(target, storage.block.handle + offset, size, self.stream)
+            )
+            contents.append(data)
+            used += size
         self.wait()
-        return contents
+        return [data.copy() for data in contents] if is_little else contents
 
     def submit(self) -> None:
         pass

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 from wyn.artifact.expression import Expression, ceiling_quotient
 from wyn.artifact.plan import Indirect
 from wyn.artifact.profile import Profile
+from wyn.artifact.target import TARGETS
 from wyn.diagnostics.diagnostic import Diagnostic, Label
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -96,6 +98,20 @@ def stride(
         return (builder.op("add", state[0], step),)
 
     builder.loop((first,), test, body)
+
+
+def unrolled(
+    kernel: Kernel, initial: Nodes, count: int, step: Callable[[Nodes, Node], Nodes]
+) -> Nodes:
+    """A loop whose rounds are all written out: by the driver if it can be told, which is sooner."""
+    builder = kernel.builder
+    if count < 2 or not TARGETS[kernel.buffer_map.profile.target].unrolls:
+        return reduce(step, map(builder.i32, range(count)), initial)
+    results = builder.loop(initial, builder.i32(count), step)
+    loop = builder.block.statements[-1]
+    assert isinstance(loop, ir.Loop)
+    loop.unrolls = True
+    return results
 
 
 def across_grid(

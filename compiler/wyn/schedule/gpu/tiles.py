@@ -7,7 +7,7 @@ and alignment. Operands are staged in that order too, so a thread fetches its ow
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import islice, product
 from typing import TypeAlias
 
@@ -20,6 +20,7 @@ from wyn.prims.scalars import F32, U32, U64, Scalar
 from wyn.schedule.gpu.halos import Patch
 from wyn.schedule.gpu.staging import run_staged
 from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
+from wyn.schedule.gpu.threads import unrolled
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.nests.jam import Operand
 from wyn.schedule.nests.windows import Window
@@ -230,7 +231,7 @@ class _Tile:
                 return one_round(state, counters, staged)
             count, step = counts[len(counters)], partial(inner, counters)
             if is_unrolled:
-                return reduce(step, map(builder.i32, range(count.high)), state)
+                return unrolled(self._kernel, state, count.high, step)
             return builder.loop(state, count, step)
 
         def one(state: Nodes, number: Node, _: Whole) -> Nodes:
@@ -245,27 +246,24 @@ class _Tile:
         return accumulate(builder, sums, initial, builder.product(counts[:outer]), one, terms)
 
     def _staging(self, left: Node, initial: Nodes, sums: Lanes, one_round: _Round) -> Nodes:
-        builder, op, tuning = (
-            self._builder,
-            self._builder.op,
-            self._kernel.buffer_map.profile.tuning,
-        )
-        steps, unroll = self._steps, min(tuning.unroll, self._steps)
+        kernel, builder, op, steps = self._kernel, self._builder, self._builder.op, self._steps
+        many = min(kernel.buffer_map.profile.tuning.unroll, steps)
 
         def piece(state: Nodes, first: Node, length: Node) -> Nodes:
-            def run(many: int, now: Nodes, number: Node) -> Nodes:
-                for step in [op("add", op("mul", number, many), n) for n in range(many)]:
-                    sides = zip(self._stages, (self._y, self._x), strict=True)
-                    down, across = (stage.get(step, at) for stage, at in sides)
-                    staged = [a + b for a in down for b in across]
-                    counters = self._jam.counters_at(self._kernel.thread, op("add", first, step))
-                    now = one_round(now, counters, staged)
-                return now
+            def one(now: Nodes, step: Node) -> Nodes:
+                sides = zip(self._stages, (self._y, self._x), strict=True)
+                down, across = (stage.get(step, at) for stage, at in sides)
+                counters = self._jam.counters_at(kernel.thread, op("add", first, step))
+                return one_round(now, counters, [a + b for a in down for b in across])
+
+            def some(before: Nodes, number: Node) -> Nodes:
+                start = op("mul", number, many)
+                return unrolled(kernel, before, many, lambda now, n: one(now, op("add", start, n)))
 
             return builder.branch(
                 op("eq", length, steps),
-                lambda: builder.loop(state, builder.i32(steps // unroll), partial(run, unroll)),
-                lambda: builder.loop(state, length, partial(run, 1)),
+                lambda: builder.loop(state, builder.i32(steps // many), some),
+                lambda: builder.loop(state, length, one),
             )
 
         return run_staged(self._block, left, self._stages, initial, sums, piece)

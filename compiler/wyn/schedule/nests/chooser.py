@@ -251,7 +251,7 @@ class _Chooser:
         fold = nest.fold or (jam.fold if self._lifted.inner is jam.loops[0] else None)
         has_sums = bool(jam.fold and any(summed(jam.fold)))
         parts: Expression = 1
-        filling = tuning.filling_tiles * max(tuning.workgroup // prod(tile.groups), 1)
+        filling = tuning.filling_tiles * tile.sharing
         if fold and (nest.fold or tile.may_cut):
             length, least = (
                 (extents[1], columns.block) if nest.fold else (rounds, tuning.least_part)

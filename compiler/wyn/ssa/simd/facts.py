@@ -15,7 +15,8 @@ class Facts:
         self.steering: set[ir.Value] = set()
         """The values that decide an address or a branch."""
         self.definitions: dict[ir.Value, ir.Compute] = {}
-        self._sizes: dict[ir.Function, int] = {}
+        self._sizes: dict[ir.Block, int] = {}
+        self._learnt: set[ir.Function] = set()
         self._has_arrays: dict[ir.Function, bool] = {}
 
     def learn(self, body: ir.Block) -> None:
@@ -56,14 +57,11 @@ class Facts:
         return xs + ys, x + y
 
     def size(self, function: ir.Function) -> int:
-        """Its instructions, with all its calls inlined."""
-        if function not in self._sizes:
+        """With all its calls inlined. It is learnt too, as it is about to be widened."""
+        if function not in self._learnt:
+            self._learnt.add(function)
             self.learn(function.body)
-            self._sizes[function] = sum(
-                self.size(each.function) if isinstance(each, ir.Call) else 1
-                for each in survey.instructions(function.body)
-            )
-        return self._sizes[function]
+        return survey.inlined_size(function.body, self._sizes)
 
     def has_arrays(self, function: ir.Function) -> bool:
         """Whether it has memory of its own, which its lanes would share."""

@@ -33,15 +33,11 @@ def vectorise(module: ir.Module, profile: Profile, *, optimize: bool) -> ir.Modu
     )
     for kernel in module.kernels:
         simd_groups.replace_in(kernel.body)
-    called = {callee for kernel in module.kernels for callee in _callees(kernel.body)}
+    called = {callee for kernel in module.kernels for callee in survey.callees(kernel.body)}
     functions = [*module.functions, *simd_groups.versions.values()]
     for function in reversed(functions):
-        called.update(_callees(function.body) if function in called else ())
+        called.update(survey.callees(function.body) if function in called else ())
     return replace(module, functions=[function for function in functions if function in called])
-
-
-def _callees(body: ir.Block) -> list[ir.Function]:
-    return [each.function for each in survey.instructions(body) if isinstance(each, ir.Call)]
 
 
 class _SimdGroups:
