@@ -121,10 +121,10 @@ def test_a_length_that_the_data_decides_is_not_replayed(program):
 def test_a_call_that_allocates_as_it_goes_is_replayed(on):
     program = wyn.loads(SOURCE, on=on)
     inputs = [np.arange(40_000, dtype=np.float32) % (7 + n) for n in range(4)]
-    results = [program.halving(program.to_device(xs), 3) for xs in inputs]
+    results = [program.halving(program.to_device(xs), 6) for xs in inputs]
     assert len(program.halving.runner.replays) == 1
     for xs, result in zip(inputs, results, strict=True):
-        np.testing.assert_array_equal(result, (xs + 1).reshape(8, -1).sum(0))
+        np.testing.assert_array_equal(result, (xs + 1).reshape(64, -1).sum(0))
 
 
 def test_consumed_and_returned_arguments_keep_their_rules(program):

@@ -8,13 +8,14 @@ allocates, issues what was issued before, and wraps the results.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 import numpy as np
 
 from wyn.artifact.descriptor import Field, Layout
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Storage
+from wyn.runtime.devices.base import Command, Move, Script, Storage
 from wyn.runtime.executor import DeviceExecutor
 from wyn.runtime.packing import Location
 from wyn.runtime.status import Outcome, ledger_of
@@ -28,6 +29,7 @@ Issue: TypeAlias = Callable[[list[Storage]], object]
 
 _SCALARS: Final = frozenset([bool, int, float, *np.sctypeDict.values()]) - {np.void, np.object_}
 _MOST_HELD_COMMANDS: Final = 64
+_FEW_ISSUES: Final = 4
 COMMANDS_AT_ONCE: Final = 128
 """About how many of a loop's are recorded together, and then submitted while more are encoded."""
 
@@ -49,6 +51,34 @@ def shape_key(args: tuple[object, ...]) -> Hashable:
     return tuple(key)
 
 
+def _joined(
+    issues: Sequence[tuple[Issue | Script, list[int]]],
+) -> list[tuple[Issue | Script, list[int]]]:
+    """A plan's allocations cut it into short scripts, each of which costs the host a while."""
+    joined: list[tuple[Issue | Script, list[int]]] = []
+    for issue, numbers in issues:
+        last, known = joined[-1] if joined else (None, [])
+        if (
+            isinstance(issue, Script)
+            and isinstance(last, Script)
+            and len(last.commands) + len(issue.commands) <= COMMANDS_AT_ONCE // 2
+        ):
+            known = known + [x for x in dict.fromkeys(numbers) if x not in known]
+            moved = [_renumbered(x, [*map(known.index, numbers)]) for x in issue.commands]
+            joined[-1] = Script([*last.commands, *moved]), known
+        else:
+            joined.append((issue, numbers))
+    return joined
+
+
+def _renumbered(command: Command, new: list[int]) -> Command:
+    if isinstance(command, Move):
+        return command._replace(source=new[command.source], target=new[command.target])
+    operands = tuple([None if n is None else new[n] for n in command.operands])
+    indirect = command.indirect and (new[command.indirect[0]], command.indirect[1])
+    return command._replace(operands=operands, indirect=indirect)
+
+
 class Replay:
     """Storages are numbered: first the arrays among the arguments, then `kept`, then new ones,
     and last any status."""
@@ -59,7 +89,7 @@ class Replay:
         kept: list[Storage],
         sizes: list[int],
         has_status: bool,
-        issues: Sequence[tuple[Issue, list[int]]],
+        issues: Sequence[tuple[Issue | Script, list[int]]],
         results: Sequence[tuple[int, ResultPart]],
         layout: Layout,
         is_small: bool,
@@ -72,7 +102,11 @@ class Replay:
             executor.device,
             ledger_of(executor.device),
         )
-        self._kept, self._sizes, self._has_status, self._issues = kept, sizes, has_status, issues
+        self._kept, self._sizes, self._has_status = kept, sizes, has_status
+        self._issues = [
+            (partial(executor.play, x) if isinstance(x, Script) else x, numbers)
+            for x, numbers in (_joined(issues) if len(issues) > _FEW_ISSUES else issues)
+        ]
         self._results, self._layout, self._is_small = results, layout, is_small
         self._is_lone = isinstance(layout, Field)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from math import prod
 from typing import Any, Final, Literal, TypeAlias
 
@@ -59,7 +58,7 @@ class Walker:
         self.is_marked = False
         """Whether the moment after the last command has been marked."""
         self._unsubmitted = 0
-        self.issued: list[tuple[Issue, list[Storage | int]]] | None = None
+        self.issued: list[tuple[Issue | Script, list[Storage | int]]] | None = None
         """What a replay would do. None if nobody asks, or once the call turns out to allow none."""
         self.workgroups = 0
         """Of what has been issued."""
@@ -70,7 +69,7 @@ class Walker:
         """What a replay knows it by. The storages that took turns in one block become one."""
         return storage.block.serial if storage.block.serial in self.allocated else storage
 
-    def note(self, issue: Issue, storages: list[Storage], workgroups: int = 0) -> None:
+    def note(self, issue: Issue | Script, storages: list[Storage], workgroups: int = 0) -> None:
         if self.issued is not None:
             self.issued.append((issue, [*map(self.identity, storages)]))
             self.workgroups += workgroups
@@ -137,9 +136,7 @@ class Walker:
         self._unsubmitted += len(recording.script.commands)
         if self.issued is not None:
             grids = [x.grid for x in recording.script.commands if isinstance(x, Launch)]
-            self.note(
-                partial(self._executor.play, recording.script), storages, sum(map(prod, grids))
-            )
+            self.note(recording.script, storages, sum(map(prod, grids)))
 
     def _time_each(self, recording: Recording, storages: list[Storage]) -> None:
         kernels = iter(recording.kernels)
