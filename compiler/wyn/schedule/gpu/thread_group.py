@@ -23,6 +23,8 @@ from wyn.schedule.places import reinterpret
 from wyn.support.records import dataclass
 
 _LEAST_SUBGROUP = 4
+_NARROW = 256
+"""A workgroup up to this size has so few subgroups that each thread can fold all their totals."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +217,7 @@ class _Shuffling(_Portable):
     def __init__(self, kernel: Kernel, monoid: Monoid, levels: Node | None) -> None:
         builder, self._full = kernel.builder, _are_full(kernel)
         super().__init__(kernel, monoid, levels, _LEAST_SUBGROUP if self._full.value else 1)
+        self._is_wide = kernel.arrangement.workgroup_size > _NARROW
         self._inner = builder.op("min", self.levels, _subgroup_levels(kernel))
         self._last = builder.op("sub", self._power(self._inner), 1)
         self._seat = kernel.builtin("subgroup_invocation_id")
@@ -233,6 +236,27 @@ class _Shuffling(_Portable):
         return both[: len(values)], both[len(values) :]
 
     def _reduce(self, values: Nodes) -> Nodes:
+        builder, op, part = self._builder, self._builder.op, self._crossed(values, self._inner)
+        if not self._is_wide:
+            return self._joined(part)[1]
+
+        def join() -> Nodes:
+            """Each subgroup folds all the parts, of which a lane takes a run."""
+            above = op("sub", self.levels, self._inner)
+            levels = op("min", above, self._inner)
+            run = self._power(op("sub", above, levels))
+            own = op("mul", op("and", self._place, op("sub", self._power(levels), 1)), run)
+            first = op("add", self._exchange(part), own)
+
+            def add(total: Nodes, number: Node) -> Nodes:
+                return self.combine(total, self._get(op("add", first, number)))
+
+            return self._crossed(builder.loop(self.neutral, run, add), levels)
+
+        return builder.branch(op("lt", self._inner, self.levels), join, lambda: part)
+
+    def _crossed(self, values: Nodes, levels: Node) -> Nodes:
+        """The fold of each run of `2 ** levels` lanes, in all of them."""
         builder = self._builder
 
         def level(own: Nodes, number: Node) -> Nodes:
@@ -242,7 +266,7 @@ class _Shuffling(_Portable):
             is_first = partial(builder.select, builder.op("eq", bit, 0))
             return self.combine(tuple(map(is_first, own, other)), tuple(map(is_first, other, own)))
 
-        return self._joined(builder.loop(values, self._inner, level))[1]
+        return builder.loop(values, levels, level)
 
     def _scan(self, values: Nodes) -> tuple[Nodes, Nodes]:
         builder = self._builder
@@ -268,24 +292,30 @@ class _Shuffling(_Portable):
     def _joined(self, part: Nodes) -> tuple[Nodes, Nodes]:
         """From the fold of this thread's part: that of the parts before it, and of all."""
         builder, width = self._builder, len(part)
-        own, cell = (builder.op("shr", number, self._inner) for number in (self.lane, self._own))
-        first = builder.op("sub", cell, own)
+        own = builder.op("shr", self.lane, self._inner)
 
-        def add(both: Nodes, number: Node) -> Nodes:
+        def add(first: Node, both: Nodes, number: Node) -> Nodes:
             before, total = both[:width], both[width:]
             if_own = partial(builder.select, builder.op("eq", number, own))
             longer = self.combine(total, self._get(builder.op("add", first, number)))
             return (*map(if_own, total, before), *longer)
 
         def exchange() -> Nodes:
-            self._barrier()
-            builder.when(builder.op("eq", self._place, 0), lambda: self._put(cell, part))
-            self._barrier()
-            return builder.loop(self.neutral * 2, builder.op("shr", self.size, self._inner), add)
+            count = builder.op("shr", self.size, self._inner)
+            return builder.loop(self.neutral * 2, count, partial(add, self._exchange(part)))
 
         is_cut = builder.op("lt", self._inner, self.levels)
         both = builder.branch(is_cut, exchange, lambda: self.neutral + part)
         return both[:width], both[width:]
+
+    def _exchange(self, part: Nodes) -> Node:
+        """Puts each part's fold in a cell, and gives the first cell of this thread group."""
+        builder = self._builder
+        own, cell = (builder.op("shr", number, self._inner) for number in (self.lane, self._own))
+        self._barrier()
+        builder.when(builder.op("eq", self._place, 0), lambda: self._put(cell, part))
+        self._barrier()
+        return builder.op("sub", cell, own)
 
     def _shuffled(self, values: Nodes, seat: Node) -> Nodes:
         builder, source = self._builder, self._builder.convert(seat, U32)
