@@ -93,7 +93,9 @@ class _Uses:
     sites: dict[ir.Statement | None, list[_Site]] = field(default_factory=lambda: defaultdict(list))
     stored: set[ir.Statement | None] = field(default_factory=set)
     """Producers of arrays that are used otherwise than by a read."""
-    updated: set[Node] = field(default_factory=set)
+    order: dict[ir.Statement, int] = field(default_factory=dict)
+    updated: dict[Node, int] = field(default_factory=dict)
+    """Where in that order each is first updated."""
     owners: dict[Block, ir.Statement] = field(default_factory=dict)
 
     def survey(self, block: Block, thread: Block | None) -> None:
@@ -101,6 +103,7 @@ class _Uses:
         for statement in block.statements:
             if statement not in self.live.statements:
                 continue
+            self.order[statement] = len(self.order)
             if isinstance(statement, ir.Read):
                 self.sites[statement.array.source].append(_Site(statement, block))
                 continue
@@ -110,7 +113,8 @@ class _Uses:
                 self.owners[inner] = statement
                 self.survey(inner, thread or (inner if is_operator else None))
             if isinstance(statement, ir.Scatter):
-                self.updated.update(statement.arrays)
+                for array in statement.arrays:
+                    self.updated.setdefault(array, self.order[statement])
             elif isinstance(statement, ir.Sweep) and not statement.fold and statement.results:
                 self.maps.append(statement)
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
@@ -142,6 +146,7 @@ class _Uses:
     def choose(self, optimize: bool, has_writes: bool) -> _Choice:
         costs: dict[ir.Statement | None, int] = {}
         sizes: dict[ir.Statement | None, int] = {}
+        at_risk: dict[ir.Statement | None, set[Node]] = {}
         for sweep in self.maps:
             if sweep in self.stored or (has_writes and is_ordered(sweep)):
                 continue
@@ -157,7 +162,10 @@ class _Uses:
                 if read.array.source
             )
             # Reading an array after its update would force a copy of it.
-            blocked = any(self._is_overwritten(read.array) for read in reads)
+            through = (x for read in reads for x in at_risk.get(read.array.source, ()))
+            risked = {*through, *(x.array for x in reads if self._is_overwritten(x.array))}
+            last = max((self.order[site.read] for site in self.sites[sweep]), default=0)
+            blocked = any(self.updated[array] < last for array in risked)
             blocked |= sweep in self.nests and any(map(self._breaks_nest, self.sites[sweep]))
             if any(x in self.folding and x in costs for x in (read.array.source for read in reads)):
                 self.folding.add(sweep)
@@ -171,7 +179,7 @@ class _Uses:
                 and (cost <= _CHEAP * len(sweep.results) or self._read_once(sweep, size, cost))
             )
             if worthwhile or (sweep in self.unbounded and cost <= REPEATABLE):
-                sizes[sweep], costs[sweep] = size, cost
+                sizes[sweep], costs[sweep], at_risk[sweep] = size, cost, risked
         return {sweep: self._early_reads(sweep) for sweep in self.maps if sweep in costs}
 
     def _early_reads(self, sweep: ir.Sweep) -> list[tuple[ir.If, ir.Read]]:
