@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.interchange import Steering, steering
+from wyn.egraph.fusion.interchange import Steering, all_shared
 from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import Rewriter, pick, sizes_in
@@ -33,9 +33,16 @@ def _either(builder: Builder, condition: Node, yes: Node, no: Node) -> Node:
 
 class Rows:
     def __init__(
-        self, rewriter: Rewriter, outer: ir.Sweep, shape: Nodes, resume: Callable[[Nodes], Rewriter]
+        self,
+        rewriter: Rewriter,
+        outer: ir.Sweep,
+        shape: Nodes,
+        resume: Callable[[Nodes], Rewriter],
+        expanded: Mapping[Node, Node],
     ) -> None:
-        """`resume` gives the rewriter for one index into `shape`."""
+        """`resume` gives the rewriter for one index into `shape`. Some values are already
+        `expanded` to an array for all of them."""
+        self._expanded = expanded
         self._rewriter, self._builder, self._outer = rewriter, rewriter.builder, outer
         self._shape, self._resume = shape, resume
 
@@ -43,13 +50,14 @@ class Rows:
         """Its live results, and what holds each for all the rows."""
         if isinstance(inner, ir.If):
             return self._unswitch(inner)
-        shared = steering(inner, self._outer.body)
+        shared = all_shared(inner, self._outer.body)
         return self._interchange(inner, shared) if shared else self._until_all_end(inner)
 
     def _for_all(self, values: Nodes) -> Nodes:
-        return self._builder.tabulate(
+        made = self._builder.tabulate(
             self._shape, lambda at: self._resume(at).nodes(values), *self._outer.origins
         )
+        return tuple(map(self._expanded.get, values, made))
 
     def _unswitch(self, branch: ir.If) -> tuple[Nodes, Nodes]:
         kept = self._rewriter.alive(branch.results)

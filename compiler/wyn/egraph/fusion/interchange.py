@@ -39,10 +39,10 @@ class Steering:
     """Of its head and its body."""
 
 
-def steering(loop: ir.Loop, outer: Block) -> Steering | None:
+def steering(loop: ir.Loop, outer: Block, besides: Nodes = ()) -> Steering | None:
     """The state that decides the rounds and the shapes, if no row has a say in it."""
     statements = loop.head.statements + loop.body.statements
-    roots = [*loop.head.results, *(size for array in loop.state for size in array.shape)]
+    roots = [*loop.head.results, *(size for array in loop.state for size in array.shape), *besides]
     state: dict[Node, int] = {}
     while True:
         needed = slice_of(statements, roots)
@@ -58,6 +58,12 @@ def steering(loop: ir.Loop, outer: Block) -> Steering | None:
     given = [*filter(None, [loop.count]), *(loop.initial[number] for number in state.values())]
     has_arrays = any(x.shape for x in own)
     return Steering(tuple(state), needed) if is_uniform(given, outer) and not has_arrays else None
+
+
+def all_shared(loop: ir.Loop, outer: Block) -> Steering | None:
+    """The same, with any other scalar in which no row has a say."""
+    scalars = [x for x in loop.state if not x.shape and steering(loop, outer, (x,))]
+    return steering(loop, outer, tuple(scalars))
 
 
 def _parameters(statement: ir.Statement) -> list[Node]:

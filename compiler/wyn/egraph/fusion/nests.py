@@ -284,7 +284,8 @@ class _Nest:
             arrays = sort_rows(rewriter, inner, shape, resume, rewriter.sorted_tile)
         else:
             assert isinstance(inner, ir.If | ir.Loop)
-            results, arrays = Rows(rewriter, self._outer, shape, resume).around(inner)
+            rows = Rows(rewriter, self._outer, shape, resume, self._expanded)
+            results, arrays = rows.around(inner)
         self._expanded.update(zip(results, arrays, strict=True))
 
     def _expand(self, value: Node) -> Node:

@@ -95,9 +95,13 @@ def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = 
     """Whether one of the arrays has room for this row at each index, in any order. By default they
     are those that the sweep reads or makes."""
     arrays = (*arrays_used(sweep), *sweep.results) if arrays is None else arrays
-    whole = sweep.shape + (row[:-1] if len(row) > 1 and is_small(row[-1:], _FEW) else row)
+    width = row[-1].integer if len(row) > 1 and is_small(row[-1:]) else None
+    wholes = {sweep.shape + row: 1.0}
+    if width:  # The last two dimensions may lie in one.
+        wholes[sweep.shape + row[:-1]] = _FEW / width
     return _reads_flat_rows(sweep, row) or any(
-        all(map(_hardly_exceeds, shape, sizes))
+        all(map(_hardly_exceeds, shape, sizes, [*[1] * (len(shape) - 1), room]))
+        for whole, room in wholes.items()
         for shape in {whole, tuple([factor for size in whole for factor in _factors(size)])}
         for other in {array.shape for array in arrays}
         for sizes in _orders(other, len(shape))
@@ -110,14 +114,19 @@ def _factors(size: Node) -> Nodes:
     return tuple([x for factor in factors for x in _factors(factor)]) or (size,)
 
 
-def _hardly_exceeds(size: Node, other: Node) -> bool:
-    """Sees through the rounding in `(n + 3) / 4`."""
-    if Ranges().at_most(size, other):
+def _hardly_exceeds(size: Node, other: Node, room: float) -> bool:
+    """Whether it is at most so many times the other. Sees through the rounding in `(n + 3) / 4`."""
+    if room >= 1 and Ranges().at_most(size, other):
         return True
+    part, parts = other.unclamped.operands("mul") or (other, other)
+    if room < 1 and part is not other and parts.integer:
+        return _hardly_exceeds(size, part, room * parts.integer)
     name = size.prim.name if size.prim else ""
-    step = size.args[1].integer if name in ("add", "max", "shr", "div") else None
-    is_slight = step is not None and (step <= _FEW or name in ("shr", "div"))
-    return is_slight and _hardly_exceeds(size.args[0], other)
+    step = size.args[1].integer if name in ("add", "max", "shr", "div", "mul") else None
+    if step is None or (step > _FEW if name in ("add", "max") else step <= 0):
+        return False
+    gain = 1 << (step & 31) if name == "shr" else step if name == "div" else 1
+    return _hardly_exceeds(size.args[0], other, room / step if name == "mul" else room * gain)
 
 
 def _reads_flat_rows(sweep: ir.Sweep, row: Nodes) -> bool:
