@@ -310,6 +310,8 @@ class Sweep(Statement):
     fold: Fold | None = None
     post: Block | None = None
     origins: tuple[Origin, ...] = ()
+    is_blank: bool = False
+    """Whether all that it stores is overwritten unread, so that it need only find the room."""
 
     @property
     def width(self) -> int:

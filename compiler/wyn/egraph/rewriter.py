@@ -247,7 +247,7 @@ class Rewriter:
             return values
 
         new = ir.Sweep(shape, builder.fill(builder.block_over(shape), body))
-        new.origins = self.origins(old.origins)
+        new.origins, new.is_blank = self.origins(old.origins), old.is_blank
         if folds:
             new.fold = self.fold(old.fold)
         if scans:

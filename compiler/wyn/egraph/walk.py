@@ -228,6 +228,10 @@ def must_report(statement: Statement) -> bool:
     return isinstance(note, Note) and (note.failure is None or note.failure in LAWS)
 
 
+def is_blank(statement: Statement | None) -> bool:
+    return isinstance(statement, Sweep) and statement.is_blank
+
+
 def is_frame_step(statement: Statement) -> bool:
     """Whether only the host can do it."""
     operation = statement.operation if isinstance(statement, Operate) else None

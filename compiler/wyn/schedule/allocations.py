@@ -202,14 +202,14 @@ class _Finder:
 
     def _inherit(self, heirs: Nodes, arrays: Nodes) -> None:
         for heir, array in zip(heirs, arrays, strict=True):
-            if heir.shape:
+            if heir.shape and heir not in self._unallocated:
                 self._settle(heir, self.allocations.of[array])
 
     def _move(self, block: Block, goals: Nodes) -> None:
         allocation = self.allocations.of
-        places = [allocation[array] for array in block.results if array.shape]
+        places = [allocation[array] for array in block.results if array in allocation]
         swaps = self.allocations.swaps[block] = []
-        for index, goal in enumerate([allocation[array] for array in goals if array.shape]):
+        for index, goal in enumerate([allocation[array] for array in goals if array in allocation]):
             if (place := places[index]) is not goal:
                 swaps.append((goal, place))
                 places = [goal if p is place else place if p is goal else p for p in places]

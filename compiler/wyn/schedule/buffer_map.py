@@ -16,6 +16,7 @@ from wyn.prims.scalars import U32, Scalar
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.bindings import Bindings, Buffer, element_for
 from wyn.schedule.layout import substituted
+from wyn.schedule.ownership import stages_of
 from wyn.schedule.residency import Residence, forwarded, initial_host
 from wyn.schedule.shared import Shared
 from wyn.schedule.sums import long_sums
@@ -70,7 +71,7 @@ class BufferMap:
                 is_plain = allocation.is_static and len(allocation.capacities) == 1
                 buffer.bytes = buffer.bytes if is_plain else _bytes_of(allocation)
             elif result.shape and not self.entry.interface.per_invocation:
-                self.fields[result] = field
+                self.fields |= dict.fromkeys(stages_of(result), field)
 
     def sizes_in(self, buffer: Buffer) -> dict[str, Node]:
         fields = [field for _, field in self.outputs if field.buffer == buffer.name]

@@ -47,6 +47,7 @@ def _swaps(planner: Planner, block: Block) -> list[plan.Step]:
 def _plan_branch(planner: Planner, branch: ir.If) -> None:
     buffer_map, host = planner.buffer_map, planner.host
     condition = planner.require(branch.condition)
+    planner.prepare_outputs(branch)
     variables: dict[int, str] = {}
     slots: dict[int, int] = {}
     for index, result in enumerate(branch.results):

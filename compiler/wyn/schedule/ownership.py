@@ -19,6 +19,7 @@ from wyn.egraph.rewriter import Callee, Rewriter
 from wyn.egraph.walk import (
     arrays_used,
     may_go_wrong,
+    is_blank,
     nested,
     operands,
     plan_called,
@@ -118,13 +119,43 @@ class _Copies:
     def hand_over(
         self, body: Block, dense: Sequence[bool], owned: set[Node], lent: set[Node]
     ) -> None:
-        written = {x for x in owned - lent if isinstance(x.source, ir.Sweep | ir.Split)}
         free = {
             result
             for result, is_dense in zip(body.results, dense, strict=True)
-            if result in (owned if is_dense else written)
+            if result in owned and (is_dense or self._write_anew(result, lent))
         }
         self._consume(body, body.results, free)
+
+    def _write_anew(self, array: Node, lent: set[Node]) -> bool:
+        """Whether it can be written in any layout. If one side of an `if` can, the other copies."""
+        branch = array.source
+        if array in lent or not isinstance(branch, ir.If):
+            return array not in lent and _is_written(array)
+        position = branch.results.index(array)
+        values = {side: side.results[position] for side in branch.blocks}
+        if any(value.shape != array.shape for value in values.values()):
+            return False
+        others = [x for x, y in values.items() if not (y.block is x and self._write_anew(y, lent))]
+        for side in others if len(others) == 1 else ():
+            self.needed[side].add(position)
+        return len(others) < 2
+
+
+def _is_written(array: Node) -> bool:
+    if isinstance(array.source, ir.Scatter):
+        return is_blank(array.source.arrays[array.source.results.index(array)].source)
+    return isinstance(array.source, ir.Sweep | ir.Split)
+
+
+def stages_of(result: Node) -> list[Node]:
+    """The arrays that lie where a result does that is not `dense`."""
+    source = result.source
+    if isinstance(source, ir.Scatter):
+        return [result, source.arrays[source.results.index(result)]]
+    if not (isinstance(source, ir.If) and result.shape):
+        return [result]
+    values = (side.results[source.results.index(result)] for side in source.blocks)
+    return [result, *(x for value in values for x in stages_of(value))]
 
 
 def _used_inside(statement: ir.Statement) -> set[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
@@ -13,6 +13,9 @@ from wyn.prims import machine
 from wyn.prims.machine import Memory, Space
 from wyn.prims.scalars import BOOL, F32, I32, U32, U64, Scalar, unsigned
 from wyn.support.records import dataclass
+
+BANKS: Final = 32
+"""Of workgroup memory. Threads take turns at words that lie a multiple of this apart."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,6 +36,8 @@ class Place:
     """Whether the target can load and store less than a word."""
     shares_loads: bool = False
     """Whether an address that has been loaded cannot have changed since."""
+    swizzled_from: Node | None = None
+    """With it, addresses count words from here, and each run of `BANKS` has an order of its own."""
 
     @classmethod
     def dense(cls, builder: Builder, memory: Memory, stored: Scalar, rank: int = 1) -> Place:
@@ -116,7 +121,7 @@ class Place:
         if stored.bits > self.memory.element.bits:
             low, high = (builder.convert(self._word(at), U64) for at in self._halves(address))
             return reinterpret(builder, builder.op("or", low, builder.op("shl", high, 32)), stored)
-        return reinterpret(builder, self._word(address), stored)
+        return reinterpret(builder, self._word(self._swizzled(address)), stored)
 
     def _word(self, address: Node) -> Node:
         builder, memory = self.builder, self.memory
@@ -148,7 +153,14 @@ class Place:
                 builder.operate(machine.Store(memory), (at, builder.convert(half, U32)))
         else:
             word = reinterpret(builder, value, memory.element)
-            builder.operate(machine.Store(memory), (address, word))
+            builder.operate(machine.Store(memory), (self._swizzled(address), word))
+
+    def _swizzled(self, address: Node) -> Node:
+        if not self.swizzled_from:
+            return address
+        op = self.builder.op
+        run = op("and", op("shr", address, BANKS.bit_length() - 1), BANKS - 1)
+        return op("add", self.swizzled_from, op("xor", address, run))
 
     @property
     def _mask(self) -> int:

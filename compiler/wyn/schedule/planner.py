@@ -202,10 +202,12 @@ class Planner:
 
     def _launch(self, operator: ir.Operator) -> None:
         self.make_way(operator)
-        is_copy = (
-            isinstance(operator, ir.Sweep) and not operator.fold and self._copy_directly(operator)
+        is_done = (
+            isinstance(operator, ir.Sweep)
+            and not operator.fold
+            and (operator.is_blank or self._copy_directly(operator))
         )
-        if not is_copy:
+        if not is_done:
             self._launch_kernels(operator)
         if isinstance(operator, ir.Split) and operator.count in self.buffer_map.slots:
             self._counts += operator.results[:1]
@@ -277,12 +279,9 @@ class Planner:
                 self.launcher.active or buffer_map.is_variable(array)
             ):
                 self._bound(known_before(statement, array.shape))
-        for array in statement.results:
-            if array.shape and array in buffer_map.fields:
-                self._prepare_output(buffer_map.fields[array].buffer)
-            elif (
-                array.shape and _is_fresh(array) and not buffer_map.allocations.of[array].is_static
-            ):
+        self.prepare_outputs(statement)
+        for array in (x for x in statement.results if x.shape and x not in buffer_map.fields):
+            if _is_fresh(array) and not buffer_map.allocations.of[array].is_static:
                 self._bound(array.shape)
                 size = buffer_map.bytes_of(array)
                 assert size is not None
@@ -290,6 +289,12 @@ class Planner:
                 if None not in map(self.host.expression, array.shape):
                     self.exact_allocations.add(step)
                 self.emit(step)
+
+    def prepare_outputs(self, statement: ir.Statement) -> None:
+        """Allocates those that it writes straight to."""
+        for array in statement.results:
+            if array.shape and array in self.buffer_map.fields:
+                self._prepare_output(self.buffer_map.fields[array].buffer)
 
     def _prepare_output(self, name: str) -> None:
         buffer = self.buffer_map.bindings.buffers[name]

@@ -18,7 +18,7 @@ from wyn.schedule.host import Host
 from wyn.schedule.layout import fields_of
 from wyn.schedule.levels import Levels
 from wyn.schedule.orientation import orient
-from wyn.schedule.ownership import has_arrays, own
+from wyn.schedule.ownership import has_arrays, own, stages_of
 from wyn.schedule.uniformity import hoist_derivatives
 from wyn.support.records import dataclass
 
@@ -127,7 +127,7 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
         orient(entry.body)
     outputs = zip(entry.body.results, bindings.outputs, strict=True)
     given = _given(entry, entry.body, bindings, options)
-    interleaved = {result for result, field in outputs if not bindings.is_dense(field)}
+    interleaved = {x for y, field in outputs if not bindings.is_dense(field) for x in stages_of(y)}
     return Residence(entry, levels, find_allocations(entry.body, levels, interleaved, given), given)
 
 

@@ -37,6 +37,7 @@ from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.small_rows import version_small_rows
 from wyn.egraph.fusion.sorts import widen_digits
+from wyn.egraph.fusion.transposes import store_as_columns
 from wyn.egraph.fusion.unrolling import unroll
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
@@ -126,6 +127,9 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
         finishing.append(partial(widen_digits, digits=1 << profile.tuning.shared_digit_bits))
     body = _until_settled(body, finishing, optimize=True)
     body = move_masks(body, with_windows=profile.has_workgroups) or body
+    if profile.has_workgroups:
+        body = version_small_rows(body, _works_in_place) or body
+        body = store_as_columns(body) or body
     if profile.is_cpu and profile.simd:
         body = version_small_rows(body) or body
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:
@@ -143,6 +147,12 @@ def _outgrows_its_input(sweep: ir.Sweep) -> bool:
             x.shape and not spans_an_array(sweep, x.shape, arrays_used(sweep)) for x in loop.state
         )
     )
+
+
+def _works_in_place(sweep: ir.Sweep) -> bool:
+    """Whether each thread would go over an array in scratch again and again."""
+    loops = (s for s in nested(sweep.body.statements) if isinstance(s, ir.Loop))
+    return any(isinstance(s, ir.Scatter) for loop in loops for s in loop.body.statements)
 
 
 def _gains_on_a_cpu(sweep: ir.Sweep) -> bool:

@@ -12,7 +12,7 @@ from functools import partial
 from wyn.artifact.expression import apply
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.walk import arrays_used, nested
+from wyn.egraph.walk import is_blank, nested
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
 from wyn.schedule.allocations import Allocation
@@ -22,6 +22,7 @@ from wyn.schedule.places import Place
 from wyn.schedule.regions.needs import Layout
 from wyn.schedule.regions.operators import Workgroup
 from wyn.schedule.regions.survey import Region, is_shared_out
+from wyn.schedule.regions.unrolling import UnrollingThread
 
 
 def scalars_in(nodes: Iterable[Node]) -> Nodes:
@@ -32,8 +33,10 @@ class RegionCode:
     def __init__(
         self, kernel: Kernel, levels: Levels, region: Region, layout: Layout, arena: Memory
     ) -> None:
+        kernel.thread = UnrollingThread(kernel, kernel.buffer_map.live)
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._levels, self._region, self._layout, self._arena = levels, region, layout, arena
+        self._is_swizzled = layout.is_swizzled and arena.space == "workgroup"
         self._swaps = kernel.buffer_map.allocations.swaps
         row = self._builder.unravel(
             kernel.builtin("workgroup_id"), kernel.thread.nodes(region.rows)
@@ -59,6 +62,8 @@ class RegionCode:
     def leave(self) -> None:
         moved = [array for array in self._region.escaping if array in self._layout.inside]
         sources = [self._thread.place(array) for array in moved]
+        if moved:
+            self.workgroup.finish()
         for array in moved:
             del self._kernel.borrowed[array]
         homes = [self._kernel.allocation(array) for array in moved]
@@ -81,8 +86,11 @@ class RegionCode:
             if slot := self._layout.inside.get(array):
                 place = Place.dense(self._builder, self._arena, array.type, len(array.shape))
                 strides = (self._builder.i32(0),) * rank + place.strides[rank:]
-                place = replace(place, offset=self._offsets[slot], strides=strides)
-                self._kernel.borrowed[array] = place
+                place, start = replace(place, strides=strides), self._offsets[slot]
+                if self._is_swizzled and array.type.bits == 32:
+                    self._kernel.borrowed[array] = replace(place, swizzled_from=start)
+                else:
+                    self._kernel.borrowed[array] = replace(place, offset=start)
 
     def statements(self, statements: Iterable[ir.Statement]) -> None:
         for statement in statements:
@@ -97,12 +105,14 @@ class RegionCode:
                 )
             elif isinstance(statement, ir.If) and self._levels.is_planned(statement):
                 self._branch(statement)
+            elif is_blank(statement):
+                self._settle(statement.results)
             elif is_shared_out(statement) or any(result.shape for result in statement.results):
                 self._settle(statement.results)
                 self.workgroup.run(statement, is_shared_out=is_shared_out(statement))
             else:
+                self.workgroup.begin(statement)
                 self._thread.statement(statement)
-                self.workgroup.has_read |= bool(arrays_used(statement))
 
     def _swapped(self, statement: ir.Statement) -> list[Allocation]:
         blocks = (block for inner in nested([statement]) for block in inner.blocks)
@@ -112,7 +122,7 @@ class RegionCode:
         """Gives the new offsets of the slots, and then the scalars that the block yields."""
         self._offsets.update(zip(slots, offsets, strict=True))
         self.statements(block.statements)
-        self.workgroup.finish_reads()
+        self.workgroup.finish()
         for x, y in self._swaps.get(block, ()):
             self._offsets[x], self._offsets[y] = self._offsets[y], self._offsets[x]
         scalars = self._thread.nodes(scalars_in(block.results))
@@ -127,7 +137,7 @@ class RegionCode:
         slots = self._swapped(branch)
         offsets = tuple([self._offsets[slot] for slot in slots])
         condition = self.workgroup.uniform(self._thread.node(branch.condition))
-        self.workgroup.finish_reads()
+        self.workgroup.finish()
         sides = [partial(self._run, side, slots, offsets) for side in branch.blocks]
         self._finish(branch, slots, self._builder.branch(condition, *sides))
 
@@ -154,7 +164,7 @@ class RegionCode:
             test.bind(scalars_in(loop.state), state[len(slots) :])
             return *state, number, workgroup.uniform(test.node(loop.head.results[0]))
 
-        workgroup.finish_reads()
+        workgroup.finish()
         if not tests:
             self._finish(loop, slots, builder.loop(start, count, one))
             return builder.false

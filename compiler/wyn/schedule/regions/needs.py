@@ -10,13 +10,14 @@ from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, r
 from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import arrays_used, storage_of
+from wyn.egraph.walk import arrays_used, is_blank, is_lending, nested, storage_of
 from wyn.schedule.allocations import Allocation
 from wyn.schedule.buffer_map import BufferMap
 from wyn.schedule.cpu.work import Work
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.levels import Levels
 from wyn.schedule.nests.nest import Nest
+from wyn.schedule.places import BANKS
 from wyn.schedule.regions.survey import Region, is_shared_out
 
 _WIDEST_SCALAR: Final = 8
@@ -28,7 +29,7 @@ class Layout:
 
     def __init__(self, buffer_map: BufferMap, region: Region) -> None:
         profile, allocation = buffer_map.profile, buffer_map.allocations.of
-        read = {x for step in region.steps for x in arrays_used(step)}
+        read = {x for step in region.steps for x in arrays_used(step) if not is_blank(x.source)}
         swaps = [
             pair
             for step in region.steps
@@ -36,7 +37,11 @@ class Layout:
             for pair in buffer_map.allocations.swaps.get(block, ())
         ]
         fresh = [x for x in region.arrays if x.source and storage_of(x) is x and x in allocation]
-        direct = {x for x in fresh if x in region.escaping and x not in read}
+        unread = [x for x in region.escaping if x not in read]
+        direct = {x for x in unread if x in fresh}
+        for array in unread:
+            if isinstance(array.source, ir.Scatter) and is_blank(array.source.arrays[0].source):
+                direct |= {array, storage_of(array)}
         used = [allocation[x] for x in fresh if x not in direct] + [x for y in swaps for x in y]
         sizes: dict[Allocation, dict[Expression, None]] = {x: {} for x in used}
         self.inside: Final = {
@@ -44,9 +49,17 @@ class Layout:
             for x in (*region.consumed, *region.arrays)
             if allocation.get(x) in sizes and x not in direct
         }
+        scatters = [x for x in region.steps if isinstance(x, ir.Scatter)]
+        widest = max((sum(x.arrays[n].type.bytes for n in x.targets) for x in scatters), default=1)
+        # More threads would find no element, in an arena that also holds what they read.
+        busy = max(profile.tuning.arena_bytes // (2 * widest), profile.tuning.coalesced)
+        most = _most_threads(buffer_map, region)
+        self.is_swizzled: Final = busy < most and not any(map(is_lending, nested(region.steps)))
+        """As threads with many elements each would share banks."""
+        unit = 4 * BANKS if self.is_swizzled else _WIDEST_SCALAR
         for array, home in self.inside.items():
             row = _capacity(buffer_map, array.shape[len(region.rows) :])
-            sizes[home][round_up(times(row, array.type.bytes), _WIDEST_SCALAR)] = None
+            sizes[home][round_up(times(row, array.type.bytes), unit)] = None
         for x, y in swaps * len(swaps):  # Slots that change places need the same room.
             sizes[x] = sizes[y] = sizes[x] | sizes[y]
         self.starts: Final[dict[Allocation, Expression]] = {}
@@ -63,11 +76,19 @@ class Layout:
         each = sum(bytes_of(nest.fold.neutral) for nest in nests if nest.fold)
         scalars = sum(not x.shape for step in region.steps for x in step.results)
         besides = _WIDEST_SCALAR * (scalars + 2)
-        most = profile.tuning.workgroup if region.rows else profile.tuning.lone_workgroup
-        self.threads: Final = workgroup_size(profile, 2 * each, besides, most)
+        self.threads: Final = workgroup_size(profile, 2 * each, besides, min(most, busy))
         left = profile.max_workgroup_bytes - each * self.threads - besides
         self.room: Final = min(left, profile.tuning.arena_bytes) & -16
         """How many bytes of workgroup memory are left for the arena."""
+
+
+def _most_threads(buffer_map: BufferMap, region: Region) -> int:
+    """Where a row's length is known, a thread takes two elements, and so seldom waits in turn."""
+    tuning, rank = buffer_map.profile.tuning, len(region.rows)
+    spaces = (Nest.of(s) if isinstance(s, ir.Sweep) else s for s in region.operators)
+    lengths = [buffer_map.host.bounds.fixed_capacity(x.shape[rank:]) or 0 for x in spaces]
+    wanted = max([tuning.workgroup, *(x // 2 for x in lengths)])
+    return min(wanted, tuning.lone_workgroup) if rank else tuning.lone_workgroup
 
 
 class Costs:
@@ -109,6 +130,8 @@ class Costs:
             own, spread = self._of(s for block in statement.blocks for s in block.statements)
             return times(rounds, own), times(rounds, spread)
         work = Work([statement], bounds)
+        if is_blank(statement):
+            return 0, 0
         self.is_bounded &= work.is_bounded
         if not (
             isinstance(statement, ir.Operator) and is_shared_out(statement) and work.is_bounded

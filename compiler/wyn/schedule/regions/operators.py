@@ -7,7 +7,7 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import reachable
+from wyn.egraph.walk import arrays_used, reachable, storage_of
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, U32
@@ -31,16 +31,27 @@ class Workgroup:
         self._cell = Memory("agreed", "workgroup", U32, 1)
         self.agreed: set[Node] = set()
         """Values that WGSL can tell to be the same in all threads."""
-        self.has_read = False
-        """Whether some thread may not yet have loaded what the next operator would overwrite."""
+        self._used: set[object] = set()
+        self._written: set[object] = set()
+        """With `_used`, the storage that some thread may still be at."""
 
     def wait(self) -> None:
         self._builder.operate(self._barrier, ())
-        self.has_read = False
+        self._used, self._written = set(), set()
 
-    def finish_reads(self) -> None:
-        if self.has_read:
+    def finish(self) -> None:
+        if self._used:
             self.wait()
+
+    def begin(self, statement: ir.Statement) -> None:
+        """Waits only if it could meet an earlier one."""
+        homes = self._kernel.buffer_map.allocations.of
+        read = {homes.get(x) or storage_of(x) for x in arrays_used(statement)}
+        written = {homes.get(x) or storage_of(x) for x in statement.results if x.shape}
+        if read & self._written or written & self._used:
+            self.wait()
+        self._used |= read | written
+        self._written |= written
 
     def uniform(self, value: Node) -> Node:
         """All threads have the same value, but WGSL wants proof before it steers a barrier."""
@@ -63,10 +74,28 @@ class Workgroup:
     def each(self, shape: Nodes, visit: Callable[[Nodes], object]) -> None:
         """`shape` starts with the dimensions of the rows."""
         builder, inner = self._builder, shape[len(self._row) :]
-        end, size = builder.product(inner), builder.i32(self._size)
-        stride(
-            builder, self._own, size, end, lambda n: visit(self._row + builder.unravel(n, inner))
-        )
+        op, end, size = builder.op, builder.product(inner), builder.i32(self._size)
+
+        def at_position(position: Node) -> None:
+            position.low = 0  # No row is so long that a step could wrap.
+            visit(self._row + builder.unravel(position, inner))
+
+        if len(inner) != 2 or inner[1].value is not None:
+            stride(builder, self._own, size, end, at_position)
+            return
+        # These divisions are the same in all the rounds of a loop.
+        down, across = builder.unravel(size, inner)
+
+        def advance(at: Nodes) -> Nodes:
+            visit(self._row + at)
+            column = op("add", at[1], across)
+            carry = reinterpret(builder, op("le", inner[1], column), I32)
+            return op("add", op("add", at[0], down), carry), op(
+                "sub", column, op("mul", carry, inner[1])
+            )
+
+        height = builder.select(op("lt", builder.i32(0), inner[1]), inner[0], builder.i32(0))
+        builder.loop(builder.unravel(self._own, inner), lambda at: op("lt", at[0], height), advance)
 
     def run(self, statement: ir.Statement, *, is_shared_out: bool) -> None:
         """For one that makes arrays. Afterwards all threads have its results."""
@@ -78,7 +107,7 @@ class Workgroup:
             for scalar, cell in cells.items():
                 cell.store((), thread.node(scalar))
 
-        self.finish_reads()
+        self.begin(statement)
         outer, builder.span = builder.span, statement.span or builder.span
         if is_shared_out and isinstance(statement, ir.Scatter):
             write = partial(thread.write, statement, apply=thread.apply_writes)
@@ -90,9 +119,10 @@ class Workgroup:
         else:
             self.each(thread.nodes(statement.shape), partial(thread.element, statement))
         builder.span = outer
-        self.wait()
-        thread.bind(cells, [cell.load() for cell in cells.values()])
-        self.has_read = bool(cells)
+        if cells:
+            self.wait()
+            thread.bind(cells, [cell.load() for cell in cells.values()])
+            self._used.update(cells)
 
     def _cell_for(self, scalar: Node) -> Place:
         memory = Memory(scalar.name or "total", "workgroup", U32, max(scalar.type.bytes // 4, 1))

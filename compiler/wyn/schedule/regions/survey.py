@@ -10,6 +10,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import (
     arrays_used,
     has_own_effect,
+    is_blank,
     is_ordered,
     is_small,
     is_traced,
@@ -103,9 +104,9 @@ def _is_brief(loop: ir.Loop) -> bool:
 
 
 def _is_plain(statement: ir.Statement) -> bool:
-    """Whether it is a sweep that would get no tiles."""
+    """Whether it is an operator that would get no tiles."""
     inside = nested(s for block in statement.blocks for s in block.statements)
-    return isinstance(statement, ir.Sweep) and not any(
+    return is_shared_out(statement) and not any(
         isinstance(s, ir.Loop) or (isinstance(s, ir.Operator) and not is_small(s.shape))
         for s in inside
     )
@@ -147,11 +148,12 @@ class _Finder:
         return (
             position < 2 * _MOST_NEIGHBOURS
             and (_is_plain(statement) or (is_loop and self.is_innermost(statement)))
-            and not made.isdisjoint(arrays_used(statement))
+            and (is_blank(statement) or not made.isdisjoint(arrays_used(statement)))
         )
 
     def region(self, length: int, rows: Nodes) -> Region | None:
-        statements = self.rest[:length]
+        if is_blank((statements := self.rest[:length])[-1]):
+            return None
         later = {*self._block.results, *(x for s in self.rest[length:] for x in arrays_used(s))}
         if length == 1 and isinstance(statements[0], ir.Loop):
             later.update(statements[0].results)  # It may go on in another launch.
