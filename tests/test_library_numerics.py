@@ -128,6 +128,7 @@ def test_checks_name_the_callers_line(call, a, message):
 @quickly
 @given(st.sampled_from([0, 1, 2, 8, 31, 37, 60, 64, 202]), seeds)
 @example(1024, RNG)
+@example(16 * 45, RNG)
 def test_fft(on, n, rng):
     zs = as_complex(normal(rng, n, 2))
     found = entry(on, "(zs: []vec2f32) []vec2f32 = fft.forward(zs)")(zs)
