@@ -40,6 +40,14 @@ def test_sorting_and_searching(on, xs, ys):
 
 
 @quickly
+@given(integers)
+@example(LONG.astype("i4"))
+@example(np.int32([2**31 - 1, -(2**31), 0]))
+def test_unique_keys_that_lie_close(on, xs):
+    assert_array_equal(entry(on, "(xs: []i32) []i32 = unique(xs)")(xs), np.unique(xs))
+
+
+@quickly
 @given(floats, seeds)
 def test_keys_of_tuples(on, xs, rng):
     flags, small = rng.random(len(xs)) < 0.5, rng.integers(-2, 2, len(xs)).astype("i1")
