@@ -83,7 +83,7 @@ class Profile:
     @property
     def sorted_tile(self) -> int:
         """How many elements a workgroup can sort by itself."""
-        room = self.max_workgroup_bytes // _SORTING_BYTES
+        room = self.max_workgroup_bytes // sorting_bytes(SORTED_RUN)
         threads = min(self.tuning.workgroup, self.max_workgroup_size, room)
         return SORTED_RUN << threads.bit_length() - 1 if self.has_workgroups and threads >= 8 else 0
 
@@ -112,8 +112,9 @@ class Profile:
 WIDEST_SUBGROUP: Final = 128
 """Only a workgroup that is a multiple of this can be made of full subgroups on every device."""
 SORTED_RUN: Final = 16
-_SORTING_BYTES: Final = 4 * (SORTED_RUN + 11)
-"""What each of those threads takes of the elements, and of workgroup memory with its counters."""
+"""How many elements of a tile each sorting thread takes."""
+COUNTERS: Final = 8
+"""The words in which it counts them. Word `d` has digits `d` and `d + 8`, in 16 bits each."""
 MATRIX_SUBGROUP: Final = 32
 """The widest subgroup of a device with a `matrix_side`."""
 
@@ -202,6 +203,11 @@ PRESETS: Final = {
         _CUDA,
     )
 }
+
+
+def sorting_bytes(run: int, widest: int = 4) -> int:
+    """Of workgroup memory, for one thread: its run and its counters with a gap each, and a sum."""
+    return (run + 1) * widest + 4 * (COUNTERS + 2)
 
 
 def with_float64_mode(profile: Profile, mode: Float64Mode | None) -> Profile:

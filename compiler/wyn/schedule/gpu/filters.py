@@ -8,11 +8,10 @@ from typing import Final
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32
 from wyn.schedule.gpu.splits import Run, launch_split
-from wyn.schedule.gpu.threads import workgroup_size
+from wyn.schedule.gpu.threads import barrier, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import Place, reinterpret
@@ -54,10 +53,10 @@ def _place(run: Run) -> None:
         targets = tuple([add(*position, slot) for slot in run.taken])
         for array, column in zip(run.split.stored, columns, strict=True):
             stage = Place.dense(builder, memory, column[0].type)
-            builder.operate(machine.Barrier(), ())
+            barrier(builder)
             for value, rank, keep in zip(column, ranks, kept, strict=True):
                 builder.when(keep, partial(stage.store, (add(before, rank),), value))
-            builder.operate(machine.Barrier(), ())
+            barrier(builder)
             run.store(array, tuple([stage.load((slot,)) for slot in run.taken]), targets, count)
         return (add(*position, count),)
 

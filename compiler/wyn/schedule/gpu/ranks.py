@@ -11,16 +11,15 @@ from functools import partial
 from itertools import accumulate
 from typing import Final
 
+from wyn.artifact.profile import COUNTERS
 from wyn.egraph.ir import Node, Nodes
-from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32
 from wyn.schedule.gpu.thread_group import ThreadGroup, thread_in_group
+from wyn.schedule.gpu.threads import barrier
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.places import Place
 
-COUNTERS: Final = 8
-"""The words of a thread's. Word `d` has the counters of `d` and of `d + 8`, in 16 bits each."""
 TAG_SHIFT: Final = 16
 
 
@@ -60,10 +59,7 @@ class Ranks:
         """Puts them in the stage, in the order of the four bits from `shift`."""
         for slot, tag in zip(self._slots(tags, shift), tags, strict=True):
             self.stage.store((self.padded(slot),), tag)
-        self.barrier()
-
-    def barrier(self) -> None:
-        self._builder.operate(machine.Barrier(), ())
+        barrier(self._builder)
 
     def before(self, counts: Sequence[Node]) -> tuple[list[Node], Node]:
         """For each of this thread's counts the sum of all earlier ones, and then the total."""
@@ -84,12 +80,12 @@ class Ranks:
             earlier = counters.load(cell)
             counters.store(cell, op("add", earlier, op("shl", builder.i32(1), half)))
             ranked.append((cell, half, earlier))
-        self.barrier()
+        barrier(self._builder)
         raked = [(op("add", op("mul", own, COUNTERS + 1), word),) for word in range(COUNTERS)]
         firsts, total = self.before([counters.load(cell) for cell in raked])
         for cell, first in zip(raked, firsts, strict=True):
             counters.store(cell, op("add", first, op("shl", total, 16)))
-        self.barrier()
+        barrier(self._builder)
         return [
             op("and", op("shr", op("add", counters.load(cell), earlier), half), 0xFFFF)
             for cell, half, earlier in ranked

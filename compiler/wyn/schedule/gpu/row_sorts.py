@@ -16,7 +16,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.prims.scalars import I32
 from wyn.schedule.gpu.ranks import TAG_SHIFT, Ranks
 from wyn.schedule.gpu.thread_group import Monoid, thread_group_of, thread_in_group
-from wyn.schedule.gpu.threads import bound, stride
+from wyn.schedule.gpu.threads import barrier, bound, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
 
@@ -63,9 +63,9 @@ class _Tiles:
 
         def by_part(tags: Nodes, part: Node) -> Nodes:
             """All keys wait in the stage at their origins, until their tags have taken them."""
-            ranks.barrier()
+            barrier(builder)
             self._each_slot(partial(self._stage_key, first, count, part))
-            ranks.barrier()
+            barrier(builder)
             origins = [*map(ranks.origin, tags)]
             tags = ranks.tags([ranks.stage.load((at,)) for at in origins], origins)
             return builder.loop(tags, self._digits(part), by_digit)

@@ -8,29 +8,28 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
+from wyn.artifact.profile import SORTED_RUN, sorting_bytes
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32
-from wyn.schedule.gpu.ranks import COUNTERS, TAG_SHIFT, Ranks
+from wyn.schedule.gpu.ranks import TAG_SHIFT, Ranks
 from wyn.schedule.gpu.splits import Run, launch_split
-from wyn.schedule.gpu.threads import workgroup_size
+from wyn.schedule.gpu.threads import barrier, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import Place
 
 _BUCKETS: Final = 256
-_RUN = 16
-_THREADS = 256
 
 
 def launch_sort(launcher: Launcher, split: ir.Split) -> None:
     buffer_map = launcher.buffer_map
-    run = _RUN if suits_vec4s(buffer_map, split) else _RUN // 4
+    run = SORTED_RUN if suits_vec4s(buffer_map, split) else SORTED_RUN // 4
     widest = max((value.type.bytes for value in split.yielded), default=4)
-    each = (run + 1) * widest + (COUNTERS + 2) * I32.bytes
-    size = workgroup_size(buffer_map.profile, each, _BUCKETS * I32.bytes, _THREADS)
+    each = sorting_bytes(run, widest)
+    size = workgroup_size(buffer_map.profile, each, _BUCKETS * I32.bytes, _BUCKETS)
     kernels = (lambda x: _Tally(x).count(), lambda x: _Sorter(x).place())
     launch_split(launcher, split, kernels, size=size, run=run, buckets=_BUCKETS)
 
@@ -45,9 +44,6 @@ class _Tally:
         self._digits = [
             self._op("add", self._op("mul", run.spans.own, share), n) for n in range(share)
         ]
-
-    def _barrier(self) -> None:
-        self._builder.operate(machine.Barrier(), ())
 
     def _clear(self) -> None:
         for digit in self._digits:
@@ -67,10 +63,10 @@ class _Tally:
             return ()
 
         self._clear()
-        self._barrier()
+        barrier(self._builder)
         # Backwards, so that the cache still holds what the last kernel starts with.
         run.spans.walk((), tile, backwards=True)
-        self._barrier()
+        barrier(self._builder)
         for digit in self._digits:
             run.counts.store(run.cell(digit), self._tally.load((digit,)))
 
@@ -96,9 +92,9 @@ class _Sorter(_Tally):
         keys. They are loaded before the last tile's stores, which they would have to wait for."""
         run, op, ranks = self._run, self._op, self._ranks
         cursors, keys = state[: len(self._digits)], state[len(self._digits) :]
-        self._barrier()
+        barrier(self._builder)
         self._clear()
-        self._barrier()
+        barrier(self._builder)
         self._add(keys)
         tagged = ranks.tags(keys, ranks.places)
         for shift in range(0, run.split.digits.bit_length() - 1, 4):
@@ -122,10 +118,10 @@ class _Sorter(_Tally):
         for array, value in zip(split.stored, split.yielded, strict=True):
             column = [run.kernel.thread.inline(split.body, (i,), (value,))[0] for i in indices]
             stage = Place.dense(self._builder, self._ranks.memory, value.type)
-            self._barrier()
+            barrier(self._builder)
             for at, element in zip(self._taken, column, strict=True):
                 stage.store((at,), element)
-            self._barrier()
+            barrier(self._builder)
             shifts = (self._tally.load((op("shr", word, TAG_SHIFT),)) for word in tagged)
             targets = targets or tuple(map(partial(op, "add"), run.taken, shifts))
             moved = tuple([stage.load((self._ranks.origin(word),)) for word in tagged])

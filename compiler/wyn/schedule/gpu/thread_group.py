@@ -17,6 +17,7 @@ from wyn.egraph.ir import Node, Nodes
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, U32, Scalar
+from wyn.schedule.gpu.threads import barrier
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launcher
 from wyn.schedule.places import reinterpret
@@ -157,9 +158,6 @@ class ThreadGroup(ABC):
         words = [builder.operate(machine.Load(c), (index,), [c.element])[0] for c in self._cells]
         return tuple(map(partial(reinterpret, builder), words, [x.type for x in self.neutral]))
 
-    def _barrier(self) -> None:
-        self._builder.operate(machine.Barrier(), ())
-
 
 class _Portable(ThreadGroup):
     """Works through workgroup memory, with barriers at every level."""
@@ -175,7 +173,7 @@ class _Portable(ThreadGroup):
                 builder.op("eq", builder.op("and", own, within_pair), 0),
                 lambda: self._put(own, self.combine(self._get(own), self._get(other))),
             )
-            self._barrier()
+            barrier(self._builder)
 
         self._share(values)
         builder.each(self.levels, level)
@@ -205,9 +203,9 @@ class _Portable(ThreadGroup):
         )
 
     def _share(self, values: Nodes) -> None:
-        self._barrier()
+        barrier(self._builder)
         self._put(self._own, values)
-        self._barrier()
+        barrier(self._builder)
 
 
 class _Shuffling(_Portable):
@@ -312,9 +310,9 @@ class _Shuffling(_Portable):
         """Puts each part's fold in a cell, and gives the first cell of this thread group."""
         builder = self._builder
         own, cell = (builder.op("shr", number, self._inner) for number in (self.lane, self._own))
-        self._barrier()
+        barrier(self._builder)
         builder.when(builder.op("eq", self._place, 0), lambda: self._put(cell, part))
-        self._barrier()
+        barrier(self._builder)
         return builder.op("sub", cell, own)
 
     def _shuffled(self, values: Nodes, seat: Node) -> Nodes:

@@ -15,6 +15,7 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import constant_size
 from wyn.errors import CompileError
+from wyn.prims.machine import Barrier
 from wyn.prims.scalars import I32, U32
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
@@ -37,6 +38,10 @@ def workgroup_size(
     most = min(most or profile.tuning.workgroup, profile.max_workgroup_size)
     room = (profile.max_workgroup_bytes - bytes_besides) // bytes_each if bytes_each else most
     return 1 << max(min(most, room), 1).bit_length() - 1
+
+
+def barrier(builder: Builder) -> None:
+    builder.operate(Barrier(), ())
 
 
 def bound(launcher: Launcher, shape: Nodes) -> Expression:
