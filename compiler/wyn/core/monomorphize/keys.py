@@ -12,7 +12,7 @@ from wyn.core import ir
 from wyn.core.monomorphize import build
 from wyn.core.monomorphize.build import Bindings, choose, const, convert, let, primitive, share
 from wyn.diagnostics.source import Span
-from wyn.prims.scalars import BOOL, I32, U8, U32, Scalar, unsigned
+from wyn.prims.scalars import BOOL, I32, SCALARS, U8, U32, Scalar, unsigned
 
 
 def key_bits(type: ir.Type) -> int:
@@ -61,8 +61,11 @@ def _words(span: Span, key: ir.Expr, bindings: Bindings) -> list[ir.Expr]:
         bits = convert(span, key, word)
         return [share(op("xor", bits, middle) if scalar.kind == "signed" else bits, bindings)]
     # An offset from the middle makes the two zeros one, and NaNs of either sign go last.
-    bits = share(op("to_bits", key), bindings)
-    size = share(op("and", bits, const(span, word.highest >> 1, word)), bindings)
-    offset = choose(span, op("lt", bits, middle), op("add", middle, size), op("sub", middle, size))
-    is_nan = op("lt", const(span, scalar.to_bits(math.inf), word), size)
+    # Signed comparisons, as vectors of a CPU have no others.
+    signed = SCALARS[f"i{word.bits}"]
+    bits = share(convert(span, op("to_bits", key), signed), bindings)
+    size = share(op("and", bits, const(span, signed.highest, signed)), bindings)
+    sign = share(op("shr", bits, const(span, word.bits - 1, signed)), bindings)
+    offset = op("add", convert(span, op("sub", op("xor", size, sign), sign), word), middle)
+    is_nan = op("lt", const(span, scalar.to_bits(math.inf), signed), size)
     return [share(choose(span, is_nan, const(span, word.highest, word), offset), bindings)]

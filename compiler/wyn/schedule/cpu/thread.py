@@ -300,7 +300,7 @@ class CpuThread(SimdThread):
     def each_key(
         self, split: ir.Split, length: Node, visit: Callable[[Node, Node], object]
     ) -> None:
-        """The keys are computed in SIMD groups, by blocks."""
+        """The keys are computed in SIMD groups, by blocks, and then visited four to a round."""
         if self.width(split) == 1:
             super().each_key(split, length, visit)
             return
@@ -309,12 +309,16 @@ class CpuThread(SimdThread):
             return self.inline(split.body, (index,), (split.key,))
 
         def block(_: Nodes, first: Node, last: Node) -> Nodes:
-            def one(_: Nodes, index: Node, __: Whole) -> Nodes:
-                visit(fetch(index)[0], index)
-                return ()
+            def several(start: Node, count: int, number: Node) -> None:
+                for lane in range(count):
+                    index = self._at(start, number, count, self.builder.i32(lane))
+                    visit(fetch(index)[0], index)
 
             fetch = self._staged(split, (split.key,), produce, first, last)
-            self.one_by_one(first, last, (), one)
+            fours, rest = self._divide(first, last, 4)
+            self.builder.each(fours, partial(several, first, 4))
+            self.mark_brief()
+            self.builder.each(self.builder.op("sub", last, rest), partial(several, rest, 1))
             self.mark_brief()
             return ()
 
