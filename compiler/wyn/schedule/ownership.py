@@ -18,8 +18,8 @@ from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Callee, Rewriter
 from wyn.egraph.walk import (
     arrays_used,
-    may_go_wrong,
     is_blank,
+    may_go_wrong,
     nested,
     operands,
     plan_called,
