@@ -61,6 +61,8 @@ class Tuning:
     """How much of a key one pass of a sort takes."""
     shared_digit_bits: int = 8
     """The same, where the threads of a workgroup sort together."""
+    ranked_row: int = 16
+    """The length up to which a thread sorts a row by comparing all its pairs."""
     peeled_row: int = 4096
     """The elements that one thread goes through while a row's own kernels would be launched."""
     light_round: int = 1 << 14

@@ -6,7 +6,6 @@ Ensures: no array is left, and no check.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -299,9 +298,6 @@ class Thread(Rewriter):
         builder, (length,) = self.builder, self.nodes(split.shape)
         zero, digits = builder.i32(0), builder.i32(split.digits)
         cursors = Place.dense(builder, Memory("cursors", "function", I32, split.digits), I32)
-        # Comparing a few keys in pairs takes less than clearing the cursors, which then hold them.
-        few = math.isqrt(split.digits)
-        is_short = builder.op("le", length, few) if few > 4 else builder.false
 
         def advance(digit: Node) -> Nodes:
             position = cursors.load((digit,))
@@ -313,37 +309,13 @@ class Thread(Rewriter):
             cursors.store((digit,), before[0])
             return (builder.op("add", before[0], count),)
 
-        def rank(index: Node) -> None:
-            digit = cursors.load((index,))
+        def place(digit: Node, index: Node) -> None:
+            put(*advance(digit), self.inline(split.body, (index,), split.yielded))
 
-            def count(total: Nodes, other: Node) -> Nodes:
-                is_earlier = reinterpret(builder, builder.op("lt", other, index), I32)
-                goes_first = builder.op(
-                    "lt", cursors.load((other,)), builder.op("add", digit, is_earlier)
-                )
-                return (builder.op("add", total[0], reinterpret(builder, goes_first, I32)),)
-
-            cursors.store((builder.op("add", index, few),), *builder.loop((zero,), length, count))
-
-        def place(position: Node, index: Node) -> None:
-            put(position, self.inline(split.body, (index,), split.yielded))
-
-        def by_ranks() -> None:
-            def note(index: Node) -> None:
-                cursors.store((index,), *self.inline(split.body, (index,), (split.key,)))
-
-            builder.each(length, note)
-            self.each_of_few(few, length, rank)
-            builder.each(length, lambda k: place(cursors.load((builder.op("add", k, few),)), k))
-
-        def by_counts() -> None:
-            self.each((digits,), lambda at: cursors.store(at, zero))
-            self.each_key(split, length, lambda digit, _: advance(digit))
-            builder.loop((zero,), digits, offset)
-            self.each_key(split, length, lambda digit, index: place(advance(digit)[0], index))
-
-        builder.when(is_short, by_ranks)
-        builder.when(builder.op("not", is_short), by_counts)
+        self.each((digits,), lambda at: cursors.store(at, zero))
+        self.each_key(split, length, lambda digit, _: advance(digit))
+        builder.loop((zero,), digits, offset)
+        self.each_key(split, length, place)
 
     def each_key(
         self, split: ir.Split, length: Node, visit: Callable[[Node, Node], object]
@@ -351,10 +323,6 @@ class Thread(Rewriter):
         """In order. `visit` takes an element's key and its index."""
         key = partial(self.inline, split.body, wanted=(split.key,))
         self.builder.each(length, lambda index: visit(key((index,))[0], index))
-
-    def each_of_few(self, most: int, count: Node, visit: Callable[[Node], object]) -> None:
-        """For independent work, which may also be done for the numbers from `count` to `most`."""
-        self.builder.each(count, visit)
 
     def on_read(self, old: ir.Read) -> None:
         value = self.place(old.array).load(self.nodes(old.indices), self.node(old.guard))

@@ -36,7 +36,7 @@ from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.small_rows import version_small_rows
-from wyn.egraph.fusion.sorts import widen_digits
+from wyn.egraph.fusion.sorts import rank_short_rows, widen_digits
 from wyn.egraph.fusion.transposes import store_as_columns
 from wyn.egraph.fusion.unrolling import unroll
 from wyn.egraph.rewriter import Callee, rewrite, tidy
@@ -76,6 +76,8 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
                 body = _spread(body, fusing, profile)
             else:
                 body = _until_settled(body, [flatten_nests, *fusing], optimize)
+            if few := optimize and profile.tuning.ranked_row:
+                body = rank_short_rows(body, few, is_spread=is_spread) or body
         elif not any(_has_sweeps(f.body) for f in functions_called(body.statements)):
             return body
         return tidy(body, optimize=optimize, callee=callee)

@@ -1,4 +1,5 @@
-"""Makes the sorts of all the rows of a map into one, and gives a GPU's sorts wider digits.
+"""Makes the sorts of all the rows of a map into one, gives a GPU's sorts wider digits, and
+lets a thread sort a few elements by comparing them.
 
 Each element takes along the number of its row. As the passes are stable, a few more on the digits
 of that number bring the rows together again, each in its order. Rows that a workgroup can hold need
@@ -183,6 +184,15 @@ def _only_moves(split: ir.Split, state: Nodes) -> bool:
     return [isinstance(x, ir.Read) and x.guard.value and x.array for x in reads] == [*state]
 
 
+def _digit(
+    rewriter: Rewriter, loop: ir.Loop, split: ir.Split, state: Nodes, number: Node, at: Nodes
+) -> Node:
+    """That of an element of the live `state`, in the pass with this number."""
+    inner = rewriter.scope(loop.head.depth)
+    inner.bind(pick(loop.state, rewriter.alive(loop.state)) + loop.body.params, (*state, number))
+    return inner.inline(split.body, at, (split.key,))[0]
+
+
 class _Widener(Rewriter):
     loops: dict[ir.Loop, ir.Split]
 
@@ -194,11 +204,7 @@ class _Widener(Rewriter):
         passes, shape = op("max", self.node(old.count), 0), self.nodes(split.shape)
 
         def keyed(state: Nodes, counter: Node, at: Nodes) -> Nodes:
-            def digit(number: Node) -> Node:
-                inner = self.scope(old.head.depth)
-                inner.bind(pick(old.state, kept) + old.body.params, (*state, number))
-                return inner.inline(split.body, at, (split.key,))[0]
-
+            digit = partial(_digit, self, old, split, state, at=at)
             first = op("mul", counter, 2)
             second = op("min", op("add", first, 1), op("sub", passes, 1))
             key = op("add", digit(first), op("mul", digit(second), split.digits))
@@ -212,3 +218,78 @@ class _Widener(Rewriter):
         self.bind(
             pick(old.results, kept), builder.loop(initial, builder.spans(passes, 2), one_pass)
         )
+
+
+def rank_short_rows(body: Block, few: int, *, is_spread: bool) -> Block | None:
+    """Gives each sort in a thread a version for so few elements, which counts for each of them how
+    many precede it. That takes less than clearing the counters of its passes."""
+    spared = set(outermost(body)) if is_spread else ()
+    loops = {
+        statement: split
+        for statement in nested(body.statements)
+        if (split := sorting_pass(statement)) and statement not in spared
+        if isinstance(statement, ir.Loop) and _only_moves(split, statement.state)
+        if statement.count and statement.count.integer and split.shape[0].low <= few
+    }
+    if not loops:
+        return None
+    ranker = _Ranker(Builder(optimize=True), Liveness(body))
+    ranker.loops, ranker.few = loops, few
+    return ranker.body(body)
+
+
+class _Ranker(Rewriter):
+    loops: dict[ir.Loop, ir.Split]
+    few: int
+
+    def on_loop(self, old: ir.Loop) -> None:
+        if not (split := self.loops.get(old)):
+            super().on_loop(old)
+            return
+        results = pick(old.results, self.alive(old.state))
+
+        def by_digits() -> Nodes:
+            Rewriter.on_loop(self, old)
+            return self.nodes(results)
+
+        is_short = self.builder.op("le", self.node(split.shape[0]), self.few)
+        ranked = partial(self._ranked, old, split)
+        self.bind(results, self.builder.branch(is_short, ranked, by_digits))
+
+    def _ranked(self, old: ir.Loop, split: ir.Split) -> Nodes:
+        assert old.count and old.count.integer
+        builder, op, kept = self.builder, self.builder.op, self.alive(old.state)
+        arrays, bits = self.nodes(pick(old.initial, kept)), split.digits.bit_length() - 1
+        count = (op("min", self.node(split.shape[0]), self.few),)
+        each = U32.bits // bits
+
+        def element(at: Nodes) -> Nodes:
+            words = [builder.constant(U32, 0)] * -(-old.count.integer // each)
+            for number in range(old.count.integer):
+                digit = _digit(self, old, split, arrays, builder.i32(number), at)
+                shifted = op("shl", builder.convert(digit, U32), number % each * bits)
+                words[number // each] = op("or", words[number // each], shifted)
+            return *_reads(builder, arrays, *at), *words
+
+        made = builder.tabulate(count, element)
+        values, keys = made[: len(arrays)], made[len(arrays) :]
+
+        def rank(at: Nodes) -> Nodes:
+            own = [builder.item(words, *at) for words in keys]
+
+            def add(total: Nodes, other: Node) -> Nodes:
+                precedes = op("lt", other, *at)
+                for x, y in zip(_reads(builder, keys, other), own, strict=True):
+                    precedes = builder.select(op("eq", x, y), precedes, op("lt", x, y))
+                return (
+                    op("add", *total, builder.select(precedes, builder.i32(1), builder.i32(0))),
+                )
+
+            return builder.loop((builder.i32(0),), *count, add)
+
+        def write(at: Nodes) -> Nodes:
+            (place,) = rank(at)
+            return builder.true, *[y for x in _reads(builder, values, *at) for y in (place, x)]
+
+        body = builder.fill(builder.block_over(count), write)
+        return builder.scatter(ir.Scatter(arrays, tuple(range(len(arrays))), count, body))

@@ -83,12 +83,6 @@ class SimdThread(Thread):
             assert isinstance(loop, ir.Loop)
             loop.lanes = width
 
-    def each_of_few(self, most: int, count: Node, visit: Callable[[Node], object]) -> None:
-        if self._has_simd_groups and not self._simd_groups:
-            self.simd_group(most, visit)
-        else:
-            super().each_of_few(most, count, visit)
-
     def copy(self, source: Place, target: Place) -> None:
         if self._simd_groups or not self._has_simd_groups or is_small(source.shape, WIDEST):
             super().copy(source, target)
