@@ -310,7 +310,7 @@ class Thread(Rewriter):
             return (builder.op("add", before[0], count),)
 
         def place(digit: Node, index: Node) -> None:
-            put(*advance(digit), self.inline(split.body, (index,), split.yielded))
+            put(advance(digit)[0], self.inline(split.body, (index,), split.yielded))
 
         self.each((digits,), lambda at: cursors.store(at, zero))
         self.each_key(split, length, lambda digit, _: advance(digit))

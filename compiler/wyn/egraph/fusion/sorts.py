@@ -261,11 +261,11 @@ class _Ranker(Rewriter):
         builder, op, kept = self.builder, self.builder.op, self.alive(old.state)
         arrays, bits = self.nodes(pick(old.initial, kept)), split.digits.bit_length() - 1
         count = (op("min", self.node(split.shape[0]), self.few),)
-        each = U32.bits // bits
+        each, passes = U32.bits // bits, old.count.integer
 
         def element(at: Nodes) -> Nodes:
-            words = [builder.constant(U32, 0)] * -(-old.count.integer // each)
-            for number in range(old.count.integer):
+            words = [builder.constant(U32, 0)] * -(-passes // each)
+            for number in range(passes):
                 digit = _digit(self, old, split, arrays, builder.i32(number), at)
                 shifted = op("shl", builder.convert(digit, U32), number % each * bits)
                 words[number // each] = op("or", words[number // each], shifted)
@@ -281,9 +281,7 @@ class _Ranker(Rewriter):
                 precedes = op("lt", other, *at)
                 for x, y in zip(_reads(builder, keys, other), own, strict=True):
                     precedes = builder.select(op("eq", x, y), precedes, op("lt", x, y))
-                return (
-                    op("add", *total, builder.select(precedes, builder.i32(1), builder.i32(0))),
-                )
+                return tuple([builder.select(precedes, op("add", x, 1), x) for x in total])
 
             return builder.loop((builder.i32(0),), *count, add)
 

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import is_small
-from wyn.schedule.cpu.ragged import folds_of_scans, is_run
+from wyn.schedule.cpu.ragged import folds_of_scans, is_run, short_loop
 from wyn.schedule.cpu.simd_thread import BLOCK, SimdThread, unsigned_bounds
 from wyn.schedule.cpu.widths import (
     NARROWEST,
@@ -324,16 +324,13 @@ class CpuThread(SimdThread):
 
         self.in_blocks(self.builder.i32(0), length, (), block)
 
-    def run(self, block: ir.Block, wanted: Sequence[Node] | None = None) -> Nodes:
-        pairs = folds_of_scans(block) if self._has_simd_groups else {}
-        for statement in block.statements:
-            if statement not in self.live.statements or statement in pairs.values():
-                continue
+    def statements(self, statements: list[ir.Statement]) -> None:
+        pairs = folds_of_scans(statements) if self._has_simd_groups else {}
+        for statement in statements:
             if isinstance(statement, ir.Sweep) and statement in pairs:
                 self._fold_scan(statement, pairs[statement])
-            else:
+            elif statement not in pairs.values():
                 self.statement(statement)
-        return self.nodes(block.results if wanted is None else wanted)
 
     def _fold_scan(self, scan: ir.Sweep, reduction: ir.Sweep) -> None:
         """A short row takes one loop, which stores no prefixes. A long one folds them in lanes."""
@@ -351,13 +348,13 @@ class CpuThread(SimdThread):
             return total + self.combine(second, state[width:], thread.element(reduction, (index,)))
 
         def together() -> Nodes:
-            totals = builder.loop(self.nodes(first.neutral + second.neutral), length, step)
-            self.mark_brief()
+            totals = short_loop(builder, self.nodes(first.neutral + second.neutral), length, step)
             self.bind(scan.totals + reduction.totals, totals)
             return self.nodes(wanted)
 
         def apart() -> Nodes:
-            self.statements([scan, reduction])
+            self.statement(scan)
+            self.statement(reduction)
             return self.nodes(wanted)
 
         self.bind(wanted, builder.branch(builder.op("le", length, _SHORT_ROW), together, apart))
