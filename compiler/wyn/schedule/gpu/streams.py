@@ -10,9 +10,10 @@ and skips the rounds that lie outside. Such a thread also loads a stencil's neig
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
-from functools import partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
@@ -24,6 +25,12 @@ from wyn.schedule.thread import Step, Thread
 _BLOCK = 8
 _MOST_CODE = 48
 _MOST_ARRAYS = 4
+
+
+class _Failure(NamedTuple):
+    check: ir.Check
+    happens: Node
+    values: Nodes
 
 
 class StreamingThread(Thread):
@@ -65,10 +72,17 @@ class StreamingThread(Thread):
             columns = [self._block_of(r.array, builder.op("add", start, offset)) for r in reads]
             indices = [builder.op("sub", builder.op("add", offset, n), skew) for n in range(_BLOCK)]
             lanes = [dict(zip(reads, values, strict=True)) for values in zip(*columns, strict=True)]
+            failures = [
+                failure
+                for index, loaded in zip(indices, lanes, strict=True)
+                for failure in self._gather(
+                    body, depth, index, builder.within(index, count), loaded
+                )
+            ]
+            self._report(failures)
+            checked: dict[ir.Statement, Nodes] = {failure.check: () for failure in failures}
             for index, loaded in zip(indices, lanes, strict=True):
-                self._gather(body, depth, index, builder.within(index, count), loaded)
-            for index, loaded in zip(indices, lanes, strict=True):
-                inner = self.scope(depth)
+                inner = self.knowing({**self._known, **checked}).scope(depth)
                 inner.loaded = loaded
                 run, skip = partial(step, inner, state, index, whole), partial(tuple, state)
                 state = builder.branch(builder.within(index, count), run, skip)
@@ -81,25 +95,34 @@ class StreamingThread(Thread):
 
     def _gather(
         self, body: Block, depth: int, index: Node, exists: Node, loaded: dict[ir.Read, Node]
-    ) -> None:
-        """Adds the reads that follow from those. Under a branch each would wait for the last."""
-        early, known = self.scope(depth), set(body.params)
+    ) -> Iterator[_Failure]:
+        """Adds the reads that follow from those, and tests what it then can. Under a branch each
+        read would wait for the last."""
+        builder, early, known = self.builder, self.scope(depth), set(body.params)
         early.loaded = loaded
         early.bind(body.params, [index])
-        for read in body.statements:
-            if (
-                not isinstance(read, ir.Read)
-                or read.array.mutable
-                or not all(
-                    x.prim or x in known or x.block.depth < depth for x in reachable(read.args)
-                )
-            ):
+        for s in body.statements:
+            if not all(x.prim or x in known or x.block.depth < depth for x in reachable(s.args)):
                 continue
-            if read not in loaded:
-                guard = self.builder.all(exists, early.node(read.guard))
-                loaded[read] = self.place(read.array).load(early.nodes(read.indices), guard)
-            early.on_read(read)
-            known.update(read.results)
+            if isinstance(s, ir.Check) and not isinstance(s.failure, ir.Note):
+                fails = builder.all(exists, builder.op("not", early.node(s.condition)))
+                yield _Failure(s, fails, early.nodes(s.values))
+            elif isinstance(s, ir.Read) and not s.array.mutable:
+                if s not in loaded:
+                    guard = builder.all(exists, early.node(s.guard))
+                    loaded[s] = self.place(s.array).load(early.nodes(s.indices), guard)
+                early.on_read(s)
+                known.update(s.results)
+
+    def _report(self, failures: list[_Failure]) -> None:
+        """With one branch for all of them, so that the rounds themselves need none."""
+
+        def each() -> None:
+            for check, fails, values in failures:
+                self.builder.when(fails, partial(self._frame.report, check, values))
+
+        conditions = [self.builder.false, *[failure.happens for failure in failures]]
+        self.builder.when(reduce(partial(self.builder.op, "or"), conditions), each)
 
     def _streams(self, body: Block, depth: int) -> tuple[Node | None, list[ir.Read]]:
         """A start that differs between threads, and the reads at that start plus the counter."""
