@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.linear import linear
 from wyn.egraph.walk import nested, reachable, size_and_cost
 from wyn.prims.scalars import I32, U32
 from wyn.schedule.sums import Lanes, Whole, accumulate
@@ -60,10 +61,12 @@ class StreamingThread(Thread):
     def iterate(
         self, body: Block, depth: int, initial: Nodes, count: Node, step: Step, sums: Lanes = ()
     ) -> Nodes:
-        builder, (first, reads) = self.builder, self._streams(body, depth)
-        if first is None or count.high < 2 * _BLOCK:
+        builder, reads = self.builder, self._streams(body, depth)
+        if not reads or count.high < 2 * _BLOCK:
             return super().iterate(body, depth, initial, count, step, sums)
-        first = self.node(first)
+        opening = self.scope(depth)
+        opening.bind(body.params, [builder.i32(0)])
+        first = opening.node(reads[0].indices[0])
         skew, start = builder.op("and", first, _BLOCK - 1), builder.op("and", first, -_BLOCK)
         length = builder.op("add", builder.op("max", count, 0), skew)
 
@@ -79,13 +82,13 @@ class StreamingThread(Thread):
                     body, depth, index, builder.within(index, count), loaded
                 )
             ]
-            self._report(failures)
             checked: dict[ir.Statement, Nodes] = {failure.check: () for failure in failures}
             for index, loaded in zip(indices, lanes, strict=True):
                 inner = self.knowing({**self._known, **checked}).scope(depth)
                 inner.loaded = loaded
                 run, skip = partial(step, inner, state, index, whole), partial(tuple, state)
                 state = builder.branch(builder.within(index, count), run, skip)
+            self._report(failures)
             return state
 
         # Unsigned, as the length may pass the largest `i32`.
@@ -115,31 +118,36 @@ class StreamingThread(Thread):
                 known.update(s.results)
 
     def _report(self, failures: list[_Failure]) -> None:
-        """With one branch for all of them, so that the rounds themselves need none."""
+        """With one branch for each check, so that the rounds themselves need none."""
+        builder = self.builder
 
-        def each() -> None:
-            for check, fails, values in failures:
-                self.builder.when(fails, partial(self._frame.report, check, values))
+        def earlier(x: _Failure, y: _Failure) -> _Failure:
+            values = map(partial(builder.select, x.happens), x.values, y.values)
+            return _Failure(x.check, builder.op("or", x.happens, y.happens), tuple(values))
 
-        conditions = [self.builder.false, *[failure.happens for failure in failures]]
-        self.builder.when(reduce(partial(self.builder.op, "or"), conditions), each)
+        for check in dict.fromkeys(failure.check for failure in failures):
+            first = reduce(earlier, [failure for failure in failures if failure.check is check])
+            builder.when(first.happens, partial(self._frame.report, check, first.values))
 
-    def _streams(self, body: Block, depth: int) -> tuple[Node | None, list[ir.Read]]:
-        """A start that differs between threads, and the reads at that start plus the counter."""
+    def _streams(self, body: Block, depth: int) -> list[ir.Read]:
+        """The reads at the counter plus one start, which differs between threads."""
         inside = list(nested(body.statements))
         is_plain = all(isinstance(s, ir.Read | ir.Check | ir.If) for s in inside)
         if not is_plain or len(body.params) != 1 or size_and_cost(body)[0] > _MOST_CODE:
-            return None, []
+            return []
         (counter,) = body.params
         streams: dict[Node, list[ir.Read]] = {}
         for read in body.statements:
             if isinstance(read, ir.Read) and self._is_flat(read.array):
-                terms = read.indices[0].operands("add")
-                first = next((term for term in terms if term is not counter), None)
-                if counter in terms and first and self._depth <= first.block.depth < depth:
-                    streams.setdefault(first, []).append(read)
-        best = max(streams, key=lambda first: len(streams[first]), default=None)
-        return best, streams[best][:_MOST_ARRAYS] if best else []
+                index = read.indices[0]
+                terms = linear(index).terms
+                start = reachable(x for x in terms if x is not counter)
+                depths = [x.block.depth for x in start]
+                is_apart = counter in index.operands("add") or any(x.source for x in start)
+                is_own = self._depth <= max(depths, default=-1) < depth
+                if terms.get(counter) == 1 and is_apart and is_own:
+                    streams.setdefault(index, []).append(read)
+        return max(streams.values(), key=len, default=[])[:_MOST_ARRAYS]
 
     def _is_flat(self, array: Node) -> bool:
         is_outer = len(array.shape) == 1 and array.block.depth < self._depth
