@@ -15,6 +15,7 @@ SHARED, *ENTRIES = SOURCE.split("#[compute]")
 LENGTHS = {
     "one long": [3, 0, 20_001, 1, 0, 70, 9],
     "power law": [9000 // (n + 1) ** 2 for n in range(150)],
+    "alike": [200, 0, 130, 180, 5],
     "short": [n % 5 for n in range(300)],
     "none": [],
 }
@@ -86,6 +87,7 @@ EXPECTED = {
     "prefixes": lambda row: np.r_[0, row.cumsum()][np.minimum(row * 20, len(row))].sum(),
     "tallies": lambda row: checksum(np.bincount(row, row, 100) + 1),
     "scattered": np.sum,
+    "lookups": lambda row: np.array([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])[row].sum(),
     "gram": gram,
     "layers": layers,
     "tables": tables,
@@ -177,7 +179,7 @@ def test_a_cpu_takes_rows_of_every_short_length(name, target):
 
 @pytest.mark.parametrize("name", ["halvings", "own_rounds", "radix_passes"])
 def test_a_loop_of_each_row_is_flattened(name):
-    starts, xs = np.int32([0, 3, 20_002]), np.full(20_002, 9, np.int32)
+    starts, xs = np.int32([0, 3, 5002]), np.full(5002, 9, np.int32)
     kernels = [kernel for kernel, _ in entry(name, "spirv").time_kernels(starts, xs)]
     assert len(kernels) > len({kernel.name for kernel in kernels}), "the plan has the loop"
 
@@ -194,3 +196,11 @@ def test_a_row_out_of_bounds_still_fails(target):
     for name in ("sums", "scans"):
         with pytest.raises(wyn.RunError, match="9001"):
             entry(name, target)(np.int32([0, 1, 9001]), np.zeros(9000, np.int32))
+
+
+@pytest.mark.parametrize("place", [5, 7001])
+def test_the_first_bad_element_of_a_stream_fails(place):
+    xs = np.zeros(9000, np.int32)
+    xs[place : place + 2] = 77, 88
+    with pytest.raises(wyn.RunError, match="77"):
+        entry("lookups", "spirv")(np.int32([0, 20, 9000]), xs)

@@ -84,8 +84,6 @@ class Tuning:
     """A row is also long if it has so many times the mean, as its subgroup would wait for it."""
     short_looping_row: int = 0
     """As `short_row`, for rows that each have a `while` or a count of their own."""
-    short_reshaping_row: int = 0
-    """The same, for a few rows that change their lengths in a loop."""
     filling_threads: int = 1
     """How many run at once."""
     kernel_copy_bytes: int = 0
@@ -133,13 +131,13 @@ GPU: Final = Tuning(
     variable_bytes=2048,
     short_row=64,
     short_looping_row=1024,
-    short_reshaping_row=1 << 14,
     filling_rows=1 << 15,
     long_rows=1 << 15,
     least_long_row=32,
     uneven_rows=4,
     row_pieces=1 << 18,
     digit_bits=4,
+    ranked_row=64,
     workgroup=256,
     coalesced=32,
     sector=8,

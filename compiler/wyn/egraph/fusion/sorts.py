@@ -62,38 +62,52 @@ def sort_rows(
     builder, together = rewriter.builder, partial(_as_one, rewriter, loop, rows, resume)
     if not (tile and loop.count and loop.count.integer):
         return together()
-    fits = builder.op("le", rewriter.node(loop.state[0].shape[0]), tile)
-    return builder.branch(fits, partial(_each_alone, rewriter, loop, rows, resume), together)
+    shape = rows + rewriter.nodes(loop.state[0].shape)
+
+    def each_alone() -> Nodes:
+        first = builder.tabulate(
+            shape, lambda at: _reads(builder, resume(at[:-1]).nodes(loop.initial), at[-1])
+        )
+        return sort_each(builder, loop, first, resume, lambda _: builder.true)
+
+    return builder.branch(builder.op("le", shape[-1], tile), each_alone, together)
 
 
-def _each_alone(
-    rewriter: Rewriter, loop: ir.Loop, rows: Nodes, resume: Callable[[Nodes], Rewriter]
+def sort_each(
+    builder: Builder,
+    loop: ir.Loop,
+    arrays: Nodes,
+    resume: Callable[[Nodes], Rewriter],
+    exists: Callable[[Nodes], Node],
 ) -> Nodes:
-    builder, op, (split,) = rewriter.builder, rewriter.builder.op, loop.body.statements
+    """For rows that a workgroup can hold. The places without an element end a row, and stay."""
+    op, (split,) = builder.op, loop.body.statements
     assert loop.count and loop.count.integer and isinstance(split, ir.Split)
-    shape, passes = rows + rewriter.nodes(split.shape), loop.count.integer
+    shape, passes = arrays[0].shape, loop.count.integer
     bits = split.digits.bit_length() - 1
     each = min(U32.bits // bits, passes)
 
     def keyed(state: Nodes, word: Node, at: Nodes) -> Nodes:
         values = tuple([builder.read(array, builder.true, at) for array in state])
-        key, row = builder.constant(U32, 0), resume(at[:-1])
-        for number in range(each):
-            counter = op("min", op("add", op("mul", word, each), number), passes - 1)
-            digit, *moved = _pass_of(row, loop, split, values, counter)
-            key = op("or", key, op("shl", builder.convert(digit, U32), number * bits))
-        return key, *moved
+
+        def element() -> Nodes:
+            key, row = builder.constant(U32, 0), resume(at[:-1])
+            for number in range(each):
+                counter = op("min", op("add", op("mul", word, each), number), passes - 1)
+                digit, *moved = _pass_of(row, loop, split, values, counter)
+                key = op("or", key, op("shl", builder.convert(digit, U32), number * bits))
+            return key, *moved
+
+        last = builder.constant(U32, split.digits**each - 1)
+        return builder.branch(exists(at), element, lambda: (last, *values))
 
     def one_word(state: Nodes, word: Node) -> Nodes:
         body = builder.fill(builder.block_over(shape), partial(keyed, state, word))
         return builder.split(ir.Split(shape, body, split.origins, split.digits**each))
 
-    first = builder.tabulate(
-        shape, lambda at: _reads(builder, resume(at[:-1]).nodes(loop.initial), at[-1])
-    )
     if each == passes:
-        return one_word(first, builder.i32(0))
-    return builder.loop(first, builder.i32(-(-passes // each)), one_word)
+        return one_word(arrays, builder.i32(0))
+    return builder.loop(arrays, builder.i32(-(-passes // each)), one_word)
 
 
 def _pass_of(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from itertools import groupby
 
-from wyn.artifact.tuning import Tuning
+from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import is_repeatable, is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
@@ -40,9 +40,9 @@ def flatten_rows(every: Lifter, arrays: Nodes, numbers: Node) -> Nodes:
 
 
 class Lifter(Rows):
-    def __init__(self, rewriter: Row, outer: ir.Sweep, survey: Survey, tuning: Tuning) -> None:
-        super().__init__(rewriter, outer)
-        self._survey, self._tuning = survey, tuning
+    def __init__(self, rewriter: Row, outer: ir.Sweep, survey: Survey, profile: Profile) -> None:
+        super().__init__(rewriter, outer, profile)
+        self._survey = survey
 
     def run(self) -> Nodes:
         """For rows that store nothing long."""
@@ -50,7 +50,7 @@ class Lifter(Rows):
         self.lift(outer.body)
 
         def yielded(at: Nodes) -> Nodes:
-            return self.resume(builder.ravel(at, shape), at).nodes(outer.body.results)
+            return self.resume(builder.ravel(at, shape), at, checks=True).nodes(outer.body.results)
 
         body = builder.fill(builder.block_over(shape), yielded)
         new = ir.Sweep(shape, body, self.rewriter.fold(outer.fold), None, outer.origins)
@@ -99,9 +99,9 @@ class Lifter(Rows):
 
         if size not in self.long_rows:
             self.long_rows[size] = LongRows(
-                self.builder, self._tuning, self.count, length, old.origins
+                self.builder, self.profile.tuning, self.count, length, old.origins
             )
-        total = self.long_rows[size].folded(self.resume, size, element, fold)
+        total = self.long_rows[size].folded(self.resume, old, element, fold)
         return self.each_row(like, lambda row: total(row, row.number))
 
     def _sweep(self, old: ir.Sweep) -> None:

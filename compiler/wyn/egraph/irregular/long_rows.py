@@ -16,14 +16,25 @@ from wyn.artifact.tuning import Tuning
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.irregular.segments import RowFold, measure, offsets, owner
+from wyn.egraph.irregular.segments import RowFold, measure, offsets
 from wyn.egraph.rewriter import Rewriter
+from wyn.egraph.walk import reachable, size_and_cost
 from wyn.prims.scalars import F32, I32
 
 _LEAST_PIECE: Final = 16
+_MOST_STREAMED: Final = 32
 
 Element = Callable[[Rewriter, Node], Nodes]
 """Gives what a row folds at an index."""
+
+
+def _gathers(operator: ir.Operator) -> bool:
+    """Whether it is light, and one read leads to another. Those would drive the first one's lines
+    out of the cache before their next use, so a thread had better load a run at once."""
+    body = operator.body
+    reads = [s for s in body.statements if isinstance(s, ir.Read)]
+    used = reachable(index for read in reads for index in read.indices)
+    return any(x.source in reads for x in used) and size_and_cost(body)[0] <= _MOST_STREAMED
 
 
 class LongRows:
@@ -58,11 +69,30 @@ class LongRows:
         is_long = builder.op("lt", self._longest_short, length)
         return builder.select(is_long, builder.spans(length, self._piece), builder.i32(0))
 
+    def _row_of(self, piece: Node) -> Node:
+        """The last that starts at or before it."""
+        builder, op = self._builder, self._builder.op
+        rounds = op("sub", builder.i32(32), op("clz", self._count))
+
+        def halve(state: Nodes, number: Node) -> Nodes:
+            step = op("shl", builder.i32(1), op("sub", op("sub", rounds, 1), number))
+            probe = op("add", *state, step)
+            exists = builder.within(probe, self._count)
+            fits = op("le", builder.read(self._starts, exists, (probe,)), piece)
+            return (builder.select(builder.all(exists, fits), probe, *state),)
+
+        return builder.loop((builder.i32(0),), rounds, halve)[0]
+
     def folded(
-        self, resume: Callable[[Node], Rewriter], size: Node, element: Element, shared: RowFold
+        self,
+        resume: Callable[[Node], Rewriter],
+        old: ir.Operator,
+        element: Element,
+        shared: RowFold,
     ) -> Callable[[Rewriter, Node], Nodes]:
         """Gives what finds a row's total."""
-        builder, op = self._builder, self._builder.op
+        builder, op, (size,) = self._builder, self._builder.op, old.shape
+        interleaves = shared.commutes and self._tuning.coalesced > 1 and not _gathers(old)
 
         def run(row: Rewriter, count: Node, index: Callable[[Node], Node]) -> Nodes:
             shape = (op("max", count, 0),)
@@ -71,11 +101,11 @@ class LongRows:
             return builder.reduce(shape, lambda at: element(row, index(*at)), fold, *origins)
 
         def piece(at: Nodes) -> Nodes:
-            number = owner(builder, self._starts, *at)
+            number = self._row_of(*at)
             own = op("sub", *at, builder.item(self._starts, number))
             row = resume(number)
             length = row.node(size)
-            if shared.commutes and self._tuning.coalesced > 1:  # Neighbours then load neighbours.
+            if interleaves:  # Neighbours then load neighbours.
                 first, step = own, builder.spans(length, self._piece)
             else:
                 first, step = op("mul", own, self._piece), builder.i32(1)

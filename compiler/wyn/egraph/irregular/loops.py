@@ -9,17 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Final, Generic, NamedTuple, TypeVar
 
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import is_uniform
-from wyn.egraph.fusion.sorts import sort_flat, sorting_pass
+from wyn.egraph.fusion.sorts import sort_each, sort_flat, sorting_pass
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.rows import Part, Row, Rows
-from wyn.egraph.irregular.segments import offsets
+from wyn.egraph.irregular.segments import measure, offsets
 from wyn.egraph.irregular.survey import is_wide
 from wyn.egraph.rewriter import pick
-from wyn.prims.scalars import I32
+from wyn.prims.scalars import F32, I32
+
+_MOST_PADDED: Final = 3
+"""Times as many places as elements."""
 
 _R = TypeVar("_R", bound=Rows)
 
@@ -62,10 +65,41 @@ class _Loop(Generic[_R]):
             rows.define_flat([values[n]], (array,), values[n].shape)
 
     def sort(self) -> None:
-        rows, old = self._rows, self._old
-        first, segments = self.packed(rows, old.initial), rows.segments(old.state[0].shape)
-        numbers = rows.builder.tabulate(segments.shape, lambda at: [segments.row(*at)])
-        last = sort_flat(rows.rewriter, old, first + numbers, rows.count, rows.resume)
+        """Rows of much the same length are padded to it, if a workgroup can then hold them."""
+        rows, old, builder, op = self._rows, self._old, self._rows.builder, self._rows.builder.op
+        segments = rows.segments(old.state[0].shape)
+
+        def together() -> Nodes:
+            numbers = builder.tabulate(segments.shape, lambda at: [segments.row(*at)])
+            first = self.packed(rows, old.initial)
+            return sort_flat(rows.rewriter, old, first + numbers, rows.count, rows.resume)
+
+        def exists(at: Nodes) -> Node:
+            return op("lt", at[1], builder.item(segments.lengths, at[0]))
+
+        def padded(at: Nodes) -> Nodes:
+            initial = pick(old.initial, self.wide)
+            return builder.branch(
+                exists(at),
+                lambda: [rows.resume(at[0]).item(array, at[1:]) for array in initial],
+                lambda: [builder.zeros(array.type) for array in initial],
+            )
+
+        def each_alone() -> Nodes:
+            first = builder.tabulate((rows.count, longest), padded)
+            last = sort_each(builder, old, first, lambda at: rows.resume(at[0]), exists)
+            return rows.map(
+                old.state[0].shape, lambda row, at: [builder.item(x, row.number, *at) for x in last]
+            )
+
+        if not (tile := rows.profile.sorted_tile) or not (old.count and old.count.integer):
+            self._define(rows, old.results, together())
+            return
+        most, total = measure(builder, rows.count, partial(builder.item, segments.lengths))
+        longest = op("max", op("min", most, tile), 0)
+        places = op("mul", *[builder.convert(x, F32) for x in (rows.count, longest)])
+        fits = op("le", places, op("min", op("mul", total, _MOST_PADDED), rows.room))
+        last = builder.branch(builder.all(op("le", most, tile), fits), each_alone, together)
         self._define(rows, old.results, last)
 
     def rounds(self, rows: _R, initial: Nodes, count: Node | None, start: Node) -> Node | None:

@@ -13,6 +13,7 @@ from copy import copy
 from functools import reduce
 from typing import Final, NamedTuple, Self
 
+from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import is_uniform
@@ -46,6 +47,12 @@ class Row(Rewriter):
     at: Nodes
     """Its indices in the map, if they are at hand."""
     parts: Mapping[Node, Part] = {}
+    repeats = False
+    """Whether the code that it copies now has been checked for this row, or will be."""
+
+    def on_check(self, old: ir.Check) -> None:
+        if not self.repeats:
+            super().on_check(old)
 
     def on_read(self, old: ir.Read) -> None:
         if old.array in self.parts:
@@ -72,7 +79,10 @@ Compute = Callable[[Row, Nodes], Sequence[Node]]
 
 
 class Rows:
-    def __init__(self, rewriter: Row, outer: ir.Sweep) -> None:
+    def __init__(self, rewriter: Row, outer: ir.Sweep, profile: Profile) -> None:
+        self.profile: Final = profile
+        self.room: Final = min(profile.max_binding_bytes, 1 << 30) // 4
+        """The most elements that a flat array should have."""
         self.rewriter: Final = rewriter
         self.builder: Final = rewriter.builder
         self.outer: Final = outer
@@ -104,12 +114,14 @@ class Rows:
         some.flat, some._segments, some.long_rows = {}, {}, {}
         return some
 
-    def resume(self, number: Node, at: Nodes = ()) -> Row:
-        """The row must be active."""
+    def resume(self, number: Node, at: Nodes = (), *, checks: bool = False) -> Row:
+        """The row must be active. Every block ends with a pass over the rows that `checks`, so
+        their elements need not."""
         row = self.rewriter.scope(self.outer.body.depth)
-        row.number, row.at, row.parts = number, at, {}
+        row.number, row.at, row.parts, row.repeats = number, at, {}, not checks
         for define in self.definitions:
             define(row)
+        row.repeats = False
         return row
 
     @contextmanager
@@ -136,7 +148,7 @@ class Rows:
         """Zeros of the types and constant shapes of `like` stand for the others."""
         return self.builder.branch(
             self.is_active(number),
-            lambda: compute(self.resume(number)),
+            lambda: compute(self.resume(number, checks=True)),
             lambda: [self.builder.zeros(x.type, self.rewriter.nodes(x.shape)) for x in like],
         )
 

@@ -89,21 +89,6 @@ def offsets(builder: Builder, count: Node, length: Callable[[Node], Node]) -> tu
     return builder.op("max", builder.convert(total, I32), 0), starts
 
 
-def owner(builder: Builder, starts: Node, position: Node) -> Node:
-    """The last row that starts at or before it. Neighbours search alike, and share their loads."""
-    op, (count,) = builder.op, starts.shape
-    rounds = op("sub", builder.i32(32), op("clz", op("max", op("sub", count, 1), 0)))
-
-    def halve(state: Nodes, number: Node) -> Nodes:
-        step = op("shl", builder.i32(1), op("sub", op("sub", rounds, 1), number))
-        probe = op("add", *state, step)
-        exists = builder.within(probe, count)
-        fits = op("le", builder.read(starts, exists, (probe,)), position)
-        return (builder.select(builder.all(exists, fits), probe, *state),)
-
-    return builder.loop((builder.i32(0),), rounds, halve)[0]
-
-
 class Segments:
     def __init__(self, builder: Builder, lengths: Node) -> None:
         self._builder = builder
@@ -111,10 +96,27 @@ class Segments:
         self.count: Final = lengths.shape[0]
         self.total, self.starts = offsets(builder, self.count, partial(builder.item, lengths))
         self.shape: Final = (self.total,)
-        (self._rows,) = builder.tabulate(self.shape, lambda at: [owner(builder, self.starts, *at)])
+        self._rows = self._find_rows()
 
     def start(self, row: Node) -> Node:
         return self._builder.item(self.starts, row)
 
     def row(self, position: Node) -> Node:
         return self._builder.item(self._rows, position)
+
+    def _find_rows(self) -> Node:
+        """Each row writes its number at its start, and a scan carries that along."""
+        builder, zero = self._builder, self._builder.i32(0)
+
+        def mark(at: Nodes) -> Nodes:
+            start, has_any = (
+                self.start(*at),
+                builder.op("lt", zero, builder.item(self.lengths, *at)),
+            )
+            return builder.all(has_any, builder.within(start, self.total)), start, *at
+
+        blank = builder.tabulate(self.shape, lambda _: [zero])
+        body = builder.fill(builder.block_over((self.count,)), mark)
+        (marks,) = builder.scatter(ir.Scatter(blank, (0,), (self.count,), body))
+        latest = builder.folding("max", zero)
+        return builder.scan(self.shape, lambda at: [builder.item(marks, *at)], latest)[1]

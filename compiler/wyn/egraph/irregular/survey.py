@@ -151,10 +151,6 @@ class Survey:
         return not self._profile.is_cpu and not all(map(self._has_shared_count, loops))
 
     @property
-    def reshapes(self) -> bool:
-        return any(isinstance(s, ir.Loop) and s.reshapes for s in self._flat(self._outer.body))
-
-    @property
     def short_row(self) -> int:
         """Such rounds wait for the host, which only longer rows repay."""
         tuning = self._profile.tuning

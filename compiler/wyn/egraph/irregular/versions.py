@@ -30,6 +30,9 @@ from wyn.prims.scalars import F32, I32
 
 _LEVELS: Final = 2
 """Of rows within rows. Each may double the code."""
+_LIGHT: Final = 16
+_LIGHT_OVER_MEAN: Final = 2
+"""Beside flat rows, a row keeps its thread up to either weight. Its subgroup waits for it."""
 
 
 def flatten_irregular(body: Block, profile: Profile) -> Block | None:
@@ -53,9 +56,7 @@ def _is_uneven(sweep: ir.Sweep) -> bool:
 class _Versioner(Row):
     def __init__(self, live: Liveness, chosen: dict[ir.Sweep, Survey], profile: Profile) -> None:
         super().__init__(Builder(optimize=True), live)
-        self._chosen, self._tuning = chosen, profile.tuning
-        self._room = min(profile.max_binding_bytes, 1 << 30) // 4
-        """The most elements that a flat array should have."""
+        self._chosen, self._profile, self._tuning = chosen, profile, profile.tuning
         self._limits: dict[Node, Node] | None = None
         """Where each row has a thread, they tell the scheduler how much room that needs."""
 
@@ -75,7 +76,7 @@ class _Versioner(Row):
         elif survey.first_flat:
             self.bind(old.results, self._versioned(old, survey))
         else:
-            self.bind(old.results, Lifter(self, old, survey, self._tuning).run())
+            self.bind(old.results, Lifter(self, old, survey, self._profile).run())
 
     def _versioned(self, old: ir.Sweep, survey: Survey) -> Nodes:
         builder, op, tuning = self.builder, self.builder.op, self._tuning
@@ -85,7 +86,7 @@ class _Versioner(Row):
         padded = op("mul", product(builder, measure.longest), weights.unit)
         heaviest = op("max", measure.heaviest, padded)
         is_uneven = builder.all(
-            op("lt", self._lightest_uneven(weights, survey), heaviest),
+            op("lt", builder.constant(F32, survey.short_row), heaviest),
             op("lt", measure.total, op("mul", heaviest, tuning.filling_rows)),
         )
         if survey.method == "peel":
@@ -96,8 +97,8 @@ class _Versioner(Row):
             elements = op(
                 "mul", measure.elements, product(builder, self.nodes(survey.stored_sizes))
             )
-            pays = op("le", elements, self._room)
-            heavy = partial(flatten_rows, Lifter(self, old, survey, tuning))
+            lifter = Lifter(self, old, survey, self._profile)
+            pays, heavy = op("le", elements, lifter.room), partial(flatten_rows, lifter)
         limits = lower = dict(zip(survey.sizes, measure.longest, strict=True))
         if len(limits) == 1 or survey.method == "flatten":
             # With room for what the conversions round away.
@@ -112,14 +113,6 @@ class _Versioner(Row):
         by_rows = partial(self._by_rows, old, limits)
         return builder.branch(builder.all(is_uneven, pays), apart, by_rows)
 
-    def _lightest_uneven(self, weights: Weights, survey: Survey) -> Node:
-        """A flat loop whose rows change their lengths waits for the host many times in a round. So
-        threads take longer rows than otherwise, while there is room."""
-        builder, op, tuning = self.builder, self.builder.op, self._tuning
-        room = builder.quotient(builder.i32(tuning.chunk_elements), weights.count)
-        most = op("min", room, tuning.short_reshaping_row if survey.reshapes else 0)
-        return builder.convert(op("max", most, survey.short_row), F32)
-
     def _most_beside_launches(self, measure: Measure) -> Node:
         """A row is peeled if its thread would take longer than launching all such rows does."""
         op, tuning = self.builder.op, self._tuning
@@ -131,8 +124,8 @@ class _Versioner(Row):
         builder, op, tuning = self.builder, self.builder.op, self._tuning
         if len(survey.sizes) > 1:
             return builder.constant(F32, -1)
-        parts = op("max", op("div", weights.count, tuning.uneven_rows or 1), tuning.filling_rows)
-        return op("max", op("div", measure.total, builder.convert(parts, F32)), tuning.short_row)
+        parts = op("max", op("div", weights.count, _LIGHT_OVER_MEAN), tuning.filling_rows)
+        return op("max", op("div", measure.total, builder.convert(parts, F32)), _LIGHT)
 
     def _with_limits(self, old: ir.Sweep, limits: dict[Node, Node]) -> Self:
         inner = self.scope(old.body.depth - 1)
