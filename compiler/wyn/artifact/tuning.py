@@ -119,7 +119,8 @@ GPU: Final = Tuning(
     tiles=(
         Tile((8, 16), (8, 8), steps=16, least=(64, 64), least_blocks=224, may_cut=False),
         Tile((16, 16), (4, 4), steps=16, least=(33, 33), least_blocks=224, gain=15),
-        Tile((8, 8), (4, 4), steps=16, least=(8, 8), sharing=4),
+        # With more steps, NVIDIA's graphics drivers keep too few such workgroups running.
+        Tile((8, 8), (4, 4), steps=8, least=(8, 8), sharing=4),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
     filling_tiles=528,
@@ -157,6 +158,7 @@ GPU: Final = Tuning(
 
 CUDA: Final = replace(
     GPU,
+    tiles=(*GPU.tiles[:-1], replace(GPU.tiles[-1], steps=16)),
     adds_shared_floats=True,
     padded_loop=0,
     launch=256,
