@@ -19,29 +19,15 @@ from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import is_small
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
-from wyn.schedule.cpu.widths import (
-    NARROWEST,
-    WIDEST,
-    crowded_fold,
-    is_strip,
-    width_of,
-)
+from wyn.schedule.cpu.widths import NARROWEST, WIDEST, is_strip, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
-from wyn.schedule.sums import (
-    Lanes,
-    Step,
-    Whole,
-    accumulate,
-)
+from wyn.schedule.sums import Lanes, Step, Whole, accumulate
 from wyn.schedule.thread import Thread
 from wyn.support.records import dataclass
 
 BLOCK: Final = 256
 """How many elements one loop hands to the next at a time. They stay in the nearest cache."""
-
-_LONG_FOLD: Final = 512
-"""The length from which it costs nothing to combine the totals of a fold's lanes."""
 
 
 @dataclass
@@ -185,15 +171,11 @@ class SimdThread(Thread):
             count = builder.op("sub", end, start)
             self.simd_group(width, lambda k: visit(builder.op("add", start, k)), count)
             return
+        if width > 1 and self._lanes > NARROWEST:
+            self._masked(start, end, width, visit)
+            return
         if width > 1:
-            first, last = start, end
-            if fold := crowded_fold(operator):
-                is_short = builder.op("lt", self.node(fold.shape[0]), _LONG_FOLD)
-                last = builder.select(is_short, end, start)
-            if self._lanes > NARROWEST and not fold:
-                self._masked(start, end, width, visit)
-                return
-            simd_groups, start = self._divide(first, last, width)
+            first, (simd_groups, start) = start, self._divide(start, end, width)
             builder.each(
                 simd_groups,
                 lambda k: self.simd_group(

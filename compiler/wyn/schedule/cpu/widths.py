@@ -2,7 +2,6 @@
 
 The outermost operator that suits lanes gets them, since all that is inside it then comes for free.
 One that would walk along a different row in each lane leaves them to the operators inside it.
-See also `crowded_fold`.
 """
 
 from __future__ import annotations
@@ -32,7 +31,6 @@ _LIGHT: Final = 48
 """The size up to which a loop leaves registers for the widest SIMD group."""
 _FEW_READS: Final = 3
 """An engine makes all of a SIMD group's loads first, so they have to fit in registers."""
-_MANY_TOTALS: Final = 3
 _STREAMS: Final = 4
 _BUSY: Final = 14
 """The cost from which a body repays a trip through memory, and is not waiting for memory itself."""
@@ -74,8 +72,6 @@ def width_of(operator: ir.Operator, bounds: Bounds, lanes: int) -> int:
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
         return 1
-    if _is_crowded(operator):
-        return lanes
     size = size_and_cost(body)[0]
     carried = sum(len(s.results) for s in inside if _is_loop(s))
     if isinstance(operator, ir.Sweep):
@@ -142,34 +138,6 @@ def streams_of(sweep: ir.Sweep) -> int:
     arrays = len(sweep.body.statements) + len(sweep.stored) * (not sweep.post)
     waits = is_strip(sweep) and size_and_cost(sweep.body)[1] < _BUSY
     return {1: _STREAMS, 2: _STREAMS // 2}.get(arrays, 1) if waits else 1
-
-
-def crowded_fold(operator: ir.Operator) -> ir.Sweep | None:
-    """The one loop in its body, if that is a fold which should have the lanes whenever it is long.
-
-    A SIMD group of the operator would broadcast each value that the fold reads, and have too few
-    registers for its totals. The fold's own lanes just load neighbours.
-    """
-    body = operator.body
-    loops = [s for s in nested(body.statements) if s.blocks and not isinstance(s, ir.If)]
-    match loops:
-        case [ir.Sweep(shape=(length,)) as fold] if length.block.depth < body.depth:
-            steps = fold.body.params
-            walks = all(isinstance(s, ir.Read) and s.indices == steps for s in fold.body.statements)
-            return fold if walks and _is_crowded(fold) else None
-    return None
-
-
-def _is_crowded(operator: ir.Operator) -> bool:
-    """Whether it is a fold with many totals, and with just the work to hide their latency."""
-    return (
-        isinstance(operator, ir.Sweep)
-        and operator.fold is not None
-        and operator.fold.commutes
-        and operator.width >= _MANY_TOTALS
-        and not operator.post
-        and _LIGHT // 2 <= size_and_cost(operator.body)[1] <= _LIGHT
-    )
 
 
 def _is_loop(statement: ir.Statement) -> bool:
