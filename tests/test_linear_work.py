@@ -132,6 +132,14 @@ GRADIENTS = {
              loop a for j < min(i, 1) do a with [i - j] = a[i - j - 1] * a[i])[n - 1]""",
         N,
     ),
+    "inner while": (
+        """(loop a = copy(ys) for i < n - 1 do
+             (loop (a, j) = (a, i) while j == i && a[j] > 0 do
+                (a with [j + 1] = a[j] * a[j + 1], j + 1)).0)[n - 1]""",
+        N,
+    ),
+    "rotation": ("(loop a = copy(ys) for i < n - 1 do rotate(1, a) with [0] = a[0] * a[1])[0]", N),
+    "appending": ("(loop a = ys[..1] for i < n - 1 do concat(a, [a[i] * ys[i + 1]]))[n - 1]", N),
     "rows": (
         """(loop m = copy(unflatten(n / 4, 4, ys)) for i < n / 4 - 1 do
              m with [i + 1] = map2((*), m[i], m[i + 1]))[n / 4 - 1, 2]""",

@@ -23,6 +23,7 @@ from wyn.egraph.derivatives.forward import forward
 from wyn.egraph.derivatives.reverse import reverse
 from wyn.egraph.derivatives.setting import NotDifferentiable, Setting
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.strided import strided_for_derivative
 from wyn.egraph.walk import nested
 from wyn.prims.scalars import F16, Scalar
 
@@ -76,6 +77,8 @@ class Derivatives:
 
         with self._refusing():
             args, block, model = self._trace(f, x)
+            if self._builder.optimize and self._context.has_scratch:
+                block = strided_for_derivative(block, self._builder, self._context.promised)
             mode = self._by_forward_mode if self._prefers_forward(block) else reverse
             changes = mode(self._setting(), block, args, seed)
         return found[0], self._like(type.params[0], x, changes)

@@ -39,7 +39,8 @@ class Builder(Graph):
         self.span: Span | None = None
         """Given to each new statement."""
         self.speculates = True
-        """Whether both sides of a cheap branch may be computed. A derivative must know which."""
+        """Whether both sides of a cheap branch on floats may be computed. A derivative must know
+        which."""
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -157,7 +158,8 @@ class Builder(Graph):
         if yes.statements or no.statements or any(result.shape for result in results):
             return False
         work = sum(node.prim.cost for node in reachable(results, start) if node.prim)
-        return work <= (_SPECULATION if self.optimize and self.speculates else 0)
+        speculates = self.speculates or not any(result.type.is_float for result in results)
+        return work <= (_SPECULATION if self.optimize and speculates else 0)
 
     def loop(
         self,

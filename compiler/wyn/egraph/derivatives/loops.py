@@ -37,16 +37,16 @@ class Checkpoints:
         self.kept = primal.carried(old)
         self.state = pick(old.state, self.kept)
         self.sizes = sizes_in(self.state)
-        self.record, self._recording = primal.record(old)
-        self.held = [(x.type, primal.nodes(x.shape)) for x in self.record.holders]
+        self.record, self._recording = primal.record(old, scope.in_thread)
         self.initial = initial = primal.nodes(pick(old.initial, self.kept))
-        final = None
-        if old.count and not self.sizes:
-            self.count = _converted(builder, builder.op("max", primal.node(old.count), 0), I32)
+        final, count = None, primal.count(old)
+        if count and not self.sizes and not self.record.uneven:
+            self.count = _converted(builder, builder.op("max", count, 0), I32)
             self.shapes = [node.shape for node in initial]
             """The largest that each part of the state has."""
         else:
-            final = self._measure()
+            final = self._measure(count)
+        self.held = [(x.type, primal.nodes(x.shape)) for x in self.record.holders]
         budget = _TAPE_BYTES_IN_A_THREAD if scope.in_thread else _TAPE_BYTES
         self._length = self._segment_length(budget)
         self._segments = builder.spans(self.count, self._length)
@@ -70,27 +70,29 @@ class Checkpoints:
             return body(initial, self._builder.i32(0))
         return self._builder.loop(initial, count, body, sizes)
 
-    def _measure(self) -> Nodes:
+    def _measure(self, count: Node | None) -> Nodes:
         """Runs it once, to count the rounds and find the largest sizes. Gives the final state."""
         builder, old, width = self._builder, self._old, len(self.initial)
-        varying = list(dict.fromkeys(self.sizes.values()))
+        varying, uneven = list(dict.fromkeys(self.sizes.values())), self.record.uneven.values()
+        mosts, zeros = [own.most for own in uneven], [builder.i32(0)] * len(uneven)
+        counts = [width + list(self.record.values).index(own.rounds) for own in uneven]
+        self._primal.bind(mosts, zeros)
 
         def test(values: Nodes) -> Node:
             return self._primal.inline(old.head, self._whole(values[:width]))[0]
 
         def body(values: Nodes, *_: Node) -> Nodes:
             count, *largest = values[width:]
-            after = self._step(values[:width], count)[:width]
-            largest = [
-                builder.op("max", x, after[n]) for x, n in zip(largest, varying, strict=True)
-            ]
-            return *after, builder.op("add", count, 1), *largest
+            after = self._step(values[:width], count)
+            sizes = [_largest(builder, x) for x in pick(after, varying + counts)]
+            largest = [builder.op("max", *both) for both in zip(largest, sizes, strict=True)]
+            return *after[:width], builder.op("add", count, 1), *largest
 
-        initial = (*self.initial, builder.i32(0), *pick(self.initial, varying))
-        limit = self._primal.node(old.count) if old.count else test
-        found = builder.loop(initial, limit, body, self.sizes)
+        initial = (*self.initial, builder.i32(0), *pick(self.initial, varying), *zeros)
+        found = builder.loop(initial, count or test, body, self.sizes)
         self.count, *largest = [builder.op("max", size, 0) for size in found[width:]]
-        self.shapes = self._reshaped(dict(zip(varying, largest, strict=True)))
+        self.shapes = self._reshaped(dict(zip(varying, largest, strict=False)))
+        self._primal.bind(mosts, largest[len(varying) :])
         return found[:width]
 
     def _reshaped(self, sizes: Mapping[int, Node]) -> list[Nodes]:
@@ -113,7 +115,9 @@ class Checkpoints:
     def arguments(self, state: Nodes, round: Node) -> tuple[Nodes, Nodes]:
         """For the loop's head, and for its body."""
         counter = [_converted(self._builder, round, x.type) for x in self._old.body.params]
-        return self._whole(state), tuple(counter)
+        rounds = dict.fromkeys(self._primal.counters(self._old), round)
+        whole = map(rounds.get, self._old.state, self._whole(state))
+        return tuple(whole), tuple(counter)
 
     def _step(self, state: Nodes, round: Node) -> Nodes:
         """Gives the next state, and then the holders of the record."""
@@ -210,6 +214,13 @@ def _row(builder: Builder, tape: Node, slot: Node, shape: Nodes, *origins: ir.Or
     return builder.tabulate(shape, lambda at: [builder.item(tape, slot, *at)], *origins)[0]
 
 
+def _largest(builder: Builder, counts: Node, at: Nodes = ()) -> Node:
+    if not (rest := counts.shape[len(at) :]):
+        return builder.item(counts, *at) if at else counts
+    fold = builder.folding("max", builder.i32(0))
+    return builder.reduce(rest[:1], lambda own: [_largest(builder, counts, at + own)], fold)[0]
+
+
 def _added(builder: Builder, x: Node, y: Node) -> Node:
     if not x.shape:
         return builder.op("add", x, y)
@@ -256,6 +267,7 @@ def reverse_loop(scope: Scope, old: ir.Loop) -> None:
         pairs = zip(points.record.values.items(), holders, strict=True)
         own = {value: Kept(holder, kept.indices) for (value, kept), holder in pairs}
         inner.primal.restored = inner.primal.restored | own
+        inner.primal.counted += tuple(points.record.uneven.items())
         for block, args in zip(old.blocks, points.arguments(state, body.params[0]), strict=True):
             inner.run(block, args)
         for node, change in reversed(

@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from wyn.egraph import ir
 from wyn.egraph.derivatives.activity import Activity
-from wyn.egraph.derivatives.records import Kept, Record, record_of, totals_in
+from wyn.egraph.derivatives.records import Kept, Record, Uneven, record_of, totals_in
 from wyn.egraph.derivatives.setting import Copier, Setting
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
+from wyn.egraph.rewriter import pick, sizes_in
 from wyn.egraph.walk import nested
 
 
@@ -32,11 +33,13 @@ class Primal(Copier):
         self._records: dict[ir.Loop, tuple[Record, Liveness]] = {}
         self.restored: dict[Node, Kept] = {}
         """What the loops around this scope have kept, in holders that are already copies."""
+        self.counted: tuple[tuple[ir.Loop, Uneven], ...] = ()
+        """The inner loops whose counts they have kept."""
 
-    def record(self, loop: ir.Loop) -> tuple[Record, Liveness]:
+    def record(self, loop: ir.Loop, in_thread: bool) -> tuple[Record, Liveness]:
         """With what is live while it is being made."""
         if loop not in self._records:
-            record, live = record_of(self.builder, loop, self.live), self.live
+            record, live = record_of(self.builder, loop, self.live, in_thread), self.live
             if any(holder not in live.nodes for holder in record.holders):
                 live = Liveness(self._block, [*self._wanted, *record.holders])
             self._records[loop] = record, live
@@ -45,6 +48,33 @@ class Primal(Copier):
     def _restore(self, old: Node) -> None:
         holder, at = self.restored[old]
         self.bind([old], [self.builder.item(holder, *self.nodes(at)) if at else holder])
+
+    def count(self, loop: ir.Loop) -> Node | None:
+        """None for a `while` whose rounds are yet to be counted."""
+        if own := dict(self.counted).get(loop):
+            self._restore(own.rounds)
+            return self.node(own.rounds)
+        return loop.count and self.node(loop.count)
+
+    def counters(self, loop: ir.Loop) -> Nodes:
+        """The parts of its state by which kept values are found."""
+        return tuple([own.counter for inner, own in self.counted if inner is loop])
+
+    def on_loop(self, old: ir.Loop) -> None:
+        count = self.count(old) if old in dict(self.counted) else None
+        if not count:
+            super().on_loop(old)
+            return
+        kept = self.carried(old)
+        state, counters = pick(old.state, kept), old.body.params + self.counters(old)
+
+        def body(params: Nodes, number: Node) -> Nodes:
+            self.bind(state + counters, params + (number,) * len(counters))
+            self.run(old.head, ())
+            return self.run(old.body, pick(old.body.results, kept))
+
+        initial = self.nodes(pick(old.initial, kept))
+        self.bind(pick(old.results, kept), self.builder.loop(initial, count, body, sizes_in(state)))
 
     def on_read(self, old: ir.Read) -> None:
         if old.results[0] in self.restored:

@@ -2,6 +2,9 @@
 
 That is the totals of the round's folds, and the elements that it reads from a long array in the
 state. If those are few, they take the array's place, and a loop of updates stays linear.
+
+One inner loop on the way to a read may have other rounds each time. Its reads are padded to the
+most, which a first run finds. Its count is kept too, and stands in for any test.
 """
 
 from __future__ import annotations
@@ -28,10 +31,18 @@ class Kept(NamedTuple):
     indices: Nodes
 
 
+class Uneven(NamedTuple):
+    most: Node
+    """Stands for the most rounds that the inner loop has."""
+    rounds: Node
+    counter: Node
+
+
 class Record(NamedTuple):
     values: dict[Node, Kept]
     replaced: list[Node]
     """The arrays of the state of which the way back reads only those values."""
+    uneven: dict[ir.Loop, Uneven]
 
     @property
     def holders(self) -> Nodes:
@@ -44,20 +55,48 @@ def totals_in(block: Block, live: Liveness) -> list[Node]:
     return [x for s in sweeps if not is_small(s.shape) for x in s.totals if x in live.nodes]
 
 
-def record_of(builder: Builder, loop: ir.Loop, live: Liveness) -> Record:
+def record_of(builder: Builder, loop: ir.Loop, live: Liveness, in_thread: bool) -> Record:
     """Adds the holders to the loop's code, where they are dead unless they are asked for."""
-    record = Record({x: Kept(x, ()) for x in totals_in(loop.body, live) if not x.shape}, [])
+    record = Record({x: Kept(x, ()) for x in totals_in(loop.body, live) if not x.shape}, [], {})
     paths = {
         s: path for block in loop.blocks for s, path in _paths(block, ()) if s in live.statements
     }
     for first, array, after in zip(loop.initial, loop.state, loop.body.results, strict=True):
         is_carried = array in live.nodes and after not in (first, array)
         reads = _reads_of(array, list(paths)) if is_carried and _rank(array.shape) else None
-        if reads is not None and all(_is_few(builder, x, paths[x], array, loop) for x in reads):
-            record.replaced.append(array)
-            for read in (x for x in reads if x.results[0] not in record.values):
-                record.values[read.results[0]] = _exported(builder, read.results[0], paths[read])
+        if reads is None or not all(_is_few(builder, x, paths[x], array, loop) for x in reads):
+            continue
+        uneven = [s for x in reads for s, _ in paths[x] if _is_uneven(builder, s, loop)]
+        if uneven and in_thread:
+            continue  # Its room is set aside before it runs.
+        record.replaced.append(array)
+        for inner in uneven:
+            if isinstance(inner, ir.Loop) and inner not in record.uneven:
+                own = record.uneven[inner] = _measured(builder, inner, loop)
+                record.values[own.rounds] = _exported(builder, own.rounds, paths[inner], record)
+        for read in (x for x in reads if x.results[0] not in record.values):
+            (value,) = read.results
+            record.values[value] = _exported(builder, value, paths[read], record)
     return record
+
+
+def _is_uneven(builder: Builder, inner: ir.Statement, loop: ir.Loop) -> bool:
+    return isinstance(inner, ir.Loop) and (
+        not inner.count or _most_rounds(builder, inner.count).block.depth >= loop.head.depth
+    )
+
+
+def _measured(builder: Builder, inner: ir.Loop, loop: ir.Loop) -> Uneven:
+    """It gets a counter in its state."""
+    most = builder.leaf(loop.results[0].block, I32)
+    most.low = 0
+    count, counter = (builder.leaf(x, I32) for x in (inner.head.parent or inner.head, inner.head))
+    count.source = inner
+    inner.initial += (builder.i32(0),)
+    inner.head.params += (counter,)
+    inner.body.results += (builder.op("add", counter, 1),)
+    inner.results += (count,)
+    return Uneven(most, count, counter)
 
 
 def _paths(block: Block, path: _Path) -> Iterator[tuple[ir.Statement, _Path]]:
@@ -104,14 +143,16 @@ def _is_few(builder: Builder, read: ir.Read, path: _Path, array: Node, loop: ir.
     """Whether it runs over a fixed index space that has fewer dimensions than the array, or that is
     a window whose size has nothing to do with the array's."""
     space: list[Node] = []
+    uneven = [statement for statement, _ in path if _is_uneven(builder, statement, loop)]
     for statement, block in path:
         if isinstance(statement, ir.Sweep) and block is statement.body and not statement.post:
             space += statement.shape
-        elif isinstance(statement, ir.Loop) and statement.count and statement.count.type is I32:
-            space.append(_most_rounds(builder, statement.count))
+        elif isinstance(statement, ir.Loop) and (statement.count or builder.i32(0)).type is I32:
+            if statement.count and statement not in uneven:
+                space.append(_most_rounds(builder, statement.count))
         elif not isinstance(statement, ir.If):
             return False
-    if any(size.block.depth >= loop.head.depth for size in space):
+    if len(uneven) > 1 or any(size.block.depth >= loop.head.depth for size in space):
         return False
     steps = [linear(index).terms for index in read.indices]
     counters = [x for _, block in path for x in block.params if x.extent in space]
@@ -123,7 +164,7 @@ def _is_few(builder: Builder, read: ir.Read, path: _Path, array: Node, loop: ir.
             map(is_apart, size.unclamped.operands("min"))
         )
 
-    is_short = is_window and bool(sizes) and all(map(is_apart, space))
+    is_short = is_window and not uneven and bool(sizes) and all(map(is_apart, space))
     return _rank(tuple(space)) < _rank(array.shape) + is_short
 
 
@@ -131,13 +172,13 @@ def _most_rounds(builder: Builder, count: Node) -> Node:
     return builder.i32(max(count.high, 0)) if count.high <= SMALL_ARRAY else count
 
 
-def _exported(builder: Builder, value: Node, path: _Path) -> Kept:
+def _exported(builder: Builder, value: Node, path: _Path, record: Record) -> Kept:
     """Each statement around it gets one more result."""
     indices: Nodes = ()
     for statement, block in reversed(path):
         home = statement.blocks[0].parent
         assert home
-        shape, indices = value.shape, block.params + indices
+        shape, at = value.shape, block.params
         if isinstance(statement, ir.If):
             for side in statement.blocks:
                 with builder.inside(side):
@@ -146,17 +187,21 @@ def _exported(builder: Builder, value: Node, path: _Path) -> Kept:
             block.results += (value,)
             shape = statement.shape + shape
         else:
-            assert isinstance(statement, ir.Loop) and statement.count
-            shape = (builder.op("max", _most_rounds(builder, statement.count), 0), *shape)
+            assert isinstance(statement, ir.Loop)
+            if own := record.uneven.get(statement):
+                shape, at = (own.most, *shape), (own.counter,)
+            else:
+                assert statement.count
+                shape = (builder.op("max", _most_rounds(builder, statement.count), 0), *shape)
             with builder.inside(home):
                 statement.initial += (builder.zeros(value.type, shape),)
             home.statements.insert(home.statements.index(statement), home.statements.pop())
             statement.head.params += (
                 tape := builder.leaf(statement.head, value.type, shape=shape),
             )
-            with builder.inside(block):
-                block.results += (saved(builder, tape, block.params[0], value),)
-        value = builder.leaf(home, value.type, shape=shape)
+            with builder.inside(statement.body):
+                statement.body.results += (saved(builder, tape, at[0], value),)
+        value, indices = builder.leaf(home, value.type, shape=shape), at + indices
         value.source = statement
         statement.results += (value,)
     return Kept(value, indices)

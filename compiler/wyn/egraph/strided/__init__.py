@@ -32,9 +32,25 @@ def with_strided_states(
     found = {x: each for x in bodies if (each := lineages(x, Moves(builder, promised)))}
 
     def transform(body: ir.Block, _: ir.Entry | None, callee: Callee) -> ir.Block:
-        return Carrier(body, found.get(body, {}), callee).body(body)
+        return Carrier(Builder(optimize=True), body, found.get(body, {}), callee).body(body)
 
     return rewrite(program, transform) if found else program
+
+
+def strided_for_derivative(
+    block: ir.Block, builder: Builder, promised: Container[ir.Node]
+) -> ir.Block:
+    """Reverse mode would keep each moved state whole. `block` is in the builder's graph."""
+    if not _may_move_states(block):
+        return block
+    from wyn.egraph.strided.carrying import Carrier
+    from wyn.egraph.strided.lineages import lineages
+    from wyn.egraph.strided.moves import Moves
+
+    if not (found := lineages(block, Moves(builder, promised))):
+        return block
+    with builder.speculating(False):
+        return Carrier(builder, block, found, lambda f: f).body(block)
 
 
 def _may_move_states(body: ir.Block) -> bool:

@@ -30,8 +30,10 @@ class _Layout(NamedTuple):
 class Carrier(Rewriter):
     """Each member is also copied out of its buffer, which is dead code if it is only read."""
 
-    def __init__(self, body: Block, lineages: dict[Node, Lineage], callee: Callee) -> None:
-        super().__init__(Builder(optimize=True), Liveness(body), callee)
+    def __init__(
+        self, builder: Builder, body: Block, lineages: dict[Node, Lineage], callee: Callee
+    ) -> None:
+        super().__init__(builder, Liveness(body), callee)
         self._lineages, self._layouts = lineages, dict[Node, _Layout]()
         operators = [s for s in nested(body.statements) if isinstance(s, ir.Operator)]
         self._in_threads = set(nested(operators))
