@@ -111,6 +111,7 @@ GRADIENTS = {
     "invariant map": ("f32.sum(tabulate(n, |i| map(|y| y * y, ys)[i]))", 2 * N),
     "guarded fold": ("f32.sum(tabulate(n, |i| if i % 4 == 0 then f32.maximum(ys) else 0))", N / 4),
     "fold in a loop": ("loop s = 0 for i < n do s + f32.maximum(ys)", N),
+    "a slice in each row": ("f32.sum(map(|x| linalg.dot(ys[..2], [1, f32(x % 2)]), xs))", 1.5 * N),
     "updates": ("(loop a = copy(ys) for i < n - 1 do a with [i + 1] = a[i] * a[i + 1])[n - 1]", N),
     "guarded updates": (
         """(loop a = copy(ys) for i < n - 2 do

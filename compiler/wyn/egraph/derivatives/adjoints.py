@@ -85,11 +85,14 @@ class Adjoint:
             return [x for x in solvable if not (x.is_partial and x.reduced)]
         points = [x for x in solvable if x.is_partial]
         takes_points = not self.base and len(points) <= _FEW_POINTS
-        return [
-            x
-            for x in solvable
-            if (takes_points and not x.reduced if x.is_partial else not self.base or x.spans(shape))
-        ]
+
+        def is_worth_it(indexing: Indexing) -> bool:
+            if indexing.is_partial:
+                return takes_points and not indexing.reduced
+            is_costly = indexing.reduced and indexing.is_injective
+            return not (self.base or is_costly) or indexing.spans(shape)
+
+        return list(filter(is_worth_it, solvable))
 
     def _tabulated(
         self, shape: Nodes, base: Node | None, terms: list[tuple[Indexing, dict[int, int]]]
