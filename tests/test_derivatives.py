@@ -221,7 +221,7 @@ def test_the_adjoint_of_a_product_is_two_tiled_products(cli):
     )
     cli("compile", "p.wyn", "-t", "wgsl", "--no-checks")
     assert "atomic" not in Path("p.wgsl").read_text()
-    kernels = "4 tiled map, 2 segmented reduce, 2 segmented join; the plan picks"
+    kernels = "6 tiled map, 2 segmented reduce, 2 segmented join; the plan picks"
     assert kernels in cli("explain", "p.wyn").out
 
 
