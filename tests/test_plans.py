@@ -99,7 +99,7 @@ PINS = {
     "kmeans.main": (15, 9),
     "mandelbrot.main": (1, 1),
     "mandelbrot.interior": (2, 1),
-    "matmul.main": (4, 1),
+    "matmul.main": (5, 1),
     "matmul.matvec": (2, 1),
     "max_segment_sum.main": (2, 1),
     "max_segment_sum.running": (2, 1),
