@@ -91,7 +91,7 @@ class Tuning:
     lone_workgroup: int = 1
     """The threads of a workgroup that has the device to itself."""
     arena_bytes: int = 0
-    """The workgroup memory that a loop's arrays may take, and still leave room for all threads."""
+    """The workgroup memory that a row's arrays may take, and still leave room for all threads."""
     bin_bytes: int = 0
     """What a histogram's bins may take in the largest workgroup, on the same terms."""
     adds_shared_floats: bool = False

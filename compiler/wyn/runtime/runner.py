@@ -184,6 +184,7 @@ class PlanRunner:
         results = [walker.identity(walker.storages[part.buffer]) for part in parts]
         used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
         used |= dict.fromkeys(results)
+        may_fail = walker.status in used
         used = {x: None for x in used if x is not walker.status}
         kept = [x for x in used if isinstance(x, Storage) and x not in own and x not in given]
         fresh = [x for x in used if x not in kept and x not in given]
@@ -194,7 +195,7 @@ class PlanRunner:
             self.executor,
             kept,
             [x.size if isinstance(x, Storage) else walker.allocated[x] for x in fresh],
-            walker.status is not None,
+            may_fail,
             [(issue, [*map(number, storages)]) for issue, storages in walker.issued],
             [*zip(map(number, results), parts, strict=True)],
             self.result,

@@ -45,7 +45,8 @@ class RegionCode:
         shared += [place.memory for place in map(kernel.allocation, layout.updated) if place]
         for memory in shared:
             memory.coherent = True
-        self.workgroup = Workgroup(kernel, row, shares_buffers=bool(shared) or layout.overwrites)
+        slots = set(layout.starts) if arena.space == "storage" else set()
+        self.workgroup = Workgroup(kernel, row, layout.in_buffers | slots)
         self._offsets = {
             slot: kernel.count(apply("div", start, slot.element.bytes))
             for slot, start in layout.starts.items()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Final
+from typing import Final, TypeAlias
 
 from wyn.artifact.expression import Expression, apply, ceiling_quotient, plus, round_up, times
 from wyn.egraph import ir
@@ -21,6 +21,13 @@ from wyn.schedule.places import BANKS
 from wyn.schedule.regions.survey import Region, is_shared_out
 
 _WIDEST_SCALAR: Final = 8
+
+Home: TypeAlias = Allocation | Node
+"""What lies in no allocation is known by its first array."""
+
+
+def homes_of(buffer_map: BufferMap, arrays: Iterable[Node]) -> set[Home]:
+    return {buffer_map.allocations.of.get(x) or storage_of(x) for x in arrays}
 
 
 class Layout:
@@ -69,16 +76,16 @@ class Layout:
             self.bytes = plus(self.bytes, reduce(partial(apply, "max"), own or [0]))
         self.updated: Final = [x for x in region.arrays if x in read and x not in self.inside]
         """What threads pass to each other in buffers."""
-        written = {allocation[x] for x in region.arrays if x in allocation}
-        self.overwrites: Final = any(allocation.get(x) in written for x in read - {*self.inside})
-        """Whether a buffer that it reads is also one that it writes."""
+        written = homes_of(buffer_map, region.arrays)
+        self.in_buffers: Final = written & homes_of(buffer_map, read - {*self.inside})
+        """The buffers that it both reads and writes."""
         nests = [Nest.of(step) for step in region.steps if isinstance(step, ir.Sweep)]
         each = sum(bytes_of(nest.fold.neutral) for nest in nests if nest.fold)
         scalars = sum(not x.shape for step in region.steps for x in step.results)
         besides = _WIDEST_SCALAR * (scalars + 2)
         self.threads: Final = workgroup_size(profile, 2 * each, besides, min(most, busy))
         left = profile.max_workgroup_bytes - each * self.threads - besides
-        self.room: Final = min(left, profile.tuning.arena_bytes) & -16
+        self.room: Final = (min(left, profile.tuning.arena_bytes) if region.rows else left) & -16
         """How many bytes of workgroup memory are left for the arena."""
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.walk import arrays_used, reachable, storage_of
+from wyn.egraph.walk import arrays_used, reachable
 from wyn.prims import machine
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import BOOL, I32, U32
@@ -16,40 +16,44 @@ from wyn.schedule.gpu.threads import stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.nests.nest import Nest
 from wyn.schedule.places import Place, reinterpret
+from wyn.schedule.regions.needs import Home, homes_of
 from wyn.schedule.sums import Whole, accumulate, summed
 
 
 class Workgroup:
     """All its threads must make each of these calls."""
 
-    def __init__(self, kernel: Kernel, row: Nodes, *, shares_buffers: bool) -> None:
+    def __init__(self, kernel: Kernel, row: Nodes, in_buffers: set[Home]) -> None:
+        """Threads meet `in_buffers`, for which a barrier takes longer than for their own memory."""
         self._kernel, self._builder, self._thread = kernel, kernel.builder, kernel.thread
         self._row, self._size = row, kernel.arrangement.workgroup_size
-        self._barrier = machine.Barrier(orders_storage=shares_buffers)
+        self._in_buffers = in_buffers
         self._own = kernel.builtin("local_invocation_id")
         self.leads = self._builder.op("eq", self._own, 0)
         self._cell = Memory("agreed", "workgroup", U32, 1)
         self.agreed: set[Node] = set()
         """Values that WGSL can tell to be the same in all threads."""
-        self._used: set[object] = set()
-        self._written: set[object] = set()
-        """With `_used`, the storage that some thread may still be at."""
+        self._used: set[Home] = set()
+        self._written: set[Home] = set()
+        """With `_used`, where some thread may still be at work."""
 
-    def wait(self) -> None:
-        self._builder.operate(self._barrier, ())
-        self._used, self._written = set(), set()
+    def wait(self, homes: set[Home] | None = None) -> None:
+        """For the workgroup's memory, and for these buffers or else all."""
+        is_whole = bool(self._in_buffers if homes is None else homes & self._in_buffers)
+        self._builder.operate(machine.Barrier(orders_storage=is_whole), ())
+        left = set() if is_whole else self._in_buffers
+        self._used, self._written = self._used & left, self._written & left
 
     def finish(self) -> None:
         if self._used:
-            self.wait()
+            self.wait(self._used)
 
     def begin(self, statement: ir.Statement) -> None:
         """Waits only if it could meet an earlier one."""
-        homes = self._kernel.buffer_map.allocations.of
-        read = {homes.get(x) or storage_of(x) for x in arrays_used(statement)}
-        written = {homes.get(x) or storage_of(x) for x in statement.results if x.shape}
-        if read & self._written or written & self._used:
-            self.wait()
+        read = homes_of(self._kernel.buffer_map, arrays_used(statement))
+        written = homes_of(self._kernel.buffer_map, (x for x in statement.results if x.shape))
+        if meeting := read & self._written | written & self._used:
+            self.wait(meeting)
         self._used |= read | written
         self._written |= written
 
@@ -120,7 +124,7 @@ class Workgroup:
             self.each(thread.nodes(statement.shape), partial(thread.element, statement))
         builder.span = outer
         if cells:
-            self.wait()
+            self.wait(set())
             thread.bind(cells, [cell.load() for cell in cells.values()])
             self._used.update(cells)
 

@@ -197,13 +197,13 @@ class _Finder:
     def _keeps_apart(self, region: Region) -> bool:
         """Whether no row touches what another writes, even in an allocation that is used again."""
         rows, allocation = region.rows, self._buffer_map.allocations.of
-        homes = {allocation[x]: x.shape for x in region.escaping if x in allocation}
+        homes = {allocation[x]: (x.shape, x.by_columns) for x in region.escaping if x in allocation}
         given = {x for s in region.steps for x in arrays_used(s) if allocation.get(x) in homes}
         own = {*region.arrays, *region.consumed}
         outside = given - set(region.arrays)
         return (
             all(self._buffer_map.host.expression(size) is not None for size in rows)
-            and all(x.shape == homes[allocation[x]] for x in outside)
+            and all((x.shape, x.by_columns) == homes[allocation[x]] for x in outside)
             and all(x.shape[: len(rows)] == rows for x in own)
             and all(self._stays_in_row(step, rows, own | outside) for step in region.steps)
         )
