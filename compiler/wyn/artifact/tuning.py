@@ -124,7 +124,7 @@ GPU: Final = Tuning(
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
     filling_tiles=528,
-    least_part=256,
+    least_part=128,
     most_plain_terms=1 << 14,
     unroll=16,
     most_tile_code=512,
