@@ -20,7 +20,7 @@ from wyn.backends.spirv.grammar import (
 )
 from wyn.backends.spirv.inlining import kept_as_calls
 from wyn.backends.spirv.writer import Writer
-from wyn.prims.machine import Image, MatrixOperation
+from wyn.prims.machine import CallExtern, Image, MatrixOperation, Memory
 from wyn.ssa import ir, survey
 
 
@@ -28,7 +28,7 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
     module = shallow(module)
     limits.check_signatures(module)
     declarations = Declarations(arenas(module.kernels, profile.max_workgroup_bytes))
-    if profile.matrix_side and any(map(_has_matrices, module.kernels)):
+    if profile.matrix_side and _wants_vulkan_model(module):
         declarations.capabilities.add(Capability.VULKAN_MEMORY_MODEL)
     kept = kept_as_calls(module)
     for function in module.functions:
@@ -49,9 +49,18 @@ def emit(module: ir.Module, profile: Profile) -> bytes:
     return declarations.assemble()
 
 
-def _has_matrices(kernel: ir.Kernel) -> bool:
-    operations = (x for x in survey.instructions(kernel.body) if isinstance(x, ir.Operate))
-    return any(isinstance(x.operation, MatrixOperation) for x in operations)
+def _wants_vulkan_model(module: ir.Module) -> bool:
+    """Matrices need it, and with it what one workgroup shares in a buffer can stay in its cache.
+    But naga does not know it, and an extern is linked under the older one."""
+    bodies = [*(x.body for x in module.kernels), *(x.body for x in module.functions)]
+    inside = (x for body in bodies for x in survey.instructions(body))
+    operations = [x.operation for x in inside if isinstance(x, ir.Operate)]
+    bindings = [x for kernel in module.kernels for x in kernel.bindings]
+    return any(isinstance(x, MatrixOperation) for x in operations) or (
+        any(isinstance(x, Memory) and x.coherent for x in bindings)
+        and not any(isinstance(x, CallExtern | Image) for x in (*operations, *bindings))
+        and all(kernel.stage == "compute" for kernel in module.kernels)
+    )
 
 
 def _function(out: Writer, function: ir.Function, control: int = NO_CONTROL) -> int:
