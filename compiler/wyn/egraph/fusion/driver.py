@@ -36,7 +36,7 @@ from wyn.egraph.fusion.rotation import rotate_loops
 from wyn.egraph.fusion.serial import version_light_loops
 from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.small_rows import version_small_rows
-from wyn.egraph.fusion.sorts import rank_short_rows, widen_digits
+from wyn.egraph.fusion.sorts import rank_short_rows, sort_in_tiles, widen_digits
 from wyn.egraph.fusion.transposes import store_as_columns
 from wyn.egraph.fusion.unrolling import unroll
 from wyn.egraph.rewriter import Callee, rewrite, tidy
@@ -111,6 +111,7 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     body = recover_grids(body) or body
     if profile.has_workgroups:
         body = version_small_rows(body, _outgrows_its_input) or body
+        body = sort_in_tiles(body, profile.sorted_tile) or body
     merge: _Pass = partial(merge_histograms, profile=profile)
     spreading = [distribute, *fusing, merge] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)

@@ -178,6 +178,33 @@ def sort_flat(
     return builder.loop(arrays, count, one_pass)[:-1]
 
 
+def sort_in_tiles(body: Block, tile: int) -> Block | None:
+    """Sorts as one row what surely fits a `tile`."""
+    loops = {
+        statement
+        for statement in outermost(body)
+        if (split := sorting_pass(statement)) and split.shape[1:] == ()
+        if split.shape[0].high <= tile and statement.args[-1].integer
+    }
+    if not loops:
+        return None
+    sorter = _AsRow(Builder(optimize=True), Liveness(body))
+    sorter.loops, sorter.tile = loops, tile
+    return sorter.body(body)
+
+
+class _AsRow(Rewriter):
+    loops: set[ir.Statement]
+    tile: int
+
+    def on_loop(self, old: ir.Loop) -> None:
+        if old not in self.loops:
+            super().on_loop(old)
+            return
+        rows = sort_rows(self, old, (self.builder.i32(1),), lambda _: self, self.tile)
+        self.bind(old.results, [self.builder.row(x, (self.builder.i32(0),)) for x in rows])
+
+
 def widen_digits(body: Block, digits: int) -> Block | None:
     """Joins two passes in one, where a workgroup counts the digits and not a thread."""
     loops = {
