@@ -72,7 +72,7 @@ def test_short_loops_take_in_the_maps_around_them(gpu):
     assert operators(gpu.each_row_briefly, numbers((5, 70)), 7).count("region") == 1
 
 
-@pytest.mark.parametrize(("name", "shape"), [("butterflies", (3, 1040)), ("dotting", (19,))])
+@pytest.mark.parametrize(("name", "shape"), [("butterflies", (3, 2000)), ("dotting", (19,))])
 def test_threads_that_take_many_elements(gpu, name, shape):
     arguments = numbers(shape), 3
     np.testing.assert_equal(gpu[name](*arguments), program("wasm")[name](*arguments))

@@ -85,7 +85,9 @@ class Layout:
         besides = _WIDEST_SCALAR * (scalars + 2)
         self.threads: Final = workgroup_size(profile, 2 * each, besides, min(most, busy))
         left = profile.max_workgroup_bytes - each * self.threads - besides
-        self.room: Final = (min(left, profile.tuning.arena_bytes) if region.rows else left) & -16
+        # What a row leaves lets other workgroups run beside it.
+        share = 2 * widest * self.threads if busy < most else profile.tuning.arena_bytes
+        self.room: Final = (min(left, share) if region.rows else left) & -16
         """How many bytes of workgroup memory are left for the arena."""
 
 
