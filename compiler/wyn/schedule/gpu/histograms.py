@@ -12,7 +12,6 @@ values. One that is frequent there is nearly always among them, so threads do no
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -61,6 +60,11 @@ _SPILL_BITS = 4
 class _Spill(NamedTuple):
     bins: Place
     is_allowed: Node
+
+    def is_due(self, total: Node, term: Node) -> Node:
+        builder, op = self.bins.builder, self.bins.builder.op
+        is_full = op("lt", op("mul", op("abs", term), _MOST_TERMS), op("abs", total))
+        return builder.all(self.is_allowed, is_full, op("not", op("eq", term, 0)))
 
 
 def launch_histogram(launcher: Launcher, scatter: ir.Scatter) -> None:
@@ -340,68 +344,34 @@ class _Bins:
         else:
             is_native = value.type.is_integer and kind not in ("min", "max")
 
-        def spills(old: Node, own: Node) -> Node:
-            if not spill:
-                return builder.false
-            most = builder.op("mul", builder.op("abs", own), _MOST_TERMS)
-            is_full = builder.op("lt", most, builder.op("abs", old))
-            return builder.all(
-                spill.is_allowed, is_full, builder.op("not", builder.op("eq", own, 0))
-            )
-
-        def take_out(spilt: Place) -> None:
+        def take_out(spill: _Spill) -> None:
             """Another thread may have been first. Then what is there goes back."""
             swap = machine.Atomic(memory, "exchange"), (address, self._neutral[number]), [F32]
             (held,) = builder.operate(*swap)
-            is_full = spills(held, value)
-            for target, is_its in ((spilt, is_full), (place, builder.op("not", is_full))):
+            is_full = spill.is_due(held, value)
+            for target, is_its in ((spill.bins, is_full), (place, builder.op("not", is_full))):
                 builder.when(is_its, partial(self._add, number, target, at, held))
 
         if kind and is_native:
             word = reinterpret(builder, value, memory.element)
             (old,) = builder.operate(machine.Atomic(memory, kind), (address, word), [word.type])
             if spill:
-                builder.when(spills(old, value), partial(take_out, spill.bins))
+                builder.when(spill.is_due(old, value), partial(take_out, spill))
             return Added.of(builder, old, value) if tells else None
 
-        def total(old: Node, own: Node) -> Node:
-            return builder.select(spills(old, own), own, self._combine(number, old, own))
-
-        def settle(old: Node, own: Node) -> None:
-            if spill:
-                builder.when(spills(old, own), lambda: self._add(number, spill.bins, at, old))
-
-        if memory.space == "storage" or lacks_compare_exchange(self._kernel.buffer_map):
-            return self._add_by_exchange(number, memory, address, value, total, settle, tells)
-
-        def attempt(state: Nodes) -> Nodes:
-            old, word = reinterpret(builder, state[0], value.type), memory.element
-            new = reinterpret(builder, total(old, value), word)
-            exchange = machine.CompareExchange(memory)
-            return builder.operate(exchange, (address, state[0], new), [word, BOOL])
-
-        first = replace(place, stored=memory.element).load(at), builder.false
-        replaced, _ = builder.loop(first, lambda state: builder.op("not", state[1]), attempt)
-        settle(reinterpret(builder, replaced, value.type), value)
-        return None
+        return self._add_by_exchange(number, place, at, value, spill, tells)
 
     def _add_by_exchange(
-        self,
-        number: int,
-        memory: Memory,
-        address: Node,
-        value: Node,
-        total: Callable[[Node, Node], Node],
-        settle: Callable[[Node, Node], None],
-        tells: bool,
+        self, number: int, place: Place, at: Nodes, value: Node, spill: _Spill | None, tells: bool
     ) -> Added | None:
         """Takes the bin's value out, and puts the sum back. Whatever another thread has left there
         meanwhile is the next value to add.
 
-        Of all the threads that try a compare-exchange at once only one succeeds, so with a whole
-        device's threads that takes quadratic time. Nor does naga read it in SPIR-V.
+        Of all the threads that try a compare-exchange at once only one succeeds, so with many
+        threads on one bin that takes quadratic time. Nor does naga read it in SPIR-V.
         """
-        builder, word = self._builder, memory.element
+        builder, memory, address = self._builder, place.memory, place.address(at)
+        word = memory.element
         empty = reinterpret(builder, self._neutral[number], word)
 
         def swap(new: Node) -> Node:
@@ -412,8 +382,11 @@ class _Bins:
             if summed(self._fold)[number]:  # What a thread holds may be the bin's whole sum.
                 is_more = builder.op("lt", builder.op("abs", old), builder.op("abs", own))
                 old, own = builder.select(is_more, own, old), builder.select(is_more, old, own)
-            left = swap(reinterpret(builder, total(old, own), word))
-            settle(old, own)
+            spills = spill.is_due(old, own) if spill else builder.false
+            total = builder.select(spills, own, self._combine(number, old, own))
+            left = swap(reinterpret(builder, total, word))
+            if spill:
+                builder.when(spills, partial(self._add, number, spill.bins, at, old))
             if not tells:
                 return (left,)
             added = Added.of(builder, old, own)
