@@ -87,6 +87,8 @@ EXPECTED = {
     "prefixes": lambda row: np.r_[0, row.cumsum()][np.minimum(row * 20, len(row))].sum(),
     "tallies": lambda row: checksum(np.bincount(row, row, 100) + 1),
     "scattered": np.sum,
+    "beside_a_scan": np.sum,
+    "wide_tallies": lambda row: checksum(np.bincount(row, row, 10)[:7] + 1),
     "lookups": lambda row: np.array([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])[row].sum(),
     "gram": gram,
     "layers": layers,
@@ -153,15 +155,8 @@ def test_a_row_that_has_finished_costs_nothing_more():
 @pytest.mark.parametrize(
     "name",
     [
-        "gram",
-        "layers",
-        "tables",
-        "best_three",
-        "sorts_by",
-        "few_folds",
-        "quarters",
-        "prefixes",
-        "scattered",
+        *["gram", "layers", "tables", "best_three", "sorts_by", "few_folds", "quarters"],
+        *["prefixes", "scattered", "beside_a_scan", "wide_tallies"],
     ],
 )
 def test_a_long_row_gets_threads(name):
@@ -204,3 +199,8 @@ def test_the_first_bad_element_of_a_stream_fails(place):
     xs[place : place + 2] = 77, 88
     with pytest.raises(wyn.RunError, match="77"):
         entry("lookups", "spirv")(np.int32([0, 20, 9000]), xs)
+
+
+def test_rows_are_weighed_after_a_branch():
+    got = entry("least_two", "wasm")(np.int32([0, 3, 3, 4]), np.int32([7, 5, 6, 9]))
+    assert got.tolist() == [5, 6, 9]

@@ -71,9 +71,11 @@ def has_irregular_rows(sweep: ir.Sweep) -> bool:
 
 
 def hiding_irregular_rows(block: Block) -> Iterator[ir.Operator]:
-    """The outermost scans, scatters and splits whose elements have operators of their own sizes."""
+    """The outermost operators that cannot be flattened as maps are, but whose elements have
+    operators of their own sizes."""
     for x in outermost(block):
-        if isinstance(x, ir.Scatter | ir.Split) or (isinstance(x, ir.Sweep) and x.post):
+        is_fold = isinstance(x, ir.Sweep) and bool(x.post or (x.fold and x.shape[1:]))
+        if isinstance(x, ir.Operator) and (is_fold or not isinstance(x, ir.Sweep)):
             inside = (s for s in operators_in(x.body) if s.kind != "map")
             is_uneven = any(not is_uniform(s.shape, x.body) for s in inside)
             is_plain = is_uneven and not any(value.shape for value in x.body.results)

@@ -18,7 +18,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.producers import REPEATABLE
-from wyn.egraph.fusion.regularity import lone_fold, spans_an_array, wide_sweeps
+from wyn.egraph.fusion.regularity import has_irregular_rows, lone_fold, spans_an_array, wide_sweeps
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
@@ -34,6 +34,8 @@ _MOST_EPILOGUE = 400
 
 def any_siblings(max_arrays: int) -> Limit:
     def allows(members: list[ir.Sweep], related: bool) -> bool:
+        if any(m.post for m in members) and any(map(has_irregular_rows, members)):
+            return False  # Its rows could no longer be flattened.
         arrays = {array for m in members for array in (*arrays_used(m), *m.stored)}
         has_rows = any(value.shape for member in members for value in member.yielded)
         return related or (not has_rows and len(arrays) <= max_arrays)

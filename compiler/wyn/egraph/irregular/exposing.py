@@ -1,4 +1,4 @@
-"""Takes an irregular nest out of a scan, a scatter or a split, where it could not be flattened.
+"""Takes an irregular nest out of an operator in which it could not be flattened, such as a scan.
 
     scatter(xs, map(f, rows), ys)  =>  let at = map(f, rows) in scatter(xs, at, ys)
 

@@ -9,11 +9,13 @@ from wyn.artifact.profile import Profile
 from wyn.egraph import ir
 from wyn.egraph.fusion.regularity import is_repeatable, is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.irregular.keyed import by_sorting
 from wyn.egraph.irregular.long_rows import Element, LongRows
 from wyn.egraph.irregular.loops import lift_loop
 from wyn.egraph.irregular.rows import Flat, Part, Row, Rows
 from wyn.egraph.irregular.segments import RowFold, Segmented
 from wyn.egraph.irregular.survey import Survey, is_wide, ragged
+from wyn.egraph.liveness import suits_atomics
 from wyn.egraph.rewriter import Rewriter, pick
 
 
@@ -210,7 +212,12 @@ class Lifter(Rows):
 
         body, fold = self.each_element(space, element), self.rewriter.fold(old.fold)
         new = ir.Scatter(arrays, old.targets, self.space(space), body, fold, old.origins)
-        self.define_flat(old.results, builder.scatter(new), shape)
+        if old.fold and not (self.profile.is_cpu or suits_atomics(old.fold)):
+            bits = self.profile.tuning.digit_bits
+            results = by_sorting(builder, new, self._operator(old.fold), bits)
+        else:
+            results = builder.scatter(new)
+        self.define_flat(old.results, results, shape)
 
     def _loop(self, old: ir.Loop) -> None:
         lift_loop(self, old, Lifter.lift)

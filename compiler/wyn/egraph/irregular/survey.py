@@ -245,7 +245,9 @@ class Survey:
             return is_uniform(rows, self._outer.body)
         shapes = {array.shape for array in operator.arrays}
         is_atomic = not operator.fold or self._profile.is_cpu or suits_atomics(operator.fold)
-        return is_atomic and len(shapes) == 1
+        inner = [x for write in operator.writes(operator.body.results) for x in write.indices[1:]]
+        can_sort = len(operator.shape) == 1 and all(x.value is not None for x in inner)
+        return (is_atomic or can_sort) and len(shapes) == 1
 
 
 def _only_reads(statements: list[ir.Statement], arrays: set[Node]) -> bool:

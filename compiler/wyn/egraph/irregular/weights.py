@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.irregular.rows import Row
 from wyn.egraph.irregular.survey import Survey
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import nested
@@ -40,7 +41,7 @@ def product(builder: Builder, sizes: Nodes) -> Node:
 
 
 class Weights:
-    def __init__(self, rewriter: Rewriter, outer: ir.Sweep, survey: Survey) -> None:
+    def __init__(self, rewriter: Row, outer: ir.Sweep, survey: Survey) -> None:
         self._rewriter, self._outer, self._survey = rewriter, outer, survey
         self._builder = builder = rewriter.builder
         self.count: Final = builder.op("max", builder.product(rewriter.nodes(outer.shape)), 0)
@@ -69,9 +70,11 @@ class Weights:
 
     def _figures(self, at: Nodes) -> Nodes:
         builder, body = self._builder, self._outer.body
-        row = self._rewriter.scope(body.depth)
-        row.bind(body.params, builder.unravel(at[0], row.nodes(self._outer.shape)))
-        sizes = self._sizes(row, body)
+        checked, row = self._rewriter.scope(body.depth), self._rewriter.scope(body.depth)
+        for each in (checked, row):
+            each.bind(body.params, builder.unravel(at[0], row.nodes(self._outer.shape)))
+        row.repeats = True
+        sizes = self._sizes(checked, body)
         elements = product(builder, sizes)
         weight = builder.op("max", builder.op("mul", elements, self.unit), self._weigh(row, body))
         return *sizes, elements, weight, weight
