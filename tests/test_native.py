@@ -141,3 +141,20 @@ def test_a_loop_of_light_rounds_is_one_kernel():
             xs = xs + row if xs[0] % 2 == 0 else (xs - row)[::-1]
         np.testing.assert_array_equal(program.main(rows, start), xs)
         assert (len(program.main.time_kernels(rows, start)) <= 3) == is_light
+
+
+def test_a_loop_over_many_short_rows_is_one_kernel():
+    program = wyn.loads(
+        """entry main(starts: [n]i32, xs: []i32) i32 =
+             loop total = 0 for r < n - 1 do
+               (total * 3 + sort(filter(|x| x > 0, xs[starts[r]..starts[r + 1]]))[0]) % 1001""",
+        on="native",
+        verify=True,
+    )
+    xs = np.random.default_rng(0).integers(1, 99, 60_000, np.int32)
+    for length, is_light in ((3, True), (30_000, False)):
+        starts, total = np.arange(0, len(xs) + 1, length, np.int32), 0
+        for least in xs.reshape(-1, length).min(1).tolist():
+            total = (total * 3 + least) % 1001
+        assert program.main(starts, xs) == total
+        assert (len(program.main.time_kernels(starts, xs)) <= 3) == is_light
