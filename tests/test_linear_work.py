@@ -79,6 +79,10 @@ CASES = {
         N,
     ),
     "ring": ("(loop a = xs for i < n - 3 do rotate(-1, a) with [0] = a[n - 1] + 1)[0]", N - 3),
+    "ring that shrinks": (
+        """let a = loop a = xs for i < 3000 do rotate(2, a)[1..] in i32(a[0] == xs[9000])""",
+        1,
+    ),
     "append": ("i32.sum(loop a = xs[..0] for i < n do concat(a, [xs[i]]))", TOTAL),
     "queue": (
         """(loop (q, t) = ([1], 0) while length(q) > 0 do
@@ -161,7 +165,6 @@ def test_a_gradient_is_linear(name):
     "step",
     [
         "let u = m with [0, i] = i in if u[0, xs[i]] > 0 then u else m",
-        "rotate(1, m)[1..]",
         "concat(m, replicate(xs[i], xs))",
         "m with [i % 2] = (if xs[i] > 5 then m[i % 2] with [i] = 0 else m[i % 2])",
         "m with [i % 2] = (loop r = m[i % 2] for k < xs[i] do r with [k] = i)",
@@ -180,6 +183,8 @@ MOVES = {
     "both ends": "if t % 2 == 0 then concat([t, i], a[1..]) else concat(a, a[..1])",
     "pieces": "concat(a[1..], concat([t], filter((> i), xs[i / 2..i]))[..1 + i32(i < 0)])",
     "rotated": "if t % 3 == 0 then copy(a) else rotate(t - 40, a with [i] = t) with [0] = a[1]",
+    "rotated and cut": """let b = rotate(t - 40, concat(a, [t, i])) in
+                          if t % 3 == 0 then rotate(i, b[1..]) else b[2..] with [0] = t""",
     "filtered": "concat(a, filter((> i), xs[i / 2..i]))",
     "nested": "loop a for j < i do if (t + j) % 5 == 0 then concat(a, [j]) else a",
     "old and new": "let b = concat(a, [t]) in b with [0] = a[b[0] & 1]",
@@ -191,6 +196,7 @@ MOVES_OF_ROWS = {
     "columns": "if length(m[0]) > 2 then map(|row| row[1..], m with [1, 1] = t) else m",
     "appended": "if t % 3 == 0 then concat(m, [m[0]]) else concat([xs], m with [1, i] = t)",
     "rotated": "rotate(t, m) with [1, i] = t",
+    "rotated and cut": "rotate(t, concat(m, [xs]) with [1, i] = t)[1..]",
     "binned": "hist_2d(m, max, 0, [(1, i), (0, t), (2, 0)], [t, i, 9])",
 }
 MOVING = [

@@ -4,7 +4,7 @@
 
 Slices, reversals, transposes and reshapes then move nothing, and updates go through to the buffer.
 A `concat` writes into spare room, which doubles when it runs out. An array that is only rotated is
-a ring buffer.
+a ring buffer; if it is sliced too, a rotation is a slice and a `concat`.
 """
 
 from __future__ import annotations

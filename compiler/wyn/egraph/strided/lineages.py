@@ -24,7 +24,8 @@ _MOST_GROWTH: Final = 1 << 16
 
 
 class Growth(NamedTuple):
-    """At most `times` the greatest of 1 and the `lengths`, which are those of arguments."""
+    """At most `times` the greatest of 1 and the `lengths`, which are those of arguments or of the
+    state."""
 
     times: int = 0
     lengths: Nodes = ()
@@ -41,7 +42,11 @@ class Growth(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, loop: ir.Loop, number: int, moves: Moves, lengths: set[Node]) -> None:
+    def __init__(
+        self, loop: ir.Loop, number: int, moves: Moves, lengths: set[Node], *, unrolls: bool
+    ) -> None:
+        """If it `unrolls`, a rotation appends the rows that go round the end."""
+        self._unrolls = unrolls
         self._loop, self._moves, self._lengths = loop, moves, lengths
         self.state: Final = loop.state[number]
         self._growths: dict[Node, Growth | None] = {self.state: Growth()}
@@ -84,6 +89,9 @@ class Lineage:
             return self._through(source, number)
         for move in self._moves.of(array):
             if growth := self._trace(move.read.array):
+                if self._unrolls and move.rotates and not move.keeps_order:
+                    self._moved[array], self._sources[array] = move.unrolled(), (move.read.array,)
+                    return growth.plus(growth).plus(Growth(1, self.state.shape[:1]))
                 self._moved[array], self._sources[array] = move, (move.read.array,)
                 added = (
                     self._added(array, move.seam.row, move.seam.prepends) if move.seam else Growth()
@@ -98,7 +106,9 @@ class Lineage:
         self._growths[state], self._sources[state] = Growth(), ()
         self._sources[loop.results[number]] = first, state, after
         count = self._limit(linear(loop.count)) if loop.count else None
+        outer, self._unrolls = self._unrolls, False  # Its rounds could outgrow the state.
         added = (each := self._trace(after)) and each.repeated(count)
+        self._unrolls = outer
         return added and before.plus(added)
 
     def _added(self, array: Node, seam: Node, prepends: bool) -> Growth | None:
@@ -167,8 +177,8 @@ def lineages(body: Block, moves: Moves) -> dict[Node, Lineage]:
     for loop in (s for s in statements if is_long_loop(s) and s not in drawn):
         for number, state in enumerate(loop.state):
             if state in live.nodes and state not in found and not is_small(state.shape, CHEAP_COPY):
-                lineage = Lineage(loop, number, moves, lengths)
-                is_apart = lineage.members.isdisjoint(found)
-                if is_apart and lineage.is_possible() and lineage.pays(live):
+                ways = (Lineage(loop, number, moves, lengths, unrolls=x) for x in (False, True))
+                lineage = next((x for x in ways if x.is_possible()), None)
+                if lineage and lineage.members.isdisjoint(found) and lineage.pays(live):
                     found |= dict.fromkeys(lineage.members, lineage)
     return found

@@ -32,6 +32,11 @@ class Move(NamedTuple):
     rotates: bool
     """Whether it has all the source's rows, from one of them on and around the end."""
 
+    def unrolled(self) -> Move:
+        """A rotation as a slice, followed by a copy of the rows that were cut off."""
+        wrap = self.read.indices[0].args[2].args[1]
+        return self._replace(seam=Seam(wrap, prepends=False), keeps_order=True, rotates=False)
+
 
 class Moves:
     def __init__(self, builder: Builder, promised: Container[Node]) -> None:
