@@ -24,13 +24,12 @@ from wyn.runtime import piecewise
 from wyn.runtime.devices import open_device
 from wyn.runtime.devices.wasm import chain
 from wyn.runtime.values import check_arguments, map_arrays
-from wyn.schedule.cpu import chunks, histograms, simd_thread, widths
+from wyn.schedule.cpu import chunks, histograms, widths
 from wyn.schedule.piecewise import survey
 
 _CRAMPS = [
     (chunks, "_CHUNK_WORK", 64),
     (histograms, "_VALUES_PER_BIN", 1),
-    (simd_thread, "_LONG_FOLD", 20),
     (widths, "_BUSY", -99),
     (chain, "_workers_for", lambda *_: 3),
 ]
@@ -40,6 +39,7 @@ _FLATTENING = [
     for tuning in (*CPUS.values(), GPU, CUDA)
     for name, value in {
         "short_row": 1,
+        "ranked_row": 3,
         "filling_rows": 99,
         "long_rows": 8,
         "least_long_row": 1,

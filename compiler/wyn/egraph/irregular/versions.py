@@ -125,7 +125,8 @@ class _Versioner(Row):
         if len(survey.sizes) > 1:
             return builder.constant(F32, -1)
         parts = op("max", op("div", weights.count, _LIGHT_OVER_MEAN), tuning.filling_rows)
-        return op("max", op("div", measure.total, builder.convert(parts, F32)), _LIGHT)
+        share = op("div", measure.total, builder.convert(parts, F32))
+        return op("max", share, min(_LIGHT, tuning.short_row))
 
     def _with_limits(self, old: ir.Sweep, limits: dict[Node, Node]) -> Self:
         inner = self.scope(old.body.depth - 1)
