@@ -204,3 +204,16 @@ def test_the_first_bad_element_of_a_stream_fails(place):
 def test_rows_are_weighed_after_a_branch():
     got = entry("least_two", "wasm")(np.int32([0, 3, 3, 4]), np.int32([7, 5, 6, 9]))
     assert got.tolist() == [5, 6, 9]
+
+
+def test_a_state_that_shrinks_in_every_branch_needs_no_dry_run():
+    program = wyn.loads(
+        """entry main(rows: [][]i32) []i32 =
+             map(|row| (loop rest = row while length(rest) > 1 do
+                          let low = filter(|x| x < rest[0], rest) in
+                          if length(low) > 2 then low else [rest[0]])[0], rows)""",
+        on="wasm",
+        verify=True,
+    )
+    assert program.main(np.int32([[9, 7, 8, 5, 6], [1, 2, 3, 4, 5]])).tolist() == [7, 1]
+    assert wyn.explain(program).count("1 kernel") == 1

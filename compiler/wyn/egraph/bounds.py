@@ -137,6 +137,8 @@ class Bounds:
         first = self.upper(loop.initial[index], depth)
         if first is None or Ranges().at_most(after, state):
             return first
+        if (least := _floor(after, state)) is not None:
+            return apply("max", first, least)
         step = growth(after, state)
         rounds = self.upper(loop.count, depth) if loop.count else None
         if step is None or rounds is None:
@@ -165,6 +167,21 @@ def _caps(size: Node, depth: int = 3) -> list[Node]:
     """Itself, and what it is the least of."""
     parts = size.operands("min") if depth else ()
     return [size, *[cap for part in parts for cap in _caps(part, depth - 1)]]
+
+
+def _floor(after: Node, before: Node, depth: int = 8) -> int | None:
+    """A small `c` for which `after <= max(before, c)`, whichever way the branches go."""
+    source = after.source
+    if after.high <= _USEFUL or Ranges().at_most(after, before):
+        return max(after.high, 0) if after.high <= _USEFUL else 0
+    cases = after.operands("max") or after.operands("select")[:2]
+    if isinstance(source, If):
+        cases = tuple([side.results[source.results.index(after)] for side in source.blocks])
+    elif isinstance(source, Split):
+        cases = source.shape
+    floors = [_floor(x, before, depth - 1) for x in cases or after.operands("min") if depth]
+    known = [floor for floor in floors if floor is not None]
+    return max(known) if known and (known == floors or not cases) else None
 
 
 def growth(after: Node, before: Node) -> int | None:
