@@ -217,3 +217,12 @@ def test_a_state_that_shrinks_in_every_branch_needs_no_dry_run():
     )
     assert program.main(np.int32([[9, 7, 8, 5, 6], [1, 2, 3, 4, 5]])).tolist() == [7, 1]
     assert wyn.explain(program).count("1 kernel") == 1
+
+
+def test_flat_rows_of_one_length_keep_their_shape():
+    source = """entry main(rows: [n][n]i32) [n][n]i32 =
+      tabulate(n, |i| let (low, high) = partition(|x| x < 5, rows[i]) in
+                      concat(scan((+), 0, low), high) :> [n]i32)"""
+    rows = np.random.default_rng(0).integers(0, 10, (300, 300), np.int32)
+    expected = [np.r_[row[row < 5].cumsum(), row[row >= 5]] for row in rows]
+    np.testing.assert_array_equal(wyn.loads(source, on="spirv").main(rows), expected)

@@ -20,18 +20,19 @@ from wyn.egraph.walk import nested, plan_called
 
 def peeled(
     old: ir.Sweep,
+    whole: Rewriter,
     light: Rewriter,
     is_heavy: Callable[[Node], Node],
     heavy: Callable[[Nodes, Node], Nodes],
 ) -> Nodes:
-    """The light rows keep a thread each. `heavy` takes arrays of what the rows yield, and the
-    numbers of those that it is to fill in."""
-    builder, shape = light.builder, light.nodes(old.shape)
+    """The light rows keep a thread each, and their rewriter caps some sizes. `heavy` takes arrays
+    of what the rows yield, and the numbers of those that it is to fill in."""
+    builder, shape = whole.builder, whole.nodes(old.shape)
     count = builder.op("max", builder.product(shape), 0)
     (flags,) = builder.tabulate((count,), lambda at: [is_heavy(*at)], *old.origins)
     chosen = builder.fill(builder.block_over((count,)), lambda at: [builder.item(flags, *at), *at])
     _, numbers = builder.split(ir.Split((count,), chosen, old.origins))
-    rows = _rows(old, light)
+    rows = _rows(old, whole)
 
     def unless_heavy(at: Nodes) -> Nodes:
         return builder.branch(
@@ -42,7 +43,7 @@ def peeled(
 
     body = builder.fill(builder.block_over(shape), unless_heavy)
     first = builder.sweep(ir.Sweep(shape, body, origins=old.origins), rows)
-    return _folded(old, light, heavy(first, numbers))
+    return _folded(old, whole, heavy(first, numbers))
 
 
 def rows_in_turn(body: Block) -> Block | None:

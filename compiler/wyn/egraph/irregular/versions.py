@@ -109,7 +109,7 @@ class _Versioner(Row):
         def is_heavy(number: Node) -> Node:
             return op("lt", most, weights.of(number))
 
-        apart = partial(peeled, old, self._with_limits(old, lower), is_heavy, heavy)
+        apart = partial(peeled, old, self, self._with_limits(old, lower), is_heavy, heavy)
         by_rows = partial(self._by_rows, old, limits)
         return builder.branch(builder.all(is_uneven, pays), apart, by_rows)
 

@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.rows import Row
 from wyn.egraph.irregular.survey import Survey
@@ -63,6 +64,8 @@ class Weights:
             *longest, each, heaviest, _ = body.results
             rows = builder.convert(self.count, F32)
             elements, total = op("mul", rows, each), op("mul", rows, heaviest)
+        if is_uniform(self._survey.sizes, self._outer.body):  # Even if there are no rows.
+            longest = [*self._rewriter.nodes(self._survey.sizes)]
         return Measure(tuple([op("max", x, 0) for x in longest]), elements, heaviest, total)
 
     def of(self, number: Node) -> Node:
