@@ -140,7 +140,7 @@ class Context:
         local = [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
         buffer, memory_type, needs = self._unbound(size, _TRANSFER | _BINDABLE, local)
         try:
-            slab, offset = self._slabs.take(memory_type, needs.size, needs.alignment)
+            slab, offset = self._slabs.take(buffer, memory_type, needs.size, needs.alignment)
         except vk.VkError:
             vk.vkDestroyBuffer(self.device, buffer, None)
             raise
