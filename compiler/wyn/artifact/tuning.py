@@ -84,6 +84,8 @@ class Tuning:
     """A row is also long if it has so many times the mean, as its subgroup would wait for it."""
     short_looping_row: int = 0
     """As `short_row`, for rows that each have a `while` or a count of their own."""
+    joins_checks: bool = True
+    """Whether the elements that a thread loads at once share the branch of a check."""
     filling_threads: int = 1
     """How many run at once."""
     kernel_copy_bytes: int = 0
@@ -162,6 +164,7 @@ CUDA: Final = replace(
     adds_shared_floats=True,
     padded_loop=0,
     launch=256,
+    joins_checks=False,
     kernel_copy_bytes=0,
     matrix_tile=Tile((2, 2), (4, 4), steps=4, least=(16, 16)),
 )

@@ -103,7 +103,7 @@ class Lifter(Rows):
             self.long_rows[size] = LongRows(
                 self.builder, self.profile.tuning, self.count, length, old.origins
             )
-        total = self.long_rows[size].folded(self.resume, old, element, fold)
+        total = self.long_rows[size].folded(self.resume, size, element, fold)
         return self.each_row(like, lambda row: total(row, row.number))
 
     def _sweep(self, old: ir.Sweep) -> None:

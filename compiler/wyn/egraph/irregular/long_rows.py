@@ -18,23 +18,12 @@ from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.irregular.segments import RowFold, measure, offsets
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import reachable, size_and_cost
 from wyn.prims.scalars import F32, I32
 
 _LEAST_PIECE: Final = 16
-_MOST_STREAMED: Final = 32
 
 Element = Callable[[Rewriter, Node], Nodes]
 """Gives what a row folds at an index."""
-
-
-def _gathers(operator: ir.Operator) -> bool:
-    """Whether it is light, and one read leads to another. Those would drive the first one's lines
-    out of the cache before their next use, so a thread had better load a run at once."""
-    body = operator.body
-    reads = [s for s in body.statements if isinstance(s, ir.Read)]
-    used = reachable(index for read in reads for index in read.indices)
-    return any(x.source in reads for x in used) and size_and_cost(body)[0] <= _MOST_STREAMED
 
 
 class LongRows:
@@ -84,15 +73,10 @@ class LongRows:
         return builder.loop((builder.i32(0),), rounds, halve)[0]
 
     def folded(
-        self,
-        resume: Callable[[Node], Rewriter],
-        old: ir.Operator,
-        element: Element,
-        shared: RowFold,
+        self, resume: Callable[[Node], Rewriter], size: Node, element: Element, shared: RowFold
     ) -> Callable[[Rewriter, Node], Nodes]:
         """Gives what finds a row's total."""
-        builder, op, (size,) = self._builder, self._builder.op, old.shape
-        interleaves = shared.commutes and self._tuning.coalesced > 1 and not _gathers(old)
+        builder, op = self._builder, self._builder.op
 
         def run(row: Rewriter, count: Node, index: Callable[[Node], Node]) -> Nodes:
             shape = (op("max", count, 0),)
@@ -105,7 +89,7 @@ class LongRows:
             own = op("sub", *at, builder.item(self._starts, number))
             row = resume(number)
             length = row.node(size)
-            if interleaves:  # Neighbours then load neighbours.
+            if shared.commutes and self._tuning.coalesced > 1:  # Neighbours then load neighbours.
                 first, step = own, builder.spans(length, self._piece)
             else:
                 first, step = op("mul", own, self._piece), builder.i32(1)

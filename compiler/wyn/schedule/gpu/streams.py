@@ -18,8 +18,10 @@ from typing import NamedTuple
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
+from wyn.egraph.liveness import Liveness
 from wyn.egraph.walk import nested, reachable, size_and_cost
 from wyn.prims.scalars import I32, U32
+from wyn.schedule.kernel import Kernel
 from wyn.schedule.sums import Lanes, Whole, accumulate
 from wyn.schedule.thread import Step, Thread
 
@@ -36,6 +38,10 @@ class _Failure(NamedTuple):
 
 class StreamingThread(Thread):
     loaded: Mapping[ir.Read, Node] = {}
+
+    def __init__(self, kernel: Kernel, live: Liveness) -> None:
+        super().__init__(kernel, live)
+        self._joins_checks = kernel.buffer_map.profile.tuning.joins_checks
 
     def on_read(self, old: ir.Read) -> None:
         if old in self.loaded:
@@ -107,7 +113,11 @@ class StreamingThread(Thread):
         for s in body.statements:
             if not all(x.prim or x in known or x.block.depth < depth for x in reachable(s.args)):
                 continue
-            if isinstance(s, ir.Check) and not isinstance(s.failure, ir.Note):
+            if (
+                isinstance(s, ir.Check)
+                and self._joins_checks
+                and not isinstance(s.failure, ir.Note)
+            ):
                 fails = builder.all(exists, builder.op("not", early.node(s.condition)))
                 yield _Failure(s, fails, early.nodes(s.values))
             elif isinstance(s, ir.Read) and not s.array.mutable:
