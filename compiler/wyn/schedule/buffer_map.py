@@ -203,12 +203,13 @@ class BufferMap:
 
 def _bytes_of(allocation: Allocation) -> Expression | None:
     return (
-        times(_largest(allocation.capacities), allocation.element.bytes)
+        times(largest(allocation.capacities), allocation.element.bytes)
         if allocation.is_static
         else None
     )
 
 
-def _largest(sizes: list[Expression]) -> Expression:
+def largest(sizes: list[Expression]) -> Expression:
+    """As a balanced tree, since hosts walk it by recursion."""
     half = len(sizes) // 2
-    return apply("max", _largest(sizes[:half]), _largest(sizes[half:])) if half else sizes[0]
+    return apply("max", largest(sizes[:half]), largest(sizes[half:])) if half else sizes[0]

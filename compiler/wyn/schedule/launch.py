@@ -15,7 +15,7 @@ from wyn.errors import CompileError
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import U32
 from wyn.schedule.bindings import Buffer
-from wyn.schedule.buffer_map import BufferMap
+from wyn.schedule.buffer_map import BufferMap, largest
 from wyn.schedule.cpu.work import kernel_work
 from wyn.schedule.failures import report_to_status, start_unfailed
 from wyn.schedule.kernel import Arrangement, Kernel, KernelCode
@@ -101,13 +101,11 @@ class Launcher:
         buffer_map = self.buffer_map
         wanted = apply("min", wanted, buffer_map.profile.max_workgroups)
         budget = min(_SCRATCH_BUDGET, buffer_map.profile.max_binding_bytes)
-        for array, _ in buffer_map.thread_arrays([statement]):
-            if (
-                not buffer_map.is_variable(array)
-                and (each := buffer_map.bytes_of(array)) is not None
-            ):
-                room = apply("div", budget // size, apply("max", each, 1))
-                wanted = apply("min", wanted, apply("max", room, 1))
+        arrays = [x for x, _ in buffer_map.thread_arrays([statement])]
+        sizes = [buffer_map.bytes_of(x) for x in arrays if not buffer_map.is_variable(x)]
+        if known := [each for each in dict.fromkeys(sizes) if each is not None]:
+            room = apply("div", budget // size, apply("max", largest(known), 1))
+            wanted = apply("min", wanted, apply("max", room, 1))
         return wanted
 
     def run(self, launch: Launch, recipe: Recipe) -> KernelCode:
