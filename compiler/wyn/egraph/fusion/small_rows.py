@@ -30,6 +30,8 @@ _TINY: Final = 4
 _MOST_ELEMENTS: Final = 1024
 _MOST_CODE: Final = 120
 """Beside more, a row's overhead matters less than the time to compile a second version."""
+_MOST_LOOP_CODE: Final = 2000
+"""The same, for a row whose loops carry arrays and so gain far more."""
 
 
 class _Short(NamedTuple):
@@ -56,6 +58,8 @@ def _sizes_to_bound(sweep: ir.Sweep) -> _Short | None:
             return None
         shapes |= rows
         most = _TINY if gains_from_blocks(sweep) else _SHORT
+    elif size_and_cost(sweep.body)[0] > _MOST_LOOP_CODE:
+        return None
     sizes = [size for shape in shapes for size in shape]
     if not is_uniform(sizes, sweep.body):
         return None
