@@ -116,6 +116,11 @@ GRADIENTS = {
     "guarded fold": ("f32.sum(tabulate(n, |i| if i % 4 == 0 then f32.maximum(ys) else 0))", N / 4),
     "fold in a loop": ("loop s = 0 for i < n do s + f32.maximum(ys)", N),
     "a slice in each row": ("f32.sum(map(|x| linalg.dot(ys[..2], [1, f32(x % 2)]), xs))", 1.5 * N),
+    "one long row": (
+        """let row = |i| if i == 3 then ys else ys[..i % 2] in
+           f32.sum(tabulate(n, |i| f32.sum(map(|x| x - x * x / 4, scan(min, 9, row(i))))))""",
+        3 * N / 4,
+    ),
     "updates": ("(loop a = copy(ys) for i < n - 1 do a with [i + 1] = a[i] * a[i + 1])[n - 1]", N),
     "guarded updates": (
         """(loop a = copy(ys) for i < n - 2 do

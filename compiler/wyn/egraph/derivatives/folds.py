@@ -15,7 +15,8 @@ from typing import Final, TypeAlias
 from wyn.egraph import ir
 from wyn.egraph.derivatives.activity import active_lanes
 from wyn.egraph.derivatives.adjoints import Element, saved
-from wyn.egraph.derivatives.scopes import Row, Scope, summing
+from wyn.egraph.derivatives.scopes import Row, Scope
+from wyn.egraph.derivatives.setting import summing
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import pick

@@ -7,13 +7,15 @@ by the block, and after a map or a loop they are arrays, which the term reads al
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
+from wyn.egraph.derivatives.ragged import Flat, RaggedMap, is_ragged
+from wyn.egraph.derivatives.setting import Setting
 from wyn.egraph.derivatives.terms import Substitution, Term, cost_of, formula, is_formula
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.segments import Segments
@@ -54,9 +56,6 @@ class Exports:
             shape = (self.builder.leaf(limbo, I32),) * rank
             self.stand_ins[node] = self.builder.leaf(limbo, node.type, shape=shape)
         return self.stand_ins[node]
-
-    def given(self, values: Sequence[Node]) -> dict[Node, Node]:
-        return dict(zip(self.stand_ins.values(), values, strict=True))
 
 
 class _Export(Substitution):
@@ -128,7 +127,7 @@ def out_of_branch(builder: Builder, draft: Term, given: dict[Node, Node], taken:
 
 
 def out_of_body(
-    builder: Builder,
+    setting: Setting,
     body: Block,
     terms: Sequence[Term],
     sums: Nodes,
@@ -140,6 +139,7 @@ def out_of_body(
     """Runs a body at each value of its first parameter. Gives its terms, the sums of `sums`, and
     arrays of `kept`. Only the outermost map stores a value for a single term: in a nest, that
     would take memory for the whole of its space."""
+    builder = setting.builder
     exports, count = Exports(builder, body, body.params[:1]), body.params[0].extent
     assert count
     fixed = [x for x in terms if not x.params and all(i.block is not body for i in x.indices)]
@@ -152,13 +152,21 @@ def out_of_body(
     drafts = [exports.draft(term) for term in moving]
     with builder.inside(body):
         totals = [_values(builder, term) for term in fixed]
-    exported = _regular(builder, body, tuple(exports.stand_ins), repeat)
-    summed, arrays = repeat((*sums, *totals), kept + exported)
-    given = exports.given(arrays[len(kept) :])
+    exported = tuple(exports.stand_ins)
+    arrays: Sequence[Node | Flat]
+    if is_outermost and not is_loop and any(is_ragged(x, body) for x in exported):
+        summed, arrays = RaggedMap(setting, body, count, kept + exported).run((*sums, *totals))
+    else:
+        summed, arrays = repeat((*sums, *totals), kept + _regular(builder, body, exported, repeat))
+    given = dict(zip(exports.stand_ins.values(), arrays[len(kept) :], strict=True))
     lifted = {x: _along(builder, y, count, given) for x, y in zip(moving, drafts, strict=True)}
     for term, total in zip(fixed, summed[len(sums) :], strict=True):
         lifted[term] = Term.over(builder, term.axes, partial(_with_values, builder, term, total))
-    return [lifted[term] for term in terms], summed[: len(sums)], arrays[: len(kept)]
+    return (
+        [lifted[term] for term in terms],
+        summed[: len(sums)],
+        tuple([x for x in arrays[: len(kept)] if isinstance(x, Node)]),
+    )
 
 
 def _is_better_summed(builder: Builder, body: Block, term: Term) -> bool:
@@ -185,7 +193,7 @@ def _with_values(builder: Builder, term: Term, values: Node, at: Nodes) -> Nodes
 
 
 def _regular(builder: Builder, body: Block, values: Nodes, repeat: Repeat) -> Nodes:
-    """Arrays whose sizes differ from one index to the next are padded to the largest."""
+    """In a thread or a loop, arrays whose sizes differ are padded to the largest."""
     sizes = tuple(dict.fromkeys(n for x in values for n in x.shape if n.block is body))
     if not sizes:
         return values
@@ -205,13 +213,31 @@ def _largest(builder: Builder, sizes: Node) -> Node:
     return builder.op("max", most, 0)
 
 
-def _along(builder: Builder, draft: Term, count: Node, given: dict[Node, Node]) -> Term:
+class _Import(Substitution):
+    """Reads what the stand-ins have become."""
+
+    def __init__(self, builder: Builder, given: Mapping[Node, Node | Flat]) -> None:
+        super().__init__(builder, {x: y for x, y in given.items() if isinstance(y, Node)})
+        self._given = given
+
+    def read(self, array: Node, guard: Node, indices: Nodes) -> Node:
+        if not isinstance(flat := self._given.get(array), Flat):
+            return super().read(array, guard, indices)
+        builder, row, rest = self.builder, indices[0], indices[1:]
+        shape, start = flat.shape(row), builder.item(flat.starts, row)
+        guard = builder.all(guard, *map(builder.within, rest, shape))
+        return super().read(
+            flat.elements, guard, (builder.op("add", start, builder.ravel(rest, shape)),)
+        )
+
+
+def _along(builder: Builder, draft: Term, count: Node, given: dict[Node, Node | Flat]) -> Term:
     """Rows of different lengths are laid end to end. Any further axis that varies is padded."""
     scope = set(builder.block.outwards())
     ragged = [axis for axis, size in enumerate(draft.axes) if size.block not in scope]
 
     def here(at: Nodes) -> Substitution:
-        return Substitution(builder, given | dict(zip(draft.params, at, strict=False)))
+        return _Import(builder, given | dict(zip(draft.params, at, strict=False)))
 
     def lengths(axis: int) -> Node:
         size = draft.axes[axis]

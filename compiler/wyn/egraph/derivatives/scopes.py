@@ -5,19 +5,16 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
-from functools import partial
 from typing import Any, TypeAlias
 
 from wyn.egraph import ir
-from wyn.egraph.builder import Builder
 from wyn.egraph.derivatives.activity import Activity
 from wyn.egraph.derivatives.adjoints import Adjoint, Element, whole
 from wyn.egraph.derivatives.lifting import Repeat, out_of_body
 from wyn.egraph.derivatives.primal import Primal
-from wyn.egraph.derivatives.setting import Setting, Slopes, inline
+from wyn.egraph.derivatives.setting import Setting, Slopes, inline, summing
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.prims.scalars import Scalar
 from wyn.support.records import dataclass
 
 Change: TypeAlias = Node | Term | Adjoint
@@ -206,7 +203,7 @@ class Scope:
             terms = [each for scope in inner for each in scope.terms(scope.outer(scope.arrays))]
         scalars = [(x, scope.scalars[x]) for scope in inner for x in scope.outer(scope.scalars)]
         lifted, sums, arrays = out_of_body(
-            self.builder,
+            self.setting,
             body,
             [term for _, term in terms],
             tuple([change for _, change in scalars]),
@@ -264,8 +261,3 @@ class Row:
         inner = self.open(block)
         inner.run(block, args)
         return inner
-
-
-def summing(builder: Builder, types: Sequence[Scalar]) -> ir.Fold:
-    zeros, add = tuple(map(builder.zeros, types)), partial(builder.op, "add")
-    return builder.fold(zeros, lambda left, right: tuple(map(add, left, right)), True)

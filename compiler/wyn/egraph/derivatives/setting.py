@@ -1,8 +1,9 @@
-"""What both modes need from their caller, and their two common tools."""
+"""What both modes need from their caller, and their common tools."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from wyn.diagnostics.source import Span
@@ -79,6 +80,11 @@ class Copier(Rewriter):
 
 def inline(setting: Setting, block: Block, args: Sequence[Node], wanted: Sequence[Node]) -> Nodes:
     return Copier(setting, block, wanted).inline(block, args, tuple(wanted))
+
+
+def summing(builder: Builder, types: Sequence[Scalar]) -> ir.Fold:
+    zeros, add = tuple(map(builder.zeros, types)), partial(builder.op, "add")
+    return builder.fold(zeros, lambda left, right: tuple(map(add, left, right)), True)
 
 
 class Slopes:
