@@ -236,6 +236,45 @@ PROGRAMS = {
         np.matmul,
         [((70, 37), (37, 131))],
     ),
+    "product by a while": (
+        """(a: [n][k]f32, b: [k][m]f32) [n][m]f32 = tabulate_2d(n, m, |i, j|
+           (loop (s, t) = (0.0, 0) while t < k do (s + a[i][t] * b[t][j], t + 1)).0)""",
+        np.matmul,
+        [((70, 37), (37, 131))],
+    ),
+    "triangular product": (
+        """(a: [n][n]f32, b: [n][m]f32) [n][m]f32 =
+           tabulate_2d(n, m, |i, j| f32.sum(tabulate(i + 1, |t| a[i][t] * b[t][j])))""",
+        lambda a, b: np.tril(a) @ b,
+        [((70, 70), (70, 45)), ((1, 1), (1, 2))],
+    ),
+    "attention to the past": (
+        """(q: [n][d]f32, v: [n][d]f32) [n][d]f32 = tabulate(n, |i|
+           let w = softmax(map(|r| dot(q[i], r), v[0..i + 1])) in
+           tabulate(d, |c| f32.sum(tabulate(i + 1, |j| w[j] * v[j][c]))))""",
+        lambda q, v: softmax(np.where(np.tri(len(q)), q @ v.T, -np.inf)) @ v,
+        [((70, 9), (70, 9))],
+    ),
+    "nearest by a loop": (
+        """(a: [n][d]f32, b: [m][d]f32) [n]i32 = map(|x|
+           (loop (least, at) = (f32.inf, 0) for j < m do
+             let e = f32.sum(map2(|u, v| (u - v) ** 2, x, b[j])) in
+             if e < least then (e, j) else (least, at)).1, a)""",
+        lambda a, b: distances(a, b).argmin(1),
+        [((70, 9), (133, 9))],
+    ),
+    "computed factor": (
+        """(xs: [b][n]f32) [b][n]f32 =
+           map(|x| tabulate(n, |k| f32.sum(tabulate(n, |t| x[t] * f32.sqrt(f32(k * t))))), xs)""",
+        lambda xs: xs @ np.sqrt(np.outer(*[np.arange(xs.shape[1])] * 2)),
+        [((20, 30),)],
+    ),
+    "sum of a cube": (
+        """(a: [n][n]i32) i32 = i32.sum(flatten(flatten(
+           tabulate_3d(n, n, n, |i, j, k| a[i][j] * a[j][k] * a[k][i]))))""",
+        lambda a: np.trace(a @ a @ a),
+        [((45, 45),), ((0, 0),)],
+    ),
     "column means": (
         "(m: [n][d]f32) [d]f32 = map(|column| f32.sum(column) / f32(n), transpose(m))",
         lambda m: m.mean(0),

@@ -10,11 +10,13 @@ from typing import TypeAlias
 from wyn.egraph import ir
 from wyn.egraph.ir import Block, Node
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import is_small, nested, operands, operands_first
+from wyn.egraph.walk import is_small, nested, operands, operands_first, reachable
 
 Indices: TypeAlias = frozenset[Node]
 """Parameters of blocks: indices, counters and the state of loops."""
 
+_DEAR = 4
+"""The cost of a primitive whose result is worth sharing."""
 _EDGES = "min", "max", "rem", "select"
 
 
@@ -89,6 +91,19 @@ class Accesses:
         moving = ({x for x in terms if self.indices(x) == {x}} for terms in sums_in(read))
         return any(x.intersection(axes) and x.difference(axes) for x in moving)
 
+    def sharing(self, loops: Sequence[ir.Sweep | ir.Loop], axes: Iterable[Node]) -> list[Indices]:
+        """As `unused`, for what their rounds read, or compute from reads or at some cost."""
+        inside = list(nested(loops[0].body.statements))
+        given = [x for s in inside if isinstance(s, ir.Call) for x in s.args]
+        given += [x for s in (loops[0], *inside) for block in s.blocks for x in block.results]
+        counters, dear = {x for loop in loops for x in loop.body.params}, set[Node]()
+        for node in sorted(reachable(given), key=lambda node: node.id):
+            is_dear = node.prim.cost >= _DEAR if node.prim else node.source in inside
+            if (is_dear or not dear.isdisjoint(node.args)) and self.indices(node) & counters:
+                dear.add(node)
+        found = (self.indices(node) for node in sorted(dear, key=lambda node: node.id))
+        return [frozenset(axes) - x for x in found if all(index.extent for index in x)]
+
     def unused(self, reads: Iterable[ir.Read], axes: Iterable[Node]) -> list[Indices]:
         """For each read, the axes whose elements all share it."""
         return [frozenset(axes) - self.of(read) for read in reads]
@@ -129,21 +144,31 @@ def gains_from_blocks(sweep: ir.Sweep) -> bool:
     are shared along different axes, or it walks down the columns of an array."""
     accesses = Accesses(sweep.body)
 
-    def found(statement: ir.Statement, axes: tuple[Node, ...]) -> bool:
-        if not isinstance(statement, ir.Sweep | ir.Loop):
+    def gains(loop: ir.Sweep | ir.Loop, axes: tuple[Node, ...]) -> bool:
+        counters = loop.body.params
+        reads = [r for r in reads_in(loop.body.statements) if accesses.of(r) & {*counters}]
+        unused = accesses.unused(reads, axes)
+        for number, read in enumerate(reads):
+            if any(x.shape for x in accesses.of(read)):  # Each row carries its own array.
+                unused[number] -= {*sweep.body.params}
+        if any(crossed(unused)):
+            return True
+        if not reads or (isinstance(loop, ir.Sweep) and is_small(loop.shape)):
             return False
-        body = statement.body
-        if isinstance(statement, ir.Loop) or statement.fold:
-            reads = [r for r in reads_in(body.statements) if accesses.of(r) & {*body.params}]
-            moves = {
-                tuple([accesses.stride(r, x) for x in (*axes[-1:], *body.params)]) for r in reads
-            }
-            is_long = not (isinstance(statement, ir.Sweep) and is_small(statement.shape))
-            walks_down = is_long and (Stride.ONE, Stride.AFFINE) in moves
-            if walks_down or any(crossed(accesses.unused(reads, axes))):
+        moves = {tuple([accesses.stride(r, x) for x in (*axes[-1:], *counters)]) for r in reads}
+        walks_down = (Stride.ONE, Stride.AFFINE) in moves
+        return walks_down or (all(unused) and any(crossed(accesses.sharing([loop], axes))))
+
+    def found(statement: ir.Statement, axes: tuple[Node, ...]) -> bool:
+        match statement:
+            case ir.If(condition):  # A triangle's mask can be lifted.
+                own = (x for x in reachable([condition]) if x.block.depth >= sweep.body.depth)
+                if not all(x.prim or x in axes for x in own):
+                    return False
+            case ir.Loop() | ir.Sweep(fold=ir.Fold()) if gains(statement, axes):
                 return True
-        if isinstance(statement, ir.Sweep) and not is_small(statement.shape):
-            axes += body.params
-        return any(found(inner, axes) for inner in body.statements)
+            case ir.Sweep(shape, body) if not is_small(shape):
+                axes += body.params
+        return any(found(s, axes) for block in statement.blocks for s in block.statements)
 
     return found(sweep, ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import partial, reduce
-from itertools import permutations
+from itertools import filterfalse, permutations
 from math import prod
 
 from wyn.artifact.expression import Expression, apply, plus, times
@@ -155,12 +155,19 @@ class Bounds:
 
 def _area(size: Node, other: Node) -> Node | None:
     """The `a` of a size that is at most `a / max(other, 1)`."""
-    for cap in _caps(size)[1:]:
+    for cap in filterfalse(is_against_overflow, _caps(size)[1:]):
         divisor = parts[1].operands("max") if (parts := cap.operands("div")) else ()
         is_guarded = bool(divisor) and divisor[1].value == 1
         if is_guarded and any(x.unclamped is divisor[0].unclamped for x in _caps(other)):
             return parts[0]
     return None
+
+
+def is_against_overflow(cap: Node) -> bool:
+    """Whether it is the greatest `i32`, perhaps divided by some sizes."""
+    while parts := cap.operands("div"):
+        cap = parts[0]
+    return cap.value == I32.highest
 
 
 def _caps(size: Node, depth: int = 3) -> list[Node]:

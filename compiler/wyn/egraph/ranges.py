@@ -204,6 +204,7 @@ def _limits(atom: Node) -> Iterator[tuple[Node, bool]]:
     """Nodes that it does not exceed, and whether it is even less."""
     if atom.extent:
         yield atom.extent, True
+        yield from [(cap, True) for cap in atom.extent.operands("min")]
         if (args := atom.extent.operands("max")) and args[1].high <= 0:
             yield args[0], True  # There is an index, so the extent is not the 0.
     if isinstance(atom.source, Split):

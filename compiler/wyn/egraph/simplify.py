@@ -15,6 +15,7 @@ from functools import partial
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
 from wyn.egraph.guarded import hoist_guarded
+from wyn.egraph.induction import copy_as_counted, induction_of
 from wyn.egraph.invariants import (
     WORTH_A_KERNEL,
     has_invariant_operator,
@@ -94,6 +95,10 @@ class _Simplifier(Rewriter):
         super().statements([s for s in statements if s not in self.progress.moved])
 
     def on_loop(self, old: ir.Loop) -> None:
+        if induction := induction_of(old):
+            copy_as_counted(self, old, induction)
+            self.progress.moved.add(old)  # So that another round looks at the new loop.
+            return
         self.carried(old)
         self._hoist(old.head.depth, old.body, (old.count,) if old.count else None, _WORTH_HOISTING)
         outer, self.progress.loop_depth = self.progress.loop_depth, self.builder.block.depth + 1

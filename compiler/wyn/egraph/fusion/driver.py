@@ -16,7 +16,8 @@ from wyn.egraph.fusion.branches import sink_branches
 from wyn.egraph.fusion.calls import inline_stranded
 from wyn.egraph.fusion.captures import close_operators
 from wyn.egraph.fusion.epilogues import nest_folds
-from wyn.egraph.fusion.grids import recover_grids
+from wyn.egraph.fusion.fission import split_loops
+from wyn.egraph.fusion.grids import recover_grids, unflatten_folds
 from wyn.egraph.fusion.guards import lift_from_rows, lift_unless_empty
 from wyn.egraph.fusion.histograms import merge_histograms
 from wyn.egraph.fusion.interchange import is_interchangeable
@@ -38,6 +39,7 @@ from wyn.egraph.fusion.siblings import merge_siblings
 from wyn.egraph.fusion.small_rows import version_small_rows
 from wyn.egraph.fusion.sorts import rank_short_rows, sort_in_tiles, widen_digits
 from wyn.egraph.fusion.transposes import store_as_columns
+from wyn.egraph.fusion.triangles import pad_triangles
 from wyn.egraph.fusion.unrolling import unroll
 from wyn.egraph.rewriter import Callee, rewrite, tidy
 from wyn.egraph.simplify import hoisted, hoisted_from_guards
@@ -104,16 +106,19 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
         is_wanted = _gains_on_a_cpu if profile.is_cpu else bool
         return flatten_nests(body, is_wanted, profile.tuning.chunk_elements, profile.sorted_tile)
 
-    nesting: list[_Pass] = [lift_from_rows, close_operators, distribute, *fusing, rotate_loops]
+    lift: _Pass = partial(lift_from_rows, for_threads=not profile.is_cpu)
+    nesting: list[_Pass] = [lift, close_operators, distribute, *fusing, rotate_loops]
     limit = siblings.same_rows if profile.is_cpu else siblings.epilogues
     nest = partial(nest_folds, with_rows=profile.is_cpu)
-    body = _until_settled(body, [merge_rows, flatten_nests, *fusing], optimize=True)
+    shaping: list[_Pass] = [merge_rows, flatten_nests, *fusing, unflatten_folds, pad_triangles]
+    body = _until_settled(body, shaping, optimize=True)
     body = recover_grids(body) or body
+    body = split_loops(body) or body
     if profile.has_workgroups:
         body = version_small_rows(body, _outgrows_its_input) or body
         body = sort_in_tiles(body, profile.sorted_tile) or body
     merge: _Pass = partial(merge_histograms, profile=profile)
-    spreading = [distribute, *fusing, merge] if profile.is_cpu else nesting
+    spreading = [lift, distribute, *fusing, merge] if profile.is_cpu else nesting
     body = _until_settled(body, spreading, optimize=True)
     if inlined := inline_stranded(body, in_thread=False, optimize=True):
         return _spread(hoisted_from_guards(inlined), fusing, profile)

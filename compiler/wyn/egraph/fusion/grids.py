@@ -1,23 +1,28 @@
-"""Gives a map over a flat index the two dimensions that its body divides it into.
+"""Gives a sweep over a flat index the two dimensions that its body divides it into.
 
     tabulate(h * w, |i| f(i / w, i % w))  =>  flatten(tabulate_2d(h, w, f))
+    sum(flatten(tabulate_2d(h, w, f)))    =>  sum(map(sum, tabulate_2d(h, w, f)))
 
 Only then can it be seen that the elements of a row or a column share what they read.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import permutations
+from math import prod
 from typing import NamedTuple
 
 from wyn.egraph import ir
 from wyn.egraph.access import reads_in
+from wyn.egraph.bounds import is_against_overflow
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_uniform, outermost
+from wyn.egraph.fusion.regularity import factors_of, is_uniform, outermost
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
-from wyn.egraph.walk import is_long_loop, is_ordered, is_small, operands, reachable
+from wyn.egraph.walk import is_long_loop, is_ordered, is_small, nested, operands, reachable
+from wyn.prims.scalars import I32
 
 
 class _Grid(NamedTuple):
@@ -31,6 +36,70 @@ def recover_grids(body: Block) -> Block | None:
     maps = (s for s in outermost(body) if isinstance(s, ir.Sweep))
     chosen = {sweep: grid for sweep in maps if (grid := _grid_of(sweep))}
     return _Recoverer(body, chosen).body(body) if chosen else None
+
+
+def unflatten_folds(body: Block) -> Block | None:
+    folds = (s for s in nested(body.statements) if isinstance(s, ir.Sweep) and s.fold)
+    chosen = {sweep: grid for sweep in folds if (grid := _folded_grid(sweep))}
+    return _Recoverer(body, chosen).body(body) if chosen else None
+
+
+def _folded_grid(sweep: ir.Sweep) -> _Grid | None:
+    """If it surely has whole rows, and does more with them than find a stored array's elements."""
+    body = sweep.body
+    if sweep.post or sweep.stored or len(sweep.shape) != 1 or is_small(sweep.shape):
+        return None
+    nodes = reachable([*operands(body.statements), *body.results])
+    (index,), users = body.params, [node for node in nodes if body.params[0] in node.args]
+    for row, column in permutations(users, 2):
+        widths = _widths(index, row, column)
+        if widths and _divides(widths, sweep.shape[0]) and not is_ordered(sweep):
+            others = [s for s in body.statements if not _reads_flat(s, column)]
+            is_apart = column in reachable([*operands(others), *body.results])
+            return _Grid(row, column, widths) if is_apart else None
+    return None
+
+
+def _factors(size: Node | int) -> tuple[int, Counter[Node]]:
+    """A constant and the others. That a divisor is kept from 0 matters only without elements."""
+    if isinstance(size, int):
+        return size, Counter()
+    match size.operands("max"), size.operands("select"):
+        case (bare, Node(value=1)), _:
+            size = bare
+        case _, (Node(value=1), bare, test) if _tests_for_zero(test, bare):
+            size = bare
+    factors = factors_of(_capped(size)[0])
+    constants = [x.integer for x in factors if x.integer is not None]
+    return prod(constants), Counter(x for x in factors if x.integer is None)
+
+
+def _tests_for_zero(test: Node, value: Node) -> bool:
+    sides = test.operands("eq")
+    return bool(sides) and sides[0] is value and sides[1].value == 0
+
+
+def _capped(size: Node) -> tuple[Node, Node | None]:
+    """Apart from a cap that is there against overflow, and that cap."""
+    for bare, cap in permutations(size.operands("min"), 2):
+        if is_against_overflow(cap):
+            return bare, cap
+    return size, None
+
+
+def _divides(widths: tuple[Node | int, ...], count: Node) -> bool:
+    (times, factors), width, *others = map(_factors, (count, *widths))
+    is_sure = all(x == width for x in others) and all(x.low >= 0 for x in factors)
+    return is_sure and width[0] > 0 and times % width[0] == 0 and width[1] <= factors
+
+
+def _reads_flat(statement: ir.Statement, column: Node) -> bool:
+    """Whether its divisions cancel against the products that find its address."""
+    if not isinstance(statement, ir.Read) or statement.indices[-1] is not column:
+        return False
+    source = statement.array.source
+    is_computed = isinstance(source, ir.Sweep) and not source.fold
+    return len(statement.indices) > 1 and not is_computed
 
 
 def _grid_of(sweep: ir.Sweep) -> _Grid | None:
@@ -83,8 +152,20 @@ def _parts_used(read: ir.Read, parts: Nodes) -> Nodes:
 
 class _Recoverer(Rewriter):
     def __init__(self, body: Block, chosen: dict[ir.Sweep, _Grid]) -> None:
-        super().__init__(Builder(optimize=True), Liveness(body))
+        super().__init__(Builder(optimize=True), Liveness(body, whole_sweeps=True))
         self._chosen = chosen
+
+    def _factorised(self, count: Node, width: Node | int) -> tuple[Node, Node]:
+        """Made of the source's own sizes, so that other rules can see which arrays it fits. A
+        product that has overflowed is reported, and must not be gone through first."""
+        builder, ((times, factors), (part, parts)) = self.builder, map(_factors, (count, width))
+        rows, columns = (
+            builder.product([*self.nodes(nodes.elements()), builder.i32(number)])
+            for number, nodes in ((times // part, factors - parts), (part, parts))
+        )
+        cap = _capped(count)[1]
+        most = builder.quotient(self.node(cap) if cap else builder.i32(I32.highest), columns)
+        return builder.op("min", builder.op("max", rows, 0), most), builder.op("max", columns, 0)
 
     def on_sweep(self, old: ir.Sweep) -> None:
         if not (grid := self._chosen.get(old)):
@@ -94,11 +175,22 @@ class _Recoverer(Rewriter):
         widths = [builder.i32(x) if isinstance(x, int) else self.node(x) for x in grid.widths]
         count, width = self.node(old.shape[0]), op("max", widths[0], 1)
         shape = op("div", count, width), width
+        if old.fold:
+            shape = self._factorised(old.shape[0], grid.widths[0])
+
+        wanted = old.body.results if old.fold else pick(old.yielded, kept)
 
         def element(at: Nodes) -> Nodes:
             inner = self.scope(old.body.depth)
             inner.bind((*old.body.params, grid.row, grid.column), (builder.ravel(at, shape), *at))
-            return inner.run(old.body, pick(old.yielded, kept))
+            return inner.run(old.body, wanted)
+
+        def folded(outer: Nodes) -> Nodes:
+            if len(outer) == len(shape):
+                return element(outer)
+            fold, size = self.fold(old.fold), shape[len(outer)]
+            assert fold
+            return builder.reduce((size,), lambda at: folded(outer + at), fold, *old.origins)
 
         def as_grid() -> Nodes:
             def flat(at: Nodes) -> list[Node]:
@@ -111,5 +203,8 @@ class _Recoverer(Rewriter):
             Rewriter.on_sweep(self.scope(old.body.depth), old)
             return self.nodes(pick(old.stored, kept))
 
+        if old.fold:
+            self.bind(old.totals, folded(()))
+            return
         fits = [op("eq", builder.product(shape), count), *[op("eq", x, width) for x in widths]]
         self.bind(pick(old.stored, kept), builder.branch(builder.all(*fits), as_grid, as_it_is))

@@ -43,13 +43,14 @@ class _Way(Enum):
 _Lifts: TypeAlias = dict[ir.Statement, _Way]
 
 
-def lift_from_rows(body: Block) -> Block | None:
-    """From the branches in a map's body, so that `nests` can give them threads."""
+def lift_from_rows(body: Block, *, for_threads: bool) -> Block | None:
+    """From the branches in a map's body, so that `nests` can give them tiles, or else threads."""
     lifts = {
         branch: found
         for outer in distributable(body)
         for branch in outer.body.statements
         if isinstance(branch, ir.If) and not is_ordered(branch)
+        if for_threads or _dense_sides(outer, branch)
         if (found := _Survey(outer, branch).lifts(branch, is_shared=True))
     }
     return _Lifter(body, lifts).body(body) if lifts else None

@@ -26,6 +26,7 @@ from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import (
     differentiates,
+    is_long_loop,
     is_ordered,
     is_small,
     must_report,
@@ -85,6 +86,7 @@ class _Uses:
     """Whether the entry may update an input in place."""
     parallel: bool
     maps: list[ir.Sweep] = field(default_factory=list)
+    outermost: set[ir.Sweep] = field(default_factory=set)
     unbounded: set[ir.Sweep] = field(default_factory=set)
     nests: set[ir.Sweep] = field(default_factory=set)
     """Maps whose inner folds will get threads, or tiles."""
@@ -117,6 +119,7 @@ class _Uses:
                     self.updated.setdefault(array, self.order[statement])
             elif isinstance(statement, ir.Sweep) and not statement.fold and statement.results:
                 self.maps.append(statement)
+                self.outermost.update([statement] * (not thread))
                 if thread and self._bounds(thread).capacity(statement.shape) is None:
                     self.unbounded.add(statement)
                 is_shared_out = self.parallel or len(statement.shape) > 1
@@ -167,10 +170,15 @@ class _Uses:
             last = max((self.order[site.read] for site in self.sites[sweep]), default=0)
             blocked = any(self.updated[array] < last for array in risked)
             blocked |= sweep in self.nests and any(map(self._breaks_nest, self.sites[sweep]))
+            if sweep in self.outermost and any(
+                map(is_long_loop, inside)
+            ):  # A CPU gives a short scatter one thread.
+                blocked |= any(map(self._is_in_scatter, self.sites[sweep]))
             if any(x in self.folding and x in costs for x in (read.array.source for read in reads)):
                 self.folding.add(sweep)
             if sweep in self.folding:
                 blocked |= any(self._is_stuck_in_branch(x, sweep) for x in self.sites[sweep])
+                blocked |= any(self._is_stuck_in_loop(x, sweep) for x in self.sites[sweep])
             worthwhile = (
                 optimize
                 and not blocked
@@ -215,6 +223,11 @@ class _Uses:
             for branch in self._branches_around(site, sweep)
         )
 
+    def _is_stuck_in_loop(self, site: _Site, sweep: ir.Sweep) -> bool:
+        """A loop would take the folds one after another."""
+        owners = (self.owners[x] for x in site.block.outwards() if x.depth >= sweep.body.depth)
+        return any(map(is_long_loop, owners))
+
     def _breaks_nest(self, site: _Site) -> bool:
         """A fold inside a scatter, or in a row that a thread stores, would be left to that thread.
         One at reshaped indices would get no tiles."""
@@ -222,7 +235,10 @@ class _Uses:
         is_reshaped = any(atom.operands("div") or atom.operands("shr") for atom in atoms)
         owners = self._operators_around(site)
         is_in_row = any(owner in self.stored for owner in owners[:-1])
-        return is_reshaped or is_in_row or any(isinstance(owner, ir.Scatter) for owner in owners)
+        return is_reshaped or is_in_row or self._is_in_scatter(site)
+
+    def _is_in_scatter(self, site: _Site) -> bool:
+        return any(isinstance(owner, ir.Scatter) for owner in self._operators_around(site))
 
     def _read_once(self, sweep: ir.Sweep, size: int, cost: int) -> bool:
         """A read that repeats an earlier one is free, as is one on the other side of a branch. A

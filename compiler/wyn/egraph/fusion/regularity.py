@@ -104,16 +104,16 @@ def spans_an_array(sweep: ir.Sweep, row: Nodes, arrays: Iterable[Node] | None = 
     return _reads_flat_rows(sweep, row) or any(
         all(map(_hardly_exceeds, shape, sizes, [*[1] * (len(shape) - 1), room]))
         for whole, room in wholes.items()
-        for shape in {whole, tuple([factor for size in whole for factor in _factors(size)])}
+        for shape in {whole, tuple([factor for size in whole for factor in factors_of(size)])}
         for other in {array.shape for array in arrays}
         for sizes in _orders(other, len(shape))
     )
 
 
-def _factors(size: Node) -> Nodes:
+def factors_of(size: Node) -> Nodes:
     """The dimensions that `flatten` has joined in it."""
     factors = size.unclamped.operands("mul")
-    return tuple([x for factor in factors for x in _factors(factor)]) or (size,)
+    return tuple([x for factor in factors for x in factors_of(factor)]) or (size,)
 
 
 def _hardly_exceeds(size: Node, other: Node, room: float) -> bool:

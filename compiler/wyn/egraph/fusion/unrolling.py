@@ -3,8 +3,8 @@
     reduce(|k| cells[(y + k / 3) % h, (x + k % 3) % w], 9)  =>  cells[y % h, x % w] + ...
     reduce(|k| p[i][k] * q[j][k], 3)                        =>  p[i][0] * q[j][0] + ...
 
-In the first the divisions go. In the second, arrays that stand for vectors become scalars, which
-can leave the loops around them, or be staged.
+In the first the divisions go, as would a table of offsets. In the second, arrays that stand for
+vectors become scalars, which can leave the loops around them, or be staged.
 """
 
 from __future__ import annotations
@@ -70,8 +70,10 @@ def _is_window(statement: ir.Statement) -> bool:
     counters = {counter for loop in loops for counter in loop.body.params}
     indices = reachable(x for s in nested([statement]) if isinstance(s, ir.Read) for x in s.indices)
     divided = (x for index in indices for x in (index.operands("rem") or index.operands("div"))[:1])
+    reads = (index.source for index in indices if isinstance(index.source, ir.Read))
+    looked_up = (x for read in reads if read.array.table for x in read.indices)
     has_arrays = any(x.shape for loop in loops for x in loop.results)
-    return not has_arrays and not counters.isdisjoint(reachable(divided))
+    return not has_arrays and not counters.isdisjoint(reachable([*divided, *looked_up]))
 
 
 class _Unroller(Rewriter):

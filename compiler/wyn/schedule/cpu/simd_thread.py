@@ -13,10 +13,11 @@ from functools import partial
 from typing import Final
 
 from wyn.egraph import ir
+from wyn.egraph.access import reads_in
 from wyn.egraph.builder import Builder
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.liveness import Liveness
-from wyn.egraph.walk import is_small
+from wyn.egraph.walk import is_ordered, is_small, reachable
 from wyn.prims.machine import Memory
 from wyn.prims.scalars import I32, U32, Scalar
 from wyn.schedule.cpu.widths import NARROWEST, WIDEST, is_strip, width_of
@@ -152,8 +153,17 @@ class SimdThread(Thread):
 
     def map_row(self, sweep: ir.Sweep, outer: Nodes, start: Node, end: Node) -> None:
         """Along `lane_axis`, whose earlier dimensions are at `outer`."""
-        inner, element = self.nodes(sweep.shape[len(outer) + 1 :]), partial(self.element, sweep)
-        self.across(sweep, start, end, lambda index: self.each(inner, element, (*outer, index)))
+        inner, offsets = self.nodes(sweep.shape[len(outer) + 1 :]), _offsets(sweep, len(outer))
+
+        def run() -> None:
+            row = self.scope(sweep.body.depth)
+            row.bind(sweep.body.params[: len(outer)], outer)
+            row.statements(offsets)
+            known = {**self._known, **{read: row.nodes(read.results) for read in offsets}}
+            element = partial(self.knowing(known).element, sweep)
+            self.across(sweep, start, end, lambda index: self.each(inner, element, (*outer, index)))
+
+        self.builder.when(self.builder.op("lt", start, end) if offsets else self.builder.true, run)
 
     def map_flat(self, sweep: ir.Sweep, start: Node, end: Node) -> None:
         """The divisions that find an index cancel against the products that find its address."""
@@ -208,6 +218,17 @@ class SimdThread(Thread):
     def on_read(self, old: ir.Read) -> None:
         guard = self.builder.decide(self.node(old.guard))
         self.bind(old.results, [self.place(old.array).load(self.nodes(old.indices), guard)])
+
+
+def _offsets(sweep: ir.Sweep, rank: int) -> list[ir.Statement]:
+    """The reads that a whole row adds to its indices. Made first, a strip can speculate on them."""
+    body, found = sweep.body, list[ir.Statement]()
+    indices = set(reachable(x for read in reads_in(body.statements) for x in read.indices))
+    for read in body.statements if rank and not is_ordered(sweep) else ():
+        if isinstance(read, ir.Read) and read.results[0] in indices:
+            own = (x for x in reachable(read.args) if not x.prim and x.block is body)
+            found += [read] * all(x in body.params[:rank] or x.source in found for x in own)
+    return found
 
 
 def pieces(builder: Builder, start: Node, end: Node, size: int) -> Node:

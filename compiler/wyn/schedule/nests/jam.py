@@ -12,7 +12,7 @@ from dataclasses import field
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
-from wyn.egraph.access import Accesses, Stride, crossed, reads_in
+from wyn.egraph.access import Accesses, Indices, Stride, crossed, reads_in
 from wyn.egraph.fusion.regularity import is_repeatable
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.walk import (
@@ -266,8 +266,14 @@ def contraction(nest: Nest, loops: list[Counted]) -> Jam | None:
     unused = plain.accesses.unused(plain.reads, axes)
     if not unused or not all(unused):
         return None  # A read that nothing shares bounds the speed anyway.
-    pairs = list(crossed(unused)) or [(frozenset(), frozenset.intersection(*unused))]
-    sides = max(pairs, key=lambda pair: len(pair[0] | pair[1]))
+    pairs = list(crossed(unused)) or list(crossed(plain.accesses.sharing(loops, axes)))
+    choices = [max(pairs, key=lambda pair: len(pair[0] | pair[1]))] if pairs else []
+    choices.append((frozenset(), frozenset.intersection(*unused)))
+    return next(filter(None, (_along(nest, loops, sides) for sides in choices)), None)
+
+
+def _along(nest: Nest, loops: list[Counted], sides: tuple[Indices, Indices]) -> Jam | None:
+    axes = nest.indices
     rows, columns = sorted(
         (tuple([n for n, x in enumerate(axes) if x in side]) for side in sides),
         key=lambda side: side[-1:],
