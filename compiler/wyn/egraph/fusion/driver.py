@@ -51,6 +51,7 @@ from wyn.options import Options
 _Pass: TypeAlias = Callable[[ir.Block], ir.Block | None]
 """Gives None if it finds nothing to do."""
 
+_MOST_TURNS = 6
 _OTHER_BINDINGS = 2
 """What a kernel may need beside its arrays: the status, and the scalars or partials."""
 
@@ -184,5 +185,8 @@ def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Bl
             return body
         outline = tuple([(type(s), len(s.args), len(s.results)) for s in nested(body.statements)])
         seen[outline] += 1
-        if seen[outline] > 2:
+        # Each turn of such a circle may leave more checks behind, but no more work.
+        work = tuple([x for x in outline if x[2] and issubclass(x[0], ir.Operator | ir.Loop)])
+        seen["work", work] += 1
+        if seen[outline] > 2 or seen["work", work] > _MOST_TURNS:
             return body
