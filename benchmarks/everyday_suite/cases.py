@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -75,6 +76,14 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
         rows = image[:-2] + 2 * image[1:-1] + image[2:]
         columns = image[:, :-2] + 2 * image[:, 1:-1] + image[:, 2:]
         return xp.sqrt((rows[:, 2:] - rows[:, :-2]) ** 2 + (columns[2:] - columns[:-2]) ** 2)
+
+    def bilateral(xp: Any, image: Any) -> Any:
+        (h, w), total, weights = image.shape, 0, 0
+        for dy, dx in product(range(5), repeat=2):
+            value, far = image[dy : h - 4 + dy, dx : w - 4 + dx], (dy - 2) ** 2 + (dx - 2) ** 2
+            weight = xp.exp(-((value - image[2:-2, 2:-2]) ** 2) - 0.1 * far)
+            total, weights = total + weight * value, weights + weight
+        return total / weights
 
     def diffuse(xp: Any, u: Any) -> Any:
         return 0.4 * u + 0.1 * sum(xp.roll(u, by, axis) for axis in range(3) for by in (1, -1))
@@ -182,6 +191,20 @@ def tuned_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             lambda images: functional.max_pool2d(images, 2),
             lambda images: images.reshape(-1, 250, 2, 250, 2).max((2, 4)),
         ),
+        Case(
+            "images.depthwise",
+            lambda: (normal(size(256, 32), 260, 260), normal(size(256, 32), 5, 5)),
+            lambda xs, ws: functional.conv2d(xs[None], ws[:, None], groups=len(xs))[0],
+            lambda xs, ws: jax.lax.conv_general_dilated(
+                xs[None], ws[:, None], (1, 1), "VALID", feature_group_count=len(xs)
+            )[0],
+        ),
+        both(
+            "images.integral_image",
+            lambda: (normal(side, side),),
+            lambda _, x: x.cumsum(1).cumsum(0),
+        ),
+        both("images.bilateral", lambda: (normal(side, side - 24),), bilateral),
         both(
             "simulation.shortest_paths",
             lambda: (abs(normal(*[size(1024, 400)] * 2)),),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,14 +27,6 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
     def means(xp: Any, keys: Any, values: Any, **length: int) -> Any:
         return xp.bincount(keys, values, **length) / xp.bincount(keys, **length)
 
-    def bilateral(xp: Any, image: Any) -> Any:
-        (h, w), total, weights = image.shape, 0, 0
-        for dy, dx in product(range(5), repeat=2):
-            value, far = image[dy : h - 4 + dy, dx : w - 4 + dx], (dy - 2) ** 2 + (dx - 2) ** 2
-            weight = xp.exp(-((value - image[2:-2, 2:-2]) ** 2) - 0.1 * far)
-            total, weights = total + weight * value, weights + weight
-        return total / weights
-
     def waves(pad: Callable[[Any], Any], now: Any, steps: int) -> Any:
         before = now
         for _ in range(steps):
@@ -54,20 +46,40 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
         shared = sides[..., 0] * sides[..., 1]
         return shared / (a[..., 2] * a[..., 3] + b[:, 2] * b[:, 3] - shared)
 
+    def closest_stop(xp: Any, lats: Any, lons: Any, stops: Any) -> Any:
+        lat, lon = lats[:, None], lons[:, None]
+        north, east = xp.sin((stops[:, 0] - lat) / 2), xp.sin((stops[:, 1] - lon) / 2)
+        least = xp.amin(north**2 + xp.cos(lat) * xp.cos(stops[:, 0]) * east**2, 1)
+        return 12742 * xp.asin(xp.sqrt(least))
+
+    def corners(xp: Any, image: Any) -> Any:
+        def box(x: Any) -> Any:
+            rows = x[:-2] + x[1:-1] + x[2:]
+            return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+
+        u, v = image[1:-1, 2:] - image[1:-1, :-2], image[2:, 1:-1] - image[:-2, 1:-1]
+        a, b, c = box(u * u), box(u * v), box(v * v)
+        return a * c - b * b - 0.04 * (a + c) ** 2
+
+    def naive_bayes(xp: Any, counts: Any, frequencies: Any) -> Any:
+        return (counts @ xp.log(frequencies / frequencies.sum(1)[:, None]).T).argmax(1)
+
+    def advected_with_torch(dye: Any, us: Any, vs: Any) -> Any:
+        n = len(dye)
+        at = torch.arange(n, device=dye.device)
+        places = torch.stack([at - us, at[:, None] - vs], 2).clamp(0, n - 2) * (2 / (n - 1)) - 1
+        return functional.grid_sample(dye[None, None], places[None], align_corners=True)[0, 0]
+
+    def advected_with_jax(dye: Any, us: Any, vs: Any) -> Any:
+        at = jnp.arange(len(dye))
+        places = [jnp.clip(x, 0, len(dye) - 2) for x in (at[:, None] - vs, at - us)]
+        return jax.scipy.ndimage.map_coordinates(dye, places, 1, "nearest")
+
     def weights(rows: int) -> Any:
         return normal(2, rows, 256) / 16
 
     pairs = 64 * size(1 << 15, 1 << 12)
     return [
-        Case(
-            "later.depthwise",
-            lambda: (normal(size(256, 32), 260, 260), normal(size(256, 32), 5, 5)),
-            lambda xs, ws: functional.conv2d(xs[None], ws[:, None], groups=len(xs))[0],
-            lambda xs, ws: jax.lax.conv_general_dilated(
-                xs[None], ws[:, None], (1, 1), "VALID", feature_group_count=len(xs)
-            )[0],
-        ),
-        both("integral_image", lambda: (normal(side, side),), lambda _, x: x.cumsum(1).cumsum(0)),
         both("density", lambda: (normal(2 * side, 16), normal(4 * side, 16)), density),
         Case(
             "later.group_means",
@@ -97,7 +109,6 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
             ),
             lambda _, users, items, who, what: 3 + (users[who] * items[what]).sum(1),
         ),
-        both("bilateral", lambda: (normal(side, side - 24),), bilateral),
         Case(
             "later.waves",
             lambda: (normal(side - 24, side - 24), 10),
@@ -116,5 +127,30 @@ def later_cases(size: Callable[[int, int], int], peers: SimpleNamespace) -> list
         ),
         both(
             "overlaps", lambda: (abs(normal(2 * side, 4)), abs(normal(2 * side + 50, 4))), overlaps
+        ),
+        both(
+            "closest_stop",
+            lambda: (*normal(2, size(100_000, 5000)) / 3, normal(size(2000, 500), 2) / 3),
+            closest_stop,
+        ),
+        both("corners", lambda: (normal(side + 200, side - 56),), corners),
+        replace(
+            both(
+                "naive_bayes",
+                lambda: (abs(normal(size(50_000, 5000), 1500)), abs(normal(20, 1500)) + 0.1),
+                naive_bayes,
+            ),
+            outliers=2e-3,
+        ),
+        Case(
+            "later.advected",
+            lambda: tuple(normal(3, side - 96, side - 96)),
+            advected_with_torch,
+            advected_with_jax,
+        ),
+        both(
+            "adapted",
+            lambda: (normal(size(32768, 2048), 768), normal(768, 16) / 28, normal(16, 768)),
+            lambda _, xs, down, up: xs + 0.5 * (xs @ down @ up),
         ),
     ]
