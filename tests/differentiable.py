@@ -65,6 +65,10 @@ FUNCTIONS = {
           m with [i + 1, j + 1] = sin(m[i, j] * m[i, j + 1]) + (if xs[j] > 0.4 then m[i + 1, j] ** 2 else 0))[n / 3]""",
     "stack": """map(|x| (loop (a, top, s) = (copy(xs), 0, x) while top < n - 1 && a[top] < 50 do
         if s > 0.6 then (a with [top] = s * a[top + 1], top + 1, s * 0.8) else (a, top + 1, s + a[top / 2] ** 2)).2, xs[0..3])""",
+    "triangle": """flatten(loop m = tabulate_2d(n / 3, n / 3, |i, j| xs[i + 2 * j]) for i < n / 3 do
+        m with [i, i] = sin(linalg.dot(m[i, 0..i + 1], m[i / 2, 0..i + 1])))""",
+    "inner_while": """loop a = copy(xs) for i in 1..<n do (loop (a, j) = (a, i) while j > 0 && a[j - 1] > a[j] do
+        let (p, q) = (a[j - 1], a[j]) in (a with [j - 1] = q with [j] = p + q * q, j - 1)).0""",
     "invariants": "tabulate(n, |i| xs[i] * sum(xs) + (if xs[i] > 0.5 then scan((*), 1, xs)[i] else map(sin, xs)[i]))",
     "nested_loops": "[loop a = 0 for i < n do loop b = a for j < i do sin(b) + xs[i] * xs[j]]",
     "while": "map(|x| loop y = x while y < 5 do y * (1 + xs[0]) + xs[at(i32(y))], xs)",

@@ -33,7 +33,7 @@ class Primal(Copier):
         self._records: dict[ir.Loop, tuple[Record, Liveness]] = {}
         self.restored: dict[Node, Kept] = {}
         """What the loops around this scope have kept, in holders that are already copies."""
-        self.counted: tuple[tuple[ir.Loop, Uneven], ...] = ()
+        self.counted: tuple[tuple[ir.Statement, Uneven], ...] = ()
         """The inner loops whose counts they have kept."""
 
     def record(self, loop: ir.Loop, in_thread: bool) -> tuple[Record, Liveness]:

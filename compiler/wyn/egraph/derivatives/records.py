@@ -3,8 +3,8 @@
 That is the totals of the round's folds, and the elements that it reads from a long array in the
 state. If those are few, they take the array's place, and a loop of updates stays linear.
 
-One inner loop on the way to a read may have other rounds each time. Its reads are padded to the
-most, which a first run finds. Its count is kept too, and stands in for any test.
+One inner loop or sweep on the way to a read may have another length each time. Its reads are padded
+to the longest, which a first run finds. A loop's count is kept too, and stands in for any test.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Record(NamedTuple):
     values: dict[Node, Kept]
     replaced: list[Node]
     """The arrays of the state of which the way back reads only those values."""
-    uneven: dict[ir.Loop, Uneven]
+    uneven: dict[ir.Statement, Uneven]
 
     @property
     def holders(self) -> Nodes:
@@ -71,7 +71,7 @@ def record_of(builder: Builder, loop: ir.Loop, live: Liveness, in_thread: bool) 
             continue  # Its room is set aside before it runs.
         record.replaced.append(array)
         for inner in uneven:
-            if isinstance(inner, ir.Loop) and inner not in record.uneven:
+            if inner not in record.uneven:
                 own = record.uneven[inner] = _measured(builder, inner, loop)
                 record.values[own.rounds] = _exported(builder, own.rounds, paths[inner], record)
         for read in (x for x in reads if x.results[0] not in record.values):
@@ -81,15 +81,20 @@ def record_of(builder: Builder, loop: ir.Loop, live: Liveness, in_thread: bool) 
 
 
 def _is_uneven(builder: Builder, inner: ir.Statement, loop: ir.Loop) -> bool:
+    if isinstance(inner, ir.Sweep):
+        return len(inner.shape) == 1 and inner.shape[0].block.depth >= loop.head.depth
     return isinstance(inner, ir.Loop) and (
         not inner.count or _most_rounds(builder, inner.count).block.depth >= loop.head.depth
     )
 
 
-def _measured(builder: Builder, inner: ir.Loop, loop: ir.Loop) -> Uneven:
-    """It gets a counter in its state."""
+def _measured(builder: Builder, inner: ir.Statement, loop: ir.Loop) -> Uneven:
+    """A loop gets a counter in its state."""
     most = builder.leaf(loop.results[0].block, I32)
     most.low = 0
+    if isinstance(inner, ir.Sweep):
+        return Uneven(most, *inner.shape, *inner.body.params)
+    assert isinstance(inner, ir.Loop)
     count, counter = (builder.leaf(x, I32) for x in (inner.head.parent or inner.head, inner.head))
     count.source = inner
     inner.initial += (builder.i32(0),)
@@ -146,7 +151,7 @@ def _is_few(builder: Builder, read: ir.Read, path: _Path, array: Node, loop: ir.
     uneven = [statement for statement, _ in path if _is_uneven(builder, statement, loop)]
     for statement, block in path:
         if isinstance(statement, ir.Sweep) and block is statement.body and not statement.post:
-            space += statement.shape
+            space += array.shape[-1:] if statement in uneven else statement.shape
         elif isinstance(statement, ir.Loop) and (statement.count or builder.i32(0)).type is I32:
             if statement.count and statement not in uneven:
                 space.append(_most_rounds(builder, statement.count))
@@ -204,4 +209,12 @@ def _exported(builder: Builder, value: Node, path: _Path, record: Record) -> Kep
         value, indices = builder.leaf(home, value.type, shape=shape), at + indices
         value.source = statement
         statement.results += (value,)
+        if isinstance(statement, ir.Sweep) and statement in record.uneven:
+            with builder.inside(home):
+                value = _padded(builder, value, record.uneven[statement].most)
     return Kept(value, indices)
+
+
+def _padded(builder: Builder, array: Node, length: Node) -> Node:
+    shape = (length, *array.shape[1:])
+    return builder.tabulate(shape, lambda at: [builder.item(array, *at)])[0]
