@@ -275,7 +275,7 @@ def _signature(expr: ir.Intrinsic, args: Sequence[Type]) -> tuple[Sequence[Type]
             return (first, x, given), TupleType((y, found))
         case Op.ROOT_OF:
             x = args[-1]
-            return (FunctionType((x,), x), FunctionType((x,), x), FunctionType((x, x), x), x), x
+            return (*[FunctionType((x,), x)] * 3, FunctionType((x, x), x), x), x
         case Op.DFDX | Op.DFDY:
             return (F32,), F32
         case Op.TEXTURE_LOAD:

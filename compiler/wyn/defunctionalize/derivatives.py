@@ -101,26 +101,34 @@ class Derivatives:
         return self._with_floats(y, self._builder.derived(derived, tangent))
 
     def root_of(
-        self, type: core.FunctionType, residual: Value, solve: Value, add: Value, x: Value
+        self,
+        type: core.FunctionType,
+        residual: Value,
+        solve: Value,
+        transposed: Value,
+        add: Value,
+        x: Value,
     ) -> Value:
         """Each Newton step, by a constant inverse, makes one more order of derivative right.
         The steps themselves are zero."""
         builder, depth = self._builder, self._context.derivatives
 
-        def linear(values: Nodes, arguments: Nodes, orders: int) -> Nodes:
-            def tangent(params: Nodes) -> Nodes:
+        def linear(values: Nodes, arguments: Nodes, orders: int, *solvers: Value) -> Nodes:
+            def solved(solvers: tuple[Value, ...], params: Nodes) -> Nodes:
                 changes = params[len(values) :]
-                found = self._call(solve, self._with_floats(x, changes))
-                return linear(self._changes(type.result, found, leaves(x)), changes, orders - 1)
+                found = self._call(solvers[0], self._with_floats(x, changes))
+                floats = self._changes(type.result, found, leaves(x))
+                return linear(floats, changes, orders - 1, *solvers)
 
-            derived = ir.Derived(values, arguments, is_symmetric=True)
-            return builder.derived(derived, tangent) if orders else values
+            rules = partial(solved, solvers), partial(solved, solvers[::-1])
+            return builder.derived(ir.Derived(values, arguments), *rules) if orders else values
 
         root = self.stop_gradient(x)
         for _ in range(depth):
             rest = self._changes(type.result, self._call(residual, root), leaves(x))
             zeros = tuple([builder.zeros(each.type, each.shape) for each in rest])
-            root = self._call(add, root, self._with_floats(x, linear(zeros, rest, depth)))
+            step = linear(zeros, rest, depth, solve, transposed)
+            root = self._call(add, root, self._with_floats(x, step))
         return root
 
     @contextmanager

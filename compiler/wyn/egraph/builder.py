@@ -297,13 +297,13 @@ class Builder(Graph):
         """New unknowns of the same types and shapes."""
         return tuple([self.leaf(block, node.type, shape=node.shape) for node in nodes])
 
-    def derived(
-        self, derived: ir.Derived, tangent: Callable[[Nodes], Nodes] | None = None
-    ) -> Nodes:
-        if tangent:
-            block = derived.tangent = Block(self.block)
+    def derived(self, derived: ir.Derived, *rules: Callable[[Nodes], Nodes]) -> Nodes:
+        """The `rules` build any tangent, and then any transpose."""
+        blocks = [Block(self.block) for _ in rules]
+        for block, rule in zip(blocks, rules, strict=True):
             block.params = self.like(block, derived.values + derived.arguments)
-            self.fill(block, tangent)
+            self.fill(block, rule)
+        derived.tangent, derived.transpose = [*blocks, None, None][:2]
         return self.append(derived, self.like(self.block, derived.values)).results
 
     def fold(self, neutral: Nodes, combine: Combine, commutes: bool) -> Fold:

@@ -269,8 +269,8 @@ class Derived(Statement):
     arguments: Nodes = ()
     constants: Nodes = ()
     tangent: Block | None = None
-    is_symmetric: bool = False
-    """Whether `tangent` is its own transpose. Its code then need not be linear."""
+    transpose: Block | None = None
+    """Of `tangent`, if it is given. Their code then need not be linear."""
 
     @property
     def args(self) -> Nodes:
@@ -278,7 +278,7 @@ class Derived(Statement):
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return (self.tangent,) if self.tangent else ()
+        return tuple(filter(None, (self.tangent, self.transpose)))
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -217,9 +217,8 @@ class Rewriter:
         new = ir.Derived(
             self.nodes(old.values), self.nodes(old.arguments), self.nodes(old.constants)
         )
-        new.is_symmetric = old.is_symmetric
-        tangent = partial(self.inline, old.tangent) if old.tangent else None
-        self.bind(old.results, self.builder.derived(new, tangent))
+        rules = [partial(self.inline, block) for block in old.blocks]
+        self.bind(old.results, self.builder.derived(new, *rules))
 
     def on_sweep(self, old: ir.Sweep) -> None:
         builder, width = self.builder, old.width

@@ -144,7 +144,13 @@ class Derivatives:
         return _map_floats(lambda value: follower(value, next(dy)), y)
 
     def root_of(
-        self, type: ir.FunctionType, residual: Closure, solve: Closure, add: Closure, x: Array
+        self,
+        type: ir.FunctionType,
+        residual: Closure,
+        solve: Closure,
+        transposed: Closure,
+        add: Closure,
+        x: Array,
     ) -> Value:
         """Each Newton step, by a constant inverse, makes one more order of derivative right."""
         if not self._depth:
@@ -153,7 +159,7 @@ class Derivatives:
         scalar = F64 if type.result.element is F64 else F32
         plus, minus, times = (self.primitive(PRIMS[name, scalar]) for name in ("add", "sub", "mul"))
         axes = [x.holding([float(i == j) for j in range(len(x))]) for i in range(len(x))]
-        inverse = [self.stop_gradient(solve.call(axis)).items for axis in axes]
+        inverse = [self.stop_gradient(transposed.call(axis)).items for axis in axes]
         root = self.stop_gradient(x)
         for _ in range(self._depth):
             changes = [minus(r, float(r)) for r in residual.call(root).items]

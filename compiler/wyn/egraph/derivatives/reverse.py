@@ -97,7 +97,7 @@ def _literal(scope: Scope, literal: ir.Literal) -> None:
 def _derived(scope: Scope, derived: ir.Derived) -> None:
     """The tangent is linear in the changes, so its adjoint at zero is its transpose."""
     builder, primal = scope.builder, scope.primal
-    tangent, _ = of_tangent(derived)
+    tangent = derived.transpose or of_tangent(derived)[0]
     seeds = [scope.take_whole(x) if scope.has(x) else None for x in derived.results]
     block = Block(builder.block)
     block.params = builder.like(block, primal.nodes(derived.arguments))
@@ -105,7 +105,7 @@ def _derived(scope: Scope, derived: ir.Derived) -> None:
         block, lambda changes: primal.traced(tangent, primal.nodes(derived.results) + changes)
     )
     zeros = tuple([builder.zeros(param.type, param.shape) for param in block.params])
-    if derived.is_symmetric:
+    if derived.transpose:
         adjoints = [seed or zero for seed, zero in zip(seeds, zeros, strict=True)]
         changes = inline(scope.setting_here, block, adjoints, block.results)
     else:
