@@ -122,7 +122,7 @@ class _Copies:
         free = {
             result
             for result, is_dense in zip(body.results, dense, strict=True)
-            if result in owned and (is_dense or self._write_anew(result, lent))
+            if result.shape and result in owned and (is_dense or self._write_anew(result, lent))
         }
         self._consume(body, body.results, free)
 

@@ -22,6 +22,9 @@ from wyn.schedule.regions.survey import Region, is_shared_out
 
 _WIDEST_SCALAR: Final = 8
 
+_MOST_ALIGNMENT: Final = 32
+"""Of a variable in workgroup memory, however small: PTX's."""
+
 Home: TypeAlias = Allocation | Node
 """What lies in no allocation is known by its first array."""
 
@@ -82,12 +85,12 @@ class Layout:
         nests = [Nest.of(step) for step in region.steps if isinstance(step, ir.Sweep)]
         each = sum(bytes_of(nest.fold.neutral) for nest in nests if nest.fold)
         scalars = sum(not x.shape for step in region.steps for x in step.results)
-        besides = _WIDEST_SCALAR * (scalars + 2)
+        besides = _MOST_ALIGNMENT * (scalars + 2)
         self.threads: Final = workgroup_size(profile, 2 * each, besides, min(most, busy))
         left = profile.max_workgroup_bytes - each * self.threads - besides
         # What a row leaves lets other workgroups run beside it.
         share = 2 * widest * self.threads if busy < most else profile.tuning.arena_bytes
-        self.room: Final = (min(left, share) if region.rows else left) & -16
+        self.room: Final = (min(left, share) if region.rows else left) & -_MOST_ALIGNMENT
         """How many bytes of workgroup memory are left for the arena."""
 
 
