@@ -79,6 +79,7 @@ FUNCTIONS = {
     "growing": "loop ys = xs[0..2] while length(ys) < 9 do concat(map(sin, ys), [sum(ys) * xs[3]])",
     "shrinking": "loop ys = xs for i < 2 do filter(|y| y > 0.2, map(|y| y * xs[i], ys))",
     "ragged": "tabulate(n, |i| sum(map(|x| x * xs[i], xs[0..i])))",
+    "causal": "tabulate(n, |i| linalg.dot(stats.softmax(map(|x| x * xs[i], xs[..i + 1])), xs[..i + 1]) + product(xs[i..]))",
     "ragged_scan": "tabulate(n, |i| sum(map(sin, scan((*), 1, filter(|x| x > xs[i], xs)))))",
     "segments": "segmented_reduce((*), 1, [0, 3, 3, 10], xs)",
     "solve": "concat(linalg.solve(square(xs), xs[9..12]), [linalg.det(square(xs))])",

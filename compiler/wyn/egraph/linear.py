@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from wyn.egraph.ir import Node
+from wyn.prims.scalars import I32
 from wyn.support.records import dataclass
 
 _DEPTH = 6
@@ -87,3 +88,11 @@ class Forms:
 
     def forget(self) -> None:
         self._known.clear()
+
+
+def is_triangular(length: Node, index: Node, size: Node) -> bool:
+    """Whether a length is about `i` or `n - i`, and at most `n`, for an index `i < n`."""
+    form = linear(length.unclamped)
+    rises = form.terms == {index: 1} and form.constant in (0, 1)
+    falls = form.terms == {size.unclamped: 1, index: -1} and form.constant in (0, -1)
+    return (rises or falls) and length.type is I32

@@ -19,6 +19,7 @@ from wyn.egraph.derivatives.setting import Setting
 from wyn.egraph.derivatives.terms import Substitution, Term, cost_of, formula, is_formula
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.irregular.segments import Segments
+from wyn.egraph.linear import is_triangular
 from wyn.prims.scalars import I32
 
 Repeat: TypeAlias = Callable[[Nodes, Nodes], tuple[Nodes, Nodes]]
@@ -152,7 +153,9 @@ def out_of_body(
     drafts = [exports.draft(term) for term in moving]
     with builder.inside(body):
         totals = [_values(builder, term) for term in fixed]
-    exported = tuple(exports.stand_ins)
+    sizes = {n for x in exports.stand_ins for n in x.shape}
+    widths = {n: count for n in sizes if is_triangular(n, body.params[0], count)}
+    exported = _padded(builder, body, tuple(exports.stand_ins), widths)
     arrays: Sequence[Node | Flat]
     if is_outermost and not is_loop and any(is_ragged(x, body) for x in exported):
         summed, arrays = RaggedMap(setting, body, count, kept + exported).run((*sums, *totals))
@@ -197,8 +200,11 @@ def _regular(builder: Builder, body: Block, values: Nodes, repeat: Repeat) -> No
     sizes = tuple(dict.fromkeys(n for x in values for n in x.shape if n.block is body))
     if not sizes:
         return values
-    largest = dict(zip(sizes, map(partial(_largest, builder), repeat((), sizes)[1]), strict=True))
+    largest = map(partial(_largest, builder), repeat((), sizes)[1])
+    return _padded(builder, body, values, dict(zip(sizes, largest, strict=True)))
 
+
+def _padded(builder: Builder, body: Block, values: Nodes, largest: dict[Node, Node]) -> Nodes:
     def padded(array: Node) -> Node:
         space = tuple([largest.get(size, size) for size in array.shape])
         return builder.tabulate(space, lambda at: [builder.item(array, *at)])[0]
@@ -243,8 +249,13 @@ def _along(builder: Builder, draft: Term, count: Node, given: dict[Node, Node | 
         size = draft.axes[axis]
         return builder.tabulate((count,), lambda at: [builder.op("max", here(at)(size), 0)])[0]
 
-    segments = Segments(builder, lengths(ragged.pop(0))) if ragged[:1] == [0] else None
-    axes = [_largest(builder, lengths(n)) if n in ragged else x for n, x in enumerate(draft.axes)]
+    axes = [count if is_triangular(x, draft.params[0], count) else x for x in draft.axes]
+    segments = None
+    if axes and axes[0].block not in scope:
+        segments = Segments(builder, lengths(ragged.pop(0)))
+    for axis in ragged:
+        if axes[axis].block not in scope:
+            axes[axis] = _largest(builder, lengths(axis))
 
     def parts(at: Nodes) -> Nodes:
         if segments:

@@ -15,11 +15,10 @@ from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import distributable, is_uniform, operators_in, sizes_of
 from wyn.egraph.ir import Block, Node, Nodes
-from wyn.egraph.linear import linear
+from wyn.egraph.linear import is_triangular
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
 from wyn.egraph.walk import is_ordered, is_small, is_traced, nested
-from wyn.prims.scalars import I32
 
 
 def pad_triangles(body: Block) -> Block | None:
@@ -60,14 +59,8 @@ def _has_only_scalars(loop: ir.Loop) -> bool:
 
 
 def _longest(length: Node, outer: ir.Sweep) -> Node | None:
-    """The `n` of a length that is about `i` or `n - i`, for an index `i < n`."""
-    form = linear(length.unclamped)
-    for index, size in zip(outer.body.params, outer.shape, strict=True):
-        rises = form.terms == {index: 1} and form.constant in (0, 1)
-        falls = form.terms == {size.unclamped: 1, index: -1} and form.constant in (0, -1)
-        if (rises or falls) and length.type is I32 and not is_small((size,)):
-            return size
-    return None
+    axes = zip(outer.body.params, outer.shape, strict=True)
+    return next((n for i, n in axes if is_triangular(length, i, n) and not is_small((n,))), None)
 
 
 class _Padder(Rewriter):
