@@ -96,11 +96,15 @@ KINKS = {
     "min(2 * x, 0)": 1,
     "reduce(max, -1, [x, 2 * x])": 1,
     "scan(min, 1, [3 * x, x])[1]": 3,
-    "magnitude(@[x, x])": 0,
+    "hist([x], max, -9, [0, 0], [2 * x, 3 * x])[0]": 1,
+    "scan(|a, b| map2(max, a, b), replicate(40, -9), map(replicate(40, _), [x, 2 * x]))[1, 0]": 1,
+    "magnitude(@[x, x]) + linalg.norm([x, x])": 0,
     "floor(x) + sign(x) + f32(i32(x))": 0,
     "if x > 0 then f32.sqrt(x) * f32.log(x) else 2 * x": 2,
     "let bad = x * f32.log(x) in if x > 0 then bad else 2 * x": 2,
+    "let bad = x * f32.log(x) in (if x > 0 then bad else x) + (if x > 1 then bad else x)": 2,
     "map(f32.sqrt, [x * 0, x + 4])[1]": 0.25,
+    "f32.sum(filter((> 0), map(|y| y * f32.sqrt(y), [x - 1, x + 4])))": 3,
     "x ** 0 + f32.pow(x, 2) + f32.pow(0, x + 1)": 0,
     "f32.product([x, 3, 4]) + f32.product([x, x, 5])": 12,
     "(x + 3) * stop_gradient(x + 2)": 2,
@@ -199,6 +203,7 @@ def test_the_normal_of_a_distance_field(target):
         ("noise(x)", "linked function"),
         ("f32.from_bits(f32.to_bits(x) + 1)", "bits"),
         ("custom_jvp(|y| x * y, |_, _, dy| dy, 2)", "capture"),
+        ("custom_jvp(|y| y, |_, _, dy| clamp(dy, -1, 1), x)", "linear"),
         ("scatter(out, [0], [x])[0]", "cannot write"),
     ],
 )
@@ -293,8 +298,9 @@ def test_pytorch_gets_no_silent_second_derivative():
             [-12, 6, 0, 10, -5, 0, -2, 1, 0],
         ),
         ("complex.sqrt(@[y[0], y[1]]).x", [0, 2], [0.25, 0.25]),
+        ("map(fastmath.sqrt, y)[0]", [40_000], [0.0025]),
     ],
-    ids=["lstsq", "qr", "eigh", "det", "sqrt"],
+    ids=["lstsq", "qr", "eigh", "det", "sqrt", "bits"],
 )
 def test_where_an_algorithm_could_take_a_short_cut(body, at, wanted):
     found = entry("wasm", f"(xs: []f32) []f32 = grad(|y| {body}, xs)")(at)

@@ -123,10 +123,16 @@ class Calls:
     def _differentiable(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         """A call hides its reads from the derivative, and is run again on the way back. So a
         function without a rule stays one only if its copies are much code."""
+        result = self._by_rule(callee, args) or self._shared(callee, args)
+        return self._expand(callee, args) if result is None else result
+
+    def in_place(self, callee: Closure, args: tuple[Value, ...]) -> Value:
+        return self._by_rule(callee, args) or self._enter(callee, args)
+
+    def _by_rule(self, callee: Closure, args: tuple[Value, ...]) -> Node | None:
         code, context = callee.code, self._context
-        if not (isinstance(code, core.Function) and core.has_rule(code)):
-            result = self._shared(callee, args)
-            return self._expand(callee, args) if result is None else result
+        if not (context.derivatives and isinstance(code, core.Function) and core.has_rule(code)):
+            return None
         with context.differentiating(0):
             special = self.specialise(callee, args)
         assert special

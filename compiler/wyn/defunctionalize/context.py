@@ -64,6 +64,8 @@ class Context:
     """Whether the code being built runs sequentially whatever it holds."""
     in_operator: bool = False
     """Whether it is part of a fold's operator, where `f16` arithmetic is not rounded."""
+    in_fold: bool = False
+    """Whether that is in a `Fold`. An operator is also applied outside one, as to large rows."""
     written: list[Node] = field(default_factory=list)
     """A bound buffer, for each write to one so far."""
     loaded: set[Image] = field(default_factory=set)
@@ -119,6 +121,14 @@ class Context:
             yield
         finally:
             self.in_operator = outer
+
+    @contextmanager
+    def folding(self) -> Iterator[None]:
+        outer, self.in_fold = self.in_fold, True
+        try:
+            yield
+        finally:
+            self.in_fold = outer
 
     def check(self, condition: Node, failure: Failure, *values: Node) -> None:
         if failure in (Failure.SLICE, Failure.SIZE):

@@ -39,6 +39,10 @@ _REFUSALS: Final = {
         "a function that is differentiated cannot write a bound buffer or an image",
         "work on a `copy`, and write it afterwards",
     ),
+    "nonlinear": (
+        "reverse mode needs the rule given to `custom_jvp` to be linear in its direction",
+        "only add the direction's parts, and scale them by what does not depend on them",
+    ),
     "capture": (
         "the functions given to `custom_jvp` capture a value that is being differentiated",
         "pass that value as a part of `x`",

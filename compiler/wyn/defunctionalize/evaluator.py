@@ -238,7 +238,7 @@ class Evaluator:
         return self._dispatch(self._call, callee, args)
 
     def call_in_place(self, callee: Value, *args: Value) -> Value:
-        return self._dispatch(self._enter, callee, args)
+        return self._dispatch(self.calls.in_place, callee, args)
 
     def _dispatch(
         self,

@@ -46,7 +46,10 @@ class Scalars:
             (result,) = builder.derived(marked := Derived((value,), constants=args))
             marked.span = self._context.span
             return result
-        if name in ("shl", "shr"):
+        if name in ("min", "max") and scalar.is_float and self._context.derivatives:
+            if self._context.in_operator and not self._context.in_fold:
+                return self._first_extreme(name, *args)
+        elif name in ("shl", "shr"):
             args = (args[0], builder.op("and", args[1], scalar.bits - 1))
         elif name in ("div", "rem") and scalar.is_integer:
             args = (args[0], self._safe_divisor(*args))
@@ -63,6 +66,12 @@ class Scalars:
         if scalar is F16:
             return self._builder.op("unpack_half", node)
         return self._fit(self._builder.convert(node, held_as(scalar)), scalar)
+
+    def _first_extreme(self, name: str, x: Node, y: Node) -> Node:
+        """Of equals the first gets the derivative, as it would in a `Fold`."""
+        op = self._builder.op
+        reaches = op("le", x, y) if name == "min" else op("le", y, x)
+        return self._builder.select(op("or", reaches, op("not", op("eq", y, y))), x, y)
 
     def _safe_divisor(self, x: Node, y: Node) -> Node:
         """Dividing by 1 gives just what the language defines for zero and for overflow."""

@@ -115,7 +115,7 @@ class Elements:
             results = encoded(operator(decoded(left), decoded(right)))
             return keep_neutral(builder, neutral, left, right, results)
 
-        with in_thread(self._context):
+        with in_thread(self._context), self._context.folding():
             builder, neutral = self._context.builder, encoded(self._neutral)
             return builder.fold(neutral, combine, commutes)
 

@@ -182,6 +182,10 @@ RULES: Final[dict[str, Rule]] = {
 }
 """An operand that is left out has the derivative zero."""
 
+LINEAR: Final = {"add", "sub", "neg", "select", "opaque", "to_f16", "to_f32", "to_f64"}
+FINITE: Final = LINEAR | {"mul", "fma", "abs", "min", "max", "sin", "cos"}
+"""Those that have no pole."""
+
 _IN_FOLDS: Final = {name: _extreme(name == "max", is_in_fold=True) for name in ("min", "max")}
 
 

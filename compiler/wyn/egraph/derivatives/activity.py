@@ -16,7 +16,7 @@ from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import pick
 from wyn.egraph.walk import has_own_effect, nested, writes
 from wyn.prims import machine
-from wyn.prims.derivatives import rule_name
+from wyn.prims.derivatives import LINEAR, rule_name
 from wyn.prims.scalars import BOOL
 
 
@@ -133,6 +133,20 @@ class Activity:
         self._pair(sweep.totals, lanes)
         if sweep.post:
             self._pair(sweep.post.params, lanes + sweep.body.results[width:])
+
+    def is_nonlinear(self, inputs: Nodes) -> bool:
+        """Whether it plainly is. An active value need not vary: an array is active as a whole."""
+
+        def varies(node: Node) -> bool:
+            return (node.source.array if isinstance(node.source, ir.Read) else node) in inputs
+
+        def is_nonlinear(node: Node) -> bool:
+            name, varying = node.prim and rule_name(node.prim), list(map(varies, node.args))
+            if name in ("mul", "fma", "div"):
+                return varying[1] and (name == "div" or varying[0])
+            return bool(name) and name not in LINEAR and any(varying)
+
+        return any(map(is_nonlinear, self._active))
 
     def _require_derivative(self, statement: ir.Statement) -> None:
         if has_own_effect(statement) and writes(statement):

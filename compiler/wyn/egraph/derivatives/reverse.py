@@ -14,7 +14,7 @@ from wyn.egraph.derivatives.calls import derivative
 from wyn.egraph.derivatives.lifting import Exports, out_of_branch
 from wyn.egraph.derivatives.primal import Primal
 from wyn.egraph.derivatives.scopes import Reversal, Scope
-from wyn.egraph.derivatives.setting import Setting, inline
+from wyn.egraph.derivatives.setting import NotDifferentiable, Setting, inline
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import inline_function, pick
@@ -108,6 +108,8 @@ def _derived(scope: Scope, derived: ir.Derived) -> None:
     if derived.transpose:
         adjoints = [seed or zero for seed, zero in zip(seeds, zeros, strict=True)]
         changes = inline(scope.setting_here, block, adjoints, block.results)
+    elif Activity(scope.setting, block, block.params, block.results).is_nonlinear(block.params):
+        raise NotDifferentiable(derived.span, "nonlinear")
     else:
         changes = reverse(scope.setting_here, block, zeros, lambda _: seeds)
     for argument, change in zip(derived.arguments, changes, strict=True):

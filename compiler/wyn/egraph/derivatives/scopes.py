@@ -15,6 +15,8 @@ from wyn.egraph.derivatives.primal import Primal
 from wyn.egraph.derivatives.setting import Setting, Slopes, inline, summing
 from wyn.egraph.derivatives.terms import Term
 from wyn.egraph.ir import Block, Node, Nodes
+from wyn.egraph.walk import operands_first
+from wyn.prims.derivatives import FINITE, rule_name
 from wyn.support.records import dataclass
 
 Change: TypeAlias = Node | Term | Adjoint
@@ -30,6 +32,9 @@ class Reversal:
     checkpoint: Callable[[Scope, ir.Loop], Any]
     """Runs an active loop forwards."""
     certain: dict[Block, set[Node]] = field(default_factory=dict)
+    unmasked: set[Node] = field(default_factory=set)
+    """Adjoints that no branch or choice can have made zero, as they follow from a constant."""
+    polynomials: dict[Node, bool] = field(default_factory=dict)
 
 
 class Scope:
@@ -149,9 +154,30 @@ class Scope:
         primal, change = self.primal, self.scalars.pop(node)
         is_in_fold = self.activity.is_in_fold(node)
         slopes = Slopes(self.setting, node, primal.node(node), primal.nodes(args), is_in_fold)
-        for arg, slope in slopes.of(args):
+        unmasked, is_masked = self.reversal.unmasked, self._is_masked(change)
+        is_product = node.prim and rule_name(node.prim) in ("mul", "fma")
+        for number, (arg, slope) in enumerate(slopes.of(args)):
             if arg in self.activity:
-                self.add(arg, slopes.times(slope, change, arg.type))
+                # A factor of a product that nothing uses may be infinite, as in `x * log(x)`.
+                if is_masked and is_product and number < 2 and self._has_pole(args[1 - number]):
+                    slope = slope._replace(has_poles=True)
+                self.add(arg, passed := slopes.times(slope, change, arg.type))
+                if not (is_masked or slope.only_if):
+                    unmasked.update((passed, self.scalars[arg]))
+
+    def _is_masked(self, change: Node) -> bool:
+        return not change.value and change not in self.reversal.unmasked
+
+    def _has_pole(self, root: Node) -> bool:
+        """Whether its formula is more than a polynomial of the values that it reads."""
+        known = self.reversal.polynomials
+        for node in operands_first(root, known, lambda x: not (x.prim and x.type.is_float)):
+            if node.prim and node.type.is_float:
+                is_smooth = rule_name(node.prim) in FINITE or not rule_name(node.prim)
+                known[node] = is_smooth and all(known[x] for x in node.args)
+            else:
+                known[node] = not (node.type.is_float and isinstance(node.source, ir.Call))
+        return not known[root]
 
     def _is_private(self, node: Node) -> bool:
         outer = [x for x in self.block.outwards() if x.depth >= self.activity.depth][1:]
