@@ -295,7 +295,13 @@ PROGRAMS = {
         """(m: [b][n][n]f32) [b][n][n]f32 =
            map(|x| map2(|p, q| map2((+), p, q), x, transpose(x)), m)""",
         lambda m: m + m.mT,
-        [((2, 77, 77),), ((9, 5, 5),)],
+        [((2, 77, 77),), ((9, 5, 5),), ((1, 259, 259),)],
+    ),
+    "broadcast functions": (
+        """(x: [n][h][d]f32, g: [d]f32) [n][h][d]f32 = tabulate_3d(n, h, d, |t, k, j|
+           x[t][k][j] * f32.cos(f32(t) * f32.exp(g[j] - g[0])))""",
+        lambda x, g: x * np.cos(np.arange(len(x))[:, None, None] * np.exp(g - g[:1])),
+        [((3, 20, 37), (37,)), ((3, 0, 5), (5,)), ((2, 1, 0), (0,))],
     ),
     "long rows": (
         """(m: [][]f32) []f32 = map(|xs| let peak = f32.maximum(xs) in
@@ -332,7 +338,7 @@ def test_a_nest(name, target):
         np.testing.assert_allclose(own.main(*args), wanted, 1e-4, 1e-4, err_msg=str(shapes))
 
 
-UNTILED = "column", "long rows", "symmetric", "pairs", "channels last"
+UNTILED = "column", "long rows", "pairs", "channels last", "broadcast"
 TILED = [name for name in PROGRAMS if not name.startswith(UNTILED)]
 
 
@@ -350,6 +356,12 @@ def test_a_window_is_staged_with_its_halo(name):
     assert "with a halo" in wyn.explain(source, BASELINES["wgsl"], details=True)
 
 
+@pytest.mark.parametrize("name", ["column scans", "column softmax"])
+def test_a_cpu_gives_each_column_a_lane(name):
+    source = f"{COMMON}#[compute] entry main{PROGRAMS[name][0]}"
+    assert "is stored by columns" in wyn.explain(source, BASELINES["wasm"], details=True)
+
+
 def scratch_bytes(name, target, **sizes):
     (entry,) = program(name, target).artifact.descriptor.entries
     assert all(buffer.bytes is not None for buffer in entry.buffers)
@@ -360,6 +372,11 @@ def test_what_is_stored(target):
     assert scratch_bytes("dense", target, n=4000, k=500, m=3000) == 0
     assert scratch_bytes("nearest", target, n=50_000, d=64, m=50_000) < 1 << 20
     assert scratch_bytes("attention", target, h=16, n=50_000, m=50_000, d=64) < 1 << 28
+
+
+def test_a_cpu_computes_a_function_once_along_an_axis():
+    assert scratch_bytes("broadcast functions", "wasm", n=100, h=50, d=8) == 4 * (100 * 8 + 8)
+    assert scratch_bytes("broadcast functions", "wasm", n=1 << 20, h=0, d=1 << 20) == 0
 
 
 def test_a_weight_that_is_skipped_may_be_infinite(target):

@@ -37,6 +37,8 @@ class Tuning:
     """For operands that are shared along both sides, the largest first."""
     line: Tile
     """On a GPU, for operands that all columns share. On a CPU, for a loop that streams rows."""
+    transposed: Tile
+    """For a map that reads down the columns of an array."""
     filling_tiles: int
     least_part: int
     """The rounds of a tile's loop that repay a part of their own."""
@@ -125,6 +127,7 @@ GPU: Final = Tuning(
         Tile((8, 8), (4, 4), steps=8, least=(8, 8), sharing=4),
     ),
     line=Tile((1, 128), (1, 2), steps=128, least=(1, 128)),
+    transposed=Tile((4, 32), (8, 1), steps=0, least=(16, 16)),
     filling_tiles=528,
     least_part=128,
     most_plain_terms=1 << 14,
@@ -174,6 +177,7 @@ CPU: Final = Tuning(
     # With more rows their products would be fused, and Cranelift would then spill the sums.
     tiles=(Tile((64, 16), (2, 16), steps=256, least=(4, 8)),),
     line=Tile((1, 64), (1, 16), steps=256, least=(1, 16)),
+    transposed=Tile((128, 128), (1, 1), steps=0, least=(16, 16)),
     filling_tiles=16,
     least_part=1024,
     unroll=8,

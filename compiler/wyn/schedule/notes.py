@@ -77,7 +77,8 @@ def _outer(block: Block, residence: Residence) -> Iterator[Note]:
         if isinstance(statement, ir.Sweep):
             for array, value in zip(statement.stored, statement.yielded, strict=True):
                 if reason := _why_stored(statement, array, block, position):
-                    yield Note(statement.span, f"{_storing(statement, array, value)}: {reason}")
+                    storing = _storing(statement, array, value) + " by columns" * array.by_columns
+                    yield Note(statement.span, f"{storing}: {reason}")
 
 
 def _walks_a_long_array(loop: ir.Loop) -> bool:

@@ -1,10 +1,13 @@
-"""Chooses which arrays between a GPU's operators are stored by columns.
+"""Chooses which arrays between operators are stored by columns.
 
-A fold down the columns of its input gives a thread to each. Their stores coalesce only if what they
-make is laid out as the input is. No other operator gains, as a map can transpose in tiles.
+A fold down the columns of its input gives each a GPU's thread, or a CPU's lane. Their stores are
+neighbours only if what they make is laid out as the input is. No other operator gains, as a map can
+transpose in tiles.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from wyn.egraph import ir
 from wyn.egraph.access import walks_columns
@@ -14,16 +17,26 @@ from wyn.egraph.walk import nested
 from wyn.schedule.nests.nest import Nest
 
 
-def orient(body: Block) -> None:
+def orient(body: Block, *, on_cpu: bool) -> None:
     """Sets `by_columns`, on arrays that are only ever read an element at a time."""
     sweeps = [s for s in outermost(body) if isinstance(s, ir.Sweep)]
-    folds = [s for s in sweeps if s.fold and s.stored and walks_columns(s, s.body.params)]
-    arrays = {x for s in folds for x in s.stored if x.shape == s.shape and x.type.bits >= 32}
+    arrays = {x for s in sweeps for x in _made_by_columns(s, on_cpu) if x.type.bits >= 32}
     for statement in nested(body.statements) if arrays else ():
         arrays.difference_update(statement.args[isinstance(statement, ir.Read) :])
         arrays.difference_update(x for block in statement.blocks for x in block.results)
     for array in arrays.difference(body.results):
-        array.by_columns = all(_gains(sweep, array) for sweep in sweeps)
+        array.by_columns = on_cpu or all(_gains(sweep, array) for sweep in sweeps)
+
+
+def _made_by_columns(sweep: ir.Sweep, on_cpu: bool) -> Iterator[Node]:
+    """A CPU's folds are inside a map over their columns."""
+    for value, array in zip(sweep.yielded, sweep.stored, strict=True):
+        inner = value.source if on_cpu and value.block is sweep.body else sweep
+        if not isinstance(inner, ir.Sweep) or not inner.fold or on_cpu == (inner is sweep):
+            continue
+        axes = sweep.body.params + inner.body.params * on_cpu
+        if len(axes) == len(array.shape) and walks_columns(sweep, axes):
+            yield array
 
 
 def _gains(reader: ir.Sweep, array: Node) -> bool:

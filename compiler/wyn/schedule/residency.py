@@ -123,8 +123,8 @@ def _residence(entry: ir.Entry, profile: Profile, options: Options) -> Residence
     )
     if entry.interface.per_invocation:
         return Residence(entry, levels, Allocations())
-    if profile.has_workgroups and options.optimize and not options.single_stage:
-        orient(entry.body)
+    if (on_cpu or profile.has_workgroups) and options.optimize and not options.single_stage:
+        orient(entry.body, on_cpu=on_cpu)
     outputs = zip(entry.body.results, bindings.outputs, strict=True)
     given = _given(entry, entry.body, bindings, options)
     interleaved = {x for y, field in outputs if not bindings.is_dense(field) for x in stages_of(y)}

@@ -13,6 +13,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import gains_from_blocks
 from wyn.egraph.fusion import siblings
 from wyn.egraph.fusion.branches import sink_branches
+from wyn.egraph.fusion.broadcasts import store_broadcasts
 from wyn.egraph.fusion.calls import inline_stranded
 from wyn.egraph.fusion.captures import close_operators
 from wyn.egraph.fusion.epilogues import nest_folds
@@ -139,6 +140,8 @@ def _spread(body: ir.Block, fusing: list[_Pass], profile: Profile) -> ir.Block:
     if profile.has_workgroups:
         body = version_small_rows(body, _works_in_place) or body
         body = store_as_columns(body) or body
+    if profile.is_cpu:
+        body = _until_settled(body, [store_broadcasts], optimize=True)
     if profile.is_cpu and profile.simd:
         body = version_small_rows(body) or body
     if profile.is_cpu and not TARGETS[profile.target].holds_plans:

@@ -7,6 +7,7 @@ from wyn.schedule.cpu.histograms import launch_histogram
 from wyn.schedule.cpu.splits import launch_split
 from wyn.schedule.cpu.sweeps import launch_fold, launch_map
 from wyn.schedule.cpu.tiles import launch_join, run_tile
+from wyn.schedule.cpu.transposes import run_transposing
 from wyn.schedule.launch import Launcher
 from wyn.schedule.nests.blocks import launch_blocks
 from wyn.schedule.nests.lowering import launch_nest
@@ -29,5 +30,7 @@ def launch_on_cpu(launcher: Launcher, operator: ir.Operator) -> Totals | None:
 def _lower(launcher: Launcher, mapping: Mapping, parts: Parts) -> None:
     if mapping.jam:
         launch_blocks(launcher, mapping, parts, run_tile)
+    elif mapping.transposed:
+        launch_blocks(launcher, mapping, parts, run_transposing)
     else:
         launch_map(launcher, mapping)

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Final
 
 from wyn.egraph.access import reads_in
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.schedule.cpu.thread import CpuThread
+from wyn.schedule.cpu.transposes import SKEW, Line, copying_width, transpose
 from wyn.schedule.nests.blocks import Block
 from wyn.schedule.places import Records
-
-SKEW: Final = 16
-"""A cache line between the rows of a panel, which would otherwise compete for one set."""
-
-
-def copying_width(block: Block) -> int:
-    """The SIMD group of a loop that does little but load and store."""
-    return max(block.kernel.buffer_map.profile.tuning.lanes, 8)
 
 
 class Panel:
@@ -36,7 +28,8 @@ class Panel:
         self._profile, self._width = block.kernel.buffer_map.profile, copying_width(block)
         self._padded = self._builder.op("mul", self._builder.spans(count, side.tile), side.tile)
         self._pitch = side.block + SKEW
-        self._values = self._records(mapping.steps * self._pitch)
+        self._types = [value.type for value in self._operand.values]
+        self._values = Records(self._builder, self._types, mapping.steps * self._pitch)
 
     def load(self, position: Node, step: Node) -> Nodes:
         return self._values.load(self._slot(position, step))
@@ -62,9 +55,6 @@ class Panel:
         reads = reads_in(self._operand.statements)
         return any(linear(read.indices[-1]).terms.get(index) in (2, 3, 4) for read in reads)
 
-    def _records(self, length: int) -> Records:
-        return Records(self._builder, [value.type for value in self._operand.values], length)
-
     def _slot(self, position: Node, step: Node) -> Node:
         return self._builder.op("add", self._builder.op("mul", step, self._pitch), position)
 
@@ -78,30 +68,13 @@ class Panel:
         return self._jam.produce(self._thread, self._operand, at, counters)
 
     def _transpose(self, first: Node, length: Node) -> None:
-        """A vector's worth of positions at a time, by way of a line for each."""
-        builder, op, simd_group = self._builder, self._builder.op, self._thread.simd_group
-        lanes, pitch = self._profile.tuning.lanes, self._block.mapping.steps + SKEW
-        lines = self._records(lanes * pitch)
+        def line(position: Node) -> Line:
+            return partial(self._produce, self._at(position), first)
 
-        def line(start: Node, lane: Node) -> None:
-            def one(step: Node) -> None:
-                lines.store(op("add", op("mul", lane, pitch), step), self._produce(at, first, step))
+        def store(position: Node, step: Node, values: Nodes) -> None:
+            self._values.store(self._slot(position, step), values)
 
-            at = self._at(op("add", start, lane))
-            simd_group(self._width, one, length)
-
-        def four_rounds(start: Node, vec4: Node, lane: Node) -> None:
-            found = lines.load_vec4(op("add", op("mul", lane, pitch // 4), vec4))
-            for n, values in enumerate(found):
-                step = op("add", op("mul", vec4, 4), n)
-                self._values.store(self._slot(op("add", start, lane), step), values)
-
-        def group(number: Node) -> None:
-            start, vec4s = op("mul", number, lanes), builder.spans(length, 4)
-            builder.each(builder.i32(lanes), partial(line, start))
-            builder.each(vec4s, lambda vec4: simd_group(lanes, partial(four_rounds, start, vec4)))
-
-        builder.each(builder.spans(self._padded, lanes), group)
+        transpose(self._block, self._types, self._padded, length, line, store)
 
     def _copy(self, first: Node, length: Node) -> None:
         builder, op, block, store = self._builder, self._builder.op, self._block, self._values.store

@@ -15,9 +15,10 @@ from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
 from wyn.egraph.kahan import rounded_away
 from wyn.prims.scalars import F32
-from wyn.schedule.cpu.packing import SKEW, Panel, copying_width
+from wyn.schedule.cpu.packing import Panel
 from wyn.schedule.cpu.simd_thread import BLOCK
 from wyn.schedule.cpu.thread import CpuThread, Reduction
+from wyn.schedule.cpu.transposes import SKEW, copying_width
 from wyn.schedule.gpu.threads import bound, stride
 from wyn.schedule.kernel import Kernel
 from wyn.schedule.launch import Launch, Launcher
@@ -39,11 +40,7 @@ class _Tiles:
         self._block, self._builder, self._thread = block, block.kernel.builder, thread
         self._jam, self._steps = mapping.jam, mapping.steps
         self._sides, self._corner = (mapping.rows, mapping.columns), (block.top, left)
-        op, builder = self._builder.op, self._builder
-        self.height, self.width = (
-            op("min", op("sub", extent, start), side.block)
-            for extent, start, side in zip(block.extents, self._corner, self._sides, strict=True)
-        )
+        builder, (self.height, self.width) = self._builder, block.filled(left)
         self._tiles = [
             *map(builder.spans, (self.height, self.width), [x.tile for x in self._sides])
         ]
@@ -221,7 +218,7 @@ def _fold(block: Block) -> None:
     neutral, combine = thread.nodes(fold.neutral), partial(thread.combine, fold)
     sums = Blocks(builder, summed(fold))
     totals = Records(builder, [x.type for x in sums.start(neutral)], mapping.rows.block)
-    height = op("min", op("sub", block.extents[0], block.top), mapping.rows.block)
+    height, _ = block.filled(block.left)
     start, pieces = block.share(block.extents[1], mapping.columns.block)
 
     def piece(number: Node) -> None:

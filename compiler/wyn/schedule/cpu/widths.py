@@ -67,7 +67,13 @@ def width_of(operator: ir.Operator, bounds: Bounds, lanes: int) -> int:
     if isinstance(operator, ir.Sweep) and is_flat(operator):
         length = prod(size.high for size in operator.shape)
     inside = list(nested(s for block in operator.blocks for s in block.statements))
-    if length < 2 * NARROWEST or not all(_may_be_in_lanes(s, bounds) for s in inside):
+    stored = (
+        zip(operator.yielded, operator.stored, strict=True)
+        if isinstance(operator, ir.Sweep)
+        else ()
+    )
+    columns = {value for value, array in stored if array.by_columns}
+    if length < 2 * NARROWEST or not all(_may_be_in_lanes(s, bounds, columns) for s in inside):
         return 1
     nodes = reachable([*body.results, *operands(body.statements)])
     if _gathers_too_much(inside, _varying(nodes, body, body.params[axis]), body.params[axis]):
@@ -146,13 +152,14 @@ def _is_loop(statement: ir.Statement) -> bool:
     )
 
 
-def _may_be_in_lanes(statement: ir.Statement, bounds: Bounds) -> bool:
+def _may_be_in_lanes(statement: ir.Statement, bounds: Bounds, columns: set[Node]) -> bool:
+    """`columns` are made where they are going, side by side, and so need no room in the lanes."""
     if isinstance(statement, ir.Split | ir.Operate) or is_lending(statement):
         return False
     if isinstance(statement, ir.Scatter | ir.Call) and writes(statement):
         return False
     state = statement.state if isinstance(statement, ir.Loop) else ()
-    for array in (*statement.results, *state):
+    for array in {*statement.results, *state} - columns:
         capacity = bounds.fixed_capacity(array.shape)
         if capacity is None or capacity * array.type.bytes > _LANE_ARRAY_BYTES:
             return False

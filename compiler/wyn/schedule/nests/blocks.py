@@ -86,6 +86,14 @@ class Block:
             found.update(zip(side.axes, builder.unravel(inside, self.sizes(side)), strict=True))
         return tuple([found[axis] for axis in range(len(self.shape))])
 
+    def filled(self, left: Node) -> tuple[Node, Node]:
+        """How many of its rows, and of a block of columns from `left`, are inside the nest."""
+        op, (height, width), mapping = self.kernel.builder.op, self.extents, self.mapping
+        return (
+            op("min", op("sub", height, self.top), mapping.rows.block),
+            op("min", op("sub", width, left), mapping.columns.block),
+        )
+
     def sizes(self, side: Side) -> Nodes:
         return tuple([self.shape[axis] for axis in side.axes])
 

@@ -31,7 +31,7 @@ from wyn.egraph.walk import (
 )
 from wyn.prims.scalars import F64
 from wyn.schedule.buffer_map import BufferMap
-from wyn.schedule.cpu.widths import NARROWEST, lane_axis, width_of
+from wyn.schedule.cpu.widths import NARROWEST, is_strip, lane_axis, width_of
 from wyn.schedule.gpu.matrices import alignment, matrix_vec4s
 from wyn.schedule.gpu.threads import bytes_of, workgroup_size
 from wyn.schedule.gpu.vec4s import suits_vec4s
@@ -150,7 +150,7 @@ class _Chooser:
             tiles = ()
             if loops and not jam:
                 yield from self._unstaged(Jam(whole, loops, (), ()))
-            elif not loops and not is_cpu and not lifted.fold:
+            elif not loops and not lifted.fold:
                 yield from self._transposing()
         if jam and (by_matrices := self._by_matrices(jam)):
             is_aligned = all_of(by_matrices.when, alignment(self._buffer_map, by_matrices))
@@ -348,20 +348,24 @@ class _Chooser:
         return None
 
     def _transposing(self) -> Iterator[Mapping]:
-        nest, side, crossing = self._whole, self._tuning.coalesced, self._crossing()
-        statements = nest.sweep.body.statements
-        if not crossing or is_ordered(nest.sweep) or not suits_vec4s(self._buffer_map, nest.sweep):
+        nest, profile, tile = self._whole, self._profile, self._tuning.transposed
+        sweep, crossing = nest.sweep, self._crossing()
+        if not crossing or is_ordered(sweep):
             return
-        reads = tuple([r for r in crossing[1] if r in statements and r.array.type.bits == 32])
-        needed = slice_of(statements, operands(reads))
-        down = min(self._profile.max_workgroup_size // side, 4)
-        if 0 < len(reads) <= _MOST_TRANSPOSED and is_repeatable(needed) and down:
-            rows, columns = (
-                Side(crossing[:1], down, side // down),
-                Side((len(nest.shape) - 1,), side),
-            )
-            when = [apply("le", side // 2, self._extent(nest, x.axes)) for x in (rows, columns)]
-            yield Mapping(nest, rows, columns, all_of(*when), transposed=reads)
+        (down, across), height = tile.groups, tile.groups[0] * tile.registers[0]
+        reads = tuple([read for read in crossing[1] if read in sweep.body.statements])
+        if profile.is_cpu:
+            suits = profile.simd and is_strip(sweep)
+        else:
+            reads = tuple([read for read in reads if read.array.type.bits == 32])
+            down = min(profile.max_workgroup_size // across, down)
+            suits = down > 0 and suits_vec4s(self._buffer_map, sweep)
+        needed = slice_of(sweep.body.statements, operands(reads))
+        if suits and 0 < len(reads) <= _MOST_TRANSPOSED and is_repeatable(needed):
+            sides = Side(crossing[:1], down, height // down), Side((len(nest.shape) - 1,), across)
+            extents = [self._extent(nest, side.axes) for side in sides]
+            when = all_of(*[apply("le", *x) for x in zip(tile.least, extents, strict=True)])
+            yield Mapping(nest, *sides, when, steps=height, transposed=reads)
 
     def _thread_each(self) -> Mapping:
         """Along a crossing axis, neighbouring threads fill the sectors that they read."""

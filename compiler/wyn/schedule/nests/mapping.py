@@ -51,7 +51,7 @@ class Mapping:
     """A bound on the parts of all rows, whenever there are several to a row."""
     jam: Jam | None = None
     steps: int = 0
-    """How many rounds of the jammed loop go together. Their operands are staged."""
+    """How many rounds of the jammed loop, or rows of what is transposed, are staged together."""
     halo: int = 0
     """How far the patch of a window may reach past its block."""
     by_matrices: bool = False
