@@ -1,5 +1,7 @@
 """`trace`, where a failed check says that it was, and `--debug`."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -128,6 +130,35 @@ def test_a_failure_says_where_it_was(on):
     assert str(caught.value).endswith("in `both`, called at <source>:4")
     with pytest.raises(wyn.RunError, match=r"the shapes \[2\]\[3\] and \[4\]\[5\]"):
         program.product(np.ones((2, 3), "f4"), np.ones((4, 5), "f4"))
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("awaits", ["sync", "the result", "a later result"])
+def test_a_failure_on_resident_arrays_says_where_it_was(target, is_warm, awaits):
+    program = wyn.loads(FAILING, target)
+    xs, good, bad = program.to_device((np.float32([1, 2]), np.int32([[0, 1]]), np.int32([[0, 7]])))
+    for _ in range(2 * is_warm):
+        program.rows(xs, good)
+
+    def fail():
+        rows = program.rows(xs, bad)
+        if awaits == "a later result":
+            rows = program.product(rows, np.ones((2, 1), "f4"))
+        return program.sync() if awaits == "sync" else rows.numpy()
+
+    with pytest.raises(wyn.RunError, match="index 7") as caught:
+        fail()
+    assert (caught.value.indices, len(caught.value.calls)) == ((0, 1), 2)
+    program.sync()
+
+
+def test_a_pending_call_keeps_no_argument_alive(target):
+    program = wyn.loads(FAILING, target)
+    xs = program.to_device(np.float32([1, 2]))
+    rows, dropped = program.rows(xs, program.to_device(np.int32([[1]]))), weakref.ref(xs)
+    del xs
+    assert dropped() is None
+    assert rows.tolist() == [[3]]
 
 
 def test_debugging(on):

@@ -179,7 +179,7 @@ class Recipe:
         if self.locates and not has_log:
             on = "wasm" if loaded.on == "interp" else loaded.on
             options = replace(self.options, locates=True)
-            loaded.load_locating = replace(recipe, on=on, options=options, locates=False)
+            loaded.locate_with(replace(recipe, on=on, options=options, locates=False))
         return recipe, loaded
 
     def _interpret(self, source: Source) -> tuple[Loaded, Iterable[Source]]:

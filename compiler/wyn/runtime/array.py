@@ -20,7 +20,16 @@ from wyn.runtime.turns import Turn
 class Array:
     """An array on a device, from `Program.to_device` or an entry. Dropping it frees its memory."""
 
-    __slots__ = ("_claimant", "consumed_by", "dtype", "outcome", "place", "shape", "turn")
+    __slots__ = (
+        "__weakref__",
+        "_claimant",
+        "consumed_by",
+        "dtype",
+        "outcome",
+        "place",
+        "shape",
+        "turn",
+    )
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -139,8 +140,8 @@ class DeviceExecutor:
             return Array(array.shape, array.dtype, upload(self.device, array))
 
     def sync(self) -> None:
-        self.device.in_session(self._sync, self.device)
+        self.device.in_session(self._sync, time.monotonic())
 
-    def _sync(self, device: Device) -> None:
-        ledger_of(device).wait()
-        self.checks.raise_first()
+    def _sync(self, since: float) -> None:
+        ledger_of(self.device).wait()
+        self.checks.raise_first(since)

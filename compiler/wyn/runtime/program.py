@@ -30,6 +30,7 @@ from wyn.errors import (
 from wyn.runtime.array import Array
 from wyn.runtime.devices import open_device
 from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.locating import Locator
 from wyn.runtime.packing import Host
 from wyn.runtime.piecewise import run_in_pieces
 from wyn.runtime.replay import Replay, shape_key
@@ -49,7 +50,6 @@ from wyn.runtime.walker import Timing
 
 _KEPT_UNPICKLED: Final = 32
 _MOST_THREADS: Final = 1024
-_LONGEST_REPEATED_SECONDS: Final = 10
 
 
 class Executor(Protocol):
@@ -107,17 +107,21 @@ class Loaded:
     artifact: Artifact | None = None
     load_on_cpu: Callable[[], Program] | None = None
     """Under `auto`, for the work that the GPU cannot hold."""
-    load_locating: Callable[[], Program] | None = None
-    """A slower version, whose failed checks know their calls and their element."""
+    locator: Locator | None = None
     load_piecewise: Callable[[], Program] | None = None
     """A version that has piecewise entries, if this one was compiled without."""
     piecewise: dict[str, PlanRunner] = field(default_factory=dict)
-    locating: Program | None = None
     on_cpu: Program | None = None
     left_gpu_because: str | None = None
     """If all of it is on Wasm, though `auto` found a GPU."""
     turn: Turn | None = None
     """Of the last submitted call that uses it."""
+
+    def locate_with(self, load: Callable[[], Program]) -> None:
+        """`load` gives a slower version, whose failed checks know their calls and their element."""
+        self.locator = Locator(load)
+        if isinstance(self.executor, DeviceExecutor):
+            self.executor.checks.locator = self.locator
 
     @staticmethod
     def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
@@ -168,30 +172,36 @@ class EntryPoint:
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if tracer := TRACER.get():
             return tracer.record(self, args, kwargs)
-        signature, runner = self.program.loaded.entries[self.__name__]
+        (signature, runner), start = self.program.loaded.entries[self.__name__], time.monotonic()
         if replay := runner.replays.get(None if kwargs else shape_key(args)):
             try:
                 if (result := replay(args)) is not None:
                     return result
             except CapacityError:
                 pass  # The long way knows where else to run it.
+            except RunError as error:
+                raise self._located(error, args, start) from None
         arguments = _check(signature, args, kwargs)
-        arguments.given, start = () if kwargs else args, time.monotonic()
+        arguments.given = tuple(signature.in_order(args, kwargs)) if kwargs else args
         try:
             result = self._run(runner, arguments)
         except CapacityError as error:
             moved = self.program.moved_to_cpu(error)[self.__name__]
         except (RunError, DeviceError, KeyboardInterrupt) as error:
             _consume(signature, arguments)  # The plan may have overwritten them by now.
-            is_repeatable = not (arguments.arrays or signature.is_frame)
-            is_brief = time.monotonic() - start < _LONGEST_REPEATED_SECONDS
-            if isinstance(error, RunError) and is_repeatable and is_brief:
-                raise self._located(error, args, kwargs) from None
+            is_plain = isinstance(runner, PlanRunner) and runner.keeps_arguments
+            is_repeatable = (is_plain or not arguments.arrays) and not signature.is_frame
+            if isinstance(error, RunError) and is_repeatable:
+                raise self._located(error, arguments.given, start) from None
             raise
         else:
             _consume(signature, arguments)
             return result
         return moved(*args, **kwargs)
+
+    def _located(self, error: RunError, args: tuple[object, ...], start: float) -> RunError:
+        locator = self.program.loaded.locator
+        return locator.located(error, self.__name__, args, start) if locator else error
 
     def _run(self, runner: Runner, arguments: Arguments) -> Any:
         try:
@@ -205,23 +215,6 @@ class EntryPoint:
             with suppress(CapacityError):
                 return run_in_pieces(piecewise, arguments, result)
         raise too_large
-
-    def _located(
-        self, error: RunError, args: tuple[object, ...], kwargs: dict[str, Any]
-    ) -> RunError:
-        """Makes the call again, in the version that keeps track of where it is."""
-        loaded = self.program.loaded
-        try:
-            if loaded.load_locating:
-                loaded.locating = loaded.locating or loaded.load_locating()
-                loaded.locating.on_trace = lambda _: None
-                loaded.locating[self.__name__](*args, **kwargs)
-        except RunError as located:
-            if (located.line, located.column) == (error.line, error.column):
-                return located
-        except Exception:
-            pass  # It is larger, and may pass a limit. Nothing should hide the failure itself.
-        return error
 
     def time(self, /, *args: object, **kwargs: object) -> float:
         """The device's seconds for one call, from the start of its first kernel to its end."""
@@ -427,7 +420,7 @@ class Program:
         self.closed = True
         loaded, self._loaded, self._entries = self._loaded, None, {}
         if loaded:
-            others, loaded.on_cpu, loaded.locating = (loaded.on_cpu, loaded.locating), None, None
+            others, loaded.on_cpu = (loaded.on_cpu, loaded.locator), None
             for other in filter(None, others):
                 other.close()
             for runner in [*(x for _, x in loaded.entries.values()), *loaded.piecewise.values()]:

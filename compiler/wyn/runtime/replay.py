@@ -11,12 +11,11 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
-import numpy as np
-
 from wyn.artifact.descriptor import Field, Layout
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Command, Move, Script, Storage
 from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.locating import SCALAR_TYPES, PendingCall
 from wyn.runtime.packing import Location
 from wyn.runtime.status import Outcome, ledger_of
 from wyn.runtime.values import assemble
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 Issue: TypeAlias = Callable[[list[Storage]], object]
 """Does a part of a call again, on other storages."""
 
-_SCALARS: Final = frozenset([bool, int, float, *np.sctypeDict.values()]) - {np.void, np.object_}
 _MOST_HELD_COMMANDS: Final = 64
 _FEW_ISSUES: Final = 4
 COMMANDS_AT_ONCE: Final = 128
@@ -44,7 +42,7 @@ def shape_key(args: tuple[object, ...]) -> Hashable:
             if type(place) is not Location or arg.turn or arg.consumed_by:
                 return None
             key += arg.shape, arg.dtype, place.position, place.storage.size, place.storage.device
-        elif type(arg) in _SCALARS:
+        elif type(arg) in SCALAR_TYPES:
             key += type(arg), arg or repr(arg)  # -0.0 equals 0.0.
         else:
             return None
@@ -86,6 +84,7 @@ class Replay:
     def __init__(
         self,
         executor: DeviceExecutor,
+        entry: str,
         kept: list[Storage],
         sizes: list[int],
         has_status: bool,
@@ -96,7 +95,7 @@ class Replay:
         aliases: Sequence[tuple[int, int]],
     ) -> None:
         """`aliases` are the arguments that were one array, and so must be again."""
-        self._aliases = aliases
+        self._entry, self._aliases = entry, aliases
         self._executor, self._device, self._ledger = (
             executor,
             executor.device,
@@ -128,6 +127,8 @@ class Replay:
                 return None
         waits = self._is_small and device.pending_commands < _MOST_HELD_COMMANDS
         outcome = device.in_session(self._issue, (storages, upstream), not waits)
+        if outcome and (locator := self._executor.checks.locator):
+            outcome.call = PendingCall(locator, self._entry, args)
         arrays = []
         for number, part in self._results:
             place = Location(storages[number], part.position)

@@ -18,6 +18,7 @@ from wyn.runtime.array import Array, on_host
 from wyn.runtime.devices.base import SMALLER, Binding, Foreign, Storage, storage_size
 from wyn.runtime.executor import DeviceExecutor, check_limit
 from wyn.runtime.formula import Variables, formula
+from wyn.runtime.locating import PendingCall
 from wyn.runtime.packing import (
     DTYPES,
     Host,
@@ -106,8 +107,8 @@ class PlanRunner:
         ]
         """The leaves that are updated in place."""
         self.replays: Final[dict[Hashable, Replay]] = {}
-        self._may_replay = not (self.exclusive or self.borrowed or self.written)
-        self._may_replay &= not executor.checks.has_log
+        self.keeps_arguments: Final = not (self.exclusive or self.written)
+        self._may_replay = self.keeps_arguments and not (self.borrowed or executor.checks.has_log)
         self._pipelines: dict[str, Any] = {}
         self._tables: dict[str, Storage] = {}
         self.sizings: Final = lru_cache(_KEPT_SIZINGS)(self._sizings)
@@ -193,6 +194,7 @@ class PlanRunner:
             self.replays.clear()
         self.replays[key] = Replay(
             self.executor,
+            self.entry.name,
             kept,
             [x.size if isinstance(x, Storage) else walker.allocated[x] for x in fresh],
             may_fail,
@@ -374,6 +376,8 @@ class PlanRunner:
         outcome = None
         if walker.status or walker.upstream:
             outcome = ledger_of(self._device).record(walker.checks, walker.status, walker.upstream)
+            if arguments.given and self.keeps_arguments and (locator := walker.checks.locator):
+                outcome.call = PendingCall(locator, self.entry.name, arguments.given)
         self._update_written(walker, arguments, outcome)
         for name in self.borrowed:
             # Shared with an argument, it would change when that is next updated in place.

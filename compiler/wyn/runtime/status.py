@@ -8,6 +8,7 @@ which is copied and cleared only when the next needs it, so a call that is await
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -19,6 +20,7 @@ from wyn.artifact.descriptor import Site
 from wyn.artifact.status import BEGUN, LOG_START, LOG_WORDS, STATUS_WORDS, USED
 from wyn.errors import DeviceError, RunError
 from wyn.runtime.devices.base import Bytes, Device, Region, Storage
+from wyn.runtime.locating import Locator, PendingCall
 from wyn.runtime.traces import (
     MOST_REPORTS,
     Listener,
@@ -39,7 +41,8 @@ class Checks:
 
     def __init__(self, sites: Sequence[Site], folder: str) -> None:
         self._sites, self._folder = sites, folder
-        self.unreported: Final[deque[RunError]] = deque()
+        self.unreported: Final[deque[Outcome]] = deque()
+        self.locator: Locator | None = None
         self.has_log: Final = any(site.note for site in sites)
         self.status_bytes: Final = 4 * (LOG_START + LOG_WORDS) if self.has_log else STATUS_BYTES
         self.listener: Listener = print_trace
@@ -53,12 +56,12 @@ class Checks:
             message = message.replace(f"{{{number}}}", str(value))
         return RunError(message, self._path(site.path), site.line, site.column, site.excerpt)
 
-    def raise_first(self) -> None:
+    def raise_first(self, since: float = 0.0) -> None:
         """Of the unreported failures. The others may follow from it."""
         if self.unreported:
             first = self.unreported[0]
             self.unreported.clear()
-            raise first
+            raise first.failure(since)
 
     def _path(self, relative: str) -> str:
         return os.path.normpath(os.path.join(self._folder, relative))
@@ -96,13 +99,16 @@ class Checks:
 class Outcome:
     """Whether a call failed, or else one of the calls that made its arguments."""
 
-    __slots__ = ("_checks", "_error", "_ledger", "_upstream", "located")
+    __slots__ = ("_cause", "_checks", "_error", "_ledger", "_upstream", "call", "located")
 
     def __init__(self, ledger: Ledger, checks: Checks, upstream: list[Outcome]) -> None:
         self._ledger: Ledger | None = ledger
         """None once the outcome is known."""
         self._checks, self._upstream = checks, upstream
         self._error: RunError | None = None
+        self._cause: Outcome | None = None
+        """The one upstream whose failure this shares."""
+        self.call: PendingCall | None = None
         self.located: RunError | None = None
         """Its failure, if the log has told."""
 
@@ -115,22 +121,31 @@ class Outcome:
         """The outcomes upstream are settled already. A failure there is the cause of any here."""
         if self._ledger is None:  # By a reading of the ledger that was then interrupted.
             return
-        own = None
-        if cause := next((outcome for outcome in self._upstream if outcome._error), None):
-            self._checks, self._error = cause._checks, cause._error
+        if failed := next((outcome for outcome in self._upstream if outcome._error), None):
+            self._cause, self._error = failed._cause or failed, failed._error
         elif status is not None:
-            own = self._error = self.located or self._checks.error_in(status)
+            self._error = self.located or self._checks.error_in(status)
         self._ledger, self._upstream = None, []
-        if own and len(self._checks.unreported) < _LEDGER_CALLS:
-            self._checks.unreported.append(own)
+        if self._error and not failed and len(self._checks.unreported) < _LEDGER_CALLS:
+            self._checks.unreported.append(self)
 
     def check(self) -> None:
+        since = time.monotonic()
         if ledger := self._ledger:
             ledger.settle()
-        if error := self._error:
-            if error in self._checks.unreported:
-                self._checks.unreported.remove(error)
-            raise RunError(*error.args)  # A fresh one, lest tracebacks pile up on it.
+        if self._error:
+            cause = self._cause or self
+            if cause in cause._checks.unreported:
+                cause._checks.unreported.remove(cause)
+            raise cause.failure(since)
+
+    def failure(self, since: float) -> RunError:
+        """A fresh one, lest tracebacks pile up on it. The caller has waited `since` then."""
+        assert self._error
+        call, self.call = self.call, None
+        if call:
+            self._error = RunError(*call.located(self._error, since).args)
+        return RunError(*self._error.args)
 
 
 def cleared_status(device: Device, size: int) -> Storage:

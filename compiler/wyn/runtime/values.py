@@ -52,7 +52,7 @@ class Arguments:
     handles: dict[str, Any] = field(default_factory=dict)
     """Targets, textures and samplers, by name."""
     given: tuple[object, ...] = ()
-    """As the caller wrote them, if a replay of the call may be kept."""
+    """As the caller wrote them, in order, if the call may be replayed or made again."""
 
 
 def check_arguments(parameters: Sequence[Parameter], values: Sequence[object]) -> Arguments:
