@@ -47,6 +47,30 @@ def test_each_replay_has_its_own_arguments_and_result(program):
     assert [x.tolist() for x in results] == [[2 * n + 1, -2 * n - 1, 3] for n in range(200)]
 
 
+@pytest.mark.parametrize("length", [0, 3, 5000])
+def test_calls_on_numpy_arrays_are_replayed_too(program, length):
+    program.saxpy.runner.replays.clear()
+    rows = np.arange(6 * 2 * length, dtype=np.float32).reshape(6, -1)
+    pairs = [(row[:length], row[::-2]) for row in rows]
+    results = [program.saxpy(2.0, xs, ys) for xs, ys in pairs]
+    assert bool(program.saxpy.runner.replays) == bool(length)
+    results[-1] += 0
+    for (xs, ys), result in zip(pairs, results, strict=True):
+        assert result.tolist() == (2 * xs + ys).tolist()
+
+
+def test_a_replay_on_numpy_arrays_fails_at_once(program):
+    xs = np.float32([1, 2])
+    for _ in range(3):
+        for _ in range(2):
+            picked, total = program.gather(xs, np.int32([1, 0]))
+            assert (picked.tolist(), total, type(total)) == ([2, 1], 3, np.float32)
+        with pytest.raises(wyn.RunError, match="index 7") as caught:
+            program.gather(xs, np.int32([0, 7]))
+        assert caught.value.indices == (1,)
+    program.sync()
+
+
 def test_scalars_and_shapes_tell_calls_apart(program):
     for _ in range(3):
         for a in (0.0, -0.0, 3, np.float32(0.5)):

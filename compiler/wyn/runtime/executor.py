@@ -14,6 +14,7 @@ from wyn.artifact.profile import Profile
 from wyn.errors import CapacityError, DeviceError
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import (
+    Bytes,
     Device,
     FailedCheck,
     Module,
@@ -27,6 +28,8 @@ from wyn.runtime.packing import Host, stored_bytes, too_large, upload
 from wyn.runtime.status import Checks, ledger_of
 from wyn.runtime.traces import Listener
 
+WORTH_SHARING: Final = 1 << 12
+"""The bytes below which a copy is quicker than sharing the host's memory."""
 _FEATURES: Final = ("float16", "int64", "float64", "subgroups", "float_atomics", "float_controls")
 
 
@@ -116,6 +119,13 @@ class DeviceExecutor:
     def allocate(self, name: str, size: int) -> Storage:
         self.check_size(f"`{name}`", size)
         return self.device.allocate(size)
+
+    def lend(self, data: Bytes) -> Storage:
+        """Storage with those bytes, which nothing may write, as they may be the host's own."""
+        storage = self.device.borrow(data) if len(data) >= WORTH_SHARING else None
+        if not storage:
+            self.device.write(storage := self.device.allocate(len(data)), data)
+        return storage
 
     def clone(self, storage: Storage) -> Storage:
         clone = self.device.allocate(storage.size)

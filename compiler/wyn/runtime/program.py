@@ -420,9 +420,10 @@ class Program:
         self.closed = True
         loaded, self._loaded, self._entries = self._loaded, None, {}
         if loaded:
-            others, loaded.on_cpu = (loaded.on_cpu, loaded.locator), None
-            for other in filter(None, others):
-                other.close()
+            on_cpu, loaded.on_cpu = loaded.on_cpu, None
+            for other in (on_cpu, loaded.locator):
+                if other is not None:
+                    other.close()
             for runner in [*(x for _, x in loaded.entries.values()), *loaded.piecewise.values()]:
                 runner.release()
             loaded.executor.release()

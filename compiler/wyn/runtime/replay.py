@@ -2,7 +2,8 @@
 
 What a call does depends only on its scalars, and on the shapes and layouts of its arrays, unless
 its plan reads something back. A replay needs no checking of arguments and no walk of the plan: it
-allocates, issues what was issued before, and wraps the results.
+allocates, issues what was issued before, and wraps the results. For NumPy's arrays it also moves
+their bytes.
 """
 
 from __future__ import annotations
@@ -11,12 +12,14 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
+import numpy as np
+
 from wyn.artifact.descriptor import Field, Layout
 from wyn.runtime.array import Array
-from wyn.runtime.devices.base import Command, Move, Script, Storage
-from wyn.runtime.executor import DeviceExecutor
+from wyn.runtime.devices.base import Command, Move, Region, Script, Storage
+from wyn.runtime.executor import WORTH_SHARING, DeviceExecutor
 from wyn.runtime.locating import SCALAR_TYPES, PendingCall
-from wyn.runtime.packing import Location
+from wyn.runtime.packing import Host, Location, view
 from wyn.runtime.status import Outcome, ledger_of
 from wyn.runtime.values import assemble
 
@@ -33,8 +36,8 @@ COMMANDS_AT_ONCE: Final = 128
 
 
 def shape_key(args: tuple[object, ...]) -> Hashable:
-    """All that binding a call depends on. None unless each argument is a scalar, or an array that
-    is ready on a device."""
+    """All that binding a call depends on. None unless each argument is a scalar, an array of
+    NumPy's, or one that is ready on a device."""
     key: list[object] = []
     for arg in args:
         if type(arg) is Array:
@@ -44,6 +47,8 @@ def shape_key(args: tuple[object, ...]) -> Hashable:
             key += arg.shape, arg.dtype, place.position, place.storage.size, place.storage.device
         elif type(arg) in SCALAR_TYPES:
             key += type(arg), arg or repr(arg)  # -0.0 equals 0.0.
+        elif type(arg) is np.ndarray:
+            key += arg.shape, arg.dtype
         else:
             return None
     return tuple(key)
@@ -150,3 +155,31 @@ class Replay:
         if status or upstream:
             return self._ledger.record(self._executor.checks, status, upstream)
         return None
+
+
+class HostReplay(Replay):
+    """Of a call on NumPy's arrays. Each of them, and each result, fills a buffer from its start."""
+
+    def __call__(self, args: tuple[Any, ...]) -> Any:
+        return assemble(self._layout, self._device.in_session(self._run, args))
+
+    def _run(self, args: tuple[Any, ...]) -> list[Host]:
+        device, given = self._device, [x for x in args if type(x) is np.ndarray]
+        storages = [self._executor.lend(x.ravel().view(np.uint8)) for x in given]
+        outcome = self._issue((storages, []))
+        shared = [device.shares_memory and x.end >= WORTH_SHARING for _, x in self._results]
+        regions = [
+            Region(storages[number], 0, part.end)
+            for (number, part), is_shared in zip(self._results, shared, strict=True)
+            if not is_shared
+        ]
+        copies = iter(self._ledger.read(regions) if outcome else device.read(regions))
+        if outcome:
+            outcome.check()
+        results: list[Any] = [
+            view(Location(storages[number], x.position), x.shape, x.dtype, writable=True)
+            if is_shared
+            else np.ndarray(x.shape, x.dtype, next(copies))
+            for (number, x), is_shared in zip(self._results, shared, strict=True)
+        ]
+        return results

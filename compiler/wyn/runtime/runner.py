@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from math import prod
 from typing import Any, Final, NamedTuple, TypeAlias
@@ -15,8 +15,9 @@ from wyn.artifact.plan import Swap
 from wyn.errors import CapacityError, DeviceError, RunError
 from wyn.prims.scalars import I32, SCALARS
 from wyn.runtime.array import Array, on_host
+from wyn.runtime.binder import Binder
 from wyn.runtime.devices.base import SMALLER, Binding, Foreign, Storage, storage_size
-from wyn.runtime.executor import DeviceExecutor, check_limit
+from wyn.runtime.executor import WORTH_SHARING, DeviceExecutor, check_limit
 from wyn.runtime.formula import Variables, formula
 from wyn.runtime.locating import PendingCall
 from wyn.runtime.packing import (
@@ -34,18 +35,12 @@ from wyn.runtime.packing import (
     shape_of,
     view,
 )
-from wyn.runtime.replay import Replay, shape_key
 from wyn.runtime.status import Outcome, cleared_status, in_doubt, ledger_of
 from wyn.runtime.step_run import BoundKernel
 from wyn.runtime.values import Arguments, assemble, check_updatable
 from wyn.runtime.walker import Action, Route, Timing, Walker
 
 _KEPT_SIZINGS: Final = 64
-_WORTH_SHARING: Final = 1 << 12
-"""The bytes below which a copy is quicker."""
-_CALLS_OWN: Final = "output", "scratch", "status"
-_FEW_WORKGROUPS: Final = 64
-"""So few cannot keep a GPU busy for long, as a rule."""
 
 _Values: TypeAlias = tuple[tuple[str, int], ...]
 """Of variables, in a form that can be a key."""
@@ -106,7 +101,8 @@ class PlanRunner:
             n for n, field in enumerate(self._fields) if self.buffers[field.buffer].written
         ]
         """The leaves that are updated in place."""
-        self.replays: Final[dict[Hashable, Replay]] = {}
+        self._binder = Binder(executor, entry.name, self.result)
+        self.replays: Final = self._binder.replays
         self.keeps_arguments: Final = not (self.exclusive or self.written)
         self._may_replay = self.keeps_arguments and not (self.borrowed or executor.checks.has_log)
         self._pipelines: dict[str, Any] = {}
@@ -119,17 +115,12 @@ class PlanRunner:
         with self._device.session(arguments.arrays):
             walker = self._start(arguments, sizings)
             try:
-                key = shape_key(arguments.given) if arguments.stays and self._may_replay else None
-                walker.issued = [] if key else None
-                own = {
-                    walker.storages[x.buffer.name]
-                    for x in (sizings if key else ())
-                    if x.buffer.role in _CALLS_OWN
-                }
+                binding = self._may_replay and self._binder.begin(walker, arguments, sizings)
                 self._walk(walker)
+                if binding and walker.issued is not None:
+                    parts = self.result_parts(tuple(walker.variables.items()))
+                    self._binder.bind(binding, walker, parts)
                 if arguments.stays:
-                    if walker.issued is not None:
-                        self._bind(key, walker, arguments, sizings, own)
                     return self._resident_result(walker, arguments)
                 results = self._results_on_host(walker)
                 walker.checks.drain(self._device, walker.status)
@@ -154,56 +145,11 @@ class PlanRunner:
         ):
             size = prod(shape) * dtype.itemsize
             is_own = (storages + given).count(place.storage) == 1 and dtype.kind != "b"
-            is_full = _WORTH_SHARING <= size > place.storage.size // 2
+            is_full = WORTH_SHARING <= size > place.storage.size // 2
             if is_own and is_full and is_dense(place.position, shape, dtype):
                 views[number] = view(place, shape, dtype, writable=True)
         copies = iter(download([x for n, x in enumerate(places) if n not in views], walker.read))
         return [next(copies) if (x := views.get(n)) is None else x for n in range(len(places))]
-
-    def _bind(
-        self,
-        key: Hashable,
-        walker: Walker,
-        arguments: Arguments,
-        sizings: list[Sizing],
-        own: set[Storage],
-    ) -> None:
-        """Keeps a replay, if each array was used as it came, in a buffer of its own."""
-        assert walker.issued is not None
-        given = [x.place.storage for x in arguments.arrays if isinstance(x.place, Location)]
-        placed = {
-            n for buffer, _, members in sizings if buffer.role != "constants" for n, _ in members
-        }
-        is_direct = all(
-            (leaf.resident is leaf.data) == (n in placed) and (n in placed or leaf.resident is None)
-            for n, leaf in enumerate(arguments.flat)
-        )
-        is_alone = all(len(x.members) <= 1 for x in sizings if x.buffer.role != "constants")
-        if not (is_direct and is_alone):
-            return
-        parts = self.result_parts(tuple(walker.variables.items()))
-        results = [walker.identity(walker.storages[part.buffer]) for part in parts]
-        used = dict.fromkeys(storage for _, storages in walker.issued for storage in storages)
-        used |= dict.fromkeys(results)
-        may_fail = walker.status in used
-        used = {x: None for x in used if x is not walker.status}
-        kept = [x for x in used if isinstance(x, Storage) and x not in own and x not in given]
-        fresh = [x for x in used if x not in kept and x not in given]
-        number = [*given, *kept, *fresh, walker.status].index
-        if len(self.replays) >= _KEPT_SIZINGS:
-            self.replays.clear()
-        self.replays[key] = Replay(
-            self.executor,
-            self.entry.name,
-            kept,
-            [x.size if isinstance(x, Storage) else walker.allocated[x] for x in fresh],
-            may_fail,
-            [(issue, [*map(number, storages)]) for issue, storages in walker.issued],
-            [*zip(map(number, results), parts, strict=True)],
-            self.result,
-            walker.workgroups <= _FEW_WORKGROUPS,
-            [(n, given.index(x)) for n, x in enumerate(given) if given.index(x) < n],
-        )
 
     def time(
         self, arguments: Arguments, timing: Timing, calls: int = 1
@@ -316,10 +262,9 @@ class PlanRunner:
             return self._device.allocate(size)
         data = pack(size, [(at, on_host(contents[n])) for n, at in members])
         resident = [(x, at) for n, at in members if isinstance(x := contents[n], Array)]
-        may_borrow = size >= _WORTH_SHARING and not resident and buffer.name not in self.exclusive
-        storage = self._device.borrow(data) if may_borrow else None
-        if not storage:
-            self._device.write(storage := self._device.allocate(size), data)
+        if not resident and buffer.name not in self.exclusive:
+            return self.executor.lend(data)
+        self._device.write(storage := self._device.allocate(size), data)
         for array, position in resident:
             array.place = Location(storage, position)  # So that the next call finds it there.
         return storage

@@ -207,15 +207,15 @@ class Ledger:
     def settle(self, regions: Sequence[Region] = ()) -> list[Bytes]:
         """Returns the contents of the regions, which come back in the same transfer."""
         with self._device.session():
-            return self._settle(regions)[: len(regions)]
+            return self.read(regions)[: len(regions)]
 
     def wait(self) -> None:
         """Settles, in a session, and returns when the device is idle."""
-        if not (self._pending and self._settle(())):
+        if not (self._pending and self.read(())):
             self._device.wait()
 
-    def _settle(self, regions: Sequence[Region]) -> list[Bytes]:
-        """Gives all that it read."""
+    def read(self, regions: Sequence[Region]) -> list[Bytes]:
+        """Settles, in a session. Gives all that it read, the regions first."""
         has_rows = any(has_row for _, has_row in self._pending)
         own = [Region(x, 0, _LEDGER_CALLS * STATUS_BYTES) for x in self._pages if has_rows]
         if self._sharer is not None:
