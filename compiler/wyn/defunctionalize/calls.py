@@ -129,7 +129,7 @@ class Calls:
     def in_place(self, callee: Closure, args: tuple[Value, ...]) -> Value:
         return self._by_rule(callee, args) or self._enter(callee, args)
 
-    def _by_rule(self, callee: Closure, args: tuple[Value, ...]) -> Node | None:
+    def _by_rule(self, callee: Closure, args: tuple[Value, ...]) -> Value | None:
         code, context = callee.code, self._context
         if not (context.derivatives and isinstance(code, core.Function) and core.has_rule(code)):
             return None
