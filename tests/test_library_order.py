@@ -176,3 +176,13 @@ def test_checks_name_the_callers_line(target, call, message):
 def test_refusals(text, message):
     with pytest.raises(wyn.CompileError, match=message):
         entry("interp", text)
+
+
+def test_top_k_of_long_rows(target):
+    program = wyn.loads("entry f(k: i32, m: [][]f32) [][]i32 = map(|r| top_k(k, r).1, m)", target)
+    rising = np.arange(333, dtype="f4")
+    rows = np.stack([rising, -rising, rising % 7, np.where(rising % 100, rising % 90, np.nan)])
+    wanted = np.array([best_first(row) for row in rows])
+    for k in (0, 1, 16, 32, 33):
+        assert program.f(k, rows).tolist() == wanted[:, :k].tolist()
+    assert program.f(0, rows[:, :0]).shape == (4, 0)

@@ -345,7 +345,9 @@ TILED = [name for name in PROGRAMS if not name.startswith(UNTILED)]
 @pytest.mark.parametrize("name", TILED)
 def test_it_is_tiled(name, target):
     own, args = program(name, target), arguments(name, PROGRAMS[name][2][0])
-    assert any(kernel.operator.startswith("tiled") for kernel, _ in own.main.time_kernels(*args))
+    is_tiled = any(x.operator.startswith("tiled") for x, _ in own.main.time_kernels(*args))
+    # A CPU's lanes take neighbouring pixels, whose three colours are too few for a tile.
+    assert is_tiled != (own.profile.is_cpu and name == "filter of colours")
 
 
 @pytest.mark.parametrize(
