@@ -60,6 +60,18 @@ def test_jax_in_and_out(program):
     assert np.array_equal(jnp.from_dlpack(program.to_device(GRID)), GRID)
 
 
+@pytest.mark.parametrize("on", ["native", "wasm"])
+def test_jax_takes_arrays_that_have_gaps(on):
+    import jax.numpy as jnp
+
+    source = "entry f(xs: [n]vec3f32) ([n]vec3f32, [n]bool) = (xs, map(|x| x.x > 1, xs))"
+    program, points = wyn.loads(source, on), np.arange(6, dtype="f4").reshape(2, 3)
+    same, is_far = program.f(program.to_device(points))
+    assert np.array_equal(jnp.from_dlpack(same), points)
+    assert jnp.from_dlpack(is_far).tolist() == [False, True]
+    assert np.shares_memory(np.from_dlpack(same, copy=False), same.view())
+
+
 def test_an_array_that_is_handed_over(program):
     import torch
 

@@ -38,7 +38,7 @@ from wyn.defunctionalize.values import (
     skeleton,
 )
 from wyn.egraph import ir
-from wyn.egraph.ir import Block, Node
+from wyn.egraph.ir import Block
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import inline_function
 from wyn.egraph.walk import (

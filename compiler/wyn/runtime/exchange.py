@@ -58,8 +58,11 @@ def export(array: Array, stream: int | None, **options: Any) -> Any:
         shared = (
             view(place, array.shape, array.dtype, True) if isinstance(place, Location) else None
         )
-        if shared is None and options.get("copy") is False:
-            raise BufferError("this array is not in the host's memory, so it must be copied")
+        if options.get("copy") is False:
+            if shared is None:
+                raise BufferError("this array is not in the host's memory, so it must be copied")
+        elif shared is not None and not shared.flags.forc:
+            shared = None  # JAX refuses an array with gaps.
         return (array.contents() if shared is None else shared).__dlpack__(**options)
     if options.pop("copy", None):
         return export(array[...], stream, **options)

@@ -13,7 +13,6 @@ from typing import Final
 
 from wyn.artifact.expression import ceiling_quotient
 from wyn.egraph.ir import Node, Nodes
-from wyn.egraph.kahan import rounded_away
 from wyn.prims.scalars import F32
 from wyn.schedule.cpu.packing import Panel
 from wyn.schedule.cpu.simd_thread import BLOCK
@@ -105,20 +104,18 @@ class _Tiles:
     def _compensate(self, number: Node, pieces: Node) -> None:
         """Now and then a long loop's sums move to a base, and leave what that rounds away."""
         builder, op = self._builder, self._builder.op
-        lanes = [lane for lane, is_sum in enumerate(self._sums) if is_sum]
-        bases = Records(builder, [F32] * len(lanes), self._sides[0].block * self._pitch)
+        blocks, zero = Blocks(builder, self._sums), builder.constant(F32, 0)
+        bases = Records(builder, [F32] * sum(self._sums), self._sides[0].block * self._pitch)
         done = op("add", number, 1)
         is_first, is_last = op("eq", done, _PLAIN_PIECES), op("eq", done, pieces)
 
         def move(y: Node, x: Node) -> None:
-            cell, state, totals = self._cell(y, x), list(self.state(y, x)), []
-            for lane, held in zip(lanes, bases.load(cell), strict=True):
-                base = builder.select(is_first, builder.constant(F32, 0), held)
-                totals.append(total := op("add", base, state[lane]))
-                rest = rounded_away(builder, base, state[lane], total)
-                state[lane] = builder.select(is_last, total, rest)
-            bases.store(cell, totals)
-            self._states.store(cell, state)
+            cell, own = self._cell(y, x), self.state(y, x)
+            state = own + tuple([builder.select(is_first, zero, v) for v in bases.load(cell)])
+            moved = blocks.run(state, lambda same, _: same)
+            bases.store(cell, moved[len(own) :])
+            rest = map(partial(builder.select, is_last), blocks.total(state), moved)
+            self._states.store(cell, rest)
 
         is_due = op("or", is_last, op("eq", op("rem", done, _PLAIN_PIECES), 0))
         is_long = op("lt", builder.i32(_PLAIN_PIECES), pieces)
