@@ -33,7 +33,7 @@ from wyn.prims.scalars import F32
 _WIDEST: Final = 16
 _WIDEST_ON_A_GPU: Final = 4
 _OTHER_BINDINGS: Final = 4
-"""The status, the scalars, and two that keep a sum accurate."""
+"""The buffers that a kernel needs beside its arrays: status, scalars, and two for a Kahan sum."""
 _CHEAP: Final = 64
 """The cost up to which each thread of an element may compute all its scalars."""
 
@@ -123,7 +123,7 @@ class _Merger(Rewriter):
         builder.span = outer
 
     def _gains_by_interleaving(self, group: list[ir.Scatter]) -> Node:
-        """It copies the bins, so there must be values enough."""
+        """Interleaving copies the bins, which pays only if there are at least as many values."""
         builder, profile, width = self.builder, self._profile, len(group)
         if profile.is_cpu or len(group[0].shape) > 1:
             return builder.false
@@ -171,8 +171,10 @@ class _Merger(Rewriter):
     def _wide(self, group: list[ir.Scatter]) -> Nodes:
         builder, shape = self.builder, self.nodes(group[0].shape)
         folds = [x.fold for x in group if x.fold]
-        arrays = [array for x in group for array in x.arrays]
-        targets = [arrays.index(x.arrays[target]) for x in group for target in x.targets]
+        arrays, targets = list[Node](), list[int]()
+        for histogram in group:
+            targets += [len(arrays) + target for target in histogram.targets]
+            arrays += histogram.arrays
 
         def body(at: Nodes) -> Nodes:
             each = [self.inline(x.body, at) for x in group]
