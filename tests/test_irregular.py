@@ -226,3 +226,14 @@ def test_flat_rows_of_one_length_keep_their_shape():
     rows = np.random.default_rng(0).integers(0, 10, (300, 300), np.int32)
     expected = [np.r_[row[row < 5].cumsum(), row[row >= 5]] for row in rows]
     np.testing.assert_array_equal(wyn.loads(source, on="spirv").main(rows), expected)
+
+
+def test_a_size_keeps_its_value_in_a_row_that_makes_no_array():
+    source = """entry main(heights: [n]i32, widths: [n]i32, rounds: [n]i32) [n]i32 =
+      tabulate(n, |i| let h = max(heights[i], 0) in
+        if rounds[i] == 0 then i32.sum(iota(h))
+        else let w = max(widths[i], 0) in i32.sum(flatten(
+          loop m = tabulate_2d(h, w, (+)) for _ < rounds[i] do
+            tabulate_2d(h, w, |y, x| m[h - 1 - y, x] + m[y, w - 1 - x]))))"""
+    got = wyn.loads(source, on="wasm", verify=True).main([2, 2000], [2, 2], [1, 0])
+    assert got.tolist() == [8, 1999000]

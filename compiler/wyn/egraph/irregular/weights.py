@@ -25,7 +25,7 @@ _SAMPLE: Final = 256
 
 
 class Measure(NamedTuple):
-    """Of all the rows. All but the first are floats."""
+    """Totals and maxima over all the rows. All but `longest` are floats."""
 
     longest: Nodes
     """For each of the survey's sizes."""
@@ -83,7 +83,7 @@ class Weights:
         return *sizes, elements, weight, weight
 
     def _sizes(self, row: Rewriter, block: Block) -> Nodes:
-        """0 for a row in which they do not exist."""
+        """The survey's sizes in one row. One that does not exist there is 0."""
         survey = self._survey
         statements, first, sizes = survey.statements(block), survey.first_flat, survey.sizes
         before = list(takewhile(lambda s: first not in list(nested([s])), statements))
@@ -96,7 +96,10 @@ class Weights:
         if not isinstance(branch, ir.If) or all(x.block.depth <= block.depth for x in sizes):
             return row.nodes(sizes)
         sides = [partial(self._sizes, row.scope(x.depth), x) for x in branch.blocks]
-        return self._builder.branch(row.node(branch.condition), *sides)
+        inner = self._builder.branch(row.node(branch.condition), *sides)
+        # A size from before the branch exists on both sides, and must not be capped below it.
+        pairs = zip(sizes, inner, strict=True)
+        return tuple([row.node(x) if x.block.depth <= block.depth else y for x, y in pairs])
 
     def _weigh(self, row: Rewriter, block: Block) -> Node:
         builder, survey = self._builder, self._survey
