@@ -163,18 +163,33 @@ def _out_of_order(x: Node, y: Node) -> bool:
     return x.id > y.id if (x.value is None) is (y.value is None) else y.value is None
 
 
+def divisors(whole: Node, row: Node, column: Node) -> tuple[Node | int, ...]:
+    """If `row` and `column` have the forms of `whole / a` and `whole % b`, gives `a` and `b`."""
+    match row.operands("div"), row.operands("shr"):
+        case (x, divisor), _ if x is whole:
+            width: Node | int = divisor
+        case _, (x, Node(value=int(bits))) if x is whole and 0 <= bits < 31:
+            width = 1 << bits
+        case _:
+            return ()
+    match column.operands("rem"), column.operands("and"), column.operands("sub"):
+        case (x, divisor), _, _ if x is whole:
+            return width, divisor
+        case _, (x, Node(value=int(mask))), _ if x is whole and mask + 1 == width:
+            return width, width
+        case _, _, (x, taken) if x is whole and row in (factors := taken.operands("mul")):
+            return width, factors[factors[0] is row]
+    return ()
+
+
 def _divided(row: Node, column: Node, width: Node) -> Node | None:
     """`x`, if these are `x / width` and `x % width`. A row that is read is not empty."""
     whole, taken = column.operands("sub") or (None, column)
     if taken.operands("mul") in ((row, width), (width, row)):
         return whole
-    shifted, masked = row.operands("shr"), column.operands("and")
-    if shifted and masked and shifted[0] is masked[0] and width.integer is not None:
-        bits = shifted[1].integer
-        is_power = bits is not None and 0 <= bits < 31 and width.integer == 1 << bits
-        return shifted[0] if is_power and masked[1].integer == width.integer - 1 else None
-    operands = row.operands("div")
-    if not operands or operands != column.operands("rem"):
+    if not column.args or len(found := {*divisors(column.args[0], row, column)}) != 1:
         return None
-    larger, one = operands[1].operands("max") or (None, width)
-    return operands[0] if operands[1] is width or (larger is width and one.value == 1) else None
+    (divisor,) = found
+    if isinstance(divisor, Node) and (both := divisor.operands("max")) and both[1].value == 1:
+        found.add(both[0])
+    return column.args[0] if found & {width, width.integer} else None

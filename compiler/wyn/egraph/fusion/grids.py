@@ -18,6 +18,7 @@ from wyn.egraph.access import reads_in
 from wyn.egraph.bounds import is_against_overflow
 from wyn.egraph.builder import Builder
 from wyn.egraph.fusion.regularity import factors_of, is_uniform, outermost
+from wyn.egraph.graph import divisors
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
@@ -45,14 +46,14 @@ def unflatten_folds(body: Block) -> Block | None:
 
 
 def _folded_grid(sweep: ir.Sweep) -> _Grid | None:
-    """If it surely has whole rows, and does more with them than find a stored array's elements."""
+    """Only if the width divides the count, and the column serves for more than an address."""
     body = sweep.body
     if sweep.post or sweep.stored or len(sweep.shape) != 1 or is_small(sweep.shape):
         return None
     nodes = reachable([*operands(body.statements), *body.results])
     (index,), users = body.params, [node for node in nodes if body.params[0] in node.args]
     for row, column in permutations(users, 2):
-        widths = _widths(index, row, column)
+        widths = tuple(map(_unguarded, divisors(index, row, column)))
         if widths and _divides(widths, sweep.shape[0]) and not is_ordered(sweep):
             others = [s for s in body.statements if not _reads_flat(s, column)]
             is_apart = column in reachable([*operands(others), *body.results])
@@ -61,17 +62,23 @@ def _folded_grid(sweep: ir.Sweep) -> _Grid | None:
 
 
 def _factors(size: Node | int) -> tuple[int, Counter[Node]]:
-    """A constant and the others. That a divisor is kept from 0 matters only without elements."""
+    """The product of its constant factors, and its other factors."""
     if isinstance(size, int):
         return size, Counter()
-    match size.operands("max"), size.operands("select"):
-        case (bare, Node(value=1)), _:
-            size = bare
-        case _, (Node(value=1), bare, test) if _tests_for_zero(test, bare):
-            size = bare
     factors = factors_of(_capped(size)[0])
     constants = [x.integer for x in factors if x.integer is not None]
     return prod(constants), Counter(x for x in factors if x.integer is None)
+
+
+def _unguarded(divisor: Node | int) -> Node | int:
+    """Without what keeps it from 0, as a grid of that width has no elements anyway."""
+    if isinstance(divisor, Node):
+        match divisor.operands("max"), divisor.operands("select"):
+            case (bare, Node(value=1)), _:
+                return bare
+            case _, (Node(value=1), bare, test) if _tests_for_zero(test, bare):
+                return bare
+    return divisor
 
 
 def _tests_for_zero(test: Node, value: Node) -> bool:
@@ -80,7 +87,7 @@ def _tests_for_zero(test: Node, value: Node) -> bool:
 
 
 def _capped(size: Node) -> tuple[Node, Node | None]:
-    """Apart from a cap that is there against overflow, and that cap."""
+    """Splits `min(size, cap)` in two, if the cap only guards against overflow."""
     for bare, cap in permutations(size.operands("min"), 2):
         if is_against_overflow(cap):
             return bare, cap
@@ -109,7 +116,7 @@ def _grid_of(sweep: ir.Sweep) -> _Grid | None:
     (index,), reads = sweep.body.params, reads_in(filter(_is_long, sweep.body.statements))
     users = [node for node in reachable(operands(reads)) if index in node.args]
     for row, column in permutations(users, 2):
-        widths = _widths(index, row, column)
+        widths = divisors(index, row, column)
         if widths and is_uniform([x for x in widths if isinstance(x, Node)], sweep.body):
             parts = {_parts_used(read, (index, row, column)) for read in reads}
             if {(row,), (column,)} <= parts and not is_ordered(sweep):
@@ -121,24 +128,6 @@ def _is_long(statement: ir.Statement) -> bool:
     if isinstance(statement, ir.Sweep):
         return bool(statement.fold) and not is_small(statement.shape)
     return is_long_loop(statement) and statement.count is not None
-
-
-def _widths(index: Node, row: Node, column: Node) -> tuple[Node | int, ...]:
-    match row.operands("div"), row.operands("shr"):
-        case (x, divisor), _ if x is index:
-            width: Node | int = divisor
-        case _, (x, Node(value=int(bits))) if x is index and 0 < bits < 31:
-            width = 1 << bits
-        case _:
-            return ()
-    match column.operands("rem"), column.operands("and"), column.operands("sub"):
-        case (x, divisor), _, _ if x is index:
-            return width, divisor
-        case _, (_, Node(value=int(mask))), _ if mask + 1 == width and isinstance(width, int):
-            return (width,)
-        case _, _, (x, taken) if x is index and row in (factors := taken.operands("mul")):
-            return width, factors[factors[0] is row]
-    return ()
 
 
 def _parts_used(read: ir.Read, parts: Nodes) -> Nodes:
@@ -156,8 +145,8 @@ class _Recoverer(Rewriter):
         self._chosen = chosen
 
     def _factorised(self, count: Node, width: Node | int) -> tuple[Node, Node]:
-        """Made of the source's own sizes, so that other rules can see which arrays it fits. A
-        product that has overflowed is reported, and must not be gone through first."""
+        """The grid's shape, in the source's own sizes, so that other rules see which arrays it
+        fits. The rows are capped as the count is, so that an overflow is reported without delay."""
         builder, ((times, factors), (part, parts)) = self.builder, map(_factors, (count, width))
         rows, columns = (
             builder.product([*self.nodes(nodes.elements()), builder.i32(number)])
