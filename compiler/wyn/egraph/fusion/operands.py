@@ -14,7 +14,7 @@ from functools import partial
 from wyn.egraph import ir
 from wyn.egraph.access import Accesses, crossed, reads_in
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_repeatable, is_uniform, lone_fold
+from wyn.egraph.fusion.regularity import is_regular, is_repeatable, is_uniform, lone_fold
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
@@ -50,7 +50,8 @@ def _skippable(branch: ir.If, outer: Block) -> Block | None:
             case [*before, ir.Loop(initial=initial, count=Node() as count) as loop]:
                 pass
             case [*before, ir.Sweep(shape=(count,), fold=ir.Fold(neutral=initial)) as loop]:
-                pass
+                if not is_regular(loop, side):  # Its operator needs what precedes it.
+                    continue
             case _:
                 continue
         is_plain = not (other.statements or is_ordered(loop) or any(x.shape for x in loop.results))
@@ -61,7 +62,8 @@ def _skippable(branch: ir.If, outer: Block) -> Block | None:
 
 
 def _is_border(branch: ir.If, outer: Block) -> bool:
-    """Whether it only holds the positions of a window to fixed bounds. Few rounds are then idle."""
+    """Whether its condition only keeps a window inside the array. It then seldom fails, so little
+    is lost by running the loop anyway."""
     positions = [linear(x).terms for read in reads_in([branch]) for x in read.indices]
     windows = [{x for x in terms if not is_uniform([x], outer)} for terms in positions]
 

@@ -3,8 +3,8 @@
     sum(if inside(k) then a * b else 0)  =>  sum((if inside(k) then a else 0) * b)
     sum(if wanted then a * b else 0)     =>  let t = sum(a * b) in if wanted then t else 0
 
-The first two differ only where `b` is not finite, and the second is then NaN. So a sum that comes
-out as NaN is made again as it was written.
+The first rule is wrong where `b` is not finite, as `0 * b` is then NaN, and where the sum is -0.0,
+which adding a zero may change. So one that ends as NaN or starts as -0.0 is made again as written.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from wyn.egraph.fusion.regularity import outermost
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import is_ordered, is_traced, lane_operators, nested, reachable
+from wyn.egraph.walk import is_ordered, is_traced, lane_operators, nested, operands, reachable
 
 
 class _Term(NamedTuple):
@@ -50,19 +50,20 @@ def move_masks(body: Block, *, with_windows: bool) -> Block | None:
 
 
 def _innermost(loop: ir.Statement) -> ir.Sweep | ir.Loop | None:
-    """Of the loops that make one sum together."""
+    """The innermost of the nested loops that make one sum together, if `loop` starts such."""
     if not isinstance(loop, ir.Sweep | ir.Loop) or [x.shape for x in loop.results] != [()]:
         return None
-    inner = loop.body.results[0].source
+    body, inner = loop.body, loop.body.results[0].source
     if isinstance(loop, ir.Sweep):
-        is_sum = loop.fold is not None and lane_operators(loop.fold) == ["add"]
+        is_sum, partial_sums = loop.fold and lane_operators(loop.fold) == ["add"], {*body.results}
     else:
-        uses = [s.args for s in nested(loop.body.statements) if not isinstance(s, ir.Loop)]
         is_continued = not inner or (isinstance(inner, ir.Loop) and inner.initial == loop.state)
-        is_sum = bool(loop.count) and is_continued and loop.state[0] not in reachable(sum(uses, ()))
-    if not is_sum:
+        is_sum, partial_sums = loop.count and is_continued, {*body.results, *loop.state}
+    # A check or an index must not see a NaN that the program would not have made.
+    others = [s for s in nested(body.statements) if s is not inner]
+    if not is_sum or not partial_sums.isdisjoint(reachable(operands(others))):
         return None
-    return _innermost(inner) if inner in loop.body.statements else loop
+    return _innermost(inner) if inner in body.statements else loop
 
 
 def _term_of(loop: ir.Sweep | ir.Loop, outer: ir.Sweep, with_windows: bool) -> _Term | None:
@@ -87,10 +88,12 @@ def _term_of(loop: ir.Sweep | ir.Loop, outer: ir.Sweep, with_windows: bool) -> _
     return None
 
 
-def _is_nan(builder: Builder, x: Node) -> Node:
-    """By its bits, as a driver may assume a NaN away."""
-    infinity, own = (builder.op("to_bits", y) for y in (builder.constant(x.type, math.inf), x))
-    return builder.op("lt", builder.op("shl", infinity, 1), builder.op("shl", own, 1))
+def _may_be_wrong(builder: Builder, start: Node, total: Node) -> Node:
+    """By their bits, as a driver may assume that there is no NaN and no -0.0."""
+    op, bits = builder.op, partial(builder.op, "to_bits")
+    infinity, zero = (bits(builder.constant(total.type, x)) for x in (math.inf, -0.0))
+    is_nan = op("lt", op("shl", infinity, 1), op("shl", bits(total), 1))
+    return op("or", is_nan, op("eq", bits(start), zero))
 
 
 def _masked(builder: Builder, term: _Term, condition: Node, value: Node) -> Node:
@@ -118,9 +121,9 @@ class _Mover(Rewriter):
         if not term.other:
             total = _masked(builder, term, self.node(term.condition), total)
         elif total.type.is_float:
-            (total,) = builder.branch(
-                _is_nan(builder, total), partial(summed, None), lambda: [total]
-            )
+            start = statement.args[0 if isinstance(statement, ir.Loop) else -1]
+            again = _may_be_wrong(builder, self.node(start), total)
+            (total,) = builder.branch(again, partial(summed, None), lambda: [total])
         self.bind(statement.results, [total])
 
     def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
