@@ -11,6 +11,8 @@ import wyn
 from wyn.artifact.expression import evaluate
 from wyn.artifact.profile import BASELINES
 from wyn.backends.validate import complaints
+from wyn.egraph.fusion import driver
+from wyn.egraph.rewriter import tidy
 
 pytestmark = pytest.mark.sampled(4)
 
@@ -412,3 +414,34 @@ def test_no_rows_keep_the_width_of_one_that_is_made_once(on):
         Path(__file__).parent.parent / "testfiles/regressions/widths_and_words.wyn", on
     )
     assert program.rows(1, [50], 0).shape == (0, 1)
+
+
+@pytest.mark.parametrize("on", ["wasm", "native"])
+def test_a_skipped_term_leaves_a_negative_zero(on):
+    source = """entry main(xs: [n]f32, filters: [o][r]f32, start: f32) [o][n]f32 =
+        tabulate_2d(o, n, |c, i| loop t = start for a < r do
+          if 0 <= i + a - 1 && i + a - 1 < n then t + xs[i + a - 1] * filters[c, a] else t)"""
+    got = wyn.loads(source, on=on).main(-np.zeros(5), np.ones((2, 3)), -0.0)
+    assert np.signbit(got).all()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "map(|r| if k > 2 then loop s = 0 for _ < k do f32.sum(map((+ s), r)) else 0, a)",
+        """tabulate(n, |i| let u = w[i] in
+           if k > 2 then u * f32.sum(loop r = a[i] for _ < k do scan((+), 0, r))
+           else f32.sum(a[i]))""",
+        "loop xs = map(f32.sum, a) for t < k do tabulate(n, |i| if t < 0 then 0 else xs[i])",
+    ],
+)
+def test_no_rules_of_fusion_undo_each_other(body, monkeypatch):
+    def rewrites(most_turns):
+        monkeypatch.setattr(driver, "_MOST_TURNS", most_turns)
+        source = f"entry main(a: [n][m]f32, w: []f32, k: i32) [n]f32 = {body}"
+        calls = []
+        monkeypatch.setattr(driver, "tidy", lambda *x, **y: calls.append(x) or tidy(*x, **y))
+        wyn.explain(source, BASELINES["wgsl"])
+        return len(calls)
+
+    assert rewrites(4) == rewrites(6)

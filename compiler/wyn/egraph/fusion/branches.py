@@ -10,18 +10,19 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_repeatable
+from wyn.egraph.fusion.regularity import is_repeatable, operators_in
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
 from wyn.egraph.walk import arrays_used, is_ordered, nested
 
 
-def sink_branches(body: Block) -> Block | None:
+def sink_branches(body: Block, *, is_spread: bool) -> Block | None:
+    """`is_spread` is whether the outermost operators get threads."""
     sides = [b for s in nested(body.statements) if isinstance(s, ir.If) for b in s.blocks]
     if not any(isinstance(s, ir.Sweep) for side in sides for s in side.statements):
         return None
-    sinker = _Sinker(body)
+    sinker = _Sinker(body, is_spread=is_spread)
     sunk = sinker.body(body)
     return sunk if sinker.changed else None
 
@@ -42,13 +43,19 @@ def only_maps(side: Block) -> bool:
     return is_repeatable(_others(side)) and all(x.block is not side for x in (*used, *sizes))
 
 
+def _loops_over_operators(branch: ir.If) -> bool:
+    loops = (s for s in nested([branch]) if isinstance(s, ir.Loop))
+    return any(any(operators_in(loop.body)) for loop in loops)
+
+
 class _Sinker(Rewriter):
-    def __init__(self, body: Block) -> None:
+    def __init__(self, body: Block, *, is_spread: bool) -> None:
         super().__init__(Builder(optimize=True), Liveness(body, whole_sweeps=True))
         statements = list(nested(body.statements))
         self._stored = {x for s in statements if not isinstance(s, ir.Read) for x in s.args}
         self._stored.update(x for s in statements for block in s.blocks for x in block.results)
         self._stored.update(body.results)
+        self._is_spread = is_spread
         self._around: list[ir.Statement] = []
         self.changed: list[ir.Statement] = []
 
@@ -69,6 +76,8 @@ class _Sinker(Rewriter):
         if not arrays or is_ordered(branch) or not all(map(only_maps, branch.blocks)):
             return False
         in_thread = any(isinstance(statement, ir.Operator) for statement in self._around)
+        if self._is_spread and not in_thread and _loops_over_operators(branch):
+            return False  # `nests` would take it out again, to reach the loop.
         for number in arrays:
             made = [side.results[number].block is side for side in branch.blocks]
             is_yielded = any(branch.results[number] in b.results for b in self._operator_bodies())

@@ -68,9 +68,10 @@ def fuse(program: ir.Program, profile: Profile, options: Options) -> ir.Program:
             inline_producers, interface=interface, optimize=optimize, parallel=parallel
         )
         merge = partial(merge_siblings, limit=siblings.any_siblings(max_arrays))
-        fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink_branches, merge]
-        fusing.append(partial(sink_loops, has_watchdog=whole_arrays and not profile.is_cpu))
         is_spread = optimize and whole_arrays and parallel
+        sink = partial(sink_branches, is_spread=is_spread)
+        fusing: list[_Pass] = [inline, lift_unless_empty, mask_filters, sink, merge]
+        fusing.append(partial(sink_loops, has_watchdog=whole_arrays and not profile.is_cpu))
         if not is_spread:
             body = inline_stranded(body, in_thread=not whole_arrays, optimize=optimize) or body
         if _has_sweeps(body):
@@ -186,10 +187,9 @@ def _until_settled(body: ir.Block, passes: list[_Pass], optimize: bool) -> ir.Bl
                 body = tidy(improved, optimize=optimize)
         if body is before:
             return body
-        outline = tuple([(type(s), len(s.args), len(s.results)) for s in nested(body.statements)])
+        # Checks are left out, as each turn of a circle may add some.
+        work = (s for s in nested(body.statements) if isinstance(s, ir.Operator | ir.Loop))
+        outline = tuple([(type(s), len(s.args), len(s.results)) for s in work if s.results])
         seen[outline] += 1
-        # Each turn of such a circle may leave more checks behind, but no more work.
-        work = tuple([x for x in outline if x[2] and issubclass(x[0], ir.Operator | ir.Loop)])
-        seen["work", work] += 1
-        if seen[outline] > 2 or seen["work", work] > _MOST_TURNS:
+        if seen[outline] > _MOST_TURNS:
             return body

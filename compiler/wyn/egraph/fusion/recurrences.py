@@ -30,7 +30,8 @@ from wyn.prims.scalars import I32
 
 _WORK_UNIT: Final = 64
 _MOST_WORK: Final = 1 << 30
-"""In such units of additions, for one kernel of a GPU, whose driver would end a long one."""
+"""The most work for one kernel, in units of `_WORK_UNIT` additions. A GPU's driver would end a
+longer one, so the rounds go in batches."""
 
 
 def sink_loops(body: Block, *, has_watchdog: bool) -> Block | None:
@@ -59,7 +60,9 @@ def _elementwise_round(loop: ir.Loop) -> ir.Sweep | None:
         and is_uniform(sweep.shape, loop.head)
         and all(x in (*arrays, *sweep.results) for x in loop.body.results if x.shape)
     )
-    is_free = not (is_ordered(loop) or is_traced(loop) or loop.is_serial)
+    # A mere copy would leave no inner loop, and its batches would be sunk again and again.
+    is_copy = {*sweep.yielded} <= {read.results[0] for read in own if read.array in arrays}
+    is_free = not (is_ordered(loop) or is_traced(loop) or loop.is_serial or is_copy)
     return sweep if is_plain and is_elementwise and is_free and is_repeatable(before) else None
 
 
