@@ -115,6 +115,12 @@ class Rewriter:
         inner.bind(block.params, args)
         return inner.run(block, wanted)
 
+    def inline_round(self, loop: ir.Loop, kept: list[int], state: Nodes, counter: Node) -> Nodes:
+        """One round of a counted loop, on the `kept` part of its state."""
+        inner = self.scope(loop.head.depth)
+        inner.bind(pick(loop.state, kept) + loop.body.params, (*state, counter))
+        return inner.run(loop.body, pick(loop.body.results, kept))
+
     def inline_call(self, call: ir.Call) -> None:
         """Treats the callee's statements as it treats its own."""
         body, inner = call.function.body, self.scope(0)

@@ -61,7 +61,7 @@ def steering(loop: ir.Loop, outer: Block, besides: Nodes = ()) -> Steering | Non
 
 
 def all_shared(loop: ir.Loop, outer: Block) -> Steering | None:
-    """The same, with any other scalar in which no row has a say."""
+    """The `steering`, with every other scalar of the state that is the same for all the rows."""
     scalars = [x for x in loop.state if not x.shape and steering(loop, outer, (x,))]
     return steering(loop, outer, tuple(scalars))
 

@@ -8,7 +8,7 @@ none of that, and take the digits of a whole word in one pass.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from wyn.egraph import ir
@@ -17,7 +17,7 @@ from wyn.egraph.fusion.regularity import is_uniform, outermost, spans_an_array
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
-from wyn.egraph.walk import constant_size, is_small, nested, reachable
+from wyn.egraph.walk import constant_size, count_of, is_small, nested, reachable
 from wyn.prims.scalars import U32
 
 
@@ -80,7 +80,7 @@ def sort_each(
     resume: Callable[[Nodes], Rewriter],
     exists: Callable[[Nodes], Node],
 ) -> Nodes:
-    """For rows that a workgroup can hold. The places without an element end a row, and stay."""
+    """Sorts rows that a workgroup can hold. Padding gets the greatest key, so it stays last."""
     op, (split,) = builder.op, loop.body.statements
     assert loop.count and loop.count.integer and isinstance(split, ir.Split)
     shape, passes = arrays[0].shape, loop.count.integer
@@ -207,12 +207,7 @@ class _AsRow(Rewriter):
 
 def widen_digits(body: Block, digits: int) -> Block | None:
     """Joins two passes in one, where a workgroup counts the digits and not a thread."""
-    loops = {
-        statement: split
-        for statement in outermost(body)
-        if (split := sorting_pass(statement)) and split.digits**2 <= digits
-        if isinstance(statement, ir.Loop) and _only_moves(split, statement.state)
-    }
+    loops = {loop: x for loop, x in _plain_sorts(outermost(body)) if x.digits**2 <= digits}
     if not loops:
         return None
     widener = _Widener(Builder(optimize=True), Liveness(body))
@@ -220,15 +215,20 @@ def widen_digits(body: Block, digits: int) -> Block | None:
     return widener.body(body)
 
 
-def _only_moves(split: ir.Split, state: Nodes) -> bool:
-    reads = [value.source for value in split.yielded]
-    return [isinstance(x, ir.Read) and x.guard.value and x.array for x in reads] == [*state]
+def _plain_sorts(statements: Iterable[ir.Statement]) -> Iterator[tuple[ir.Loop, ir.Split]]:
+    """The sorts whose passes move their elements unchanged, each with its pass."""
+    for loop in statements:
+        if isinstance(loop, ir.Loop) and (split := sorting_pass(loop)):
+            reads = [value.source for value in split.yielded]
+            moved = [isinstance(x, ir.Read) and x.guard.value and x.array for x in reads]
+            if moved == [*loop.state]:
+                yield loop, split
 
 
 def _digit(
     rewriter: Rewriter, loop: ir.Loop, split: ir.Split, state: Nodes, number: Node, at: Nodes
 ) -> Node:
-    """That of an element of the live `state`, in the pass with this number."""
+    """The digit of an element of the live `state`, in the pass with this number."""
     inner = rewriter.scope(loop.head.depth)
     inner.bind(pick(loop.state, rewriter.alive(loop.state)) + loop.body.params, (*state, number))
     return inner.inline(split.body, at, (split.key,))[0]
@@ -262,15 +262,13 @@ class _Widener(Rewriter):
 
 
 def rank_short_rows(body: Block, few: int, *, is_spread: bool) -> Block | None:
-    """Gives each sort in a thread a version for so few elements, which counts for each of them how
-    many precede it. That takes less than clearing the counters of its passes."""
+    """Gives each sort inside a thread a version for up to `few` elements: a rank sort, which counts
+    how many precede each. That takes less than clearing the counters of a radix sort."""
     spared = set(outermost(body)) if is_spread else ()
     loops = {
-        statement: split
-        for statement in nested(body.statements)
-        if (split := sorting_pass(statement)) and statement not in spared
-        if isinstance(statement, ir.Loop) and _only_moves(split, statement.state)
-        if statement.count and statement.count.integer and split.shape[0].low <= few
+        loop: split
+        for loop, split in _plain_sorts(nested(body.statements))
+        if loop not in spared and count_of(loop).integer and split.shape[0].low <= few
     }
     if not loops:
         return None

@@ -31,7 +31,8 @@ def pad_triangles(body: Block) -> Block | None:
 
 
 def _widths(outer: ir.Sweep) -> dict[ir.Statement, Node]:
-    """For each of its loops whose length differs by row, if all can be padded."""
+    """The padded length of each inner loop whose length differs by row. Empty unless all can be
+    padded."""
     body, widths = outer.body, dict[ir.Statement, Node]()
     inside = list(nested(body.statements))
     for statement in inside:
@@ -88,14 +89,9 @@ class _Padder(Rewriter):
             return
         builder, kept, count = self.builder, self.alive(old.state), self.node(old.count)
 
-        def run(state: Nodes, counter: Node) -> Nodes:
-            inner = self.scope(old.head.depth)
-            inner.bind(pick(old.state, kept) + old.body.params, (*state, counter))
-            return inner.run(old.body, pick(old.body.results, kept))
-
         def one_round(state: Nodes, counter: Node) -> Nodes:
-            exists = builder.op("lt", counter, count)
-            return builder.branch(exists, partial(run, state, counter), lambda: state)
+            run = partial(self.inline_round, old, kept, state, counter)
+            return builder.branch(builder.op("lt", counter, count), run, lambda: state)
 
         initial, width = self.nodes(pick(old.initial, kept)), self.node(self._widths[old])
         self.bind(pick(old.results, kept), builder.loop(initial, width, one_round))

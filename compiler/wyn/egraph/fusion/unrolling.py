@@ -37,7 +37,7 @@ def unroll(body: Block) -> Block | None:
 
 
 def _rounds(statement: ir.Statement) -> int | None:
-    """Of a loop over scalars, or of a sweep over them with one dimension."""
+    """The constant count of a loop over scalars, or of a sweep over them with one dimension."""
     if isinstance(statement, ir.Loop) and statement.count:
         return None if any(x.shape for x in statement.results) else statement.count.integer
     if isinstance(statement, ir.Sweep) and len(statement.shape) == 1 and not statement.post:
@@ -101,7 +101,7 @@ class _Unroller(Rewriter):
         kept = self.alive(old.state)
         state = self.nodes(pick(old.initial, kept))
         for number in range(_rounds(old) or 0):
-            one, counter = self.scope(old.head.depth), self.builder.constant(old.count.type, number)
-            one.bind(pick(old.state, kept) + old.body.params, (*state, counter))
-            state = one.run(old.body, pick(old.body.results, kept))
+            state = self.inline_round(
+                old, kept, state, self.builder.constant(old.count.type, number)
+            )
         self.bind(pick(old.results, kept), state)

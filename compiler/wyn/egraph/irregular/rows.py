@@ -115,8 +115,8 @@ class Rows:
         return some
 
     def resume(self, number: Node, at: Nodes = (), *, checks: bool = False) -> Row:
-        """The row must be active. Every block ends with a pass over the rows that `checks`, so
-        their elements need not."""
+        """A rewriter for one row, which must be active. It leaves out the checks of the row's
+        earlier statements unless `checks`, as each block ends with a pass that makes them."""
         row = self.rewriter.scope(self.outer.body.depth)
         row.number, row.at, row.parts, row.repeats = number, at, {}, not checks
         for define in self.definitions:

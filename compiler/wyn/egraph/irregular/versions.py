@@ -120,7 +120,8 @@ class _Versioner(Row):
         return op("max", launches, op("div", measure.total, tuning.long_rows))
 
     def _most_beside_flat(self, weights: Weights, measure: Measure, survey: Survey) -> Node:
-        """A weight says too little of the room that an array with several such sizes needs."""
+        """The greatest weight of a row that keeps its thread. With several varying sizes none does,
+        as a weight would not bound each of them."""
         builder, op, tuning = self.builder, self.builder.op, self._tuning
         if len(survey.sizes) > 1:
             return builder.constant(F32, -1)

@@ -40,7 +40,8 @@ def with_strided_states(
 def strided_for_derivative(
     block: ir.Block, builder: Builder, promised: Container[ir.Node]
 ) -> ir.Block:
-    """Reverse mode would keep each moved state whole. `block` is in the builder's graph."""
+    """The same for a block of the builder's own graph, before it is differentiated. Reverse mode
+    would otherwise save a copy of a sliced state in each round."""
     if not _may_move_states(block):
         return block
     from wyn.egraph.strided.carrying import Carrier

@@ -24,11 +24,7 @@ class UnrollingThread(Thread):
         builder, op, kept = self.builder, self.builder.op, self.alive(old.state)
         count = op("max", self.node(old.count), 0)
         blocks = op("div", count, _ROUNDS)
-
-        def step(state: Nodes, counter: Node) -> Nodes:
-            one = self.scope(old.head.depth)
-            one.bind(pick(old.state, kept) + old.body.params, (*state, counter))
-            return one.run(old.body, pick(old.body.results, kept))
+        step = partial(self.inline_round, old, kept)
 
         def counters(block: Node) -> list[Node]:
             return [op("add", op("mul", block, _ROUNDS), offset) for offset in range(_ROUNDS)]
