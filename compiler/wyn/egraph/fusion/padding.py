@@ -55,11 +55,12 @@ def _innermost(loop: ir.Statement) -> ir.Sweep | ir.Loop | None:
         return None
     body, inner = loop.body, loop.body.results[0].source
     if isinstance(loop, ir.Sweep):
-        is_sum, partial_sums = loop.fold and lane_operators(loop.fold) == ["add"], {*body.results}
+        is_sum = loop.fold is not None and lane_operators(loop.fold) == ["add"]
     else:
         is_continued = not inner or (isinstance(inner, ir.Loop) and inner.initial == loop.state)
-        is_sum, partial_sums = loop.count and is_continued, {*body.results, *loop.state}
+        is_sum = bool(loop.count) and is_continued
     # A check or an index must not see a NaN that the program would not have made.
+    partial_sums = {*body.results, *(loop.state if isinstance(loop, ir.Loop) else ())}
     others = [s for s in nested(body.statements) if s is not inner]
     if not is_sum or not partial_sums.isdisjoint(reachable(operands(others))):
         return None
