@@ -432,7 +432,7 @@ def test_a_skipped_term_leaves_a_negative_zero(on):
         """tabulate(n, |i| let u = w[i] in
            if k > 2 then u * f32.sum(loop r = a[i] for _ < k do scan((+), 0, r))
            else f32.sum(a[i]))""",
-        "loop xs = map(f32.sum, a) for t < k do tabulate(n, |i| if t < 0 then 0 else xs[i])",
+        "loop xs = map(f32.sum, a) for t < k do tabulate(k, |_| xs)[t]",
     ],
 )
 def test_no_rules_of_fusion_undo_each_other(body, monkeypatch):
