@@ -57,6 +57,15 @@ def test_on_a_gpu(name):
     check(name, ("wgsl", "spirv")[ON_GPUS.index(name) % 2], "f32", 2e-4)
 
 
+def test_heavy_rows_get_no_serial_version_that_has_no_room():
+    wyn.compile(source("suffixes", "f32", BOTH_MODES), BASELINES["native"])
+
+
+def test_the_adjoints_of_a_triangle_need_no_histogram():
+    program = wyn.compile(source("causal", "f32", BOTH_MODES), BASELINES["wasm"])
+    assert not any("histogram" in x.name for x in program.descriptor.entries[0].kernels)
+
+
 def test_against_jax():
     import jax
     import jax.numpy as jnp

@@ -15,6 +15,7 @@ from wyn.egraph.fusion.regularity import is_uniform, operators_in, outermost
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter, pick
+from wyn.egraph.unbounded.survey import has_room
 from wyn.egraph.walk import is_small, nested, plan_called, reachable
 from wyn.prims.scalars import I32
 
@@ -48,6 +49,7 @@ def _may_be_light(loop: ir.Loop) -> bool:
             _limit(size, loop) or _whole(size, loop)
             for size in sizes + [x for s in inside for x in _space(s)]
         )
+        and has_room(loop)
     )
 
 

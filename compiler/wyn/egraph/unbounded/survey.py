@@ -76,6 +76,11 @@ def known_before(statement: ir.Statement, sizes: Nodes) -> list[Node]:
     return asked
 
 
+def has_room(statement: ir.Statement) -> bool:
+    """Whether one thread could run it, with room that is set aside before."""
+    return not _survey([statement], _outside(statement, []), None)
+
+
 def _outside(statement: ir.Statement, asked: list[Node]) -> Bounds:
     depth = statement.blocks[0].depth
 
