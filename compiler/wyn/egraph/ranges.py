@@ -17,24 +17,11 @@ from wyn.egraph.linear import Forms, Linear
 
 _AGE = attrgetter("id")
 _TESTS = {"lt": lt, "le": le, "eq": eq}
-_STEPS = 150
-_FEW_STEPS = 12
-_PATIENCE = 100
-"""How many searches in one graph may run out of steps before the rest get only a few."""
+_STEPS = 32
+"""A proof seldom takes half as many, and a search that fails takes them all."""
 _DEPTH = 4
 _FACTS = 24
 """Only the innermost assumptions are used."""
-
-
-class Effort:
-    """Shared by the questions about one graph."""
-
-    def __init__(self) -> None:
-        self.wasted = 0
-
-    @property
-    def steps(self) -> int:
-        return _STEPS if self.wasted < _PATIENCE else _FEW_STEPS
 
 
 class Knowledge:
@@ -58,10 +45,9 @@ class Assumptions:
     def __init__(self) -> None:
         self._known: Final[dict[Block, Knowledge]] = {}
         self._nothing: Final = Knowledge()
-        self._effort: Final = Effort()
 
     def everywhere(self) -> Ranges:
-        return Ranges(self._nothing, self._effort)
+        return Ranges(self._nothing)
 
     def ranges(self, block: Block) -> Ranges:
         known, unread = self._nothing, []
@@ -72,17 +58,16 @@ class Assumptions:
             unread.append(scope)
         for scope in reversed(unread):
             if scope.assumed:
-                known = Ranges(known, self._effort).learn(scope.assumed, known.gaps)
+                known = Ranges(known).learn(scope.assumed, known.gaps)
             self._known[scope] = known
-        return Ranges(known, self._effort)
+        return Ranges(known)
 
 
 class Ranges:
     """Answers one question."""
 
-    def __init__(self, known: Knowledge | None = None, effort: Effort | None = None) -> None:
-        self._known, self._effort = known or Knowledge(), effort or Effort()
-        self._steps = self._effort.steps
+    def __init__(self, known: Knowledge | None = None) -> None:
+        self._known, self._steps = known or Knowledge(), _STEPS
 
     def compare(self, name: str, x: Node, y: Node) -> bool | None:
         """The truth of `lt`, `le` or `eq`, if it can be shown."""
@@ -115,7 +100,7 @@ class Ranges:
         unsettled = []
         for condition, truth in islice(assumed.items(), _FACTS):
             if condition.prim and condition.prim.type.is_integer:
-                self._steps = self._effort.steps
+                self._steps = _STEPS
                 gap = self._difference(*condition.args[::-1]).shifted(
                     -(condition.prim.name == "lt")
                 )
@@ -129,7 +114,7 @@ class Ranges:
         # An inequality may turn `x != y` into `x < y`.
         atoms = {atom for fact in new for atom in fact.terms}
         for gap in unsettled + [gap for gap in gaps if not atoms.isdisjoint(gap.terms)]:
-            self._steps = self._effort.steps
+            self._steps = _STEPS
             self._add([side.shifted(-1) for side in (gap, gap.scaled(-1)) if self._holds(side)])
         return Knowledge(self._known.facts, (*unsettled, *gaps)[:_FACTS])
 
@@ -163,7 +148,6 @@ class Ranges:
         if goal.low >= 0:
             return True
         self._steps -= 1
-        self._effort.wasted += self._steps == -1
         if depth == 0 or self._steps < 0 or is_refuted(goal, self._known.facts):
             return False
         # Newer nodes are defined in terms of older ones, so they are eliminated first.
