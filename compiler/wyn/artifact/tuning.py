@@ -63,7 +63,7 @@ class Tuning:
     """How much of a key one pass of a sort takes."""
     shared_digit_bits: int = 8
     """The same, where the threads of a workgroup sort together."""
-    ranked_row: int = 16
+    ranked_row: int = 64
     """The length up to which a thread sorts a row by comparing all its pairs."""
     peeled_row: int = 4096
     """The elements that one thread goes through while a row's own kernels would be launched."""
@@ -143,7 +143,6 @@ GPU: Final = Tuning(
     uneven_rows=4,
     row_pieces=1 << 18,
     digit_bits=4,
-    ranked_row=64,
     workgroup=256,
     coalesced=32,
     sector=8,

@@ -7,6 +7,8 @@ from wyn.ssa import ir, survey
 
 ACCESSES = machine.Load, machine.Store, machine.LoadPart, machine.StorePart
 _HEAVY = 128
+_DIVIDER = 16
+"""What a vector's quotient or root costs: the divider takes only a few lanes at a time."""
 
 
 class Facts:
@@ -79,7 +81,8 @@ def weight(block: ir.Block) -> int:
     for instruction in survey.instructions(block):
         if isinstance(instruction, ir.Loop | ir.Call):
             return _HEAVY
-        total += instruction.prim.cost if isinstance(instruction, ir.Compute) else 1
+        prim = instruction.prim if isinstance(instruction, ir.Compute) else None
+        total += max(prim.cost, _DIVIDER * (prim.name in ("div", "sqrt"))) if prim else 1
         if total >= _HEAVY:
             break
     return total
