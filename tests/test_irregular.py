@@ -237,3 +237,18 @@ def test_a_size_keeps_its_value_in_a_row_that_makes_no_array():
             tabulate_2d(h, w, |y, x| m[h - 1 - y, x] + m[y, w - 1 - x]))))"""
     got = wyn.loads(source, on="wasm", verify=True).main([2, 2000], [2, 2], [1, 0])
     assert got.tolist() == [8, 1999000]
+
+
+def test_rows_that_are_folded_for_each_column(target):
+    program = wyn.loads(
+        """entry f(starts: [m]i32, picks: []i32, table: [][d]i32) [][d]i32 =
+           tabulate(m - 1, |r| tabulate(d, |j|
+             i32.sum(map(|i| table[i][j], picks[starts[r]..starts[r + 1]]))))""",
+        target,
+        verify=True,
+    )
+    for lengths in LENGTHS.values():
+        starts, table = np.int32(np.cumsum([0, *lengths])), np.arange(7 * 19).reshape(7, 19)
+        picks = np.arange(starts[-1]) * 3 % 7
+        wanted = [table[x].sum(0).tolist() for x in np.split(picks, starts[1:-1])[: len(lengths)]]
+        assert program.f(starts, picks, table).tolist() == wanted

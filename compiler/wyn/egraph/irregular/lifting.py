@@ -104,7 +104,7 @@ class Lifter(Rows):
                 self.builder, self.profile.tuning, self.count, length, old.origins
             )
         total = self.long_rows[size].folded(self.resume, size, element, fold)
-        return self.each_row(like, lambda row: total(row, row.number))
+        return self.in_shape(like, lambda row: total(row, row.number))
 
     def _sweep(self, old: ir.Sweep) -> None:
         if not old.fold or ragged(old.shape, self.outer.body) != old.shape:

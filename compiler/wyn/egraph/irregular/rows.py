@@ -86,7 +86,7 @@ class Rows:
         self.rewriter: Final = rewriter
         self.builder: Final = rewriter.builder
         self.outer: Final = outer
-        shape = rewriter.nodes(outer.shape)
+        self.shape = shape = rewriter.nodes(outer.shape)
         self.count = self.builder.op("max", self.builder.product(shape), 0)
         self.active: Node | None = None
         self.definitions: list[Callable[[Row], object]] = [
@@ -111,6 +111,7 @@ class Rows:
             row.number = own
 
         some.count, some.active, some.definitions = numbers.shape[0], None, [define]
+        some.shape = numbers.shape
         some.flat, some._segments, some.long_rows = {}, {}, {}
         return some
 
@@ -143,12 +144,16 @@ class Rows:
         return self.builder.item(self.active, number) if self.active else self.builder.true
 
     def if_active(
-        self, number: Node, like: Sequence[Node], compute: Callable[[Row], Sequence[Node]]
+        self,
+        number: Node,
+        like: Sequence[Node],
+        compute: Callable[[Row], Sequence[Node]],
+        at: Nodes = (),
     ) -> Nodes:
         """Zeros of the types and constant shapes of `like` stand for the others."""
         return self.builder.branch(
             self.is_active(number),
-            lambda: compute(self.resume(number, checks=True)),
+            lambda: compute(self.resume(number, at, checks=True)),
             lambda: [self.builder.zeros(x.type, self.rewriter.nodes(x.shape)) for x in like],
         )
 
@@ -157,24 +162,35 @@ class Rows:
             (self.count,), lambda at: self.if_active(at[0], like, compute), *self.outer.origins
         )
 
+    def in_shape(self, like: Sequence[Node], compute: Callable[[Row], Sequence[Node]]) -> Nodes:
+        """As `each_row`, but over the map's own axes, some of which may share their reads."""
+        if len(self.shape) == 1:
+            return self.each_row(like, compute)
+
+        def element(at: Nodes) -> Nodes:
+            return self.if_active(self.builder.ravel(at, self.shape), like, compute, at)
+
+        return self.builder.tabulate(self.shape, element, *self.outer.origins)
+
     def stored(self, values: Sequence[Node]) -> Nodes:
         return self.each_row(values, lambda row: row.nodes(values))
 
     def define(self, values: Sequence[Node], arrays: Nodes) -> None:
+        """The arrays are from `each_row` or `in_shape`."""
         builder = self.builder
 
-        def own(array: Node, value: Node, number: Node) -> Node:
+        def own(array: Node, value: Node, row: Row) -> Node:
+            rank, place = len(array.shape) - len(value.shape), row.number
+            outer = row.at or builder.unravel(place, array.shape[:rank]) if rank > 1 else (place,)
             if value.shape:
                 return builder.tabulate(
-                    array.shape[1:], lambda at: [builder.item(array, number, *at)]
+                    array.shape[rank:], lambda at: [builder.item(array, *outer, *at)]
                 )[0]
-            found = builder.item(array, number)
+            found = builder.item(array, *outer)
             return builder.op("max", found, 0) if value.type is I32 and value.low >= 0 else found
 
         self.definitions.append(
-            lambda row: row.bind(
-                values, [own(*x, row.number) for x in zip(arrays, values, strict=True)]
-            )
+            lambda row: row.bind(values, [own(*x, row) for x in zip(arrays, values, strict=True)])
         )
 
     def define_part(self, array: Node, part: Callable[[Row], Part]) -> None:
