@@ -60,6 +60,7 @@ FUNCTIONS = {
     "for": "let (a, b) = loop (a, b) = (1, xs[0]) for x in xs do (a * x + b, sin(a)) in [a, b]",
     "steps": "loop ys = xs for i < 5 do map2(|y, z| y + 0.1 * sin(z) * xs[i], ys, rotate(1, ys))",
     "in_place": "loop ys = copy(xs) for i < n - 1 do ys with [i + 1] = ys[i] * ys[i + 1] + 1",
+    "rescaling": "loop ys = copy(xs) for i < n - 1 do if i % 5 == 2 then stats.softmax(ys) else ys with [i + 1] = ys[i] * ys[i + 1] + 1",
     "table": """(loop m = tabulate_2d(n / 3 + 1, n / 3 + 1, |i, j| xs[i + j]) for i < n / 3 do
         loop m for j < n / 3 do
           m with [i + 1, j + 1] = sin(m[i, j] * m[i, j + 1]) + (if xs[j] > 0.4 then m[i + 1, j] ** 2 else 0))[n / 3]""",

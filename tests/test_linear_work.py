@@ -127,6 +127,12 @@ GRADIENTS = {
              if i % 2 == 0 then a with [i + 2] = a[i] * a[i + 2] else a)[n - 2]""",
         N / 2,
     ),
+    "a rare branch over the state": (
+        """(loop a = copy(ys) for i < n - 1 do
+             let a = a with [i + 1] = a[i] * a[i + 1] in
+             if i % (n / 4) == 9 then map(|x| x * x / x, a) else a)[n - 1]""",
+        N,
+    ),
     "a few writes": (
         """(loop a = copy(ys) for i < n - 1 do
              scatter(a, [i + 1, -1, i + 1], replicate(3, a[i] * a[i + 1])))[n - 1]""",

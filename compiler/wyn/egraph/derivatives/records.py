@@ -23,6 +23,7 @@ from wyn.prims.scalars import I32
 
 _Path = tuple[tuple[ir.Statement, Block], ...]
 """The statements around a value, from the outside in."""
+Paths = dict[ir.Statement, _Path]
 
 
 class Kept(NamedTuple):
@@ -58,13 +59,9 @@ def totals_in(block: Block, live: Liveness) -> list[Node]:
 def record_of(builder: Builder, loop: ir.Loop, live: Liveness, in_thread: bool) -> Record:
     """Adds the holders to the loop's code, where they are dead unless they are asked for."""
     record = Record({x: Kept(x, ()) for x in totals_in(loop.body, live) if not x.shape}, [], {})
-    paths = {
-        s: path for block in loop.blocks for s, path in _paths(block, ()) if s in live.statements
-    }
-    for first, array, after in zip(loop.initial, loop.state, loop.body.results, strict=True):
-        is_carried = array in live.nodes and after not in (first, array)
-        reads = _reads_of(array, list(paths)) if is_carried and _rank(array.shape) else None
-        if reads is None or not all(_is_few(builder, x, paths[x], array, loop) for x in reads):
+    paths = paths_in(loop, live)
+    for array in long_states(loop, live):
+        if (reads := few_reads(builder, array, paths, loop)) is None:
             continue
         uneven = [s for x in reads for s, _ in paths[x] if _is_uneven(builder, s, loop)]
         if uneven and in_thread:
@@ -78,6 +75,23 @@ def record_of(builder: Builder, loop: ir.Loop, live: Liveness, in_thread: bool) 
             (value,) = read.results
             record.values[value] = _exported(builder, value, paths[read], record)
     return record
+
+
+def paths_in(loop: ir.Loop, live: Liveness) -> Paths:
+    return {s: x for block in loop.blocks for s, x in _paths(block, ()) if s in live.statements}
+
+
+def long_states(loop: ir.Loop, live: Liveness) -> list[Node]:
+    """Its long arrays that change."""
+    rounds = zip(loop.initial, loop.state, loop.body.results, strict=True)
+    changing = [array for first, array, after in rounds if after not in (first, array)]
+    return [array for array in changing if array in live.nodes and _rank(array.shape)]
+
+
+def few_reads(builder: Builder, array: Node, paths: Paths, loop: ir.Loop) -> list[ir.Read] | None:
+    """None if a round needs much of the array."""
+    reads = _reads_of(array, list(paths))
+    return reads if all(_is_few(builder, x, paths[x], array, loop) for x in reads or ()) else None
 
 
 def _is_uneven(builder: Builder, inner: ir.Statement, loop: ir.Loop) -> bool:

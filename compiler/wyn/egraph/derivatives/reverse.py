@@ -12,6 +12,7 @@ from wyn.egraph.derivatives.activity import Activity, of_tangent
 from wyn.egraph.derivatives.adjoints import Adjoint
 from wyn.egraph.derivatives.calls import derivative
 from wyn.egraph.derivatives.lifting import Exports, out_of_branch
+from wyn.egraph.derivatives.phases import in_phases
 from wyn.egraph.derivatives.primal import Primal
 from wyn.egraph.derivatives.scopes import Reversal, Scope
 from wyn.egraph.derivatives.setting import NotDifferentiable, Setting, inline
@@ -28,6 +29,7 @@ def reverse(
     """The adjoints of a block's parameters. `seed` takes its results, and gives theirs."""
     if setting.builder.optimize:
         block = hoisted_for_derivative(block, setting.builder)
+        block = block if setting.in_thread else in_phases(block, setting.builder)
     activity = Activity(setting, block, block.params, block.results)
     reversal = Reversal(setting, activity, _RULES, loops.Checkpoints)
     scope = Scope(reversal, Primal(setting, block, activity), block)
