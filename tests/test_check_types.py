@@ -78,6 +78,7 @@ def test_inferred_type(text, expected):
         ("def f(xs: []f32) = reduce((+), xs)", "ne: A"),
         ("def f(xs: []f32) = max(xs)", "`f32.maximum(xs)`"),
         ("def f(x: f32) = inversesqrt(x)", "`f32.rsqrt`"),
+        ("def f(x: f64) = f64.erf(x)", "`stats64.erf`"),
         ("def ranges = 1  def f = range", "`ranges`"),
         ("def f = mat2(1.0, 0.0, 0.0, 1.0)", "by its columns"),
         ("def f(x: f32) = x + 1.0 // increment", "comments start with `--`"),

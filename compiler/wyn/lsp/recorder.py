@@ -143,9 +143,11 @@ class Recorder(Resolver):
         self.offered = space
         return self._offer(name, scope.candidates(space), partial(scope.find, space))
 
-    def member(self, module: Meaning, span: Span, space: Space, name: ast.Name) -> Meaning:
+    def member(
+        self, scope: Scope, module: Meaning, span: Span, space: Space, name: ast.Name
+    ) -> Meaning:
         if name.text != CURSOR or not isinstance(module, Module):
-            return super().member(module, span, space, name)
+            return super().member(scope, module, span, space, name)
         return self._offer(name, module.names(space), partial(module.member, space))
 
     def _offer(

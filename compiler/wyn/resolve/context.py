@@ -57,14 +57,17 @@ class Context:
                 self.report(messages.unknown(name, what or space, known, is_math))
         return self._counted(name, found)
 
-    def member(self, module: Meaning, span: Span, space: Space, name: ast.Name) -> Meaning:
+    def member(
+        self, scope: Scope, module: Meaning, span: Span, space: Space, name: ast.Name
+    ) -> Meaning:
         found = None
         if isinstance(module, Module):
             found = module.member(space, name.text)
             if found is None and module.base and module.base.has(space, name.text):
                 self.report(messages.hidden_member(span, name))
             elif found is None:
-                self.report(messages.unknown_member(span, space, name, module.names(space)))
+                home = _float_functions(scope, span.text, name.text)
+                self.report(messages.unknown_member(span, space, name, module.names(space), home))
         elif module is not BROKEN:
             self.report(messages.not_a_module(span))
         return self._counted(name, found)
@@ -75,7 +78,7 @@ class Context:
             return self.name(scope, space, first, what)
         found, span = self.name(scope, "value", first, "module"), first.span
         for name in rest:
-            found = self.member(found, span, space if name is rest[-1] else "value", name)
+            found = self.member(scope, found, span, space if name is rest[-1] else "value", name)
             span = span.to(name.span)
         return found
 
@@ -91,3 +94,12 @@ class Context:
             return BROKEN
         self.note(name, found)
         return found
+
+
+def _float_functions(scope: Scope, module: str, name: str) -> str | None:
+    """The module that has a function which Futhark keeps in the float's own, such as `erf`."""
+    for family in ("stats", "trig") if module in ("f16", "f32", "f64") else ():
+        found = scope.find("value", home := family + module[1:])
+        if isinstance(found, Module) and found.has("value", name):
+            return home
+    return None

@@ -102,7 +102,7 @@ class Expressions:
             return self.expr(expr, scope)
         subject = self._meaning(expr.subject, scope)
         if subject is BROKEN or isinstance(subject, (Module, Functor)):
-            return self._context.member(subject, expr.subject.span, "value", expr.field)
+            return self._context.member(scope, subject, expr.subject.span, "value", expr.field)
         field = tree.Field(expr.field.span, expr.field.text)
         return tree.Project(expr.span, self._value(subject, expr.subject.span), field)
 

@@ -118,12 +118,14 @@ def entry_as_value(name: Name, entry: Span) -> Diagnostic:
     )
 
 
-def unknown_member(module: Span, space: str, name: Name, members: Iterable[str]) -> Diagnostic:
+def unknown_member(
+    module: Span, space: str, name: Name, members: Iterable[str], home: str | None
+) -> Diagnostic:
     return Diagnostic(
         "unknown-member",
         f"module `{module.text}` has no {space} named `{name.text}`",
         Label(name.span),
-        help=near(name.text, members),
+        help=f"write `{home}.{name.text}`" if home else near(name.text, members),
     )
 
 

@@ -118,6 +118,9 @@ class Writer(ABC):
     def compute(self, prim: Prim, args: Sequence[ir.Value], result: Scalar) -> str:
         scalar, operands = args[0].type, [self.value(arg) for arg in args]
         words = {"T": type_of(scalar), "R": type_of(result), "B": alike(scalar, "i1")}
+        converts = prim.name == f"to_{prim.result}" and prim.result.is_integer
+        if converts and prim.type.is_float and isinstance(scalar, Vector):
+            return self._saturated(args[0], result)
         if prim.name == "not":
             words["ones"] = literal(scalar, -1)
         elif prim.name == "nmadd":
@@ -126,6 +129,21 @@ class Writer(ABC):
             most = literal(scalar, prim.type.bits - 1)
             operands[1] = self.emit(f"and {self.typed(args[1])}, {most}")
         return self.emit(getattr(prim, self.column).format(*operands, **words))
+
+    def _saturated(self, floats: ir.Value, result: Scalar) -> str:
+        """On x86, LLVM's own saturating conversion takes a vector's lanes one by one."""
+        truths, integers = alike(floats.type, "i1"), type_of(result)
+        sign = "s" if result.kind == "signed" else "u"
+        found = self.emit(f"fpto{sign}i {self.typed(floats)} to {integers}")
+        for test, limit, value in (
+            ("oge", result.highest + 1, result.highest),
+            ("ole", result.lowest, result.lowest),
+            ("uno", 0, 0),
+        ):
+            holds = self.emit(f"fcmp {test} {self.typed(floats)}, {literal(floats.type, limit)}")
+            chosen = f"{integers} {literal(result, value)}, {integers} {found}"
+            found = self.emit(f"select {truths} {holds}, {chosen}")
+        return found
 
     def _if(self, branch: ir.If) -> None:
         labels, ends = [self.fresh() for _ in range(3)], []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wyn.prims import machine
 from wyn.prims.machine import AccessVector, AcrossLanes, Lanewise
-from wyn.prims.scalars import BOOL, I32, Scalar, vector_of
+from wyn.prims.scalars import BOOL, F64, I32, Scalar, vector_of
 from wyn.prims.table import Prim, prim
 from wyn.ssa import ir
 from wyn.ssa.simd.values import Access, Affine, Code, Lanes, Mask, Varying, access_bytes, constant
@@ -42,11 +42,23 @@ class WholeCode(Code):
         return self._make(AcrossLanes("collect"), values[0].type, *values)
 
     def apply(self, primitive: Prim, args: Sequence[Lanes], mask: Mask = None) -> Varying:
-        if primitive.name in ("div", "rem") and primitive.type.is_integer and mask:
-            divisor, one = args[1], constant(primitive.type, 1)  # Or an idle lane traps.
-            is_safe = isinstance(divisor, ir.Constant)
-            args = args if is_safe else (args[0], self.select(mask, divisor, one))
+        scalar = primitive.type
+        divides = primitive.name in ("div", "rem") and scalar.is_integer
+        if divides and not isinstance(args[1], ir.Constant):
+            if scalar.bits == 32:
+                return self._divided(primitive, *args)
+            if mask:  # Or an idle lane traps.
+                args = args[0], self.select(mask, args[1], constant(scalar, 1))
         return self._make(Lanewise(primitive), primitive.result, *map(self._vector, args))
+
+    def _divided(self, primitive: Prim, x: Lanes, y: Lanes) -> Varying:
+        """No machine divides vectors of integers, but doubles give the exact quotient of words."""
+        scalar = primitive.type
+        doubles = [self.apply(prim("to_f64", scalar), [each]) for each in (x, y)]
+        quotient = self.apply(prim(f"to_{scalar}", F64), [self.apply(prim("div", F64), doubles)])
+        if primitive.name == "div":
+            return quotient
+        return self.apply(prim("sub", scalar), [x, self.apply(prim("mul", scalar), [quotient, y])])
 
     def extreme(self, then: Lanes, otherwise: Lanes, takes_less: bool) -> Varying:
         ordered = (then, otherwise) if takes_less else (otherwise, then)
