@@ -206,6 +206,16 @@ def test_the_normal_of_a_distance_field(target):
         )
 
 
+def test_a_loop_of_any_length_over_short_arrays_in_a_shader():
+    program = wyn.loads(
+        """entry paint(screen: render_target<vec4f32>, rounds: i32) render_target<vec4f32> =
+          let steps = |xs: [2]f32| loop ys = xs for _ < rounds do [ys[0] * ys[1], ys[1]] in
+          fullscreen(screen, |f| @[to_vec(vjp(steps, [f.value.x, 0.5], [1, 0.25])), 0, 1])""",
+        "wgsl",
+    )
+    assert_allclose(program.paint(wyn.Target((1, 1)), 3).numpy()[0, 0], [0.125, 0.625, 0, 1])
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

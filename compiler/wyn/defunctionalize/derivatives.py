@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial, reduce
+from itertools import islice
 from typing import Final
 
 from wyn.core import ir as core
@@ -19,12 +20,13 @@ from wyn.defunctionalize.sweeps import in_thread
 from wyn.defunctionalize.values import Leaf, Value, View, leaves, manifest, rebuilt, view, wrap
 from wyn.defunctionalize.writes import Writes
 from wyn.egraph import ir
+from wyn.egraph.bounds import LONGEST_VARIABLE
 from wyn.egraph.derivatives.forward import forward
 from wyn.egraph.derivatives.reverse import reverse
 from wyn.egraph.derivatives.setting import NotDifferentiable, Setting
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.strided import strided_for_derivative
-from wyn.egraph.walk import nested
+from wyn.egraph.walk import SMALL_ARRAY, constant_size, nested
 from wyn.prims.scalars import F16, Scalar
 
 _FEW_INPUTS: Final = 4
@@ -175,20 +177,22 @@ class Derivatives:
         return manifest(builder, view(added))
 
     def _prefers_forward(self, block: Block) -> bool:
-        if not block.params or any(node.shape for node in block.params + block.results):
-            return False
-
         @cache
-        def has_loop(body: Block) -> bool:
+        def loops_in(body: Block) -> set[ir.Loop]:
             inside = list(nested(body.statements))
             callees = {s.function for s in inside if isinstance(s, ir.Call)}
-            return any(isinstance(s, ir.Loop) for s in inside) or any(
-                has_loop(callee.body) for callee in callees.difference(self._context.rules)
-            )
+            called = [loops_in(x.body) for x in callees.difference(self._context.rules)]
+            return {s for s in inside if isinstance(s, ir.Loop)}.union(*called)
 
-        return has_loop(block) and (
-            len(block.params) <= _FEW_INPUTS or not self._context.has_scratch
+        if not block.params or not (loops := loops_in(block)):
+            return False
+        if not any(node.shape for node in block.params + block.results):
+            return len(block.params) <= _FEW_INPUTS or not self._context.has_scratch
+        has_room = self._context.has_scratch or all(
+            loop.count and loop.count.high <= LONGEST_VARIABLE for loop in loops
         )
+        sizes = [constant_size(x.shape) for x in block.params]
+        return not has_room and all(size and size <= SMALL_ARRAY for size in sizes)
 
     def _by_forward_mode(
         self,
@@ -197,20 +201,36 @@ class Derivatives:
         args: Nodes,
         seed: Callable[[Nodes], Sequence[Node | None]],
     ) -> Nodes:
-        builder = self._builder
+        builder, sizes = self._builder, [constant_size(x.shape) or 0 for x in args]
+
+        def packed(scalars: Iterator[Node]) -> Nodes:
+            parts = [tuple(islice(scalars, size)) for size in sizes]
+            return tuple(
+                builder.literal(x.type, x.shape, part) if x.shape else part[0]
+                for x, part in zip(args, parts, strict=True)
+            )
+
+        types = [x.type for x, size in zip(args, sizes, strict=True) for _ in range(size)]
         units = [
-            tuple([builder.constant(x.type, n == m) for m, x in enumerate(args)])
-            for n in range(len(args))
+            packed(builder.constant(scalar, n == m) for m, scalar in enumerate(types))
+            for n in range(len(types))
         ]
         results, columns = forward(setting, block, args, units)
         seeds = seed(results)
 
-        def weighed(arg: Node, column: Nodes) -> Node:
-            pairs = zip(seeds, column, strict=True)
-            terms = [builder.convert(builder.op("mul", x, y), arg.type) for x, y in pairs if x]
-            return reduce(partial(builder.op, "add"), terms or [builder.zeros(arg.type)])
+        def dot(x: Node, y: Node, at: Nodes = ()) -> Node:
+            if rest := x.shape[len(at) :]:
+                fold = builder.folding("add", builder.zeros(x.type))
+                return builder.reduce(rest[:1], lambda own: [dot(x, y, at + own)], fold)[0]
+            return builder.op("mul", *[builder.item(z, *at) if at else z for z in (x, y)])
 
-        return tuple(map(weighed, args, columns))
+        def weighed(scalar: Scalar, column: Nodes) -> Node:
+            terms = [
+                builder.convert(dot(x, y), scalar) for x, y in zip(seeds, column, strict=True) if x
+            ]
+            return reduce(partial(builder.op, "add"), terms or [builder.zeros(scalar)])
+
+        return packed(map(weighed, types, columns))
 
     def _floats(self, parts: Sequence[Leaf]) -> Nodes:
         return tuple([manifest(self._builder, leaf) for leaf in parts if _is_float(leaf)])
