@@ -24,6 +24,7 @@ from wyn.schedule.cpu.widths import NARROWEST, WIDEST, is_strip, width_of
 from wyn.schedule.places import Place
 from wyn.schedule.shared import Frame
 from wyn.schedule.sums import Lanes, Step, Whole, accumulate
+from wyn.schedule.thread import Step as Round
 from wyn.schedule.thread import Thread
 from wyn.support.records import dataclass
 
@@ -131,6 +132,20 @@ class SimdThread(Thread):
             return step(now, self.builder.op("add", start, number), whole)
 
         return accumulate(self.builder, sums, state, self.builder.op("sub", end, start), run)
+
+    def iterate(
+        self, body: ir.Block, depth: int, initial: Nodes, count: Node, step: Round, sums: Lanes = ()
+    ) -> Nodes:
+        """What every round reads alike is read first, as lanes may have to gather it."""
+        builder, known = self.builder, dict(self._known)
+        reads = [s for s in body.statements if isinstance(s, ir.Read) and not s.array.mutable]
+        for read in reads if self._simd_groups else ():
+            is_alike = all(x.block.depth < depth for x in read.args)
+            if is_alike and read in self.live.statements and read not in known:
+                guard = builder.all(self.node(read.guard), builder.op("lt", builder.i32(0), count))
+                at = self.nodes(read.indices)
+                known[read] = (self.place(read.array).load(at, builder.decide(guard)),)
+        return Thread.iterate(self.knowing(known), body, depth, initial, count, step, sums)
 
     def in_blocks(
         self,
