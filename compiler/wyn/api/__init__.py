@@ -22,7 +22,9 @@ from wyn.support.records import dataclass
 from wyn.syntax.files import decode, read_source
 
 if TYPE_CHECKING:
-    from wyn.runtime.program import EntryPoint, Loaded, Program
+    from wyn.runtime.entry_point import EntryPoint
+    from wyn.runtime.loaded import Loaded
+    from wyn.runtime.program import Program
 
 ProfileChoice: TypeAlias = Profile | str | os.PathLike[str]
 
@@ -122,7 +124,8 @@ def load_source(
 ) -> Program:
     if on not in _EXECUTORS:
         raise ArgumentError(f"`on` should be one of {', '.join(_EXECUTORS)}, not {on!r}")
-    from wyn.runtime.program import Program, check_threads
+    from wyn.runtime.loaded import check_threads
+    from wyn.runtime.program import Program
 
     check_threads(threads)
     named = None if profile is None or on == "interp" else find_profile(profile)
@@ -196,7 +199,7 @@ class Recipe:
 
     def _compile(self, source: Source) -> tuple[Loaded, Iterable[Source]]:
         from wyn.runtime.devices import best_device, drawing_profile, open_device
-        from wyn.runtime.program import Loaded
+        from wyn.runtime.loaded import Loaded
 
         on, profile = self.on, self.profile
         if profile is None:

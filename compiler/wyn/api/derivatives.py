@@ -13,9 +13,9 @@ from wyn.api import Recipe
 from wyn.artifact.descriptor import Field, Layout, fields_of
 from wyn.artifact.expression import evaluate
 from wyn.errors import ArgumentError
+from wyn.runtime.entry_point import EntryPoint
 from wyn.runtime.packing import DTYPES
 from wyn.runtime.pipelines.inference import ShapeInference
-from wyn.runtime.program import EntryPoint
 from wyn.runtime.values import assemble, check_arguments, members_of
 
 

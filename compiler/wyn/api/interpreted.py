@@ -18,8 +18,8 @@ from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import DeviceError
 from wyn.prims.scalars import Scalar
 from wyn.runtime.array import Array
+from wyn.runtime.loaded import Loaded, Runner
 from wyn.runtime.packing import Host
-from wyn.runtime.program import Loaded, Runner
 from wyn.runtime.replay import Replay
 from wyn.runtime.signature import Signature
 from wyn.runtime.traces import MOST_REPORTS, Listener, Trace, deliver, filled, print_trace

@@ -22,7 +22,8 @@ from wyn.cli.options import PATH, compiler_options, entry_option, profile_option
 from wyn.cli.run import load_entry
 from wyn.diagnostics.source import Source
 from wyn.options import Options
-from wyn.runtime.program import EntryPoint, Program
+from wyn.runtime.entry_point import EntryPoint
+from wyn.runtime.program import Program
 from wyn.runtime.values import check_arguments, coerce, map_arrays
 from wyn.scene.request import file_of, split_assignments
 from wyn.syntax.files import read_source

@@ -24,7 +24,8 @@ from wyn.diagnostics.source import Source
 from wyn.errors import ArgumentError
 from wyn.options import Options
 from wyn.runtime.array import Array
-from wyn.runtime.program import EntryPoint, Program
+from wyn.runtime.entry_point import EntryPoint
+from wyn.runtime.program import Program
 from wyn.runtime.signature import Signature
 from wyn.runtime.values import coerce, map_arrays
 from wyn.scene.request import file_of, split_assignments

@@ -2,271 +2,40 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import pickle
-import time
 import warnings
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import lru_cache, partial
-from numbers import Integral
-from typing import Any, Final, Protocol, Self, cast
+from typing import Any, Final, Self, cast
 
 from wyn.artifact.artifact import Artifact
-from wyn.artifact.descriptor import Entry, Kernel
 from wyn.artifact.profile import Profile
 from wyn.diagnostics.diagnostic import Diagnostic
 from wyn.errors import (
     ArgumentError,
     CapacityError,
     ClosedError,
-    DeviceError,
     Error,
-    RunError,
 )
 from wyn.runtime.array import Array
-from wyn.runtime.devices import open_device
+from wyn.runtime.entry_point import TRACER, EntryPoint
 from wyn.runtime.executor import DeviceExecutor
-from wyn.runtime.locating import Locator
-from wyn.runtime.packing import Host
-from wyn.runtime.piecewise import run_in_pieces
-from wyn.runtime.replay import Replay, shape_key
-from wyn.runtime.runner import PlanRunner
-from wyn.runtime.signature import Signature
+from wyn.runtime.loaded import Loaded
 from wyn.runtime.traces import Listener
-from wyn.runtime.turns import Turn
 from wyn.runtime.values import (
-    Arguments,
-    check_arguments,
-    handles_in,
     map_arrays,
     natural_array,
     opened,
 )
-from wyn.runtime.walker import Timing
 
 _KEPT_UNPICKLED: Final = 32
-_MOST_THREADS: Final = 1024
-
-
-class Executor(Protocol):
-    """A device or the interpreter."""
-
-    listener: Listener
-
-    @property
-    def name(self) -> str: ...
-
-    def to_device(self, array: Host) -> Array: ...
-
-    def sync(self) -> None: ...
-
-    def release(self) -> None:
-        """Frees what it can make again."""
-
-
-class Runner(Protocol):
-    @property
-    def replays(self) -> Mapping[Hashable, Replay]:
-        """By `shape_key`."""
-
-    def run(self, arguments: Arguments) -> Any: ...
-
-    def time(
-        self, arguments: Arguments, timing: Timing, calls: int = 1
-    ) -> list[tuple[Kernel | None, float]]: ...
-
-    def release(self) -> None:
-        """Frees what it can make again."""
-
-
-class Tracer(Protocol):
-    """Takes the calls of a pipeline's function, in place of the device."""
-
-    def record(
-        self, entry: EntryPoint, args: tuple[object, ...], kwargs: dict[str, Any]
-    ) -> Any: ...
-
-    def place(self, value: object) -> Any: ...
-
-
-TRACER: Final[ContextVar[Tracer | None]] = ContextVar("tracer", default=None)
-
-
-@dataclass(slots=True)
-class Loaded:
-    """What a program is made of. The unpickled copies of one share it."""
-
-    on: str
-    executor: Executor
-    entries: dict[str, tuple[Signature, Runner]]
-    diagnostics: tuple[Diagnostic, ...]
-    artifact: Artifact | None = None
-    load_on_cpu: Callable[[], Program] | None = None
-    """Under `auto`, for the work that the GPU cannot hold."""
-    locator: Locator | None = None
-    load_piecewise: Callable[[], Program] | None = None
-    """A version that has piecewise entries, if this one was compiled without."""
-    piecewise: dict[str, PlanRunner] = field(default_factory=dict)
-    on_cpu: Program | None = None
-    left_gpu_because: str | None = None
-    """If all of it is on Wasm, though `auto` found a GPU."""
-    turn: Turn | None = None
-    """Of the last submitted call that uses it."""
-
-    def locate_with(self, load: Callable[[], Program]) -> None:
-        """`load` gives a slower version, whose failed checks know their calls and their element."""
-        self.locator = Locator(load)
-        if isinstance(self.executor, DeviceExecutor):
-            self.executor.checks.locator = self.locator
-
-    @staticmethod
-    def of(artifact: Artifact, folder: str, threads: int | None) -> Loaded:
-        check_threads(threads)
-        target = artifact.descriptor.profile.target
-        draws = any(entry.is_frame for entry in artifact.descriptor.entries)
-        executor = DeviceExecutor(
-            artifact, open_device("wgsl" if draws else target), folder, threads
-        )
-        entries: dict[str, tuple[Signature, Runner]] = {
-            entry.name: (Signature.of(entry), _runner(executor, entry))
-            for entry in artifact.descriptor.entries
-        }
-        piecewise = {x.name: PlanRunner(executor, x) for x in artifact.descriptor.piecewise}
-        return Loaded(
-            target, executor, entries, artifact.diagnostics, artifact, piecewise=piecewise
-        )
-
-
-def _runner(executor: DeviceExecutor, entry: Entry) -> Runner:
-    if not entry.is_frame:
-        return PlanRunner(executor, entry)
-    from wyn.runtime.frames.runner import FrameRunner  # It needs wgpu.
-
-    return FrameRunner(executor, entry)
-
-
-class EntryPoint:
-    """An entry of a program. With NumPy values in it returns NumPy values; with any `wyn.Array`
-    in, it returns `wyn.Array`s without waiting."""
-
-    def __init__(self, program: Program, name: str) -> None:
-        self.program: Final = program
-        self.__name__ = self.__qualname__ = name
-
-    @property
-    def signature(self) -> Signature:
-        return self.program.loaded.entries[self.__name__][0]
-
-    @property
-    def runner(self) -> Runner:
-        return self.program.loaded.entries[self.__name__][1]
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        return self.signature.for_python()
-
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        if tracer := TRACER.get():
-            return tracer.record(self, args, kwargs)
-        (signature, runner), start = self.program.loaded.entries[self.__name__], time.monotonic()
-        if replay := runner.replays.get(None if kwargs else shape_key(args)):
-            try:
-                if (result := replay(args)) is not None:
-                    return result
-            except CapacityError:
-                pass  # The long way knows where else to run it.
-            except RunError as error:
-                raise self._located(error, args, start) from None
-        arguments = _check(signature, args, kwargs)
-        arguments.given = tuple(signature.in_order(args, kwargs)) if kwargs else args
-        try:
-            result = self._run(runner, arguments)
-        except CapacityError as error:
-            moved = self.program.moved_to_cpu(error)[self.__name__]
-        except (RunError, DeviceError, KeyboardInterrupt) as error:
-            _consume(signature, arguments)  # The plan may have overwritten them by now.
-            is_plain = isinstance(runner, PlanRunner) and runner.keeps_arguments
-            is_repeatable = (is_plain or not arguments.arrays) and not signature.is_frame
-            if isinstance(error, RunError) and is_repeatable:
-                raise self._located(error, arguments.given, start) from None
-            raise
-        else:
-            _consume(signature, arguments)
-            return result
-        return moved(*args, **kwargs)
-
-    def _located(self, error: RunError, args: tuple[object, ...], start: float) -> RunError:
-        locator = self.program.loaded.locator
-        return locator.located(error, self.__name__, args, start) if locator else error
-
-    def _run(self, runner: Runner, arguments: Arguments) -> Any:
-        try:
-            return runner.run(arguments)
-        except CapacityError as error:
-            too_large = error.with_traceback(None)  # Which would hold the call's storage.
-        loaded, result = self.program.loaded, self.signature.result
-        if loaded.load_piecewise:
-            loaded.piecewise, loaded.load_piecewise = loaded.load_piecewise().loaded.piecewise, None
-        if result and (piecewise := loaded.piecewise.get(self.__name__)):
-            with suppress(CapacityError):
-                return run_in_pieces(piecewise, arguments, result)
-        raise too_large
-
-    def time(self, /, *args: object, **kwargs: object) -> float:
-        """The device's seconds for one call, from the start of its first kernel to its end."""
-        times = self.runner.time(_check(self.signature, args, kwargs), "call")
-        return sum(seconds for _, seconds in times)
-
-    def time_batch(self, calls: int, /, *args: object, **kwargs: object) -> float:
-        """Like `time`, but the mean of calls that follow one another with no pause."""
-        if calls < 1:
-            raise ArgumentError(f"`calls` should be at least 1, not {calls}")
-        times = self.runner.time(_check(self.signature, args, kwargs), "call", calls)
-        return sum(seconds for _, seconds in times) / calls
-
-    def time_kernels(self, /, *args: object, **kwargs: object) -> list[tuple[Kernel, float]]:
-        """The device's seconds for each dispatch of one call."""
-        times = self.runner.time(_check(self.signature, args, kwargs), "kernels")
-        return [(kernel, seconds) for kernel, seconds in times if kernel]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return EntryPoint, (self.program, self.__name__)
-
-    def __repr__(self) -> str:
-        return f"<wyn entry {self.__name__ if self.program.closed else self.signature}>"
-
-
-def _check(sig: Signature, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
-    is_plain = not kwargs and len(args) == len(sig.parameters) and sig.result
-    values = args if is_plain else sig.in_order(args, kwargs)
-    arguments = check_arguments(sig.parameters, values)
-    for parameter, value in zip(sig.parameters if sig.is_frame else (), values, strict=False):
-        arguments.handles |= handles_in(value, parameter.layout, parameter.name)
-    return arguments
-
-
-def _consume(signature: Signature, arguments: Arguments) -> None:
-    for parameter in signature.parameters:
-        if parameter.consumed and parameter.name not in signature.storage:
-            for leaf in arguments.leaves[parameter.name]:
-                if leaf.resident is not None:
-                    leaf.resident.consumed_by = f"`{parameter.name}` of `{signature.name}`"
 
 
 class UnknownEntryError(ArgumentError, AttributeError, KeyError):
     """Also the errors that Python expects of `program.name` and `program["name"]`."""
 
     __str__ = Exception.__str__
-
-
-def check_threads(threads: object) -> None:
-    is_count = isinstance(threads, Integral) and not isinstance(threads, bool)
-    if threads is not None and not (is_count and 1 <= cast(int, threads) <= _MOST_THREADS):
-        raise ArgumentError(f"`threads` should be from 1 to {_MOST_THREADS}, not {threads!r}")
 
 
 class Program:

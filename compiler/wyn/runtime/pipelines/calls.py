@@ -10,8 +10,8 @@ import numpy as np
 from wyn.artifact.descriptor import fields_of
 from wyn.errors import ArgumentError
 from wyn.runtime.array import Array
+from wyn.runtime.loaded import Runner
 from wyn.runtime.pipelines.trace import Step
-from wyn.runtime.program import Runner
 from wyn.runtime.signature import Signature
 from wyn.runtime.status import Outcome
 from wyn.runtime.values import Arguments, assemble, check_arguments, leaves_of

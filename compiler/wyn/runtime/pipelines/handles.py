@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn
 
 from wyn.errors import TraceError
-from wyn.runtime.program import TRACER, Tracer
+from wyn.runtime.entry_point import TRACER, Tracer
 
 _LIBRARIES: Final = ("wyn", "numpy", "random", "contextlib", "copy")
 

@@ -18,11 +18,11 @@ import numpy as np
 from wyn.errors import ArgumentError, CapacityError, ClosedError, Error
 from wyn.runtime.array import Array
 from wyn.runtime.devices.base import Device
+from wyn.runtime.entry_point import TRACER
 from wyn.runtime.pipelines.execution import Execution
 from wyn.runtime.pipelines.handles import OUTSIDE, Handle, violation
 from wyn.runtime.pipelines.nests import leaves_in, map_nest, outline
 from wyn.runtime.pipelines.trace import Argument, Trace, trace
-from wyn.runtime.program import TRACER
 from wyn.runtime.turns import Lane, Turn, own_turn
 
 _KEPT_TRACES: Final = 8

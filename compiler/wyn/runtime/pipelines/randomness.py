@@ -15,8 +15,8 @@ from typing import Any, Final
 
 import numpy as np
 
+from wyn.runtime.entry_point import TRACER
 from wyn.runtime.pipelines.handles import violation
-from wyn.runtime.program import TRACER
 
 _MESSAGE: Final = (
     "a pipeline cannot draw from the global random generator of `{}`, as every call would get "

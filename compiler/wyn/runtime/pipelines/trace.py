@@ -17,11 +17,12 @@ import numpy as np
 from wyn.artifact.descriptor import Field, Group, Layout, fields_of
 from wyn.errors import ArgumentError, TraceError
 from wyn.runtime.array import Array
+from wyn.runtime.entry_point import TRACER, EntryPoint
 from wyn.runtime.packing import Host
 from wyn.runtime.pipelines.handles import OUTSIDE, Handle, users_line, violation
 from wyn.runtime.pipelines.nests import leaves_in, map_nest, outline
 from wyn.runtime.pipelines.randomness import no_global_draws
-from wyn.runtime.program import TRACER, EntryPoint, Program
+from wyn.runtime.program import Program
 from wyn.runtime.values import assemble, leaves_of, members_of, natural_array
 
 
