@@ -57,7 +57,7 @@ class Checkpoints:
             starts = self._saved(starts, number, state, ir.CHECKPOINT)
             return *self._run(state, rounds, number, self._rounds_in(number)), *starts
 
-        records = tuple([builder.zeros(x, (self._length, *shape)) for x, shape in self.held])
+        records = tuple([_tape(builder, x, (self._length, *shape)) for x, shape in self.held])
         blank = self._blank(self._length) + records + self._blank(self._segments)
         found = self._repeat(initial + blank, self._segments, segment, self.sizes)
         self._last_rounds, self._starts = found[width:-width], found[-width:]
@@ -154,7 +154,7 @@ class Checkpoints:
 
     def _blank(self, count: Node) -> Nodes:
         parts = zip(self.initial, self.shapes, strict=True)
-        return tuple([self._builder.zeros(node.type, (count, *shape)) for node, shape in parts])
+        return tuple([_tape(self._builder, node.type, (count, *shape)) for node, shape in parts])
 
     def _saved(self, tapes: Nodes, slot: Node, values: Nodes, name: str = "adjoint") -> Nodes:
         return tuple(
@@ -206,6 +206,12 @@ class Checkpoints:
             return tapes + builder.loop(values[taped:], count, round)
 
         return self._repeat(self._last_rounds + carried, self._segments, segment, {})[taped:]
+
+
+def _tape(builder: Builder, scalar: Scalar, shape: Nodes) -> Node:
+    """Nothing is read from it that was not saved, so it need not be cleared."""
+    body = builder.fill(builder.block_over(shape), lambda _: [builder.zeros(scalar)])
+    return builder.sweep(ir.Sweep(shape, body, is_blank=True))[0]
 
 
 def _row(builder: Builder, tape: Node, slot: Node, shape: Nodes, *origins: ir.Origin) -> Node:
@@ -293,7 +299,7 @@ def reverse_loop(scope: Scope, old: ir.Loop) -> None:
             return *found[:first], *totals, *tapes
 
         zeros = [builder.zeros(x.type, x.shape) for x in sums]
-        zeros += [builder.zeros(x.type, (points.count, *x.shape)) for x in values]
+        zeros += [_tape(builder, x.type, (points.count, *x.shape)) for x in values]
         found = points.backwards((*carried, *zeros), round)
         final[:] = found[:first]
         return found[first:second], found[second:]

@@ -37,6 +37,8 @@ def reverse(
     for result, change in zip(block.results, seed(scope.primal.nodes(block.results)), strict=True):
         if change:
             scope.add(result, change)
+    if len(block.results) == 1:
+        reversal.unmasked.update(scope.scalars.values())
     scope.back()
     return tuple(map(scope.take_whole, block.params))
 

@@ -33,7 +33,8 @@ class Reversal:
     """Runs an active loop forwards."""
     certain: dict[Block, set[Node]] = field(default_factory=dict)
     unmasked: set[Node] = field(default_factory=set)
-    """Adjoints that no branch or choice can have made zero, as they follow from a constant."""
+    """Adjoints that no branch or choice can have made zero, as they follow from a constant,
+    or from the adjoint of the only result."""
     polynomials: dict[Node, bool] = field(default_factory=dict)
 
 
