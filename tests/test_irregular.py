@@ -252,3 +252,19 @@ def test_rows_that_are_folded_for_each_column(target):
         picks = np.arange(starts[-1]) * 3 % 7
         wanted = [table[x].sum(0).tolist() for x in np.split(picks, starts[1:-1])[: len(lengths)]]
         assert program.f(starts, picks, table).tolist() == wanted
+
+
+def test_rows_of_one_length_get_threads_though_their_loops_end_apart(target):
+    source = """entry f(m: [n][k]i32) [n]i32 = map(|row|
+        loop t = 0 while i32.sum(map(|x| i32(x > t), row)) > k / 2 do t + 3, m)"""
+    assert "little parallelism" not in wyn.explain(source)
+    program = wyn.loads(source, target, verify=True)
+    for n, k in ((3, 5001), (50, 7), (0, 2000), (40_000, 3)):
+        rows = np.arange(n * k).reshape(n, k) * 7 % (np.arange(n)[:, None] % 5 * 20 + 1)
+        wanted = -(-np.sort(rows)[:, k // 2] // 3) * 3
+        assert program.f(rows).tolist() == wanted.tolist()
+
+
+def test_the_greatest_of_a_long_row_are_found_by_many_threads():
+    source = "entry f(m: [][]f32) [][]i32 = map(|row| top_k(8, row).1, m)"
+    assert "little parallelism" not in wyn.explain(source)

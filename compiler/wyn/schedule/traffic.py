@@ -10,7 +10,7 @@ from typing import Final, TypeAlias
 from wyn.egraph import ir
 from wyn.egraph.fusion.chunks import CHUNK
 from wyn.egraph.linear import linear
-from wyn.egraph.walk import nested, plan_called
+from wyn.egraph.walk import SMALL_ARRAY, nested, plan_called
 from wyn.prims.scalars import Scalar
 from wyn.schedule.residency import Residence
 
@@ -93,7 +93,7 @@ def _times(left: _Polynomial, right: _Polynomial) -> _Polynomial:
 
 
 def _of_size(size: ir.Node, unknown: str) -> _Polynomial:
-    """Roughly: a difference, a least or a greatest counts as its first operand."""
+    """Roughly: a difference, a least or a greatest counts as its first operand, or a small cap."""
     if size.integer is not None:
         return Counter({(): max(size.integer, 0)})
     if isinstance(size.source, ir.Split):
@@ -102,6 +102,8 @@ def _of_size(size: ir.Node, unknown: str) -> _Polynomial:
     if name in ("add", "mul"):
         left, right = (_of_size(arg, unknown) for arg in size.args)
         return left + right if name == "add" else _times(left, right)
+    if name == "min" and size.args[1].integer is not None and size.high <= SMALL_ARRAY:
+        return _of_size(size.args[1], unknown)
     if name in ("sub", "min", "max", "select"):
         return _of_size(size.args[0], unknown)
     return Counter([(size.name or unknown,)])

@@ -17,7 +17,6 @@ from wyn.egraph.fusion.regularity import depth_of, is_uniform, spans_an_array
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.walk import (
     SMALL_ARRAY,
-    arrays_used,
     constant_size,
     is_small,
     must_report,
@@ -101,9 +100,7 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
         is_state = not {*inner.results}.isdisjoint(statement.body.results)
         return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)
 
-    arrays = [x for x in arrays_used(statement) if x.block is outer.body and not _is_short(x.shape)]
-    is_slight = all(map(_is_short, updated)) and bool(arrays)
-    return (is_slight or not updated) and any(map(gains, statement.body.statements))
+    return all(map(_is_short, updated)) and any(map(gains, statement.body.statements))
 
 
 def _is_short(shape: Nodes) -> bool:

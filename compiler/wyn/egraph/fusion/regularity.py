@@ -62,11 +62,16 @@ def sizes_of(operator: ir.Operator) -> list[Node]:
 
 
 def has_irregular_rows(sweep: ir.Sweep) -> bool:
-    """Whether they may differ in their lengths, or in how often they go round a loop of arrays."""
+    """Whether they may differ in their lengths, or in how often they go round a loop on arrays."""
     body = sweep.body
-    loops = [s for s in body.statements if isinstance(s, ir.Loop) and any(x.shape for x in s.state)]
+
+    def is_on_arrays(loop: ir.Loop) -> bool:
+        inside = (s for block in loop.blocks for s in operators_in(block))
+        return any(x.shape for x in loop.state) or not all(is_small(s.shape) for s in inside)
+
+    loops = [s for s in body.statements if isinstance(s, ir.Loop)]
     return any(not is_uniform(sizes_of(inner), body) for inner in operators_in(body)) or any(
-        not (loop.count and is_uniform([loop.count], body)) for loop in loops
+        is_on_arrays(loop) for loop in loops if not (loop.count and is_uniform([loop.count], body))
     )
 
 

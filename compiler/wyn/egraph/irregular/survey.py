@@ -105,14 +105,17 @@ class Survey:
         return is_long or any(map(is_wide, statement.results)) or bool(is_nest)
 
     def _held(self, statement: ir.Statement) -> Nodes:
-        """The shape of a row's long operator, inside a loop or a sweep of a shared shape."""
+        """The shape of a row's long operator, inside a loop or a sweep of a shared shape. All the
+        rows may have the same, if each goes round its loop as often as it likes."""
         body = self._outer.body
         is_shared = isinstance(statement, ir.Sweep) and is_uniform(statement.shape, body)
         if not (is_shared or isinstance(statement, ir.Loop)):
             return ()
         shapes = (s.shape for s in nested([statement]) if isinstance(s, ir.Operator))
         known = (x for x in shapes if is_uniform(x, statement.blocks[0]) and self._is_long(x))
-        return next((shape for shape in known if not is_uniform(shape, body)), ())
+        is_free = isinstance(statement, ir.Loop) and not self._has_shared_count(statement)
+        is_free = is_free and not self._profile.is_cpu
+        return next((shape for shape in known if is_free or not is_uniform(shape, body)), ())
 
     def _shape_of(self, statement: ir.Statement) -> Nodes:
         """The sizes that it goes over, as far as they are known before it."""

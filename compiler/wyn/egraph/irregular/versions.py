@@ -111,7 +111,11 @@ class _Versioner(Row):
 
         apart = partial(peeled, old, self, self._with_limits(old, lower), is_heavy, heavy)
         by_rows = partial(self._by_rows, old, limits)
-        return builder.branch(builder.all(is_uneven, pays), apart, by_rows)
+        weighed = partial(builder.branch, builder.all(is_uneven, pays), apart, by_rows)
+        if not measure.are_alike:
+            return weighed()
+        # The host can tell that there are rows enough, without waiting for their weights.
+        return builder.branch(op("lt", weights.count, tuning.filling_rows), weighed, by_rows)
 
     def _most_beside_launches(self, measure: Measure) -> Node:
         """A row is peeled if its thread would take longer than launching all such rows does."""

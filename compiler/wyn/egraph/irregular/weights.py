@@ -25,7 +25,7 @@ _SAMPLE: Final = 256
 
 
 class Measure(NamedTuple):
-    """Totals and maxima over all the rows. All but `longest` are floats."""
+    """Totals and maxima over all the rows. The weights and `elements` are floats."""
 
     longest: Nodes
     """For each of the survey's sizes."""
@@ -33,6 +33,7 @@ class Measure(NamedTuple):
     """The sum of each row's product of those."""
     heaviest: Node
     total: Node
+    are_alike: bool
 
 
 def product(builder: Builder, sizes: Nodes) -> Node:
@@ -54,7 +55,7 @@ class Weights:
     def measure(self) -> Measure:
         builder, op, width = self._builder, self._builder.op, len(self._survey.sizes)
         body = builder.fill(builder.block_over((self.count,)), self._figures)
-        if any(x.block is body for x in body.results):
+        if differ := any(x.block is body for x in body.results):
             names = *["max"] * width, "add", "max", "add"
             neutral = *[builder.i32(0)] * width, *[builder.constant(F32, 0)] * 3
             fold = builder.fold(neutral, lambda x, y: [*map(op, names, x, y)], True)
@@ -66,7 +67,8 @@ class Weights:
             elements, total = op("mul", rows, each), op("mul", rows, heaviest)
         if is_uniform(self._survey.sizes, self._outer.body):  # Even if there are no rows.
             longest = [*self._rewriter.nodes(self._survey.sizes)]
-        return Measure(tuple([op("max", x, 0) for x in longest]), elements, heaviest, total)
+        sizes = tuple([op("max", x, 0) for x in longest])
+        return Measure(sizes, elements, heaviest, total, not differ)
 
     def of(self, number: Node) -> Node:
         return self._figures((number,))[-1]
