@@ -130,7 +130,7 @@ GRADIENTS = {
     "a rare branch over the state": (
         """(loop a = copy(ys) for i < n - 1 do
              let a = a with [i + 1] = a[i] * a[i + 1] in
-             if i % (n / 4) == 9 then map(|x| x * x / x, a) else a)[n - 1]""",
+             if a[i + 1] > 0 && i % (n / 4) == 9 then map(|x| x * x / x, a) else a)[n - 1]""",
         N,
     ),
     "a few writes": (

@@ -8,8 +8,9 @@ for each heavy round. So reverse mode stays linear if those are rare.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
@@ -25,7 +26,7 @@ class _Fork(NamedTuple):
     branch: ir.If
     heavy: Block
     test: list[ir.Statement]
-    """What its condition needs of the round."""
+    """What its condition needs of the round, but for updates."""
 
 
 def in_phases(block: Block, builder: Builder) -> Block:
@@ -51,9 +52,17 @@ def _fork(builder: Builder, loop: ir.Loop, live: Liveness) -> _Fork | None:
         for side in branch.blocks:
             if is_light({s: path for s, path in paths.items() if (branch, side) not in path}):
                 test = _needed_for(branch.condition, loop.body)
+                test = [s for s in test if not _is_update(s)]
                 makes_arrays = any(x.shape for s in nested(test) for x in s.results)
                 return None if makes_arrays else _Fork(branch, side, test)
     return None
+
+
+def _is_update(statement: ir.Statement | None) -> TypeGuard[ir.Scatter]:
+    """Whether it writes one element, and computes nothing itself."""
+    return isinstance(statement, ir.Scatter) and not (
+        statement.shape or statement.fold or statement.body.statements or statement.targets != (0,)
+    )
 
 
 def _needed_for(node: Node, block: Block) -> list[ir.Statement]:
@@ -69,6 +78,20 @@ class _Splitter(Rewriter):
     def __init__(self, builder: Builder, live: Liveness, forks: dict[ir.Loop, _Fork]) -> None:
         super().__init__(builder, live)
         self._forks, self._taken = forks, dict[ir.If, Block]()
+        self._skipped: Sequence[ir.Statement] = ()
+
+    def on_read(self, old: ir.Read) -> None:
+        """A test must leave the state as it is, so it looks through the round's updates."""
+        builder, (guard, *at) = self.builder, self.nodes(old.args[1:])
+
+        def element(array: Node) -> Node:
+            if not (_is_update(update := array.source) and update in self._skipped):
+                return builder.read(self.node(array), guard, tuple(at))
+            valid, *place, value = self.inline(update.body, ())
+            is_there = builder.all(guard, valid, *map(partial(builder.op, "eq"), place, at))
+            return builder.select(is_there, value, element(update.arrays[0]))
+
+        self.bind(old.results, [element(old.array)])
 
     def on_if(self, old: ir.If) -> None:
         if side := self._taken.get(old):
@@ -96,6 +119,7 @@ class _Splitter(Rewriter):
 
         def is_light(values: Nodes) -> Node:
             def test() -> Nodes:
+                inner._skipped = old.body.statements
                 inner.statements(fork.test)
                 holds = inner.node(fork.branch.condition)
                 return (holds if light is fork.branch.then else op("not", holds),)
