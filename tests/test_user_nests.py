@@ -53,6 +53,10 @@ CASES = {
     "class_moments": ([normal(50, 7), np.arange(50) % 4 - 1, 3], "histogram"),
     "running_frames": ([normal(5, 9, 8)], "segmented scan"),
     "extremes_and_count": ([normal(7, 40)], "segmented reduce"),
+    "recurrent": ([normal(9, 3, 20), normal(20, 20)], "tiled map"),
+    "farthest": ([normal(3, 40), 5], "segmented reduce"),
+    "orthonormal": ([normal(2, 3, 20)], "segmented reduce"),
+    "echoes": ([normal(2, 18, 19)], "segmented reduce"),
 }
 
 

@@ -7,8 +7,9 @@ from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.interchange import Steering, all_shared
+from wyn.egraph.fusion.interchange import Steering, all_shared, final_updates, needed_by
 from wyn.egraph.fusion.regularity import is_uniform
+from wyn.egraph.fusion.scatters import scatter_all
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import Rewriter, pick, sizes_in
 from wyn.egraph.speculation import speculated
@@ -74,12 +75,19 @@ class Rows:
         return pick(branch.results, kept), results
 
     def _interchange(self, loop: ir.Loop, shared: Steering) -> tuple[Nodes, Nodes]:
-        """The loop goes outside, and each of its rounds is a map over all the outer indices."""
+        """The loop goes outside, and each of its rounds is a map over all the outer indices, and
+        then its final updates."""
         builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
         steers = [loop.state.index(x) for x in shared.state if x in rewriter.live.nodes]
         kept = [number for number in rewriter.alive(loop.state) if number not in steers]
         once = [s for s in shared.statements if s in rewriter.live.statements]
         given = [x for s in once for x in s.results]
+        live = [s for x in loop.blocks for s in x.statements if s in rewriter.live.statements]
+        updates = [s for s in final_updates(loop, self._outer.body) if s in live]
+        others = [s for s in live if s not in once and s not in updates]
+        handed = [x for x in needed_by(updates, loop) if x.source in others]
+        carried = [x for x in pick(loop.body.results, kept) if x.source not in updates]
+        made = list(dict.fromkeys(carried + handed))
         has_rows = builder.all(*[builder.op("lt", builder.i32(0), n) for n in self._shape])
 
         def steer(state: Nodes, *counter: Node) -> Rewriter:
@@ -100,18 +108,30 @@ class Rows:
             common.statements(once)
             known = [x for x in given if x in rewriter.live.nodes]
 
-            def body(indices: Nodes) -> Nodes:
+            def opened(indices: Nodes) -> Rewriter:
                 row = self._resume(indices)
                 row.bind(pick(loop.state, kept + steers), [builder.row(x, indices) for x in state])
                 row.bind([*loop.body.params, *known], counter + common.nodes(known))
-                statements = loop.head.statements + loop.body.statements
-                row.statements(
-                    [s for s in statements if s in row.live.statements and s not in once]
-                )
-                return row.nodes(pick(loop.body.results, kept))
+                return row
 
-            arrays = builder.tabulate(self._shape, body, *origins)
-            return arrays + common.nodes(pick(loop.body.results, steers))
+            def body(indices: Nodes) -> Nodes:
+                row = opened(indices)
+                row.statements(others)
+                return row.nodes(made)
+
+            def resumed(indices: Nodes) -> Rewriter:
+                row = opened(indices)
+                row.bind(handed, [builder.row(new[x], indices) for x in handed])
+                return row
+
+            new = dict(zip(made, builder.tabulate(self._shape, body, *origins), strict=True))
+            whole = dict(zip(pick(loop.state, kept), state, strict=False))
+            for update in updates:
+                arrays = tuple([whole[x] for x in update.arrays])
+                after = scatter_all(rewriter, update, arrays, self._shape, resumed)
+                new |= zip(update.results, after, strict=True)
+            steered = common.nodes(pick(loop.body.results, steers))
+            return *[new[x] for x in pick(loop.body.results, kept)], *steered
 
         first = self._for_all(pick(loop.initial, kept))
         count = rewriter.node(loop.count) if loop.count else None

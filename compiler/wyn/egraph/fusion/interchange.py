@@ -8,6 +8,7 @@ All the rows must take the same course, so only the part of the state that they 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 
@@ -69,6 +70,30 @@ def _parameters(statement: ir.Statement) -> list[Node]:
     return [param for block in statement.blocks for param in block.params]
 
 
+def final_updates(loop: ir.Loop, outer: Block) -> list[ir.Scatter]:
+    """Those that take a long array from the state and only hand it on, as when a loop records its
+    rounds. One update can make them for all the rows, in place."""
+    body, uses = loop.body, Counter([*operands(loop.body.statements), *loop.body.results])
+    before = {x: state for x, state in zip(body.results, loop.state, strict=True) if uses[x] == 1}
+
+    def is_final(update: ir.Scatter) -> bool:
+        arrays = [*update.arrays, *(x for x in needed_by([update], loop) if x.shape)]
+        return (
+            not update.fold
+            and tuple(map(before.get, update.results)) == update.arrays
+            and not _is_short(update.arrays[0].shape)
+            and is_uniform([*update.shape, *(size for x in arrays for size in x.shape)], outer)
+        )
+
+    return [s for s in body.statements if isinstance(s, ir.Scatter) and is_final(s)]
+
+
+def needed_by(updates: Sequence[ir.Scatter], loop: ir.Loop) -> Nodes:
+    """What the other statements of the round make for them."""
+    used = reachable(operands(updates))
+    return tuple([x for x in used if x.source and x.block in loop.blocks])
+
+
 def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
     """Whether it is a loop around long sweeps, or a branch around such a loop."""
     if isinstance(statement, ir.If):
@@ -82,9 +107,10 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
         return False
     if not (shared := steering(statement, outer.body)):
         return False
-    inside = list(nested(statement.body.statements))
-    # Each round will copy what it updates, so that must be no more than it walks anyway.
-    updated = {x.shape for s in inside if isinstance(s, ir.Scatter) for x in s.arrays}
+    inside, final = list(nested(statement.body.statements)), final_updates(statement, outer.body)
+    # Each round will copy what else it updates, so that must be no more than it walks anyway.
+    others = (s for s in inside if isinstance(s, ir.Scatter) and s not in final)
+    updated = {x.shape for s in others for x in s.arrays}
     updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
     is_brief = statement.count is not None and is_small((statement.count,))
     known = {*shared.state, *(x for s in shared.statements for x in s.results)}

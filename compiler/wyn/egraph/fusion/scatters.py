@@ -53,15 +53,29 @@ def scatter_rows(
 
         return builder.tabulate((builder.product(merged), *shape[len(merged) :]), element)[0]
 
-    def body(at: Nodes) -> list[Node]:
-        yielded = resume(at[:rank]).inline(inner.body, at[rank:])
-        writes = [(*packed(at[:rank] + w.indices), w.value) for w in inner.writes(yielded)]
-        return [yielded[0], *(node for write in writes for node in write)]
-
     def unpacked(array: Node, shape: Nodes) -> Node:
         return builder.tabulate(shape, lambda at: [read(array, packed(at))])[0]
 
-    arrays, space = tuple(map(initial, inner.arrays, shapes)), rows + rewriter.nodes(inner.shape)
-    block, fold = builder.fill(builder.block_over(space), body), rewriter.fold(inner.fold)
-    results = builder.scatter(ir.Scatter(arrays, inner.targets, space, block, fold, inner.origins))
+    arrays = tuple(map(initial, inner.arrays, shapes))
+    results = scatter_all(rewriter, inner, arrays, rows, resume, packed)
     return tuple(map(unpacked, results, shapes)) if inner.fold else results
+
+
+def scatter_all(
+    rewriter: Rewriter,
+    inner: ir.Scatter,
+    arrays: Nodes,
+    rows: Nodes,
+    resume: Callable[[Nodes], Rewriter],
+    place: Callable[[Nodes], Nodes] = tuple,
+) -> Nodes:
+    """Into `arrays`, which have those of all the rows. `place` finds an element there."""
+    builder, rank, space = rewriter.builder, len(rows), rows + rewriter.nodes(inner.shape)
+
+    def body(at: Nodes) -> list[Node]:
+        yielded = resume(at[:rank]).inline(inner.body, at[rank:])
+        writes = [(*place(at[:rank] + w.indices), w.value) for w in inner.writes(yielded)]
+        return [yielded[0], *(node for write in writes for node in write)]
+
+    block, fold = builder.fill(builder.block_over(space), body), rewriter.fold(inner.fold)
+    return builder.scatter(ir.Scatter(arrays, inner.targets, space, block, fold, inner.origins))
