@@ -57,6 +57,7 @@ CASES = {
     "farthest": ([normal(3, 40), 5], "segmented reduce"),
     "orthonormal": ([normal(2, 3, 20)], "segmented reduce"),
     "echoes": ([normal(2, 18, 19)], "segmented reduce"),
+    "convolved": ([normal(2, 20), normal(5)], "scatter"),
 }
 
 

@@ -136,6 +136,9 @@ class Builder(Graph):
         merged: dict[tuple[Node, Node], Node] = {}
         sizes = {both for x, y in pairs for both in zip(x.shape, y.shape, strict=True)}
 
+        if self._counts_under_checks(condition, yes, no):
+            sizes.update(pairs)
+
         def merge(x: Node, y: Node) -> Node:
             if (x, y) in sizes and max(x.block.depth, y.block.depth) < yes.depth:
                 return self.select(condition, x, y)  # So that it is known before the branch.
@@ -152,6 +155,15 @@ class Builder(Graph):
         if merged or yes.statements or no.statements:
             self.append(ir.If(condition, yes, no), tuple(merged.values()))
         return results
+
+    def _counts_under_checks(self, condition: Node, yes: Block, no: Block) -> bool:
+        """Whether it only checks, and picks between integers that the parameters give."""
+        statements, used = yes.statements + no.statements, [condition, *yes.results, *no.results]
+        return (
+            bool(statements)
+            and all(isinstance(s, ir.Check) for s in statements)
+            and all(x.block.depth <= 1 and x.type in (I32, BOOL) and not x.shape for x in used)
+        )
 
     def _is_trivial(self, yes: Block, no: Block, start: int) -> bool:
         results = yes.results + no.results
