@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from wyn.egraph import ir
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.interchange import Steering, all_shared, final_updates, needed_by
+from wyn.egraph.fusion.interchange import Steering, all_shared, updates_in_place
 from wyn.egraph.fusion.regularity import is_uniform
 from wyn.egraph.fusion.scatters import scatter_all
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.rewriter import Rewriter, pick, sizes_in
 from wyn.egraph.speculation import speculated
-from wyn.egraph.walk import may_go_wrong, nested
+from wyn.egraph.walk import may_go_wrong, nested, operands, reachable
 
 
 def _is_safe(outer: Block, statement: ir.Statement) -> bool:
@@ -39,7 +39,7 @@ class Rows:
         outer: ir.Sweep,
         shape: Nodes,
         resume: Callable[[Nodes], Rewriter],
-        expanded: Mapping[Node, Node],
+        expanded: dict[Node, Node],
     ) -> None:
         """`resume` gives the rewriter for one index into `shape`. Some values are already
         `expanded` to an array for all of them."""
@@ -54,11 +54,18 @@ class Rows:
         shared = all_shared(inner, self._outer.body)
         return self._interchange(inner, shared) if shared else self._until_all_end(inner)
 
-    def _for_all(self, values: Nodes) -> Nodes:
-        made = self._builder.tabulate(
-            self._shape, lambda at: self._resume(at).nodes(values), *self._outer.origins
-        )
-        return tuple(map(self._expanded.get, values, made))
+    def _for_all(self, values: Nodes, statements: Sequence[ir.Statement] = ()) -> Nodes:
+        """Each value for all the rows, after the statements have run."""
+        missing = [x for x in dict.fromkeys(values) if x not in self._expanded]
+
+        def body(at: Nodes) -> Nodes:
+            row = self._resume(at)
+            row.statements(list(statements))
+            return row.nodes(missing)
+
+        made = self._builder.tabulate(self._shape, body, *self._outer.origins)
+        found = dict(zip(missing, made, strict=True)) | self._expanded
+        return tuple([found[x] for x in values])
 
     def _unswitch(self, branch: ir.If) -> tuple[Nodes, Nodes]:
         kept = self._rewriter.alive(branch.results)
@@ -75,19 +82,11 @@ class Rows:
         return pick(branch.results, kept), results
 
     def _interchange(self, loop: ir.Loop, shared: Steering) -> tuple[Nodes, Nodes]:
-        """The loop goes outside, and each of its rounds is a map over all the outer indices, and
-        then its final updates."""
-        builder, rewriter, origins = self._builder, self._rewriter, self._outer.origins
+        """The loop goes outside, and its rounds are maps over all the outer indices."""
+        builder, rewriter = self._builder, self._rewriter
         steers = [loop.state.index(x) for x in shared.state if x in rewriter.live.nodes]
         kept = [number for number in rewriter.alive(loop.state) if number not in steers]
         once = [s for s in shared.statements if s in rewriter.live.statements]
-        given = [x for s in once for x in s.results]
-        live = [s for x in loop.blocks for s in x.statements if s in rewriter.live.statements]
-        updates = [s for s in final_updates(loop, self._outer.body) if s in live]
-        others = [s for s in live if s not in once and s not in updates]
-        handed = [x for x in needed_by(updates, loop) if x.source in others]
-        carried = [x for x in pick(loop.body.results, kept) if x.source not in updates]
-        made = list(dict.fromkeys(carried + handed))
         has_rows = builder.all(*[builder.op("lt", builder.i32(0), n) for n in self._shape])
 
         def steer(state: Nodes, *counter: Node) -> Rewriter:
@@ -106,32 +105,19 @@ class Rows:
         def round_of(state: Nodes, *counter: Node) -> Nodes:
             common = steer(state, *counter)
             common.statements(once)
-            known = [x for x in given if x in rewriter.live.nodes]
+            given = [x for s in once for x in s.results if x in rewriter.live.nodes]
+            given += pick(loop.state, steers) + loop.body.params
+            expanded = dict(zip(pick(loop.state, kept), state, strict=False))
 
-            def opened(indices: Nodes) -> Rewriter:
+            def resume(indices: Nodes) -> Rewriter:
                 row = self._resume(indices)
-                row.bind(pick(loop.state, kept + steers), [builder.row(x, indices) for x in state])
-                row.bind([*loop.body.params, *known], counter + common.nodes(known))
+                row.bind(given, common.nodes(given))
+                row.bind(expanded, [builder.row(x, indices) for x in expanded.values()])
                 return row
 
-            def body(indices: Nodes) -> Nodes:
-                row = opened(indices)
-                row.statements(others)
-                return row.nodes(made)
-
-            def resumed(indices: Nodes) -> Rewriter:
-                row = opened(indices)
-                row.bind(handed, [builder.row(new[x], indices) for x in handed])
-                return row
-
-            new = dict(zip(made, builder.tabulate(self._shape, body, *origins), strict=True))
-            whole = dict(zip(pick(loop.state, kept), state, strict=False))
-            for update in updates:
-                arrays = tuple([whole[x] for x in update.arrays])
-                after = scatter_all(rewriter, update, arrays, self._shape, resumed)
-                new |= zip(update.results, after, strict=True)
-            steered = common.nodes(pick(loop.body.results, steers))
-            return *[new[x] for x in pick(loop.body.results, kept)], *steered
+            rows = Rows(common, self._outer, self._shape, resume, expanded)
+            arrays = rows._round(loop, shared, pick(loop.body.results, kept))
+            return arrays + common.nodes(pick(loop.body.results, steers))
 
         first = self._for_all(pick(loop.initial, kept))
         count = rewriter.node(loop.count) if loop.count else None
@@ -144,6 +130,28 @@ class Rows:
         initial = first + rewriter.nodes(pick(loop.initial, steers))
         results = builder.loop(initial, count or test, round_of, sizes)
         return pick(loop.results, kept + steers), results
+
+    def _round(self, loop: ir.Loop, shared: Steering, wanted: Nodes) -> Nodes:
+        """One map, unless updates in place cut it into several."""
+        live, outer, expanded = self._rewriter.live, self._outer.body, self._expanded
+        in_place = updates_in_place(loop, shared, outer)
+        rest = [s for block in loop.blocks for s in block.statements if s in live.statements]
+        rest = [s for s in rest if s not in shared.statements]
+        while cut := next((s for s in rest if s in in_place), None):
+            before, rest = rest[: rest.index(cut)], rest[rest.index(cut) + 1 :]
+            needed = reachable([*operands([cut, *rest]), *wanted])
+            values = tuple([x for x in needed if x.source in before])
+            expanded |= zip(values, self._for_all(values, before), strict=True)
+            if isinstance(cut, ir.Scatter):
+                arrays = tuple([expanded[x] for x in cut.arrays])
+                made = scatter_all(self._rewriter, cut, arrays, self._shape, self._resume)
+                expanded |= zip(cut.results, made, strict=True)
+            else:
+                assert isinstance(cut, ir.Loop)
+                inner = all_shared(cut, outer, shared.known)
+                assert inner, "it updates in place, so no row steers it"
+                expanded |= zip(*self._interchange(cut, inner), strict=True)
+        return self._for_all(wanted, rest)
 
     def _until_all_end(self, loop: ir.Loop) -> tuple[Nodes, Nodes]:
         """The same for rows that end apart. Those that have ended keep their state."""

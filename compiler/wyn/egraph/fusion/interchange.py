@@ -8,9 +8,9 @@ All the rows must take the same course, so only the part of the state that they 
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
+from typing import TypeAlias
 
 from wyn.egraph import ir
 from wyn.egraph.fusion.branches import only_maps
@@ -29,6 +29,9 @@ from wyn.egraph.walk import (
 from wyn.prims.scalars import I32
 from wyn.support.records import dataclass
 
+Known: TypeAlias = frozenset[Node]
+"""Values inside a map that will be outside it, once the loops around them have moved."""
+
 
 @dataclass(frozen=True, slots=True)
 class Steering:
@@ -37,9 +40,13 @@ class Steering:
     state: Nodes
     statements: list[ir.Statement]
     """Of its head and its body."""
+    known: Known
+    """Those values, with its counter and what is known around it."""
 
 
-def steering(loop: ir.Loop, outer: Block, besides: Nodes = ()) -> Steering | None:
+def steering(
+    loop: ir.Loop, outer: Block, known: Known = frozenset(), besides: Nodes = ()
+) -> Steering | None:
     """The state that decides the rounds and the shapes, if no row has a say in it."""
     statements = loop.head.statements + loop.body.statements
     roots = [*loop.head.results, *(size for array in loop.state for size in array.shape), *besides]
@@ -49,52 +56,63 @@ def steering(loop: ir.Loop, outer: Block, besides: Nodes = ()) -> Steering | Non
         own = {x for s in nested(needed) for x in (*s.results, *_parameters(s))}
         leaves = [x for x in reachable([*roots, *operands(needed)]) if not x.prim and x not in own]
         unknown = [x for x in leaves if x not in state and x not in loop.body.params]
-        if not (unknown := [x for x in unknown if not is_uniform([x], outer)]):
+        if not (unknown := [x for x in unknown if not _follows([x], known, outer)]):
             break
         if any(x.shape or x not in loop.state for x in unknown):
             return None
         state |= {x: loop.state.index(x) for x in unknown}
         roots += [loop.body.results[state[x]] for x in unknown]
     given = [*filter(None, [loop.count]), *(loop.initial[number] for number in state.values())]
-    has_arrays = any(x.shape for x in own)
-    return Steering(tuple(state), needed) if is_uniform(given, outer) and not has_arrays else None
+    if any(x.shape for x in own) or not _follows(given, known, outer):
+        return None
+    return Steering(tuple(state), needed, known.union(state, own, loop.body.params))
 
 
-def all_shared(loop: ir.Loop, outer: Block) -> Steering | None:
+def all_shared(loop: ir.Loop, outer: Block, known: Known = frozenset()) -> Steering | None:
     """The `steering`, with every other scalar of the state that is the same for all the rows."""
-    scalars = [x for x in loop.state if not x.shape and steering(loop, outer, (x,))]
-    return steering(loop, outer, tuple(scalars))
+    scalars = [x for x in loop.state if not x.shape and steering(loop, outer, known, (x,))]
+    return steering(loop, outer, known, tuple(scalars))
 
 
 def _parameters(statement: ir.Statement) -> list[Node]:
     return [param for block in statement.blocks for param in block.params]
 
 
-def final_updates(loop: ir.Loop, outer: Block) -> list[ir.Scatter]:
-    """Those that take a long array from the state and only hand it on, as when a loop records its
-    rounds. One update can make them for all the rows, in place."""
-    body, uses = loop.body, Counter([*operands(loop.body.statements), *loop.body.results])
-    before = {x: state for x, state in zip(body.results, loop.state, strict=True) if uses[x] == 1}
-
-    def is_final(update: ir.Scatter) -> bool:
-        arrays = [*update.arrays, *(x for x in needed_by([update], loop) if x.shape)]
-        return (
-            not update.fold
-            and tuple(map(before.get, update.results)) == update.arrays
-            and not _is_short(update.arrays[0].shape)
-            and is_uniform([*update.shape, *(size for x in arrays for size in x.shape)], outer)
-        )
-
-    return [s for s in body.statements if isinstance(s, ir.Scatter) and is_final(s)]
-
-
-def needed_by(updates: Sequence[ir.Scatter], loop: ir.Loop) -> Nodes:
-    """What the other statements of the round make for them."""
-    used = reachable(operands(updates))
-    return tuple([x for x in used if x.source and x.block in loop.blocks])
+def updates_in_place(loop: ir.Loop, shared: Steering, outer: Block) -> list[ir.Scatter | ir.Loop]:
+    """The updates of its state's long arrays, and the inner loops that make such updates, as when a
+    loop records its rounds. Each can run for all the rows at once, and so copy none of them."""
+    made = [x for block in loop.blocks for s in block.statements for x in s.results]
+    if not _follows([size for x in made for size in x.shape], shared.known, outer):
+        return []
+    held, found = {x for x in loop.state if not _is_short(x.shape)}, list[ir.Scatter | ir.Loop]()
+    for statement in loop.body.statements:
+        match statement:
+            case ir.Scatter(arrays, _, shape, _, None) if held.issuperset(arrays):
+                is_found = _follows(shape, shared.known, outer)
+            case ir.Loop(initial) if not held.isdisjoint(initial):
+                inner = steering(statement, outer, shared.known)
+                is_found = bool(inner and updates_in_place(statement, inner, outer))
+            case _:
+                continue
+        if is_found:
+            found.append(statement)
+            held.update(x for x in statement.results if not _is_short(x.shape))
+    return found
 
 
-def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
+def _copying(loop: ir.Loop, shared: Steering, outer: Block) -> Iterator[ir.Scatter]:
+    """The other updates, whose arrays each round will copy."""
+    in_place = updates_in_place(loop, shared, outer)
+    for statement in loop.body.statements:
+        if statement not in in_place:
+            yield from (s for s in nested([statement]) if isinstance(s, ir.Scatter))
+        elif isinstance(statement, ir.Loop) and (inner := steering(statement, outer, shared.known)):
+            yield from _copying(statement, inner, outer)
+
+
+def is_interchangeable(
+    statement: ir.Statement, outer: ir.Sweep, known: Known = frozenset()
+) -> bool:
     """Whether it is a loop around long sweeps, or a branch around such a loop."""
     if isinstance(statement, ir.If):
         sizes = [size for result in statement.results for size in result.shape]
@@ -105,23 +123,24 @@ def is_interchangeable(statement: ir.Statement, outer: ir.Sweep) -> bool:
         return False
     if not any(isinstance(s, ir.Sweep) for s in nested(statement.body.statements)):
         return False
-    if not (shared := steering(statement, outer.body)):
+    if not (shared := steering(statement, outer.body, known)):
         return False
-    inside, final = list(nested(statement.body.statements)), final_updates(statement, outer.body)
-    # Each round will copy what else it updates, so that must be no more than it walks anyway.
-    others = (s for s in inside if isinstance(s, ir.Scatter) and s not in final)
-    updated = {x.shape for s in others for x in s.arrays}
+    inside = list(nested(statement.body.statements))
+    # What each round copies must be no more than it walks anyway.
+    updated = {x.shape for s in _copying(statement, shared, outer.body) for x in s.arrays}
     updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
     is_brief = statement.count is not None and is_small((statement.count,))
-    known = {*shared.state, *(x for s in shared.statements for x in s.results)}
+    in_place = updates_in_place(statement, shared, outer.body)
+    steady = shared.known - {*statement.body.params}
 
     def gains(inner: ir.Statement, is_guarded: bool = False) -> bool:
         if isinstance(inner, ir.If):  # A rare side would be walked in every round.
             return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
         if not isinstance(inner, ir.Sweep):
-            return not is_guarded and is_interchangeable(inner, outer)
+            around = shared.known if inner in in_place else frozenset()
+            return not is_guarded and is_interchangeable(inner, outer, around)
         is_fixed = constant_size(inner.shape) is not None or _is_short(inner.shape)
-        if is_fixed or not _follows(inner.shape, known, outer.body):
+        if is_fixed or not _follows(inner.shape, steady, outer.body):
             return False
         is_state = not {*inner.results}.isdisjoint(statement.body.results)
         return is_state or bool(inner.fold and not is_guarded) or spans_an_array(outer, inner.shape)
@@ -149,5 +168,5 @@ def is_worth_masking(statement: ir.Statement, outer: ir.Sweep) -> bool:
     )
 
 
-def _follows(sizes: Sequence[Node], known: set[Node], outer: Block) -> bool:
+def _follows(sizes: Sequence[Node], known: Known, outer: Block) -> bool:
     return all(x.prim or x in known or is_uniform([x], outer) for x in reachable(sizes))
