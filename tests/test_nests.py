@@ -433,6 +433,7 @@ def test_a_skipped_term_leaves_a_negative_zero(on):
            if k > 2 then u * f32.sum(loop r = a[i] for _ < k do scan((+), 0, r))
            else f32.sum(a[i]))""",
         "loop xs = map(f32.sum, a) for t < k do tabulate(k, |_| xs)[t]",
+        "map(|r| (tabulate(m, |j| f32.sum(r[0..j])) with [k] = 0)[k / 2], a)",
     ],
 )
 def test_no_rules_of_fusion_undo_each_other(body, monkeypatch):

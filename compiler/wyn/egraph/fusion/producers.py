@@ -19,7 +19,7 @@ from wyn.egraph import ir
 from wyn.egraph.access import Accesses, crossed, gains_from_blocks, reads_in
 from wyn.egraph.bounds import Bounds
 from wyn.egraph.builder import Builder
-from wyn.egraph.fusion.regularity import is_uniform, may_cut
+from wyn.egraph.fusion.regularity import is_nest, is_uniform, may_cut
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.linear import linear
 from wyn.egraph.liveness import Liveness
@@ -170,9 +170,11 @@ class _Uses:
             last = max((self.order[site.read] for site in self.sites[sweep]), default=0)
             blocked = any(self.updated[array] < last for array in risked)
             blocked |= sweep in self.nests and any(map(self._breaks_nest, self.sites[sweep]))
-            if sweep in self.outermost and any(
-                map(is_long_loop, inside)
-            ):  # A CPU gives a short scatter one thread.
+            if self.parallel and sweep in self.outermost and sweep.shape[1:] and is_nest(sweep):
+                # `nests` would take it out of the row again.
+                blocked |= any(map(self._is_in_row, self.sites[sweep]))
+            if sweep in self.outermost and any(map(is_long_loop, inside)):
+                # A CPU gives a short scatter one thread.
                 blocked |= any(map(self._is_in_scatter, self.sites[sweep]))
             if any(x in self.folding and x in costs for x in (read.array.source for read in reads)):
                 self.folding.add(sweep)
@@ -233,9 +235,11 @@ class _Uses:
         One at reshaped indices would get no tiles."""
         atoms = [atom for index in site.read.indices for atom in linear(index).terms]
         is_reshaped = any(atom.operands("div") or atom.operands("shr") for atom in atoms)
-        owners = self._operators_around(site)
-        is_in_row = any(owner in self.stored for owner in owners[:-1])
-        return is_reshaped or is_in_row or self._is_in_scatter(site)
+        return is_reshaped or self._is_in_row(site) or self._is_in_scatter(site)
+
+    def _is_in_row(self, site: _Site) -> bool:
+        """Whether it fills an array that a thread stores."""
+        return any(owner in self.stored for owner in self._operators_around(site)[:-1])
 
     def _is_in_scatter(self, site: _Site) -> bool:
         return any(isinstance(owner, ir.Scatter) for owner in self._operators_around(site))
