@@ -383,6 +383,12 @@ def test_a_cpu_computes_a_function_once_along_an_axis():
     assert scratch_bytes("broadcast functions", "wasm", n=1 << 20, h=0, d=1 << 20) == 0
 
 
+def test_values_that_share_a_costly_function_stay_stored():
+    source = """entry f(n: i32, g: [m]f32) [][m]f32 = tabulate(n, |i| map(|x|
+        let c = f32.cos(x) in f32(i) * (c + 1.0) + f32(i * i) * (c - 1.0) + f32(i % 2) * c, g))"""
+    assert wyn.loads(source, "wasm", verify=True).f(3, [0]).tolist() == [[0], [3], [4]]
+
+
 def test_a_weight_that_is_skipped_may_be_infinite(target):
     name = "padded convolution by loops"
     image, filters = np.ones((3, 14, 19), "f4"), np.ones((10, 3, 3, 3), "f4")

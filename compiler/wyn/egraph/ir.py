@@ -107,6 +107,8 @@ class Origin:
 
 CHECKPOINT: Final = "checkpoint"
 """The origin of the copies from which a derivative runs many rounds of a loop again."""
+BROADCAST: Final = "broadcast"
+"""The origin of what fusion has taken out of a nest, and so must not put back."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

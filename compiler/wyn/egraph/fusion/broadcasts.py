@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Final, TypeAlias
 
 from wyn.egraph import ir
@@ -19,7 +20,7 @@ from wyn.egraph.fusion.regularity import is_uniform, outermost
 from wyn.egraph.ir import Block, Node, Nodes
 from wyn.egraph.liveness import Liveness
 from wyn.egraph.rewriter import Rewriter
-from wyn.egraph.walk import arrays_used, is_small, nested, operands, operands_first, slice_of
+from wyn.egraph.walk import SMALL_ARRAY, arrays_used, nested, operands, operands_first, slice_of
 
 _DEAR: Final = 12
 """The cost of a function such as `exp`."""
@@ -72,7 +73,7 @@ def _tables_of(sweep: ir.Sweep) -> _Tables:
             return ()
         around, used = levels[node.block], accesses.indices(node)
         own = tuple([axis for axis in around if axis in used])
-        is_repeated = not is_small(_extents([axis for axis in around if axis not in used]))
+        is_repeated = prod(axis.high + 1 for axis in around if axis not in used) > SMALL_ARRAY
         is_modest = any(Counter(_extents(own)) <= sizes for sizes in arrays)
         return own if is_repeated and is_modest else ()
 
@@ -113,7 +114,7 @@ class _Storer(Rewriter):
         zero, (first, *rest) = builder.i32(0), self.nodes(_extents(axes))
         is_used = builder.all(*[builder.op("lt", zero, n) for n in self.nodes(_extents(others))])
         shape = builder.select(is_used, first, zero), *rest
-        return builder.tabulate(shape, element, *self.origins(sweep.origins[-1:]))
+        return builder.tabulate(shape, element, ir.Origin(ir.BROADCAST, builder.span))
 
     def run(self, block: Block, wanted: Sequence[Node] | None = None) -> Nodes:
         builder = self.builder

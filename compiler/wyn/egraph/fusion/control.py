@@ -56,16 +56,15 @@ class Rows:
 
     def _for_all(self, values: Nodes, statements: Sequence[ir.Statement] = ()) -> Nodes:
         """Each value for all the rows, after the statements have run."""
-        missing = [x for x in dict.fromkeys(values) if x not in self._expanded]
+        return tuple(map(self._expanded.get, values, self._map(values, statements)))
 
+    def _map(self, values: Sequence[Node], statements: Sequence[ir.Statement]) -> Nodes:
         def body(at: Nodes) -> Nodes:
             row = self._resume(at)
             row.statements(list(statements))
-            return row.nodes(missing)
+            return row.nodes(values)
 
-        made = self._builder.tabulate(self._shape, body, *self._outer.origins)
-        found = dict(zip(missing, made, strict=True)) | self._expanded
-        return tuple([found[x] for x in values])
+        return self._builder.tabulate(self._shape, body, *self._outer.origins)
 
     def _unswitch(self, branch: ir.If) -> tuple[Nodes, Nodes]:
         kept = self._rewriter.alive(branch.results)
@@ -151,7 +150,8 @@ class Rows:
                 inner = all_shared(cut, outer, shared.known)
                 assert inner, "it updates in place, so no row steers it"
                 expanded |= zip(*self._interchange(cut, inner), strict=True)
-        return self._for_all(wanted, rest)
+        # As one map, a round that only swaps its arrays can stay in one kernel.
+        return self._for_all(wanted, rest) if in_place else self._map(wanted, rest)
 
     def _until_all_end(self, loop: ir.Loop) -> tuple[Nodes, Nodes]:
         """The same for rows that end apart. Those that have ended keep their state."""

@@ -154,7 +154,7 @@ class _Uses:
             if sweep in self.stored or (has_writes and is_ordered(sweep)):
                 continue
             inside = list(nested(sweep.body.statements))
-            if any(map(must_report, inside)):
+            if any(map(must_report, inside)) or any(x.name == ir.BROADCAST for x in sweep.origins):
                 continue
             reads = [s for s in inside if isinstance(s, ir.Read)]
             size, cost = size_and_cost(sweep.body)
