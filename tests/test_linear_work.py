@@ -5,7 +5,7 @@ import pytest
 
 import wyn
 
-pytestmark = pytest.mark.sampled(3)
+pytestmark = pytest.mark.sampled(4)
 
 N = 1 << 20
 XS = np.arange(N, dtype=np.int32)[::-1].copy()

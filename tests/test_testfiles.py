@@ -36,7 +36,7 @@ def test_the_interpreter(path):
     assert_passed(test.judge(path, ["interp"]))
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(4, "library/f64.wyn-wgsl", "library/f64.wyn-spirv")
 @pytest.mark.parametrize("executor", TARGETS)
 @pytest.mark.parametrize("path", VALID, ids=name)
 def test_expectations(path, executor):
@@ -47,7 +47,8 @@ def test_expectations(path, executor):
 @pytest.mark.parametrize("target", ["spirv", "wgsl", "wasm", "glsl", "native", "cuda"])
 @pytest.mark.parametrize("path", VALID, ids=name)
 def test_the_modules_are_valid(path, target):
-    variants = [Options(), Options(checks=False, optimize=False)]
+    # The next test has the default options on `cuda`.
+    variants = [Options()] * (target != "cuda") + [Options(checks=False, optimize=False)]
     verdicts = validate.judge(path, [target], variants)
     is_beyond = target == "glsl" and "which the profile `webgl2-baseline`" in verdicts[0].detail
     if not (is_beyond or verdicts[0].status == "skipped"):

@@ -80,7 +80,9 @@ def test_the_inner_levels_have_threads(name):
 def test_against_the_interpreter(name, target):
     args = CASES[name][0]
     got = wyn.loads(source_of(name), on=target, verify=True)[name](*args)
-    np.testing.assert_allclose(got, wyn.loads(SOURCE, on="interp")[name](*args), 2e-3, 2e-3)
+    np.testing.assert_allclose(
+        got, wyn.loads(source_of(name), on="interp")[name](*args), 2e-3, 2e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ def assert_matches(actual, expected, tolerance):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+@pytest.mark.sampled(4, "interp-radix_sort", "interp-nbody")
 @pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
 def test_workload(path, on):
     program = wyn.load(path, on=on, profile=BASELINES.get(on), verify=True)

@@ -34,9 +34,10 @@ def measured(
     for sizes, operator in found.values():
         if operator and not any(map(writes, operator.body.statements)):
             wanted |= {size: operator for size in sizes if _is_measurable(size, operator)}
-    attempts = [(operator, [size], False) for size, operator in wanted.items()]
-    for operator in dict.fromkeys(wanted.values()):
-        attempts.append((operator, [size for size in wanted if wanted[size] is operator], True))
+    attempts: list[tuple[ir.Operator, list[Node], bool]] = []
+    for operator in dict.fromkeys(wanted.values()):  # One is finished before the next is tried.
+        own = [size for size in wanted if wanted[size] is operator]
+        attempts += [*[(operator, [size], False) for size in own], (operator, own, True)]
     for operator, chosen, guesses in attempts:
         bounder = _Bounder(Builder(optimize=optimize), Liveness(body), operator, chosen, guesses)
         attempt = tidy(bounder.body(body), optimize=optimize)
