@@ -57,6 +57,7 @@ CASES = {
     "farthest": ([normal(3, 40), 5], "segmented reduce"),
     "orthonormal": ([normal(2, 3, 20)], "segmented reduce"),
     "echoes": ([normal(2, 18, 19)], "segmented reduce"),
+    "descending": ([normal(3, 37)], "region"),
     "sweeps": ([normal(2, 5, 19)], "segmented reduce"),
     "recurrent_gradient": ([normal(18, 18), normal(2, 3, 18)], "tiled map"),
     "convolved": ([normal(2, 20), normal(5)], "scatter"),

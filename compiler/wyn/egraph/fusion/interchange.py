@@ -130,15 +130,13 @@ def is_interchangeable(
     updated = {x.shape for s in _copying(statement, shared, outer.body) for x in s.arrays}
     updated -= {s.shape for s in inside if isinstance(s, ir.Sweep)}
     is_brief = statement.count is not None and is_small((statement.count,))
-    in_place = updates_in_place(statement, shared, outer.body)
     steady = shared.known - {*statement.body.params}
 
     def gains(inner: ir.Statement, is_guarded: bool = False) -> bool:
         if isinstance(inner, ir.If):  # A rare side would be walked in every round.
             return is_brief and any(gains(s, True) for x in inner.blocks for s in x.statements)
         if not isinstance(inner, ir.Sweep):
-            around = shared.known if inner in in_place else frozenset()
-            return not is_guarded and is_interchangeable(inner, outer, around)
+            return not is_guarded and is_interchangeable(inner, outer, shared.known)
         is_fixed = constant_size(inner.shape) is not None or _is_short(inner.shape)
         if is_fixed or not _follows(inner.shape, steady, outer.body):
             return False
