@@ -298,6 +298,11 @@ class Builder(Graph):
         zero = self.constant(scalar, 0)
         return self.tabulate(shape, lambda _: [zero])[0] if shape else zero
 
+    def blank(self, scalars: Sequence[Scalar], shape: Nodes) -> Nodes:
+        """Arrays that are not cleared, as nothing is read from them before it is written."""
+        body = self.fill(self.block_over(shape), lambda _: [self.constant(x, 0) for x in scalars])
+        return self.sweep(ir.Sweep(shape, body, is_blank=True))
+
     def literal(self, scalar: Scalar, shape: Nodes, items: Nodes) -> Node:
         assert len(items) == constant_size(shape)
         if all(item.value is not None for item in items):

@@ -77,7 +77,6 @@ class EntryPoint:
             except RunError as error:
                 raise self._located(error, args, start) from None
         arguments = _check(signature, args, kwargs)
-        arguments.given = tuple(signature.in_order(args, kwargs)) if kwargs else args
         try:
             result = self._run(runner, arguments)
         except CapacityError as error:
@@ -139,6 +138,7 @@ def _check(sig: Signature, args: tuple[object, ...], kwargs: Mapping[str, object
     is_plain = not kwargs and len(args) == len(sig.parameters) and sig.result
     values = args if is_plain else sig.in_order(args, kwargs)
     arguments = check_arguments(sig.parameters, values)
+    arguments.given = tuple(values) if kwargs else args
     for parameter, value in zip(sig.parameters if sig.is_frame else (), values, strict=False):
         arguments.handles |= handles_in(value, parameter.layout, parameter.name)
     return arguments

@@ -29,13 +29,14 @@ def orient(body: Block, *, on_cpu: bool) -> None:
 
 
 def _made_by_columns(sweep: ir.Sweep, on_cpu: bool) -> Iterator[Node]:
-    """A CPU's folds are inside a map over their columns."""
     for value, array in zip(sweep.yielded, sweep.stored, strict=True):
-        inner = value.source if on_cpu and value.block is sweep.body else sweep
-        if not isinstance(inner, ir.Sweep) or not inner.fold or on_cpu == (inner is sweep):
-            continue
-        axes = sweep.body.params + inner.body.params * on_cpu
-        if len(axes) == len(array.shape) and walks_columns(sweep, axes):
+        axes, fold = sweep.body.params, sweep.fold
+        if on_cpu:  # There the fold is inside a map over its columns.
+            inner = value.source
+            if not (isinstance(inner, ir.Sweep) and value.block is sweep.body):
+                continue
+            axes, fold = axes + inner.body.params, inner.fold
+        if fold and len(axes) == len(array.shape) and walks_columns(sweep, axes):
             yield array
 
 

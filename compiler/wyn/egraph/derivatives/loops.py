@@ -209,9 +209,7 @@ class Checkpoints:
 
 
 def _tape(builder: Builder, scalar: Scalar, shape: Nodes) -> Node:
-    """Nothing is read from it that was not saved, so it need not be cleared."""
-    body = builder.fill(builder.block_over(shape), lambda _: [builder.zeros(scalar)])
-    return builder.sweep(ir.Sweep(shape, body, is_blank=True))[0]
+    return builder.blank([scalar], shape)[0]
 
 
 def _row(builder: Builder, tape: Node, slot: Node, shape: Nodes, *origins: ir.Origin) -> Node:

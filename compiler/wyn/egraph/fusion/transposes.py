@@ -124,9 +124,7 @@ class _Storer(Rewriter):
                 yielded += [x for y in inner.nodes(reader.yielded) for x in (*at[:-1], *place, y)]
             return yielded
 
-        zeros = [builder.constant(value.type, 0) for value in reader.yielded]
-        blank = builder.fill(builder.block_over(shape), lambda _: zeros)
-        arrays = builder.sweep(ir.Sweep(shape, blank, is_blank=True))
+        arrays = builder.blank([value.type for value in reader.yielded], shape)
         targets, block = (
             tuple(range(len(arrays))) * width,
             builder.fill(builder.block_over(space), body),

@@ -137,9 +137,10 @@ class SimdThread(Thread):
         self, body: ir.Block, depth: int, initial: Nodes, count: Node, step: Round, sums: Lanes = ()
     ) -> Nodes:
         """What every round reads alike is read first, as lanes may have to gather it."""
+        if not self._simd_groups:
+            return super().iterate(body, depth, initial, count, step, sums)
         builder, known = self.builder, dict(self._known)
-        reads = [s for s in body.statements if isinstance(s, ir.Read) and not s.array.mutable]
-        for read in reads if self._simd_groups else ():
+        for read in (s for s in body.statements if isinstance(s, ir.Read) and not s.array.mutable):
             is_alike = all(x.block.depth < depth for x in read.args)
             if is_alike and read in self.live.statements and read not in known:
                 guard = builder.all(self.node(read.guard), builder.op("lt", builder.i32(0), count))
